@@ -1,0 +1,43 @@
+"""Errors that name their cause and the next step."""
+
+from __future__ import annotations
+
+import errno
+
+
+class TvmreproError(Exception):
+    """Something that stops a command. `hint` says what to do about it."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class UsageError(TvmreproError):
+    """The command line, or a file that the user wrote, is wrong."""
+
+
+class InstallError(TvmreproError):
+    """A TVM or a recipe's packages could not be made ready."""
+
+
+class BuildFailed(InstallError):
+    """The build command, or its result, says that this commit cannot be tested."""
+
+
+class StoreError(TvmreproError):
+    """A cache entry or record cannot be read or written."""
+
+
+def from_os_error(error: OSError) -> StoreError:
+    where = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StoreError(
+            f"The disk is full{where}.",
+            "free some space (`tvmrepro cache prune`), or point TVMREPRO_HOME at another disk",
+        )
+    return StoreError(
+        f"{error.strerror or error}{where}.",
+        "check the path and its permissions; TVMREPRO_HOME moves caches and records",
+    )
