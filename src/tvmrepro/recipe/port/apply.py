@@ -1,0 +1,176 @@
+"""Carry out edits with LibCST, so that every other character and every line number stays."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import libcst as cst
+from libcst import matchers
+from libcst.metadata import MetadataWrapper, PositionProvider
+
+from tvmrepro.recipe.port.model import Ported, Rewrite
+from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Action, Edit, Span
+
+_EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString)
+_IMPORTS = (cst.Import, cst.ImportFrom)
+_EDITABLE: dict[Action, tuple[type[cst.CSTNode], ...]] = {
+    "replace": _EXPRESSIONS,
+    "rename": (cst.Attribute,),
+    "keyword": (cst.Call,),
+    "argument": (cst.Call,),
+    "uncall": (cst.Call,),
+    "annotate": (cst.Assign, cst.AnnAssign),
+    "import": _IMPORTS,
+    "append": _IMPORTS,
+}
+_TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+
+
+def apply(source: str, edits: Sequence[Edit]) -> Ported:
+    """The edited script; `source` itself if LibCST cannot read it."""
+    try:
+        module = cst.parse_module(source)
+    except cst.ParserSyntaxError:
+        return Ported(source)
+    editor = _Editor(module, edits)
+    text = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
+    return Ported(text, tuple(sorted(editor.done, key=lambda rewrite: rewrite.line)))
+
+
+class _Editor(cst.CSTTransformer):
+    METADATA_DEPENDENCIES = (PositionProvider,)
+
+    def __init__(self, module: cst.Module, edits: Sequence[Edit]) -> None:
+        self.done: list[Rewrite] = []
+        self._module = module
+        self._quotes: list[str] = []
+        self._edits: dict[Span, list[Edit]] = defaultdict(list)
+        # What wraps a node, or follows it, comes after what changes it.
+        for edit in sorted(edits, key=lambda e: e.action == "append" or ITSELF in str(e.arguments)):
+            self._edits[edit.span].append(edit)
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        if isinstance(node, cst.FormattedString):
+            self._quotes.append(node.quote)
+        return not isinstance(node, cst.BaseParenthesizableWhitespace)
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        if isinstance(original_node, cst.FormattedString):
+            self._quotes.pop()
+        if not isinstance(original_node, (cst.BaseExpression, cst.BaseSmallStatement)):
+            return updated_node
+        place = self.get_metadata(PositionProvider, original_node)
+        span = (place.start.line, place.start.column, place.end.line, place.end.column)
+        edits = [
+            e for e in self._edits.get(span, ()) if isinstance(original_node, _EDITABLE[e.action])
+        ]
+        if edits and isinstance(updated_node, _IMPORTS):
+            self.done += [edit.rewrite for edit in edits]
+            return cst.FlattenSentinel(self._edit_import(updated_node, edits))
+        for edit in edits:
+            updated_node = self._edit(updated_node, edit)
+            self.done.append(edit.rewrite)
+        return updated_node
+
+    def _edit(self, node: Any, edit: Edit) -> cst.CSTNode:
+        if edit.action == "rename":
+            return node.with_changes(attr=cst.Name(edit.arguments[0]))  # type: ignore[no-any-return]
+        if edit.action == "uncall":
+            return cst.ensure_type(node, cst.Call).func
+        if edit.action == "keyword":
+            return self._rekey(node, *edit.arguments)
+        if edit.action == "argument":
+            return _add_argument(node, edit.arguments[0])
+        if edit.action == "annotate":
+            return self._annotate(node, edit.arguments[0])
+        return self._replace(node, edit.arguments[0])
+
+    def _replace(self, node: cst.BaseExpression, code: str) -> cst.BaseExpression:
+        if '"' in self._quotes:
+            code = code.replace('"', "'")
+        bare = node.with_changes(lpar=(), rpar=())
+        code = code.replace(ITSELF, self._code(bare))
+        if isinstance(node, cst.Attribute):
+            code = code.replace(RECEIVER, self._code(node.value))
+        if padding := self._padding(bare, code):
+            code = f"({code}{padding})"
+        # The brackets let the code span lines, as it did inside the brackets around `node`.
+        new = cst.parse_expression(f"({code})", self._module.config_for_parsing)
+        return new.with_changes(lpar=(*node.lpar, *new.lpar[1:]), rpar=(*new.rpar[:-1], *node.rpar))
+
+    def _annotate(self, node: cst.Assign | cst.AnnAssign, code: str) -> cst.AnnAssign:
+        if isinstance(node, cst.AnnAssign):
+            annotation = self._replace(node.annotation.annotation, code)
+            return node.with_deep_changes(node.annotation, annotation=annotation)
+        marker = cst.Annotation(cst.parse_expression(code))
+        return cst.AnnAssign(node.targets[0].target, marker, node.value, semicolon=node.semicolon)
+
+    def _rekey(self, call: cst.Call, old: str, new: str) -> cst.Call:
+        arguments = []
+        for position, argument in enumerate(call.args):
+            if old != (argument.keyword.value if argument.keyword else str(position)):
+                arguments.append(argument)
+            elif new:
+                equal = argument.equal if argument.keyword else _TIGHT_EQUALS
+                arguments.append(argument.with_changes(keyword=cst.Name(new), equal=equal))
+            elif "\n" in self._code(argument):
+                # Something has to carry the argument's line break and comment.
+                nothing = {"keyword": None, "equal": cst.MaybeSentinel.DEFAULT, "star": "**"}
+                arguments.append(argument.with_changes(value=cst.Dict([]), **nothing))
+            elif arguments and argument is call.args[-1] and "\n" not in self._code(arguments[-1]):
+                arguments[-1] = arguments[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+        return call.with_changes(args=arguments)
+
+    def _edit_import(
+        self, node: cst.Import | cst.ImportFrom, edits: list[Edit]
+    ) -> list[cst.BaseSmallStatement]:
+        bare = node.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)
+        statements: list[cst.BaseSmallStatement] = [bare]
+        for edit in edits:
+            if edit.action == "append":
+                statements += _parse_line(edit.arguments[0])
+                continue
+            statements = _parse_line("; ".join(edit.arguments) or "pass")
+            if in_place := _with_layout_of(bare, statements):
+                statements = [in_place]
+            elif padding := self._padding(bare, ""):
+                statements += _parse_line(f"({padding})")
+        return statements
+
+    def _padding(self, old: cst.CSTNode, new: str) -> str:
+        """The line breaks and comments of `old` that `new` would lose."""
+        lost = self._code(old).count("\n") - new.count("\n")
+        if lost <= 0:
+            return ""
+        comments = [self._code(node) for node in matchers.findall(old, matchers.Comment())]
+        comments = [f"  {comment}" for comment in comments if comment not in new]
+        return "".join(f"{line}\n" for line in (comments + [""] * lost)[:lost])
+
+    def _code(self, node: cst.CSTNode) -> str:
+        return self._module.code_for_node(node)
+
+
+def _parse_line(code: str) -> list[cst.BaseSmallStatement]:
+    return list(cst.ensure_type(cst.parse_statement(code), cst.SimpleStatementLine).body)
+
+
+def _with_layout_of(
+    old: cst.Import | cst.ImportFrom, statements: list[cst.BaseSmallStatement]
+) -> cst.ImportFrom | None:
+    """The one new `from` import, with the old one's brackets, line breaks and comments."""
+    new = statements[0]
+    if len(statements) > 1 or not isinstance(old, cst.ImportFrom):
+        return None
+    if not isinstance(new, cst.ImportFrom) or not isinstance(new.names, Sequence):
+        return None
+    if not isinstance(old.names, Sequence) or len(old.names) != len(new.names):
+        return None
+    names = [a.with_changes(comma=b.comma) for a, b in zip(new.names, old.names, strict=True)]
+    return old.with_changes(module=new.module, names=names)
+
+
+def _add_argument(call: cst.Call, code: str) -> cst.Call:
+    [argument] = cst.ensure_type(cst.parse_expression(f"f({code})"), cst.Call).args
+    return call.with_changes(args=[*call.args, argument])

@@ -1,0 +1,145 @@
+"""Rules for calls whose keywords, or whose meaning under the same name, changed."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.facts import spellings
+from tvmrepro.recipe.port.origin import origin, strings
+from tvmrepro.recipe.port.plan import Plan
+
+_WELL_FORMED = "tvm.relax.analysis.well_formed"
+_CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
+_TYPE_ERA_WORDS = re.compile(r"\b(out_ty|ty_args|ret_ty|AnyType)\b|\.ty\b")
+
+
+def port_calls(plan: Plan) -> None:
+    for call in plan.script.all(ast.Call):
+        if call in plan.guarded:
+            continue
+        path = plan.script.path(call.func)
+        if call.keywords:
+            _port_keywords(plan, call, path)
+        if path == _WELL_FORMED:
+            _port_well_formed(plan, call)
+        elif (
+            path
+            and call.args
+            and "tvm.runtime.device" in (*spellings(path), f"tvm.runtime{path[3:]}")
+        ):
+            _port_device(plan, call)
+    _port_types_back(plan)
+    _supply_fixtures(plan)
+
+
+def _port_keywords(plan: Plan, call: ast.Call, path: str) -> None:
+    callee = path.rpartition(".")[2] or getattr(call.func, "attr", "")
+    given = {keyword.arg: keyword for keyword in call.keywords}
+    for row in table.KEYWORDS:
+        names = row.spellings.split()
+        old = next((name for name in names if name in given), None)
+        if old is None or (row.callees and callee not in row.callees.split()):
+            continue
+        if not path and (row.callees or origin(plan.script, call.func) != "tvm"):
+            continue
+        if row.callees and not _is_kin(plan, path, row.witness):
+            continue
+        accepted = plan.facts.parameters(row.witness)
+        new = next((name for name in names if name in accepted), None)
+        if new and old not in accepted and new not in given:
+            line = given[old].lineno
+            plan.edit(call, "keyword", old, new, old=f"{old}=", new=f"{new}=", line=line)
+
+
+def _is_kin(plan: Plan, path: str, witness: str) -> bool:
+    """Keeps `relax.Var` apart from `tirx.Var`, and `relax.build` from `tvm.build`."""
+    if path == "tvm.compile":
+        return plan.facts.lacks(path)
+    ours, theirs = plan.facts.spell(path), plan.facts.spell(witness)
+    if ours.startswith("tvm.script."):
+        ours = ours.replace(".script", "", 1)
+    return ours.split(".")[:2] == theirs.split(".")[:2]
+
+
+def _port_well_formed(plan: Plan, call: ast.Call) -> None:
+    # It used to return a bool. Now it raises or returns None, so `assert well_formed(m)` fails.
+    result_is_used = not isinstance(plan.script.parent[call], ast.Expr)
+    if result_is_used and not plan.uses(_CHECK_WELL_FORMED) and plan.facts.has(_CHECK_WELL_FORMED):
+        plan.chosen[call.func] = _CHECK_WELL_FORMED
+
+
+def _port_device(plan: Plan, call: ast.Call) -> None:
+    argument = call.args[0]
+    kinds = {str(literal.value).partition(" ")[0] for literal in strings(plan.script, argument)}
+    names_target = bool(kinds & {"llvm", "c", "nvptx"}) or (
+        not isinstance(argument, ast.Constant)
+        and re.search("target|tgt|kind", ast.unparse(argument), re.IGNORECASE) is not None
+    )
+    if not names_target or plan.facts.holds(table.TAKES_TARGET_AS_DEVICE):
+        return
+    if isinstance(argument, ast.Constant):
+        new = '"cuda"' if "nvptx" in kinds else '"cpu"'
+        plan.edit(argument, "replace", new, old=f'"{argument.value!s}"', new=new)
+        plan.chosen[argument] = new
+    elif plan.facts.has(table.DEVICE_OR_TARGET.needs):
+        plan.chosen[call.func] = table.DEVICE_OR_TARGET
+
+
+def _port_types_back(plan: Plan) -> None:
+    older = {new: old for old, new in table.STRUCT_INFO.items()}
+    found = [
+        (node, older[reference.path])
+        for node, reference in plan.script.references()
+        if reference.path in older and node not in plan.guarded
+    ]
+    source = plan.script.source
+    if not found or any(plan.uses(name) for name in table.STRUCT_INFO):
+        return
+    if _TYPE_ERA_WORDS.search(source) or any(_is_given_a_shape(plan, node) for node, _ in found):
+        for node, old in found:
+            # tvm.ir.PrimType has other uses, which it had all along.
+            if plan.facts.has(old) and (
+                old != "tvm.relax.PrimStructInfo" or _types_relax(plan, node)
+            ):
+                plan.chosen[node] = old
+
+
+def _is_given_a_shape(plan: Plan, node: ast.expr) -> bool:
+    """The static types of the same names took a rank."""
+    call = plan.script.call_of(node)
+    if call is None or not plan.script.path(node).endswith((".TensorType", ".ShapeType")):
+        return False
+    if any(keyword.arg in ("shape", "values", "vdevice") for keyword in call.keywords):
+        return True
+    return bool(call.args) and not isinstance(call.args[0], (ast.Constant, ast.UnaryOp))
+
+
+def _types_relax(plan: Plan, node: ast.expr) -> bool:
+    return any(
+        plan.script.path(parent.func).startswith("tvm.relax.")
+        for parent in plan.script.ancestors(node)
+        if isinstance(parent, ast.Call)
+    )
+
+
+def _supply_fixtures(plan: Plan) -> None:
+    script, anchor = plan.script, plan.last_leading_import
+    for test in script.all(ast.FunctionDef):
+        if anchor is None or not test.name.startswith("test"):
+            continue
+        wanted = {parameter.arg for parameter in test.args.args} & table.FIXTURES.keys()
+        called = any(use.id == test.name for use in script.all(ast.Name))
+        if not wanted or called or not plan.facts.lacks("tvm.testing.parametrize_targets"):
+            continue
+        marks = " ".join(map(ast.unparse, test.decorator_list))
+        for name in sorted(wanted | {"target"}):
+            shim = table.FIXTURES[name]
+            supplied = (
+                script.bindings(name, script.tree)
+                or re.search(rf"parametrize\(.[\w, ']*\b{name}\b", marks)
+                or shim.code in script.source
+            )
+            if not supplied and plan.facts.has(shim.needs) and anchor.lineno < test.lineno:
+                plan.define(f"{name}_fixture", shim, test, anchor)

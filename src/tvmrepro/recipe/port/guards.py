@@ -1,0 +1,84 @@
+"""Find the code with which a script copes with TVM's versions by itself."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import cache
+
+from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.script import Script
+
+_MISSING_API = {"ImportError", "ModuleNotFoundError", "AttributeError"}
+_CONDITIONALS = (ast.If, ast.IfExp, ast.BoolOp)
+
+
+def guarded_nodes(script: Script) -> set[ast.AST]:
+    """Every node under a feature test. Porting there could change which branch is taken."""
+    regions: list[ast.AST] = [node for node in script.all(ast.Try) if _has_fallback(script, node)]
+    for call in script.all(ast.Call):
+        if _tests_a_feature(script, call):
+            regions += _decided_by(script, call)
+    for node in script.all(ast.Attribute):
+        if node.attr == "__version__" and script.reference(node):
+            regions += _decided_by(script, node)
+    for block in script.all(ast.With):
+        # pytest.raises(AttributeError), contextlib.suppress(ImportError)
+        if any(_words(item.context_expr) & _MISSING_API for item in block.items):
+            regions.append(block)
+    return {node for region in regions for node in ast.walk(region)}
+
+
+@cache
+def _renamed_words() -> frozenset[str]:
+    rows = [*table.NAMES, *table.ONE_WAY, *table.ONE_WAY.values(), *table.CONSTRUCTORS]
+    rows += [*table.SHIMS, *(member.spellings for member in table.MEMBERS)]
+    return frozenset(re.findall(r"\w+", " ".join(rows)))
+
+
+def _words(node: ast.AST) -> set[str]:
+    return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
+
+
+def _tests_a_feature(script: Script, call: ast.Call) -> bool:
+    function = call.func.id if isinstance(call.func, ast.Name) else ""
+    if (function, len(call.args)) not in (("hasattr", 2), ("getattr", 3)):
+        return False
+    name = call.args[1]
+    return isinstance(name, ast.Constant) and name.value in _renamed_words()
+
+
+def _decided_by(script: Script, test: ast.AST, *, follow: bool = True) -> list[ast.AST]:
+    """The conditionals that `test` steers, directly or through a flag that holds its result."""
+    regions: list[ast.AST] = []
+    child = test
+    for node in script.ancestors(test):
+        if isinstance(node, _CONDITIONALS) and getattr(node, "test", child) is child:
+            regions.append(node)
+        if follow and isinstance(node, ast.Assign):
+            flags = {target.id for target in node.targets if isinstance(target, ast.Name)}
+            for use in script.all(ast.Name):
+                if use.id in flags and not script.call_of(use):
+                    regions += _decided_by(script, use, follow=False)
+        if isinstance(node, ast.stmt):
+            break
+        child = node
+    return regions
+
+
+def _has_fallback(script: Script, attempt: ast.Try) -> bool:
+    """A handler that only reports or exits is no fallback: unported, it would hide the bug."""
+    for handler in attempt.handlers:
+        nodes = [node for statement in handler.body for node in ast.walk(statement)]
+        uses_tvm = any(
+            isinstance(node, (ast.Import, ast.ImportFrom)) or script.reference(node)
+            for node in nodes
+        )
+        if handler.type is not None and _words(handler.type) & _MISSING_API:
+            carries_on = (ast.Assign, ast.Return, ast.FunctionDef, ast.Pass)
+            if uses_tvm or any(isinstance(node, carries_on) for node in nodes):
+                return True
+        elif uses_tvm and len(attempt.body) == len(handler.body) == 1:
+            if type(attempt.body[0]) is type(handler.body[0]):
+                return True
+    return False

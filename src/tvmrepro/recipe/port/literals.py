@@ -1,0 +1,118 @@
+"""Rules for strings that TVM reads: targets, option and attribute keys, device names."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+
+from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.origin import origin, strings
+from tvmrepro.recipe.port.plan import Plan
+
+_KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
+_TARGET_STARTS = tuple(f"{kind} -" for kind in table.TARGET_KINDS)
+_DEVICE = r"(cpu|cuda|rocm|opencl|vulkan|metal)(?:\((\d+)\)|:(\d+))"
+
+
+def port_literals(plan: Plan) -> None:
+    script = plan.script
+    candidates = [
+        node
+        for node in script.all(ast.Constant)
+        if isinstance(node.value, str)
+        and node.value.startswith((*_KEY_PREFIXES, *_TARGET_STARTS))
+        and node not in plan.guarded
+        and node not in plan.chosen
+    ]
+    given = _given_to_tvm(plan) if candidates else set()
+    for node in candidates:
+        text = str(node.value)
+        if text.startswith(_TARGET_STARTS):
+            new = _target(plan, node) if node in given else None
+        else:
+            is_attribute = text.partition(".")[2] in table.ATTRIBUTE_KEYS
+            new = _key(plan, text) if node in given or is_attribute else None
+        if new:
+            plan.edit(node, "replace", new, old=json.dumps(text), new=new)
+    for comparison in script.all(ast.Compare):
+        if comparison not in plan.guarded:
+            _port_device_text(plan, comparison)
+
+
+def _given_to_tvm(plan: Plan) -> set[ast.Constant]:
+    arguments: list[ast.expr] = []
+    for call in plan.script.all(ast.Call):
+        if origin(plan.script, call.func) == "tvm":
+            arguments += [*call.args, *(keyword.value for keyword in call.keywords)]
+    return set(strings(plan.script, *arguments))
+
+
+def _key(plan: Plan, key: str) -> str | None:
+    facts = plan.facts
+    choices = [key]
+    for row in map(str.split, table.KEY_PREFIXES):
+        for prefix in row:
+            if key.startswith(prefix):
+                choices += [other + key[len(prefix) :] for other in row]
+    new = facts.first_key(choices)
+    package, _, rest = key.partition(".")
+    if new is None and package != "vm" and facts.lacks(f"tvm.{package}"):
+        # Attributes and pass names are in no registry; they follow the package.
+        home = facts.spell(f"tvm.{package}").partition(".")[2]
+        moved = facts.spell(f"tvm.{package}.transform.{rest}")
+        if facts.has(moved):
+            home, rest = moved.split(".")[1], moved.rpartition(".")[2]
+        new = f"{home}.{rest}"
+    return json.dumps(new) if new and new != key else None
+
+
+def _target(plan: Plan, node: ast.Constant) -> str | None:
+    facts = plan.facts
+    if facts.holds(table.TAKES_TARGET_OPTIONS) or not facts.holds(table.TAKES_TARGET_JSON):
+        return None
+    options = _target_options(str(node.value))
+    if options is None:
+        return None
+    # JSON text, because the script may go on treating its target as a string.
+    return repr(json.dumps(options))
+
+
+def _target_options(text: str) -> dict[str, object] | None:
+    kind, *words = text.split()
+    options: dict[str, object] = {"kind": kind}
+    while words:
+        word = words.pop(0)
+        if not word.startswith("-"):
+            return None
+        name, has_value, value = word.lstrip("-").partition("=")
+        if not has_value and words and not words[0].startswith("-"):
+            value = words.pop(0)
+        value = value.strip("'")
+        if name in table.TARGET_LIST_OPTIONS:
+            options[name] = value.split(",")
+        elif value.lower() in ("", "true", "false"):
+            options[name] = value.lower() != "false"
+        else:
+            options[name] = int(value) if value.isdecimal() and name != "model" else value
+    return options
+
+
+def _port_device_text(plan: Plan, comparison: ast.Compare) -> None:
+    """`str(array.device) == "cpu(0)"` would fail as though it were the bug."""
+    sides = [comparison.left, *comparison.comparators]
+    for literal, other in zip(sides, reversed(sides), strict=True):
+        if not (isinstance(literal, ast.Constant) and isinstance(literal.value, str)):
+            continue
+        if not (isinstance(other, ast.Call) and getattr(other.func, "id", "") == "str"):
+            continue
+        device = re.fullmatch(_DEVICE, literal.value)
+        if device is None or not other.args:
+            continue
+        # PyTorch prints "cuda:0" too; only TVM ever printed "cuda(0)".
+        if device[3] and origin(plan.script, other.args[0]) != "tvm":
+            continue
+        form = "{}:{}" if plan.facts.holds(table.PRINTS_DEVICE_WITH_COLON) else "{}({})"
+        new = form.format(device[1], device[2] or device[3])
+        if new != literal.value:
+            plan.edit(literal, "replace", f'"{new}"', old=f'"{literal.value}"', new=f'"{new}"')

@@ -1,0 +1,119 @@
+"""Rules for TIR functions in TVMScript, whose syntax outlived some of its meanings."""
+
+from __future__ import annotations
+
+import ast
+
+from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.plan import ITSELF, Plan
+
+_OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
+_DIALECTS = (*_OLD, *(f"{name}x" for name in _OLD))
+# Calls that give a value, and not a buffer, an axis or a new variable.
+_VALUE_CALLS = frozenset(
+    "Cast Select abs call_extern call_pure_extern cast ceil ceildiv erf exp exp2 floor floordiv "  # noqa: SIM905
+    "floormod if_then_else log log2 max min pow reinterpret round rsqrt shift_left shift_right "
+    "sigmoid sqrt tanh truncdiv truncmod".split()
+)
+_NUMBER_TYPES = ("int", "uint", "float", "bfloat", "bool")
+
+
+def port_tvmscript(plan: Plan) -> None:
+    script = plan.script
+    for node, reference in script.references():
+        dialect, _, name = reference.path.rpartition(".")
+        if dialect not in _DIALECTS or node in plan.guarded:
+            continue
+        is_old = dialect in _OLD and plan.uses(dialect) and plan.facts.lacks(dialect)
+        if name == "prim_func":
+            _port_prim_func(plan, node, is_old=is_old)
+        elif name == "alloc_buffer" and is_old and "sblock_alloc_buffer" not in script.source:
+            # The name now allocates where it stands; it used to add to the enclosing block.
+            successor = f"{plan.facts.spell(dialect)}.sblock_alloc_buffer"
+            if plan.facts.has(successor):
+                plan.chosen[node] = successor
+        elif name == "allocate":
+            _port_allocate(plan, node, plan.facts.spell(dialect))
+
+
+def _port_prim_func(plan: Plan, node: ast.expr, *, is_old: bool) -> None:
+    call = plan.script.call_of(node)
+    function = plan.script.parent[call or node]
+    parameters = plan.facts.parameters(table.PRIM_FUNC)
+    flag = next((k for k in call.keywords if k.arg == "s_tir"), None) if call else None
+    if call and flag:
+        if parameters and "s_tir" not in parameters:
+            _drop_flag(plan, call, flag)
+        return
+    if "s_tir" not in parameters or not (is_old or _holds_blocks(plan, function)):
+        return
+    old = ast.unparse(node)
+    if call:
+        plan.edit(call, "argument", "s_tir=True", old=f"{old}(...)", new=f"{old}(..., s_tir=True)")
+    elif isinstance(function, ast.FunctionDef):
+        plan.edit(node, "replace", f"{ITSELF}(s_tir=True)", old=old, new=f"{old}(s_tir=True)")
+    if is_old and isinstance(function, ast.FunctionDef) and isinstance(node, ast.Attribute):
+        _keep_bindings_immutable(plan, function, ast.unparse(node.value))
+
+
+def _drop_flag(plan: Plan, call: ast.Call, flag: ast.keyword) -> None:
+    if len(call.keywords) == 1 and not call.args and call.lineno == call.end_lineno:
+        # The oldest parsers cannot take a call as the decorator.
+        new = ast.unparse(call.func)
+        plan.edit(call, "uncall", old=ast.unparse(call), new=new)
+    else:
+        plan.edit(call, "keyword", "s_tir", "", old=ast.unparse(flag), new="", line=flag.lineno)
+
+
+def _holds_blocks(plan: Plan, function: ast.AST) -> bool:
+    return isinstance(function, ast.FunctionDef) and any(
+        plan.script.path(node).endswith((".block", ".sblock")) for node in ast.walk(function)
+    )
+
+
+def _keep_bindings_immutable(plan: Plan, function: ast.FunctionDef, dialect: str) -> None:
+    """`x = a + b` was a let binding. It is now a store to a new buffer, which is other IR."""
+    if not plan.facts.has("tvm.script.tirx.local_scalar"):
+        return
+    for node in ast.walk(function):
+        if isinstance(node, ast.AnnAssign) and node.value and isinstance(node.target, ast.Name):
+            old = ast.unparse(node.annotation)
+            new = f"{dialect}.let[{old}]"
+            plan.edit(node, "annotate", f"{dialect}.let[{ITSELF}]", old=old, new=new)
+        elif isinstance(node, ast.Assign) and len(node.targets) == 1:
+            target = node.targets[0]
+            if isinstance(target, ast.Name) and _is_value(plan, node.value, function):
+                new = f"{target.id}: {dialect}.let ="
+                plan.edit(node, "annotate", f"{dialect}.let", old=f"{target.id} =", new=new)
+
+
+def _is_value(plan: Plan, node: ast.expr, function: ast.FunctionDef) -> bool:
+    if isinstance(node, ast.BinOp):
+        return not any(isinstance(side, (ast.List, ast.Tuple)) for side in (node.left, node.right))
+    if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
+        is_buffer = any(
+            function in plan.script.ancestors(binding.node)
+            for binding in plan.script.bindings(node.value.id, node)
+        )
+        return is_buffer and not any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
+    if isinstance(node, ast.Call):
+        name = plan.script.path(node.func).rpartition(".")[2]
+        return name in _VALUE_CALLS or (name.startswith(_NUMBER_TYPES) and bool(node.args))
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, (int, float))
+    return isinstance(node, (ast.Compare, ast.BoolOp, ast.UnaryOp))
+
+
+def _port_allocate(plan: Plan, node: ast.expr, dialect: str) -> None:
+    call = plan.script.call_of(node)
+    if call is None or not isinstance(plan.script.parent[call], ast.Assign):
+        return
+    simple = 2 <= len(call.args) + len(call.keywords) <= 3 and all(
+        keyword.arg in ("dtype", "scope") for keyword in call.keywords
+    )
+    if simple and plan.facts.lacks(f"{dialect}.allocate") and dialect.endswith("tirx"):
+        plan.chosen[node] = f"{dialect}.alloc_buffer"
+        if len(call.args) == 3:
+            scope = ast.unparse(call.args[2])
+            plan.edit(call, "keyword", "2", "scope", old=scope, new=f"scope={scope}")
+        plan.edit(call, "replace", f"{ITSELF}.data", old="allocate(...)", new="(...).data")
