@@ -1,0 +1,3 @@
+from tvmrepro.cli.app import main
+
+main()

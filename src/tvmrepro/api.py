@@ -1,0 +1,66 @@
+"""Each command as a typed function. These names are stable; other modules' are not.
+
+They print nothing, and raise `TvmreproError` where the command would show an error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tvmrepro.doctor import Finding, examine
+from tvmrepro.errors import TvmreproError, UsageError
+from tvmrepro.execute.matrix import run_matrix
+from tvmrepro.execute.runner import RunOptions
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.catalogue import all_recipes, find_recipe
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.settings import Settings, load_settings, trust, write_example
+from tvmrepro.store.cache import entries as cache_entries
+from tvmrepro.store.cache import prune as prune_cache
+from tvmrepro.store.runs import Run, history, log_of
+from tvmrepro.verdict.model import Failure, Verdict
+
+__all__ = [
+    "Failure",
+    "Finding",
+    "Recipe",
+    "Run",
+    "Settings",
+    "TvmreproError",
+    "UsageError",
+    "Verdict",
+    "all_recipes",
+    "cache_entries",
+    "examine",
+    "find_recipe",
+    "history",
+    "load_settings",
+    "log_of",
+    "prune_cache",
+    "run",
+    "trust",
+    "write_example",
+]
+
+
+def run(
+    *recipes: str | Path,
+    tvms: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> list[Run]:
+    """`tvmrepro run`: one stored run for each recipe, TVM and device."""
+    settings = settings or load_settings()
+    found = [find_recipe(str(name), settings) for name in recipes]
+    options = RunOptions(repeat, timeout, memory, port)
+    results = run_matrix(found, tvms, devices, settings, options, notify)
+    for result in results:
+        if result.unsaved:
+            raise result.unsaved
+    return [result.run for result in results]

@@ -1,0 +1,27 @@
+"""`tvmrepro doctor`."""
+
+from __future__ import annotations
+
+import typer
+
+from tvmrepro.cli import options, output
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+def command(
+    tvm: options.Tvm = None, python: options.Python = None, as_json: options.Json = False
+) -> None:
+    """Check the settings, the package index, the tools and a TVM's devices."""
+    from tvmrepro.doctor import examine
+
+    with output.progress() as notify:
+        findings = examine(tvm, notify, python=python)
+    if as_json:
+        output.print_json({"checks": [vars(finding) for finding in findings]})
+    else:
+        for each in findings:
+            output.say(
+                (f"{each.status:8}", _STYLES[each.status]), f"{each.subject:10}{each.detail}"
+            )
+    raise typer.Exit(3 if any(finding.status == "problem" for finding in findings) else 0)

@@ -1,0 +1,49 @@
+"""`tvmrepro history`."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from tvmrepro.cli import options, output
+from tvmrepro.errors import StoreError
+
+
+def command(
+    run_id: Annotated[str | None, typer.Argument(help="Show this run in full.")] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="Only this recipe's.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many; 0 for all.")] = 50,
+    log: Annotated[
+        bool, typer.Option("--log", help="Print the run's log (the last run's).")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List stored runs, newest first, or show one."""
+    from tvmrepro.cli import results
+    from tvmrepro.store import runs
+
+    if run_id or log:
+        run = runs.load(run_id) if run_id else runs.last()
+        if as_json:
+            details = {"environment": run.environment} | ({"log": runs.log_of(run)} if log else {})
+            output.print_json({"results": [results.run_json(run) | details]})
+            return
+        if log:
+            results.print_log(run, runs.log_of(run))
+        results.print_run(run)
+        output.say((f"  {run.time}, stored in {runs.folder(run.id)}", "dim"))
+        return
+
+    def warn(error: StoreError) -> None:
+        output.error(error.message, error.hint)
+
+    wanted = (run for run in runs.history(warn) if recipe in (None, run.recipe))
+    shown = list(islice(wanted, limit or None))
+    if as_json:
+        output.print_json({"results": [results.run_json(run) for run in shown]})
+    elif shown:
+        results.print_table(shown, ids=True)
+    else:
+        output.say("No stored runs. Make one: tvmrepro run RECIPE")

@@ -1,0 +1,18 @@
+"""`tvmrepro init`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tvmrepro.cli import options, output
+
+
+def command(as_json: options.Json = False) -> None:
+    """Write a commented .tvmrepro.toml in this folder."""
+    from tvmrepro.settings import write_example
+
+    path = write_example(Path.cwd())
+    if as_json:
+        output.print_json({"path": str(path)})
+    else:
+        output.say(f"Wrote {path}")

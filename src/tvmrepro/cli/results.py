@@ -1,0 +1,86 @@
+"""Runs as people and programs read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from tvmrepro.cli import output
+from tvmrepro.store.runs import Run
+from tvmrepro.verdict.model import Verdict
+
+_FRAMES_SHOWN = 3
+_REWRITES_SHOWN = 8
+
+
+def run_json(run: Run) -> dict[str, object]:
+    return {
+        "id": run.id,
+        "time": run.time,
+        "recipe": run.recipe,
+        "device": run.device,
+        "own_device": run.own_device,
+        "verdict": run.verdict.value,
+        "reason": run.reason,
+        "runs": run.runs,
+        "reproduced_runs": run.reproduced_runs,
+        "seconds": run.seconds,
+        "tvm": {"version": run.tvm.version, "commit": run.tvm.commit, "kind": run.tvm.kind},
+        "failure": asdict(run.failure) if run.failure else None,
+        "rewrites": run.rewrites,
+    }
+
+
+def _count(run: Run) -> str:
+    return f" ({run.reproduced_runs} of {run.runs} runs failed so)" if run.runs > 1 else ""
+
+
+def print_run(run: Run) -> None:
+    """The verdict, and the few lines that show it."""
+    tvm = "" if run.tvm.kind == "none" else f" on TVM {run.tvm.label}"
+    device = "its own device" if run.own_device and run.device == "cpu" else run.device
+    output.say(
+        output.verdict_text(run.verdict.value), f"  {run.recipe}{tvm}, {device}{_count(run)}"
+    )
+    for line in run.reason.splitlines():
+        output.say(f"  {line}")
+    if run.failure is not None and run.verdict is not Verdict.NOT_APPLICABLE:
+        for frame in run.failure.frames[:_FRAMES_SHOWN]:
+            if frame not in run.reason:
+                output.say((f"    in {frame}", "dim"))
+    if run.failure is not None and run.failure.line:
+        output.say((f"    at line {run.failure.line}: {run.failure.statement}", "dim"))
+    print_rewrites(run.rewrites)
+
+
+def print_rewrites(rewrites: Sequence[str]) -> None:
+    for rewrite in rewrites[:_REWRITES_SHOWN]:
+        output.say((f"  ported {rewrite}", "dim"))
+    if len(rewrites) > _REWRITES_SHOWN:
+        output.say((f"  and {len(rewrites) - _REWRITES_SHOWN} more: see `tvmrepro port`", "dim"))
+
+
+def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
+    table = output.table(
+        *(["Run"] if ids else []), "Recipe", "TVM", "Device", "Verdict", "Evidence"
+    )
+    for column in table.columns[:-1]:
+        column.no_wrap = output.console().width >= 120 or column.header in ("Run", "Verdict")
+    for run in runs:
+        verdict = output.verdict_text(run.verdict.value)
+        if run.runs > 1:
+            verdict.append(f" {run.reproduced_runs}/{run.runs}")
+        evidence = "" if run.verdict is Verdict.PASSED else run.reason
+        evidence = evidence.partition("\n")[0][:100] if ids else evidence
+        if run.rewrites:
+            evidence += f" [{len(run.rewrites)} ported]"
+        cells = map(output.printable, (run.recipe, run.tvm.label, run.device))
+        table.add_row(
+            *([run.id] if ids else []), *cells, verdict, output.printable(evidence.strip())
+        )
+    output.console().print(table)
+
+
+def print_log(run: Run, log: str) -> None:
+    output.say((f"Log of {run.recipe} on {run.tvm.label}, {run.device}:", "bold"))
+    print(output.printable(log).rstrip() or "(empty)")

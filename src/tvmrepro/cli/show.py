@@ -1,0 +1,36 @@
+"""`tvmrepro show`."""
+
+from __future__ import annotations
+
+from tvmrepro.cli import options, output
+from tvmrepro.cli.listing import recipe_json
+
+
+def command(name: options.RecipeName, as_json: options.Json = False) -> None:
+    """Show a recipe: what is known of its bug, and its script."""
+    from tvmrepro.recipe.catalogue import find_recipe
+
+    recipe = find_recipe(name, options.settings_with())
+    if as_json:
+        output.print_json(recipe_json(recipe) | {"source": recipe.source})
+        return
+    header = recipe.header
+    output.say((recipe.name, "bold"), f": {header.title}" if header.title else "")
+    facts = {
+        "Report": header.link,
+        "Fails on": "never seen failing"
+        if header.never_seen_failing
+        else ", ".join(header.affected),
+        "Passes on": ", ".join(header.fixed),
+        "File": str(recipe.path),
+    }
+    for label, value in facts.items():
+        if value:
+            output.say((f"{label:10}", "dim"), value)
+    source = output.printable(recipe.source)
+    if output.console().is_terminal:
+        from rich.syntax import Syntax
+
+        output.console().print("", Syntax(source, "python", theme="ansi_dark", word_wrap=True))
+    else:
+        print("\n" + source, end="")

@@ -1,0 +1,34 @@
+"""`tvmrepro trust`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tvmrepro.cli import options, output
+from tvmrepro.errors import UsageError
+
+
+def command(
+    path: Annotated[Path | None, typer.Argument(help="The file; by default the nearest.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Let a .tvmrepro.toml, as it is now, name commands, interpreters and hosts."""
+    from tvmrepro import settings
+
+    if path is None or path.is_dir():
+        path = settings.find_file(path)
+    if path is None:
+        raise UsageError(
+            f"There is no {settings.FILE_NAME} in that folder or above it.",
+            "`tvmrepro init` writes one",
+        )
+    granted = settings.trust(path)
+    if as_json:
+        output.print_json({"path": str(path), "settings": granted})
+        return
+    output.say(f"Trusted {path} until it changes.")
+    for key, value in granted.items():
+        output.say(f"  {key} = {value!r}")

@@ -1,0 +1,98 @@
+"""What this machine can and cannot do for tvmrepro."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from tvmrepro.errors import TvmreproError
+from tvmrepro.install.probe import ask_afresh
+from tvmrepro.install.releases import list_releases
+from tvmrepro.install.spec import default_spec, find_install
+from tvmrepro.progress import Notify, silent
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.store import files, home, runs
+from tvmrepro.units import format_size
+
+_PROGRAMS = (
+    (("git",), "commits and bisect"),
+    (("c++", "g++", "clang++"), "RPC devices, to link what is uploaded"),
+    (("gdb", "lldb"), "native frames where TVM prints none"),
+    (("ccache",), "faster rebuilds"),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+def examine(tvm: str | None = None, notify: Notify = silent, **flags: object) -> list[Finding]:
+    """Only a TVM that is named, or already installed by the user, is looked into."""
+    findings = []
+
+    def check(subject: str, look: Callable[[], str], bad: Literal["warning", "problem"]) -> None:
+        try:
+            findings.append(Finding(subject, "ok", look()))
+        except TvmreproError as error:
+            findings.append(Finding(subject, bad, f"{error.message} Next: {error.hint}."))
+
+    check("settings", _settings, "problem")
+    try:
+        settings = load_settings().override(**flags)
+    except TvmreproError:
+        settings = Settings().override(**flags)
+    check("storage", _storage, "problem")
+    check("records", _records, "warning")
+    notify("Asking the package index")
+    check("releases", lambda: _releases(settings), "warning")
+    check("TVM", lambda: _tvm(tvm, settings, notify), "problem")
+    for names, purpose in _PROGRAMS:
+        path = next(filter(None, map(shutil.which, names)), None)
+        detail = path or f"not installed; needed only for {purpose}"
+        findings.append(Finding(names[0], "ok" if path else "warning", detail))
+    return findings
+
+
+def _settings() -> str:
+    settings = load_settings()
+    settings.require_trust(*settings.withheld)
+    return settings.source or "no .tvmrepro.toml here; the defaults apply"
+
+
+def _storage() -> str:
+    for folder in (home.data(), home.cache()):
+        trial = folder / f".doctor-{os.getpid()}"
+        files.write_atomically(trial, b"trial")
+        trial.unlink()
+    return f"{home.cache()}, {format_size(shutil.disk_usage(home.cache()).free)} free"
+
+
+def _records() -> str:
+    damaged: list[TvmreproError] = []
+    count = sum(1 for _ in runs.history(damaged.append))
+    if damaged:
+        raise damaged[0]
+    return f"{count} runs in {home.data()}"
+
+
+def _releases(settings: Settings) -> str:
+    return ", ".join(release.version for release in list_releases(settings, refresh=True))
+
+
+def _tvm(tvm: str | None, settings: Settings, notify: Notify) -> str:
+    if tvm is None and (spec := default_spec(settings)).kind not in ("environment", "checkout"):
+        return f"the default is {spec.value}; `doctor --tvm {spec.value}` looks into it"
+    install = find_install(tvm, settings, notify)
+    facts = install.identity.facts
+    features = [name for name, present in facts.features.items() if present]
+    devices = ask_afresh(install, "devices", {})
+    return (
+        f"{install.identity.label} on Python {facts.python}, with {', '.join(features) or 'nothing'}"
+        f"; devices: {', '.join(devices)}"
+    )

@@ -1,0 +1,1 @@
+"""Running scripts beside TVM: supervised processes, devices, and matrices of runs."""

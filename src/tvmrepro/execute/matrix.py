@@ -1,0 +1,82 @@
+"""Recipes by TVMs by devices, in parallel."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.execute.devices import Device, parse_device
+from tvmrepro.execute.runner import (
+    Result,
+    RunOptions,
+    default_device,
+    failed_setup,
+    limits_for,
+    not_run,
+    run_recipe,
+)
+from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.spec import NO_TVM, Spec, default_spec, parse_spec, resolve, unresolved
+from tvmrepro.parallel import core_count, parallel_map
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.settings import Settings
+from tvmrepro.verdict.model import Judgement
+
+_Cell = tuple[Recipe, Spec, Device]
+
+
+def run_matrix(
+    recipes: Sequence[Recipe],
+    tvms: Sequence[str],
+    devices: Sequence[str],
+    settings: Settings,
+    options: RunOptions,
+    notify: Notify = silent,
+    *,
+    rebuild: bool = False,
+) -> list[Result]:
+    """One result for each cell, in order. No `tvms` or no `devices` means the default."""
+    chosen = [parse_device(name) for name in dict.fromkeys(devices)]
+    specs = [parse_spec(text) for text in dict.fromkeys(tvms)]
+    if not specs:
+        needed = any(recipe.header.needs_tvm for recipe in recipes)
+        specs = [default_spec(settings) if needed else NO_TVM]
+    cells = [
+        (recipe, spec if recipe.header.needs_tvm else NO_TVM, device)
+        for recipe in recipes
+        for spec in specs
+        for device in chosen or [default_device(recipe, settings)]
+    ]
+    for recipe in recipes:
+        limits_for(recipe, settings, options)  # Wrong usage is found before anything is installed.
+
+    def install(spec: Spec) -> Install | tuple[Identity, Judgement]:
+        try:
+            return resolve(spec, settings, notify, rebuild=rebuild)
+        except (InstallError, StoreError, OSError) as error:
+            return unresolved(spec), failed_setup(error)
+
+    jobs = settings.jobs or core_count()
+    wanted = list(dict.fromkeys(spec for _, spec, _ in cells))
+    installs = dict(zip(wanted, parallel_map(install, wanted, jobs), strict=True))
+    # An RPC server serves one session at a time, and waiting for it would count against the limit.
+    turns = {device: threading.Lock() for device in chosen if device.remote}
+    done: list[_Cell] = []
+
+    def run(cell: _Cell) -> Result:
+        recipe, spec, device = cell
+        installed = installs[spec]
+        if not isinstance(installed, Install):
+            return not_run(recipe, installed[0], device, options, installed[1])
+        with turns.get(device, nullcontext()):
+            notify(f"Running {recipe.name} ({len(done)} of {len(cells)} done)")
+            result = run_recipe(recipe, installed, device, settings, options, notify)
+        done.append(cell)
+        # A large matrix would otherwise hold every log in memory.
+        return result if result.unsaved else replace(result, log="")
+
+    return parallel_map(run, cells, jobs)

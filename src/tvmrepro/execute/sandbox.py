@@ -1,0 +1,165 @@
+"""One execution of one script, in a scratch folder of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from tvmrepro.execute.supervise import Finished, Limits, supervise
+from tvmrepro.install.model import Install
+from tvmrepro.store import files
+from tvmrepro.text import encode_script
+from tvmrepro.units import format_size
+from tvmrepro.verdict.model import Outcome, Raised
+
+GUEST = Path(__file__).parents[1] / "guest"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A script with all that it needs to execute."""
+
+    source: str
+    install: Install
+    limits: Limits
+    path: Path | None = None
+    """Where the script came from. Its neighbours can be imported and opened."""
+    device: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Report:
+    phase: Literal["setup", "script"] = "setup"
+    unavailable: str = ""
+    raised: Raised | None = None
+    device: dict[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tvmrepro-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        (folder / "work").mkdir()
+        (folder / "tmp").mkdir()
+        yield folder
+
+
+def guest_command(install: Install, module: str, request: object, scratch: Path) -> list[str]:
+    """The command that calls a guest module's `main`. Its answer goes to `answer.json`."""
+    (scratch / "request.json").write_text(json.dumps(request))
+    paths = (scratch / "request.json", scratch / "answer.json")
+    return [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
+
+
+def guest_variables(install: Install, scratch: Path) -> dict[str, str]:
+    return install.environment() | {
+        "TMPDIR": str(scratch / "tmp"),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+        # Relay downloads tuning logs while it compiles unless it is told not to.
+        "TOPHUB_LOCATION": "NONE",
+        "NO_COLOR": "1",
+    }
+
+
+def execute(
+    job: Job, *, extra: Mapping[str, Any] | None = None, wrapper: Sequence[str] = ()
+) -> Outcome:
+    """`extra` joins the guest's request. `wrapper`, such as a debugger, prefixes the command."""
+    with scratch_folder() as scratch:
+        request = {**stage(job, scratch), **(extra or {})}
+        finished = supervise(
+            [*wrapper, *guest_command(job.install, "script", request, scratch)],
+            cwd=scratch / "work",
+            variables=guest_variables(job.install, scratch),
+            limits=job.limits,
+            scratch=scratch,
+            last_words=None if wrapper else signal.SIGUSR2,
+        )
+        return collect(job, request, finished)
+
+
+def stage(job: Job, scratch: Path) -> dict[str, Any]:
+    """Lay the script out in `scratch`, and return the request for the guest's `script` module."""
+    work = scratch / "work"
+    data = encode_script(job.source)
+    script = job.path
+    if script is None or not _holds(script, data):
+        script = work / (job.path.name if job.path else "script.py")
+        script.write_bytes(data)
+    folders = [job.path.parent] if job.path and job.path.parent.is_dir() else []
+    _link_named_files(job.source, [Path.cwd(), *folders], work)
+    return {
+        "script": str(script),
+        "import_path": [str(folder) for folder in dict.fromkeys([script.parent, *folders])],
+        "uses_tvm": job.install.identity.kind != "none" and "tvm" in job.source,
+        "device": dict(job.device),
+        "report": str(scratch / "report.json"),
+        "faults": str(scratch / "faults.txt"),
+    }
+
+
+def collect(job: Job, request: Mapping[str, Any], finished: Finished) -> Outcome:
+    """What happened to a staged script."""
+    report = files.read_cached(Path(request["report"]), _Report) or _Report()
+    faults = ""
+    with suppress(OSError), open(request["faults"], errors="replace") as file:
+        faults = file.read(100_000)
+    # faulthandler escapes letters outside ASCII.
+    script = request["script"].encode("ascii", "backslashreplace").decode()
+    lines = re.findall(rf'File "{re.escape(script)}", line (\d+)', faults)
+    log = finished.output + (f"\nPython stack at the end:\n{_own_frames(faults)}" if faults else "")
+    if job.path is not None:
+        log = log.replace(request["script"], str(job.path))
+    raised = report.raised
+    if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
+        raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
+        finished = Finished(1, log, finished.seconds)
+    return Outcome(
+        returncode=finished.returncode,
+        log=log,
+        source=job.source,
+        limit=finished.limit,
+        limit_text=_limit_text(finished, job.limits),
+        seconds=finished.seconds,
+        phase=report.phase,
+        unavailable=report.unavailable,
+        raised=raised,
+        fault_lines=tuple(map(int, reversed(lines))),
+        device=report.device,
+    )
+
+
+def _own_frames(faults: str) -> str:
+    kept = (x for x in faults.splitlines(True) if x.startswith("  File") and str(GUEST) not in x)
+    return "".join(kept)
+
+
+def _limit_text(finished: Finished, limits: Limits) -> str:
+    if finished.limit == "timeout":
+        return f"still running after {limits.seconds:g} s"
+    return f"used more than {format_size(limits.memory or 0)} of memory" if finished.limit else ""
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    try:
+        return path.is_file() and path.read_bytes() == data
+    except OSError:
+        return False
+
+
+def _link_named_files(source: str, folders: Sequence[Path], work: Path) -> None:
+    """Let the script read the files that it names, while what it writes stays in scratch."""
+    for name in set(re.findall(r"""["'](?:\./)?([^"'/\n]{1,255})(?=["'/])""", source)):
+        for folder in folders:
+            with suppress(OSError, ValueError):
+                if (folder / name).exists():
+                    os.symlink(folder / name, work / name)

@@ -1,0 +1,48 @@
+"""Make somebody else's RPC server say how it died.
+
+When such a server's child crashes, its client sees only a closed connection. So a small library
+is uploaded for this session, whose signal handler sends the signal and the stack back as an
+ordinary RPC exception and then lets the crash go on.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import tempfile
+from typing import Any
+
+_ROOM = 8000
+
+
+def install(session: Any, cc: str | None, options: list[str]) -> Any:
+    """The loaded module, which must be kept alive, or None when it cannot be had."""
+    try:
+        packet = _exception_packet()
+        with tempfile.TemporaryDirectory() as folder:
+            with open(os.path.join(folder, "packet.h"), "w") as header:
+                header.write(f"#define TEXT_AT {packet.index(b'#' * _ROOM)}\n")
+                header.write(f"#define TEXT_SIZE {_ROOM}\n")
+                header.write(f"static unsigned char packet[] = {{{str(list(packet))[1:-1]}}};\n")
+            source = os.path.join(os.path.dirname(__file__), "crash_reporter.c")
+            library = os.path.join(folder, "crash_reporter.so")
+            command = [cc or "cc", "-shared", "-fPIC", *options, "-I", folder, "-x", "c", source]
+            subprocess.run([*command, "-o", library, "-ldl"], check=True, capture_output=True)
+            session.upload(library)
+        return session.load_module("crash_reporter.so")
+    except Exception as error:
+        print(f"tvmrepro: a crash of this RPC server will show no signal ({error})", flush=True)
+        return None
+
+
+def _exception_packet() -> bytes:
+    """An exception as this TVM's own RPC code writes it, so that no wire format is assumed."""
+    import tvm
+
+    writer, reader = socket.socketpair()
+    with writer, reader, reader.makefile("rb") as stream:
+        writer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 8 * _ROOM)
+        tvm.get_global_func("rpc.ReturnException")(writer.fileno(), "#" * _ROOM)
+        writer.shutdown(socket.SHUT_WR)
+        return stream.read()

@@ -1,0 +1,106 @@
+"""The facts about an exception that can only be had in the process that raised it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import traceback
+import types
+from typing import Any
+
+_GUEST = os.path.dirname(__file__)
+
+
+def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any]:
+    kind = type(error)
+    prefix = "" if kind.__module__ in ("builtins", "__main__") else kind.__module__ + "."
+    stack = [
+        {
+            "origin": _origin(frame.f_code.co_filename, script),
+            "function": frame.f_code.co_name[:2000],
+            "line": line or 0,
+        }
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        # A line number in a TVMScript expression is not one of the script's.
+        if frame.f_code.co_filename != "<ast>"
+    ]
+    cause = error.__cause__ or error.__context__
+    message = _message(error)
+    return {
+        "type": prefix + kind.__name__,
+        "bases": [base.__name__ for base in kind.__mro__],
+        "message": message,
+        "stack": stack if len(stack) <= 400 else stack[:200] + stack[-200:],
+        "subject": _subject(error, message),
+        "cause": describe(cause, script, depth + 1) if cause and depth < 4 else None,
+    }
+
+
+def show(error: BaseException) -> None:
+    """Print the traceback as Python would, without the runner's own frames."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename.startswith(_GUEST):
+        trace = trace.tb_next
+    traceback.print_exception(type(error), error, trace)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        text = str(error).rstrip()
+    except Exception:
+        return ""
+    text = text if len(text) <= 60_000 else f"{text[:30_000]}\n{text[-30_000:]}"
+    return text.encode(errors="replace").decode()
+
+
+def _origin(path: str, script: str) -> str:
+    if path == script:
+        return "script"
+    if not path.endswith(".py") and (path == "<unknown>" or not path.startswith("<")):
+        from_numpy = path.startswith("numpy")
+        return "other" if from_numpy else "native"
+    for name in ("tvm", "tvm_ffi", "topi"):
+        for root in getattr(sys.modules.get(name), "__path__", ()):
+            if path.startswith(os.path.join(root, "testing", "utils.py")):
+                return "tvm-testing"
+            if path.startswith(root + os.sep):
+                return "tvm"
+    return "tvm" if re.search(r"(site-packages|python)/tvm/", path) else "other"
+
+
+def _subject(error: BaseException, message: str) -> str:
+    """The module that should have had the name, or that defines the class or function named."""
+    if isinstance(error, ImportError):
+        found = re.search(r"from '([\w.]+)'|named '([\w.]+)'", message)
+        return error.name or (found[1] or found[2] if found else "")
+    if isinstance(error, AttributeError):
+        found = re.match(r"module '([\w.]+)'", message)
+        if found:
+            return found[1]
+        if getattr(error, "name", None):  # Python 3.10 and later know the object.
+            owner: Any = getattr(error, "obj", None)
+            if isinstance(owner, types.ModuleType):
+                return owner.__name__
+            if isinstance(owner, (type, types.FunctionType)):
+                return str(owner.__module__)
+            return type(owner).__module__
+        found = re.search(r"(\w+)'?>?'? (?:object )?has no (?:attribute|field)", message)
+    elif isinstance(error, TypeError):
+        found = re.match(r"(\w+)[\w.<>]*\(\) ", message)
+    else:
+        return ""
+    return _defining_module(found[1]) if found else ""
+
+
+def _defining_module(name: str) -> str:
+    """The script if it defines `name`; else a TVM module that does."""
+    own = vars(sys.modules["__main__"]).get(name)
+    if isinstance(own, (type, types.FunctionType)):
+        return str(own.__module__)
+    for module_name, module in list(sys.modules.items()):
+        if module_name.partition(".")[0] in ("tvm", "tvm_ffi", "topi"):
+            value = getattr(module, "__dict__", {}).get(name)
+            if callable(value) and str(getattr(value, "__module__", "")).startswith("t"):
+                return str(value.__module__)
+    return ""

@@ -1,0 +1,148 @@
+"""Run one script as `python script.py` would, and write down how it ended."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+import types
+from typing import Any, Callable
+
+from tvmrepro.guest import placement
+
+_keep_alive: list[Any] = []
+
+
+class _Report:
+    """Rewritten at each step, so that it is true whenever the process dies."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._owner = os.getpid()
+        self._facts: dict[str, Any] = {}
+
+    def add(self, **facts: Any) -> None:
+        if os.getpid() != self._owner:
+            return  # A child that the script forked does not speak for it.
+        self._facts.update(facts)
+        with open(self._path + ".new", "w", encoding="utf-8") as file:
+            json.dump(self._facts, file)
+        os.replace(self._path + ".new", self._path)
+
+
+class _AfterImport:
+    """Calls back once `import tvm` ends. Importing it first would override the script's set-up."""
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+        self._searching = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "tvm" or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is not None and spec.origin is not None:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: types.ModuleType) -> None:
+                execute(module)
+                if module.__name__ == "tvm" and self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    self._callback()
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def after_tvm_import(callback: Callable[[], None]) -> None:
+    if "tvm" in sys.modules:
+        callback()
+    else:
+        sys.meta_path.insert(0, _AfterImport(callback))
+
+
+def main(request: dict[str, Any]) -> None:
+    """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
+    report = _Report(request["report"])
+    report.add(phase="setup")
+    _watch_faults(request["faults"], request["uses_tvm"])
+    placement.current = placement.Placement(request["device"])
+    atexit.register(_close_device, os.getpid())
+    try:
+        device = placement.current.open()
+        if request.get("hook"):
+            importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
+        report.add(phase="script", device=device)
+        _execute(request["script"], request["import_path"])
+    except placement.Unavailable as error:
+        report.add(unavailable=str(error))
+        sys.exit(1)
+    except BaseException as error:
+        if isinstance(error, SystemExit) and not error.code:
+            raise
+        from tvmrepro.guest import raised
+
+        # pytest exits by itself, and leaves its last failure here.
+        cause = getattr(sys, "last_value", None) if isinstance(error, SystemExit) else error
+        if cause is not None:
+            report.add(raised=raised.describe(cause, request["script"]))
+        if isinstance(error, SystemExit):
+            raise
+        raised.show(error)
+        for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
+            child.terminate()  # As TVM's own excepthook does; Python would wait for them.
+        sys.exit(1)
+
+
+def _close_device(owner: int) -> None:
+    if os.getpid() == owner:
+        placement.current.close()
+
+
+def _execute(path: str, import_path: list[str]) -> None:
+    module = types.ModuleType("__main__")
+    module.__file__ = path
+    # TVMScript finds a class's source through its module.
+    _keep_alive.append(sys.modules["__main__"])
+    sys.modules["__main__"] = module
+    sys.argv = [path]
+    sys.path[:0] = import_path
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, module.__dict__)
+
+
+def _watch_faults(path: str, uses_tvm: bool) -> None:
+    """Have the Python stack written to `path` on a fatal signal, or when SIGUSR2 asks."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.register(signal.SIGUSR2, file, all_threads=False)
+
+    def enable() -> None:
+        faulthandler.enable(file, all_threads=False)
+        _enlarge_signal_stack()
+
+    # TVM's SIGSEGV handler replaces an earlier one, but is called by a later one.
+    if uses_tvm:
+        after_tvm_import(enable)
+    else:
+        enable()
+
+
+def _enlarge_signal_stack() -> None:
+    """TVM's handler will run on faulthandler's stack, which is too small to read symbols on."""
+    import ctypes
+
+    size = 4 * 2**20
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_size_t
+    fields = (0, size) if sys.platform == "linux" else (size, 0)
+    libc.sigaltstack((ctypes.c_size_t * 3)(libc.malloc(size), *fields), None)

@@ -1,0 +1,180 @@
+"""A TVM that the user already has: an environment or a built checkout. Neither is changed."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.install.model import Facts, Identity, Install
+from tvmrepro.install.probe import ProbeFailed, probe
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files, home
+
+
+@dataclass(frozen=True)
+class _Remembered:
+    facts: Facts
+    stamp: str
+
+
+def interpreter_at(text: str) -> str | None:
+    """The interpreter that a path, an environment's folder or a command's name stands for."""
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if path.is_dir():
+        path = path / "bin" / "python"
+    if path.is_file() and os.access(path, os.X_OK):
+        return str(path)
+    return shutil.which(text) if text.startswith("python") and "/" not in text else None
+
+
+def active_interpreter() -> str | None:
+    """The active environment's interpreter, if it has a TVM."""
+    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if prefix and Path(prefix) != Path(sys.prefix) and (python := interpreter_at(prefix)):
+        question = "import importlib.util as u; print(u.find_spec('tvm').origin[-3:])"
+        answer = subprocess.run([python, "-c", question], cwd="/", capture_output=True)
+        if answer.returncode == 0:
+            return python
+    spec = importlib.util.find_spec("tvm")
+    return sys.executable if spec is not None and spec.origin else None
+
+
+def environment(python: str) -> Install:
+    install = _probed(Install(python, Identity("environment", python)))
+    facts = install.identity.facts
+    return install.with_facts(
+        facts,
+        version=_installed_version(facts) or facts.version,
+        commit=facts.commit
+        or facts.build_options.get("GIT_COMMIT_HASH", "").replace("NOT-FOUND", "")
+        or None,
+    )
+
+
+def checkout(tree: Path, settings: Settings) -> Install:
+    settings.require_trust("python")
+    python = active_or_own_interpreter()
+    if settings.python:
+        from tvmrepro.install.pythons import find_python
+
+        python = find_python(settings.python)
+    # Python would otherwise write bytecode into the user's tree.
+    variables = tree_variables(tree) | {
+        "PYTHONPYCACHEPREFIX": str(home.cache() / "answers/bytecode")
+    }
+    try:
+        install = _probed(Install(python, Identity("checkout", str(tree)), variables))
+    except ProbeFailed as error:
+        raise InstallError(
+            error.message,
+            "finish its build, and give --python an interpreter with its dependencies",
+        ) from error
+    facts = install.identity.facts
+    check_own_libraries(facts, tree, Path(variables["TVM_LIBRARY_PATH"]))
+    commit = _git(tree, "rev-parse", "HEAD") if (tree / ".git").exists() else ""
+    changes = _git(tree, "diff-index", "-p", "HEAD") if commit else ""
+    return install.with_facts(
+        facts,
+        key=files.digest(install.identity.key, commit, changes),
+        version=facts.version,
+        commit=commit or None,
+        modified=bool(changes),
+    )
+
+
+def active_or_own_interpreter() -> str:
+    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return (prefix and interpreter_at(prefix)) or sys.executable
+
+
+def library_folder(tree: Path) -> Path:
+    """The one folder in which a build left its libraries."""
+    lib = tree / "build" / "lib"
+    own = [path for path in lib.glob("libtvm*") if not path.name.startswith("libtvm_ffi")]
+    if own or (any(lib.glob("*")) and not any(lib.parent.glob("libtvm*"))):
+        return lib
+    return lib.parent
+
+
+def tree_variables(tree: Path, libraries: Path | None = None) -> dict[str, str]:
+    """What makes Python import the TVM in this source tree."""
+    packages = [tree / "python", tree / "topi" / "python"]
+    return {
+        "PYTHONPATH": os.pathsep.join(str(path) for path in packages if path.is_dir()),
+        "TVM_LIBRARY_PATH": str(libraries or library_folder(tree)),
+    }
+
+
+def check_own_libraries(facts: Facts, tree: Path, libraries: Path) -> None:
+    """A tree that imports with another TVM's code would give that TVM's verdicts."""
+    strays = [
+        path
+        for path in facts.libraries
+        if not Path(path).name.startswith("libtvm_ffi")
+        and not any(Path(path).is_relative_to(own.resolve()) for own in (libraries, tree / "build"))
+    ]
+    if facts.file is None or not Path(facts.file).is_relative_to(tree.resolve()):
+        problem = f"`import tvm` finds {facts.file}, which is outside the tree"
+    elif strays:
+        problem = f"`import tvm` loads {strays[0]}, which is not from its build"
+    elif facts.runtime_only:
+        problem = "its compiler library is missing or does not load, so TVM is runtime-only"
+    else:
+        return
+    raise ProbeFailed(
+        f"{tree} is not built: {problem}.",
+        "the build must leave its libraries in build/ or build/lib/",
+    )
+
+
+def _installed_version(facts: Facts) -> str | None:
+    """The package's version, unless the `tvm` that imports is some other one."""
+    version = facts.packages.get("apache-tvm")
+    site = Path(facts.file or "").parent.parent
+    return version if (site / f"apache_tvm-{version}.dist-info").is_dir() else None
+
+
+def _probed(install: Install) -> Install:
+    """Probe the install, unless its files are as they were the last time."""
+    variables = install.environment()
+    relevant = [
+        variables.get(name) for name in ("PYTHONPATH", "TVM_LIBRARY_PATH", "LD_LIBRARY_PATH")
+    ]
+    name = files.digest(install.python, install.identity.spec, relevant)
+    path = cache.folder("answers", "probe") / f"{name}.json"
+    known = files.read_cached(path, _Remembered)
+    if known is None or known.stamp != _stamp(install, known.facts):
+        facts = probe(install)
+        known = _Remembered(facts, _stamp(install, facts))
+        with suppress(StoreError):
+            files.write_json(path, known)
+    return install.with_facts(known.facts, key=files.digest(name, known.stamp))
+
+
+def _stamp(install: Install, facts: Facts) -> str:
+    package = Path(facts.file or install.python).parent
+    prefix = Path(install.python).parent.parent
+    watched = [install.python, facts.file, package, package.parent, *facts.libraries]
+    watched += sorted(prefix.glob("lib/python*/site-packages"))
+    if folder := install.variables.get("TVM_LIBRARY_PATH"):
+        watched.append(folder)
+    times = []
+    for path in watched:
+        with suppress(OSError):
+            times.append((str(path), os.stat(path or "").st_mtime_ns))
+    return files.digest(times)
+
+
+def _git(tree: Path, *arguments: str) -> str:
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "--no-optional-locks", "-C", str(tree), *arguments]
+        output = subprocess.run(command, capture_output=True, check=True).stdout
+        return output.decode(errors="replace").strip()
+    return ""

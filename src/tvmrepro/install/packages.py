@@ -1,0 +1,76 @@
+"""A recipe's own packages, in a folder that is laid over the install and never put into it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from tvmrepro.errors import UsageError
+from tvmrepro.install.model import Install
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files
+
+# --tvm chooses these. `tvm` on the index is an unrelated package.
+_SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
+
+
+def with_packages(install: Install, recipe: Recipe, settings: Settings, notify: Notify) -> Install:
+    facts = install.identity.facts
+    wanted = own_requirements(recipe)
+    if all(_satisfied(requirement, facts.packages) for requirement in wanted):
+        return install
+    lines = sorted(map(str, wanted))
+    # Keep the versions that TVM was installed with, unless the recipe asks for others.
+    named = {canonicalize_name(r.name) for r in wanted if not _satisfied(r, facts.packages)}
+    pins = [f"{name}=={version}" for name, version in facts.packages.items() if name not in named]
+
+    def make(folder: Path) -> dict[str, str]:
+        from tvmrepro.install.uv import Uv, UvFailed
+
+        notify(f"Installing {', '.join(lines)}")
+        (folder / "pins.txt").write_text("\n".join(pins))
+        (folder / "supplied.txt").write_text("\n".join(_SUPPLIED))
+        flags = ["--target", str(folder / "site"), "--excludes", (folder / "supplied.txt").as_uri()]
+        try:
+            Uv(settings).install(
+                install.python, lines, *flags, "-c", (folder / "pins.txt").as_uri()
+            )
+        except UvFailed as error:
+            if not error.unsatisfiable:
+                raise
+            Uv(settings).install(install.python, lines, *flags)
+        parts = (path.stem.split("-") for path in folder.glob("site/*.dist-info"))
+        return {canonicalize_name(name): version for name, version in parts}
+
+    folder = cache.folder("packages", files.digest(lines, sorted(pins), facts.python))
+    held = cache.obtain(folder, ", ".join(lines), dict[str, str], make)
+    paths = [install.environment().get("PYTHONPATH"), str(folder / "site")]
+    return replace(
+        install.with_facts(replace(facts, packages=facts.packages | held.value)),
+        variables=install.variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
+        holds=(*install.holds, held.lock),
+    )
+
+
+def own_requirements(recipe: Recipe) -> list[Requirement]:
+    """The recipe's dependencies, without those that `--tvm` supplies."""
+    try:
+        parsed = [Requirement(line) for line in recipe.dependencies]
+    except InvalidRequirement as error:
+        raise UsageError(
+            f"{recipe.path or recipe.name} has a broken dependency: {error}",
+            'write each as pip would take it, such as "scipy>=1.10"',
+        ) from error
+    return [each for each in parsed if canonicalize_name(each.name) not in _SUPPLIED]
+
+
+def _satisfied(requirement: Requirement, packages: dict[str, str]) -> bool:
+    version = packages.get(canonicalize_name(requirement.name))
+    plain = not requirement.extras and not requirement.url
+    return plain and version is not None and requirement.specifier.contains(version, True)

@@ -1,0 +1,170 @@
+"""Releases and wheel files, each in a cached environment of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.probe import ProbeFailed, probe
+from tvmrepro.install.releases import PACKAGE, find_release
+from tvmrepro.progress import Notify
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files
+
+# `tvm.testing`, which most reported scripts import, needs pytest.
+_COMPANIONS = ("pytest",)
+_FFI = "apache-tvm-ffi"
+
+
+def release(version: str, settings: Settings, notify: Notify) -> Install:
+    base = _base_python(settings)
+    if version == "latest" or cache.peek(_folder(version, base), Identity) is None:
+        notify(f"Looking up TVM {version}")
+        version = find_release(version, settings).version
+
+    def make(folder: Path) -> Identity:
+        notify(f"Installing TVM {version}")
+        identity = Identity("release", version, version=version)
+        uploaded = find_release(version, settings).uploaded
+        return _install(folder, base, f"{PACKAGE}[rpc]=={version}", uploaded, identity, settings)
+
+    return _obtain(_folder(version, base), f"TVM {version}", make)
+
+
+def wheel_file(path: Path, settings: Settings, notify: Notify) -> Install:
+    base = _base_python(settings)
+    version = version_of(path)
+    if version is None:
+        raise UsageError(
+            f"{path.name} is not named as a wheel is.",
+            "give it back its name: NAME-VERSION-TAGS.whl",
+        )
+
+    def make(folder: Path) -> Identity:
+        notify(f"Installing {path.name}")
+        try:
+            uploaded = find_release(version, settings).uploaded
+        except (UsageError, InstallError):
+            uploaded = _packed_at(path)
+        requirement = f"{path.name.split('-')[0]}[rpc] @ {path.as_uri()}"
+        identity = Identity("wheel", str(path), version=version)
+        return _install(folder, base, requirement, uploaded, identity, settings)
+
+    install = _obtain(_folder(f"{version}-{_content_hash(path)}", base), path.name, make)
+    return install.with_facts(install.identity.facts, spec=str(path))
+
+
+def without_tvm(settings: Settings) -> Install:
+    """An empty environment, for recipes that bring their own library."""
+    base = _base_python(settings)
+
+    def make(folder: Path) -> Identity:
+        from tvmrepro.install.uv import Uv
+
+        identity = Identity("none", "none", folder.name)
+        python = Uv().create_environment(folder / "env", base)
+        return replace(identity, facts=probe(Install(python, identity)))
+
+    return _obtain(_folder("empty", base), "Python without TVM", make)
+
+
+def version_of(wheel: Path) -> str | None:
+    parts = wheel.name.split("-")
+    return parts[1] if len(parts) >= 5 else None
+
+
+def _base_python(settings: Settings) -> str:
+    """`python` is often set for an old commit, so it counts only where a wheel could use it."""
+    own = os.path.realpath(sys.executable)
+    if not settings.python:
+        return own
+    from tvmrepro.install.pythons import find_python, version_of_python
+
+    chosen = find_python(settings.python)
+    return os.path.realpath(chosen) if version_of_python(chosen) >= (3, 10) else own
+
+
+def _folder(name: str, base: str) -> Path:
+    return cache.folder("installs", f"{name}-{files.digest(base)[:8]}")
+
+
+def _obtain(folder: Path, label: str, make: Callable[[Path], Identity]) -> Install:
+    python = folder / "env" / "bin" / "python"
+    if cache.peek(folder, Identity) is not None and not python.exists():
+        cache.invalidate(folder)  # The interpreter that it links to is gone.
+    held = cache.obtain(folder, label, Identity, make)
+    return Install(str(python), held.value, holds=(held.lock,))
+
+
+def _install(
+    folder: Path,
+    base: str,
+    requirement: str,
+    uploaded: str | None,
+    identity: Identity,
+    settings: Settings,
+) -> Identity:
+    from tvmrepro.install.uv import Uv, UvFailed
+
+    uv = Uv(settings)
+    problem: InstallError | None = None
+    for as_of, pins in _attempts(folder, uploaded):
+        python = uv.create_environment(folder / "env", base)
+        try:
+            uv.install(python, [requirement, *_COMPANIONS, *pins], as_of=as_of)
+            facts = probe(Install(python, identity))
+        except (UvFailed, ProbeFailed) as error:
+            if isinstance(error, UvFailed) and not error.unsatisfiable:
+                raise
+            problem = error
+            continue
+        key = files.digest(folder.name, facts.packages)
+        return replace(identity, key=key, commit=facts.commit, facts=facts, resolved_as_of=as_of)
+    assert problem is not None
+    raise problem
+
+
+def _attempts(folder: Path, uploaded: str | None) -> Iterator[tuple[str | None, list[str]]]:
+    """Dates and pins to try. A wheel's own bounds admit a later tvm-ffi that it cannot load."""
+    if uploaded is not None:
+        soon_after = datetime.fromisoformat(uploaded) + timedelta(hours=1)
+        yield f"{soon_after:%Y-%m-%dT%H:%M:%SZ}", []
+    yield None, []
+    # On an index without dates, the oldest tvm-ffi that the wheel admits is the one it was made for.
+    for metadata in list(folder.glob("env/lib/*/site-packages/*tvm-*.dist-info/METADATA")):
+        if floor := re.search(rf"Requires-Dist: {_FFI}.*?>=\s*([\w.]+)", metadata.read_text()):
+            yield None, [f"{_FFI}=={floor[1]}"]
+
+
+def _packed_at(wheel: Path) -> str | None:
+    import zipfile
+
+    with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(wheel) as archive:
+        packed = datetime(*max(item.date_time for item in archive.infolist()), tzinfo=timezone.utc)
+        # Reproducible builds write a fixed date from before any TVM wheel.
+        return (packed + timedelta(days=1)).isoformat() if packed.year > 2020 else None
+    return None
+
+
+def _content_hash(path: Path) -> str:
+    """Remembered by size and time, because hashing a wheel would slow every run."""
+    stat = path.stat()
+    name = files.digest(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    memo = cache.folder("answers", "wheels") / name
+    if (known := files.read_cached(memo, str)) is None:
+        content = hashlib.sha256()
+        with path.open("rb") as file:
+            while chunk := file.read(2**20):
+                content.update(chunk)
+        known = content.hexdigest()[:12]
+        files.write_json(memo, known)
+    return known

@@ -1,0 +1,64 @@
+"""Finding recipes: the bundled ones, the user's folders, and any script by its path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tvmrepro.errors import UsageError
+from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.settings import Settings
+from tvmrepro.text import read_text
+
+
+def bundled_folder() -> Path:
+    package = Path(__file__).parents[1]
+    in_wheel = package / "recipes"
+    return in_wheel if in_wheel.is_dir() else package.parents[1] / "recipes"
+
+
+def recipe_paths(settings: Settings) -> dict[str, Path]:
+    """Every recipe by name. A bundled name always means the bundled recipe."""
+    paths: dict[str, Path] = {}
+    for folder in (bundled_folder(), *map(Path, settings.recipes)):
+        if not folder.is_dir():
+            raise UsageError(
+                f"The recipe folder {folder} does not exist.", "correct `recipes` in your settings"
+            )
+        for path in folder.glob("[!._]*.py"):
+            paths.setdefault(path.stem, path)
+    return dict(sorted(paths.items()))
+
+
+def load_recipe(path: Path) -> Recipe:
+    return parse_recipe(read_text(path), path.stem, path.absolute())
+
+
+def find_recipe(name: str, settings: Settings) -> Recipe:
+    """The recipe with this name, or else the script at this path."""
+    paths = recipe_paths(settings)
+    path = Path(name).expanduser()
+    if name in paths or path.exists():
+        return load_recipe(paths.get(name, path))
+    from difflib import get_close_matches
+
+    if near := get_close_matches(path.stem.lower().replace("_", "-"), paths, n=1, cutoff=0.5):
+        hint = f"did you mean {near[0]}? `tvmrepro list` shows them all"
+    else:
+        hint = "`tvmrepro list` shows the recipes; a script is given by its path"
+    raise UsageError(f"There is no recipe or file named {name}.", hint)
+
+
+def all_recipes(
+    settings: Settings, broken: Callable[[UsageError], None] | None = None
+) -> list[Recipe]:
+    """Every recipe. One that cannot be read is an error, unless `broken` takes it."""
+    recipes = []
+    for path in recipe_paths(settings).values():
+        try:
+            recipes.append(load_recipe(path))
+        except UsageError as error:
+            if broken is None:
+                raise
+            broken(error)
+    return recipes

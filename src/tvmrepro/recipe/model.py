@@ -1,0 +1,112 @@
+"""A recipe: one Python file, with its metadata in a PEP 723 block."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from tvmrepro import tomlfile
+from tvmrepro.errors import UsageError
+from tvmrepro.store.files import digest
+from tvmrepro.verdict.signature import Signature
+
+FORMAT = 1
+
+Feature = Literal["relax", "relay", "llvm", "rpc"]
+DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
+
+_OPENING = re.compile(r"#\s*///\s*script\s*", re.IGNORECASE)
+_CLOSING = re.compile(r"#\s*///\s*")
+_GUEST_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+tvmrepro\b")
+
+
+class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """The `[tool.tvmrepro]` table. docs/recipes.md describes each key."""
+
+    format: int = FORMAT
+    title: str = ""
+    link: str = ""
+    credit: str = ""
+    expected: str = ""
+    issue_repo: str = ""
+    needs: tuple[Feature, ...] = ()
+    needs_tvm: bool = True
+    devices: tuple[DeviceClass, ...] = ()
+    device: str | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    memory: str | None = None
+    repeat: Annotated[int, msgspec.Meta(ge=1)] = 1
+    reported: str = ""
+    affected: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    never_seen_failing: bool = False
+    signature: tuple[Signature, ...] = ()
+    healthy: tuple[Signature, ...] = ()
+
+
+class _Block(msgspec.Struct):
+    dependencies: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    source: str
+    header: Header
+    dependencies: tuple[str, ...] = ()
+    path: Path | None = None
+
+    @property
+    def hash(self) -> str:
+        return digest(self.source)
+
+    @property
+    def picks_own_device(self) -> bool:
+        return _GUEST_IMPORT.search(self.source) is None
+
+
+def parse_recipe(source: str, name: str, path: Path | None = None) -> Recipe:
+    """Read the header without running anything. A plain script gets an empty one."""
+    where = str(path or name)
+    text = _block(source, where)
+    table = tomlfile.parse(text, where)
+    tools = table.get("tool", {})
+    own = tools.pop("tvmrepro", {}) if isinstance(tools, dict) else {}
+    for key in re.findall(r"(?im)^[ \t\[]*(tool\.tvmrepro|dependencies)\b", text):
+        if key != key.lower():
+            raise UsageError(f"{where}: {key} is in the wrong letter case.", f"write {key.lower()}")
+    place = {"text": text, "name": where, "docs": "docs/recipes.md"}
+    block = tomlfile.convert(table, _Block, newest=FORMAT, **place)
+    header = tomlfile.convert(own, Header, newest=FORMAT, **place)
+    return Recipe(name, source, header, block.dependencies, path)
+
+
+def header_lines(source: str) -> range:
+    """The indexes of the PEP 723 block's lines, fences included. Empty when it has none."""
+    lines = source.split("\n")
+    start = next((i for i, line in enumerate(lines) if _OPENING.fullmatch(line.strip())), None)
+    if start is None:
+        return range(0)
+    for end in range(start + 1, len(lines)):
+        line = lines[end].strip()
+        if _CLOSING.fullmatch(line):
+            return range(start, end + 1)
+        if line and not line.startswith("#"):
+            break
+    return range(start, start + 1)
+
+
+def _block(source: str, where: str) -> str:
+    """The block's TOML, padded so that its line numbers are the file's."""
+    span = header_lines(source)
+    if len(span) == 1:
+        raise UsageError(
+            f"{where}, line {span.start + 1}: the `# /// script` block is never closed.",
+            "start each of its lines with `#`, and end it with `# ///`",
+        )
+    body = source.split("\n")[span.start + 1 : span.stop - 1] if span else []
+    return "\n" * (span.start + 1) + "\n".join(line.strip()[1:].removeprefix(" ") for line in body)

@@ -1,0 +1,141 @@
+"""Settings: the user's own file, then the nearest `.tvmrepro.toml`, then flags."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from tvmrepro import tomlfile
+from tvmrepro.errors import UsageError
+from tvmrepro.store import files, home
+from tvmrepro.text import read_text
+from tvmrepro.units import parse_size
+
+FILE_NAME = ".tvmrepro.toml"
+FORMAT = 1
+RELEASE = re.compile(r"latest|v?\d+(\.\d+)+(\.?(a|b|rc|post|dev)\d+)*", re.IGNORECASE)
+
+# These decide what code runs, or where a token goes.
+_GUARDED = ("repo", "build-cmd", "python", "index", "api-url", "remote-cc", "remote-cc-options")
+_PATHS = ("tvm", "repo", "python", "remote-cc")
+
+
+class _File(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    format: int = FORMAT
+    tvm: str | None = None
+    device: str | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0)] = 120
+    memory: str | None = None
+    jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    recipes: tuple[str, ...] = ()
+    index: str | None = None
+    repo: str | None = None
+    build_cmd: str | None = None
+    build_key: str = ""
+    build_cache: str = "20G"
+    python: str | None = None
+    submodules: tuple[str, ...] | None = None
+    remote_target: str | dict[str, Any] | None = None
+    remote_cc: str | None = None
+    remote_cc_options: tuple[str, ...] = ()
+    issue_repo: str | None = None
+    api_url: str | None = None
+
+    def __post_init__(self) -> None:
+        for key, size in (("memory", self.memory), ("build-cache", self.build_cache)):
+            try:
+                parse_size(size or "0B")
+            except UsageError:
+                raise ValueError(f"{size!r} is not a size such as 4G - at `{key}`") from None
+
+
+class Settings(_File, frozen=True):
+    """Everything that can be set. `Settings()` is the defaults; `load_settings` reads files."""
+
+    source: str | None = None
+    withheld: tuple[str, ...] = ()
+    """Keys that `source` sets and may not, because the user has not trusted it."""
+
+    def override(self, **flags: object) -> Settings:
+        given = {key: value for key, value in flags.items() if value is not None}
+        withheld = tuple(key for key in self.withheld if key.replace("-", "_") not in given)
+        return msgspec.structs.replace(self, **given, withheld=withheld)
+
+    def require_trust(self, *keys: str) -> None:
+        """Refuse to go on with a default in place of a value that the user may be counting on."""
+        if blocked := [key for key in keys if key in self.withheld]:
+            raise UsageError(
+                f"{self.source} sets {', '.join(blocked)}, and you have not trusted it as it is.",
+                "read the file, then run `tvmrepro trust`",
+            )
+
+
+def find_file(start: Path | None = None) -> Path | None:
+    folder = (start or Path.cwd()).resolve()
+    return next((p for f in (folder, *folder.parents) if (p := f / FILE_NAME).is_file()), None)
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    own = home.settings_file()
+    table = _parse(read_text(own), own) if own.is_file() else {}
+    found = find_file(start)
+    if found is not None:
+        text = read_text(found)
+        local = _parse(text, found)
+        withheld = [] if _trust_mark(found, text).exists() else _guarded_keys(local)
+        table |= {key: value for key, value in local.items() if key not in withheld}
+        table |= {"source": str(found), "withheld": withheld}
+    return msgspec.convert(table, Settings)
+
+
+def trust(path: Path) -> dict[str, Any]:
+    """Trust this file with its present content. Returns the settings that needed it."""
+    path = path.parent.resolve() / path.name
+    text = read_text(path)
+    table = _parse(text, path)
+    files.write_atomically(_trust_mark(path, text), bytes(path))
+    return {key: table[key] for key in _guarded_keys(table)}
+
+
+def write_example(folder: Path) -> Path:
+    path = folder / FILE_NAME
+    if path.exists():
+        raise UsageError(f"{path} already exists.", "edit it; docs/settings.md lists the keys")
+    files.write_atomically(path, Path(__file__).with_name("settings_example.toml").read_bytes())
+    return path
+
+
+def _trust_mark(path: Path, text: str) -> Path:
+    digest = hashlib.sha256(bytes(path) + b"\0" + text.encode()).hexdigest()
+    return home.data() / "trusted" / digest
+
+
+def _guarded_keys(table: dict[str, Any]) -> list[str]:
+    keys = [key for key in _GUARDED if key in table]
+    if not RELEASE.fullmatch(table.get("tvm", "latest")):
+        keys.append("tvm")
+    if "://" in table.get("device", ""):
+        keys.append("device")
+    return keys
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    table = tomlfile.parse(text, str(path))
+    tomlfile.convert(
+        table, _File, text=text, name=str(path), newest=FORMAT, docs="docs/settings.md"
+    )
+    for key in _PATHS:
+        value = table.get(key, "")
+        if value.startswith((".", "~")) or ("/" in value and ":" not in value):
+            table[key] = _beside(path, value)
+    if "recipes" in table:
+        table["recipes"] = [_beside(path, folder) for folder in table["recipes"]]
+    return table
+
+
+def _beside(settings_file: Path, value: str) -> str:
+    return str(settings_file.parent / Path(value).expanduser())

@@ -1,0 +1,1 @@
+"""Caches and run records: locks, atomic writes and format versions."""

@@ -1,0 +1,145 @@
+"""Run records: one folder for each run, with its script, environment and log."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.install.model import Identity
+from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.store import files, home
+from tvmrepro.verdict.model import Failure, Verdict
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """One recipe on one install and device, however often it was repeated."""
+
+    id: str
+    time: str
+    recipe: str
+    script_hash: str
+    """Names the script as its author wrote it, before any porting."""
+    tvm: Identity
+    device: str
+    verdict: Verdict
+    reason: str
+    failure: Failure | None = None
+    runs: int = 0
+    reproduced_runs: int = 0
+    seconds: float = 0.0
+    timeout: float = 0.0
+    memory: int = 0
+    path: str | None = None
+    own_device: bool = False
+    rewrites: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    """The machine, and the target and device as the script got them."""
+    origin: str = "run"
+    """The command that asked for it."""
+    batch: str = ""
+    """Shared by the runs of one matrix."""
+    format: int = FORMAT
+
+
+def new_id() -> str:
+    """Ids sort by time."""
+    now = datetime.now(timezone.utc)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{os.urandom(3).hex()}"
+
+
+def folder(run_id: str) -> Path:
+    return home.data() / "runs" / run_id
+
+
+def save(run: Run, *, script: str, executed: str, log: str) -> None:
+    target = folder(run.id)
+    try:
+        files.write_atomically(target / "script.py", script.encode())
+        if executed != script:
+            files.write_atomically(target / "ported.py", executed.encode())
+        files.write_atomically(target / "log.txt", log.encode(errors="replace"))
+        # Last, because a folder without it is not a record.
+        files.write_json(target / "run.json", run)
+    except BaseException:
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+
+
+def load(run_id: str) -> Run:
+    """The run with this id, or with the only id that starts or ends so."""
+    found = [known for known in _ids() if known.startswith(run_id) or known.endswith(run_id)]
+    if len(found) != 1:
+        count = f"{len(found)} stored runs match" if found else "No stored run has"
+        raise UsageError(f"{count} the id {run_id!r}.", "`tvmrepro history` lists the ids")
+    return _read(found[0])
+
+
+def history(damaged: Callable[[StoreError], None] = lambda _: None) -> Iterator[Run]:
+    """Stored runs, newest first. Those that cannot be read go to `damaged`."""
+    for run_id in _ids():
+        try:
+            yield _read(run_id)
+        except StoreError as error:
+            damaged(error)
+
+
+def last() -> Run:
+    """The user's last `run`; of a matrix, the last that reproduced, if any did."""
+    batch: list[Run] = []
+    fallback = None
+    for run_id in _ids():
+        try:
+            run = _read(run_id)
+        except StoreError:
+            if batch:
+                continue
+            raise
+        fallback = fallback or run
+        if run.origin == "run":
+            if batch and run.batch != batch[0].batch:
+                break
+            batch.append(run)
+    if fallback is None:
+        raise UsageError("There is no stored run yet.", "make one: `tvmrepro run RECIPE`")
+    reproduced = (run for run in batch if run.verdict is Verdict.REPRODUCED)
+    return next(reproduced, batch[0] if batch else fallback)
+
+
+def recipe_of(run: Run) -> Recipe:
+    """The recipe as it was when it ran."""
+    return parse_recipe(_part(run, "script.py"), run.recipe, Path(run.path) if run.path else None)
+
+
+def executed_script(run: Run) -> str:
+    """The text that ran: the recipe after porting."""
+    return _part(run, "ported.py" if (folder(run.id) / "ported.py").exists() else "script.py")
+
+
+def log_of(run: Run) -> str:
+    return _part(run, "log.txt")
+
+
+def _part(run: Run, name: str) -> str:
+    try:
+        return (folder(run.id) / name).read_bytes().decode(errors="replace")
+    except OSError as error:
+        raise StoreError(
+            f"The record {folder(run.id)} is corrupt: {name}: {error.strerror}.",
+            f"run {run.recipe} again; other records are not affected",
+        ) from error
+
+
+def _ids() -> list[str]:
+    return sorted((path.parent.name for path in folder("").glob("*/run.json")), reverse=True)
+
+
+def _read(run_id: str) -> Run:
+    return files.read_record(folder(run_id) / "run.json", Run, FORMAT)

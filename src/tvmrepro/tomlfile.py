@@ -1,0 +1,55 @@
+"""TOML that users write, checked against a type, with errors that give file and line."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any, TypeVar
+
+import msgspec
+
+from tvmrepro.errors import UsageError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+T = TypeVar("T")
+
+
+def parse(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).rpartition(" (at ")
+        found = re.search(r"line (\d+)", place)
+        line = found[1] if found else len(text.splitlines())
+        raise UsageError(
+            f"{name}, line {line}: broken TOML: {cause or error}.",
+            "correct that line; text values need straight quotes round them",
+        ) from error
+
+
+def convert(table: object, kind: type[T], *, text: str, name: str, newest: int, docs: str) -> T:
+    """`table` as a `kind`. `text` is the TOML that it came from, for finding the line."""
+    version = table.get("format") if isinstance(table, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise UsageError(
+            f"{name} has format {version}, and this tvmrepro reads up to format {newest}.",
+            "upgrade tvmrepro",
+        )
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("Object contains unknown field", "unknown key")
+        cause = cause.replace("`$.", "`")
+        key = re.search(r"unknown key `(.*?)`|at `(?:.*\.)?([\w-]+)", cause)
+        place = key and re.search(
+            rf"(?m)^[ \t\[]*(?:[\w.]+\.)?{re.escape(key[1] or key[2])}\b", text
+        )
+        line = text.count("\n", 0, place.start()) + 1 if place else None
+        raise UsageError(
+            f"{name}{f', line {line}' if line else ''}: {cause}.",
+            f"keys are lower case with hyphens; {docs} lists them and their values",
+        ) from error

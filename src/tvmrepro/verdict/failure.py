@@ -1,0 +1,113 @@
+"""Describe how an execution failed."""
+
+from __future__ import annotations
+
+import re
+import signal
+from dataclasses import replace
+
+from tvmrepro.verdict import frames
+from tvmrepro.verdict.model import Failure, Kind, Outcome, Raised
+
+CONNECTION_LOST = re.compile(
+    r"kShutdown|Channel closes before|Socket \S+ Error|Broken pipe|Connection reset"
+    r"|RPC server died|code == RPCCode::kReturn\S* is false: code=1\b"
+)
+_SERVER_DEATH = re.compile(
+    r"exited unsuccessfully with error code -(\d+)|RPC server died by signal (\d+)"
+)
+_LAST_WORDS = re.compile(
+    r"(?m)^.*(?:Check failed|Assertion .* failed|LLVM ERROR|what\(\):|double free|corrupted "
+    r"|invalid pointer|stack smashing|UNREACHABLE executed).*$"
+)
+_BOILERPLATE = re.compile(
+    r"-{20,}|An error occurred during the execution of TVM\.|For more information, please see.*"
+)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"
+
+
+def describe(outcome: Outcome) -> Failure | None:
+    """The failure, or None when the script ran to its end."""
+    lines = outcome.fault_lines
+    if outcome.limit is not None:
+        failure = Failure(outcome.limit, outcome.limit_text)
+    elif outcome.returncode < 0:
+        failure = _signal(-outcome.returncode, outcome.log)
+    elif outcome.returncode == 0:
+        return None
+    elif outcome.raised is not None:
+        failure = _server_crash(outcome.raised, outcome.log) or _exception(outcome.raised)
+        lines = tuple(frame.line for frame in outcome.raised.stack if frame.origin == "script")
+    else:
+        words = _last_words(outcome.log)
+        failure = Failure("exception", words or f"exited with status {outcome.returncode}")
+    source = outcome.source.split("\n")
+    if not lines or not 0 < lines[-1] <= len(source):
+        return failure
+    return replace(failure, line=lines[-1], statement=source[lines[-1] - 1].strip()[:300])
+
+
+def _last_words(log: str) -> str:
+    tail = "\n".join(line[:500] for line in log[-20_000:].splitlines())
+    return str(found[-1].strip()) if (found := _LAST_WORDS.findall(tail)) else ""
+
+
+def _signal(number: int, log: str) -> Failure:
+    name = signal_name(number)
+    words = _last_words(log) if number == signal.SIGABRT else ""
+    if "std::bad_alloc" in words:
+        return Failure("memory", words, signal=name)
+    stack = frames.frames_after_banner(log) if number == signal.SIGSEGV else ()
+    message = f"{name} in {stack[0]}" if stack else f"{name}: {words}" if words else name
+    return Failure("signal", message, signal=name, frames=stack, detail=words)
+
+
+def _server_crash(raised: Raised, log: str) -> Failure | None:
+    """A client only sees its connection close. The server's output says why."""
+    if not CONNECTION_LOST.search(raised.message):
+        return None
+    evidence = raised.message if "RPC server died" in raised.message else log
+    numbers = [int(first or second) for first, second in _SERVER_DEATH.findall(evidence)]
+    # Stopping a healthy server ends its child by SIGKILL or SIGTERM, which it reports too.
+    numbers = [number for number in numbers if number not in (signal.SIGKILL, signal.SIGTERM)]
+    if not numbers and not frames.SEGFAULT_BANNER.search(evidence):
+        return None
+    failure = _signal(numbers[0] if numbers else signal.SIGSEGV, evidence)
+    return replace(failure, message=f"{failure.message} (in the RPC server)", in_server=True)
+
+
+def _exception(raised: Raised) -> Failure:
+    lines = [
+        line.strip()
+        for line in raised.message.splitlines()
+        if line.strip() and not frames.is_trace_line(line) and not _BOILERPLATE.match(line.strip())
+    ]
+    headline = next((line for line in lines if "Check failed" in line), lines[0] if lines else "")
+    headline = re.sub(r"^(\w+Error: )+", "", headline)
+    kind = _kind(raised)
+    if kind == "wrong-result":
+        headline = "; ".join([headline, *(x for x in lines[1:] if x.startswith("Mismatched el"))])
+    native = (frame.function for frame in reversed(raised.stack) if frame.origin == "native")
+    return Failure(
+        kind,
+        f"{raised.type}: {headline[:500]}",
+        frames=frames.meaningful(native) or frames.frames_in_message(raised.message),
+        exception=raised.type.rpartition(".")[2],
+        detail="\n".join(lines)[:4000],
+    )
+
+
+def _kind(raised: Raised) -> Kind:
+    if "MemoryError" in raised.bases or "std::bad_alloc" in raised.message:
+        return "memory"
+    # An assertion inside TVM is TVM failing, not the script finding a wrong value.
+    origins = [frame.origin for frame in raised.stack if frame.origin != "other"]
+    checked_by_script = not origins or origins[-1] in ("script", "tvm-testing")
+    asserted = "AssertionError" in raised.bases or "Failed" in raised.bases
+    return "wrong-result" if asserted and checked_by_script else "exception"

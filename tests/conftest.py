@@ -1,0 +1,106 @@
+"""Each test has its own records, settings and temporary folder, and shares one cache of wheels.
+
+Set TVMREPRO_TEST_CACHE to a folder to keep that cache between test runs.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tvmrepro.install.spec import find_install
+from tvmrepro.settings import Settings
+
+RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
+OLDEST, MIDDLE, NEWEST = RELEASES
+TVMREPRO = (sys.executable, "-m", "tvmrepro")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def result(self):
+        (only,) = self.json["results"]
+        return only
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    folder = Path(os.environ.get("TVMREPRO_TEST_CACHE") or base / "cache").absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, shared_cache, monkeypatch):
+    """TVMREPRO_HOME. The test runs in an empty folder, and only wheels and packages are shared."""
+    folder = tmp_path / "home"
+    (folder / "cache").mkdir(parents=True)
+    for kind in ("installs", "packages", "answers", "uv"):
+        (shared_cache / kind).mkdir(exist_ok=True)
+        (folder / "cache" / kind).symlink_to(shared_cache / kind)
+    for name in ("cwd", "tmp"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+    monkeypatch.setenv("TVMREPRO_HOME", str(folder))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setenv("TVMREPRO_DEBUG", "1")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    for name in ("GITHUB_TOKEN", "GH_TOKEN", "FORCE_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Runs the real command line: `cli("run", "x", "--json").json`."""
+
+    def run(*arguments, env=None, input="", cwd=None):
+        done = subprocess.run(
+            [*TVMREPRO, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            input=input,
+            cwd=cwd,
+            env=os.environ | (env or {}),
+            timeout=900,
+        )
+        assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+        return Ran(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def script():
+    """Writes a script in the test's folder, and gives its path."""
+
+    def write(text, name="case.py"):
+        path = Path(name).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def wheel():
+    """The `Install` of a real release: `wheel(NEWEST).python`."""
+    return lambda version=NEWEST: find_install(version, Settings())
