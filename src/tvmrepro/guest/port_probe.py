@@ -63,6 +63,8 @@ def _find(name: str) -> Any:
         try:
             value = getattr(value, part)
         except Exception:
+            if count > 1 and not inspect.ismodule(value):
+                return _ABSENT
             try:
                 value = importlib.import_module(".".join(parts[:count]))
             except ModuleNotFoundError as error:

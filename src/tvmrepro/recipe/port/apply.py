@@ -13,13 +13,15 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from tvmrepro.recipe.port.model import Ported, Rewrite
 from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Action, Edit, Span
 
-_EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString)
+_EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)
 _IMPORTS = (cst.Import, cst.ImportFrom)
 _EDITABLE: dict[Action, tuple[type[cst.CSTNode], ...]] = {
     "replace": _EXPRESSIONS,
     "rename": (cst.Attribute,),
     "keyword": (cst.Call,),
     "argument": (cst.Call,),
+    "extend": (cst.Call,),
+    "parameter": (cst.Param,),
     "uncall": (cst.Call,),
     "annotate": (cst.Assign, cst.AnnAssign),
     "import": _IMPORTS,
@@ -59,10 +61,9 @@ class _Editor(cst.CSTTransformer):
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         if isinstance(original_node, cst.FormattedString):
             self._quotes.pop()
-        if not isinstance(original_node, (cst.BaseExpression, cst.BaseSmallStatement)):
+        if not isinstance(original_node, (cst.BaseExpression, cst.BaseSmallStatement, cst.Param)):
             return updated_node
-        place = self.get_metadata(PositionProvider, original_node)
-        span = (place.start.line, place.start.column, place.end.line, place.end.column)
+        span = self._span(original_node)
         edits = [
             e for e in self._edits.get(span, ()) if isinstance(original_node, _EDITABLE[e.action])
         ]
@@ -74,13 +75,29 @@ class _Editor(cst.CSTTransformer):
             self.done.append(edit.rewrite)
         return updated_node
 
+    def _span(self, node: cst.CSTNode) -> Span:
+        first = last = node
+        if isinstance(node, cst.Param):
+            # LibCST counts a parameter's comma in, and `ast` does not.
+            first, last = node.name, node.annotation.annotation if node.annotation else node.name
+        start = self.get_metadata(PositionProvider, first).start
+        end = self.get_metadata(PositionProvider, last).end
+        return start.line, start.column, end.line, end.column
+
     def _edit(self, node: Any, edit: Edit) -> cst.CSTNode:
         if edit.action == "rename":
-            return node.with_changes(attr=cst.Name(edit.arguments[0]))  # type: ignore[no-any-return]
+            return cst.ensure_type(node, cst.Attribute).with_changes(
+                attr=cst.Name(edit.arguments[0])
+            )
         if edit.action == "uncall":
             return cst.ensure_type(node, cst.Call).func
         if edit.action == "keyword":
-            return self._rekey(node, *edit.arguments)
+            old, new = edit.arguments
+            return _rekey(node, old, new) if new else self._drop_keyword(node, old)
+        if edit.action == "extend":
+            return _extend(node, int(edit.arguments[0]), edit.arguments[1:])
+        if edit.action == "parameter":
+            return _replace_parameter(node, edit.arguments[0])
         if edit.action == "argument":
             return _add_argument(node, edit.arguments[0])
         if edit.action == "annotate":
@@ -97,7 +114,7 @@ class _Editor(cst.CSTTransformer):
         if padding := self._padding(bare, code):
             code = f"({code}{padding})"
         # The brackets let the code span lines, as it did inside the brackets around `node`.
-        new = cst.parse_expression(f"({code})", self._module.config_for_parsing)
+        new = self._parse(f"({code})")
         return new.with_changes(lpar=(*node.lpar, *new.lpar[1:]), rpar=(*new.rpar[:-1], *node.rpar))
 
     def _annotate(self, node: cst.Assign | cst.AnnAssign, code: str) -> cst.AnnAssign:
@@ -107,21 +124,18 @@ class _Editor(cst.CSTTransformer):
         marker = cst.Annotation(cst.parse_expression(code))
         return cst.AnnAssign(node.targets[0].target, marker, node.value, semicolon=node.semicolon)
 
-    def _rekey(self, call: cst.Call, old: str, new: str) -> cst.Call:
-        arguments = []
-        for position, argument in enumerate(call.args):
-            if old != (argument.keyword.value if argument.keyword else str(position)):
-                arguments.append(argument)
-            elif new:
-                equal = argument.equal if argument.keyword else _TIGHT_EQUALS
-                arguments.append(argument.with_changes(keyword=cst.Name(new), equal=equal))
-            elif "\n" in self._code(argument):
-                # Something has to carry the argument's line break and comment.
-                nothing = {"keyword": None, "equal": cst.MaybeSentinel.DEFAULT, "star": "**"}
-                arguments.append(argument.with_changes(value=cst.Dict([]), **nothing))
-            elif arguments and argument is call.args[-1] and "\n" not in self._code(arguments[-1]):
-                arguments[-1] = arguments[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
-        return call.with_changes(args=arguments)
+    def _drop_keyword(self, call: cst.Call, keyword: str) -> cst.Call:
+        code = self._code(call.whitespace_before_args)
+        for argument in call.args:
+            if argument.keyword and argument.keyword.value == keyword:
+                padding = self._padding(argument, "")
+                indent = self._code(argument).rpartition("\n")[2]
+                code = code.rstrip(" ") + padding + indent if padding else code
+            else:
+                code += self._code(argument)
+        code = code if "\n" in code else code.rstrip(", ")
+        new = cst.ensure_type(self._parse(f"f({code})"), cst.Call)
+        return call.with_changes(args=new.args, whitespace_before_args=new.whitespace_before_args)
 
     def _edit_import(
         self, node: cst.Import | cst.ImportFrom, edits: list[Edit]
@@ -148,6 +162,9 @@ class _Editor(cst.CSTTransformer):
         comments = [f"  {comment}" for comment in comments if comment not in new]
         return "".join(f"{line}\n" for line in (comments + [""] * lost)[:lost])
 
+    def _parse(self, code: str) -> cst.BaseExpression:
+        return cst.parse_expression(code, self._module.config_for_parsing)
+
     def _code(self, node: cst.CSTNode) -> str:
         return self._module.code_for_node(node)
 
@@ -169,6 +186,37 @@ def _with_layout_of(
         return None
     names = [a.with_changes(comma=b.comma) for a, b in zip(new.names, old.names, strict=True)]
     return old.with_changes(module=new.module, names=names)
+
+
+def _rekey(call: cst.Call, old: str, new: str) -> cst.Call:
+    arguments = list(call.args)
+    for position, argument in enumerate(arguments):
+        if old == (argument.keyword.value if argument.keyword else str(position)):
+            equal = argument.equal if argument.keyword else _TIGHT_EQUALS
+            arguments[position] = argument.with_changes(keyword=cst.Name(new), equal=equal)
+    return call.with_changes(args=arguments)
+
+
+def _extend(call: cst.Call, position: int, items: Sequence[str]) -> cst.Call:
+    value = call.args[position].value
+    if not isinstance(value, (cst.Tuple, cst.List)):
+        value = cst.Tuple([cst.Element(value)])
+    elements = list(value.elements)
+    if (
+        elements
+        and isinstance(comma := elements[-1].comma, cst.Comma)
+        and comma.whitespace_after.empty
+    ):
+        elements[-1] = elements[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+    elements += [cst.Element(cst.parse_expression(item)) for item in items]
+    value = value.with_changes(elements=elements)
+    return call.with_deep_changes(call.args[position], value=value)
+
+
+def _replace_parameter(parameter: cst.Param, code: str) -> cst.Param:
+    function = cst.ensure_type(cst.parse_statement(f"def f({code}): ..."), cst.FunctionDef)
+    [new] = function.params.params
+    return parameter.with_changes(name=new.name, annotation=new.annotation)
 
 
 def _add_argument(call: cst.Call, code: str) -> cst.Call:

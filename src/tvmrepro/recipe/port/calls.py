@@ -12,6 +12,7 @@ from tvmrepro.recipe.port.plan import Plan
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
+_DEVICE = ("tvm.device", "tvm.context", *spellings("tvm.runtime.device"))
 _TYPE_ERA_WORDS = re.compile(r"\b(out_ty|ty_args|ret_ty|AnyType)\b|\.ty\b")
 
 
@@ -22,13 +23,11 @@ def port_calls(plan: Plan) -> None:
         path = plan.script.path(call.func)
         if call.keywords:
             _port_keywords(plan, call, path)
+        if path.startswith(("tvm.relax.", "tvm.script.relax.")):
+            _port_unknown_dtype(plan, call)
         if path == _WELL_FORMED:
             _port_well_formed(plan, call)
-        elif (
-            path
-            and call.args
-            and "tvm.runtime.device" in (*spellings(path), f"tvm.runtime{path[3:]}")
-        ):
+        elif call.args and path in _DEVICE:
             _port_device(plan, call)
     _port_types_back(plan)
     _supply_fixtures(plan)
@@ -61,6 +60,17 @@ def _is_kin(plan: Plan, path: str, witness: str) -> bool:
     if ours.startswith("tvm.script."):
         ours = ours.replace(".script", "", 1)
     return ours.split(".")[:2] == theirs.split(".")[:2]
+
+
+def _port_unknown_dtype(plan: Plan, call: ast.Call) -> None:
+    """IR dumps wrote a dtype that is to be inferred as "void", which is now a type of its own."""
+    for keyword in call.keywords:
+        value = keyword.value
+        if keyword.arg not in ("dtype", "out_dtype") or not isinstance(value, ast.Constant):
+            continue
+        if value.value in ("", "void") and plan.facts.holds(table.TELLS_VOID_FROM_NONE):
+            old, new = f'{keyword.arg}="{value.value!s}"', f"{keyword.arg}=None"
+            plan.edit(value, "replace", "None", old=old, new=new)
 
 
 def _port_well_formed(plan: Plan, call: ast.Call) -> None:

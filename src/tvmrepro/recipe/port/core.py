@@ -9,6 +9,7 @@ from tvmrepro.recipe.port.members import port_members
 from tvmrepro.recipe.port.names import port_names
 from tvmrepro.recipe.port.plan import Edit, Plan
 from tvmrepro.recipe.port.script import Script, is_tvm
+from tvmrepro.recipe.port.tir_vars import port_tir_vars
 from tvmrepro.recipe.port.tvmscript import port_tvmscript
 
 
@@ -17,6 +18,13 @@ def plan_edits(script: Script, facts: Facts) -> list[Edit]:
     if not any(is_tvm(name) or name.partition(".")[0] == "tvmrepro" for name in names):
         return []
     plan = Plan(script, facts)
-    for rules in (port_calls, port_tvmscript, port_members, port_literals, port_names):
+    for rules in (
+        port_calls,
+        port_tir_vars,
+        port_tvmscript,
+        port_members,
+        port_literals,
+        port_names,
+    ):
         rules(plan)
     return plan.edits

@@ -78,7 +78,7 @@ def _has_fallback(script: Script, attempt: ast.Try) -> bool:
             carries_on = (ast.Assign, ast.Return, ast.FunctionDef, ast.Pass)
             if uses_tvm or any(isinstance(node, carries_on) for node in nodes):
                 return True
-        elif uses_tvm and len(attempt.body) == len(handler.body) == 1:
-            if type(attempt.body[0]) is type(handler.body[0]):
-                return True
+        elif uses_tvm and list(map(type, attempt.body)) == list(map(type, handler.body)):
+            # `except Exception`, and then the same steps spelled another way.
+            return True
     return False

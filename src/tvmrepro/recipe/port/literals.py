@@ -35,6 +35,9 @@ def port_literals(plan: Plan) -> None:
             new = _key(plan, text) if node in given or is_attribute else None
         if new:
             plan.edit(node, "replace", new, old=json.dumps(text), new=new)
+    for attributes in script.all(ast.Dict):
+        if attributes not in plan.guarded:
+            _port_flags(plan, attributes)
     for comparison in script.all(ast.Compare):
         if comparison not in plan.guarded:
             _port_device_text(plan, comparison)
@@ -65,6 +68,24 @@ def _key(plan: Plan, key: str) -> str | None:
             home, rest = moved.split(".")[1], moved.rpartition(".")[2]
         new = f"{home}.{rest}"
     return json.dumps(new) if new and new != key else None
+
+
+def _port_flags(plan: Plan, attributes: ast.Dict) -> None:
+    """Old IR dumps say `"tir.noalias": T.bool(True)`, on which code generation now fails."""
+    for key, value in zip(attributes.keys, attributes.values, strict=True):
+        name = str(key.value) if isinstance(key, ast.Constant) else ""
+        if name.rpartition(".")[2] not in table.FLAG_KEYS:
+            continue
+        is_boxed = isinstance(value, ast.Call) and plan.script.reference(value.func)
+        literal = (
+            value.args[0] if is_boxed and isinstance(value, ast.Call) and value.args else value
+        )
+        if not isinstance(literal, ast.Constant) or literal.value not in (0, 1):
+            continue
+        is_old = name.startswith("tir.") or plan.uses("tvm.script.tir") or plan.uses("tvm.tir")
+        old, new = ast.unparse(value), str(bool(literal.value))
+        if old != new and is_old and plan.facts.lacks("tvm.tir"):
+            plan.edit(value, "replace", new, old=old, new=new)
 
 
 def _target(plan: Plan, node: ast.Constant) -> str | None:

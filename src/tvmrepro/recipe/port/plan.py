@@ -18,6 +18,8 @@ Action = Literal[
     "rename",  # the attribute's new name
     "keyword",  # the old keyword, or an argument's position; then the new keyword, or "" to drop it
     "argument",  # a keyword argument to add to the call
+    "extend",  # an argument's position, then items to add to that tuple
+    "parameter",  # the parameter that takes this one's place
     "uncall",  # nothing: the call gives way to its function
     "annotate",  # the assignment's new annotation
     "import",  # the statements that take this import's place
@@ -46,7 +48,7 @@ class Plan:
 
     def edit(
         self,
-        node: ast.expr | ast.stmt,
+        node: ast.expr | ast.stmt | ast.arg,
         action: Action,
         *arguments: str,
         old: str,

@@ -8,6 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 ROOTS = ("tvm", "tvm_ffi", "topi")
+PRIM_FUNC = "tvm.script.tir.prim_func"
+CALL_TIR = "tvm.relax.call_tir"
 
 # Each row spells one thing, newest first. Rows combine: where a row holds modules, whatever is
 # missing from one of them is looked for in the others, under each of its own spellings.
@@ -147,6 +149,8 @@ CONSTRUCTORS: dict[str, str] = {
     "tvm.relax.expr.PrimValue": "tvm.relax.prim_value",
     "tvm.relax.prim_value": "tvm.script.relax.prim_value",
     "tvm.relax.DataTypeImm": "tvm.script.relax.dtype",
+    "tvm.relax.Constant": "tvm.relax.const",
+    "tvm.relax.expr.Constant": "tvm.relax.const",
 }
 
 # Modules that scripts use without an import, because some TVM happened to load them.
@@ -163,7 +167,7 @@ class Keyword(NamedTuple):
 
 
 KEYWORDS = (
-    Keyword("out_ty out_sinfo", "tvm.relax.call_tir"),
+    Keyword("out_ty out_sinfo", CALL_TIR),
     Keyword("ty_args sinfo_args", "tvm.relax.Call"),
     Keyword("ty struct_info", "tvm.relax.Var", "Var DataflowVar ExternFunc MatchCast match_cast"),
     Keyword("name name_hint", "tvm.relax.Var", "Var DataflowVar"),
@@ -247,6 +251,14 @@ SHIMS: dict[str, Shim] = {
         "tvm.testing.device_enabled",
         "pytest tvm.testing",
     ),
+    # One fixture steps through the rows, and one for each column reads from it.
+    "tvm.testing.parameters": Shim(
+        "lambda *rows, ids=None: (lambda row: globals().update({row: pytest.fixture(params=rows,"
+        " ids=ids)(lambda request: request.param)}) or [pytest.fixture(eval('lambda %s: %s[%d]'"
+        " % (row, row, i))) for i in range(len(rows[0]))])('_row%d' % len(globals()))",
+        "tvm.testing.parameter",
+        "pytest",
+    ),
     "tvm.compile": Shim(
         "lambda mod, target=None, **k: (tvm.relax.build if isinstance(mod, tvm.IRModule) and any("
         "isinstance(f, tvm.relax.Function) for f in mod.functions.values()) else tvm.build)"
@@ -286,11 +298,13 @@ FIXTURES: dict[str, Shim] = {
 # Prefixes of the strings that name pass options, operators, attributes and global functions.
 KEY_PREFIXES = (
     "tirx.StmtSimplify tirx.Simplify tir.Simplify",
-    "tirx. s_tir. tir.",
+    "tirx. s_tir. prim. tir.",
     "vm.builtin.tensor_cache. vm.builtin.ndarray_cache.",
 )
 # Function attributes, which no registry lists.
 ATTRIBUTE_KEYS = ("noalias", "is_scheduled", "is_entry_func", "is_global_func", "is_host_func")
+# With the above, the attributes that were `1` or `T.bool(True)` and are now `True`.
+FLAG_KEYS = ("Primitive", "force_pure", *ATTRIBUTE_KEYS)
 
 TARGET_KINDS = ("llvm", "c", "cuda", "nvptx", "rocm", "opencl", "vulkan", "metal", "webgpu")
 TARGET_LIST_OPTIONS = ("mattr", "keys", "libs", "cl-opt")
@@ -300,13 +314,20 @@ TAKES_TARGET_OPTIONS = "tvm.target.Target('c -keys=cpu') is not None"
 TAKES_TARGET_JSON = """tvm.target.Target('{"kind": "c"}') is not None"""
 TAKES_TARGET_AS_DEVICE = "tvm.device('llvm') is not None"
 PRINTS_DEVICE_WITH_COLON = "str(tvm.cpu(0)) == 'cpu:0'"
-CHECKS = (TAKES_TARGET_OPTIONS, TAKES_TARGET_JSON, TAKES_TARGET_AS_DEVICE, PRINTS_DEVICE_WITH_COLON)
+TELLS_VOID_FROM_NONE = f"tvm.relax.op.matmul({_VAR}, {_VAR}).attrs.out_dtype is None"
+CHECKS = (
+    TAKES_TARGET_OPTIONS,
+    TAKES_TARGET_JSON,
+    TAKES_TARGET_AS_DEVICE,
+    PRINTS_DEVICE_WITH_COLON,
+    TELLS_VOID_FROM_NONE,
+)
 
-PRIM_FUNC = "tvm.script.tir.prim_func"
 # What the rules ask about beyond the rows above.
 OTHER_NAMES = (
     PRIM_FUNC,
     "tvm.script.tirx.local_scalar",
+    "tvm.script.tirx.decl_buffer",
     "tvm.script.tirx.allocate",
     "tvm.script.tir.allocate",
     "tvm.script.parser.tirx.sblock_alloc_buffer",

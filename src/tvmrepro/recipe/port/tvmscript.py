@@ -15,6 +15,8 @@ _VALUE_CALLS = frozenset(
     "floormod if_then_else log log2 max min pow reinterpret round rsqrt shift_left shift_right "
     "sigmoid sqrt tanh truncdiv truncmod".split()
 )
+# It came with the parser that reads assignments as stores.
+_LOCAL_SCALAR = "tvm.script.tirx.local_scalar"
 _NUMBER_TYPES = ("int", "uint", "float", "bfloat", "bool")
 
 
@@ -32,6 +34,8 @@ def port_tvmscript(plan: Plan) -> None:
             successor = f"{plan.facts.spell(dialect)}.sblock_alloc_buffer"
             if plan.facts.has(successor):
                 plan.chosen[node] = successor
+        elif name == "Buffer" and is_old:
+            _declare_view(plan, node, plan.facts.spell(dialect))
         elif name == "allocate":
             _port_allocate(plan, node, plan.facts.spell(dialect))
 
@@ -73,7 +77,7 @@ def _holds_blocks(plan: Plan, function: ast.AST) -> bool:
 
 def _keep_bindings_immutable(plan: Plan, function: ast.FunctionDef, dialect: str) -> None:
     """`x = a + b` was a let binding. It is now a store to a new buffer, which is other IR."""
-    if not plan.facts.has("tvm.script.tirx.local_scalar"):
+    if not plan.facts.has(_LOCAL_SCALAR):
         return
     for node in ast.walk(function):
         if isinstance(node, ast.AnnAssign) and node.value and isinstance(node.target, ast.Name):
@@ -102,6 +106,16 @@ def _is_value(plan: Plan, node: ast.expr, function: ast.FunctionDef) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, (int, float))
     return isinstance(node, (ast.Compare, ast.BoolOp, ast.UnaryOp))
+
+
+def _declare_view(plan: Plan, node: ast.expr, dialect: str) -> None:
+    """`flat = T.Buffer(n, data=A.data)` is ill-formed now that each buffer needs declaring."""
+    call = plan.script.call_of(node)
+    if call is None or not isinstance(plan.script.parent[call], ast.Assign):
+        return
+    is_view = len(call.args) <= 2 and any(keyword.arg == "data" for keyword in call.keywords)
+    if is_view and plan.facts.has(_LOCAL_SCALAR):
+        plan.chosen[node] = f"{dialect}.decl_buffer"
 
 
 def _port_allocate(plan: Plan, node: ast.expr, dialect: str) -> None:

@@ -1,0 +1,62 @@
+"""The rule for `call_tir(..., tir_vars=...)`: scalars came after the outputs, and now precede them.
+
+The calls and the kernel's signature have to change together, or not at all.
+"""
+
+from __future__ import annotations
+
+import ast
+
+from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.plan import Plan
+
+
+def port_tir_vars(plan: Plan) -> None:
+    if "tir_vars" not in plan.script.source:
+        return
+    parameters = plan.facts.parameters(table.CALL_TIR)
+    if not parameters or "tir_vars" in parameters:
+        return
+    for module in plan.script.all(ast.ClassDef):
+        for kernel in module.body:
+            if isinstance(kernel, ast.FunctionDef) and module not in plan.guarded:
+                _port_kernel(plan, module, kernel)
+
+
+def _port_kernel(plan: Plan, module: ast.ClassDef, kernel: ast.FunctionDef) -> None:
+    calls: dict[ast.Call, list[ast.expr]] = {}
+    for node in ast.walk(module):
+        if isinstance(node, ast.Attribute) and node.attr == kernel.name:
+            call = plan.script.parent[node]
+            if not isinstance(call, ast.Call) or not (scalars := _scalars(plan, call)):
+                return
+            calls[call] = scalars
+    counts = {(len(_items(call.args[1])), len(scalars)) for call, scalars in calls.items()}
+    old = kernel.args.args
+    if len(counts) != 1 or any(parameter.lineno != parameter.end_lineno for parameter in old):
+        return
+    inputs, extra = counts.pop()
+    if inputs + extra >= len(old):
+        return
+    for here, moved in zip(old, [*old[:inputs], *old[-extra:], *old[inputs:-extra]], strict=True):
+        if here is not moved:
+            plan.edit(here, "parameter", ast.unparse(moved), old=here.arg, new=moved.arg)
+    for call, scalars in calls.items():
+        items = [ast.unparse(scalar) for scalar in scalars]
+        inputs_text = ", ".join(map(ast.unparse, _items(call.args[1])))
+        new = f"({', '.join(filter(None, [inputs_text, *items]))})"
+        plan.edit(call, "extend", "1", *items, old=ast.unparse(call.args[1]), new=new)
+        plan.edit(call, "keyword", "tir_vars", "", old="tir_vars=...", new="")
+
+
+def _scalars(plan: Plan, call: ast.Call) -> list[ast.expr]:
+    if not plan.script.path(call.func).endswith(".call_tir") or len(call.args) < 2:
+        return []
+    given = next((keyword.value for keyword in call.keywords if keyword.arg == "tir_vars"), None)
+    if isinstance(given, ast.Call) and plan.script.path(given.func).endswith(".shape"):
+        given = given.args[0] if given.args else None
+    return given.elts if isinstance(given, (ast.List, ast.Tuple)) else []
+
+
+def _items(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, (ast.List, ast.Tuple)) else [node]
