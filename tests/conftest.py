@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from github_mock import github  # noqa: F401 (a fixture)
 
 from tvmrepro.install.spec import find_install
 from tvmrepro.settings import Settings

@@ -1,0 +1,1 @@
+"""From stored evidence to an issue: the draft, its redaction, and the way to GitHub."""
