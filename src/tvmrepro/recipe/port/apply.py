@@ -12,6 +12,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tvmrepro.recipe.port.model import Ported, Rewrite
 from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Action, Edit, Span
+from tvmrepro.recipe.port.script import parse
 
 _EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)
 _IMPORTS = (cst.Import, cst.ImportFrom)
@@ -31,13 +32,15 @@ _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace("
 
 
 def apply(source: str, edits: Sequence[Edit]) -> Ported:
-    """The edited script; `source` itself if LibCST cannot read it."""
+    """The edited script; `source` itself where the syntax is beyond LibCST or an edit."""
     try:
         module = cst.parse_module(source)
-    except cst.ParserSyntaxError:
+        editor = _Editor(module, edits)
+        text = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
+    except (cst.ParserSyntaxError, cst.CSTValidationError):
         return Ported(source)
-    editor = _Editor(module, edits)
-    text = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
+    if parse(text) is None:
+        return Ported(source)
     return Ported(text, tuple(sorted(editor.done, key=lambda rewrite: rewrite.line)))
 
 

@@ -27,7 +27,7 @@ def port_calls(plan: Plan) -> None:
             _port_unknown_dtype(plan, call)
         if path == _WELL_FORMED:
             _port_well_formed(plan, call)
-        elif call.args and path in _DEVICE:
+        elif is_device_call(plan, call):
             _port_device(plan, call)
     _port_types_back(plan)
     _supply_fixtures(plan)
@@ -80,40 +80,50 @@ def _port_well_formed(plan: Plan, call: ast.Call) -> None:
         plan.chosen[call.func] = _CHECK_WELL_FORMED
 
 
+def is_device_call(plan: Plan, call: ast.Call) -> bool:
+    return bool(call.args) and plan.script.path(call.func) in _DEVICE
+
+
 def _port_device(plan: Plan, call: ast.Call) -> None:
     argument = call.args[0]
-    kinds = {str(literal.value).partition(" ")[0] for literal in strings(plan.script, argument)}
-    names_target = bool(kinds & {"llvm", "c", "nvptx"}) or (
-        not isinstance(argument, ast.Constant)
-        and re.search("target|tgt|kind", ast.unparse(argument), re.IGNORECASE) is not None
-    )
-    if not names_target or plan.facts.holds(table.TAKES_TARGET_AS_DEVICE):
+    texts = [str(literal.value) for literal in strings(plan.script, argument)]
+    is_literal = isinstance(argument, ast.Constant)
+    has_options = not is_literal and any(" -" in text for text in texts)
+    kinds = {text.partition(" ")[0] for text in texts}
+    code = "" if is_literal else ast.unparse(argument)
+    is_called_target = re.search("(?i)target|tgt|kind", code) and "device_type" not in code
+    if not (has_options or is_called_target or kinds & {"llvm", "c", "nvptx"}):
         return
-    if isinstance(argument, ast.Constant):
+    # A target with options becomes JSON, which `tvm.device` never took.
+    if not plan.facts.wants_json_targets or (
+        plan.facts.holds(table.TAKES_TARGET_AS_DEVICE) and not has_options
+    ):
+        return
+    if is_literal:
         new = '"cuda"' if "nvptx" in kinds else '"cpu"'
-        plan.edit(argument, "replace", new, old=f'"{argument.value!s}"', new=new)
-        plan.chosen[argument] = new
-    elif plan.facts.has(table.DEVICE_OR_TARGET.needs):
+        plan.edit(argument, "replace", new, old=f'"{texts[0]}"', new=new)
+    else:
         plan.chosen[call.func] = table.DEVICE_OR_TARGET
 
 
 def _port_types_back(plan: Plan) -> None:
     older = {new: old for old, new in table.STRUCT_INFO.items()}
-    found = [
-        (node, older[reference.path])
+    found = {
+        node: older[reference.path]
         for node, reference in plan.script.references()
         if reference.path in older and node not in plan.guarded
-    ]
-    source = plan.script.source
+        # tvm.ir.PrimType has other uses, which it had all along.
+        if reference.path != "tvm.ir.PrimType" or _is_given_to_relax(plan, node)
+    }
     if not found or any(plan.uses(name) for name in table.STRUCT_INFO):
         return
-    if _TYPE_ERA_WORDS.search(source) or any(_is_given_a_shape(plan, node) for node, _ in found):
-        for node, old in found:
-            # tvm.ir.PrimType has other uses, which it had all along.
-            if plan.facts.has(old) and (
-                old != "tvm.relax.PrimStructInfo" or _types_relax(plan, node)
-            ):
-                plan.chosen[node] = old
+    means_struct_info = (
+        _TYPE_ERA_WORDS.search(plan.script.source)
+        or "tvm.relax.PrimStructInfo" in found.values()
+        or any(_is_given_a_shape(plan, node) for node in found)
+    )
+    if means_struct_info:
+        plan.chosen.update({node: old for node, old in found.items() if plan.facts.has(old)})
 
 
 def _is_given_a_shape(plan: Plan, node: ast.expr) -> bool:
@@ -126,7 +136,7 @@ def _is_given_a_shape(plan: Plan, node: ast.expr) -> bool:
     return bool(call.args) and not isinstance(call.args[0], (ast.Constant, ast.UnaryOp))
 
 
-def _types_relax(plan: Plan, node: ast.expr) -> bool:
+def _is_given_to_relax(plan: Plan, node: ast.expr) -> bool:
     return any(
         plan.script.path(parent.func).startswith("tvm.relax.")
         for parent in plan.script.ancestors(node)
@@ -136,8 +146,10 @@ def _types_relax(plan: Plan, node: ast.expr) -> bool:
 
 def _supply_fixtures(plan: Plan) -> None:
     script, anchor = plan.script, plan.last_leading_import
+    if anchor is None or not ("pytest" in script.imported_names() or plan.uses("tvm.testing")):
+        return
     for test in script.all(ast.FunctionDef):
-        if anchor is None or not test.name.startswith("test"):
+        if not test.name.startswith("test"):
             continue
         wanted = {parameter.arg for parameter in test.args.args} & table.FIXTURES.keys()
         called = any(use.id == test.name for use in script.all(ast.Name))

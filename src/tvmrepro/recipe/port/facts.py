@@ -137,6 +137,10 @@ class Facts:
     def holds(self, check: str) -> bool:
         return check in self._answer["checks"]
 
+    @property
+    def wants_json_targets(self) -> bool:
+        return self.holds(table.TAKES_TARGET_JSON) and not self.holds(table.TAKES_TARGET_OPTIONS)
+
     def first_key(self, keys: Iterable[str]) -> str | None:
         """The first that is a pass option, an operator or a global function here."""
         return next((key for key in keys if key in self._answer["keys"]), None)

@@ -7,6 +7,7 @@ import json
 import re
 
 from tvmrepro.recipe.port import table
+from tvmrepro.recipe.port.calls import is_device_call
 from tvmrepro.recipe.port.origin import origin, strings
 from tvmrepro.recipe.port.plan import Plan
 
@@ -23,7 +24,6 @@ def port_literals(plan: Plan) -> None:
         if isinstance(node.value, str)
         and node.value.startswith((*_KEY_PREFIXES, *_TARGET_STARTS))
         and node not in plan.guarded
-        and node not in plan.chosen
     ]
     given = _given_to_tvm(plan) if candidates else set()
     for node in candidates:
@@ -46,6 +46,8 @@ def port_literals(plan: Plan) -> None:
 def _given_to_tvm(plan: Plan) -> set[ast.Constant]:
     arguments: list[ast.expr] = []
     for call in plan.script.all(ast.Call):
+        if is_device_call(plan, call) and isinstance(call.args[0], ast.Constant):
+            continue
         if origin(plan.script, call.func) == "tvm":
             arguments += [*call.args, *(keyword.value for keyword in call.keywords)]
     return set(strings(plan.script, *arguments))
@@ -89,8 +91,7 @@ def _port_flags(plan: Plan, attributes: ast.Dict) -> None:
 
 
 def _target(plan: Plan, node: ast.Constant) -> str | None:
-    facts = plan.facts
-    if facts.holds(table.TAKES_TARGET_OPTIONS) or not facts.holds(table.TAKES_TARGET_JSON):
+    if not plan.facts.wants_json_targets:
         return None
     options = _target_options(str(node.value))
     if options is None:

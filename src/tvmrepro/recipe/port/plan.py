@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -95,7 +96,7 @@ class Plan:
         for module in shim.imports.split():
             self.require(module, use, source)
         name = f"_{name}"
-        while name in self.script.source:
+        while re.search(rf"\b{name}\b", self.script.source):
             name += "_"
         self._append(self._anchor(use, source), f"{name} = {shim.code}")
         return name

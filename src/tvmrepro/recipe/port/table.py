@@ -275,9 +275,9 @@ SHIMS: dict[str, Shim] = {
 
 # `tvm.device` as it was while it also took targets.
 DEVICE_OR_TARGET = Shim(
-    "lambda d, *a, **k: (tvm.device_from_target if str(d).startswith(('llvm', 'nvptx', '{'))"
-    " or str(d) == 'c' else tvm.device)(d, *a, **k)",
-    "tvm.device_from_target",
+    "lambda d, *a, **k: tvm.device(tvm.target.Target(d).get_target_device_type()"
+    " if str(d).startswith(('llvm', 'nvptx', '{')) or str(d) == 'c' else d, *a, **k)",
+    "tvm.target.Target",
 )
 
 # The fixtures that TVM's pytest plugin supplied for as long as it had `parametrize_targets`.

@@ -45,8 +45,10 @@ def _port_kernel(plan: Plan, module: ast.ClassDef, kernel: ast.FunctionDef) -> N
         items = [ast.unparse(scalar) for scalar in scalars]
         inputs_text = ", ".join(map(ast.unparse, _items(call.args[1])))
         new = f"({', '.join(filter(None, [inputs_text, *items]))})"
-        plan.edit(call, "extend", "1", *items, old=ast.unparse(call.args[1]), new=new)
-        plan.edit(call, "keyword", "tir_vars", "", old="tir_vars=...", new="")
+        given = call.args[1]
+        plan.edit(call, "extend", "1", *items, old=ast.unparse(given), new=new, line=given.lineno)
+        [line] = [keyword.lineno for keyword in call.keywords if keyword.arg == "tir_vars"]
+        plan.edit(call, "keyword", "tir_vars", "", old="tir_vars=...", new="", line=line)
 
 
 def _scalars(plan: Plan, call: ast.Call) -> list[ast.expr]:

@@ -6,8 +6,10 @@ import ast
 
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.plan import ITSELF, Plan
+from tvmrepro.recipe.port.script import Reference
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
+_OLD_BLOCKS = tuple(f"{name}.block" for name in _OLD)
 _DIALECTS = (*_OLD, *(f"{name}x" for name in _OLD))
 # Calls that give a value, and not a buffer, an axis or a new variable.
 _VALUE_CALLS = frozenset(
@@ -22,13 +24,17 @@ _NUMBER_TYPES = ("int", "uint", "float", "bfloat", "bool")
 
 def port_tvmscript(plan: Plan) -> None:
     script = plan.script
-    for node, reference in script.references():
+    references = [pair for pair in script.references() if pair[0] not in plan.guarded]
+    # A script may choose its `T` by a feature test, and still be written in the old dialect.
+    has_old_blocks = any(found.path in _OLD_BLOCKS for _, found in references)
+    for node, reference in references:
         dialect, _, name = reference.path.rpartition(".")
-        if dialect not in _DIALECTS or node in plan.guarded:
+        if dialect not in _DIALECTS:
             continue
-        is_old = dialect in _OLD and plan.uses(dialect) and plan.facts.lacks(dialect)
+        written_old = has_old_blocks or plan.uses(dialect)
+        is_old = dialect in _OLD and written_old and plan.facts.lacks(dialect)
         if name == "prim_func":
-            _port_prim_func(plan, node, is_old=is_old)
+            _port_prim_func(plan, node, reference, is_old=is_old)
         elif name == "alloc_buffer" and is_old and "sblock_alloc_buffer" not in script.source:
             # The name now allocates where it stands; it used to add to the enclosing block.
             successor = f"{plan.facts.spell(dialect)}.sblock_alloc_buffer"
@@ -40,7 +46,7 @@ def port_tvmscript(plan: Plan) -> None:
             _port_allocate(plan, node, plan.facts.spell(dialect))
 
 
-def _port_prim_func(plan: Plan, node: ast.expr, *, is_old: bool) -> None:
+def _port_prim_func(plan: Plan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
     call = plan.script.call_of(node)
     function = plan.script.parent[call or node]
     parameters = plan.facts.parameters(table.PRIM_FUNC)
@@ -52,6 +58,11 @@ def _port_prim_func(plan: Plan, node: ast.expr, *, is_old: bool) -> None:
     if "s_tir" not in parameters or not (is_old or _holds_blocks(plan, function)):
         return
     old = ast.unparse(node)
+    if isinstance(node, ast.Name):
+        # The parser reads a decorator's arguments only if the decorator is an attribute.
+        dotted = plan.facts.spell(reference.path)
+        plan.require(dotted.rpartition(".")[0], node, reference.source)
+        plan.edit(node, "replace", dotted, old=old, new=dotted)
     if call:
         plan.edit(call, "argument", "s_tir=True", old=f"{old}(...)", new=f"{old}(..., s_tir=True)")
     elif isinstance(function, ast.FunctionDef):
