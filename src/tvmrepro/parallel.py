@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,25 @@ def check_cancelled() -> None:
     """Called from loops that wait: only the main thread hears Ctrl-C by itself."""
     if any(event.is_set() for event in getattr(_local, "cancelled", ())):
         raise KeyboardInterrupt
+
+
+@contextmanager
+def background(work: Callable[[], object]) -> Iterator[threading.Thread]:
+    """`work` beside the block. When the block ends, it is cancelled and waited for."""
+    cancelled = threading.Event()
+
+    def run() -> None:
+        _local.cancelled = (cancelled,)
+        with suppress(KeyboardInterrupt):
+            work()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        cancelled.set()
+        thread.join()
 
 
 def parallel_map(work: Callable[[T], R], items: Sequence[T], jobs: int) -> list[R]:

@@ -77,6 +77,6 @@ def run_matrix(
             result = run_recipe(recipe, installed, device, settings, options, notify)
         done.append(cell)
         # A large matrix would otherwise hold every log in memory.
-        return result if result.unsaved else replace(result, log="")
+        return result if result.unsaved else replace(result, log="", outcome=None)
 
     return parallel_map(run, cells, jobs)

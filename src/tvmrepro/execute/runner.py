@@ -53,6 +53,8 @@ class Result:
     log: str = ""
     unsaved: StoreError | None = None
     """Why there is no record of it."""
+    outcome: Outcome | None = None
+    """The execution that decided the verdict."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ def run_recipe(
         rewrites=prepared.rewrites,
         environment=environment,
     )
-    return _record(run, recipe.source, job.source, outcome.log)
+    return replace(_record(run, recipe.source, job.source, outcome.log), outcome=outcome)
 
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:

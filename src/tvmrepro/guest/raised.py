@@ -20,6 +20,7 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
             "origin": _origin(frame.f_code.co_filename, script),
             "function": frame.f_code.co_name[:2000],
             "line": line or 0,
+            "file": frame.f_code.co_filename[:2000].encode(errors="replace").decode(),
         }
         for frame, line in traceback.walk_tb(error.__traceback__)
         # A line number in a TVMScript expression is not one of the script's.

@@ -66,6 +66,9 @@ class Diagnosis:
     """Passes whose absence cures the failure."""
     diff: str = ""
     frames: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    runs: int = 0
+    reproduced_runs: int = 0
     format: int = FORMAT
 
 
@@ -75,6 +78,9 @@ class Reduction:
     """The install's label."""
     script: str
     original_lines: int
+    control: str | None = None
+    """The label of a TVM on which the script passes."""
+    warnings: tuple[str, ...] = ()
     format: int = FORMAT
 
 

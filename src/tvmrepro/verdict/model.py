@@ -27,6 +27,7 @@ class StackFrame:
     origin: Literal["script", "tvm", "tvm-testing", "native", "other"]
     function: str
     line: int = 0
+    file: str = ""
 
 
 @dataclass(frozen=True)
