@@ -18,6 +18,7 @@ from tvmrepro.errors import TvmreproError, UsageError, from_os_error
 # Each module has `command`: a function, or a Typer with commands of its own.
 COMMANDS = {
     "run": "run",
+    "diagnose": "diagnose",
     "port": "port",
     "list": "listing",
     "show": "show",

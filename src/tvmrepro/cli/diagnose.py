@@ -1,0 +1,94 @@
+"""`tvmrepro diagnose`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tvmrepro.cli import options, output
+
+if TYPE_CHECKING:
+    from tvmrepro.diagnose.diagnosis import Diagnosed
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "[": "dim"}
+
+
+def command(
+    recipe: options.RecipeName,
+    tvm: options.Tvm = None,
+    device: options.Device = None,
+    repeat: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Look for the failure in N runs or more.")
+    ] = None,
+    timeout: options.Timeout = None,
+    memory: options.Memory = None,
+    jobs: options.Jobs = None,
+    no_port: options.NoPort = False,
+    repo: options.Repo = None,
+    build_cmd: options.BuildCmd = None,
+    python: options.Python = None,
+    submodule: options.Submodules = None,
+    as_json: options.Json = False,
+) -> None:
+    """Name the stage and the compiler pass that a failure comes from."""
+    from dataclasses import asdict
+
+    from tvmrepro.diagnose.diagnosis import diagnose
+
+    settings = options.settings_with(
+        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+    )
+    with output.progress() as notify:
+        result = diagnose(
+            recipe,
+            tvm=tvm,
+            device=device,
+            repeat=repeat,
+            timeout=timeout,
+            memory=memory,
+            port=not no_port,
+            settings=settings,
+            notify=notify,
+        )
+    found = result.diagnosis
+    if as_json:
+        output.print_json(
+            {
+                "recipe": result.recipe,
+                "tvm": found.tvm,
+                "stage": found.stage,
+                "pass": found.culprit,
+                "suspects": found.suspects,
+                "evidence": found.evidence,
+                "diff": found.diff,
+                "frames": found.frames,
+                "flaky": found.reproduced_runs < found.runs,
+                "runs": found.runs,
+                "reproduced_runs": found.reproduced_runs,
+                "failure": asdict(result.failure),
+                "warnings": found.warnings,
+                "rewrites": result.rewrites,
+            }
+        )
+    else:
+        _print(result)
+    for warning in found.warnings:
+        output.note(warning, "warning")
+
+
+def _print(result: Diagnosed) -> None:
+    from tvmrepro.cli.results import print_rewrites
+
+    found = result.diagnosis
+    output.say((f"{result.recipe} on TVM {found.tvm}", "bold"))
+    output.say("  stage    ", (found.stage, "bold"))
+    output.say("  pass     ", (found.culprit, "bold red") if found.culprit else "none is proven")
+    for suspect in found.suspects:
+        output.say("  suspect  ", (suspect, "bold yellow"))
+    for index, frame in enumerate(found.frames):
+        output.say(" " * 11 if index else "  frames   ", frame)
+    print_rewrites(result.rewrites)
+    output.say(f"\n{found.evidence}" + ("\n" if found.diff else ""))
+    for line in found.diff.splitlines():
+        output.say((line, _DIFF_STYLES.get(line[:1], "")))

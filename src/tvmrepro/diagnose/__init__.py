@@ -1,0 +1,1 @@
+"""Where a failure comes from: its stage, its compiler pass and its native frames."""

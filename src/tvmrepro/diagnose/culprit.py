@@ -1,0 +1,171 @@
+"""Which pass is guilty, by watching the passes and by leaving them out."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+
+from tvmrepro.diagnose.baseline import Baseline
+from tvmrepro.diagnose.trace import Pass, Trace, read_trace
+from tvmrepro.parallel import parallel_map
+from tvmrepro.progress import Notify
+from tvmrepro.verdict.model import Outcome
+
+_CATCHES = re.compile(r"\b(except|suppress|raises)\b")
+_FLAKY_TRIES = 12
+_CURES_NEEDED = 3
+
+
+@dataclass(frozen=True)
+class Watched:
+    outcome: Outcome
+    trace: Trace
+
+
+@dataclass
+class Findings:
+    watched: Watched | None = None
+    """A watched run that failed as the plain one did."""
+    in_pass: bool = False
+    culprit: str | None = None
+    suspects: list[str] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    diff: str = ""
+
+
+def investigate(baseline: Baseline, notify: Notify) -> Findings:
+    found = Findings()
+    notify("Watching the compiler passes")
+    watched = found.watched = _watch_until_it_fails(baseline, found)
+    if watched is None or not watched.trace.passes:
+        return found
+    trace = watched.trace
+    failing = trace.failing_pass(watched.outcome)
+    found.in_pass = failing is not None
+    _blame_ill_formed_ir(baseline, watched, found)
+    if found.culprit and failing:
+        found.evidence.append(f"{failing.name} then failed on it.")
+    elif failing:
+        _blame_failing_pass(baseline, watched, failing, found)
+    if found.diff or baseline.runaway:
+        return found
+    if baseline.flaky:
+        found.evidence.append("No pass was left out, as a run that passes would prove nothing.")
+    else:
+        notify("Leaving out one pass at a time")
+        _find_suspects(baseline, watched, found)
+    return found
+
+
+def _watch(baseline: Baseline, **wishes: object) -> Watched:
+    path = baseline.forks.new_path()
+    catches = _CATCHES.search(baseline.job.source) is not None
+    extra = {"hook": "passes", "trace": str(path), "trace_errors": catches, **wishes}
+    job = baseline.job
+    if "leave_out" in wishes:
+        job = replace(job, limits=baseline.trial_limits)
+    outcome = baseline.execute(job, extra)
+    return Watched(outcome, read_trace(path.read_bytes() if path.exists() else b""))
+
+
+def _watch_until_it_fails(baseline: Baseline, found: Findings) -> Watched | None:
+    # The checkers can crash on IR that a pass would only have refused.
+    for check in (True, False):
+        for _ in range(_FLAKY_TRIES if baseline.flaky else 1):
+            watched = _watch(baseline, check=check)
+            if not baseline.fails_alike(watched.outcome):
+                continue
+            if not watched.trace.watched:
+                found.warnings.append(
+                    "No pass could be watched: this TVM has no pass instruments, or the script "
+                    "does not import it."
+                )
+            elif not check:
+                found.warnings.append("Checking the IR changes the failure, so it was not checked.")
+            return watched
+    found.warnings.append("The failure changes when passes are watched, so no pass is named.")
+    return None
+
+
+def _cured(watched: Watched, without: Watched) -> bool:
+    new_errors = without.trace.error_lines - watched.trace.error_lines
+    ended = without.outcome.returncode == 0 and without.outcome.limit is None
+    # An error at the failing line that the script swallows is another failure, not a cure.
+    raised = watched.outcome.raised
+    lines = {frame.line for frame in raised.stack if frame.origin == "script"} if raised else set()
+    swallowed = new_errors or without.trace.error_lines & lines
+    return ended and without.trace.skipped and not swallowed
+
+
+def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Findings) -> None:
+    """Ill-formed IR can be beside the point, so the failure must not outlast its cause."""
+    trace = watched.trace
+    firsts: dict[str, Pass] = {}
+    for breaker in trace.breakers():
+        firsts.setdefault(breaker.name, breaker)
+    for name, breaker in firsts.items():
+        function, complaint = next(iter(breaker.broke.items()))
+        fact = f"{name} turned well-formed IR into ill-formed IR"
+        fact += f"{f' in {function}' if function else ''}: {complaint.rstrip('.')}."
+        if baseline.flaky:
+            found.warnings.append(f"{fact} A failure that comes and goes cannot be tied to that.")
+            continue
+        without = _watch(baseline, check=True, leave_out=name)
+        if _cured(watched, without):
+            found.evidence += [fact, "Without that pass the script passes."]
+        elif trace.repaired(breaker):
+            continue
+        elif without.trace.skipped and baseline.fails_alike(without.outcome):
+            found.warnings.append(f"{fact} The script fails in the same way without that pass.")
+            continue
+        else:
+            found.evidence.append(fact)
+        found.culprit, found.diff = name, breaker.diff
+        return
+
+
+def _blame_failing_pass(
+    baseline: Baseline, watched: Watched, failing: Pass, found: Findings
+) -> None:
+    outcome, trace, limits = watched.outcome, watched.trace, baseline.job.limits
+    if failing.name == "sequential":
+        return
+    # A compilation that is merely long or large runs out in some pass too.
+    if outcome.limit == "timeout" and trace.seconds > (limits.seconds or 0) / 2:
+        found.evidence.append(f"Time ran out in {failing.name}, but most had gone before.")
+        return
+    if outcome.limit == "memory" and trace.memory > (limits.memory or 0) * 0.75:
+        found.evidence.append(f"Memory ran out in {failing.name}, but most had gone before.")
+        return
+    deed = {"timeout": "hung", "memory": "ran out of memory", "signal": "crashed"}
+    outer = [each.name for each in failing.within if not re.fullmatch("sequential|_.*", each.name)]
+    called = f", called by {outer[-1]}," if outer else ""
+    found.culprit = failing.name
+    found.evidence.append(
+        f"{failing.name}{called} {deed.get(baseline.failure.kind, 'raised the error')}."
+    )
+    if failing.given:
+        complaint = next(iter(failing.given.values()))
+        found.warnings.append(f"{failing.name} was given ill-formed IR: {complaint}")
+
+
+def _find_suspects(baseline: Baseline, watched: Watched, found: Findings) -> None:
+    def cures(name: str) -> bool:
+        return all(_cured(watched, _watch(baseline, leave_out=name)) for _ in range(_CURES_NEEDED))
+
+    trace = watched.trace
+    names = [name for name in trace.changers() if name != found.culprit]
+    answers = parallel_map(cures, names, baseline.jobs)
+    curing = [name for name, cured in zip(names, answers, strict=True) if cured]
+    found.suspects = [name for name in curing if not any(trace.contains(name, x) for x in curing)]
+    if found.suspects:
+        first = found.suspects[0]
+        found.evidence.append(f"The script passes without {' or without '.join(found.suspects)}.")
+        shown = _watch(baseline, check=True, show=first).trace.passes
+        diff = next((each.diff for each in shown if each.name == first and each.diff), "")
+        found.diff = diff.replace(", before\n", f", before {first}\n", 1)
+    elif names and not found.culprit:
+        found.evidence.append(
+            f"Leaving out any one of the {len(names)} passes that change the IR cures nothing."
+        )

@@ -1,0 +1,121 @@
+"""`tvmrepro diagnose`, for Python programs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tvmrepro.diagnose import debugger
+from tvmrepro.diagnose.baseline import Baseline, establish, own_mistake
+from tvmrepro.diagnose.culprit import Findings, investigate
+from tvmrepro.diagnose.stage import Stage, place_of
+from tvmrepro.errors import StoreError
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.runner import RunOptions, default_device, limits_for
+from tvmrepro.install.spec import NO_TVM, find_install, resolve
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.store import findings
+from tvmrepro.store.findings import Diagnosis
+from tvmrepro.verdict.model import Failure, Verdict
+
+_WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    recipe: str
+    diagnosis: Diagnosis
+    failure: Failure
+    rewrites: tuple[str, ...]
+
+
+def diagnose(
+    recipe: str | Path,
+    *,
+    tvm: str | None = None,
+    device: str | None = None,
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> Diagnosed:
+    """The stage, pass and native frames of a script's failure. It is stored for `report`."""
+    settings = settings or load_settings()
+    found = find_recipe(str(recipe), settings)
+    options = RunOptions(repeat, timeout, memory, port, origin="diagnose")
+    limits_for(found, settings, options)  # Wrong usage is found before anything is installed.
+    where = parse_device(device) if device else default_device(found, settings)
+    if found.header.needs_tvm:
+        install = find_install(tvm, settings, notify)
+    else:
+        install = resolve(NO_TVM, settings, notify)
+    with establish(found, install, where, settings, options, notify) as baseline:
+        diagnosis = _examine(baseline, notify)
+    # A report on a recipe's bug must not quote the diagnosis of another.
+    if baseline.verdict is Verdict.REPRODUCED or not found.header.signature:
+        try:
+            findings.save(found.hash, diagnosis)
+        except StoreError as error:
+            warning = f"The diagnosis was not stored. {error.message}"
+            diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))
+    return Diagnosed(found.name, diagnosis, baseline.failure, baseline.rewrites)
+
+
+def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
+    failure = baseline.failure
+    place = place_of(baseline.outcome, failure)
+    if baseline.verdict is not Verdict.REPRODUCED:
+        other_bug = baseline.reason.startswith("A different failure")
+        if place not in ("parse", "compile") and not other_bug:
+            raise own_mistake(baseline)
+    found = Findings() if place == "parse" else investigate(baseline, notify)
+    stage = _stage(baseline, found, place)
+    if baseline.verdict is not Verdict.REPRODUCED:
+        found.warnings.append(baseline.reason)
+
+    often = ""
+    if baseline.flaky:
+        often = f" only sometimes ({baseline.failed_runs} of {baseline.runs} runs),"
+    line = f" at line {failure.line}" if failure.line else ""
+    evidence = [f"It fails{often} while {_WHILE[stage]}{line}: {failure.message.rstrip('.: ')}."]
+    if stage == "compile" and found.watched and found.watched.trace.watched and not found.in_pass:
+        evidence.append("No pass was running.")
+    evidence += found.evidence
+
+    frames = failure.frames
+    if failure.signal and not frames and not failure.in_server:
+        notify("Running it under a debugger")
+        native = debugger.backtrace(baseline.job, failure.signal)
+        frames = native.frames
+        if frames:
+            evidence.append(f"{native.debugger} puts the crash in {frames[0]}.")
+        else:
+            found.warnings.append(native.problem)
+    return Diagnosis(
+        tvm=baseline.job.install.identity.label,
+        stage=stage,
+        evidence=" ".join(evidence),
+        culprit=found.culprit,
+        suspects=tuple(found.suspects),
+        diff=found.diff,
+        frames=frames,
+        warnings=tuple(found.warnings),
+        runs=baseline.runs,
+        reproduced_runs=baseline.failed_runs,
+    )
+
+
+def _stage(baseline: Baseline, found: Findings, place: Stage | None) -> Stage:
+    if found.in_pass:
+        return "compile"
+    watched, failure = found.watched, baseline.failure
+    if place := place or (watched and place_of(watched.outcome, failure)):
+        return place
+    # A check on the result of passes, in a script that has built nothing to run.
+    if watched and watched.trace.passes and failure.kind in ("wrong-result", "exception"):
+        return "run" if watched.trace.built() else "compile"
+    return "run"

@@ -1,0 +1,178 @@
+"""The hook that watches every compiler pass, and can leave one out.
+
+Each event is a line of JSON, written at once, so the trace is true whenever the process dies.
+"""
+
+from __future__ import annotations
+
+import atexit
+import inspect
+import json
+import os
+import resource
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from tvmrepro.guest import ir_checks, script
+
+
+@dataclass
+class _Open:
+    name: str
+    number: int
+    caller: FrameType
+    instruction: int
+    functions: ir_checks.Functions
+    complaints: dict[str, str]
+
+
+class _Watcher:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._file = os.open(request["trace"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._owner = os.getpid()
+        self._started = time.monotonic()
+        self._script = request["script"]
+        self._leave_out = request.get("leave_out")
+        self._show = request.get("show")
+        self._checker = ir_checks.Checker() if request.get("check") else None
+        self._open: list[_Open] = []
+        self._count = 0
+        self._busy = False
+
+    def write(self, event: str, **facts: Any) -> None:
+        if os.getpid() == self._owner:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            facts["memory"] = peak if sys.platform == "darwin" else peak * 1024
+            facts["seconds"] = time.monotonic() - self._started
+            os.write(self._file, json.dumps({"event": event, **facts}).encode() + b"\n")
+
+    def should_run(self, name: str) -> bool:
+        if name == self._leave_out:
+            self.write("skipped", name=name)
+        return bool(name != self._leave_out)
+
+    def before(self, module: Any, name: str) -> None:
+        if self._busy:
+            return
+        callers = _callers()
+        self._drop_unwound(callers)
+        functions, complaints = self._examine(module)
+        self._count += 1
+        parent = self._open[-1].number if self._open else 0
+        caller = callers[-1]
+        self._open.append(_Open(name, self._count, caller, caller.f_lasti, functions, complaints))
+        stack = [(frame.f_code.co_filename, frame.f_lineno) for frame in callers]
+        facts = {"parent": parent, "stack": stack, "complaints": complaints}
+        self.write("before", name=name, number=self._count, **facts)
+
+    def after(self, module: Any, name: str) -> None:
+        if self._busy:
+            return
+        self._drop_unwound(_callers())
+        while self._open and self._open[-1].name != name:
+            self._open.pop()
+        if not self._open:
+            return
+        entry = self._open.pop()
+        functions, complaints = self._examine(module)
+        changed = ir_checks.changed(entry.functions, functions) if self._checker else []
+        self.write("after", number=entry.number, changed=bool(changed), complaints=complaints)
+        broken = [function for function in complaints if function not in entry.complaints]
+        if broken or (changed and name == self._show):
+            kept = [each for each in changed if each in entry.functions and each in functions]
+            for shown in [*filter(None, broken), *kept, *changed][:1]:
+                pair = entry.functions.get(shown), functions.get(shown)
+                with suppress(Exception):
+                    text = ir_checks.diff(shown, *pair, complaints.get(shown, ""))
+                    self.write("diff", number=entry.number, text=text)
+
+    def _examine(self, module: Any) -> tuple[ir_checks.Functions, dict[str, str]]:
+        if self._checker is None:
+            return {}, {}
+        self._busy = True
+        try:
+            functions = ir_checks.functions_of(module)
+            return functions, self._checker.complaints(module, functions)
+        finally:
+            self._busy = False
+
+    def _drop_unwound(self, callers: list[FrameType]) -> None:
+        """TVM says nothing when a pass raises, but the frame that called it has then moved on."""
+        self._open = [
+            entry
+            for entry in self._open
+            if entry.caller in callers and entry.caller.f_lasti == entry.instruction
+        ]
+
+    def trace_errors(self, frame: FrameType, event: str, _: object) -> Any:
+        """Note each error that reaches the script: one that it swallows is still no cure."""
+        if frame.f_code.co_filename != self._script:
+            return None
+        frame.f_trace_lines = False
+        if event == "exception":
+            self.write("raised", number=frame.f_lineno)
+        return self.trace_errors
+
+
+def _callers() -> list[FrameType]:
+    """The Python frames outside this package, outermost first."""
+    found = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if os.path.dirname(frame.f_code.co_filename) != os.path.dirname(__file__):
+            found.append(frame)
+        frame = frame.f_back
+    return found[::-1]
+
+
+def install(request: dict[str, Any]) -> None:
+    watcher = _Watcher(request)
+    script.after_tvm_import(lambda: _attach(watcher))
+    if request.get("trace_errors"):
+        sys.settrace(watcher.trace_errors)
+
+
+def _attach(watcher: _Watcher) -> None:
+    import tvm
+
+    if not hasattr(tvm.transform.PassContext, "override_instruments"):
+        return
+
+    class Instrument:
+        def should_run(self, _: Any, info: Any) -> bool:
+            return watcher.should_run(str(info.name))
+
+        def run_before_pass(self, module: Any, info: Any) -> None:
+            watcher.before(module, str(info.name))
+
+        def run_after_pass(self, module: Any, info: Any) -> None:
+            watcher.after(module, str(info.name))
+
+    instrument = tvm.ir.instrument.pass_instrument(Instrument)()
+    context = tvm.transform.PassContext
+    override = context.override_instruments
+    # A context does not inherit instruments, so each one that Python makes gets its own.
+    context.__init__ = _adding(instrument, context.__init__)
+    context.override_instruments = _adding(instrument, override)
+    current = context.current()
+    current.override_instruments(list(current.instruments))
+    # The default context outlives Python, and must not hold a Python object then.
+    atexit.register(override, current, [])
+    watcher.write("watching")
+
+
+def _adding(instrument: Any, method: Any) -> Any:
+    signature = inspect.signature(method)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*arguments, **keywords)
+        given = bound.arguments.get("instruments") or ()
+        others = [each for each in given if not instrument.same_as(each)]
+        bound.arguments["instruments"] = [*others, instrument]
+        return method(*bound.args, **bound.kwargs)
+
+    return call
