@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from tvmrepro.bisect.commit_search import Plan
+from tvmrepro.bisect.session import bisect
 from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
@@ -18,12 +20,15 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.settings import Settings, load_settings, trust, write_example
 from tvmrepro.store.cache import entries as cache_entries
 from tvmrepro.store.cache import prune as prune_cache
+from tvmrepro.store.findings import Bisection
 from tvmrepro.store.runs import Run, history, log_of
 from tvmrepro.verdict.model import Failure, Verdict
 
 __all__ = [
+    "Bisection",
     "Failure",
     "Finding",
+    "Plan",
     "Recipe",
     "Run",
     "Settings",
@@ -31,6 +36,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "all_recipes",
+    "bisect",
     "cache_entries",
     "examine",
     "find_recipe",

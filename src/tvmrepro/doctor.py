@@ -93,6 +93,6 @@ def _tvm(tvm: str | None, settings: Settings, notify: Notify) -> str:
     features = [name for name, present in facts.features.items() if present]
     devices = ask_afresh(install, "devices", {})
     return (
-        f"{install.identity.label} on Python {facts.python}, with {', '.join(features) or 'nothing'}"
+        f"{install.identity.label} on Python {facts.python}, with {', '.join(features)}"
         f"; devices: {', '.join(devices)}"
     )

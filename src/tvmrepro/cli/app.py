@@ -18,7 +18,9 @@ from tvmrepro.errors import TvmreproError, UsageError, from_os_error
 # Each module has `command`: a function, or a Typer with commands of its own.
 COMMANDS = {
     "run": "run",
+    "bisect": "bisect",
     "diagnose": "diagnose",
+    "import": "importing",
     "port": "port",
     "list": "listing",
     "show": "show",

@@ -64,7 +64,7 @@ def version_of_python(python: str) -> tuple[int, ...]:
 @cache
 def abi_of(python: str) -> str:
     """The version, then the tag that compiled extension modules must match."""
-    question = "import sys, sysconfig as s; print('%d.%d' % sys.version_info[:2], s.get_config_var('SOABI'))"
+    question = "import sysconfig as s; print(s.get_python_version(), s.get_config_var('SOABI'))"
     with suppress(OSError):
         answer = subprocess.run([python, "-I", "-c", question], capture_output=True, text=True)
         if re.match(r"\d+\.\d+ ", answer.stdout):

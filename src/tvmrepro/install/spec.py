@@ -72,8 +72,9 @@ def resolve(
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
 
-        commits = Commits(settings, notify)
-        return commits.install(commits.repository.resolve(spec.value), rebuild=rebuild)
+        commits = Commits(settings, notify, rebuild=rebuild)
+        commits.require_command()
+        return commits.install(commits.repository.resolve(spec.value))
     return wheels.without_tvm(settings)
 
 

@@ -139,7 +139,7 @@ def _attempts(folder: Path, uploaded: str | None) -> Iterator[tuple[str | None, 
         soon_after = datetime.fromisoformat(uploaded) + timedelta(hours=1)
         yield f"{soon_after:%Y-%m-%dT%H:%M:%SZ}", []
     yield None, []
-    # On an index without dates, the oldest tvm-ffi that the wheel admits is the one it was made for.
+    # On an index without dates, the oldest tvm-ffi that the wheel admits is its own.
     for metadata in list(folder.glob("env/lib/*/site-packages/*tvm-*.dist-info/METADATA")):
         if floor := re.search(rf"Requires-Dist: {_FFI}.*?>=\s*([\w.]+)", metadata.read_text()):
             yield None, [f"{_FFI}=={floor[1]}"]

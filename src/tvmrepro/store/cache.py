@@ -14,7 +14,7 @@ from tvmrepro.store.locks import Lock
 
 T = TypeVar("T")
 
-KINDS = ("installs", "packages", "builds", "checkouts", "trees", "repos", "answers", "uv")
+KINDS = ("installs", "packages", "builds", "checkouts", "repos", "answers", "uv")
 _READY = "ready.json"
 
 

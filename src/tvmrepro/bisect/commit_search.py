@@ -1,0 +1,91 @@
+"""The search among commits: ordering the ends, entering merges, and planning without building."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tvmrepro.bisect import search, suspects
+from tvmrepro.bisect.evidence import Evidence, OutOfBuilds
+from tvmrepro.bisect.line import Changed, Finding, line_of_commits, problem_of, search_line
+from tvmrepro.errors import UsageError
+from tvmrepro.install.repository import Repository
+from tvmrepro.store.findings import CommitInfo
+
+_SUSPECTS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What `--dry-run` shows."""
+
+    old: str
+    new: str
+    candidates: tuple[str, ...]
+    suspects: tuple[tuple[CommitInfo, float], ...]
+    expected_builds: int
+    most_builds: int
+    """Both count the ends, and neither counts commits that turn out untestable."""
+    direction: str | None
+
+
+def order_ends(repository: Repository, old: str, new: str) -> tuple[str, str]:
+    """Swapped ends are swapped back. Of two branches, `new`'s is searched, from where they part."""
+    if old == new:
+        raise UsageError(f"Both ends are the commit {old[:10]}.", "give two different commits")
+    if repository.is_ancestor(new, old):
+        return new, old
+    return repository.fork_point(old, new), new
+
+
+def search_commits(evidence: Evidence, old: str, new: str) -> Finding:
+    found = search_line(evidence, line_of_commits(evidence.commits.repository, old, new))
+    if not isinstance(found, Changed) or not found.adjacent:
+        return found
+    try:
+        return _enter_merge(evidence, found)
+    except OutOfBuilds:
+        return replace(found, adjacent=False, out_of_builds=True)
+
+
+def _enter_merge(evidence: Evidence, found: Changed) -> Changed:
+    """A merge is the culprit itself only when none of its parents has the change."""
+    repository = evidence.commits.repository
+    for parent in repository.parents(found.new):
+        if repository.is_ancestor(parent, found.old):
+            continue
+        # Repeats the passing one until it is sure, just as for any other pair.
+        at_merge = search_line(evidence, line_of_commits(repository, parent, found.new))
+        if isinstance(at_merge, Changed):
+            continue
+        inside = None
+        if not evidence.consult(parent).skipped:
+            try:
+                base = repository.fork_point(found.old, parent)
+            except UsageError:
+                return replace(found, adjacent=False)
+            inside = search_commits(evidence, base, parent)
+        if isinstance(inside, Changed) and inside.direction == found.direction:
+            return replace(inside, confidence=min(inside.confidence, found.confidence))
+        return replace(found, adjacent=False)
+    return found
+
+
+def plan(evidence: Evidence, old: str, new: str, direction: str | None) -> Plan:
+    repository = evidence.commits.repository
+    line = line_of_commits(repository, old, new)
+    failing = next((r for r in (new, old, *evidence.revisions()) if evidence.failure_at(r)), None)
+    if direction is None and bool(evidence.failure_at(old)) != bool(evidence.failure_at(new)):
+        direction = "fix" if failing == old else "regression"
+    words = suspects.clues(evidence.recipe, evidence.failure_at(failing) if failing else None)
+    fix = direction == "fix"
+    problem = problem_of(line, words, fix=fix)
+    ready = set(evidence.commits.known_builds())
+    ends = {line.builds[0], line.builds[-1]}
+    expected, most = search.expected_builds(problem, ready | ends, 0, len(line.changes))
+    weights = problem.prior[1:][:: -1 if fix else 1]
+    ranked = sorted(zip(line.revisions[1:], weights, strict=True), key=lambda pair: -pair[1])
+    top = tuple((repository.describe(c), weight) for c, weight in ranked[:_SUSPECTS_SHOWN])
+    unbuilt = len(ends - ready)
+    return Plan(
+        old, new, tuple(line.revisions[1:]), top, expected + unbuilt, most + unbuilt, direction
+    )

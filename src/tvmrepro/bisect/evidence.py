@@ -1,0 +1,189 @@
+"""What is known at each revision, and getting more of it.
+
+Every run is stored as it ends and every build is cached, so a search also resumes from this.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from tvmrepro.bisect.search import Tally
+from tvmrepro.errors import BuildFailed, InstallError
+from tvmrepro.execute.devices import Device
+from tvmrepro.execute.runner import RunOptions, limits_for, run_recipe
+from tvmrepro.install import wheels
+from tvmrepro.install.commits import Commits
+from tvmrepro.install.model import Install
+from tvmrepro.install.probe import ProbeFailed
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.settings import Settings
+from tvmrepro.store import runs
+from tvmrepro.store.findings import Step
+from tvmrepro.store.runs import Run
+from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.signature import same_failure
+
+
+class OutOfBuilds(Exception):
+    """The next step needs a build, and `--max-builds` is spent."""
+
+
+def is_release(revision: str) -> bool:
+    """Revisions here are versions or full commit ids."""
+    return "." in revision
+
+
+def short(revision: str) -> str:
+    return revision if is_release(revision) else revision[:10]
+
+
+@dataclass
+class Evidence:
+    recipe: Recipe
+    device: Device
+    settings: Settings
+    options: RunOptions
+    notify: Notify
+    since: str = ""
+    """Runs with ids before this one are forgotten."""
+    max_builds: int | None = None
+    rebuild: bool = False
+
+    def __post_init__(self) -> None:
+        self.commits = Commits(self.settings, self._tell, rebuild=self.rebuild)
+        self.reference: Failure | None = None
+        """For a script with no signature, the failure that counts."""
+        self.outlook = ""
+        """The state of the search, shown beside whatever is being done."""
+        self._runs: dict[str, list[Run]] = defaultdict(list)
+        self._unbuildable: dict[str, str] = {}
+        self._built: set[str] = set()
+        self._consulted: dict[str, None] = {}
+        self._current: tuple[str, Install] | None = None
+        for run in reversed(list(runs.history())):
+            if revision := self._reusable_as(run):
+                self._runs[revision].append(run)
+
+    def _tell(self, text: str) -> None:
+        self.notify(f"{text} ({self.outlook})" if self.outlook else text)
+
+    def _reusable_as(self, run: Run) -> str | None:
+        """The revision that a stored run speaks for, if it was run as this search would run it."""
+        if (run.script_hash, run.device) != (self.recipe.hash, self.device.name):
+            return None
+        if run.id < self.since or not run.verdict.conclusive:
+            return None
+        if run.rewrites and not self.options.port:
+            return None
+        limits = limits_for(self.recipe, self.settings, self.options)
+        if run.failure is None:
+            if run.seconds / max(run.runs, 1) > (limits.seconds or 0) or run.memory > (
+                limits.memory or 0
+            ):
+                return None
+        elif run.failure.kind in ("timeout", "memory") and (
+            (run.timeout, run.memory) != (limits.seconds, limits.memory)
+        ):
+            return None
+        if run.tvm.kind == "release":
+            return run.tvm.version
+        built_alike = run.tvm.key.startswith(self.commits.configuration) and not self.rebuild
+        return run.tvm.commit if run.tvm.kind == "commit" and built_alike else None
+
+    def revisions(self) -> list[str]:
+        return [revision for revision, found in self._runs.items() if found]
+
+    def failure_at(self, revision: str) -> Failure | None:
+        found = self._runs.get(revision, ())
+        return next(
+            (run.failure for run in found if self._verdict(run) is Verdict.REPRODUCED), None
+        )
+
+    def adopt_failure_at(self, *revisions: str) -> None:
+        """Let the first of these that fails say what the bug looks like, unless that is known."""
+        if not self.recipe.header.signature:
+            self.reference = self.reference or next(
+                filter(None, map(self.failure_at, revisions)), None
+            )
+
+    def _verdict(self, run: Run) -> Verdict:
+        if run.failure and self.reference and not same_failure(self.reference, run.failure):
+            return Verdict.OTHER_FAILURE if run.verdict is Verdict.REPRODUCED else run.verdict
+        return run.verdict
+
+    def tally(self, revision: str) -> Tally:
+        failures = passes = 0
+        untestable = revision in self._unbuildable
+        for run in self._runs.get(revision, ()):
+            if self._verdict(run).conclusive:
+                failures += run.reproduced_runs
+                passes += run.runs - run.reproduced_runs
+            else:
+                untestable = True
+        return Tally(failures, passes, untestable)
+
+    def consult(self, revision: str) -> Tally:
+        """The tally, after a first run if there has been none."""
+        self._consulted[revision] = None
+        return self.run(revision) if self.tally(revision) == Tally() else self.tally(revision)
+
+    def run(self, revision: str) -> Tally:
+        """One more run. Trouble that is not the revision's own is raised, never held against it."""
+        self._consulted[revision] = None
+        try:
+            install = self._install(revision)
+        except (BuildFailed, ProbeFailed) as error:
+            self._unbuildable[revision] = f"{error.message} ({error.hint})"
+            return self.tally(revision)
+        self._tell(f"Running {self.recipe.name} on {short(revision)}")
+        options = replace(self.options, repeat=1, reference=self.reference)
+        result = run_recipe(self.recipe, install, self.device, self.settings, options, self._tell)
+        if result.unsaved:
+            raise result.unsaved
+        if result.run.verdict is Verdict.ERROR and "disk is full" in result.run.reason:
+            raise InstallError("The disk is full.", "free some space, then run the same command")
+        self._runs[revision].append(result.run)
+        return self.tally(revision)
+
+    def _install(self, revision: str) -> Install:
+        if self._current is None or self._current[0] != revision:
+            self._current = None  # Lets go of its cache entries.
+            self._current = (revision, self._obtain(revision))
+        return self._current[1]
+
+    def _obtain(self, revision: str) -> Install:
+        if is_release(revision):
+            return wheels.release(revision, self.settings, self._tell)
+        before = self.commits.builds
+        spent = self.max_builds is not None and before >= self.max_builds
+        if spent and not self.commits.is_built(revision):
+            raise OutOfBuilds
+        try:
+            return self.commits.install(revision)
+        finally:
+            if self.commits.builds > before:
+                self._built.add(revision)
+
+    def step(self, revision: str) -> Step:
+        found = self._runs.get(revision, [])
+        built = revision in self._built
+        if not found:
+            return Step(revision, "error", self._unbuildable.get(revision, ""), built=built)
+        order = {Verdict.REPRODUCED: 0, Verdict.PASSED: 2}
+        telling = min(found, key=lambda run: order.get(self._verdict(run), 1))
+        return Step(
+            revision,
+            self._verdict(telling).value,
+            telling.reason,
+            sum(run.runs for run in found),
+            self.tally(revision).failures,
+            built,
+            round(sum(run.seconds for run in found), 2),
+            telling.id,
+        )
+
+    def steps(self) -> tuple[Step, ...]:
+        known = (r for r in self._consulted if self.tally(r) != Tally())
+        return tuple(map(self.step, known))

@@ -1,0 +1,180 @@
+"""A search along one line of revisions: its ends first, then what lies between."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import xor
+from statistics import median
+from typing import Literal
+
+from tvmrepro.bisect import search, suspects
+from tvmrepro.bisect.evidence import Evidence, OutOfBuilds, is_release, short
+from tvmrepro.bisect.search import Done, Problem, Tally
+from tvmrepro.install.repository import Change, Repository
+from tvmrepro.install.sources import fingerprint
+from tvmrepro.units import format_duration
+
+Direction = Literal["regression", "fix"]
+
+QUIET_RUNS = 20
+"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 1% of the time."""
+
+
+@dataclass(frozen=True)
+class Changed:
+    """The verdict differs between `old` and `new`, and nothing between them told more."""
+
+    direction: Direction
+    old: str
+    new: str
+    confidence: float
+    adjacent: bool
+    out_of_builds: bool = False
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    old: str
+    new: str
+    fails: bool
+
+
+@dataclass(frozen=True)
+class Undecided:
+    reason: str
+
+
+Finding = Changed | Unchanged | Undecided
+
+
+@dataclass(frozen=True)
+class Line:
+    revisions: Sequence[str]
+    """Oldest first."""
+    builds: Sequence[Hashable]
+    changes: Sequence[Change] = ()
+
+
+def line_of_releases(versions: Sequence[str]) -> Line:
+    return Line(versions, versions)
+
+
+def line_of_commits(repository: Repository, old: str, new: str) -> Line:
+    path = repository.path(old, new)
+    changes = repository.changes(path)
+    differences = (fingerprint(change.files) for change in changes)
+    builds = accumulate(differences, xor, initial=fingerprint(repository.files(old)))
+    return Line(path, list(builds), changes)
+
+
+def problem_of(line: Line, words: set[str], *, fix: bool) -> Problem:
+    """The line as the core wants it, with the healthy end first."""
+    weights = [1.0] * (len(line.revisions) - 1)
+    if line.changes:
+        weights = suspects.prior(line.changes, words, fix=fix)
+    step = -1 if fix else 1
+    return Problem([0.0, *weights[::step]], line.builds[::step])
+
+
+def compare_ends(evidence: Evidence, old: str, new: str) -> Direction | Unchanged | Undecided:
+    """Run both. An end that cannot be judged is never assumed."""
+    ends = (old, new)
+    for end in ends:
+        if evidence.consult(end).skipped:
+            return _cannot_judge(evidence, end)
+    for _ in range(QUIET_RUNS):
+        for end in ends:
+            tallies = [evidence.tally(each) for each in ends]
+            if all(t.passed for t in tallies) and evidence.tally(end).passes < QUIET_RUNS:
+                evidence.run(end)
+    evidence.adopt_failure_at(new, old)
+    for end in ends:
+        if evidence.tally(end).skipped:
+            return _cannot_judge(evidence, end)
+    old_fails, new_fails = (evidence.tally(end).failures > 0 for end in ends)
+    if old_fails == new_fails:
+        return Unchanged(old, new, old_fails)
+    return "fix" if old_fails else "regression"
+
+
+def _cannot_judge(evidence: Evidence, end: str) -> Undecided:
+    step = evidence.step(end)
+    return Undecided(
+        f"{short(end)} is neither good nor bad ({step.verdict}): {step.reason.rstrip('.')}. "
+        "Choose another end with --old or --new."
+    )
+
+
+def search_line(evidence: Evidence, line: Line) -> Finding:
+    old, new = line.revisions[0], line.revisions[-1]
+    evidence.outlook = ""
+    try:
+        direction = compare_ends(evidence, old, new)
+    except OutOfBuilds:
+        return Undecided(
+            "--max-builds was reached before both ends were run; run it again to go on."
+        )
+    if not isinstance(direction, str):
+        return direction
+    fix = direction == "fix"
+    revisions = line.revisions[:: -1 if fix else 1]
+    words = suspects.clues(evidence.recipe, evidence.failure_at(revisions[-1]))
+    problem = problem_of(line, words, fix=fix)
+    out_of_builds = False
+    while True:
+        tallies, ready, seconds = _survey(evidence, revisions, problem)
+        if not tallies[0].passed:
+            # A flaky bug showed at the end that had passed, or something else went wrong there.
+            return (
+                Unchanged(old, new, True)
+                if tallies[0].failures
+                else _cannot_judge(evidence, revisions[0])
+            )
+        move = search.result(tallies) if out_of_builds else search.decide(problem, tallies, ready)
+        if isinstance(move, Done):
+            break
+        evidence.outlook = _outlook(revisions, problem, tallies, ready, seconds)
+        try:
+            evidence.run(revisions[move.position])
+        except OutOfBuilds:
+            out_of_builds = True
+    evidence.outlook = ""
+    for revision in filter(set(evidence.revisions()).__contains__, revisions):
+        evidence.consult(revision)  # Stored runs are steps too.
+    pair = (revisions[move.healthy], revisions[move.affected])
+    adjacent = move.affected - move.healthy == 1
+    return Changed(direction, pair[fix], pair[not fix], move.confidence, adjacent, out_of_builds)
+
+
+def _survey(
+    evidence: Evidence, revisions: Sequence[str], problem: Problem
+) -> tuple[list[Tally], set[Hashable], float | None]:
+    """The tallies, the builds that cost nothing, and how long a build has been taking."""
+    tallies = [evidence.tally(revision) for revision in revisions]
+    if is_release(revisions[0]):
+        return tallies, set(revisions), None
+    known = evidence.commits.known_builds()
+    ready: set[Hashable] = {build for build, (_, worked) in known.items() if worked}
+    broken = set(known) - ready
+    for i, build in enumerate(problem.builds):
+        if build in broken and tallies[i] == Tally():
+            tallies[i] = Tally(untestable=True)
+    times = [known[build][0] for build in known.keys() & set(problem.builds)]
+    return tallies, ready, median(times) if times else None
+
+
+def _outlook(
+    revisions: Sequence[str],
+    problem: Problem,
+    tallies: Sequence[Tally],
+    ready: set[Hashable],
+    seconds: float | None,
+) -> str:
+    low, high = search.bounds(tallies)
+    text = f"{high - low} left between {short(revisions[low])} and {short(revisions[high])}"
+    builds, _ = search.expected_builds(problem, ready, low, high)
+    if builds and seconds is not None:
+        text += f"; about {builds} builds, {format_duration(builds * seconds)}"
+    return text

@@ -1,0 +1,263 @@
+"""Any commit as an install: its own Python files over a build that its neighbours may share."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from tvmrepro.errors import BuildFailed, InstallError, UsageError
+from tvmrepro.install import building
+from tvmrepro.install.eras import FFI_SUBMODULE, Era, era_of, ffi_requirement
+from tvmrepro.install.existing import check_own_libraries, tree_variables
+from tvmrepro.install.model import Facts, Identity, Install
+from tvmrepro.install.probe import ProbeFailed, probe
+from tvmrepro.install.pythons import abi_of, find_python, python_among
+from tvmrepro.install.repository import Repository
+from tvmrepro.install.sources import File, fingerprint
+from tvmrepro.install.uv import Uv, UvFailed
+from tvmrepro.install.worktree import WorkTree
+from tvmrepro.progress import Notify, silent
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files
+from tvmrepro.units import parse_size
+
+# An era's packages are shared between builds. Found through a .pth file, they come after
+# whatever the build command installs into the build's own environment.
+_PACKAGES = "TVMREPRO_PACKAGES"
+_PTH = f"import os, sys; sys.path += filter(None, os.getenv('{_PACKAGES}', '').split(os.pathsep))\n"
+
+
+@dataclass(frozen=True)
+class _Build:
+    nonce: str
+    """Tells a rebuilt library from the one that it replaced."""
+    seconds: float
+    error: str | None = None
+    log: str = ""
+    ffi: str | None = None
+    patch: str = ""
+    """What the command changed in Python files."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    commit: str
+    sources: list[File]
+    era: Era
+    python: str
+    folder: Path
+
+    @property
+    def label(self) -> str:
+        return self.commit[:10]
+
+
+def missing_build_command() -> UsageError:
+    return UsageError(
+        "A commit has to be compiled, and there is no build command.",
+        "pass --build-cmd CMD (or set build-cmd): it runs in a checkout and leaves TVM's libraries "
+        "in build/; see docs/commits.md. Without one you can still use releases "
+        "(--tvm 0.26.0, bisect --releases-only), a built checkout, and bisect --dry-run",
+    )
+
+
+class Commits:
+    def __init__(
+        self, settings: Settings, notify: Notify = silent, *, rebuild: bool = False
+    ) -> None:
+        self._rebuild = rebuild
+        self._settings = settings
+        self._notify = notify
+        self._rebuilt: set[Path] = set()
+        self.builds = 0
+        """How many times this object has run the build command."""
+        self.configuration = files.digest(
+            settings.build_cmd, settings.build_key, settings.submodules
+        )[:10]
+        """Starts the `key` of every install that was built this way."""
+
+    @cached_property
+    def repository(self) -> Repository:
+        self._settings.require_trust("repo")
+        return Repository(self._settings.repo, self._notify)
+
+    def require_command(self) -> str:
+        self._settings.require_trust("build-cmd", "python")
+        if not self._settings.build_cmd:
+            raise missing_build_command()
+        return self._settings.build_cmd
+
+    def known_builds(self) -> dict[int, tuple[float, bool]]:
+        """For each fingerprint that needs no build: the seconds it took, and whether it worked."""
+        known = {}
+        for folder in cache.folder("builds", "").glob(f"{self.configuration}-*"):
+            if not self._is_stale(folder) and (build := cache.peek(folder, _Build)):
+                known[int(folder.name.split("-")[1], 16)] = (build.seconds, build.error is None)
+        return known
+
+    def is_built(self, commit: str) -> bool:
+        """Whether `install` would answer without running the build command."""
+        folder = self._plan(commit).folder
+        return not self._is_stale(folder) and cache.peek(folder, _Build) is not None
+
+    def _is_stale(self, folder: Path) -> bool:
+        return self._rebuild and folder not in self._rebuilt
+
+    def cached_install(self, commit: str) -> Install | None:
+        """The install, if it can be had without a build or a download of the repository."""
+        if not self._settings.build_cmd or not Repository.is_cloned(self._settings.repo):
+            return None
+        found = self.repository.find(commit)
+        return self.install(found) if found and self.is_built(found) else None
+
+    def install(self, commit: str) -> Install:
+        """Raises `BuildFailed` when this commit cannot be tested."""
+        self.require_command()
+        plan = self._plan(commit)
+        afresh = self._is_stale(plan.folder)
+        if afresh:
+            cache.invalidate(plan.folder)
+        before = self.builds
+        build = cache.obtain(plan.folder, plan.label, _Build, lambda _: self._build(plan, afresh))
+        self._rebuilt.add(plan.folder)
+        if build.value.error is not None:
+            raise building.build_failed(plan.label, build.value.error, Path(build.value.log))
+        install = self._assemble(plan, build)
+        if self.builds > before:
+            limit = parse_size(self._settings.build_cache)
+            cache.prune(max_size=limit, kinds=("builds", "checkouts"))
+        return install
+
+    def _plan(self, commit: str) -> _Plan:
+        sources = self.repository.files(commit)
+        era = era_of(
+            {file.path for file in sources}, lambda path: self.repository.read(commit, path)
+        )
+        if self._settings.python:
+            python = find_python(self._settings.python)
+        else:
+            python = python_among(list(era.pythons)) if era.pythons else sys.executable
+        name = (
+            f"{self.configuration}-{fingerprint(sources):024x}-{files.digest(abi_of(python))[:6]}"
+        )
+        return _Plan(commit, sources, era, python, cache.folder("builds", name))
+
+    def _build(self, plan: _Plan, afresh: bool) -> _Build:
+        python = Uv().create_environment(plan.folder / "env", plan.python)
+        (next(plan.folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
+        log = self.repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
+        with WorkTree(self.repository, self._notify) as work:
+            self._notify(f"Checking out {plan.label}")
+            missing = work.check_out(plan.commit, self._settings.submodules)
+            self._start_clean_if_needed(plan, afresh and not self._rebuilt)
+            ffi = ffi_requirement(work.submodule_tags(FFI_SUBMODULE))
+            packages, ffi = self._packages_with_ffi(plan, ffi)
+            variables = Install(python, Identity("commit", plan.commit)).environment() | {
+                "TVMREPRO_COMMIT": plan.commit,
+                "TVMREPRO_PYTHON": python,
+                _PACKAGES: os.pathsep.join(str(held.folder / "site") for held in packages),
+            }
+            self.builds += 1
+            attempt = building.run_build(
+                self.require_command(), work.tree, variables, log, plan.label, self._notify
+            )
+            build = _Build(os.urandom(4).hex(), attempt.seconds, attempt.error, str(log), ffi)
+            if attempt.error is None:
+                building.keep_products(work, plan.sources, plan.folder)
+                return replace(build, patch=work.edits("*.py"))
+        if missing:
+            error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
+            raise building.build_failed(plan.label, error, log)
+        shutil.rmtree(plan.folder / "env")
+        return build
+
+    def _start_clean_if_needed(self, plan: _Plan, asked: bool) -> None:
+        """`build/` is kept for the next commit, but not for another era or another command."""
+        stamp = self.repository.folder / "built-for.json"
+        purpose = files.digest(plan.era.name, self.configuration, abi_of(plan.python))
+        if asked or files.read_cached(stamp, str) != purpose:
+            shutil.rmtree(self.repository.tree / "build", ignore_errors=True)
+            files.write_json(stamp, purpose)
+
+    def _packages_with_ffi(
+        self, plan: _Plan, ffi: str | None
+    ) -> tuple[list[cache.Held[bool]], str | None]:
+        """The packages, and `ffi` unless the index turns out not to have it."""
+        try:
+            return self._packages(plan, ffi), ffi
+        except UvFailed as error:
+            if not (ffi and error.unsatisfiable):
+                raise
+        return self._packages(plan, None), None
+
+    def _packages(self, plan: _Plan, ffi: str | None) -> list[cache.Held[bool]]:
+        def obtain(label: str, requirements: tuple[str, ...], *flags: str) -> cache.Held[bool]:
+            def make(folder: Path) -> bool:
+                self._notify(f"Installing {label}")
+                target = ("--target", str(folder / "site"))
+                Uv(self._settings).install(plan.python, requirements, *target, *flags)
+                return True
+
+            name = files.digest(requirements, abi_of(plan.python))
+            return cache.obtain(cache.folder("packages", name), label, bool, make)
+
+        try:
+            held = [obtain(f"packages for TVM's {plan.era.name} era", plan.era.requirements)]
+        except InstallError:
+            if plan.era.pythons:
+                raise
+            held = []  # A tree of no known era may need nothing at all.
+        return [*held, obtain(ffi, (ffi,), "--no-deps")] if ffi else held
+
+    def _assemble(self, plan: _Plan, build: cache.Held[_Build]) -> Install:
+        packages = self._packages(plan, build.value.ffi)
+        name = files.digest(plan.commit, build.value.nonce, plan.era.requirements)
+        folder = cache.folder("checkouts", name)
+        tree = folder / "tree"
+        identity = Identity(
+            "commit", plan.commit, f"{self.configuration}-{name}", commit=plan.commit
+        )
+
+        def install() -> Install:
+            variables = tree_variables(tree)
+            # The libraries' own search path leads back to the work tree, which has moved on.
+            search = [variables["TVM_LIBRARY_PATH"], os.environ.get("LD_LIBRARY_PATH")]
+            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, search))
+            variables[_PACKAGES] = os.pathsep.join(str(held.folder / "site") for held in packages)
+            return Install(str(build.folder / "env/bin/python"), identity, variables)
+
+        def make(_: Path) -> Facts:
+            self._notify(f"Preparing {plan.label}")
+            tree.mkdir()
+            if (build.folder / "extras").is_dir():
+                shutil.copytree(build.folder / "extras", tree, dirs_exist_ok=True)
+            self.repository.export(plan.commit, tree, build.value.patch)
+            shutil.rmtree(tree / "build", ignore_errors=True)
+            (tree / "build").symlink_to(build.folder / "build")
+            try:
+                facts = probe(install())
+                check_own_libraries(facts, tree, tree / "build")
+            except ProbeFailed as error:
+                raise _does_not_import(plan, build.value, error) from error
+            return facts
+
+        checkout = cache.obtain(folder, plan.label, Facts, make)
+        holds = (checkout.lock, build.lock, *(held.lock for held in packages))
+        return replace(install(), holds=holds).with_facts(
+            checkout.value, version=checkout.value.version
+        )
+
+
+def _does_not_import(plan: _Plan, build: _Build, error: ProbeFailed) -> BuildFailed:
+    if plan.era.name == "tvm-ffi" and build.ffi is None:
+        hint = (
+            "no tvm-ffi wheel matches this commit, so the build command must install the "
+            "checkout's own tvm-ffi for $TVMREPRO_PYTHON"
+        )
+    else:
+        hint = f"the command must leave the libraries in build/ or build/lib/; see {build.log}"
+    return BuildFailed(error.message.replace(plan.commit, plan.label), hint)

@@ -1,0 +1,46 @@
+"""Which commits can share a build: those that differ only in files known to be inert."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+SUBMODULE_MODE = "160000"
+_UNUSED_FOLDERS = (
+    *("tests/", "docs/", "gallery/", "tutorials/", "licenses/"),
+    *(".github/", "ci/", "docker/", "conda/"),
+    *("jvm/", "web/", "golang/"),
+)
+_UNUSED_FILES = ("Jenkinsfile", "KEYS", "LICENSE", "NOTICE", ".asf.yaml", ".pre-commit-config.yaml")
+
+
+class File(NamedTuple):
+    path: str
+    mode: str
+    blob: str
+
+
+def is_unused(path: str) -> bool:
+    """Whether the file is neither compiled nor imported."""
+    return (
+        path.startswith(_UNUSED_FOLDERS) or path.endswith((".md", ".rst")) or path in _UNUSED_FILES
+    )
+
+
+def is_inert(file: File) -> bool:
+    return file.mode != SUBMODULE_MODE and (file.path.endswith(".py") or is_unused(file.path))
+
+
+def fingerprint(files: Iterable[File]) -> int:
+    """Equal for trees that build alike.
+
+    It is an XOR over files, so a child's is its parent's XOR that of both sides of their diff:
+    thousands of commits cost one listing and one pass over their diffs.
+    """
+    value = 0
+    for file in files:
+        if not is_inert(file):
+            name = " ".join(file).encode(errors="surrogateescape")
+            value ^= int.from_bytes(hashlib.sha256(name).digest()[:12], "big")
+    return value
