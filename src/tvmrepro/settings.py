@@ -19,8 +19,17 @@ FILE_NAME = ".tvmrepro.toml"
 FORMAT = 1
 RELEASE = re.compile(r"latest|v?\d+(\.\d+)+(\.?(a|b|rc|post|dev)\d+)*", re.IGNORECASE)
 
-# These decide what code runs, or where a token goes.
-_GUARDED = ("repo", "build-cmd", "python", "index", "api-url", "remote-cc", "remote-cc-options")
+# These decide what code runs, or where a token or a report goes.
+_GUARDED = (
+    "repo",
+    "build-cmd",
+    "python",
+    "index",
+    "api-url",
+    "issue-repo",
+    "remote-cc",
+    "remote-cc-options",
+)
 _PATHS = ("tvm", "repo", "python", "remote-cc")
 
 

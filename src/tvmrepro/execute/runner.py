@@ -160,6 +160,7 @@ def run_recipe(
         memory=job.limits.memory or 0,
         rewrites=prepared.rewrites,
         environment=environment,
+        python=install.python,
     )
     return replace(_record(run, recipe.source, job.source, outcome.log), outcome=outcome)
 

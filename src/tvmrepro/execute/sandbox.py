@@ -33,6 +33,8 @@ class Job:
     path: Path | None = None
     """Where the script came from. Its neighbours can be imported and opened."""
     device: Mapping[str, Any] = field(default_factory=dict)
+    alone: bool = False
+    """Hide the user's files, as they would be hidden from someone who pasted the script."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ def stage(job: Job, scratch: Path) -> dict[str, Any]:
         script = work / (job.path.name if job.path else "script.py")
         script.write_bytes(data)
     folders = [job.path.parent] if job.path and job.path.parent.is_dir() else []
-    _link_named_files(job.source, [Path.cwd(), *folders], work)
+    if not job.alone:
+        _link_named_files(job.source, [Path.cwd(), *folders], work)
     return {
         "script": str(script),
         "import_path": [str(folder) for folder in dict.fromkeys([script.parent, *folders])],

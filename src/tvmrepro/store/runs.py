@@ -46,6 +46,8 @@ class Run:
     """The command that asked for it."""
     batch: str = ""
     """Shared by the runs of one matrix."""
+    python: str | None = None
+    """The interpreter that ran it."""
     format: int = FORMAT
 
 
