@@ -10,13 +10,22 @@ from pathlib import Path
 
 from tvmrepro.bisect.commit_search import Plan
 from tvmrepro.bisect.session import bisect
+from tvmrepro.check.checker import check
+from tvmrepro.check.news import Checkup
+from tvmrepro.check.tables import status_table
 from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
 from tvmrepro.execute.runner import RunOptions
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe
+from tvmrepro.recipe.importing.importer import Imported, import_report
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.report.draft import Draft, draft_report
+from tvmrepro.report.duplicates import find_duplicates
+from tvmrepro.report.form import prefilled_form
+from tvmrepro.report.github import connect as connect_github
+from tvmrepro.report.submit import submit as submit_report
 from tvmrepro.settings import Settings, load_settings, trust, write_example
 from tvmrepro.store.cache import entries as cache_entries
 from tvmrepro.store.cache import prune as prune_cache
@@ -26,8 +35,11 @@ from tvmrepro.verdict.model import Failure, Verdict
 
 __all__ = [
     "Bisection",
+    "Checkup",
+    "Draft",
     "Failure",
     "Finding",
+    "Imported",
     "Plan",
     "Recipe",
     "Run",
@@ -38,13 +50,21 @@ __all__ = [
     "all_recipes",
     "bisect",
     "cache_entries",
+    "check",
+    "connect_github",
+    "draft_report",
     "examine",
+    "find_duplicates",
     "find_recipe",
     "history",
+    "import_report",
     "load_settings",
     "log_of",
+    "prefilled_form",
     "prune_cache",
     "run",
+    "status_table",
+    "submit_report",
     "trust",
     "write_example",
 ]

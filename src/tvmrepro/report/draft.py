@@ -1,0 +1,196 @@
+"""A draft: its text, where it would go, and what its author should know first."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tvmrepro.errors import UsageError
+from tvmrepro.progress import Notify, silent
+from tvmrepro.report import address, body
+from tvmrepro.report.address import IssueRef
+from tvmrepro.report.evidence import Evidence, gather
+from tvmrepro.report.markdown import BODY_LIMIT, TODO, size
+from tvmrepro.report.redact import Redactor, redactor_for
+from tvmrepro.report.sections import Sections
+from tvmrepro.report.token import find_token
+from tvmrepro.report.trial import Status, choose_script
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.store import files, home
+from tvmrepro.store.runs import Run
+from tvmrepro.text import read_text
+
+TVM_REPO = "apache/tvm"
+
+_TITLE_LINE = re.compile(r"\A\s*<!-- Title: (.*?) -->\n*")
+
+
+@dataclass(frozen=True)
+class Draft:
+    run: Run
+    title: str
+    """Empty for a comment."""
+    body: str
+    repo: str
+    issue: IssueRef | None
+    """The issue that a comment is for."""
+    existing: str
+    """Where the recipe's bug has been reported already, if it has."""
+    script: str
+    script_status: Status
+    removed: dict[str, int]
+    warnings: tuple[str, ...]
+    search_text: tuple[str, ...] = ()
+    """The failure's message and then its frames, redacted."""
+    fix: str | None = None
+    """The first revision that a bisection found to pass."""
+
+    @property
+    def text(self) -> str:
+        """What is printed and saved. GitHub does not show the line that carries the title."""
+        return f"<!-- Title: {self.title} -->\n\n{self.body}" if self.title else self.body
+
+
+def draft_report(
+    run_id: str | None = None,
+    *,
+    comment: bool = False,
+    issue: str | None = None,
+    repo: str | None = None,
+    title: str | None = None,
+    expected: str | None = None,
+    edited: Path | None = None,
+    verify: bool = True,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> Draft:
+    """`tvmrepro report`, which publishes nothing.
+
+    `issue` implies `comment`. `edited` is a saved draft, whose text replaces a new one.
+    """
+    settings = settings or load_settings()
+    comment = comment or issue is not None
+    if (comment and (title or expected)) or (edited and expected):
+        raise UsageError(
+            "--title is for an issue, and --expected for a newly drafted one.", "leave it out"
+        )
+    own_text = read_text(edited) if edited else None
+    evidence = gather(run_id, passing=comment)
+    run, header = evidence.run, evidence.recipe.header
+    api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
+    target = _comment_target(evidence, issue, repo, address.site_of(api)) if comment else None
+    if not (target or repo or header.issue_repo):
+        settings.require_trust("issue-repo")
+    named = target.repo if target else repo or header.issue_repo or settings.issue_repo
+    destination = address.checked_repo(named or TVM_REPO)
+
+    redactor = redactor_for(run, evidence.script, find_token(api))
+    trial = choose_script(evidence, redactor, settings, notify, verify=verify and not edited)
+    sections = Sections(evidence, trial, redactor)
+    warnings = list(evidence.warnings)
+    if own_text is not None:
+        own_title, text = _edited(own_text, redactor)
+        title = title or own_title
+    else:
+        written = body.comment(sections) if comment else body.issue(sections, expected)
+        text = written.text
+        if not written.has_script:
+            path = _keep(f"{run.id}-script", ".py.txt", trial.script.text)
+            warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
+        if trial.status != "confirmed":
+            verb = "was not run" if trial.status == "not-run" else "did not reproduce the result"
+            warnings.append(f"The script as printed {verb}: {trial.reason}")
+        if verify and trial.status == "not-run" and run.tvm.kind == "commit":
+            warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
+    if run.failure and not evidence.as_described:
+        warnings.append(f"This run is {run.verdict.value}. {run.reason}")
+    if TODO in text:
+        warnings.append("The draft has parts marked TODO that only you can write.")
+    failure = (run.failure.message, *run.failure.frames) if run.failure else ()
+    search_text = tuple(map(redactor.text, failure))
+    title = "" if comment else body.title(sections, title)
+    found = evidence.bisection
+    return Draft(
+        run=run,
+        title=title,
+        body=text,
+        repo=destination,
+        issue=target,
+        existing=header.link if evidence.as_described else "",
+        script=trial.script.text,
+        script_status=trial.status,
+        removed=redactor.removed,
+        warnings=tuple(warnings),
+        search_text=search_text,
+        fix=found.new if found and found.direction == "fix" else None,
+    )
+
+
+def save(draft: Draft) -> Path:
+    """Keep the text among the records, where it outlives a failure to publish it."""
+    return _keep(f"{draft.run.id}-{'comment' if draft.issue else 'issue'}", ".md", draft.text)
+
+
+def _keep(stem: str, suffix: str, text: str) -> Path:
+    """Never over a file with other content, which the user may have edited."""
+    data = text.encode()
+    names = (f"{stem}-{number}{suffix}" for number in count(1))
+    paths = (home.data() / "drafts" / name for name in names)
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == data)
+    files.write_atomically(path, data)
+    return path
+
+
+def _comment_target(evidence: Evidence, issue: str | None, repo: str | None, site: str) -> IssueRef:
+    header = evidence.recipe.header
+    repo = repo and address.checked_repo(repo)
+    linked = address.parse_issue(header.link, site)
+    if issue is not None:
+        number = re.fullmatch(r"#?([0-9]+)", issue.strip())
+        default = repo or (linked and linked.repo) or header.issue_repo or TVM_REPO
+        target = address.parse_issue(f"{default}#{number[1]}" if number else issue, site)
+        if target is None:
+            raise UsageError(
+                f"{issue!r} does not name a GitHub issue.",
+                "give its number, its URL, or OWNER/NAME#NUMBER",
+            )
+    elif linked is None:
+        where = f"was reported at {header.link}, not" if header.link else "links to no issue"
+        raise UsageError(
+            f"{evidence.run.recipe} {where} on GitHub.",
+            "name the issue with --issue, or leave --comment out to draft a new one",
+        )
+    else:
+        target = linked
+    if repo and repo.lower() != target.repo.lower():
+        raise UsageError(
+            f"The comment is for {target}, which is not in {repo}.",
+            f"name the issue with --issue {repo}#NUMBER, or leave --issue-repo out",
+        )
+    return target
+
+
+def _edited(text: str, redactor: Redactor) -> tuple[str | None, str]:
+    """The title and the body of a saved draft."""
+    from markdown_it import MarkdownIt
+
+    line = _TITLE_LINE.match(text)
+    lines = text[line.end() if line else 0 :].strip("\n").split("\n")
+    parts, done = [], 0
+    for token in MarkdownIt().parse("\n".join(lines)):
+        if token.type == "fence" and token.info == "python" and token.map:
+            start, end = token.map[0] + 1, token.map[1]
+            parts.append(redactor.text("\n".join([*lines[done:start], ""])))
+            parts.append(redactor.script("\n".join([*lines[start:end], ""])))
+            done = end
+    text = "".join(parts) + redactor.text("\n".join([*lines[done:], ""]))
+    if not text.strip():
+        raise UsageError("The edited draft is empty.", "save one with -o FILE, then edit that")
+    if size(text) > BODY_LIMIT:
+        raise UsageError(
+            f"The edited draft has {size(text):,} characters, and GitHub takes {BODY_LIMIT:,}.",
+            "shorten its log",
+        )
+    return (line[1] if line else None), text

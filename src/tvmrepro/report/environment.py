@@ -1,0 +1,123 @@
+"""The environment as a run recorded it, and the commands that make its TVM again."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.install.model import Identity
+from tvmrepro.install.packages import own_requirements
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.store.runs import Run
+
+UNKNOWN = "not recorded"
+
+_FFI = "apache-tvm-ffi"
+_INSTALLED = {
+    "release": "the apache-tvm wheel, from the package index",
+    "wheel": "a wheel file",
+    "environment": "an existing Python environment",
+    "checkout": "built from source",
+    "commit": "built from source",
+}
+_GPU_FACTS = {
+    "compute_version": "GPU compute version",
+    "api_version": "GPU API version",
+}
+
+
+def describe(run: Run, recipe: Recipe) -> dict[str, str]:
+    """Labels and values. Nothing here is asked of the present machine."""
+    tvm, facts, machine = run.tvm, run.tvm.facts, run.environment
+    rows: dict[str, str | None] = {}
+    if tvm.kind != "none":
+        # The probe takes these from the library, never from the wheels' hard-coded `libinfo()`.
+        options = facts.build_options
+        enabled = [key for key, value in options.items() if key.startswith("USE_") and _on(value)]
+        llvm = options.get("LLVM_VERSION", "")
+        rows |= {
+            "TVM": tvm.version or UNKNOWN,
+            "Commit": (tvm.commit or UNKNOWN) + (", with local changes" if tvm.modified else ""),
+            "Installed as": _INSTALLED[tvm.kind],
+            "Built with": ", ".join(sorted(enabled)),
+            "tvm-ffi": facts.packages.get(_FFI),
+            "LLVM": llvm if _on(llvm) else facts.llvm or _no_llvm(tvm),
+        }
+    rows |= {"Python": facts.python, "NumPy": facts.packages.get("numpy")}
+    for requirement in own_requirements(recipe):
+        if (name := canonicalize_name(requirement.name)) != "numpy":
+            rows[name] = facts.packages.get(name)
+    rows |= {
+        "OS": machine.get("os"),
+        "libc": machine.get("libc"),
+        "CPU": ", ".join(machine[key] for key in ("cpu", "machine") if key in machine),
+    }
+    if tvm.kind != "none":
+        rows["Target"] = "chosen by the script" if run.own_device else machine.get("target")
+    rows |= _device(run)
+    return {label: value for label, value in rows.items() if value}
+
+
+def is_from_index(tvm: Identity) -> bool:
+    """Whether pip can fetch this TVM by its version."""
+    packaged = tvm.kind == "environment" and tvm.facts.packages.get("apache-tvm") == tvm.version
+    released = re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", tvm.version or "") is not None
+    return tvm.kind == "release" or (packaged and released)
+
+
+def install_line(run: Run, recipe: Recipe, script: str) -> str:
+    """For a TVM from source, it installs only what goes with it. Empty if that is nothing."""
+    tvm, packages = run.tvm, run.tvm.facts.packages
+    extra = "[rpc]" if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else ""
+    wanted = []
+    if is_from_index(tvm):
+        wanted.append(f"apache-tvm{extra}=={tvm.version}")
+    elif tvm.kind == "wheel":
+        wanted.append(f"./{Path(tvm.spec).name}{extra}")
+    # A wheel's own bounds admit later tvm-ffi releases, some of which it cannot load.
+    names = [_FFI, "numpy"] if tvm.kind != "none" else []
+    names += ["pytest"] if re.search(r"tvm\.testing|tvm import .*\btesting\b", script) else []
+    names += map(canonicalize_name, re.findall(r"(?m)^\s*(?:from|import) +(\w+)", script))
+    own = {canonicalize_name(each.name): each for each in own_requirements(recipe)}
+    for name in dict.fromkeys([*names, *own]):
+        requirement = own.get(canonicalize_name(name))
+        if requirement and (requirement.url or name not in packages):
+            wanted.append(str(requirement))
+        elif name in packages and name not in ("tvm", "tvmrepro", "topi"):
+            extras = sorted(requirement.extras) if requirement else []
+            wanted.append(
+                f"{name}{'[' + ','.join(extras) + ']' if extras else ''}=={packages[name]}"
+            )
+    return shlex.join(["pip", "install", *wanted]) if wanted else ""
+
+
+def _on(value: str) -> bool:
+    return value.upper() not in ("", "OFF", "0", "NONE", "FALSE", "NOT-FOUND")
+
+
+def _no_llvm(tvm: Identity) -> str:
+    return "none" if tvm.facts.features.get("llvm") is False else UNKNOWN
+
+
+def _device(run: Run) -> dict[str, str | None]:
+    device, machine = parse_device(run.device), run.environment
+    kind = machine.get("device_kind", device.kind)
+    rows: dict[str, str | None] = {}
+    if device.remote:
+        through = " through a tracker" if device.link == "tracker" else ""
+        rows["RPC server"] = (
+            f"started separately and reached{through or ' directly'}, on its {kind}"
+        )
+    elif device.link:
+        rows["RPC server"] = "the same install on the same machine, over loopback"
+    if kind != "cpu":
+        rows["GPU"] = f"{machine.get('device_name', UNKNOWN)} ({kind}:{device.index})"
+        rows["GPU driver"] = machine.get("cuda_driver") or machine.get("driver_version", UNKNOWN)
+        if device.kind == "cuda":
+            rows["CUDA toolkit"] = machine.get("cuda_toolkit", UNKNOWN)
+        rows |= {label: machine.get(key) for key, label in _GPU_FACTS.items()}
+    return rows

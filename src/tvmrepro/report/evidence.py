@@ -1,0 +1,142 @@
+"""All that is stored about one run's script."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.store import findings, runs
+from tvmrepro.store.findings import Bisection, Diagnosis, Reduction
+from tvmrepro.store.runs import Run
+from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.signature import same_failure
+
+T = TypeVar("T")
+
+
+@dataclass
+class Tally:
+    """The runs on one TVM and device."""
+
+    tvm: str
+    device: str
+    same: int = 0
+    passed: int = 0
+    other: int = 0
+    total: int = 0
+    """Zero where the script could not run."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    run: Run
+    recipe: Recipe
+    script: str
+    """The text that ran."""
+    log: str
+    tallies: tuple[Tally, ...] = ()
+    bisection: Bisection | None = None
+    diagnosis: Diagnosis | None = None
+    reduction: Reduction | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def as_described(self) -> bool:
+        """Whether the recipe's title, link and findings are about this run's outcome."""
+        return self.run.verdict.conclusive
+
+    def is_same_bug(self, verdict: Verdict, failure: Failure | None, *, same_script: bool) -> bool:
+        recorded = self.run.failure
+        if self.as_described and (self.recipe.header.signature or recorded is None):
+            return verdict is Verdict.REPRODUCED
+        if recorded is None or failure is None:
+            return False
+        # Another text has other line numbers, but stops at the same statement.
+        if not same_script and recorded.statement and failure.statement == recorded.statement:
+            failure, same_script = replace(failure, line=recorded.line), True
+        return same_failure(recorded, failure, same_script=same_script)
+
+
+def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
+    """For this run, or the last one. With `passing`, a run that passed will do as well."""
+    run = runs.load(run_id) if run_id is not None else runs.last()
+    warnings: list[str] = []
+
+    def damaged(error: StoreError) -> None:
+        warnings.append(f"Left out: {error.message}")
+
+    def finding(load: Callable[[str], T | None]) -> T | None:
+        try:
+            return load(run.script_hash) if run.verdict.conclusive else None
+        except StoreError as error:
+            damaged(error)
+            return None
+
+    related = [other for other in runs.history(damaged) if other.script_hash == run.script_hash]
+    _check_reportable(run, related, passing)
+    evidence = Evidence(run, runs.recipe_of(run), runs.executed_script(run), runs.log_of(run))
+    return replace(
+        evidence,
+        tallies=_tallies(evidence, related),
+        bisection=finding(findings.bisection_for),
+        diagnosis=finding(findings.diagnosis_for),
+        reduction=finding(findings.reduction_for),
+        warnings=tuple(warnings),
+    )
+
+
+def device_label(name: str) -> str:
+    """A device's name without its address."""
+    return "remote RPC" if parse_device(name).remote else name
+
+
+def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:
+    subject = f"Run {run.id} ({run.recipe} on TVM {run.tvm.label})"
+    failing = next((other for other in related if other.verdict is Verdict.REPRODUCED), None)
+    step = (
+        f"report the run that failed on TVM {failing.tvm.label}: `tvmrepro report {failing.id}`"
+        if failing
+        else "run it on a TVM or device where it fails (`tvmrepro history` lists past runs)"
+    )
+    if run.verdict is Verdict.PASSED:
+        if not passing:
+            raise UsageError(
+                f"{subject} passed, so there is no bug to report.",
+                f"{step}, or tell an existing issue that it passes with --comment",
+            )
+    elif run.failure is None or run.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        reason = run.reason.partition("\n")[0]
+        raise UsageError(f"{subject} is {run.verdict.value}, and shows no bug: {reason}", step)
+
+
+def _tallies(evidence: Evidence, related: list[Run]) -> tuple[Tally, ...]:
+    """The reported run's first, then releases in order, then commits."""
+    tallies: dict[tuple[str, str], Tally] = {}
+
+    def order(run: Run) -> tuple[bool, bool, list[int]]:
+        from_source = run.tvm.kind in ("commit", "checkout")
+        version = [int(number) for number in re.findall(r"\d+", run.tvm.version or "")[:3]]
+        return run.id != evidence.run.id, from_source, version
+
+    for run in sorted(related, key=order):
+        # `diagnose` and `reduce` run the script under changed conditions.
+        plain = run.origin in ("run", "check", "bisect") or run.id == evidence.run.id
+        if not plain or run.verdict is Verdict.ERROR:
+            continue
+        key = run.tvm.label, device_label(run.device)
+        tally = tallies.setdefault(key, Tally(*key))
+        if run.verdict is Verdict.NOT_APPLICABLE:
+            continue
+        tally.total += run.runs
+        if run.verdict is Verdict.PASSED:
+            tally.passed += run.runs
+        elif evidence.is_same_bug(run.verdict, run.failure, same_script=True):
+            tally.same += run.reproduced_runs or 1
+        else:
+            tally.other += 1
+    return tuple(tallies.values())

@@ -1,0 +1,120 @@
+"""File a draft at most once, however often it is tried."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.report.draft import Draft, save
+from tvmrepro.report.github import GitHub, GitHubError, NoAnswer
+from tvmrepro.report.token import can_carry_token
+from tvmrepro.store import files, home
+from tvmrepro.store.locks import Lock
+
+FORMAT = 1
+
+# This machine's clock may be ahead of GitHub's.
+_CLOCK_SLACK = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Filed:
+    url: str
+    earlier: bool = False
+    """Whether an earlier attempt filed it, so that nothing was sent now."""
+
+
+@dataclass(frozen=True)
+class _Attempts:
+    """Written before each request, so that it is known of even if this process dies."""
+
+    since: str
+    texts: tuple[str, ...] = ()
+    """A digest of each title or comment that may have arrived."""
+    url: str | None = None
+    format: int = FORMAT
+
+
+def require_token(github: GitHub) -> None:
+    if not can_carry_token(github.api):
+        raise UsageError(
+            f"{github.api} is not encrypted, so no token is sent to it.", "use its https address"
+        )
+    if not github.has_token:
+        raise UsageError(
+            "Filing needs a GitHub token, and there is none.",
+            "set GITHUB_TOKEN or GH_TOKEN, run `gh auth login`, or use --open",
+        )
+
+
+def submit(draft: Draft, github: GitHub) -> Filed:
+    """Asks nobody: the caller has the user's yes."""
+    require_token(github)
+    kept = save(draft)
+    path = home.data() / "submissions" / f"{_subject(draft, github)}.json"
+    with Lock(path).acquire():
+        since = f"{datetime.now(timezone.utc) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"
+        before = files.read_record(path, _Attempts, FORMAT) if path.exists() else _Attempts(since)
+        attempts = replace(before, texts=(*before.texts, _digest(draft.title or draft.body)))
+        try:
+            if url := before.url or _arrived(before, draft, github):
+                filed = Filed(url, earlier=True)
+            else:
+                files.write_json(path, attempts)
+                try:
+                    filed = Filed(_send(draft, github))
+                except NoAnswer as error:
+                    filed = Filed(_recover(error, attempts, draft, github))
+                except GitHubError:
+                    files.write_json(path, before)  # A refusal is certain: this one did not arrive.
+                    raise
+        except GitHubError as error:
+            hint = f"{error.hint}. The draft is kept in {kept}"
+            raise type(error)(error.message, hint, error.status) from error
+        # Should this fail, the next attempt finds the text on GitHub instead.
+        with suppress(StoreError):
+            files.write_json(path, replace(attempts, url=filed.url))
+    return filed
+
+
+def _subject(draft: Draft, github: GitHub) -> str:
+    """What makes two drafts one report, even after an edit or another run."""
+    run, failure = draft.run, draft.run.failure
+    bug = failure and (failure.kind, failure.signal, failure.exception, failure.frames[:1])
+    # A comment about another TVM, or one that has found the fix, is news.
+    news = draft.issue and (draft.issue.number, run.tvm.label, run.device, draft.fix)
+    return files.digest(github.api, draft.repo.lower(), run.script_hash, bug, news)
+
+
+def _send(draft: Draft, github: GitHub) -> str:
+    if draft.issue:
+        return github.create_comment(draft.issue, draft.body)
+    return github.create_issue(draft.repo, draft.title, draft.body)
+
+
+def _recover(error: NoAnswer, attempts: _Attempts, draft: Draft, github: GitHub) -> str:
+    with suppress(GitHubError):
+        if url := _arrived(attempts, draft, github):
+            return url
+    raise NoAnswer(
+        f"{error.message} It is not known to have been filed.",
+        "run the same command again: it looks for this attempt before it sends another",
+        error.status,
+    ) from error
+
+
+def _arrived(attempts: _Attempts, draft: Draft, github: GitHub) -> str | None:
+    if not attempts.texts:
+        return None
+    if draft.issue:
+        posts = ((c.body or "", c.html_url) for c in github.comments(draft.issue, attempts.since))
+    else:
+        issues = github.issues(draft.repo, attempts.since)
+        posts = ((i.title, i.html_url) for i in issues if i.created_at >= attempts.since)
+    return next((url for text, url in posts if _digest(text) in attempts.texts), None)
+
+
+def _digest(text: str) -> str:
+    return files.digest(text.split())

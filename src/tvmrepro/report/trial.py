@@ -1,0 +1,147 @@
+"""Choose the script that a report prints, by running that very text on the recorded install."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Literal
+
+from tvmrepro.errors import InstallError, TvmreproError, from_os_error
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.runner import judge_recipe
+from tvmrepro.execute.sandbox import Job, execute
+from tvmrepro.execute.supervise import Limits
+from tvmrepro.install.model import Install
+from tvmrepro.install.packages import with_packages
+from tvmrepro.install.spec import Spec, resolve
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.port import port_for
+from tvmrepro.report.evidence import Evidence
+from tvmrepro.report.redact import Redactor
+from tvmrepro.report.standalone import Setting, Standalone, standalone
+from tvmrepro.settings import Settings
+from tvmrepro.store.runs import Run
+from tvmrepro.verdict.failure import CONNECTION_LOST
+from tvmrepro.verdict.model import Judgement, Verdict
+
+Status = Literal["confirmed", "differs", "not-run"]
+
+_FEWEST_TRIES = 3
+_MOST_TRIES = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    script: Standalone
+    status: Status
+    """`confirmed` when this text did what the recorded run did."""
+    reason: str = ""
+    tries: int = 0
+    reduced: bool = False
+    own_server: bool = False
+    """Whether a loopback server stands in for the run's remote one."""
+    unconfirmed_reduction: str = ""
+
+
+def choose_script(
+    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+) -> Trial:
+    """The smallest, most self-contained text that is confirmed; else the one closest to the run."""
+    setting = _setting(evidence.run, settings)
+    reduced = evidence.reduction.script if evidence.reduction and evidence.run.failure else None
+
+    def pasted(source: str, place: Setting = setting) -> Standalone:
+        plain = standalone(source, place)
+        return replace(plain, text=redactor.script(plain.text))
+
+    trial = Trial(pasted(evidence.script), "not-run", "the check was turned off")
+    try:
+        if verify:
+            install = _recorded_install(evidence, settings, notify)
+            sources = [port_for(reduced, install).text] if reduced else []
+            notify("Running the script as it will be pasted")
+            for source, place in product([*sources, evidence.script], _places(setting)):
+                trial = _try(pasted(source, place), evidence, install)
+                if trial.status == "confirmed":
+                    trial = replace(trial, own_server=place != setting)
+                    if source in sources:
+                        return replace(trial, reduced=True)
+                    break
+    except (TvmreproError, OSError) as error:
+        problem = from_os_error(error) if isinstance(error, OSError) else error
+        trial = Trial(pasted(evidence.script), "not-run", problem.message)
+    return replace(trial, unconfirmed_reduction=pasted(reduced).text if reduced else "")
+
+
+def _setting(run: Run, settings: Settings) -> Setting:
+    device = parse_device(run.device)
+    if not device.remote:
+        return Setting(device, run.tvm.version)
+    settings.require_trust("remote-cc", "remote-cc-options")
+    return Setting(
+        device,
+        run.tvm.version,
+        run.environment.get("target"),
+        run.environment.get("device_kind", "cpu"),
+        settings.remote_cc,
+        settings.remote_cc_options,
+    )
+
+
+def _places(setting: Setting) -> Iterator[Setting]:
+    """A reader has no access to the user's server, so one that the script starts is tried first."""
+    if setting.device.remote and setting.kind == "cpu":
+        yield Setting(parse_device("rpc"), setting.version)
+    yield setting
+
+
+def _recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> Install:
+    run, tvm = evidence.run, evidence.run.tvm
+    install: Install | None
+    if tvm.kind == "commit":
+        from tvmrepro.install.commits import Commits
+
+        install = Commits(settings).cached_install(tvm.commit or tvm.spec)
+    elif tvm.kind in ("wheel", "environment", "checkout") and not os.path.exists(tvm.spec):
+        install = None
+    else:
+        if run.python and os.path.exists(run.python):
+            settings = settings.override(python=run.python)
+        install = resolve(Spec(tvm.kind, tvm.spec), settings, notify)
+    if install is None or install.identity.key != tvm.key:
+        state = "was not found" if install is None else "has changed since the run"
+        raise InstallError(f"the recorded install {state}", "run the script again")
+    return with_packages(install, evidence.recipe, settings, notify)
+
+
+def _try(script: Standalone, evidence: Evidence, install: Install) -> Trial:
+    if script.needs_tvmrepro:
+        return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
+    run = evidence.run
+    install = replace(install, variables=install.variables | dict(script.variables))
+    job = Job(script.text, install, Limits(run.timeout or None, run.memory or None), alone=True)
+    # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
+    rarity = max(run.runs // max(run.reproduced_runs, 1), evidence.recipe.header.repeat)
+    allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
+    tries = 0
+    while True:
+        tries += 1
+        judgement = judge_recipe(evidence.recipe, execute(job))
+        if _as_recorded(judgement, evidence):
+            return Trial(script, "confirmed", tries=tries)
+        # Only a pass can be bad luck.
+        if tries == allowed or judgement.verdict is not Verdict.PASSED:
+            reason = judgement.failure.message if judgement.failure else judgement.reason
+            return Trial(script, "differs", reason, tries)
+
+
+def _as_recorded(judgement: Judgement, evidence: Evidence) -> bool:
+    recorded, failure = evidence.run.failure, judgement.failure
+    if recorded is None or failure is None:
+        return recorded is None and judgement.verdict is Verdict.PASSED
+    if recorded.in_server and parse_device(evidence.run.device).remote and not failure.in_server:
+        # All that a plain client sees of a distant server's crash.
+        return CONNECTION_LOST.search(failure.detail) is not None
+    return evidence.is_same_bug(judgement.verdict, failure, same_script=False)
