@@ -1,0 +1,77 @@
+"""`tvmrepro import`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tvmrepro.cli import options, output
+from tvmrepro.cli.listing import recipe_json
+
+
+def command(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE_OR_ISSUE_URL", help="A GitHub issue, a saved issue or mail, or a script."
+        ),
+    ],
+    path: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The recipe to write.")
+    ],
+    script: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Which of several scripts to take.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    api_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="GitHub's API, for another host.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Turn a bug report into a recipe, without running it."""
+    import msgspec
+
+    from tvmrepro.recipe.importing.importer import import_report
+
+    settings = options.settings_with(api_url=api_url)
+    with output.progress() as notify:
+        imported = import_report(
+            source, path, script=script, force=force, settings=settings, notify=notify
+        )
+    header = imported.recipe.header
+    if as_json:
+        keys = ("place", "changes", "warnings", "missing_files")
+        output.print_json(
+            recipe_json(imported.recipe) | {key: getattr(imported, key) for key in keys}
+        )
+    else:
+        output.say(("Wrote ", "bold green"), f"{path} from {imported.place}")
+        signatures = (
+            ", ".join(f"{key} {value!r}" for key, value in msgspec.to_builtins(each).items())
+            for each in header.signature
+        )
+        facts = {
+            "Title": header.title,
+            "Link": header.link,
+            "Credit": header.credit,
+            "Reported": header.reported,
+            "Signature": ", or ".join(signatures),
+            "Packages": ", ".join(imported.recipe.dependencies),
+            "Changes": "; ".join(imported.changes),
+        }
+        for label, value in facts.items():
+            if value:
+                output.say((f"  {label:11}", "dim"), value)
+    for warning in imported.warnings:
+        output.note(warning, "warning")
+    output.note(
+        f"This is a stranger's code, and it has not been run. Read {path} first: "
+        "it will have all your permissions.",
+        "warning",
+    )
+    # A bare name could be a bundled recipe's, or look like a flag.
+    plain = path.is_absolute() or (path.suffix == ".py" and not str(path).startswith("-"))
+    output.note(f"then: tvmrepro run {shlex.quote(str(path) if plain else f'./{path}')}")

@@ -1,0 +1,1 @@
+"""From somebody's report to a recipe. Nothing here runs what it reads."""

@@ -1,0 +1,109 @@
+"""What a report says of its failure, and of the TVM that it was seen on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from tvmrepro.recipe.importing.markdown import blocks_of
+from tvmrepro.verdict.signature import Signature
+
+_SIGNALS = {
+    "SIGSEGV": r"segmentation fault|seg ?fault|SIGSEGV",
+    "SIGFPE": r"floating point exception|SIGFPE",
+    "SIGBUS": r"bus error|SIGBUS",
+    "SIGILL": r"illegal instruction|SIGILL",
+    "SIGABRT": r"aborted \(core dumped\)|abort trap|SIGABRT",
+}
+_CHECK = re.compile(r"Check failed: *(.*)")
+_CHECK_PARTS = re.compile(r"(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
+_ERROR = re.compile(r"^\W*(?:\w+\.)*(\w*Error): *(.*)")
+_PLAIN_WORDS = re.compile(r"(?<![\w.:])(?:[A-Za-z]+,? ){2,}[A-Za-z]{2,}(?![\w.(]\w)")
+_MISMATCH = re.compile(r"AssertionError|Mismatched elements|Not equal to tolerance")
+_WRONG = re.compile(
+    r"(?i)\b(?:wrong|incorrect|inconsistent|different|corrupt\w*|mismatch\w*|garbage)\b"
+)
+_RUNAWAY = re.compile(
+    r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
+)
+_COMMIT = re.compile(
+    r"(?i)(?:\btvm\b|\bcommit\b|\bgit\b|\bmain\b|^on\b).{0,60}?"
+    r"(?<![\w.-])((?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{7,40})(?![\w-])"
+)
+_VERSION = re.compile(
+    r"(?i)\btvm\b[\W_]{0,6}(?:(?:version|release|source|package|tag|is)[\W_]{0,6}){0,3}v?"
+    r"(0\.\d+(?:\.\d+)?)(?:[.-]?((?:dev|rc|post)\d*))?"
+)
+_OTHER_PROJECT = re.compile(r"(?i)\b(?:llvm|mxnet|torch|pytorch|onnx|mlc)\b")
+
+
+def described(text: str, script: str) -> list[str]:
+    """A post's lines, less its script and what its author hoped for."""
+    code = {line.strip() for line in script.split("\n")}
+    return [
+        line[:1000]
+        for block in blocks_of(text)
+        if not block.heading.startswith("expected")
+        for whole in block.lines
+        if (line := whole.strip()) and line not in code
+    ]
+
+
+def signatures(title: str, lines: Sequence[str], *, asserts: bool) -> tuple[Signature, ...]:
+    """Loose enough to survive TVM's renames, and tight enough to refuse another failure."""
+    text = "\n".join([title, *lines])
+    found = _from_check(lines) or _from_error(lines) or _from_check([title])
+    for name, pattern in _SIGNALS.items():
+        # Beside an error, only the shell's or a debugger's own words count, not a remark.
+        printed = re.search(rf"(?im)^\W*(?:\d+ +)?(?:{pattern})|received signal {name}", text)
+        if printed or (not found and re.search(pattern, text, re.I)):
+            found.append(Signature(signal=name))
+    says_wrong = asserts and _WRONG.search(title if found else text)
+    if says_wrong or _MISMATCH.search(text):
+        found.append(Signature(kind="wrong-result"))
+    if not found and _RUNAWAY.search(text):
+        found += [Signature(kind="timeout"), Signature(kind="memory")]
+    return tuple(found)
+
+
+def reported_version(lines: Sequence[str]) -> str:
+    """A commit if the report names one, because a development version spans months."""
+    for line in lines:
+        commit = _COMMIT.search(line)
+        if commit and not _OTHER_PROJECT.search(commit[0]) and not line.startswith('File "'):
+            return commit[1].lower()
+    for line in lines:
+        if version := _VERSION.search(line):
+            return ".".join(filter(None, version.groups())).lower()
+    return ""
+
+
+def _from_check(lines: Sequence[str]) -> list[Signature]:
+    """The condition and the explanation, separately: a refactoring seldom changes both."""
+    checks = [found[1] for line in lines if (found := _CHECK.search(line))]
+    parts = _CHECK_PARTS.match(max(checks, key=_completeness).rstrip('`"* ')) if checks else None
+    if parts is None:
+        return []
+    condition = parts[1].strip(" :")
+    # Every failure inside a compiled kernel once passed through the same check.
+    texts = [] if condition in ("ret == 0", "(false)", "false", "(0)") else [condition[:120]]
+    return [Signature(message=text) for text in (*texts, _wording(parts[2])) if text]
+
+
+def _completeness(check: str) -> bool:
+    """A log has the whole line. Prose often has a part of it, or goes on after it."""
+    return (" is false" in check or " vs. " in check) and "`" not in check
+
+
+def _from_error(lines: Sequence[str]) -> list[Signature]:
+    for line in reversed(lines):
+        error = _ERROR.match(line)
+        if error and error[1] != "AssertionError" and (words := _wording(error[2])):
+            return [Signature(message=words)]
+    return []
+
+
+def _wording(message: str) -> str:
+    """Its first run of plain words, which names, shapes and values do not change."""
+    runs = (run for run in _PLAIN_WORDS.findall(message) if not run.startswith(("Trace", "most r")))
+    return " ".join(next(runs, "").split()[:8])

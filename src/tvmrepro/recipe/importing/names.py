@@ -1,0 +1,125 @@
+"""What a script defines, uses and does, from its syntax alone."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterator
+
+_GIVEN = {*dir(builtins), "__file__"}
+_FILE_NAME = re.compile(
+    r"[^\s{}*%:]*[\w-]\.(?:onnx|pkl|pickle|np[yz]|pth?|pt2|pb|h5|keras|tflite|params|safetensors"
+    r"|json|bin|txt|csv|so|tar|zip|gz|png|jpe?g|log)"
+)
+_READS = re.compile(r"(?i)load|read|open|parse|session|from_?file")
+_WRITES = re.compile(r"(?i)save|write|dump|export|tofile|relpath|download|retrieve")
+
+
+def imported(tree: ast.AST) -> set[str]:
+    """The top-level packages."""
+    modules = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.add(node.module)
+    return {module.partition(".")[0] for module in modules}
+
+
+def defined(tree: ast.AST) -> set[str]:
+    """Every name that is bound, in any scope."""
+    names: set[str | None] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        else:
+            names.add(getattr(node, "name", None))
+    return {name for name in names if name}
+
+
+def undefined(tree: ast.AST) -> set[str]:
+    known = defined(tree)
+    return set() if "*" in known else set(_used(tree)) - known - _GIVEN
+
+
+def acts(tree: ast.Module) -> bool:
+    """Whether it calls anything, outside its definitions."""
+    definitions = (ast.FunctionDef, ast.ClassDef)
+    statements = (node for node in tree.body if not isinstance(node, definitions))
+    return any(isinstance(part, ast.Call) for node in statements for part in ast.walk(node))
+
+
+def uncalled_tests(tree: ast.Module) -> list[str]:
+    """Functions that were left for pytest, or for the reader, to call."""
+    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    if {"tvm.testing.main", "testing.main", "pytest.main"} & set(calls):
+        return []
+    used = set(_used(tree))
+    return [
+        node.name
+        for node in tree.body
+        if isinstance(node, ast.FunctionDef)
+        and re.fullmatch(r"test\w*|main|repro\w*", node.name)
+        and not node.decorator_list
+        and len(node.args.args) == len(node.args.defaults)
+        and node.name not in used
+    ]
+
+
+def asserts(tree: ast.Module) -> bool:
+    return any(
+        isinstance(node, ast.Assert | ast.Raise)
+        or (isinstance(node, ast.Call) and "assert" in _callee(node))
+        for node in ast.walk(tree)
+    )
+
+
+def swallows_errors(tree: ast.Module) -> bool:
+    return any(
+        isinstance(node, ast.ExceptHandler)
+        and (node.type is None or re.search(r"Exception|(?i:tvm)|Runtime", ast.unparse(node.type)))
+        and not any(isinstance(part, ast.Raise) for part in ast.walk(node))
+        for node in ast.walk(tree)
+    )
+
+
+def files_read(tree: ast.Module) -> list[str]:
+    """Files that it opens by name and never writes."""
+    variables = {
+        target.id: node.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    read, written = set[str](), set[str]()
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        values = (variables.get(a.id, a) if isinstance(a, ast.Name) else a for a in given)
+        texts = [v.value for v in values if isinstance(v, ast.Constant) and type(v.value) is str]
+        names = {text for text in texts if len(text) < 256 and _FILE_NAME.fullmatch(text)}
+        verb = _callee(call).rpartition(".")[2]
+        if _WRITES.search(verb) or any(re.fullmatch(r"[wax][b+t]*", text) for text in texts):
+            written |= names
+        elif _READS.search(verb):
+            read |= names
+    return sorted(read - written)
+
+
+def _callee(call: ast.Call) -> str:
+    node, parts = call.func, []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
+
+
+def _used(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            yield node.id

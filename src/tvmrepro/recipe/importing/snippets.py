@@ -1,0 +1,183 @@
+"""The stretches of Python in a block, among its prose, logs, prompts and shell lines."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tvmrepro.recipe.importing.markdown import Block
+
+_PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In ?\[[\d ]*\]:|\.{3,}:)(?: (.*))?")
+_PROMPTED_IMPORT = re.compile(r"[ \t]*(?:>>>|In ?\[[\d ]*\]:) (?:import|from) ")
+_MAGIC = re.compile(r"(?:!\w|%%?[a-z])")
+_MARGIN = re.compile(r"(?: {0,3}>(?!>>) ?)* *")
+_STATEMENT = re.compile(
+    r"import [\w.]+(?: *$| as |[,;]| +#| (?:from|import) )|from [\w.]+ import |@\w+[.(]|@\w+$"
+    r"|def \w+\(|class \w+[(:]|[A-Za-z_][\w.\[\]\"']*(?:, ?\w+)* ?= ?[^= ]|[A-Za-z_][\w.]*\("
+    r"|(?:for|while|with|if|elif|except) .*[(=\[].*:$|for \w+ in \w+:$|(?:try|else|finally):$"
+    r"|(?:print|assert) [\"'(]"
+)
+_COMMENT = re.compile(r"#(?!#+ )")
+_UNFINISHED = re.compile(r"never closed|unterminated triple|unexpected EOF|EOF while")
+_FIRST_WINDOW = 64
+
+
+@dataclass(frozen=True)
+class Snippet:
+    code: str
+    tree: ast.Module
+    start: int
+    """The index of its first line in the post."""
+    heading: str
+    error: str = ""
+    """Why the line after it, which looks like more of it, is not Python."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.code.count("\n")
+
+
+def parse(code: str) -> ast.Module | SyntaxError:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(code)
+    except SyntaxError as error:
+        return error
+    except (RecursionError, MemoryError, ValueError):
+        return SyntaxError("it nests too deeply to parse")
+
+
+def with_spaces(lines: Sequence[str]) -> list[str]:
+    """A tab among spaces is eight columns on a terminal and four in most editors."""
+    if not any(line.lstrip(" ").startswith("\t") for line in lines):
+        return list(lines)
+    readings = [[_expanded(line, width) for line in lines] for width in (4, 8)]
+    if any(line.startswith("    ") and line.strip() for line in lines):
+        readings.reverse()
+    return min(readings, key=_indentation_faults)
+
+
+def snippets_in(block: Block) -> Iterator[Snippet]:
+    lines = [line.rstrip() for line in with_spaces(block.lines)]
+    if block.fenced and (whole := _whole(lines, block)):
+        yield whole
+        return
+    if any(_PROMPTED_IMPORT.match(line) for line in lines):
+        typed = ((index, _PROMPT.fullmatch(line)) for index, line in enumerate(lines))
+        kept = [(index, found[1] or "") for index, found in typed if found]
+        block = Block((), block.start + kept[0][0], block.fenced, block.heading)
+        lines = with_spaces([line for _, line in kept])
+    lines = [_undecorated(line) for line in lines]
+    index = floor = 0
+    while index < len(lines):
+        margin = _margin(lines[index])
+        quoted = index > 0 and lines[index - 1].lstrip("> ").startswith('File "')
+        if quoted or not _STATEMENT.match(lines[index], len(margin), len(margin) + 500):
+            index += 1
+            continue
+        first = index
+        while first > floor and _COMMENT.match(lines[first - 1].removeprefix(margin)):
+            first -= 1
+        code, tree, error = _longest_run(lines, first, margin)
+        if tree.body or error:
+            yield Snippet(code, tree, block.start + first, block.heading, error)
+        index = floor = max(index + 1, first + code.count("\n"))
+
+
+def _whole(lines: list[str], block: Block) -> Snippet | None:
+    code = textwrap.dedent("\n".join(lines))
+    blank = len(code) - len(code.lstrip("\n"))
+    code = code.strip("\n") + "\n"
+    tree = parse(code)
+    if isinstance(tree, SyntaxError) or not tree.body or any(map(_is_text, tree.body)):
+        return None
+    return Snippet(code, tree, block.start + blank, block.heading)
+
+
+def _longest_run(lines: list[str], first: int, margin: str) -> tuple[str, ast.Module, str]:
+    """The Python that starts at `first`, and the error if it breaks off rather than ends."""
+    # A growing window keeps a long log with many short stretches from taking quadratic time.
+    size = _FIRST_WINDOW
+    while True:
+        window = [_unquoted(line, margin) for line in lines[first : first + size]]
+        tree, fault = _parse_prefix(window)
+        text = next((node for node in tree.body if _is_text(node)), None)
+        if text is not None:
+            tree.body = tree.body[: tree.body.index(text)]
+        stop = (tree.body[-1].end_lineno or 0) if tree.body else 0
+        ended = fault and (fault.lineno or 0) < size - 2 and not _UNFINISHED.search(fault.msg)
+        if text or first + size >= len(lines) or ended or size > 2**15:
+            break
+        size *= 8
+    rest = (line for line in window[stop:] if line.strip() and not line.lstrip().startswith("#"))
+    broken = fault is not None and text is None and _continues_code(next(rest, ""))
+    error = f"{fault.msg}: {(fault.text or '').strip()[:80]}" if fault and broken else ""
+    return "".join(line + "\n" for line in window[:stop]), tree, error
+
+
+def _parse_prefix(lines: list[str]) -> tuple[ast.Module, SyntaxError | None]:
+    """The longest start of `lines` that parses, and the earliest real fault in the rest."""
+    stop, fault = len(lines), None
+    while True:
+        result = parse("\n".join(lines[:stop]) + "\n")
+        if not isinstance(result, SyntaxError):
+            return result, fault
+        line = result.lineno or 1
+        # A fault on the last line, or an open bracket, may only come from the cut.
+        if fault is None or (line < stop and not _UNFINISHED.search(result.msg)):
+            fault = result
+        stop = min(stop, line) - 1
+
+
+def _continues_code(line: str) -> bool:
+    if line.startswith(" "):
+        return re.match(r'\s+(?:File "|\[|\d+: |(?:[A-Za-z]+,? ){4})', line) is None
+    return _STATEMENT.match(line[:500]) is not None or line.startswith(("import ", ")"))
+
+
+def _is_text(node: ast.stmt) -> bool:
+    """Whether it parses only by luck, as `Thanks`, `cc @name` and `OS: Linux` do."""
+    if isinstance(node, ast.AnnAssign):
+        return node.value is None
+    if not isinstance(node, ast.Expr):
+        return False
+    if isinstance(node.value, ast.Constant):
+        return not isinstance(node.value.value, str) and node.value.value is not ...
+    return not any(isinstance(part, ast.Call | ast.Subscript) for part in ast.walk(node))
+
+
+def _undecorated(line: str) -> str:
+    if _MAGIC.match(line):
+        return f"# {line}"
+    # Backticks that were meant as a fence, on the script's own first or last line.
+    bare = line.strip("`")
+    return bare if bare.strip() and "`" not in bare and line[0] + line[-1] != "``" else line
+
+
+def _margin(line: str) -> str:
+    found = _MARGIN.match(line)
+    return found[0] if found else ""
+
+
+def _unquoted(line: str, margin: str) -> str:
+    return "" if line == margin.rstrip() else line.removeprefix(margin)
+
+
+def _expanded(line: str, width: int) -> str:
+    code = line.lstrip(" \t")
+    return line[: len(line) - len(code)].expandtabs(width) + code
+
+
+def _indentation_faults(lines: list[str]) -> int:
+    """How often a line that opens a suite is not followed by one indented a step further."""
+    depths = [(len(line) - len(line.lstrip(" ")), line.rstrip()) for line in lines if line.strip()]
+    return sum(
+        line.endswith(":") and not 0 < following - depth <= 4
+        for (depth, line), (following, _) in pairwise(depths)
+    )

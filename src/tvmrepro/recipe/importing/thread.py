@@ -1,0 +1,220 @@
+"""A report as posts with authors, whether it came from GitHub, a mail or a saved page."""
+
+from __future__ import annotations
+
+import email
+import email.policy
+import email.utils
+import re
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from email.message import EmailMessage
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from tvmrepro.errors import UsageError
+from tvmrepro.progress import Notify
+from tvmrepro.settings import Settings
+from tvmrepro.text import read_text
+
+ISSUE_LINK = re.compile(r"https://github\.com/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+", re.I)
+
+_MAIL_HEADERS = re.compile(r"(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t]+\S.*\n)*)+")
+# The mail that Apache's lists get for each issue and comment.
+_NOTICE = re.compile(
+    r"\s*(\S+) (?:opened a new|commented on) (?:issue|pull request)"
+    r"(?:,? #\d+):?[ \t]*(.*?)\s*URL: (https://\S+)",
+    re.I,
+)
+_FOOTER = re.compile(r"(?m)^(?:-- ?|-{20,})\s+This is an automated message", re.I)
+_SUBJECT_TAGS = re.compile(
+    r"^(?:(?:re:|fwd?:|\[(?:GitHub|I|PR|[\w-]+/[\w.-]+)\]) *)+| \((?:Issue )?#\d+\)$", re.I
+)
+_AUTHOR_LINE = re.compile(r"(?<=\n\n)\[([A-Za-z][\w-]{1,38})\][ \t]*(?=\n\s*\n)")
+_NOT_A_TITLE = re.compile(
+    r"##|[`~><|*@{-]|https?:|(?:import|from|def|class) |.*[:.]$"
+    r"|(?:# )?(?:(?:expected|actual) behaviou?r|environment|steps to reproduce|summary)$",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Post:
+    text: str
+    author: str = ""
+    first_line: int = 1
+    """Where the text starts in its file."""
+    label: str = ""
+    """Names the post where it is not part of a file."""
+
+
+@dataclass(frozen=True)
+class Thread:
+    posts: tuple[Post, ...]
+    """The one that the user pointed at comes first."""
+    title: str = ""
+    link: str = ""
+
+
+class _User(msgspec.Struct):
+    login: str = ""
+
+
+class _Saved(msgspec.Struct):
+    """An issue or a comment from GitHub's API, or from `gh issue view --json`."""
+
+    body: str | None
+    title: str = ""
+    url: str = ""
+    html_url: str = ""
+    user: _User | None = None
+    author: _User | None = None
+    comments: list[_Saved] | int = 0
+
+
+def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
+    from tvmrepro.report import address, github
+
+    issue = address.parse_issue(url, address.site_of(address.api_url(settings)))
+    if issue is None:
+        raise UsageError(
+            f"{url} is not the address of a GitHub issue.",
+            "give https://github.com/OWNER/NAME/issues/N, or save the text and import the file",
+        )
+    notify(f"Fetching {issue}")
+    found = github.connect(settings, notify).thread(issue)
+    entries: list[github.Issue | github.Comment] = [found.issue, *found.comments]
+    posts = [
+        (each.html_url, _post(each.body, each.user.login if each.user else "", number))
+        for number, each in enumerate(entries)
+    ]
+    if comment := re.search(r"#issuecomment-\d+$", url):
+        posts.sort(key=lambda pair: not pair[0].endswith(comment[0]))
+    return Thread(tuple(post for _, post in posts), found.issue.title, found.issue.html_url)
+
+
+def read_thread(path: Path, text: str) -> Thread:
+    """`text` is what `read_saved` made of `path`."""
+    if re.match(r"\s*<(?:!doctype html|html)\b", text, re.I):
+        raise UsageError(
+            f"{path} is a web page, not a report's text.",
+            "import the issue's URL, or save its Markdown",
+        )
+    return _from_json(text) or _from_mail(text) or _from_text(text)
+
+
+def read_saved(path: Path) -> str:
+    try:
+        return read_text(path)
+    except UsageError as error:
+        # A mail may name its own character set, which need not be UTF-8.
+        if isinstance(error.__cause__, UnicodeError):
+            data = path.read_bytes()
+            if declared := re.search(rb'(?i)content-type: text/plain;\s*charset="?([\w-]+)', data):
+                with suppress(LookupError, UnicodeError):
+                    return data.decode(declared[1].decode()).replace("\r\n", "\n")
+        raise
+
+
+def _post(body: str | None, author: str, number: int) -> Post:
+    text = (body or "").replace("\r\n", "\n").replace("\r", "\n")
+    return Post(text, author, label=f"comment {number}" if number else "the description")
+
+
+def _from_json(text: str) -> Thread | None:
+    try:
+        saved = msgspec.json.decode(text, type=_Saved)
+    except (msgspec.MsgspecError, RecursionError):
+        return None
+    comments = saved.comments if isinstance(saved.comments, list) else []
+    posts = (
+        _post(each.body, (each.user or each.author or _User()).login, number)
+        for number, each in enumerate([saved, *comments])
+    )
+    return Thread(tuple(posts), saved.title, saved.html_url or saved.url)
+
+
+def _from_mail(text: str) -> Thread | None:
+    headers = _MAIL_HEADERS.match(text.lstrip())
+    if headers is None or not re.search(r"(?im)^subject:", headers[0]):
+        return None
+    mail = email.message_from_string(text.lstrip(), policy=email.policy.default)
+    plain = mail.get_body(("plain", "html"))
+    body = _decoded(cast(EmailMessage, plain)) if plain else ""
+    author = email.utils.parseaddr(_header(mail, "from"))[0].removesuffix(" (via GitHub)")
+    subject = _header(mail, "subject")
+    subject = re.sub(r"^.* (?:opened a new|commented on) issue,? #\d+:\s*", "", subject)
+    title = _SUBJECT_TAGS.sub("", subject)
+    if notice := _from_notice(body):
+        posts = [replace(notice.posts[0], label="the mail")]
+        title, link = notice.title or title, notice.link
+    else:
+        posts = [Post(body, author, label="the mail")]
+        footer = re.search(rf"view it on GitHub:\s+({ISSUE_LINK.pattern})", body)
+        link = footer[1] if footer else ""
+    for part in mail.iter_attachments():
+        if (name := part.get_filename("")).endswith(".py"):
+            attached = f"`````\n{_decoded(part)}\n`````"
+            posts.append(Post(attached, posts[0].author, first_line=0, label=name))
+    return Thread(tuple(posts), title, link)
+
+
+def _header(mail: EmailMessage, name: str) -> str:
+    try:
+        return str(mail.get(name, ""))
+    except (ValueError, IndexError, AttributeError):  # The library's way with malformed addresses.
+        return ""
+
+
+def _decoded(part: EmailMessage) -> str:
+    encoding = str(part.get("content-transfer-encoding", "")).strip().lower()
+    if encoding not in ("base64", "quoted-printable"):
+        return str(part.get_payload())
+    data = cast(bytes, part.get_payload(decode=True))
+    try:
+        text = data.decode(part.get_content_charset("utf-8"), "replace")
+    except LookupError:
+        text = data.decode("utf-8", "replace")
+    return text.replace("\r\n", "\n")
+
+
+def _from_notice(text: str) -> Thread | None:
+    notice = _NOTICE.match(text[:1000])
+    if notice is None:
+        return None
+    body = textwrap.dedent(_FOOTER.split(text[notice.end() :])[0])
+    post = Post(body, notice[1], text.count("\n", 0, notice.end()) + 1)
+    return Thread((post,), notice[2], notice[3])
+
+
+def _from_text(text: str) -> Thread:
+    if notice := _from_notice(text):
+        return notice
+    top = [line.strip() for line in text.lstrip()[:2000].split("\n")[:12]]
+    # `gh issue view`, and people, put these above the text.
+    fields = {
+        field[1].lower().replace("link", "url"): field[2]
+        for line in reversed(top)
+        if (field := re.fullmatch(r"(?i)(title|author|url|link):\s+(.+)", line))
+    }
+    links = (found[0] for line in top if (found := ISSUE_LINK.fullmatch(line.strip("<>"))))
+    stands_alone = top[0].startswith(("# ", "[")) or top[1:2] == [""]
+    is_title = stands_alone and len(top[0]) <= 256 and not _NOT_A_TITLE.match(top[0])
+    title = fields.get("title") or (top[0].removeprefix("# ") if is_title else "")
+    posts = _by_author(text) or (Post(text, fields.get("author", "")),)
+    return Thread(posts, title, fields.get("url") or next(links, ""))
+
+
+def _by_author(text: str) -> tuple[Post, ...]:
+    """A title, then each post under a line such as `[login]`."""
+    marks = list(_AUTHOR_LINE.finditer(text))
+    if not marks or "\n" in text[: marks[0].start()].strip():
+        return ()
+    posts, line = [], text.count("\n", 0, marks[0].end()) + 1
+    for mark, end in zip(marks, [*(each.start() for each in marks[1:]), len(text)], strict=True):
+        posts.append(Post(text[mark.end() : end], mark[1], line))
+        line += posts[-1].text.count("\n")
+    return tuple(posts)
