@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from tvmrepro.cli import options, output
 
@@ -10,7 +12,12 @@ if TYPE_CHECKING:
     from tvmrepro.recipe.model import Recipe
 
 
-def command(as_json: options.Json = False) -> None:
+def command(
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print each one's recorded status as a table.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
     """List the recipes."""
     from tvmrepro.recipe.catalogue import all_recipes
 
@@ -19,6 +26,11 @@ def command(as_json: options.Json = False) -> None:
     )
     if as_json:
         output.print_json({"recipes": [recipe_json(recipe) for recipe in recipes]})
+        return
+    if markdown:
+        from tvmrepro.check.tables import status_table
+
+        print(status_table(recipes), end="")
         return
     from rich.text import Text
 

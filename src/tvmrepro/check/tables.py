@@ -1,0 +1,62 @@
+"""Markdown: the summary of a check, and the status that recipes record."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from tvmrepro.recipe.model import Recipe
+
+if TYPE_CHECKING:
+    from tvmrepro.check.news import Checkup
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def summary(checkup: Checkup) -> str:
+    rows = [
+        (
+            _linked(each.recipe.name, each.recipe.header.link),
+            _text(each.run.tvm.label),
+            each.status.words,
+            _text(each.expected.basis),
+            _text(each.run.reason[:300]),
+        )
+        for each in (*checkup.news, *checkup.errors)
+    ]
+    table = "\n" + _table(("Recipe", "TVM", "Status", "Before", "Now"), rows) if rows else ""
+    return f"### {_text(checkup.headline)}\n{table}"
+
+
+def status_table(recipes: Iterable[Recipe]) -> str:
+    rows = []
+    for recipe in recipes:
+        header = recipe.header
+        fails = "never seen failing" if header.never_seen_failing else ", ".join(header.affected)
+        rows.append(
+            (
+                _text(recipe.name),
+                _linked(header.title or header.link, header.link),
+                _text(fails if header.needs_tvm else fails or ", ".join(recipe.dependencies)),
+                _text(", ".join(header.fixed)),
+            )
+        )
+    return _table(("Recipe", "Bug", "Fails on", "Passes on"), rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (headings, ["---"] * len(headings), *rows)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(_CONTROL.sub(" ", text).split()))
+
+
+def _linked(text: str, url: str) -> str:
+    if not url.startswith(("https://", "http://")):
+        return _text(text)
+    return f"[{_text(text)}]({quote(url, safe=':/?#&=%+@,;')})"
