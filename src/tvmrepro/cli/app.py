@@ -20,6 +20,7 @@ COMMANDS = {
     "run": "run",
     "bisect": "bisect",
     "diagnose": "diagnose",
+    "reduce": "reduce",
     "report": "report",
     "import": "importing",
     "port": "port",

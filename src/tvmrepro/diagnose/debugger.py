@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shutil
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ _OWN_FRAMES = 4
 _PASSED_ON = "SIGPIPE SIGALRM SIGUSR1 SIGUSR2 SIGTERM"
 
 _GDB_FRAME = re.compile(r"(?m)^#\d+ +(?:0x[0-9a-f]+ in )?(.+?) \(.*$")
-_LLDB_FRAME = re.compile(r"(?m)^[ *]*frame #\d+: 0x[0-9a-f]+ [^`\n]*`(.+?)(?: \+ \d+| at \S+)?$")
+_LLDB_FRAME = re.compile(r"(?m)^[ *]*frame #\d+: 0x[0-9a-f]+ [^`\n]*`(.+?)(?: \+ \d+| at .+)?$")
 _SIGNAL = re.compile(r"(?:received signal|stop reason = signal) (SIG\w+)|stop reason = (EXC_\w+)")
 _MACH = {"EXC_BAD_ACCESS": "SIGSEGV", "EXC_ARITHMETIC": "SIGFPE", "EXC_BAD_INSTRUCTION": "SIGILL"}
 # From here outwards, the stack is the interpreter's.
@@ -31,8 +32,11 @@ class Backtrace:
     """Why there are no frames."""
 
 
-def backtrace(job: Job, signal: str) -> Backtrace:
-    """Run `job` under each installed debugger until one sees it die by `signal`."""
+def backtrace(job: Job, signal: str, *, in_kernel: bool) -> Backtrace:
+    """Run `job` under each installed debugger until one sees it die by `signal`.
+
+    `in_kernel` says that the crash may be in generated code.
+    """
     installed = [(name, path) for name in ("gdb", "lldb") if (path := shutil.which(name))]
     problem = (
         "TVM printed no native stack. With gdb or lldb installed, diagnose would name the "
@@ -44,9 +48,10 @@ def backtrace(job: Job, signal: str) -> Backtrace:
         limits=replace(job.limits, seconds=seconds),
         install=replace(job.install, variables=job.install.variables | {"DEBUGINFOD_URLS": ""}),
     )
-    for name, path in installed:
+    hooks = ("kernel_symbols", None) if in_kernel else (None,)
+    for (name, path), hook in itertools.product(installed, hooks):
         command = _gdb(path) if name == "gdb" else _lldb(path)
-        log = sandbox.execute(job, wrapper=command).log
+        log = sandbox.execute(job, extra={"hook": hook}, wrapper=command).log
         stop = _SIGNAL.search(log)
         if stop is None or (stop[1] or _MACH.get(stop[2])) != signal:
             refusal = re.search(r"(?im)^.*(ptrace|operation not permitted|error: ).*$", log)
@@ -55,7 +60,7 @@ def backtrace(job: Job, signal: str) -> Backtrace:
         elif found := frames_that_matter(log[stop.end() :]):
             return Backtrace(found, name)
         else:
-            problem = f"{name} saw the crash, but has no name for any of its frames."
+            problem = f"{name} saw the crash in code that has no symbols, such as a JIT's."
     return Backtrace(problem=problem)
 
 

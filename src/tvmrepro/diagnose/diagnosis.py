@@ -89,7 +89,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     frames = failure.frames
     if failure.signal and not frames and not failure.in_server:
         notify("Running it under a debugger")
-        native = debugger.backtrace(baseline.job, failure.signal)
+        native = debugger.backtrace(baseline.job, failure.signal, in_kernel=stage == "run")
         frames = native.frames
         if frames:
             evidence.append(f"{native.debugger} puts the crash in {frames[0]}.")

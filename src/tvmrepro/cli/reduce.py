@@ -1,0 +1,104 @@
+"""`tvmrepro reduce`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tvmrepro.cli import options, output
+
+
+def command(
+    recipe: options.RecipeName,
+    file: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where the small script goes.")
+    ],
+    tvm: options.Tvm = None,
+    control: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="A healthy TVM, on which the result must still pass."),
+    ] = None,
+    device: options.Device = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="S", help="Stop searching after S seconds (900).")
+    ] = None,
+    repeat: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="For a flaky script: runs for each candidate."),
+    ] = None,
+    timeout: options.Timeout = None,
+    memory: options.Memory = None,
+    jobs: options.Jobs = None,
+    no_port: options.NoPort = False,
+    repo: options.Repo = None,
+    build_cmd: options.BuildCmd = None,
+    python: options.Python = None,
+    submodule: options.Submodules = None,
+    as_json: options.Json = False,
+) -> None:
+    """Shrink a script for as long as it keeps the same failure."""
+    from dataclasses import asdict
+
+    from tvmrepro.cli.results import print_rewrites
+    from tvmrepro.reduce.reduction import DEFAULT_SECONDS, reduce
+    from tvmrepro.units import format_duration
+
+    settings = options.settings_with(
+        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+    )
+    saved: list[int] = []
+    try:
+        with output.progress() as notify:
+            result = reduce(
+                recipe,
+                file,
+                tvm=tvm,
+                control=control,
+                device=device,
+                time_limit=DEFAULT_SECONDS if time_limit is None else time_limit,
+                repeat=repeat,
+                timeout=timeout,
+                memory=memory,
+                port=not no_port,
+                settings=settings,
+                notify=notify,
+                on_saved=lambda text: saved.append(len(text.splitlines())),
+            )
+    except KeyboardInterrupt:
+        if saved:
+            output.note(
+                f"the best script so far ({saved[-1]} lines, not yet confirmed in a fresh "
+                f"process) is in {file}; reduce that file to go on from there",
+                "note",
+            )
+        raise
+    found = result.reduction
+    lines = len(found.script.splitlines())
+    if as_json:
+        output.print_json(
+            {
+                "recipe": result.recipe,
+                "tvm": found.tvm,
+                "control": found.control,
+                "output": str(file),
+                "original_lines": found.original_lines,
+                "lines": lines,
+                "finished": result.finished,
+                "tests": result.tests,
+                "seconds": round(result.seconds, 1),
+                "failure": asdict(result.failure),
+                "warnings": found.warnings,
+                "rewrites": result.rewrites,
+            }
+        )
+    else:
+        output.say((f"{found.original_lines} lines became {lines}", "bold"), f", in {file}")
+        output.say(f"  on TVM {found.tvm}: {result.failure.message}")
+        if found.control:
+            output.say(f"  on TVM {found.control}: passes")
+        output.say((f"  {result.tests} candidates in {format_duration(result.seconds)}", "dim"))
+        print_rewrites(result.rewrites)
+    for warning in found.warnings:
+        output.note(warning, "warning")

@@ -1,0 +1,1 @@
+"""Shrinking a script while it keeps its failure."""

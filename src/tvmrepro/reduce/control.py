@@ -1,0 +1,99 @@
+"""A healthy TVM, on which every step of a reduction must still pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from tvmrepro.diagnose.baseline import Baseline
+from tvmrepro.diagnose.forks import Forks, fork_server
+from tvmrepro.errors import TvmreproError, UsageError
+from tvmrepro.execute import runner, sandbox
+from tvmrepro.execute.devices import Device
+from tvmrepro.execute.runner import RunOptions
+from tvmrepro.execute.sandbox import Job
+from tvmrepro.install.spec import find_install
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.port import port_for
+from tvmrepro.settings import RELEASE, Settings
+from tvmrepro.store import findings, runs
+from tvmrepro.verdict.model import Judgement, Verdict
+
+_RECORDS_READ = 500
+_CANDIDATES_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Control:
+    recipe: Recipe
+    job: Job
+    forks: Forks
+    needs_porting: bool
+
+    @property
+    def label(self) -> str:
+        return self.job.install.identity.label
+
+    def judge(self, text: str, *, fresh: bool) -> Judgement:
+        if self.needs_porting:
+            text = port_for(text, self.job.install).text
+        job = replace(self.job, source=text)
+        outcome = sandbox.execute(job) if fresh else self.forks.execute(job)
+        return runner.judge_recipe(self.recipe, outcome)
+
+
+def choose_control(
+    named: str | None,
+    baseline: Baseline,
+    device: Device,
+    settings: Settings,
+    options: RunOptions,
+    stack: ExitStack,
+    notify: Notify,
+) -> Control | None:
+    """The `named` one; else, for a wrong result, one that the script is known to pass on."""
+
+    def start(spec: str) -> Control:
+        install = find_install(spec, settings, notify)
+        notify(f"Checking that it passes on TVM {install.identity.label}")
+        recipe = replace(baseline.recipe, source=baseline.job.source)
+        prepared = runner.prepare(recipe, install, device, settings, options, notify)
+        with ExitStack() as attempt:
+            forks = attempt.enter_context(fork_server(prepared.job))
+            control = Control(recipe, prepared.job, forks, bool(prepared.rewrites))
+            judgement = control.judge(recipe.source, fresh=False)
+            if judgement.verdict is not Verdict.PASSED:
+                raise UsageError(
+                    f"TVM {control.label} cannot be the control: {recipe.name} does not pass on "
+                    f"it ({judgement.reason.rstrip('.')}).",
+                    "give --control a TVM on which `tvmrepro run` says passed",
+                )
+            stack.push(attempt.pop_all())
+        limits = baseline.trial_limits
+        return replace(control, job=replace(control.job, limits=limits))
+
+    if named is not None:
+        return start(named)
+    if baseline.failure.kind == "wrong-result":
+        for spec in list(dict.fromkeys(_known_healthy(baseline, device)))[:_CANDIDATES_TRIED]:
+            with suppress(TvmreproError):
+                return start(spec)
+    return None
+
+
+def _known_healthy(baseline: Baseline, device: Device) -> Iterator[str]:
+    """No commits: building one is more than a user who named no control has asked for."""
+    recipe, affected = baseline.recipe, baseline.job.install.identity
+    for run in islice(runs.history(), _RECORDS_READ):
+        same = (run.script_hash, run.device) == (recipe.hash, device.name)
+        other = run.tvm.key != affected.key and run.tvm.kind not in ("commit", "none")
+        if same and other and run.verdict is Verdict.PASSED:
+            yield run.tvm.spec
+    revisions = list(recipe.header.fixed)
+    with suppress(TvmreproError):
+        if bisection := findings.bisection_for(recipe.hash):
+            revisions += [step.revision for step in bisection.steps if step.verdict == "passed"]
+    yield from filter(RELEASE.fullmatch, revisions)

@@ -1,0 +1,220 @@
+"""`tvmrepro reduce`, for Python programs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tvmrepro.diagnose.baseline import Baseline, establish, own_mistake
+from tvmrepro.errors import StoreError, TvmreproError, UsageError
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.runner import RunOptions, default_device, limits_for
+from tvmrepro.install.spec import NO_TVM, find_install, parse_spec, resolve
+from tvmrepro.parallel import parallel_map
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.reduce.control import choose_control
+from tvmrepro.reduce.draft import Draft, first_draft
+from tvmrepro.reduce.oracle import Oracle
+from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.source import parse
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.store import files, findings
+from tvmrepro.store.findings import Reduction
+from tvmrepro.text import encode_script
+from tvmrepro.verdict.model import Failure, Verdict
+
+DEFAULT_SECONDS = 900.0
+
+
+@dataclass(frozen=True)
+class Reduced:
+    recipe: str
+    reduction: Reduction
+    failure: Failure
+    finished: bool
+    """False when the time limit ended it."""
+    tests: int
+    seconds: float
+    rewrites: tuple[str, ...]
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def reduce(
+    recipe: str | Path,
+    output: str | Path,
+    *,
+    tvm: str | None = None,
+    control: str | None = None,
+    device: str | None = None,
+    time_limit: float = DEFAULT_SECONDS,
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+    on_saved: Callable[[str], None] = silent,
+) -> Reduced:
+    """Shrink a failing script into `output`, which always holds the best script so far.
+
+    `on_saved` is given each script that is written there. The result is stored for `report`.
+    """
+    started = time.monotonic()
+    settings = settings or load_settings()
+    found = find_recipe(str(recipe), settings)
+    options = RunOptions(repeat, timeout, memory, port, origin="reduce")
+    # Wrong usage is found before anything is installed.
+    target = _checked_output(Path(output), found)
+    limits_for(found, settings, options)
+    if control is not None:
+        parse_spec(control)
+    if not time_limit > 0:
+        raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
+    where = parse_device(device) if device else default_device(found, settings)
+    if found.header.needs_tvm:
+        install = find_install(tvm, settings, notify)
+    else:
+        install = resolve(NO_TVM, settings, notify)
+
+    def save(text: str) -> None:
+        files.write_atomically(target, encode_script(text))
+        on_saved(text)
+
+    with ExitStack() as stack:
+        baseline = stack.enter_context(establish(found, install, where, settings, options, notify))
+        tries = repeat or found.header.repeat
+        first = _first_draft(baseline, tries)
+        healthy = choose_control(control, baseline, where, settings, options, stack, notify)
+        unguarded = baseline.failure.kind == "wrong-result" and healthy is None
+        oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
+        save(baseline.job.source)
+        search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
+        best, finished = search.run(first, moves_for(first.source, dead_code_only=unguarded))
+    reduction = Reduction(
+        tvm=install.identity.label,
+        script=best,
+        original_lines=len(found.source.splitlines()),
+        control=healthy.label if healthy else None,
+        warnings=_warnings(baseline, unguarded=unguarded, finished=finished),
+    )
+    try:
+        findings.save(found.hash, reduction)
+    except StoreError as error:
+        warning = f"The result was not stored for `report`. {error.message}"
+        reduction = replace(reduction, warnings=(*reduction.warnings, warning))
+    seconds = time.monotonic() - started
+    return Reduced(
+        found.name, reduction, baseline.failure, finished, oracle.tests, seconds, baseline.rewrites
+    )
+
+
+@dataclass
+class _Search:
+    """The search, with a clock, a file and progress round it."""
+
+    oracle: Oracle
+    baseline: Baseline
+    deadline: float
+    save: Callable[[str], None]
+    notify: Notify
+
+    def run(self, first: Draft, moves: Sequence[Move]) -> tuple[str, bool]:
+        """The smallest text that fails in a fresh process, and whether the search ran out."""
+        drafts = [first]
+        finished = self._extend(drafts, moves)
+        if not self._confirm_last(drafts) and not self.oracle.fresh:
+            self.oracle.fresh = True
+            finished = self._extend(drafts, moves)
+            self._confirm_last(drafts)
+        return self._text(drafts), finished
+
+    def _text(self, drafts: list[Draft]) -> str:
+        return drafts[-1].text if len(drafts) > 1 else self.baseline.job.source
+
+    def _extend(self, drafts: list[Draft], moves: Sequence[Move]) -> bool:
+        def accepts(batch: Sequence[Draft]) -> list[bool]:
+            if time.monotonic() > self.deadline:
+                raise _OutOfTime
+            lines = len(drafts[-1].text.splitlines())
+            self.notify(f"Reducing: {lines} lines ({self.oracle.tests} candidates tested)")
+            return parallel_map(self.oracle.accepts, batch, self.baseline.jobs)
+
+        try:
+            for draft in shrink(drafts[-1], moves, accepts, self.baseline.jobs):
+                drafts.append(draft)
+                self.save(draft.text)
+        except _OutOfTime:
+            return False
+        return True
+
+    def _confirm_last(self, drafts: list[Draft]) -> bool:
+        """If the last draft does not hold, go back to the latest that does."""
+        self.notify("Confirming the result in a fresh process")
+        if len(drafts) == 1 or self.oracle.confirms(drafts[-1]):
+            return True
+        good, bad = 0, len(drafts) - 1
+        self.save(self.baseline.job.source)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if self.oracle.confirms(drafts[middle]) else (good, middle)
+        del drafts[good + 1 :]
+        self.save(self._text(drafts))
+        return False
+
+
+def _checked_output(output: Path, recipe: Recipe) -> Path:
+    target = output.expanduser().resolve()
+    if recipe.path and target.exists() and target.samefile(recipe.path):
+        raise UsageError(f"{output} is the script itself.", "give -o another name")
+    if target.exists() and not target.is_file():
+        raise UsageError(f"{output} is not a plain file.", "give -o the name of a file")
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"Cannot write {output}.", f"give -o a place other than {folder}")
+    return target
+
+
+def _first_draft(baseline: Baseline, tries: int) -> Draft:
+    name = baseline.recipe.name
+    if baseline.verdict is not Verdict.REPRODUCED:
+        raise own_mistake(baseline)
+    if baseline.flaky and tries == 1:
+        enough = max(5, 4 * baseline.runs // baseline.failed_runs)
+        raise TvmreproError(
+            f"{name} fails only sometimes ({baseline.failed_runs} of {baseline.runs} runs), so "
+            "one run of a candidate would prove nothing.",
+            f"make the failure steady, or give each candidate more runs: --repeat {enough}",
+        )
+    source = parse(baseline.job.source)
+    if source is None:
+        raise TvmreproError(
+            f"The Python that runs tvmrepro cannot parse {name}.",
+            "install tvmrepro under a Python as new as the script's",
+        )
+    return first_draft(source, baseline.failure.line)
+
+
+def _warnings(baseline: Baseline, *, unguarded: bool, finished: bool) -> tuple[str, ...]:
+    warnings = []
+    if unguarded:
+        warnings.append(
+            "No healthy TVM is known as a control, so only code that the comparison does not "
+            "depend on was dropped. Check the result, or name one with --control."
+        )
+    if baseline.flaky:
+        warnings.append(
+            f"The script fails only sometimes ({baseline.failed_runs} of {baseline.runs} runs), "
+            "and so may the result."
+        )
+    if not finished:
+        warnings.append("The time limit ended the reduction; reduce the result to go on.")
+    return tuple(warnings)

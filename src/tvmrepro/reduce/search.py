@@ -1,0 +1,86 @@
+"""The search for a smaller draft. It sees no process, only a function that accepts or refuses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tvmrepro.reduce import expressions, statements
+from tvmrepro.reduce.dead_code import drop_dead_code
+from tvmrepro.reduce.draft import Draft
+from tvmrepro.reduce.source import Change, Source
+
+Accepts = Callable[[Sequence[Draft]], Sequence[bool]]
+
+# Editing the arguments of such a call could turn it on other files.
+_DESTRUCTIVE = re.compile(r"\b(rmtree|unlink|remove|rmdir|rename|system|subprocess|popen)\b")
+
+
+@dataclass(frozen=True)
+class Move:
+    changes: Callable[[Source], Iterable[Change]]
+    in_bulk: bool = False
+    """Whether many of its changes are likely to hold at once."""
+
+
+def moves_for(source: Source, *, dead_code_only: bool) -> list[Move]:
+    """Those that take most away come first."""
+    imports = Move(statements.drop_imports, in_bulk=True)
+    if dead_code_only:
+        return [Move(drop_dead_code, in_bulk=True), imports]
+    python_too = not _DESTRUCTIVE.search(source.text)
+    return [
+        Move(statements.drop_definitions, in_bulk=True),
+        Move(drop_dead_code, in_bulk=True),
+        Move(partial(statements.bypass_bindings, python_too=False), in_bulk=True),
+        Move(statements.drop_statements),
+        Move(statements.unwrap_blocks),
+        Move(partial(statements.bypass_bindings, python_too=python_too)),
+        Move(partial(statements.bypass_to_other_operands, python_too=python_too)),
+        Move(expressions.drop_parameters),
+        Move(partial(expressions.simplify_expressions, python_too=python_too)),
+        *([Move(expressions.shrink_shapes)] if python_too else []),
+        imports,
+        Move(statements.inline_temporaries),
+    ]
+
+
+def shrink(draft: Draft, moves: Sequence[Move], accepts: Accepts, width: int) -> Iterator[Draft]:
+    """Each smaller draft that is accepted, until no move has one. `width` are tried at once."""
+    refused: set[str] = set()
+    bare = draft.without_comments()
+    if bare.text != draft.text and accepts([bare])[0]:
+        yield (draft := bare)
+    idle = turn = 0
+    while idle < len(moves):
+        start = draft
+        for better in _exhaust(start, moves[turn % len(moves)], accepts, width, refused):
+            yield (draft := better)
+        idle = idle + 1 if draft is start else 0
+        turn += 1
+
+
+def _exhaust(
+    draft: Draft, move: Move, accepts: Accepts, width: int, refused: set[str]
+) -> Iterator[Draft]:
+    """One sweep for each run length: all of the move's changes at once, then halves, and so on."""
+    changes = list(move.changes(draft.source))
+    run = len(changes) if move.in_bulk else 1
+    while changes and run:
+        position = 0
+        while position < len(changes):
+            batch: dict[str, tuple[int, Draft]] = {}
+            while position < len(changes) and len(batch) < width:
+                candidate = draft.with_changes(changes[position : position + run])
+                if candidate is not None and candidate.text not in refused:
+                    batch.setdefault(candidate.text, (position, candidate))
+                position += run
+            answers = accepts([candidate for _, candidate in batch.values()]) if batch else []
+            refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
+            if accepted := [entry for text, entry in batch.items() if text not in refused]:
+                position, draft = accepted[0]
+                yield draft
+                changes = list(move.changes(draft.source))
+        run = min((run + 1) // 2, len(changes)) if run > 1 else 0
