@@ -156,6 +156,7 @@ def test_comments_and_line_numbers_survive_reshaped_statements(wheel):
         ("from tvm.runtime.ndarray import array", "from tvm.runtime import tensor as array"),
         ("import tvm.script.tir as S; S.block", "from tvm.script import tirx as S; S.sblock"),
         ("import tvm; nd = tvm.nd; nd.NDArray", "import tvm; nd = tvm.runtime; nd.Tensor"),
+        ('import tvm; tvm.DataType("e5m2_float8x4")', 'import tvm; tvm.DataType("float8_e5m2x4")'),
         ("from tvm.tir import *", "from tvm.tirx import *"),
         (
             "from tvm import tir; tir.transform.Simplify, tir.transform.LoopPartition",

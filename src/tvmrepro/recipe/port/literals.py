@@ -1,4 +1,4 @@
-"""Rules for strings that TVM reads: targets, option and attribute keys, device names."""
+"""Rules for strings that TVM reads: targets, option and attribute keys, dtypes, device names."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from tvmrepro.recipe.port.plan import Plan
 
 _KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
 _TARGET_STARTS = tuple(f"{kind} -" for kind in table.TARGET_KINDS)
+_DTYPES = {dtype: row.split() for row in table.DTYPES for dtype in row.split()}
 _DEVICE = r"(cpu|cuda|rocm|opencl|vulkan|metal)(?:\((\d+)\)|:(\d+))"
 
 
@@ -22,7 +23,7 @@ def port_literals(plan: Plan) -> None:
         node
         for node in script.all(ast.Constant)
         if isinstance(node.value, str)
-        and node.value.startswith((*_KEY_PREFIXES, *_TARGET_STARTS))
+        and node.value.startswith((*_KEY_PREFIXES, *_TARGET_STARTS, *_DTYPES))
         and node not in plan.guarded
     ]
     given = _given_to_tvm(plan) if candidates else set()
@@ -30,6 +31,8 @@ def port_literals(plan: Plan) -> None:
         text = str(node.value)
         if text.startswith(_TARGET_STARTS):
             new = _target(plan, node) if node in given else None
+        elif text.startswith(tuple(_DTYPES)):
+            new = _dtype(plan, text) if node in given else None
         else:
             is_attribute = text.partition(".")[2] in table.ATTRIBUTE_KEYS
             new = _key(plan, text) if node in given or is_attribute else None
@@ -70,6 +73,14 @@ def _key(plan: Plan, key: str) -> str | None:
             home, rest = moved.split(".")[1], moved.rpartition(".")[2]
         new = f"{home}.{rest}"
     return json.dumps(new) if new and new != key else None
+
+
+def _dtype(plan: Plan, text: str) -> str | None:
+    dtype, times, lanes = text.partition("x")
+    known = [
+        name for name in _DTYPES.get(dtype, ()) if plan.facts.holds(table.KNOWS_DTYPE.format(name))
+    ]
+    return json.dumps(known[0] + times + lanes) if known and dtype not in known else None
 
 
 def _port_flags(plan: Plan, attributes: ast.Dict) -> None:

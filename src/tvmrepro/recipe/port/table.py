@@ -18,7 +18,8 @@ NAMES: tuple[str, ...] = (
     "tvm.runtime tvm.runtime.ndarray tvm.nd",
     "tvm.runtime.tensor tvm.runtime.ndarray.array",
     "tvm.runtime.Tensor tvm.runtime.ndarray.NDArray",
-    "tvm.runtime.Device tvm.runtime.TVMContext",
+    "tvm.runtime.Device tvm.runtime.TVMContext tvm._ffi.runtime_ctypes.Device",
+    "tvm.runtime.DataType tvm._ffi.runtime_ctypes.DataType",
     "tvm.runtime.cuda tvm.runtime.gpu",
     "tvm.runtime.vm tvm.runtime.relax_vm",
     "tvm.cuda tvm.gpu",
@@ -86,6 +87,8 @@ NAMES: tuple[str, ...] = (
         for script in ("tvm.script", "tvm.script.parser", "tvm.script.ir_builder")
         for new, old in (("sblock", "block"), ("sblock_attr", "block_attr"), ("Return", "ret"))
     ),
+    "tvm.script.tirx.float8_e4m3fn tvm.script.tir.e4m3_float8",
+    "tvm.script.tirx.float8_e5m2 tvm.script.tir.e5m2_float8",
     "tvm.script.relax.Any tvm.script.relax.Object",
     "tvm.script.relax.func_ret_type tvm.script.relax.func_ret_struct_info",
     # Relax
@@ -306,6 +309,9 @@ ATTRIBUTE_KEYS = ("noalias", "is_scheduled", "is_entry_func", "is_global_func", 
 # With the above, the attributes that were `1` or `T.bool(True)` and are now `True`.
 FLAG_KEYS = ("Primitive", "force_pure", *ATTRIBUTE_KEYS)
 
+DTYPES = ("float8_e4m3fn e4m3_float8", "float8_e5m2 e5m2_float8")
+KNOWS_DTYPE = "tvm.runtime.DataType({!r}) is not None"
+
 TARGET_KINDS = ("llvm", "c", "cuda", "nvptx", "rocm", "opencl", "vulkan", "metal", "webgpu")
 TARGET_LIST_OPTIONS = ("mattr", "keys", "libs", "cl-opt")
 
@@ -321,6 +327,7 @@ CHECKS = (
     TAKES_TARGET_AS_DEVICE,
     PRINTS_DEVICE_WITH_COLON,
     TELLS_VOID_FROM_NONE,
+    *(KNOWS_DTYPE.format(dtype) for row in DTYPES for dtype in row.split()),
 )
 
 # What the rules ask about beyond the rows above.
