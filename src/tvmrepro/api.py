@@ -13,6 +13,7 @@ from tvmrepro.bisect.session import bisect
 from tvmrepro.check.checker import check
 from tvmrepro.check.news import Checkup
 from tvmrepro.check.tables import status_table
+from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose
 from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
@@ -21,6 +22,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe
 from tvmrepro.recipe.importing.importer import Imported, import_report
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.reduce.reduction import Reduced, reduce
 from tvmrepro.report.draft import Draft, draft_report
 from tvmrepro.report.duplicates import find_duplicates
 from tvmrepro.report.form import prefilled_form
@@ -36,12 +38,14 @@ from tvmrepro.verdict.model import Failure, Verdict
 __all__ = [
     "Bisection",
     "Checkup",
+    "Diagnosed",
     "Draft",
     "Failure",
     "Finding",
     "Imported",
     "Plan",
     "Recipe",
+    "Reduced",
     "Run",
     "Settings",
     "TvmreproError",
@@ -52,6 +56,7 @@ __all__ = [
     "cache_entries",
     "check",
     "connect_github",
+    "diagnose",
     "draft_report",
     "examine",
     "find_duplicates",
@@ -62,6 +67,7 @@ __all__ = [
     "log_of",
     "prefilled_form",
     "prune_cache",
+    "reduce",
     "run",
     "status_table",
     "submit_report",
