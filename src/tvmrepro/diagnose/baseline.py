@@ -26,8 +26,8 @@ from tvmrepro.verdict.signature import same_failure
 # Eight like results come from a fair coin once in 128 times.
 _FORKED_RUNS = 7
 # Forks share their addresses and the garbage on their heap, so only fresh processes vary those.
-_FRESH_RUNS = 4
-_SECONDS_FOR_REPEATS = 20
+_FRESH_RUNS = 7
+_SECONDS_FOR_REPEATS = 40
 
 
 @dataclass(frozen=True)
@@ -99,13 +99,7 @@ def establish(
         fresh, forked = [first], list[Outcome]()
         if first.limit is None:
             notify("Checking whether it always ends so")
-            wanted = options.repeat or recipe.header.repeat
-            affordable = max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
-            count = max(wanted - 1, min(_FORKED_RUNS, affordable))
-            forked = [forks.execute(job) for _ in range(count)]
-            clear = run.failure is not None and run.failure.kind != "wrong-result"
-            if not clear or _failures(recipe, run.failure, forked) < len(forked):
-                fresh += [sandbox.execute(job) for _ in range(min(_FRESH_RUNS, affordable))]
+            fresh, forked = _sample(recipe, job, forks, first, options.repeat)
         if _forks_mislead(recipe, fresh, forked):
             forked = []
         judged = [(each, runner.judge_recipe(recipe, each)) for each in fresh + forked]
@@ -137,6 +131,31 @@ def establish(
             seconds=max(each.seconds for each, _ in judged),
             jobs=1 if alone else settings.jobs or core_count(),
         )
+
+
+def _sample(
+    recipe: Recipe, job: Job, forks: Forks, first: Outcome, repeat: int | None
+) -> tuple[list[Outcome], list[Outcome]]:
+    """Fresh and forked runs, one at a time: a script may hold a port or a device."""
+    failure = runner.judge_recipe(recipe, first).failure
+    affordable = max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
+
+    def as_first(outcome: Outcome) -> bool:
+        judgement = runner.judge_recipe(recipe, outcome)
+        return _alike(failure, judgement) if failure else judgement.failure is None
+
+    forked = [forks.execute(job) for _ in range(min(_FORKED_RUNS, affordable))]
+    agreed = [as_first(each) for each in forked]
+    if any(agreed) != all(agreed) or (all(agreed) and failure and failure.kind != "wrong-result"):
+        return [first], forked
+    # Either forks mislead, or this server's memory happens to show what fresh processes may too.
+    count = min(_FRESH_RUNS * (1 if all(agreed) else 2), affordable)
+    wanted = 0 if failure else (repeat or recipe.header.repeat) - 1
+    fresh = [first]
+    while len(fresh) <= max(count, wanted) and as_first(fresh[-1]):
+        fresh.append(sandbox.execute(job))
+    # Forks that all agree about a flaky script are one sample, not several.
+    return fresh, forked if as_first(fresh[-1]) else []
 
 
 def own_mistake(baseline: Baseline) -> TvmreproError:

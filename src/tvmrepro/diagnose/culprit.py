@@ -74,7 +74,7 @@ def _watch_until_it_fails(baseline: Baseline, found: Findings) -> Watched | None
     for check in (True, False):
         for _ in range(_FLAKY_TRIES if baseline.flaky else 1):
             watched = _watch(baseline, check=check)
-            if not baseline.fails_alike(watched.outcome):
+            if watched.trace.ended_aside or not baseline.fails_alike(watched.outcome):
                 continue
             if not watched.trace.watched:
                 found.warnings.append(

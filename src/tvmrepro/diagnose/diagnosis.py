@@ -113,7 +113,7 @@ def _stage(baseline: Baseline, found: Findings, place: Stage | None) -> Stage:
     if found.in_pass:
         return "compile"
     watched, failure = found.watched, baseline.failure
-    if place := place or (watched and place_of(watched.outcome, failure)):
+    if place := place or (place_of(watched.outcome, failure) if watched else None):
         return place
     # A check on the result of passes, in a script that has built nothing to run.
     if watched and watched.trace.passes and failure.kind in ("wrong-result", "exception"):

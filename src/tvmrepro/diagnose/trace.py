@@ -59,6 +59,8 @@ class Trace:
     unfinished: tuple[Pass, ...] = ()
     """Outermost first. They may have raised an error that was caught long ago."""
     skipped: bool = False
+    ended_aside: bool = False
+    """Whether the process died in a checker or a printer, and not in the script's own work."""
     error_lines: set[int] = field(default_factory=set)
     """The script's lines that an exception reached, caught or not."""
     seconds: float = 0.0
@@ -145,6 +147,8 @@ def read_trace(data: bytes) -> Trace:
             trace.error_lines.add(event.number)
         trace.watched |= event.event == "watching"
         trace.skipped |= event.event == "skipped"
+        if event.event in ("aside", "back"):
+            trace.ended_aside = event.event == "aside"
         if event.event in ("before", "after"):
             trace.seconds, trace.memory = event.seconds, event.memory
     return trace

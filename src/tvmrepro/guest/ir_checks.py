@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 import re
 import sys
 from contextlib import suppress
@@ -68,9 +69,19 @@ def _dialect(function: Any) -> str:
     return ".".join(type(function).__module__.split(".")[:2])
 
 
+def _checker(dialect: str) -> Any:
+    # Since 0.27 only S-TIR's verifier takes a function with blocks, and it takes any other too.
+    for owner in ("tvm.s_tir", dialect) if dialect == "tvm.tirx" else (dialect,):
+        with suppress(ImportError):
+            analysis = importlib.import_module(f"{owner}.analysis")
+            for name in ("well_formed", "verify_well_formed"):
+                if hasattr(analysis, name):
+                    return getattr(analysis, name)
+    return None
+
+
 def _complaint(dialect: str, subject: Any) -> str:
-    analysis = getattr(sys.modules.get(dialect), "analysis", None)
-    check = getattr(analysis, "well_formed", None) or getattr(analysis, "verify_well_formed", None)
+    check = _checker(dialect)
     if check is None or type(subject).__name__ not in ("Function", "PrimFunc", "IRModule"):
         return ""
     try:
@@ -78,6 +89,9 @@ def _complaint(dialect: str, subject: Any) -> str:
         verdict = check(subject)
     except Exception as error:
         text = str(error).strip().rpartition("Error: ")[2]
+        # A checker that does not know a construct has found nothing wrong with it.
+        if re.search(r"does not support|not have a default|un-registered function", text):
+            return ""
         return text.partition("\n")[0][:300] or type(error).__name__
     return "" if verdict is None or verdict else "TVM's checker rejects it."
 

@@ -12,7 +12,8 @@ import os
 import resource
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -79,25 +80,34 @@ class _Watcher:
             return
         entry = self._open.pop()
         functions, complaints = self._examine(module)
-        changed = ir_checks.changed(entry.functions, functions) if self._checker else []
+        with self._aside():
+            changed = ir_checks.changed(entry.functions, functions)
         self.write("after", number=entry.number, changed=bool(changed), complaints=complaints)
         broken = [function for function in complaints if function not in entry.complaints]
         if broken or (changed and name == self._show):
             kept = [each for each in changed if each in entry.functions and each in functions]
             for shown in [*filter(None, broken), *kept, *changed][:1]:
                 pair = entry.functions.get(shown), functions.get(shown)
-                with suppress(Exception):
+                with suppress(Exception), self._aside():
                     text = ir_checks.diff(shown, *pair, complaints.get(shown, ""))
                     self.write("diff", number=entry.number, text=text)
 
     def _examine(self, module: Any) -> tuple[ir_checks.Functions, dict[str, str]]:
         if self._checker is None:
             return {}, {}
-        self._busy = True
-        try:
+        with self._aside():
             functions = ir_checks.functions_of(module)
             return functions, self._checker.complaints(module, functions)
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """The watcher's own calls into TVM, for which no pass is to blame."""
+        self._busy = True
+        self.write("aside")
+        try:
+            yield
         finally:
+            self.write("back")
             self._busy = False
 
     def _drop_unwound(self, callers: list[FrameType]) -> None:

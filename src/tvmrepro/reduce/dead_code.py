@@ -50,7 +50,13 @@ def _has_effect(source: Source, node: ast.stmt) -> bool:
     variables = {x for n in source.nodes if isinstance(n, ast.Assign) for x in bound_names(n)}
     for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
         compiled = isinstance(call.func, ast.Name) and call.func.id in variables
-        if compiled or callee(call) in ("set_input", "invoke_stateful", "copyfrom", "copyto", "run"):
+        if compiled or callee(call) in (
+            "set_input",
+            "invoke_stateful",
+            "copyfrom",
+            "copyto",
+            "run",
+        ):
             return True
     return False
 

@@ -53,7 +53,9 @@ class Draft:
             return None
         draft = Draft(tidy)
         lost = self.failing is not None and draft.failing is None
-        return None if lost or draft._undefined - self._undefined or draft.size >= self.size else draft
+        return (
+            None if lost or draft._undefined - self._undefined or draft.size >= self.size else draft
+        )
 
     def without_comments(self) -> Draft:
         """Comments would describe code that is gone. A PEP 723 header stays."""

@@ -53,8 +53,9 @@ class Oracle:
         for _ in range(self._tries):
             outcome = sandbox.execute(job) if fresh else baseline.forks.execute(job)
             if self._fails_alike(draft, outcome):
-                control = self._control and self._control.judge(draft.text, fresh=fresh)
-                return control is None or control.verdict is Verdict.PASSED
+                if self._control is None:
+                    return True
+                return self._control.judge(draft.text, fresh=fresh).verdict is Verdict.PASSED
             if outcome.returncode != 0:
                 break
         return False

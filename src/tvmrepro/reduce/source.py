@@ -166,7 +166,9 @@ def assigned(statement: ast.stmt) -> tuple[str, ast.expr] | None:
         target = statement.target
     else:
         return None
-    return (target.id, statement.value) if isinstance(target, ast.Name) and statement.value else None
+    return (
+        (target.id, statement.value) if isinstance(target, ast.Name) and statement.value else None
+    )
 
 
 def callee(node: ast.AST) -> str:
