@@ -64,6 +64,8 @@ def blame(raised: Raised) -> Blame:
         return _OWN_MISTAKE
     if "Undefined variable: " in raised.message and in_parser:
         return _OWN_MISTAKE
+    if _constructor_refused(raised):
+        return _lacks(f"This TVM takes other arguments ({headline})", _PORT_HINT)
     if not by_script:
         return TVMS_FAULT
     if "AttributeError" in raised.bases and _is_library(raised):
@@ -98,6 +100,14 @@ def _is_lookup_hook(raised: Raised) -> bool:
         if frame.origin == "native" and "AttributeError" not in raised.bases:
             return False
     return False
+
+
+def _constructor_refused(raised: Raised) -> bool:
+    """Whether a node that the script built directly was given arguments of another era."""
+    in_tvm = [frame.function for frame in raised.stack if frame.origin == "tvm"]
+    deeper = any("tvm::" in frame.function for frame in raised.stack)
+    refused = raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg"))
+    return refused and in_tvm == ["__init__"] and not deeper
 
 
 def _calls_tvm_wrongly(raised: Raised) -> bool:
