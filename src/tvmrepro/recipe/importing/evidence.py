@@ -18,6 +18,7 @@ _SIGNALS = {
 _CHECK = re.compile(r"Check failed: *(.*)")
 _CHECK_PARTS = re.compile(r"(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
 _ERROR = re.compile(r"^\W*(?:\w+\.)*(\w*Error): *(.*)")
+_MISSING_NAME = re.compile(r"(?:Attribute|Import|ModuleNotFound|Name)Error|TypeError: \S+\(\) ")
 _PLAIN_WORDS = re.compile(r"(?<![\w.:])(?:[A-Za-z]+,? ){2,}[A-Za-z]{2,}(?![\w.(]\w)")
 _MISMATCH = re.compile(r"AssertionError|Mismatched elements|Not equal to tolerance")
 _WRONG = re.compile(
@@ -52,7 +53,9 @@ def described(text: str, script: str) -> list[str]:
 def signatures(title: str, lines: Sequence[str], *, asserts: bool) -> tuple[Signature, ...]:
     """Loose enough to survive TVM's renames, and tight enough to refuse another failure."""
     text = "\n".join([title, *lines])
-    found = _from_check(lines) or _from_error(lines) or _from_check([title])
+    # What follows a check in a title is the author's own wording.
+    body = [line for line in lines if not (title and line.endswith(title))]
+    found = _from_check(body) or _from_error(body) or _from_check([title])[:1]
     for name, pattern in _SIGNALS.items():
         # Beside an error, only the shell's or a debugger's own words count, not a remark.
         printed = re.search(rf"(?im)^\W*(?:\d+ +)?(?:{pattern})|received signal {name}", text)
@@ -61,7 +64,7 @@ def signatures(title: str, lines: Sequence[str], *, asserts: bool) -> tuple[Sign
     says_wrong = asserts and _WRONG.search(title if found else text)
     if says_wrong or _MISMATCH.search(text):
         found.append(Signature(kind="wrong-result"))
-    if not found and _RUNAWAY.search(text):
+    if not found and (_RUNAWAY.search(text) or re.search(r"(?i)\bslow", title)):
         found += [Signature(kind="timeout"), Signature(kind="memory")]
     return tuple(found)
 
@@ -69,8 +72,8 @@ def signatures(title: str, lines: Sequence[str], *, asserts: bool) -> tuple[Sign
 def reported_version(lines: Sequence[str]) -> str:
     """A commit if the report names one, because a development version spans months."""
     for line in lines:
-        commit = _COMMIT.search(line)
-        if commit and not _OTHER_PROJECT.search(commit[0]) and not line.startswith('File "'):
+        commit = None if line.startswith('File "') else _COMMIT.search(line)
+        if commit and not _OTHER_PROJECT.search(line, commit.start() - 10, commit.end()):
             return commit[1].lower()
     for line in lines:
         if version := _VERSION.search(line):
@@ -84,9 +87,9 @@ def _from_check(lines: Sequence[str]) -> list[Signature]:
     parts = _CHECK_PARTS.match(max(checks, key=_completeness).rstrip('`"* ')) if checks else None
     if parts is None:
         return []
-    condition = parts[1].strip(" :")
+    condition = re.sub(r"^\((.*)\)$", r"\1", parts[1].strip(" :"))
     # Every failure inside a compiled kernel once passed through the same check.
-    texts = [] if condition in ("ret == 0", "(false)", "false", "(0)") else [condition[:120]]
+    texts = [] if condition in ("ret == 0", "false", "0") else [condition[:120]]
     return [Signature(message=text) for text in (*texts, _wording(parts[2])) if text]
 
 
@@ -98,6 +101,9 @@ def _completeness(check: str) -> bool:
 def _from_error(lines: Sequence[str]) -> list[Signature]:
     for line in reversed(lines):
         error = _ERROR.match(line)
+        # A few of these words would also match any API that has been renamed since.
+        if error and _MISSING_NAME.search(line) and error[2].strip("` "):
+            return [Signature(message=error[2].strip("` ")[:200])]
         if error and error[1] != "AssertionError" and (words := _wording(error[2])):
             return [Signature(message=words)]
     return []

@@ -33,6 +33,7 @@ from tvmrepro.text import encode_script
 
 # Only these become dependencies: anybody can publish a package under some other import's name.
 _PACKAGES = {
+    "matplotlib": "matplotlib",
     "onnx": "onnx",
     "onnxruntime": "onnxruntime",
     "PIL": "pillow",
