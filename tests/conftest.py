@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,15 @@ from tvmrepro.settings import Settings
 
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
 OLDEST, MIDDLE, NEWEST = RELEASES
+CASES = Path(__file__).parent / "cases"
 TVMREPRO = (sys.executable, "-m", "tvmrepro")
+
+
+def wait_until(condition, patience=120):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
 
 
 @dataclass
