@@ -1,0 +1,141 @@
+"""The reducer's moves and search, judged in memory."""
+
+import ast
+import random
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tvmrepro.reduce import expressions, statements
+from tvmrepro.reduce.draft import first_draft
+from tvmrepro.reduce.oracle import alike
+from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.source import Source
+from tvmrepro.verdict.model import Failure
+
+CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
+
+
+def reduced(text, holds, moves=None, line=None, dead_code_only=False):
+    draft = first_draft(Source(textwrap.dedent(text).lstrip("\n")), line)
+    moves = moves or moves_for(draft.source, dead_code_only=dead_code_only)
+    steps = shrink(draft, moves, lambda batch: [holds(each.text) for each in batch], 2)
+    return [draft, *steps][-1].text
+
+
+def test_a_chain_of_bindings_is_rewired():
+    text = """
+        @R.function
+        def main(v):
+            with R.dataflow():
+                a = R.abs(v)
+                b = R.exp(a)
+                c = R.add(b, a)
+                R.output(c)
+            return c
+    """
+    result = reduced(text, lambda text: "R.exp(" in text and "return b" in text)
+    assert result == "@R.function\ndef main(v):\n    b = R.exp(v)\n    return b\n"
+
+
+def test_a_parameter_goes_with_its_arguments():
+    text = """
+        @R.function
+        def main(a: A, unused: B, b: A):
+            return R.add(a, b)
+        vm["main"](x, y, z)
+        vm.set_input("main", x, y, z)
+    """
+    result = reduced(text, lambda _: True, [Move(expressions.drop_parameters)])
+    assert "main(a: A)" in result and "R.add(a, a)" in result
+    assert 'vm["main"](x)' in result and 'set_input("main", x)' in result
+
+
+def test_extents_shrink_with_their_products_and_data():
+    text = "a = f((3, 4), np.arange(12), np.array([5, 6, 7]))"
+
+    def holds(text):
+        return "(1, 4), np.arange(4)" in text
+
+    result = reduced(text, holds, [Move(expressions.shrink_shapes)])
+    assert result == "a = f((1, 4), np.arange(4), np.array([5]))\n"
+
+
+def test_blocks_unwrap_round_the_failing_statement():
+    text = """
+        def test():
+            for n in (1, 2):
+                if n:
+                    crash(n)  # why
+                else:
+                    crash(0)
+        if __name__ == "__main__":
+            test()
+    """
+    moves = [Move(statements.unwrap_blocks)]
+    assert reduced(text, lambda _: True, moves, line=4) == "crash(2)\n"
+
+
+def test_a_recipe_keeps_its_header_and_its_guest_api():
+    text = """
+        # /// script
+        # [tool.tvmrepro]
+        # ///
+        import os, tvm  # both
+        from tvmrepro import guest
+        tvm.run(guest.load(module))
+    """
+    assert reduced(text, lambda text: "tvm.run(" in text, line=6) == (
+        "# /// script\n# [tool.tvmrepro]\n# ///\n"
+        "import tvm\nfrom tvmrepro import guest\ntvm.run(guest.load(module))\n"
+    )
+
+
+def test_without_a_control_nothing_that_feeds_the_comparison_goes():
+    needed = "f = build()\nout = empty()\nx = 1\nx += 2\nignored = f(x, out)\nassert out == x\n"
+    padding = "def spare():\n    return 1\nn = spare()\nfor i in range(3):\n    print(i, n)\n"
+    assert reduced(padding + needed, lambda _: True, line=11, dead_code_only=True) == needed
+
+
+def test_the_arguments_of_a_script_that_deletes_files_are_left_alone():
+    tried = []
+    text = "import shutil\nhome = get()\nmine = join(home, 'x')\nshutil.rmtree(mine)\ncrash()\n"
+    reduced(text, lambda text: tried.append(text), line=5)
+    assert tried and not any("rmtree(home)" in each for each in tried)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(CASES), st.integers(0, 1000))
+def test_any_answers_end_in_valid_python_and_no_text_is_refused_twice(case, seed):
+    chance = random.Random(seed)
+    refused = set()
+
+    def holds(text):
+        assert text not in refused
+        ast.parse(text)
+        if chance.random() < 0.6:
+            refused.add(text)
+        return text not in refused
+
+    source = case.read_text()
+    assert len(reduced(source, holds)) < len(source)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            Failure("signal", "", "SIGSEGV", ("tvm::A", "tvm::B")),
+            Failure("signal", "", "SIGSEGV", ("tvm::B",)),
+        ),
+        (
+            Failure("wrong-result", "Not equal", detail="Mismatched elements: 4 / 6"),
+            Failure("wrong-result", "Not equal", detail="(shapes (1,), (6,) mismatch)"),
+        ),
+    ],
+)
+def test_a_neighbouring_failure_is_another_bug(first, second):
+    assert alike(first, first) and not alike(first, second)
