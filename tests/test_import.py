@@ -132,6 +132,8 @@ SAVED = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "no-break spaces": lambda text: text.replace(" ", "\u00a0"),
+    "colour codes": lambda text: "".join(f"\x1b[31m{x}\x1b[0m\n" for x in text.splitlines()),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
     "blank lines": lambda text: f"\n\n{text}\n\n\n",
@@ -169,6 +171,14 @@ def test_workaround_in_a_later_section_is_not_joined():
 def test_function_left_for_pytest_is_called():
     script = "import tvm\n\ndef test_it():\n    tvm.compile(None)\n"
     assert body(imported(report(fenced(script)))).endswith("\n\ntest_it()\n")
+
+
+def test_report_that_happens_to_parse_is_not_taken_for_a_script():
+    assert body(imported(f"Segfault\nOS: Linux\n\n{SCRIPT}\nThanks\n")) == SCRIPT
+
+
+def test_script_is_found_after_a_long_log_of_things_that_look_like_code():
+    assert body(imported("shape = f(1)\nwas not what it gave\n" * 1000 + SCRIPT)) == SCRIPT
 
 
 def test_several_scripts_are_listed_and_one_can_be_picked():

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.importing import names
@@ -36,17 +37,17 @@ _ATTACHMENT = re.compile(
 _REPOSITORY = re.compile(r"https://github\.com/[\w-]+/[\w-]+(?=[\s)]|$)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     post: Post
     parts: tuple[Snippet, ...]
     """One snippet, or several that build on each other."""
 
-    @property
+    @cached_property
     def code(self) -> str:
         return "\n\n".join(part.code for part in self.parts)
 
-    @property
+    @cached_property
     def tree(self) -> ast.Module:
         return ast.Module([node for part in self.parts for node in part.tree.body], [])
 
@@ -57,12 +58,12 @@ class Candidate:
         where = f" of {self.post.label}" if self.post.label else ""
         return f"lines {' and '.join(spans)}{where}"
 
-    @property
+    @cached_property
     def uses_tvm(self) -> bool:
         implied = names.undefined(self.tree) & set(USUAL_IMPORTS) - {"np"}
         return bool(implied or names.imported(self.tree) & {"tvm", "tvm_ffi", "topi"})
 
-    @property
+    @cached_property
     def lacks(self) -> list[str]:
         return sorted(names.undefined(self.tree) - set(USUAL_IMPORTS))
 

@@ -17,7 +17,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.importing import evidence, names
 from tvmrepro.recipe.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
-from tvmrepro.recipe.importing.snippets import Snippet, parse, with_spaces
+from tvmrepro.recipe.importing.snippets import Snippet, is_text, parse, with_spaces
 from tvmrepro.recipe.importing.thread import (
     ISSUE_LINK,
     Post,
@@ -118,6 +118,8 @@ def _plain_script(path: Path, text: str) -> tuple[Candidate, Thread] | None:
     code = "\n".join(with_spaces(text.split("\n"))).strip("\n") + "\n"
     tree = parse(code)
     if isinstance(tree, SyntaxError) or not names.imported(tree):
+        return None
+    if path.suffix.lower() != ".py" and any(map(is_text, tree.body)):
         return None
     link = ISSUE_LINK.search(code)
     title = (ast.get_docstring(tree) or "").partition("\n")[0]

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 _TAG = re.compile(
-    r"<summary\b.*?</summary>|</?(?:details|summary|pre|code|p|div|span|br|html|body)\b[^<>\n]*>",
+    r"<summary\b.{0,300}?</summary>|</?(?:details|summary|pre|code|p|div|span|br|html|body)\b[^<>]{0,300}>",
     re.I,
 )
 _STARTS_WITH_IMPORT = re.compile(r"import \w|from [\w.]+ import ")
@@ -31,10 +31,13 @@ class Block:
     """The title of its section, in lower case."""
 
 
+def as_typed(text: str) -> str:
+    """Without what web pages and terminals leave in pasted text, which Python refuses."""
+    return re.sub(r"\x1b\[[0-9;]*m|[\u200b\x00]", "", text).replace("\u00a0", " ")
+
+
 def blocks_of(text: str) -> list[Block]:
-    # Editors and web pages leave these behind, and Python refuses them.
-    text = text.replace("\u00a0", " ").replace("\u200b", "").replace("\0", "")
-    lines = _without_html(text.split("\n"))
+    lines = _without_html(as_typed(text).split("\n"))
     blocks: list[Block] = []
     heading, done = "", 0
     tokens = _parse(lines, with_html=False)

@@ -25,6 +25,7 @@ _STATEMENT = re.compile(
 _COMMENT = re.compile(r"#(?!#+ )")
 _UNFINISHED = re.compile(r"never closed|unterminated triple|unexpected EOF|EOF while")
 _FIRST_WINDOW = 64
+_MOST_TRIES = 300
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,16 @@ def snippets_in(block: Block) -> Iterator[Snippet]:
         block = Block((), block.start + kept[0][0], block.fenced, block.heading)
         lines = with_spaces([line for _, line in kept])
     lines = [_undecorated(line) for line in lines]
-    index = floor = 0
+    index = floor = tries = 0
     while index < len(lines):
         margin = _margin(lines[index])
         quoted = index > 0 and lines[index - 1].lstrip("> ").startswith('File "')
-        if quoted or not _STATEMENT.match(lines[index], len(margin), len(margin) + 500):
+        # Past so many tries this is a log, in which only an import is worth another.
+        weary = tries > _MOST_TRIES and not lines[index].startswith(("import", "from"), len(margin))
+        if quoted or weary or not _STATEMENT.match(lines[index], len(margin), len(margin) + 500):
             index += 1
             continue
-        first = index
+        first, tries = index, tries + 1
         while first > floor and _COMMENT.match(lines[first - 1].removeprefix(margin)):
             first -= 1
         code, tree, error = _longest_run(lines, first, margin)
@@ -95,7 +98,7 @@ def _whole(lines: list[str], block: Block) -> Snippet | None:
     blank = len(code) - len(code.lstrip("\n"))
     code = code.strip("\n") + "\n"
     tree = parse(code)
-    if isinstance(tree, SyntaxError) or not tree.body or any(map(_is_text, tree.body)):
+    if isinstance(tree, SyntaxError) or not tree.body or any(map(is_text, tree.body)):
         return None
     return Snippet(code, tree, block.start + blank, block.heading)
 
@@ -107,7 +110,7 @@ def _longest_run(lines: list[str], first: int, margin: str) -> tuple[str, ast.Mo
     while True:
         window = [_unquoted(line, margin) for line in lines[first : first + size]]
         tree, fault = _parse_prefix(window)
-        text = next((node for node in tree.body if _is_text(node)), None)
+        text = next((node for node in tree.body if is_text(node)), None)
         if text is not None:
             tree.body = tree.body[: tree.body.index(text)]
         stop = (tree.body[-1].end_lineno or 0) if tree.body else 0
@@ -141,7 +144,7 @@ def _continues_code(line: str) -> bool:
     return _STATEMENT.match(line[:500]) is not None or line.startswith(("import ", ")"))
 
 
-def _is_text(node: ast.stmt) -> bool:
+def is_text(node: ast.stmt) -> bool:
     """Whether it parses only by luck, as `Thanks`, `cc @name` and `OS: Linux` do."""
     if isinstance(node, ast.AnnAssign):
         return node.value is None

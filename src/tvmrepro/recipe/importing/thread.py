@@ -17,6 +17,7 @@ import msgspec
 
 from tvmrepro.errors import UsageError
 from tvmrepro.progress import Notify
+from tvmrepro.recipe.importing.markdown import as_typed
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 
@@ -103,7 +104,7 @@ def read_thread(path: Path, text: str) -> Thread:
             f"{path} is a web page, not a report's text.",
             "import the issue's URL, or save its Markdown",
         )
-    return _from_json(text) or _from_mail(text) or _from_text(text)
+    return _from_json(text) or _from_mail(text) or _from_text(as_typed(text))
 
 
 def read_saved(path: Path) -> str:
