@@ -25,6 +25,8 @@ def parse(text: str, name: str) -> dict[str, Any]:
         cause, _, place = str(error).rpartition(" (at ")
         found = re.search(r"line (\d+)", place)
         line = found[1] if found else len(text.splitlines())
+        if "\u00a0" in "".join(text.split("\n")[int(line) - 1 : int(line)]):
+            cause = "it has a no-break space where a plain one belongs"
         raise UsageError(
             f"{name}, line {line}: broken TOML: {cause or error}.",
             "correct that line; text values need straight quotes round them",
