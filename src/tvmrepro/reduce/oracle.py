@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import replace
+from functools import cached_property
 
 from tvmrepro.diagnose.baseline import Baseline
+from tvmrepro.diagnose.debugger import backtrace
 from tvmrepro.diagnose.stage import place_of
 from tvmrepro.execute import sandbox
 from tvmrepro.execute.runner import judge_recipe
@@ -16,6 +18,7 @@ from tvmrepro.verdict.model import Failure, Outcome, Verdict
 from tvmrepro.verdict.signature import normalise, same_failure
 
 _TOP_FRAMES = 2
+_RUNS_ON_GARBAGE = 8
 
 
 class Oracle:
@@ -40,32 +43,59 @@ class Oracle:
             return False
         key = (draft.text, self.fresh)
         if key not in self._answers:
-            self._answers[key] = self._test(draft, fresh=self.fresh)
+            fails = self._failure(draft, fresh=self.fresh) is not None
+            self._answers[key] = fails and self._passes_on_control(draft, fresh=self.fresh)
         return self._answers[key]
 
     def confirms(self, draft: Draft) -> bool:
-        """In fresh processes. A wrong result may hang on garbage in memory, so it gets more."""
-        return all(self._test(draft, fresh=True) for _ in range(2 if self._wrong_result else 1))
+        """Whether it also fails so in fresh processes."""
+        details = set()
+        for run in range(1, _RUNS_ON_GARBAGE + 1):
+            failure = self._failure(draft, fresh=True)
+            if failure is None:
+                return False
+            details.add(failure.detail)
+            # Wrong values that differ from run to run come from garbage, and may be right by luck.
+            if not self._wrong_result or (run > 1 and len(details) == 1):
+                break
+        return self._passes_on_control(draft, fresh=True)
 
-    def _test(self, draft: Draft, *, fresh: bool) -> bool:
+    def crashes_in_same_place(self, draft: Draft) -> bool:
+        """A crash without a stack looks like any other, so a debugger is asked, if there is one."""
+        return self._native is None or self._native == self._native_place(draft.text)
+
+    @cached_property
+    def _native(self) -> tuple[str, ...] | None:
+        return self._native_place(self._baseline.job.source)
+
+    def _native_place(self, text: str) -> tuple[str, ...] | None:
+        baseline, failure = self._baseline, self._baseline.failure
+        if not failure.signal or failure.frames or failure.in_server or baseline.flaky:
+            return None
+        job = replace(baseline.job, source=text)
+        frames = backtrace(job, failure.signal, in_kernel=self._place in ("run", None)).frames
+        # A kernel's name changes as operators are dropped.
+        names = (frame if frame.startswith("tvm::") else "other code" for frame in frames)
+        return tuple(dict.fromkeys(names))[:1] or None
+
+    def _failure(self, draft: Draft, *, fresh: bool) -> Failure | None:
+        """The draft's failure, if it is the one that is looked for."""
         baseline = self._baseline
         job = replace(baseline.job, source=draft.text, limits=baseline.trial_limits)
         for _ in range(self._tries):
             outcome = sandbox.execute(job) if fresh else baseline.forks.execute(job)
-            if self._fails_alike(draft, outcome):
-                if self._control is None:
-                    return True
-                return self._control.judge(draft.text, fresh=fresh).verdict is Verdict.PASSED
-            if outcome.returncode != 0:
-                break
-        return False
+            judgement = judge_recipe(baseline.recipe, outcome)
+            if (failure := judgement.failure) is not None:
+                reproduced = judgement.verdict is Verdict.REPRODUCED
+                return failure if reproduced and self._is_same(draft, outcome, failure) else None
+        return None
 
-    def _fails_alike(self, draft: Draft, outcome: Outcome) -> bool:
+    def _passes_on_control(self, draft: Draft, *, fresh: bool) -> bool:
+        control = self._control
+        return control is None or control.judge(draft.text, fresh=fresh).verdict is Verdict.PASSED
+
+    def _is_same(self, draft: Draft, outcome: Outcome, failure: Failure) -> bool:
         baseline = self._baseline
-        judgement = judge_recipe(baseline.recipe, outcome)
-        failure = judgement.failure
-        if judgement.verdict is not Verdict.REPRODUCED or failure is None:
-            return False
         if (at := draft.failing) and not at.lineno <= (failure.line or 0) <= (at.end_lineno or 0):
             return False
         if self._wrong_result and self._control is None and baseline.steady_detail:

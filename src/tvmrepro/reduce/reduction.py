@@ -128,13 +128,15 @@ class _Search:
     notify: Notify
 
     def run(self, first: Draft, moves: Sequence[Move]) -> tuple[str, bool]:
-        """The smallest text that fails in a fresh process, and whether the search ran out."""
+        """The smallest text that fails in a fresh process, and whether the search reached its end."""
         drafts = [first]
         finished = self._extend(drafts, moves)
-        if not self._confirm_last(drafts) and not self.oracle.fresh:
+        if not self._confirm_last(drafts, self.oracle.confirms) and not self.oracle.fresh:
             self.oracle.fresh = True
             finished = self._extend(drafts, moves)
-            self._confirm_last(drafts)
+            self._confirm_last(drafts, self.oracle.confirms)
+        if not self._confirm_last(drafts, self.oracle.crashes_in_same_place):
+            self._confirm_last(drafts, self.oracle.confirms)
         return self._text(drafts), finished
 
     def _text(self, drafts: list[Draft]) -> str:
@@ -156,16 +158,16 @@ class _Search:
             return False
         return True
 
-    def _confirm_last(self, drafts: list[Draft]) -> bool:
+    def _confirm_last(self, drafts: list[Draft], holds: Callable[[Draft], bool]) -> bool:
         """If the last draft does not hold, go back to the latest that does."""
         self.notify("Confirming the result in a fresh process")
-        if len(drafts) == 1 or self.oracle.confirms(drafts[-1]):
+        if len(drafts) == 1 or holds(drafts[-1]):
             return True
         good, bad = 0, len(drafts) - 1
         self.save(self.baseline.job.source)
         while bad - good > 1:
             middle = (good + bad) // 2
-            good, bad = (middle, bad) if self.oracle.confirms(drafts[middle]) else (good, middle)
+            good, bad = (middle, bad) if holds(drafts[middle]) else (good, middle)
         del drafts[good + 1 :]
         self.save(self._text(drafts))
         return False
