@@ -11,6 +11,7 @@ import os
 import socket
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 _ROOM = 8000
@@ -41,8 +42,11 @@ def _exception_packet() -> bytes:
     import tvm
 
     writer, reader = socket.socketpair()
-    with writer, reader, reader.makefile("rb") as stream:
-        writer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 8 * _ROOM)
-        tvm.get_global_func("rpc.ReturnException")(writer.fileno(), "#" * _ROOM)
-        writer.shutdown(socket.SHUT_WR)
-        return stream.read()
+    # TVM sends a byte at a time, which fills the socket's buffer unless it is read meanwhile.
+    with writer, reader, reader.makefile("rb") as stream, ThreadPoolExecutor(1) as pool:
+        packet = pool.submit(stream.read)
+        try:
+            tvm.get_global_func("rpc.ReturnException")(writer.fileno(), "#" * _ROOM)
+        finally:
+            writer.shutdown(socket.SHUT_WR)
+        return packet.result()
