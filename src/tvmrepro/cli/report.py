@@ -160,9 +160,8 @@ def _advise(draft: Draft, *, publishing: bool) -> None:
             + (note if parse_issue(draft.existing) else "")
         )
     if not publishing:
-        output.note(
-            f"nothing was published; add --open or --submit to send it to {draft.issue or draft.repo}"
-        )
+        where = draft.issue or draft.repo
+        output.note(f"nothing was published; add --open or --submit to send it to {where}")
 
 
 def _search(draft: Draft, settings: Settings) -> Duplicates:

@@ -52,9 +52,7 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
         expected or f"{TODO} say what should have happened.",
         "### Actual behavior",
         sections.failure(failure),
-        ""
-        if evidence.as_described
-        else f"{TODO} check that the fault is not the script's: this is not the failure it looks for.",
+        "" if evidence.as_described else f"{TODO} check that the script itself is not at fault.",
         sections.versions(),
         sections.bisection(),
         sections.diagnosis(),
@@ -90,7 +88,7 @@ def comment(sections: Sections) -> Body:
     elif evidence.as_described:
         lead = f"This still fails {sections.place()}."
     else:
-        lead = "The script below fails, but not in the way that it looks for."
+        lead = "The script below fails, though not as reported."
     before = blocks(
         lead,
         sections.failure(failure) if failure else "",
@@ -128,5 +126,6 @@ def _summary(failure: Failure, name: str) -> str:
         return f"{'Hang' if failure.kind == 'timeout' else 'Memory runs out'} in {statement}"
     message = normalise(re.sub(r"^(\w+\.)+(?=\w+: )", "", failure.message)).rstrip(" :")
     if failure.kind == "wrong-result":
-        return f"Wrong result in {name}: {message.removeprefix('AssertionError:').strip() or statement}"
+        said = message.removeprefix("AssertionError").lstrip(": ")
+        return f"Wrong result in {name}: {said or statement}"
     return f"{place}: {message}" if place else message

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -86,7 +87,10 @@ def draft_report(
     named = target.repo if target else repo or header.issue_repo or settings.issue_repo
     destination = address.checked_repo(named or TVM_REPO)
 
-    redactor = redactor_for(run, evidence.script, find_token(api))
+    token = None
+    with suppress(UsageError):  # A broken token matters only once it is to be sent.
+        token = find_token(api)
+    redactor = redactor_for(run, evidence.script, token)
     trial = choose_script(evidence, redactor, settings, notify, verify=verify and not edited)
     sections = Sections(evidence, trial, redactor)
     warnings = list(evidence.warnings)

@@ -19,10 +19,9 @@ _SIGNAL_WORDS = {
     "SIGILL": ("illegal instruction",),
     "SIGBUS": ("bus error",),
 }
-# Nearly every report holds these. The last three are search operators.
-_COMMON = frozenset(
-    "assertionerror bug check error failed false for from internalerror that the tvm tvmerror "
-    "with and not or".split()
+# Nearly every report holds these. The last two are search operators.
+_COMMON = re.compile(
+    r"(?i)(assertion|internal|tvm)?error|bug|check|failed|false|for|from|that|the|tvm|with|and|not"
 )
 
 
@@ -85,7 +84,7 @@ def find_duplicates(draft: Draft, github: GitHub) -> Duplicates:
 def _words(text: str) -> list[str]:
     """Plain words only, so that a message cannot add a qualifier or an operator to a query."""
     found = re.findall(r"\b[A-Za-z_]\w{2,}", re.sub(r"<[a-z -]+>", " ", text))
-    return [word for word in dict.fromkeys(found) if word.lower() not in _COMMON][:_QUERY_WORDS]
+    return [word for word in dict.fromkeys(found) if not _COMMON.fullmatch(word)][:_QUERY_WORDS]
 
 
 def _score(issue: Issue, clues: list[_Clue]) -> Duplicate:

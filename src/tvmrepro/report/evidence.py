@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tvmrepro.errors import StoreError, UsageError
-from tvmrepro.execute.devices import parse_device
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import findings, runs
 from tvmrepro.store.findings import Bisection, Diagnosis, Reduction
@@ -92,7 +91,7 @@ def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
 
 def device_label(name: str) -> str:
     """A device's name without its address."""
-    return "remote RPC" if parse_device(name).remote else name
+    return "remote RPC" if "://" in name else name
 
 
 def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:

@@ -25,11 +25,11 @@ _INVISIBLE = re.compile(
 )
 _SECRET_VARIABLE = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEY$|_PAT$")
 # As a user's or a host's name, these identify nobody, and logs use them in other senses.
-_ORDINARY = frozenset(
+_ORDINARY = (
     "admin app arch build builder centos client code core cpu cuda data debian default dev device "
     "docker error fedora file gpu guest home host lib line linux llvm local localhost main module "
     "nvidia python relax relay root rpc runner runtime server src test tvm ubuntu unknown user "
-    "work worker".split()
+    "work worker"
 )
 _IN_PATH = r"[^\s/\\:'\"`<>,;()\[\]]"
 
@@ -104,7 +104,7 @@ _SHAPES = (
         "e-mail address",
         "<e-mail>",
         r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@[A-Za-z][\w.-]{0,200}\.(?:com|org|net|edu|gov|io|ai"
-        r"|dev|cn|de|fr|in|jp|kr|uk)(?![\w(])",
+        r"|dev|cn|de|fr|in|jp|kr|uk)\b",
     ),
     # After `==` it is a package's version.
     _Rule(
@@ -146,10 +146,10 @@ _SHAPES = (
 
 
 class Redactor:
-    """Remembers what it removed. `vocabulary` holds words that are no names here, whatever."""
+    """Remembers what it removed. `vocabulary` is words that must not be taken for names."""
 
     def __init__(self, private: Private, vocabulary: Iterable[str] = ()) -> None:
-        ordinary = _ORDINARY | {word.lower() for word in (*vocabulary, *keyword.kwlist)}
+        ordinary = {word.lower() for word in (*_ORDINARY.split(), *vocabulary, *keyword.kwlist)}
         self._rules = [*_known_rules(private, ordinary), *_SHAPES]
         self._removed: dict[str, set[str]] = defaultdict(set)
 
@@ -220,7 +220,7 @@ def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
     return Redactor(private, [*frames, *(word for _, word in _code(script))])
 
 
-def _known_rules(private: Private, ordinary: frozenset[str]) -> Iterator[_Rule]:
+def _known_rules(private: Private, ordinary: set[str]) -> Iterator[_Rule]:
     for secret in map(str.strip, private.secrets):
         if len(secret) >= 8 and secret.lower() not in ordinary:
             yield _Rule("token", "<token>", re.escape(secret))

@@ -55,7 +55,9 @@ class Sections:
         }[failure.kind]
         at = f", at {self.code(failure.statement)}" if failure.statement else ""
         detail = [line for line in failure.detail.split("\n") if line not in failure.message]
-        lines = [failure.message, *detail[:_LISTED], *(f"  in {frame}" for frame in failure.frames)]
+        frames = [f"  in {frame}" for frame in failure.frames]
+        headline = failure.message.replace(frames[0][1:], "") if frames else failure.message
+        lines = [headline, *detail[:_LISTED], *frames]
         return blocks(
             f"{subject} {what} {self.place()}{at}:",
             markdown.excerpt(self.redact("\n".join(lines)), 4000),
@@ -118,7 +120,7 @@ class Sections:
 
     def environment(self) -> str:
         rows = environment.describe(self._run, self.evidence.recipe)
-        items = [f"{label}: {self.prose(value)}" for label, value in rows.items()]
+        items = [f"{label}: {self._value(value)}" for label, value in rows.items()]
         if parse_device(self._run.device).remote:
             items.append(f"{TODO} add the RPC server's TVM version, OS and hardware.")
         return bullets(items)
@@ -150,6 +152,10 @@ class Sections:
         summary = "A reduced script, which was not confirmed on this install"
         return folded(summary, fence(text, "python")) if text else ""
 
+    def _value(self, text: str) -> str:
+        """As code where prose would need backslashes, which a reader of the source would see."""
+        return self.code(text) if "\\" in (prose := self.prose(text)) else prose
+
     def _trial(self) -> str:
         trial, reduction = self.trial, self.evidence.reduction
         if trial.status == "not-run":
@@ -161,7 +167,7 @@ class Sections:
                 f"Instead: {self.code(trial.reason)}"
             )
         result = "failed in the same way" if self._run.failure else "passed"
-        said = f"This exact text was run in the environment above, and {result}"
+        said = f"This exact text was run as a file in the environment above, and {result}"
         said += f" on try {trial.tries}." if trial.tries > 1 else "."
         if trial.reduced and reduction:
             said += f" It is reduced from a script of {reduction.original_lines} lines."

@@ -122,6 +122,7 @@ class _Plain:
                 f"        module.export_library(path{options})",
                 f"        {self.remote}.upload(path)",
                 f"    return {self.remote}.load_module(os.path.basename(path))",
+                "",
             ]
         return "\n".join(lines) + "\n"
 

@@ -1,0 +1,76 @@
+"""The guest API as plain TVM calls. test_report.py runs such scripts on real TVM."""
+
+import pytest
+
+from tvmrepro.execute.devices import CPU, parse_device
+from tvmrepro.recipe.catalogue import all_recipes
+from tvmrepro.report.standalone import Setting, standalone
+from tvmrepro.settings import Settings
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:1", "rpc", "tracker://board:9190/key"])
+def test_every_recipe_becomes_python_without_tvmrepro(device):
+    for recipe in all_recipes(Settings()):
+        text = standalone(recipe.source, Setting(parse_device(device))).text
+        compile(text, recipe.name, "exec")
+        assert "tvmrepro" not in text and "guest." not in text and "board" not in text
+
+
+@pytest.mark.parametrize(
+    ("source", "plain"),
+    [
+        ("from tvmrepro import guest as g\né = g.device()", "import tvm\né = tvm.cpu()"),
+        ("import os, tvmrepro.guest\ntvmrepro.guest.session()", "import os\nNone"),
+        ("from tvmrepro.guest import *\nload(a or b).x", "(a or b).x"),
+        (
+            "from tvmrepro.guest import load\nmap(load, x)",
+            "map((lambda executable: executable), x)",
+        ),
+        (
+            "from tvmrepro import guest\nimport tvm\nguest.load(f(guest.target()))",
+            'import tvm\nf(tvm.target.Target("llvm"))',
+        ),
+        (
+            'from tvmrepro import guest\nf"{guest.target()}"',
+            "import tvm\nf\"{tvm.target.Target('llvm')}\"",
+        ),
+        (
+            "@mark\ndef f():\n    from tvmrepro import guest\n    return guest.device()",
+            "import tvm\n@mark\ndef f():\n    pass\n    return tvm.cpu()",
+        ),
+        (
+            "from tvmrepro import guest\ndef f(guest): guest.device()  # guest.load",
+            "def f(guest): guest.device()  # guest.load",
+        ),
+    ],
+)
+def test_each_way_of_using_the_guest_api_is_rewritten(source, plain):
+    assert standalone(source, Setting(CPU)).text == plain + "\n"
+
+
+def test_use_without_a_plain_form_is_flagged():
+    source = 'from tvmrepro import guest\ngetattr(guest, "device")()\n'
+    assert standalone(source, Setting(CPU)).needs_tvmrepro
+
+
+@pytest.mark.parametrize(
+    ("version", "plain"),
+    [
+        ("0.7.dev1", 'tvm.target.create("cuda"), tvm.gpu(1)'),
+        ("0.26.0", 'tvm.target.Target("cuda"), tvm.device("cuda", 1)'),
+    ],
+)
+def test_calls_are_spelled_for_the_era(version, plain):
+    source = "from tvmrepro import guest\nguest.target(), guest.device()"
+    assert plain in standalone(source, Setting(parse_device("cuda:1"), version)).text
+
+
+def test_remote_set_up_keeps_its_target_and_spares_the_scripts_names():
+    source = "from tvmrepro import guest\nremote = guest.load(guest.target())"
+    target = '{"kind":"llvm","mtriple":"aarch64-linux-gnu"}'
+    plain = standalone(
+        source, Setting(parse_device("rpc://board:9090"), "0.26.0", target, cc="g++")
+    )
+    assert plain.variables == {"RPC_HOST": "board", "RPC_PORT": "9090", "RPC_CC": "g++"}
+    assert "rpc_remote = tvm.rpc.connect(" in plain.text
+    assert "Target({'kind': 'llvm', 'mtriple': 'aarch64-linux-gnu'})" in plain.text
