@@ -44,15 +44,10 @@ def kept(home):
     return [path.read_text() for path in sorted(home.glob("drafts/*.md"))]
 
 
-def test_drafting_asks_github_nothing(cli, failing, github):
-    failing()
-    assert cli("report").code == 0 and github.requests == []
-
-
 def test_submit_shows_the_text_and_destination_and_needs_a_yes(cli, failing, github, home):
     failing(code="import os\nprint(os.getenv('GITHUB_TOKEN'), flush=True)\nos.abort()")
     for answer in ("", "n\n"):
-        ran = cli("report", "--submit", "--json", input=answer)
+        ran = cli("report", "--submit", "--json", "--no-verify", input=answer)
         assert (ran.code, ran.json["error"], github.requests) == (3, "Nothing was filed.", [])
     assert f"a new issue in {REPO}" in ran.err and kept(home)[0] in ran.err
 
@@ -66,7 +61,8 @@ def test_submit_shows_the_text_and_destination_and_needs_a_yes(cli, failing, git
 
 def test_edited_draft_is_what_gets_filed_after_redaction(cli, failing, github):
     failing()
-    cli("report", "-o", "issue.md", "--title", "My title")
+    assert cli("report", "-o", "issue.md", "--title", "My title").out == ""
+    assert github.requests == []
     text = Path("issue.md").read_text()
     Path("issue.md").write_text(text.replace("**TODO:** say what", f"With {TOKEN}, nothing"))
     assert cli("report", "--from", "issue.md", "--submit", "--yes").code == 0

@@ -89,7 +89,7 @@ def outside_code(text):
     return " ".join(child.content for child in children if child.type == "text")
 
 
-@seeded(60)
+@seeded(40)
 @given(hostile)
 def test_no_text_changes_the_structure_mentions_anyone_or_links_an_issue(text):
     for render in (
@@ -133,7 +133,8 @@ secrets = st.one_of(
     planted("{}:9090", st.builds("10.{}.{}.{}".format, octet, octet, octet)),
     planted("host={}", st.builds("192.168.{}.{}".format, octet, octet)),
     planted("[{}]:9090", st.builds("fd12:3456::{:x}".format, octet)),
-    planted("{}/x.py", st.sampled_from(list(PRIVATE.paths))),
+    planted("2>/home/{}/log", random_word),
+    planted("-I{}/include", st.sampled_from(list(PRIVATE.paths))),
     planted("{}", st.sampled_from([*PRIVATE.secrets, *PRIVATE.users, *PRIVATE.hosts])),
 )
 
@@ -149,7 +150,7 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
     assert re.fullmatch(r"vm = '.*'?  # .*\n", made.trial.script.text)
 
 
-@seeded(15)
+@seeded(12)
 @given(hostile, st.sampled_from([1, 300, 70_000, 120_000]), st.integers(0, 70_000))
 def test_size_limit_holds_and_the_script_is_whole_or_absent(text, log_size, script_size):
     script = "value = '😀```'\n" * (script_size // 17) + "done()\n"

@@ -68,7 +68,8 @@ _SHAPES = (
         "token",
         "<token>",
         r"(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|pypi-AgE)[\w-]{8,}|\bhf_[A-Za-z0-9]{30,}"
-        r"|\bsk-[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
+        r"|\bsk-[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}"
+        r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
     ),
     _Rule(
         "private key",
@@ -131,7 +132,7 @@ _SHAPES = (
     ),
     _Rule("home path", "~", rf"(?<![\w.~>-])(?:/(?:home|Users)/{_IN_PATH}+|/root(?![\w.-]))"),
     _Rule("home path", "~", rf"\b[A-Z]:\\+Users\\+{_IN_PATH}+"),
-    _Rule("user name", "<user>", rf"(?<=[\w.])/(?:home|Users)/({_IN_PATH}+)"),
+    _Rule("user name", "<user>", rf"(?<=[\w.~>-])/(?:home|Users)/({_IN_PATH}+)"),
     _Rule(
         "install path",
         "<site-packages>",
@@ -230,7 +231,9 @@ def _known_rules(private: Private, ordinary: set[str]) -> Iterator[_Rule]:
     for path, stand_in in private.paths.items():
         kind = {"~": "home path", "<cache>": "cache path"}.get(stand_in, "local path")
         if path.strip("/"):
-            yield _Rule(kind, stand_in, rf"(?<![\w.~>-]){re.escape(path)}(?![\w-])")
+            # A path as short as /root can also be the middle of another.
+            start = r"(?<![\w.~>-])" if path.count("/") == 1 else ""
+            yield _Rule(kind, stand_in, rf"{start}{re.escape(path)}(?![\w-])")
     for kind, names in (("user", private.users), ("host", private.hosts)):
         for name in filter(None, names):
             word = re.escape(name)
