@@ -63,7 +63,9 @@ def main() -> int:
         test.chmod(0o755)
 
         def fails(script: Path) -> bool:
-            return subprocess.run([test, script], env=variables).returncode == 0
+            return (
+                subprocess.run([test, script], env=variables, capture_output=True).returncode == 0
+            )
 
         # This also compiles TVM's bytecode, so that neither tool pays for it.
         if not fails(given.script):

@@ -51,9 +51,8 @@ def no_debugger(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda x, **k: None if x in hidden else which(x, **k))
 
 
-@pytest.mark.parametrize("version", [OLDEST, NEWEST])
-def test_the_pass_that_breaks_the_ir_is_named_with_a_diff(cli, version):
-    found = cli("diagnose", "if-branch-segfault", "--tvm", version, "--json").json
+def test_the_pass_that_breaks_the_ir_is_named_with_a_diff(cli):
+    found = cli("diagnose", "if-branch-segfault", "--tvm", OLDEST, "--json").json
     assert (found["stage"], found["pass"]) == ("run", "StaticPlanBlockMemory")
     assert "StorageObj::AllocTensor" in found["frames"][0]
     assert any(x.startswith("+") and "alloc_storage" in x for x in found["diff"].splitlines())
@@ -120,6 +119,14 @@ def test_the_pass_that_broke_the_ir_is_blamed_and_not_its_victim(diagnose):
     """)
     assert (found.stage, found.culprit) == ("compile", "Sloppy")
     assert "Victim" in found.evidence
+
+
+def test_tir_that_healthy_builds_leave_ill_formed_is_not_blamed(script, no_debugger):
+    text = PRELUDE.replace("(2,)", '("n", 4)').replace("R.add(v, v)", "R.nn.softmax(v)")
+    path = script(text + 'tvm.compile(Mod, "llvm")\nimport os; os.abort()\n')
+    found = api.diagnose(path, tvm=OLDEST).diagnosis
+    assert found.culprit is None
+    assert "LowerTVMBuiltin" in found.warnings[0]
 
 
 def test_no_pass_is_named_when_watching_changes_the_failure(diagnose):

@@ -103,7 +103,9 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Findings) 
     trace = watched.trace
     firsts: dict[str, Pass] = {}
     for breaker in trace.breakers():
-        firsts.setdefault(breaker.name, breaker)
+        # TIR's lowering goes through ill-formed states on healthy programs too.
+        if not (breaker.in_tir and trace.repaired(breaker)):
+            firsts.setdefault(breaker.name, breaker)
     for name, breaker in firsts.items():
         function, complaint = next(iter(breaker.broke.items()))
         fact = f"{name} turned well-formed IR into ill-formed IR"
@@ -119,10 +121,18 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Findings) 
         elif without.trace.skipped and baseline.fails_alike(without.outcome):
             found.warnings.append(f"{fact} The script fails in the same way without that pass.")
             continue
+        elif breaker.in_tir and not _names_same_variable(complaint, baseline.failure.detail):
+            found.warnings.append(f"{fact} Nothing ties that to the failure.")
+            continue
         else:
             found.evidence.append(fact)
         found.culprit, found.diff = name, breaker.diff
         return
+
+
+def _names_same_variable(complaint: str, message: str) -> bool:
+    names = set(re.findall(r"\b(?:[Vv]ariable|var|buffer) (\w+)", complaint))
+    return bool(names & set(re.findall(r"\b(?:[Vv]ar|[Bb]uffer)\w*\W+(\w+)", message)))
 
 
 def _blame_failing_pass(

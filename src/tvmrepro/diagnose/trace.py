@@ -22,6 +22,7 @@ class _Event:
     stack: tuple[tuple[str, int], ...] = ()
     complaints: dict[str, str] = field(default_factory=dict)
     changed: bool = False
+    in_tir: bool = False
     text: str = ""
     seconds: float = 0.0
     memory: int = 0
@@ -39,6 +40,8 @@ class Pass:
     """What was wrong with the functions that it was given, by name."""
     left: dict[str, str] | None = None
     """The same for its result. None when it never returned."""
+    in_tir: bool = False
+    """Whether all that it left ill-formed is TIR."""
     changed: bool = False
     diff: str = ""
 
@@ -138,7 +141,7 @@ def read_trace(data: bytes) -> Trace:
             trace.passes.append(entry)
             trace.unfinished = (*within, entry)
         elif event.event == "after" and (ended := by_number.get(event.number)):
-            ended.left, ended.changed = event.complaints, event.changed
+            ended.left, ended.in_tir, ended.changed = event.complaints, event.in_tir, event.changed
             trace.finished.append(ended)
             trace.unfinished = ended.within
         elif event.event == "diff" and event.number in by_number:

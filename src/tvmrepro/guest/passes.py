@@ -82,7 +82,9 @@ class _Watcher:
         functions, complaints = self._examine(module)
         with self._aside():
             changed = ir_checks.changed(entry.functions, functions)
-        self.write("after", number=entry.number, changed=bool(changed), complaints=complaints)
+        in_tir = all(type(functions.get(each)).__name__ == "PrimFunc" for each in complaints)
+        facts = {"changed": bool(changed), "complaints": complaints, "in_tir": in_tir}
+        self.write("after", number=entry.number, **facts)
         broken = [function for function in complaints if function not in entry.complaints]
         if broken or (changed and name == self._show):
             kept = [each for each in changed if each in entry.functions and each in functions]

@@ -128,7 +128,7 @@ class _Search:
     notify: Notify
 
     def run(self, first: Draft, moves: Sequence[Move]) -> tuple[str, bool]:
-        """The smallest text that fails in a fresh process, and whether the search reached its end."""
+        """The smallest text that fails in a fresh process, and whether time was enough."""
         drafts = [first]
         finished = self._extend(drafts, moves)
         if not self._confirm_last(drafts, self.oracle.confirms) and not self.oracle.fresh:
