@@ -109,7 +109,7 @@ def alike(first: Failure, second: Failure) -> bool:
     if not same_failure(first, second, same_script=False):
         return False
     if first.kind == "wrong-result":
-        # NumPy words a mismatch of shapes, or of NaNs, as it does one of values.
+        # NumPy's headline is the same for a mismatch of shapes as for one of values.
         return _mismatch(first) == _mismatch(second)
     return first.frames[:_TOP_FRAMES] == second.frames[:_TOP_FRAMES] and (
         first.kind != "exception" or _wording(first) == _wording(second)
@@ -117,7 +117,7 @@ def alike(first: Failure, second: Failure) -> bool:
 
 
 def _mismatch(failure: Failure) -> list[str]:
-    return re.findall(r"\b(shapes|dtypes|nan location|inf location)\b", failure.detail)[:1]
+    return re.findall(r"\b(shapes|dtypes)\b", failure.detail)[:1]
 
 
 def _wording(failure: Failure) -> list[str]:
