@@ -31,7 +31,9 @@ from tvmrepro import guest
 values = np.arange(12, dtype="float32").reshape(3, 4)
 
 for target, device in [("llvm", tvm.cpu()), (guest.target(), guest.device())]:
-    v = relay.var("v", shape=(relay.Any(), 4), dtype="float32")
-    mod = tvm.IRModule.from_expr(relay.Function([v], relay.add(v, v)))
+    v = relay.var("v", shape=(3, 4), dtype="float32")
+    shape = relay.var("shape", shape=(2,), dtype="int64")
+    mod = tvm.IRModule.from_expr(relay.Function([v, shape], relay.reshape(v, shape)))
     run = relay.create_executor("vm", mod, device, target).evaluate()
-    np.testing.assert_allclose(run(values).asnumpy(), 2 * values)
+    result = run(values, np.array([6, 2], "int64"))
+    np.testing.assert_array_equal(result.asnumpy(), values.reshape(6, 2))
