@@ -116,7 +116,10 @@ def prepare(
     if options.port and install.identity.kind != "none":
         ported = port_for(source, install)
         source = ported.text
-        rewrites = tuple(f"line {r.line}: {r.old} -> {r.new}" for r in ported.rewrites)
+        rewrites = tuple(
+            f"line {r.line}: {r.old or '(nothing)'} -> {r.new or '(nothing)'}"
+            for r in ported.rewrites
+        )
     if recipe.dependencies:
         from tvmrepro.install.packages import with_packages
 

@@ -27,6 +27,8 @@ _MISSING_API = re.compile(
     r"Cannot find global function \S+|Invalid config option \S+|Unknown device: \S+"
     r"|CLI target string form.*no longer supported|Target kind \S+ is not defined"
     r"|Operator \S+ is not registered|Unknown pre-built pipeline \S+"
+    r"|unknown dtype \S+|\S+ is only available on a Var with BufferType"
+    r"|Legacy json graph format"
 )
 _MISSING_FILE = re.compile(r"^cannot find file ", re.IGNORECASE)
 _CHANGED_CALL = re.compile(
