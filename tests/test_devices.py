@@ -1,0 +1,92 @@
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+from conftest import NEWEST, OLDEST
+
+SERVERS = """
+import sys, time
+from tvm import rpc
+from tvm.rpc.tracker import Tracker
+
+tracker = Tracker(host="127.0.0.1", port=31000, port_end=31500, silent=True)
+server = rpc.Server(
+    host="127.0.0.1", port=31500, port_end=32000, key=sys.argv[1],
+    tracker_addr=("127.0.0.1", tracker.port) if sys.argv[1] else None,
+)
+while sys.argv[1] and not rpc.connect_tracker("127.0.0.1", tracker.port).summary()["queue_info"]:
+    time.sleep(0.05)
+print(tracker.port, server.port, flush=True)
+sys.stdin.read()
+"""
+
+
+@contextmanager
+def servers(install, key=""):
+    """TVM's own tracker and server, which tvmrepro neither started nor can watch."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([install.python, "-c", SERVERS, key], text=True, **pipes) as process:
+        try:
+            yield process.stdout.readline().split()
+        finally:
+            for child in [*psutil.Process(process.pid).children(recursive=True), process]:
+                with suppress(psutil.Error):
+                    child.kill()
+
+
+def assert_server_crash(result):
+    assert result["verdict"] == "reproduced", result["reason"]
+    failure = result["failure"]
+    assert failure["signal"] == "SIGSEGV" and failure["in_server"]
+    assert failure["frames"][0].endswith("AllocTensor")
+
+
+@pytest.fixture
+def run(cli):
+    return lambda device, tvm=NEWEST, recipe="if-branch-segfault": (
+        cli("run", recipe, "--tvm", tvm, "--device", device, "--json").result
+    )
+
+
+def test_crash_in_the_loopback_server_is_reported_as_that_crash(run):
+    assert_server_crash(run("rpc"))
+
+
+def test_crash_behind_a_tracker_is_reported_as_that_crash(run, wheel):
+    with servers(wheel(OLDEST), "board") as (port, _):
+        missing = run(f"tracker://127.0.0.1:{port}/phone", OLDEST)
+        assert missing["verdict"] == "not-applicable" and "board" in missing["reason"]
+        assert_server_crash(run(f"tracker://127.0.0.1:{port}/board", OLDEST))
+
+
+def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home, script):
+    compiler = script(f'#!/bin/sh\necho "$@" >> {home}/calls\nexec c++ "$@"\n', "cross-c++")
+    compiler.chmod(0o755)
+    (home / "settings.toml").write_text(
+        f'remote-target = "llvm -num-cores=3"\nremote-cc = "{compiler}"\nremote-cc-options = ["-g0"]'
+    )
+    with servers(wheel()) as (_, port):
+        device = f"rpc://127.0.0.1:{port}"
+        healthy = run(device, recipe="rpc-input-lifetime")
+        assert healthy["verdict"] == "passed", healthy["reason"]
+        assert_server_crash(run(device))
+    assert "num-cores" in (home / "runs" / healthy["id"] / "run.json").read_text()
+    assert any("recipe1.so" in x and "-g0" in x for x in (home / "calls").read_text().splitlines())
+    assert run(device)["verdict"] == "error"
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine may have a GPU")
+def test_missing_gpu_is_not_applicable_and_never_the_cpu(run):
+    result = run("cuda")
+    assert result["verdict"] == "not-applicable" and "cuda" in result["reason"]
+
+
+def test_script_that_picks_its_own_device_is_not_moved(run, script):
+    result = run("rpc", recipe=script("assert False"))
+    assert (result["verdict"], result["own_device"]) == ("not-applicable", True)
+
+
+def test_rpc_recipe_is_not_applicable_on_the_cpu(run):
+    assert "--device rpc" in run("cpu", recipe="rpc-return-argument")["reason"]
