@@ -9,6 +9,7 @@ import pytest
 from conftest import MIDDLE, NEWEST, OLDEST
 
 from tvmrepro import api
+from tvmrepro.diagnose import baseline
 from tvmrepro.store import findings
 
 CASES = Path(__file__).parent / "cases"
@@ -33,6 +34,13 @@ def orphan(mod):
     return tvm.IRModule({"main": relax.Function([], main.body).with_attrs(main.attrs)})
 
 """
+
+
+@pytest.fixture(autouse=True)
+def few_repeats(monkeypatch):
+    """These scripts are steady. The tests of flakiness use the command line, which repeats."""
+    monkeypatch.setattr(baseline, "_FORKED_RUNS", 1)
+    monkeypatch.setattr(baseline, "_FRESH_RUNS", 1)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 from conftest import MIDDLE, NEWEST, TVMREPRO
 
 from tvmrepro import api
+from tvmrepro.diagnose import baseline
 from tvmrepro.store import findings
 
 CASES = Path(__file__).parent / "cases"
@@ -28,6 +29,13 @@ def bare(install, path):
     return subprocess.run(
         [install.python, path], env=install.environment(), capture_output=True, text=True
     )
+
+
+@pytest.fixture(autouse=True)
+def few_repeats(monkeypatch):
+    """These scripts are steady. The tests of flakiness use the command line, which repeats."""
+    monkeypatch.setattr(baseline, "_FORKED_RUNS", 1)
+    monkeypatch.setattr(baseline, "_FRESH_RUNS", 1)
 
 
 @pytest.fixture
