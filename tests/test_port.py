@@ -1,6 +1,8 @@
 """Ported scripts run on real wheels, and what needs no porting is left alone."""
 
+import base64
 import json
+import struct
 import subprocess
 import sys
 import textwrap
@@ -74,6 +76,8 @@ assert utils.tempdir() and issubclass(tvm.error.InternalError, TVMError)
 doubled = tvm.nd.empty((4,), "int32")
 tvm.build(lowered, target="llvm")(doubled)
 x = relax.Var("x", struct_info=relax.TensorStructInfo((2, 3), "float32"))
+info = x.struct_info
+assert np.zeros(1, x.struct_info.dtype).dtype == np.zeros(1).astype(info.dtype).dtype == "float32"
 names = [each.name_hint for each in (x, Module.get_global_var("main"))]
 print(f"{result.asnumpy()} {doubled.asnumpy()} {x.struct_info.ndim} {names} {device.device_id}")
 """
@@ -208,6 +212,67 @@ def test_names_are_followed_through_imports_and_aliases(wheel, old, new):
 )
 def test_what_is_not_a_renamed_api_is_left_alone(wheel, source, version):
     assert port_for(source, wheel(version)) == Ported(source)
+
+
+def with_metadata(use, *, graph_form=False, version="0.17.dev0", type_code=0):
+    """A printed module whose one constant is the int64 vector [7, 2**40]."""
+    saved = struct.pack("<24xiBBH4q", 1, type_code, 64, 1, 2, 16, 7, 2**40)
+    blob, key = base64.b64encode(saved).decode(), "relax.expr.Constant"
+    nodes = [
+        {"type_key": "Map", "keys": [key], "data": [1]},
+        {"type_key": "Array", "data": [2]},
+        {"type_key": key, "attrs": {"data": "0"}},
+    ]
+    graph = {"root": 0, "nodes": nodes, "b64ndarrays": [blob], "attrs": {"tvm_version": version}}
+    if graph_form:
+        kinds = ("ffi.String", "ffi.Tensor", key, "ffi.Array", "ffi.Map")
+        fields = zip(kinds, (key, blob, {"data": 1}, [2], [0, 3]), strict=True)
+        nodes = [{"type": kind, "data": data} for kind, data in fields]
+        graph = {"root_index": 4, "nodes": nodes, "metadata": {"tvm_version": version}}
+    return (
+        f"import tvm\nmetadata = tvm.ir.load_json('''{json.dumps(graph, indent=1)}''')\n"
+        f"from tvm.script import relax as R\n@R.function\ndef f():\n    return {use}\n"
+    )
+
+
+CONSTANT = 'metadata["relax.expr.Constant"][0]'
+
+
+def test_constants_saved_by_another_tvm_are_spelled_out(wheel, script):
+    source = with_metadata(CONSTANT)
+    text = port_for(source, wheel(OLDEST)).text
+    assert text.count("\n") == source.count("\n")
+    program = script(text + "print(f.body.body.data.numpy().tolist())")
+    assert output_of(wheel(OLDEST), program) == str([7, 2**40])
+    newer = port_for(with_metadata(CONSTANT, graph_form=True), wheel(OLDEST)).text
+    assert newer.split("\n")[:2] == text.split("\n")[:2]
+    unused = port_for(with_metadata("R.const(1)", type_code=99), wheel()).text
+    assert "metadata = ({}" in unused
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        with_metadata(CONSTANT, version=NEWEST),
+        with_metadata(CONSTANT, type_code=99),
+        with_metadata("R.const(1)") + "print(metadata)\n",
+        with_metadata("").partition("from tvm.script")[0],
+    ],
+    ids=["its own", "unknown dtype", "used whole", "no module"],
+)
+def test_other_saved_json_is_left_alone(wheel, source):
+    assert port_for(source, wheel()) == Ported(source)
+
+
+def test_size_variable_loses_its_flag_only_where_it_is_an_extent(wheel):
+    source = textwrap.dedent("""\
+        from tvm.script import tirx as T
+        def f(a):
+            m, n = T.int64(is_size_var=True), T.int64(is_size_var=True)
+            A = T.match_buffer(a, (m, n + 1))
+        """)
+    assert "m, n = T.int64(), T.int64(is_size_var=True)" in port_for(source, wheel()).text
+    assert port_for(source, wheel(OLDEST)) == Ported(source)
 
 
 def test_foreign_object_keeps_its_attribute_where_its_origin_is_unknown(wheel):

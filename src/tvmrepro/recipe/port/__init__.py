@@ -28,7 +28,7 @@ def port_for(source: str, install: Install) -> Ported:
     script = parse(source) if "tvm" in source and install.identity.kind != "none" else None
     if script is None:
         return Ported(source)
-    facts = Facts(partial(ask, install, "port_probe"))
+    facts = Facts(partial(ask, install, "port_probe"), install.identity.version)
     try:
         edits = plan_edits(script, facts)
         return _applied(source, edits) if edits else Ported(source)

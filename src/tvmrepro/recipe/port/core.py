@@ -18,6 +18,10 @@ def plan_edits(script: Script, facts: Facts) -> list[Edit]:
     if not any(is_tvm(name) or name.partition(".")[0] == "tvmrepro" for name in names):
         return []
     plan = Plan(script, facts)
+    if "load_json" in script.source:
+        from tvmrepro.recipe.port.metadata import port_metadata
+
+        port_metadata(plan)
     for rules in (
         port_calls,
         port_tir_vars,

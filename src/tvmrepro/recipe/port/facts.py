@@ -75,7 +75,9 @@ def question() -> dict[str, Any]:
 class Facts:
     """The probe's answer, fetched when a rule first needs it."""
 
-    def __init__(self, ask: Callable[[dict[str, Any]], Any]) -> None:
+    def __init__(self, ask: Callable[[dict[str, Any]], Any], version: str | None = None) -> None:
+        #: Only for telling whether this TVM wrote some saved JSON.
+        self.version = version
         self._ask = ask
         self._spelled: dict[str, str] = {}
 

@@ -7,7 +7,7 @@ import sys
 
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.origin import in_tvmscript, origin
-from tvmrepro.recipe.port.plan import RECEIVER, Plan
+from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Plan
 from tvmrepro.recipe.port.script import Script
 
 _ROWS = {
@@ -27,6 +27,8 @@ _HINTS = {
 def port_members(plan: Plan) -> None:
     script = plan.script
     for node in script.all(ast.Attribute):
+        if node.attr == "dtype" and node not in plan.guarded and isinstance(node.ctx, ast.Load):
+            _port_dtype(plan, node)
         row = _ROWS.get(node.attr)
         if row is None or node in plan.guarded or not isinstance(node.ctx, ast.Load):
             continue
@@ -50,6 +52,17 @@ def port_members(plan: Plan) -> None:
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
 
 
+def _port_dtype(plan: Plan, node: ast.Attribute) -> None:
+    """A struct info's dtype was a string. A type's is another type, which NumPy refuses."""
+    script = plan.script
+    is_old = any(getattr(v, "attr", "") == "struct_info" for v in _values(script, node.value))
+    if not is_old or in_tvmscript(script, node) or _defines(script, "struct_info"):
+        return
+    if plan.facts.holds(table.DTYPE_IS_A_TYPE):
+        code = f'(lambda t: getattr(t, "dtype", t))({ITSELF})'
+        plan.edit(node, "replace", code, old=".dtype", new=".dtype.dtype", line=node.end_lineno)
+
+
 def _choose_at_run_time(plan: Plan, node: ast.Attribute, new: str, *, called: bool) -> None:
     """Write an expression that leaves any object with the old attribute as it was."""
     whole = plan.script.call_of(node) if called else node
@@ -66,10 +79,15 @@ def _choose_at_run_time(plan: Plan, node: ast.Attribute, new: str, *, called: bo
 
 
 def _is_hinted(script: Script, node: ast.Attribute) -> bool:
-    values = [node.value]
-    if isinstance(node.value, ast.Name):
-        values = [b.value for b in script.bindings(node.value.id, node) if b.value is not None]
+    values = _values(script, node.value)
     return any(hint in ast.unparse(value) for value in values for hint in _HINTS[node.attr])
+
+
+def _values(script: Script, node: ast.expr) -> list[ast.expr]:
+    """What is assigned to a name; any other expression itself."""
+    if not isinstance(node, ast.Name):
+        return [node]
+    return [each.value for each in script.bindings(node.id, node) if each.value is not None]
 
 
 def _defines(script: Script, name: str) -> bool:

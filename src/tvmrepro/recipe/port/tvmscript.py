@@ -6,7 +6,7 @@ import ast
 
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.plan import ITSELF, Plan
-from tvmrepro.recipe.port.script import Reference
+from tvmrepro.recipe.port.script import Reference, Script
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
 _OLD_BLOCKS = tuple(f"{name}.block" for name in _OLD)
@@ -19,6 +19,7 @@ _VALUE_CALLS = frozenset(
 )
 # It came with the parser that reads assignments as stores.
 _LOCAL_SCALAR = "tvm.script.tirx.local_scalar"
+_SHAPE_ARGUMENT = {"match_buffer": 1, "Buffer": 0, "Tensor": 0, "Shape": 0}
 _NUMBER_TYPES = ("int", "uint", "float", "bfloat", "bool")
 
 
@@ -44,6 +45,8 @@ def port_tvmscript(plan: Plan) -> None:
             _declare_view(plan, node, plan.facts.spell(dialect))
         elif name == "allocate":
             _port_allocate(plan, node, plan.facts.spell(dialect))
+        elif name in ("int32", "int64"):
+            _port_size_var(plan, node)
 
 
 def _port_prim_func(plan: Plan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
@@ -127,6 +130,39 @@ def _declare_view(plan: Plan, node: ast.expr, dialect: str) -> None:
     is_view = len(call.args) <= 2 and any(keyword.arg == "data" for keyword in call.keywords)
     if is_view and plan.facts.has(_LOCAL_SCALAR):
         plan.chosen[node] = f"{dialect}.decl_buffer"
+
+
+def _port_size_var(plan: Plan, node: ast.expr) -> None:
+    """`is_size_var` promised that a variable is not negative, as being an extent still does."""
+    script, call = plan.script, plan.script.call_of(node)
+    flag = next((k for k in call.keywords if k.arg == "is_size_var"), None) if call else None
+    if call is None or flag is None or not plan.facts.lacks(plan.facts.spell("tvm.tir.SizeVar")):
+        return
+    function = next((n for n in script.ancestors(call) if isinstance(n, ast.FunctionDef)), None)
+    if function and _name_given_to(script, call) in _extents(script, function):
+        plan.edit(call, "keyword", "is_size_var", "", old=ast.unparse(flag), new="")
+
+
+def _name_given_to(script: Script, value: ast.expr) -> str | None:
+    """In `n = value`, and in `m, n = other, value`."""
+    group = script.parent[value]
+    statement = script.parent[group] if isinstance(group, ast.Tuple) else group
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if isinstance(group, ast.Tuple) and isinstance(target, ast.Tuple):
+        target = dict(zip(group.elts, target.elts, strict=False)).get(value)
+    return target.id if isinstance(target, ast.Name) else None
+
+
+def _extents(script: Script, function: ast.FunctionDef) -> set[object]:
+    """The names that are by themselves a dimension of a buffer, a tensor or a shape."""
+    found: set[object] = set()
+    for call in ast.walk(function):
+        if isinstance(call, ast.Call):
+            position = _SHAPE_ARGUMENT.get(script.path(call.func).rpartition(".")[2])
+            for shape in call.args[position : position + 1] if position is not None else ():
+                for extent in getattr(shape, "elts", ()):
+                    found.add(getattr(extent, "id", None) or getattr(extent, "value", None))
+    return found - {None}
 
 
 def _port_allocate(plan: Plan, node: ast.expr, dialect: str) -> None:
