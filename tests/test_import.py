@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.importing.importer import import_report
 from tvmrepro.recipe.model import header_lines
+from tvmrepro.verdict.model import Failure
 
 IMPORTS = """\
 import tvm
@@ -165,7 +166,29 @@ def test_parts_of_one_script_are_joined_and_given_their_imports():
 
 def test_workaround_in_a_later_section_is_not_joined():
     later = "### Workaround\n\n" + fenced("relax.build(Module, 'c')\n")
-    assert body(imported(report(fenced(SCRIPT) + later))) == SCRIPT
+    result = imported(report(fenced(SCRIPT) + later))
+    assert body(result) == SCRIPT and "was left out" in result.warnings[0]
+
+
+def test_next_step_under_its_own_heading_is_joined():
+    later = "### Run it\n\n" + fenced("executable.jit()\n")
+    assert body(imported(report(fenced(SCRIPT) + later))).endswith("\nexecutable.jit()\n")
+
+
+@pytest.mark.parametrize("runner", ["", "pytest.main(\n    [__file__])\n"])
+def test_failing_pytest_test_fails_the_script(runner):
+    test = "@pytest.mark.parametrize('n', [1])\ndef test_it(n):\n    tvm.compile(n)\n"
+    result = imported(report(fenced(f"import pytest, tvm\n{test}{runner}")))
+    last = ast.unparse(ast.parse(body(result)).body[-1])
+    assert last == "raise SystemExit(pytest.main([__file__]))"
+
+
+def test_short_condition_does_not_match_another_failure():
+    [signature] = imported(
+        f"Check failed: (op) is false:\n{fenced(SCRIPT)}"
+    ).recipe.header.signature
+    messages = ("Check failed: (op) is false", "Check failed: (op->a) is false", "Bad loop")
+    assert [signature.matches(Failure("exception", m)) for m in messages] == [True, False, False]
 
 
 def test_function_left_for_pytest_is_called():
@@ -230,6 +253,8 @@ def test_only_well_known_imports_become_dependencies():
     [
         (SCRIPT + "print(executable)\n", "asserts nothing"),
         (SCRIPT + "try:\n    executable.jit()\nexcept Exception:\n    pass\n", "catches errors"),
+        (IMPORTS + MODULE, "only defines things"),
+        (f"{IMPORTS}def crash():\n    tvm.compile(None)\n", "never calls crash"),
     ],
 )
 def test_script_that_could_pass_despite_the_bug_gets_a_warning(script, warning):
@@ -242,10 +267,12 @@ def test_script_that_could_pass_despite_the_bug_gets_a_warning(script, warning):
     [
         ("Segmentation fault (core dumped)", [{"signal": "SIGSEGV"}]),
         ("It dies of a floating point exception.", [{"signal": "SIGFPE"}]),
-        ("Check failed: n == 3 (2 vs. 3) : ", [{"message": "n == 3"}]),
+        ("Check failed: rank == 3 (2 vs. 3) : ", [{"message": "rank == 3"}]),
+        ("TVMError: Fails in function relax.f(x)", [{"message": "Fails in function"}]),
         ("ValueError: In op x1, the axis is out", [{"message": "the axis is out"}]),
         ("AttributeError: 'A' has no attribute 'b'", [{"message": "'A' has no attribute 'b'"}]),
         ("AssertionError:\nMismatched elements: 1 / 4", [{"kind": "wrong-result"}]),
+        ("TVMError: Var x_1 is not defined", []),
         ("The compiler hangs.", [{"kind": "timeout"}, {"kind": "memory"}]),
         ("It does not work.", []),
     ],

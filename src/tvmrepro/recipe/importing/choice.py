@@ -28,6 +28,7 @@ USUAL_IMPORTS = {
     "T": "from tvm.script import tir as T",
 }
 _STEPS = re.compile(r"repro|steps|script|example|test case")
+_NEXT_STEP = re.compile(r"step \d|(?:\d+\W+)?(?:run|build|compile|execute)(?: it| the \w+)?$")
 _RUN_TOGETHER = re.compile(r"\bimport tvm[\w.]* (?:from [\w.]+ import|import \w|\w+ ?= )")
 _ATTACHMENT = re.compile(
     r"https://(?:github\.com/(?:user-attachments|[\w.-]+/[\w.-]+)/files/|gist\.github\.com/"
@@ -42,6 +43,8 @@ class Candidate:
     post: Post
     parts: tuple[Snippet, ...]
     """One snippet, or several that build on each other."""
+    left_out: tuple[Candidate, ...] = ()
+    """Later code that uses its names, and may be a further step or only a workaround."""
 
     @cached_property
     def code(self) -> str:
@@ -115,8 +118,17 @@ def _candidates(post: Post) -> list[Candidate]:
         if found and _continues(found[-1], snippet):
             found[-1] = replace(found[-1], parts=(*found[-1].parts, snippet))
         else:
-            found.append(Candidate(post, (snippet,)))
+            alone = Candidate(post, (snippet,))
+            if found and _may_continue(found[-1], alone):
+                found[-1] = replace(found[-1], left_out=(alone,))
+            found.append(alone)
     return found
+
+
+def _may_continue(before: Candidate, after: Candidate) -> bool:
+    if not after.lacks or not names.acts(after.tree) or after.code.strip() in before.code:
+        return False
+    return set(after.lacks) <= names.defined(before.tree)
 
 
 def _continues(before: Candidate, snippet: Snippet) -> bool:
@@ -129,7 +141,8 @@ def _continues(before: Candidate, snippet: Snippet) -> bool:
     if not (needed - set(USUAL_IMPORTS)) & names.defined(before.tree):
         return False
     same_section = snippet.heading == before.parts[-1].heading
-    return names.acts(snippet.tree) and (same_section or not names.acts(before.tree))
+    next_step = same_section or _NEXT_STEP.match(snippet.heading) is not None
+    return names.acts(snippet.tree) and (next_step or not names.acts(before.tree))
 
 
 def _has_definitions(tree: ast.Module) -> bool:

@@ -19,7 +19,12 @@ _CHECK = re.compile(r"Check failed: *(.*)")
 _CHECK_PARTS = re.compile(r"(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
 _ERROR = re.compile(r"^\W*(?:\w+\.)*(\w*Error): *(.*)")
 _MISSING_NAME = re.compile(r"(?:Attribute|Import|ModuleNotFound|Name)Error|TypeError: \S+\(\) ")
-_PLAIN_WORDS = re.compile(r"(?<![\w.:])(?:[A-Za-z]+,? ){2,}[A-Za-z]{2,}(?![\w.(]\w)")
+_PLAIN_WORDS = re.compile(r"(?<![\w.:])(?:[A-Za-z]+,? ){2,}[A-Za-z]{2,}(?!\w|[.(]\w)")
+# A signature made of these words would turn any renamed API or slip into `reproduced`.
+_PYTHONS_OWN = (
+    "name is not defined; object has no attribute; got an unexpected keyword argument; "
+    "No module named; cannot import name; object is not callable; No such file or directory"
+)
 _MISMATCH = re.compile(r"AssertionError|Mismatched elements|Not equal to tolerance")
 _WRONG = re.compile(
     r"(?i)\b(?:wrong|incorrect|inconsistent|different|corrupt\w*|mismatch\w*|garbage)\b"
@@ -83,14 +88,21 @@ def reported_version(lines: Sequence[str]) -> str:
 
 def _from_check(lines: Sequence[str]) -> list[Signature]:
     """The condition and the explanation, separately: a refactoring seldom changes both."""
-    checks = [found[1] for line in lines if (found := _CHECK.search(line))]
+    checks = [check[1] for line in lines if (check := _CHECK.search(line))]
     parts = _CHECK_PARTS.match(max(checks, key=_completeness).rstrip('`"* ')) if checks else None
     if parts is None:
         return []
     condition = re.sub(r"^\((.*)\)$", r"\1", parts[1].strip(" :"))
     # Every failure inside a compiled kernel once passed through the same check.
-    texts = [] if condition in ("ret == 0", "false", "0") else [condition[:120]]
-    return [Signature(message=text) for text in (*texts, _wording(parts[2])) if text]
+    found = [] if condition in ("ret == 0", "false", "0", "") else [_of_condition(condition)]
+    return found + [Signature(message=words) for words in [_wording(parts[2])] if words]
+
+
+def _of_condition(condition: str) -> Signature:
+    # As plain text, `op` or `n == 1` would be found in nearly any message.
+    if len(condition) < 8 or condition.isidentifier():
+        return Signature(pattern=rf"Check failed: *\(?{re.escape(condition)}(?![\w.>-])")
+    return Signature(message=condition[:120])
 
 
 def _completeness(check: str) -> bool:
@@ -112,4 +124,5 @@ def _from_error(lines: Sequence[str]) -> list[Signature]:
 def _wording(message: str) -> str:
     """Its first run of plain words, which names, shapes and values do not change."""
     runs = (run for run in _PLAIN_WORDS.findall(message) if not run.startswith(("Trace", "most r")))
-    return " ".join(next(runs, "").split()[:8])
+    wordings = (" ".join(run.split()[:8]) for run in runs)
+    return next((words for words in wordings if words not in _PYTHONS_OWN), "")

@@ -134,6 +134,9 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     absent = names.undefined(tree)
     imports = [line for name, line in USUAL_IMPORTS.items() if name in absent]
     calls = [f"{name}()" for name in names.uncalled_tests(tree)]
+    if names.needs_pytest(tree):
+        calls = ["import pytest", "raise SystemExit(pytest.main([__file__]))"]
+    exits = _exit_as_pytest_does(lines)
     span = header_lines(chosen.code)
     # Nothing may come before a docstring or a `from __future__` line.
     top = span.stop
@@ -145,7 +148,19 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     lines[top:top] = imports
     del lines[span.start : span.stop]
     body = "\n".join(lines) + ("\n\n" + "\n".join(calls) + "\n" if calls else "")
-    return body, tuple(f"added `{line}`" for line in (*imports, *calls))
+    return body, tuple(f"added `{line}`" for line in (*imports, *exits, *calls))
+
+
+def _exit_as_pytest_does(lines: list[str]) -> list[str]:
+    """Edits `lines`, and gives what it added."""
+    tree = parse("\n".join(lines))
+    ignored = [] if isinstance(tree, SyntaxError) else names.ignored_pytest_runs(tree)
+    for node in sorted(ignored, key=lambda each: (-each.lineno, -each.col_offset)):
+        ends = (node.end_lineno or 0, node.end_col_offset, b")")
+        for number, column, text in (ends, (node.lineno, node.col_offset, b"raise SystemExit(")):
+            line = lines[number - 1].encode()
+            lines[number - 1] = (line[:column] + text + line[column:]).decode()
+    return ["raise SystemExit(...)"] if ignored else []
 
 
 def _header(own: Header, thread: Thread, chosen: Candidate) -> Header:
@@ -189,5 +204,13 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."
     if not names.asserts(tree) and all(each.kind == "wrong-result" for each in signatures):
         yield "The script asserts nothing, so a wrong result passes until you add a check."
+    if not (names.acts(tree) or names.uncalled_tests(tree) or names.needs_pytest(tree)):
+        unused = ", ".join(names.unused_functions(tree)[:6])
+        yield (
+            f"The script {f'never calls {unused}' if unused else 'only defines things'}, so it "
+            "passes unless the bug is in parsing it. Add the failing step, if there is one."
+        )
+    for later in chosen.left_out:
+        yield f"The code at {later.place} goes on from the script, and was left out."
     if names.swallows_errors(tree):
         yield "The script catches errors and goes on, so it may pass while the bug is there."

@@ -56,8 +56,7 @@ def acts(tree: ast.Module) -> bool:
 
 def uncalled_tests(tree: ast.Module) -> list[str]:
     """Functions that were left for pytest, or for the reader, to call."""
-    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
-    if {"tvm.testing.main", "testing.main", "pytest.main"} & set(calls):
+    if starts_pytest(tree) or needs_pytest(tree):
         return []
     used = set(_used(tree))
     return [
@@ -65,10 +64,53 @@ def uncalled_tests(tree: ast.Module) -> list[str]:
         for node in tree.body
         if isinstance(node, ast.FunctionDef)
         and re.fullmatch(r"test\w*|main|repro\w*", node.name)
-        and not node.decorator_list
-        and len(node.args.args) == len(node.args.defaults)
+        and _is_plain(node)
         and node.name not in used
     ]
+
+
+def starts_pytest(tree: ast.Module) -> bool:
+    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return bool({"tvm.testing.main", "testing.main", "pytest.main"} & set(calls))
+
+
+def needs_pytest(tree: ast.Module) -> bool:
+    """Whether it has a test with marks or fixtures, which nothing runs."""
+    used = set(_used(tree))
+    return not starts_pytest(tree) and any(
+        node.name.startswith("test") and node.name not in used and not _is_plain(node)
+        for node in _python_functions(tree)
+    )
+
+
+def ignored_pytest_runs(tree: ast.Module) -> list[ast.Expr]:
+    """`pytest.main(...)` as a statement, after which the script exits 0 whatever failed."""
+    return [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Call)
+        and _callee(node.value) == "pytest.main"
+    ]
+
+
+def unused_functions(tree: ast.Module) -> list[str]:
+    used = set(_used(tree))
+    functions = _python_functions(tree)
+    return [node.name for node in functions if not node.decorator_list and node.name not in used]
+
+
+def _python_functions(tree: ast.Module) -> Iterator[ast.FunctionDef]:
+    """Those at the top level, less TVMScript's."""
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            marks = " ".join(map(ast.unparse, node.decorator_list))
+            if not re.search(r"\b(?:prim_func|function|macro)\b", marks):
+                yield node
+
+
+def _is_plain(function: ast.FunctionDef) -> bool:
+    return not function.decorator_list and len(function.args.args) == len(function.args.defaults)
 
 
 def asserts(tree: ast.Module) -> bool:
