@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import NEWEST, OLDEST
+from conftest import MIDDLE, NEWEST, OLDEST
 from markdown_it import MarkdownIt
 
 from tvmrepro import api
@@ -20,7 +20,7 @@ from tvmrepro.install.uv import Uv
 from tvmrepro.report import environment
 from tvmrepro.settings import Settings
 from tvmrepro.store import findings, runs
-from tvmrepro.store.findings import Bisection, CommitInfo, Diagnosis, Reduction
+from tvmrepro.store.findings import Bisection, CommitInfo, Diagnosis, Reduction, Step
 
 HEADINGS = ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
@@ -138,8 +138,7 @@ def test_redacted_text_is_the_text_that_is_run(script, cli):
 )
 def test_changed_or_missing_install_is_not_used_or_built(script, change, reason):
     (run,) = api.run(script(NO_TVM + "assert False"))
-    moved = replace(run, id=runs.new_id(), tvm=replace(run.tvm, **change))
-    runs.save(moved, script=runs.executed_script(run), executed=runs.executed_script(run), log="")
+    moved = copied(run, tvm=replace(run.tvm, **change))
     settings = Settings(repo=str(Path("nowhere").absolute()), build_cmd="touch built")
     draft = api.draft_report(moved.id, settings=settings)
     assert draft.script_status == "not-run"
@@ -194,6 +193,48 @@ def test_findings_for_the_same_script_are_added(script):
 
     api.run(script(NO_TVM + "assert 1 + 1 == 4"))
     assert "FuseOps" not in api.draft_report().body
+
+
+def copied(run, **changes):
+    copy = replace(run, id=runs.new_id(), **changes)
+    runs.save(copy, script=runs.executed_script(run), executed=runs.executed_script(run), log="")
+    return copy
+
+
+def test_findings_about_another_failure_of_the_script_are_left_out(script):
+    (run,) = api.run(script(NO_TVM + "import os\nos.abort()"))
+    tvm = Identity("release", MIDDLE, "k", MIDDLE)
+    other = copied(run, tvm=tvm, failure=replace(run.failure, signal="SIGFPE"))
+    steps = (Step(MIDDLE, "reproduced", "", run_id=other.id),)
+    found = Bisection("c", "cpu", "found", "", "regression", "0" * 40, FIX.id, FIX, steps=steps)
+    for finding in (found, Diagnosis(MIDDLE, "run", "", "FuseOps"), Reduction(MIDDLE, "tiny", 6)):
+        findings.save(run.script_hash, finding)
+    for each, shown in ((run, False), (other, True)):
+        body = api.draft_report(each.id, verify=False).body
+        assert [word in body for word in (FIX.id, "FuseOps", "tiny")] == [shown] * 3
+
+
+def test_failure_after_the_fix_or_on_another_device_is_not_called_fixed(script):
+    (run,) = api.run(script(NO_TVM + "assert False"))
+    findings.save(run.script_hash, Bisection("c", "cpu", "range", "", "fix", OLDEST, MIDDLE))
+    for version, device, lead in (
+        (OLDEST, "cpu", "Fixed between"),
+        (OLDEST, "cuda", "This still fails"),
+        (NEWEST, "cpu", "This still fails"),
+    ):
+        later = copied(run, tvm=Identity("release", version, "k", version), device=device)
+        assert api.draft_report(later.id, issue="5", verify=False).text.startswith(lead)
+
+
+def test_edited_draft_stays_with_its_own_run_and_kind(script):
+    (run,) = api.run(script(NO_TVM + "assert False"))
+    issue = script(api.draft_report(verify=False).text, "issue.md")
+    comment = script(api.draft_report(issue="5", verify=False).text, "comment.md")
+    copied(run, script_hash="another", batch="later")
+    draft = api.draft_report(edited=issue)
+    assert draft.run.id == run.id and draft.body.startswith("### Expected")
+    with pytest.raises(UsageError, match="is a comment"):
+        api.draft_report(edited=comment)
 
 
 def test_damaged_finding_is_left_out_with_a_warning(script, home):

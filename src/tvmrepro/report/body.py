@@ -14,9 +14,10 @@ from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import normalise
 
 TITLE_LIMIT = 256
+COMMENT_FOLD = "Environment and script"
 
 _PREFIX = "[Bug] "
-# Room for the title, which the printed draft carries in a comment.
+# Room for the title and the run, which the printed draft carries in comments.
 _ROOM = BODY_LIMIT - 2 * TITLE_LIMIT
 _FOOTER = f"Drafted with tvmrepro {__version__}."
 _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
@@ -74,11 +75,10 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
 
 def comment(sections: Sections) -> Body:
     evidence = sections.evidence
-    failure, found = evidence.run.failure, evidence.bisection
-    fixed = found is not None and found.direction == "fix" and found.outcome in ("found", "range")
-    if found and fixed and found.culprit and found.outcome == "found":
+    failure, found = evidence.run.failure, evidence.fix
+    if found and found.culprit and found.outcome == "found":
         lead = f"Fixed by {sections.revision(found.culprit.id)}."
-    elif found and fixed:
+    elif found:
         old, new = (sections.revision(end or "unknown") for end in (found.old, found.new))
         lead = f"Fixed between {old} and {new}."
     elif failure is None:
@@ -99,7 +99,7 @@ def comment(sections: Sections) -> Body:
     environment = sections.environment()
 
     def whole(steps: str) -> str:
-        details = folded("Environment and script", blocks(environment, steps))
+        details = folded(COMMENT_FOLD, blocks(environment, steps))
         return blocks(before, details, _FOOTER) + "\n"
 
     steps, has_script = _fitting_steps(sections, whole)

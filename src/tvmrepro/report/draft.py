@@ -25,7 +25,7 @@ from tvmrepro.text import read_text
 
 TVM_REPO = "apache/tvm"
 
-_TITLE_LINE = re.compile(r"\A\s*<!-- Title: (.*?) -->\n*")
+_TITLE_LINE = re.compile(r"\A\s*<!-- Title: (.*?) -->[ \t]*\n*(?:<!-- Run: ([\w-]+) -->\n*)?")
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,9 @@ class Draft:
 
     @property
     def text(self) -> str:
-        """What is printed and saved. GitHub does not show the line that carries the title."""
-        return f"<!-- Title: {self.title} -->\n\n{self.body}" if self.title else self.body
+        """What is printed and saved. GitHub does not show the lines of the title and the run."""
+        head = f"<!-- Title: {self.title} -->\n<!-- Run: {self.run.id} -->\n\n"
+        return head + self.body if self.title else self.body
 
 
 def draft_report(
@@ -78,6 +79,8 @@ def draft_report(
             "--title is for an issue, and --expected for a newly drafted one.", "leave it out"
         )
     own_text = read_text(edited) if edited else None
+    if own_text is not None:
+        run_id = _run_of(own_text, run_id, comment=comment)
     evidence = gather(run_id, passing=comment)
     run, header = evidence.run, evidence.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
@@ -115,7 +118,6 @@ def draft_report(
     failure = (run.failure.message, *run.failure.frames) if run.failure else ()
     search_text = tuple(map(redactor.text, failure))
     title = "" if comment else body.title(sections, title)
-    found = evidence.bisection
     return Draft(
         run=run,
         title=title,
@@ -128,7 +130,7 @@ def draft_report(
         removed=redactor.removed,
         warnings=tuple(warnings),
         search_text=search_text,
-        fix=found.new if found and found.direction == "fix" else None,
+        fix=evidence.fix.new if evidence.fix else None,
     )
 
 
@@ -174,6 +176,17 @@ def _comment_target(evidence: Evidence, issue: str | None, repo: str | None, sit
             f"name the issue with --issue {repo}#NUMBER, or leave --issue-repo out",
         )
     return target
+
+
+def _run_of(text: str, run_id: str | None, *, comment: bool) -> str | None:
+    """An edited draft's own run decides where it goes, and whether it was filed before."""
+    head = _TITLE_LINE.match(text)
+    if not (head or comment) and f"<summary>{body.COMMENT_FOLD}</summary>" in text:
+        raise UsageError(
+            "The edited draft is a comment, and would become a new issue.",
+            "add --comment, or --issue NUMBER",
+        )
+    return head[2] if head and run_id is None else run_id
 
 
 def _edited(text: str, redactor: Redactor) -> tuple[str | None, str]:

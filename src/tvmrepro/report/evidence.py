@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from packaging.version import InvalidVersion, Version
+
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import findings, runs
@@ -40,6 +42,8 @@ class Evidence:
     log: str
     tallies: tuple[Tally, ...] = ()
     bisection: Bisection | None = None
+    fix: Bisection | None = None
+    """The bisection, if it found where this run's failure ends."""
     diagnosis: Diagnosis | None = None
     reduction: Reduction | None = None
     warnings: tuple[str, ...] = ()
@@ -79,14 +83,49 @@ def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
     related = [other for other in runs.history(damaged) if other.script_hash == run.script_hash]
     _check_reportable(run, related, passing)
     evidence = Evidence(run, runs.recipe_of(run), runs.executed_script(run), runs.log_of(run))
+
+    def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
+        """One script with no signature can have several bugs, and findings go by the script."""
+        failed = [each for each in related if each.verdict is Verdict.REPRODUCED and seen(each)]
+        same = (evidence.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
+        if not failed or any(same):
+            return found
+        warnings.append(f"Left out: the stored {name} is of another failure of this script.")
+        return None
+
+    if bisection := finding(findings.bisection_for):
+        ids = {step.run_id for step in bisection.steps}
+        bisection = unless_other_bug(bisection, "bisection", lambda each: each.id in ids)
+    if diagnosis := finding(findings.diagnosis_for):
+        diagnosed = diagnosis.tvm
+        diagnosis = unless_other_bug(diagnosis, "diagnosis", lambda r: r.tvm.label == diagnosed)
+    if reduction := finding(findings.reduction_for):
+        reduced = reduction.tvm
+        reduction = unless_other_bug(reduction, "reduction", lambda r: r.tvm.label == reduced)
     return replace(
         evidence,
         tallies=_tallies(evidence, related),
-        bisection=finding(findings.bisection_for),
-        diagnosis=finding(findings.diagnosis_for),
-        reduction=finding(findings.reduction_for),
+        bisection=bisection,
+        fix=bisection if bisection and _is_fix_of(run, bisection, related) else None,
+        diagnosis=diagnosis,
+        reduction=reduction,
         warnings=tuple(warnings),
     )
+
+
+def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
+    """Not where the run fails on another device, or on a TVM that has the fix."""
+    if found.direction != "fix" or found.outcome not in ("found", "range"):
+        return False
+    if run.failure is None:
+        return True
+    if found.device != run.device or found.new in (run.tvm.version, run.tvm.commit):
+        return False
+    passing = next((r.tvm.version for r in related if r.tvm.commit == found.new), found.new) or ""
+    try:
+        return "." not in passing or Version(run.tvm.version or "") <= Version(passing)
+    except InvalidVersion:
+        return True
 
 
 def device_label(name: str) -> str:

@@ -93,10 +93,12 @@ class Sections:
             sure = found.confidence is None or found.confidence > 0.995
             doubt = "" if sure else f", with {found.confidence:.0%} confidence"
             return f"{on} {'fixed' if fix else 'introduced'} by {commit}{doubt}. {pair}"
+        if not found.candidates:
+            return f"{on} only releases were compared. {pair}"
         named = ", ".join(map(self.revision, found.candidates[:_LISTED]))
         count = len(found.candidates)
         left = f" Candidates: {named}." if count <= _LISTED else f" {count} candidates remain."
-        return f"{on} no single commit was found. {pair}{left if count else ''}"
+        return f"{on} no single commit was found. {pair}{left}"
 
     def diagnosis(self) -> str:
         found = self.evidence.diagnosis
