@@ -78,6 +78,18 @@ from tvm.script import relax as R
 def main(v: R.Tensor((3,), "float32")):
     return {}
 """
+PYTEST = """\
+import pytest
+def test_that_fails(): assert 0
+def test_that_follows(): pass
+if __name__ == "__main__": raise SystemExit(pytest.main([__file__]))
+"""
+UNITTEST = """\
+import unittest
+class Case(unittest.TestCase):
+    def test(self): {}
+unittest.main()
+"""
 
 
 @pytest.mark.parametrize(
@@ -95,6 +107,13 @@ def main(v: R.Tensor((3,), "float32")):
         ("open('weights.bin')", "other-failure"),
         ("None.numpy()", "other-failure"),
         ("def build(): pass\nbuild(target=1)", "other-failure"),
+        ("try: assert 0\nexcept Exception: raise SystemExit(1)", "wrong-result"),
+        ("try: assert 0\nexcept Exception: print(undefined)", "other-failure"),
+        ("try: import absent\nexcept ImportError: raise OSError('get it')", "not-applicable"),
+        (UNITTEST.format("self.assertEqual(1, 2)"), "wrong-result"),
+        (PYTEST, "wrong-result"),
+        (UNITTEST.format("import absent"), "not-applicable"),
+        ("import subprocess; subprocess.check_call('kill -FPE $$', shell=True)", "SIGFPE"),
         ("import no_such_package", "not-applicable"),
         ("from tvm import relay", "not-applicable"),
         ("import tvm; tvm.lower", "not-applicable"),
@@ -182,7 +201,8 @@ def test_script_runs_however_and_wherever_it_was_saved(script, encoding):
     path = script("", "mes fichiers é/défaut 1.py")
     script("VALUE = 'é'", "mes fichiers é/neighbour.py")
     script("data", "mes fichiers é/input.txt")
-    text = "import os, neighbour\nopen('input.txt'), open('out.txt', 'w')\nif neighbour.VALUE == 'é': os.abort()\n"
+    text = "import os, neighbour\nopen('input.txt'), open('out.txt', 'w')\n"
+    text += "if neighbour.VALUE == 'é': os.abort()\n"
     path.write_text(text, encoding=encoding, newline="\r\n")
     (run,) = api.run(path, tvms=[NEWEST])
     assert (outcome(run), run.failure.line) == ("SIGABRT", 3)

@@ -1,9 +1,13 @@
 """Signatures and frames, in memory."""
 
+from multiprocessing.pool import RemoteTraceback
+
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tvmrepro.guest import raised as guest_raised
 from tvmrepro.verdict.failure import describe
 from tvmrepro.verdict.frames import function_name
 from tvmrepro.verdict.judge import judge
@@ -21,7 +25,8 @@ def raised(message, log=""):
     [
         "Traceback (most recent call last):\n  2: TVMFuncCall\n  1: tvm::a::Outer(int)\n"
         "        at /src/a.cc:4\n  0: void tvm::a::Inner<int>(int) const\n",
-        "Traceback (most recent call last):\n  [bt] (1) /lib/libtvm.so(tvm::a::Outer(int)+0x1f) [0x7f]\n"
+        "Traceback (most recent call last):\n"
+        "  [bt] (1) /lib/libtvm.so(tvm::a::Outer(int)+0x1f) [0x7f]\n"
         "  [bt] (0) /lib/libtvm.so(tvm::a::Inner(int)+0x2) [0x7e]\n",
     ],
     ids=["2022", "2020"],
@@ -62,6 +67,37 @@ def test_server_noise_is_not_a_crash_unless_the_connection_broke():
     assert judge(Outcome(0, log)).verdict is Verdict.PASSED
     assert describe(raised("Check failed: x", log)).kind == "exception"
     assert describe(raised("code=kShutdown", log)).signal == "SIGSEGV"
+
+
+def test_unreachable_server_is_not_tvm_s_fault():
+    outcome = raised("Check failed: (sock.Connect(addr)) is false: Connect to 127.0.0.1:9 failed")
+    assert judge(outcome).verdict is Verdict.NOT_APPLICABLE
+
+
+def test_error_that_the_script_wraps_is_judged_and_told_apart_by_its_cause():
+    stack = (StackFrame("script", "<module>", 3),)
+    first, second = (
+        judge(Outcome(1, raised=Raised("OSError", (), "no", stack, "", raised(text).raised, True)))
+        for text in ("Divide by zero", "Bad shape")
+    )
+    assert first.verdict is Verdict.REPRODUCED
+    assert not same_failure(first.failure, second.failure)
+
+
+def test_segfault_of_a_child_is_reported_as_that():
+    banner = "!!!!!!! Segfault encountered !!!!!!!"
+    broken = Raised("BrokenProcessPool", ("BrokenProcessPool",), "terminated abruptly")
+    assert describe(Outcome(1, banner, raised=broken)).signal == "SIGSEGV"
+    assert describe(Outcome(245, banner)).signal == "SIGSEGV"
+    assert judge(Outcome(1, raised=broken)).verdict is Verdict.OTHER_FAILURE
+
+
+def test_stack_of_a_pool_s_worker_decides_whose_error_it_is():
+    remote = RemoteTraceback('  File "/x/python/tvm/a.py", line 1, in build\nValueError: no\n')
+    failed = ValueError("no")
+    failed.__cause__ = remote
+    seen = msgspec.convert(guest_raised.describe(failed, "script.py"), Raised)
+    assert judge(Outcome(1, raised=seen)).verdict is Verdict.REPRODUCED
 
 
 def error(message, frames=("tvm::F",), line=3):

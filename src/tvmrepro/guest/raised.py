@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import dis
 import os
 import re
 import sys
@@ -10,23 +12,54 @@ import types
 from typing import Any
 
 _GUEST = os.path.dirname(__file__)
+_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+), in (.*)\n(?:    .*\n|  \[Previous .*\n)*')
+_failed_tests: list[BaseException] = []
+
+
+class _PytestPlugin:
+    def pytest_exception_interact(self, call: Any) -> None:
+        if not _failed_tests:
+            _failed_tests.append(call.excinfo.value)
+
+
+def watch_pytest() -> None:
+    """pytest catches what a test or a fixture raises, and only returns a status."""
+    pytest: Any = sys.modules["pytest"]
+    main = pytest.main
+
+    def watched(args: Any = None, plugins: Any = None) -> Any:
+        return main(args, [*(plugins or ()), _PytestPlugin()])
+
+    pytest.main = watched
+
+
+def behind_exit(stop: SystemExit, script: str) -> dict[str, Any] | None:
+    """The error that made the script, or its test runner, exit with a failure."""
+    error = _failed_tests[0] if _failed_tests else stop.__context__
+    if error is not None:
+        return describe(error, script)
+    for frame, _ in traceback.walk_tb(stop.__traceback__):
+        if frame.f_globals.get("__name__") == "unittest.main":
+            result = getattr(frame.f_locals.get("self"), "result", None)
+            for _, text in [*result.failures, *result.errors] if result else ():
+                return _from_text(text, script)
+    return None
 
 
 def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any]:
     kind = type(error)
     prefix = "" if kind.__module__ in ("builtins", "__main__") else kind.__module__ + "."
     stack = [
-        {
-            "origin": _origin(frame.f_code.co_filename, script),
-            "function": frame.f_code.co_name[:2000],
-            "line": line or 0,
-            "file": frame.f_code.co_filename[:2000].encode(errors="replace").decode(),
-        }
+        _frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name, script)
         for frame, line in traceback.walk_tb(error.__traceback__)
         # A line number in a TVMScript expression is not one of the script's.
         if frame.f_code.co_filename != "<ast>"
     ]
     cause = error.__cause__ or error.__context__
+    if type(cause).__name__.endswith("RemoteTraceback"):
+        # It was raised in a pool's worker, whose stack arrives as text.
+        stack += _from_text(str(cause), script)["stack"]
+        cause = None
     message = _message(error)
     return {
         "type": prefix + kind.__name__,
@@ -35,6 +68,43 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         "stack": stack if len(stack) <= 400 else stack[:200] + stack[-200:],
         "subject": _subject(error, message),
         "cause": describe(cause, script, depth + 1) if cause and depth < 4 else None,
+        "wraps": cause is not None and _ends_at_raise(error.__traceback__, script),
+    }
+
+
+def _ends_at_raise(trace: types.TracebackType | None, script: str) -> bool:
+    """Whether the script raised it on purpose, rather than tripped while handling another."""
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or trace.tb_frame.f_code.co_filename != script:
+        return False
+    return trace.tb_frame.f_code.co_code[trace.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def _frame(path: str, line: int, function: str, script: str) -> dict[str, Any]:
+    return {
+        "origin": _origin(path, script),
+        "function": function[:2000],
+        "line": line,
+        "file": path[:2000].encode(errors="replace").decode(),
+    }
+
+
+def _from_text(text: str, script: str) -> dict[str, Any]:
+    """The last exception in a printed traceback."""
+    text = re.split(r"\n\n(?:During handling of|The above exception).*\n\n", text)[-1]
+    frames = list(_FRAME.finditer(text))
+    name, _, message = text[frames[-1].end() if frames else 0 :].strip().partition(": ")
+    module, _, last = name.rpartition(".")
+    kind = getattr(sys.modules.get(module, builtins), last, Exception)
+    # The class's own constructor may take other arguments.
+    base = next((k for k in (ImportError, AttributeError, TypeError) if issubclass(kind, k)), None)
+    return {
+        "type": name[:200],
+        "bases": [each.__name__ for each in kind.__mro__],
+        "message": _message(Exception(message)),
+        "stack": [_frame(f[1], int(f[2]), f[3], script) for f in frames[-400:] if f[1] != "<ast>"],
+        "subject": _subject(base(message), message) if base else "",
     }
 
 

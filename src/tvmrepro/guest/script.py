@@ -36,14 +36,15 @@ class _Report:
 
 
 class _AfterImport:
-    """Calls back once `import tvm` ends. Importing it first would override the script's set-up."""
+    """Calls back once a module is imported. Importing it first would override a script's set-up."""
 
-    def __init__(self, callback: Callable[[], None]) -> None:
+    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+        self._name = name
         self._callback = callback
         self._searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "tvm" or self._searching:
+        if name != self._name or self._searching:
             return None
         self._searching = True
         try:
@@ -55,7 +56,7 @@ class _AfterImport:
 
             def exec_module(module: types.ModuleType) -> None:
                 execute(module)
-                if module.__name__ == "tvm" and self in sys.meta_path:
+                if module.__name__ == name and self in sys.meta_path:
                     sys.meta_path.remove(self)
                     self._callback()
 
@@ -64,10 +65,20 @@ class _AfterImport:
 
 
 def after_tvm_import(callback: Callable[[], None]) -> None:
-    if "tvm" in sys.modules:
+    _after_import("tvm", callback)
+
+
+def _after_import(name: str, callback: Callable[[], None]) -> None:
+    if name in sys.modules:
         callback()
     else:
-        sys.meta_path.insert(0, _AfterImport(callback))
+        sys.meta_path.insert(0, _AfterImport(name, callback))
+
+
+def _watch_pytest() -> None:
+    from tvmrepro.guest import raised
+
+    raised.watch_pytest()
 
 
 def main(request: dict[str, Any]) -> None:
@@ -91,12 +102,10 @@ def main(request: dict[str, Any]) -> None:
             raise
         from tvmrepro.guest import raised
 
-        # pytest exits by itself, and leaves its last failure here.
-        cause = getattr(sys, "last_value", None) if isinstance(error, SystemExit) else error
-        if cause is not None:
-            report.add(raised=raised.describe(cause, request["script"]))
         if isinstance(error, SystemExit):
+            report.add(raised=raised.behind_exit(error, request["script"]))
             raise
+        report.add(raised=raised.describe(error, request["script"]))
         raised.show(error)
         for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
             child.terminate()  # As TVM's own excepthook does; Python would wait for them.
@@ -117,8 +126,10 @@ def _execute(path: str, import_path: list[str]) -> None:
     sys.argv = [path]
     sys.path[:0] = import_path
     with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
-    exec(code, module.__dict__)
+        source = file.read()
+    if b"pytest" in source or b"def test" in source:
+        _after_import("pytest", _watch_pytest)
+    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
 
 
 def _watch_faults(path: str, uses_tvm: bool) -> None:

@@ -30,6 +30,9 @@ _MISSING_API = re.compile(
     r"|unknown dtype \S+|\S+ is only available on a Var with BufferType"
     r"|Legacy json graph format"
 )
+_NO_SERVER = re.compile(r"Connect to \S+ failed|Failed to connect to server \(.*?\)")
+UNSENT_ERROR = "`ffi.Error` does not support ToJSONGraph"
+"""All that is left of a native error that a pool's worker tried to pickle."""
 _MISSING_FILE = re.compile(r"^cannot find file ", re.IGNORECASE)
 _CHANGED_CALL = re.compile(
     r"([\w.]+)\(\) (?:got an unexpected keyword|got multiple values|takes .* positional"
@@ -38,6 +41,8 @@ _CHANGED_CALL = re.compile(
 
 
 def blame(raised: Raised) -> Blame:
+    if raised.wraps and raised.cause is not None:
+        return blame(raised.cause)
     # TVMScript evaluates the script's expressions, and wraps what they raise.
     in_parser = "DiagnosticError" in raised.bases
     while "DiagnosticError" in raised.bases and raised.cause is not None:
@@ -50,6 +55,10 @@ def blame(raised: Raised) -> Blame:
 
     if found := _MISSING_DEVICE.search(raised.message):
         return _lacks(f"This TVM or machine lacks a device ({found[0]})", "use one that has it")
+    if found := _NO_SERVER.search(raised.message):
+        return _lacks(f"The script's RPC server is not there ({found[0]})", "start it")
+    if UNSENT_ERROR in raised.message:
+        return TVMS_FAULT
     if found := _MISSING_API.search(raised.message):
         return _lacks(f"This TVM lacks an API ({found[0]})", _PORT_HINT)
     if "ImportError" in raised.bases:

@@ -16,6 +16,9 @@ CONNECTION_LOST = re.compile(
 _SERVER_DEATH = re.compile(
     r"exited unsuccessfully with error code -(\d+)|RPC server died by signal (\d+)"
 )
+_CHILD_DEATH = re.compile(r"died with <Signals\.(SIG(?:SEGV|ABRT|FPE|BUS|ILL)):")
+# A child's death, handed on with `sys.exit`.
+_SEGFAULT_STATUSES = (128 + signal.SIGSEGV, 256 - signal.SIGSEGV)
 _LAST_WORDS = re.compile(
     r"(?m)^.*(?:Check failed|Assertion .* failed|LLVM ERROR|what\(\):|double free|corrupted "
     r"|invalid pointer|stack smashing|UNREACHABLE executed).*$"
@@ -42,8 +45,14 @@ def describe(outcome: Outcome) -> Failure | None:
     elif outcome.returncode == 0:
         return None
     elif outcome.raised is not None:
-        failure = _server_crash(outcome.raised, outcome.log) or _exception(outcome.raised)
+        failure = (
+            _server_crash(outcome.raised, outcome.log)
+            or _child_crash(outcome.raised, outcome.log)
+            or _exception(outcome.raised)
+        )
         lines = tuple(frame.line for frame in outcome.raised.stack if frame.origin == "script")
+    elif outcome.returncode in _SEGFAULT_STATUSES and frames.SEGFAULT_BANNER.search(outcome.log):
+        failure = _signal(signal.SIGSEGV, outcome.log)
     else:
         words = _last_words(outcome.log)
         failure = Failure("exception", words or f"exited with status {outcome.returncode}")
@@ -82,6 +91,15 @@ def _server_crash(raised: Raised, log: str) -> Failure | None:
     return replace(failure, message=f"{failure.message} (in the RPC server)", in_server=True)
 
 
+def _child_crash(raised: Raised, log: str) -> Failure | None:
+    """A script may run its crash in a process of its own, and fail on how that ended."""
+    if "CalledProcessError" in raised.bases and (found := _CHILD_DEATH.search(raised.message)):
+        return _signal(signal.Signals[found[1]], log)
+    if "BrokenProcessPool" in raised.bases and frames.SEGFAULT_BANNER.search(log):
+        return _signal(signal.SIGSEGV, log)
+    return None
+
+
 def _exception(raised: Raised) -> Failure:
     lines = [
         line.strip()
@@ -94,12 +112,23 @@ def _exception(raised: Raised) -> Failure:
     if kind == "wrong-result":
         headline = "; ".join([headline, *(x for x in lines[1:] if x.startswith("Mismatched el"))])
     native = (frame.function for frame in reversed(raised.stack) if frame.origin == "native")
-    return Failure(
+    failure = Failure(
         kind,
         f"{raised.type}: {headline[:500]}",
         frames=frames.meaningful(native) or frames.frames_in_message(raised.message),
         exception=raised.type.rpartition(".")[2],
         detail="\n".join(lines)[:4000],
+    )
+    if not raised.wraps or raised.cause is None or kind != "exception":
+        return failure
+    # The script's own words are the same whatever went wrong beneath them.
+    inner = _exception(raised.cause)
+    return replace(
+        failure,
+        kind=inner.kind,
+        message=f"{failure.message} (from {inner.message})",
+        frames=inner.frames,
+        detail=f"{failure.detail}\n{inner.detail}",
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tvmrepro.verdict.blame import TVMS_FAULT, Blame, blame
+from tvmrepro.verdict.blame import TVMS_FAULT, UNSENT_ERROR, Blame, blame
 from tvmrepro.verdict.failure import CONNECTION_LOST, describe
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.signature import Signature, same_failure
@@ -59,4 +59,6 @@ def _fault(outcome: Outcome, failure: Failure) -> Blame:
         return Blame(
             Verdict.OTHER_FAILURE, "The RPC server hung up without a cause (see its own output)"
         )
+    if "BrokenProcessPool" in outcome.raised.bases and UNSENT_ERROR in outcome.log:
+        return TVMS_FAULT
     return blame(outcome.raised)

@@ -42,6 +42,8 @@ class Raised:
     subject: str = ""
     """The module that lacked a name, or whose class did."""
     cause: Raised | None = None
+    wraps: bool = False
+    """Whether the script raised it in place of `cause`."""
 
 
 @dataclass(frozen=True)
