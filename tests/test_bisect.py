@@ -6,7 +6,11 @@ import pytest
 from conftest import CASES, MIDDLE, NEWEST, OLDEST, TVMREPRO, wait_until
 from history import SCRIPT, History
 
-from tvmrepro.bisect import line
+from tvmrepro import api
+from tvmrepro.bisect import bounds, evidence, line
+from tvmrepro.bisect import search as core
+from tvmrepro.errors import InstallError
+from tvmrepro.settings import Settings
 
 
 @pytest.fixture
@@ -229,3 +233,99 @@ def test_bug_in_every_release_is_no_change_without_a_build(cli, home):
 def test_bare_bisect_with_no_run_says_what_to_do(cli):
     ran = cli("bisect")
     assert ran.code == 2 and "bisect RECIPE" in ran.err
+
+
+@pytest.fixture
+def search(history, script, monkeypatch):
+    """Bisects in this process, and takes few passes for proof."""
+    monkeypatch.setattr(line, "QUIET_RUNS", 1)
+    monkeypatch.setattr(core, "MAX_RUNS", 1)
+    monkeypatch.setattr(core, "_RATE_RUNS", 1)
+
+    def run(old, new, *, source=SCRIPT, command=None, python=None, **flags):
+        command = command or history.command
+        settings = Settings(repo=history.path.as_uri(), build_cmd=command, python=python)
+        return api.bisect(script(source), old=old, new=new, settings=settings, **flags)
+
+    return run
+
+
+def test_old_end_on_another_branch_is_run_before_no_change(history, search):
+    (fork,) = history.line("B")
+    history.git("checkout", "-q", "-b", "side")
+    (picked,) = history.line(".")
+    history.git("checkout", "-q", "main")
+    result = search(picked, history.commit(touch="docs/{}"))
+    assert (result.direction, result.old, result.new) == ("fix", fork, picked)
+
+
+def test_merged_branch_that_is_older_than_the_bug_is_a_range(history, search):
+    history.line(".")
+    history.git("checkout", "-q", "-b", "side")
+    history.commit(touch="docs/{}")
+    history.git("checkout", "-q", "main")
+    buggy = history.commit(python="bug", touch="docs/{}")
+    history.git("merge", "-q", "--no-ff", "--no-commit", "side")
+    result = search(buggy, history.commit(python="", touch="docs/{}"))
+    assert result.outcome == "range" and "came with a merge" in result.reason
+
+
+def test_tags_of_one_release_branch_need_no_index(history, search, monkeypatch):
+    def unreachable(*_):
+        raise InstallError("The package index cannot be reached.", "")
+
+    monkeypatch.setattr(bounds, "find_release", unreachable)
+    history.line(".")
+    history.git("checkout", "-q", "-b", "release")
+    for tag, state in (("v0.9.0", ""), ("v0.9.1", "bug")):
+        tip = history.commit(python=state, touch="docs/{}")
+        history.git("tag", tag)
+    history.git("checkout", "-q", "main")
+    assert search("0.9.0", "0.9.1").culprit.id == tip
+
+
+def test_rebuild_outlives_its_call(history, search, tmp_path):
+    """The command's text is the same, and its first version gave every commit the bug."""
+    commits = history.line("..B")
+    (tmp_path / "extra").write_text("bug\n")
+    command = f"{history.command}\ncat {tmp_path}/extra >> build/libtvm.so"
+    assert search(*commits[:2], command=command).outcome == "no-change"
+    (tmp_path / "extra").write_text("")
+    search(commits[0], commits[2], command=command, rebuild=True, max_builds=2)
+    assert api.bisect().culprit.id == commits[2]
+    assert search(commits[0], commits[2], command=command).new == commits[2]
+    assert len(history.builds) == 5
+
+
+def test_resume_prefers_the_first_call_s_flag_to_a_settings_file(history, search, home):
+    (home / "settings.toml").write_text('build-cmd = "false"')
+    commits = history.line(".B")
+    search(*commits, max_builds=1)
+    assert api.bisect().outcome == "found"
+
+
+def test_build_that_cannot_start_is_not_tried_again_for_its_neighbours(history, search):
+    commits = [*history.line(".x"), history.commit(touch="docs/{}"), *history.line("B")]
+    result = search(commits[0], commits[-1], command=history.command.replace("exit 1", "exit 127"))
+    assert (result.outcome, len(history.builds)) == ("range", 3)
+
+
+def test_build_that_failed_under_another_python_is_tried_again(history, search, monkeypatch):
+    commits = history.line("..B")
+    command = f'[ -z "$TOO_OLD" ] || exit 1\n{history.command}'
+    with monkeypatch.context() as other:
+        other.setenv("TOO_OLD", "1")
+        other.setattr("tvmrepro.install.commits.abi_of", lambda _: "3.6 other")
+        assert search(*commits[1:], command=command).outcome == "inconclusive"
+    assert search(commits[0], commits[2], command=command).outcome == "found"
+
+
+@pytest.mark.parametrize(("hiccups", "outcome"), [(1, "found"), (2, "inconclusive")])
+def test_one_off_unrelated_failure_is_forgiven(
+    history, search, tmp_path, monkeypatch, hiccups, outcome
+):
+    monkeypatch.setattr(evidence, "QUIET_RUNS", 2)
+    source = f"log = open({str(tmp_path / 'n')!r}, 'a')\nlog.write('x')\n"
+    source += f"if log.tell() <= {hiccups}: raise OSError\n{SCRIPT}"
+    ends = history.commit("fine", ""), history.commit(python="bug", touch="docs/{}")
+    assert search(*ends, source=source).outcome == outcome

@@ -1,11 +1,13 @@
 """`--tvm COMMIT` and `--tvm CHECKOUT`, over generated repositories."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 from history import SCRIPT, History
 
+from tvmrepro.install.building import run_build
 from tvmrepro.install.eras import era_of, ffi_requirement
 from tvmrepro.install.sources import File, is_inert
 
@@ -54,6 +56,11 @@ def test_build_stopped_from_outside_is_not_held_against_the_commit(history, run,
     (commit,) = history.line(".")
     command = f"if mkdir {tmp_path}/once; then {ending}; fi\n{history.command}"
     assert [run(commit, command=command)["verdict"] for _ in range(2)] == ["error", "passed"]
+
+
+def test_build_that_crashes_is_held_against_the_commit(tmp_path):
+    attempt = run_build("kill -SEGV $$", tmp_path, dict(os.environ), tmp_path / "log", "", print)
+    assert attempt.error is not None
 
 
 def test_command_that_builds_nothing_does_not_inherit_the_last_library(history, run):

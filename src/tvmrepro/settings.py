@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -68,11 +69,14 @@ class Settings(_File, frozen=True):
     source: str | None = None
     withheld: tuple[str, ...] = ()
     """Keys that `source` sets and may not, because the user has not trusted it."""
+    from_files: tuple[str, ...] = ()
+    """Fields that a settings file gave, and no flag."""
 
     def override(self, **flags: object) -> Settings:
         given = {key: value for key, value in flags.items() if value is not None}
         withheld = tuple(key for key in self.withheld if key.replace("-", "_") not in given)
-        return msgspec.structs.replace(self, **given, withheld=withheld)
+        from_files = tuple(key for key in self.from_files if key not in given)
+        return msgspec.structs.replace(self, **given, withheld=withheld, from_files=from_files)
 
     def require_trust(self, *keys: str) -> None:
         """Refuse to go on with a default in place of a value that the user may be counting on."""
@@ -98,7 +102,8 @@ def load_settings(start: Path | None = None) -> Settings:
         withheld = [] if _trust_mark(found, text).exists() else _guarded_keys(local)
         table |= {key: value for key, value in local.items() if key not in withheld}
         table |= {"source": str(found), "withheld": withheld}
-    return msgspec.convert(table, Settings)
+    from_files = tuple(key.replace("-", "_") for key in table)
+    return msgspec.structs.replace(msgspec.convert(table, Settings), from_files=from_files)
 
 
 def trust(path: Path) -> dict[str, Any]:
@@ -147,4 +152,4 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
 
 
 def _beside(settings_file: Path, value: str) -> str:
-    return str(settings_file.parent / Path(value).expanduser())
+    return str(settings_file.parent / os.path.expanduser(value))

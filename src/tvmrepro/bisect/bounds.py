@@ -5,16 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from itertools import pairwise
 
-from tvmrepro.bisect.evidence import Evidence, is_release
-from tvmrepro.bisect.line import (
-    QUIET_RUNS,
-    Finding,
-    Unchanged,
-    Undecided,
-    line_of_releases,
-    search_line,
-)
-from tvmrepro.errors import UsageError
+from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, is_release
+from tvmrepro.bisect.line import Finding, Unchanged, Undecided, line_of_releases, search_line
+from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.releases import find_release, list_releases
 from tvmrepro.install.repository import Repository
 from tvmrepro.install.spec import parse_spec
@@ -34,6 +27,11 @@ def wheel_version(revision: str | None, settings: Settings, *, strict: bool = Fa
         return find_release(parse_spec(revision).value, settings).version
     except UsageError:
         if strict:
+            raise
+        return None
+    except InstallError:
+        # The index cannot be reached, and a repository's tag will do as well.
+        if strict or not (settings.repo or settings.build_cmd):
             raise
         return None
 
@@ -104,8 +102,7 @@ def release_commit(repository: Repository, version: str) -> str | None:
     return next(filter(None, (repository.find(f"refs/tags/v{name}") for name in spellings)), None)
 
 
-def commit_for(repository: Repository, revision: str) -> str:
-    """A commit as it is; a release as the point where it left the main branch."""
+def exact_commit(repository: Repository, revision: str) -> str:
     if not RELEASE.fullmatch(revision):
         return repository.resolve(revision.removeprefix("git:"))
     tag = release_commit(repository, revision)
@@ -114,7 +111,15 @@ def commit_for(repository: Repository, revision: str) -> str:
             f"{repository.name} has no tag for the release {revision}.",
             "fetch its tags, or give a commit",
         )
-    return repository.fork_point(tag, repository.main_branch())
+    return tag
+
+
+def commit_for(repository: Repository, revision: str) -> str:
+    """A commit as it is; a release as the point where it left the main branch."""
+    commit = exact_commit(repository, revision)
+    if RELEASE.fullmatch(revision):
+        return repository.fork_point(commit, repository.main_branch())
+    return commit
 
 
 def tightest_pair(

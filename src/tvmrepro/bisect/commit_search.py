@@ -63,6 +63,7 @@ def _enter_merge(evidence: Evidence, found: Changed) -> Changed:
                 base = repository.fork_point(found.old, parent)
             except UsageError:
                 return replace(found, adjacent=False)
+            evidence.consult(base)  # So that running out of builds here is reported as that.
             inside = search_commits(evidence, base, parent)
         if isinstance(inside, Changed) and inside.direction == found.direction:
             return replace(inside, confidence=min(inside.confidence, found.confidence))

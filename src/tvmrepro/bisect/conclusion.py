@@ -43,6 +43,10 @@ def conclude(evidence: Evidence, found: Finding, remark: str = "") -> Bisection:
     candidates = tuple(repository.between(found.old, found.new))
     if found.out_of_builds:
         why = "--max-builds was reached; run it again to go on"
+    elif found.old in repository.parents(found.new) and not any(
+        evidence.tally(commit).skipped for commit in candidates
+    ):
+        why = "it came with a merge, and the merged branch alone does not show where"
     else:
         why = "revisions that could not be judged hide the culprit"
     reason = f"{verb} between {pair}, by one of {len(candidates)} commits: {why}."

@@ -25,6 +25,9 @@ from tvmrepro.store.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.signature import same_failure
 
+QUIET_RUNS = 20
+"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 1% of the time."""
+
 
 class OutOfBuilds(Exception):
     """The next step needs a build, and `--max-builds` is spent."""
@@ -49,10 +52,10 @@ class Evidence:
     since: str = ""
     """Runs with ids before this one are forgotten."""
     max_builds: int | None = None
-    rebuild: bool = False
+    rebuild_since: str = ""
 
     def __post_init__(self) -> None:
-        self.commits = Commits(self.settings, self._tell, rebuild=self.rebuild)
+        self.commits = Commits(self.settings, self._tell, rebuild_since=self.rebuild_since)
         self.reference: Failure | None = None
         """For a script with no signature, the failure that counts."""
         self.outlook = ""
@@ -89,8 +92,8 @@ class Evidence:
             return None
         if run.tvm.kind == "release":
             return run.tvm.version
-        built_alike = run.tvm.key.startswith(self.commits.configuration) and not self.rebuild
-        return run.tvm.commit if run.tvm.kind == "commit" and built_alike else None
+        built_alike = run.tvm.kind == "commit" and self.commits.stands_behind(run)
+        return run.tvm.commit if built_alike else None
 
     def revisions(self) -> list[str]:
         return [revision for revision, found in self._runs.items() if found]
@@ -115,14 +118,18 @@ class Evidence:
 
     def tally(self, revision: str) -> Tally:
         failures = passes = 0
-        untestable = revision in self._unbuildable
         for run in self._runs.get(revision, ()):
             if self._verdict(run).conclusive:
                 failures += run.reproduced_runs
                 passes += run.runs - run.reproduced_runs
-            else:
-                untestable = True
+        strays = len(self._strays(revision))
+        untestable = revision in self._unbuildable or strays > (passes >= QUIET_RUNS)
         return Tally(failures, passes, untestable)
+
+    def _strays(self, revision: str) -> list[Verdict]:
+        """The verdicts there that are neither good nor bad."""
+        verdicts = map(self._verdict, self._runs.get(revision, ()))
+        return [verdict for verdict in verdicts if not verdict.conclusive]
 
     def consult(self, revision: str) -> Tally:
         """The tally, after a first run if there has been none."""
@@ -130,7 +137,18 @@ class Evidence:
         return self.run(revision) if self.tally(revision) == Tally() else self.tally(revision)
 
     def run(self, revision: str) -> Tally:
-        """One more run. Trouble that is not the revision's own is raised, never held against it."""
+        """One more run; more if it fails in another way, which a busy machine can cause once."""
+        tally = self._run_once(revision)
+        while (
+            tally.skipped
+            and revision not in self._unbuildable
+            and self._strays(revision) in ([Verdict.OTHER_FAILURE], [Verdict.ERROR])
+        ):
+            tally = self._run_once(revision)
+        return tally
+
+    def _run_once(self, revision: str) -> Tally:
+        """Trouble that is not the revision's own is raised, never held against it."""
         self._consulted[revision] = None
         try:
             install = self._install(revision)
@@ -171,8 +189,8 @@ class Evidence:
         built = revision in self._built
         if not found:
             return Step(revision, "error", self._unbuildable.get(revision, ""), built=built)
-        order = {Verdict.REPRODUCED: 0, Verdict.PASSED: 2}
-        telling = min(found, key=lambda run: order.get(self._verdict(run), 1))
+        order = {Verdict.REPRODUCED: 0, Verdict.PASSED: 1 if self.tally(revision).passed else 3}
+        telling = min(found, key=lambda run: order.get(self._verdict(run), 2))
         return Step(
             revision,
             self._verdict(telling).value,

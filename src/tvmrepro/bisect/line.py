@@ -10,16 +10,13 @@ from statistics import median
 from typing import Literal
 
 from tvmrepro.bisect import search, suspects
-from tvmrepro.bisect.evidence import Evidence, OutOfBuilds, is_release, short
+from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, OutOfBuilds, is_release, short
 from tvmrepro.bisect.search import Done, Problem, Tally
 from tvmrepro.install.repository import Change, Repository
 from tvmrepro.install.sources import fingerprint
 from tvmrepro.units import format_duration
 
 Direction = Literal["regression", "fix"]
-
-QUIET_RUNS = 20
-"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 1% of the time."""
 
 
 @dataclass(frozen=True)
@@ -155,13 +152,13 @@ def _survey(
     tallies = [evidence.tally(revision) for revision in revisions]
     if is_release(revisions[0]):
         return tallies, set(revisions), None
-    known = evidence.commits.known_builds()
+    known = evidence.commits.known_builds(revisions[0], revisions[-1])
     ready: set[Hashable] = {build for build, (_, worked) in known.items() if worked}
     broken = set(known) - ready
     for i, build in enumerate(problem.builds):
         if build in broken and tallies[i] == Tally():
             tallies[i] = Tally(untestable=True)
-    times = [known[build][0] for build in known.keys() & set(problem.builds)]
+    times = [known[build][0] for build in known.keys() & set(problem.builds) if known[build][0]]
     return tallies, ready, median(times) if times else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,13 +45,13 @@ def bisect(
     settings = settings or load_settings()
     request = _starting_point(recipe, settings, resume=not (old or new or reset))
     given = {"old": old, "new": new, "device": device, "timeout": timeout, "memory": memory}
-    given |= {key: getattr(settings, key) for key in ("repo", "build_cmd", "python", "submodules")}
     request = replace(request, **{key: value for key, value in given.items() if value is not None})  # type: ignore[arg-type]
     request = replace(
         request, port=port and request.port, releases_only=releases_only or request.releases_only
     )
-    if request.repo and Path(request.repo).exists():
-        request = replace(request, repo=str(Path(request.repo).resolve()))
+    request = _with_build_settings(request, settings)
+    if rebuild:
+        request = replace(request, rebuild_since=runs.new_id())
     settings = settings.override(
         repo=request.repo,
         build_cmd=request.build_cmd,
@@ -68,8 +69,9 @@ def bisect(
         timeout=request.timeout, memory=request.memory, port=request.port, origin="bisect"
     )
     since = state.reuse_since(script.hash)
+    on = parse_device(request.device)
     evidence = Evidence(
-        script, parse_device(request.device), settings, options, notify, since, max_builds, rebuild
+        script, on, settings, options, notify, since, max_builds, request.rebuild_since
     )
     evidence.reference = request.reference
     if not dry_run:
@@ -89,6 +91,22 @@ def bisect(
         if max_builds is None or evidence.commits.builds < max_builds or result.outcome == "found":
             state.finish()
     return result
+
+
+def _with_build_settings(request: Request, settings: Settings) -> Request:
+    """This call's flags, else those of the call that it resumes, else the settings files."""
+    for key in ("repo", "build_cmd", "python", "submodules"):
+        value = getattr(settings, key)
+        if value is not None and key not in settings.from_files:
+            request = replace(request, flags=tuple({*request.flags, key}), **{key: value})
+        elif value is not None and key not in request.flags:
+            request = replace(request, **{key: value})
+    # It may be resumed from another folder.
+    if request.repo and Path(request.repo).exists():
+        request = replace(request, repo=str(Path(request.repo).resolve()))
+    if request.python and Path(request.python).exists():
+        request = replace(request, python=os.path.abspath(request.python))
+    return request
 
 
 def _starting_point(name: str | Path | None, settings: Settings, *, resume: bool) -> Request:
@@ -166,8 +184,33 @@ def _among_commits(
                 "No older revision is known to behave differently.", "give one with --old"
             )
     assert first and last
+    named = {bounds.exact_commit(repository, end): end for end in (old, new) if end}
+    if first == last and len(named) == 2:  # Two releases from one branch.
+        first, last = named
     first, last = order_ends(repository, first, last)
-    return plan(evidence, first, last, None) if dry_run else search_commits(evidence, first, last)
+    if dry_run:
+        return plan(evidence, first, last, None)
+    found = search_commits(evidence, first, last)
+    if isinstance(found, Unchanged) and old and new:
+        return _along_branches(evidence, found, named)
+    return found
+
+
+def _along_branches(evidence: Evidence, found: Unchanged, named: dict[str, str]) -> Finding:
+    """An end on a branch of its own has not been run yet, and may differ from its fork point."""
+    repository = evidence.commits.repository
+    for tip, name in reversed(named.items()):
+        if tip in (found.old, found.new):
+            continue
+        if version := bounds.wheel_version(name, evidence.settings):
+            wheel = evidence.consult(version)
+            if not wheel.skipped and bool(wheel.failures) == found.fails:
+                continue
+        fork = found.new if repository.is_ancestor(found.new, tip) else found.old
+        beyond = search_commits(evidence, *order_ends(repository, fork, tip))
+        if not isinstance(beyond, Unchanged):
+            return beyond
+    return found
 
 
 def _between_releases(

@@ -30,6 +30,9 @@ class Request:
     build_cmd: str | None = None
     python: str | None = None
     submodules: tuple[str, ...] | None = None
+    flags: tuple[str, ...] = ()
+    """Those of the four above that no settings file may replace, because a flag gave them."""
+    rebuild_since: str = ""
     started: str = ""
     """A run id, to tell whether the user has run something else since."""
     format: int = FORMAT

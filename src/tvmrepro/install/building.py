@@ -25,7 +25,7 @@ _NOT_THE_COMMITS_FAULT = re.compile(
     r"|[Cc]annot allocate memory|virtual memory exhausted|interrupted by user|\*\*\* .* Terminated",
     re.MULTILINE,
 )
-_STOPPED = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOPPED = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 _CANNOT_RUN = (126, 127)
 
 
@@ -59,7 +59,8 @@ def run_build(
     if status == 0:
         return Attempt(finished.seconds)
     outside = _NOT_THE_COMMITS_FAULT.search(finished.output)
-    if outside or status < 0 or status - 128 in _STOPPED or shutil.disk_usage(tree).free < 2**24:
+    stopped = -status in _STOPPED or status - 128 in _STOPPED
+    if outside or stopped or shutil.disk_usage(tree).free < 2**24:
         raise InstallError(
             f"The build of {label} was stopped from outside: "
             f"{outside[0] if outside else f'killed or out of disk, status {status}'}.",

@@ -22,7 +22,7 @@ from tvmrepro.install.uv import Uv, UvFailed
 from tvmrepro.install.worktree import WorkTree
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import Settings
-from tvmrepro.store import cache, files
+from tvmrepro.store import cache, files, runs
 from tvmrepro.units import parse_size
 
 # An era's packages are shared between builds. Found through a .pth file, they come after
@@ -41,6 +41,8 @@ class _Build:
     ffi: str | None = None
     patch: str = ""
     """What the command changed in Python files."""
+    made: str = ""
+    """A run id, so that it sorts among the runs."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,15 @@ def missing_build_command() -> UsageError:
 
 class Commits:
     def __init__(
-        self, settings: Settings, notify: Notify = silent, *, rebuild: bool = False
+        self, settings: Settings, notify: Notify = silent, *, rebuild_since: str = ""
     ) -> None:
-        self._rebuild = rebuild
+        """Builds that are older than the run id `rebuild_since` are made again."""
+        self._rebuild_since = rebuild_since
         self._settings = settings
         self._notify = notify
-        self._rebuilt: set[Path] = set()
+        self._abis: set[str] = set()
+        self._failed: dict[Path, BuildFailed] = {}
+        """Failures that may be mended by the next call, and so are not stored."""
         self.builds = 0
         """How many times this object has run the build command."""
         self.configuration = files.digest(
@@ -91,21 +96,43 @@ class Commits:
             raise missing_build_command()
         return self._settings.build_cmd
 
-    def known_builds(self) -> dict[int, tuple[float, bool]]:
-        """For each fingerprint that needs no build: the seconds it took, and whether it worked."""
-        known = {}
+    def known_builds(self, *near: str) -> dict[int, tuple[float, bool]]:
+        """For each fingerprint that needs no build: the seconds it took, and whether it worked.
+
+        Given commits, only builds for a Python that they or others of this search use count.
+        """
+        for commit in () if self._abis else near:
+            self._plan(commit)
+        known = {int(folder.name.split("-")[1], 16): (0.0, False) for folder in self._failed}
         for folder in cache.folder("builds", "").glob(f"{self.configuration}-*"):
-            if not self._is_stale(folder) and (build := cache.peek(folder, _Build)):
-                known[int(folder.name.split("-")[1], 16)] = (build.seconds, build.error is None)
+            _, sources, abi = folder.name.split("-")
+            if (not near or abi in self._abis) and (build := self._usable(folder)):
+                known[int(sources, 16)] = (build.seconds, build.error is None)
         return known
+
+    def stands_behind(self, run: runs.Run) -> bool:
+        """Whether a stored run of a commit used the build that it would get now."""
+        if not run.tvm.key.startswith(self.configuration) or run.id < self._rebuild_since:
+            return False
+        folder = Path(run.python or "").parent.parent.parent
+        chosen = self._chosen_python
+        if chosen and not folder.name.endswith(_abi_mark(chosen)):
+            return False
+        build = cache.peek(folder, _Build)
+        return build is None or build.made < run.id
+
+    @cached_property
+    def _chosen_python(self) -> str | None:
+        return find_python(self._settings.python) if self._settings.python else None
 
     def is_built(self, commit: str) -> bool:
         """Whether `install` would answer without running the build command."""
         folder = self._plan(commit).folder
-        return not self._is_stale(folder) and cache.peek(folder, _Build) is not None
+        return folder in self._failed or self._usable(folder) is not None
 
-    def _is_stale(self, folder: Path) -> bool:
-        return self._rebuild and folder not in self._rebuilt
+    def _usable(self, folder: Path) -> _Build | None:
+        build = cache.peek(folder, _Build)
+        return build if build and build.made >= self._rebuild_since else None
 
     def cached_install(self, commit: str) -> Install | None:
         """The install, if it can be had without a build or a download of the repository."""
@@ -118,12 +145,16 @@ class Commits:
         """Raises `BuildFailed` when this commit cannot be tested."""
         self.require_command()
         plan = self._plan(commit)
-        afresh = self._is_stale(plan.folder)
-        if afresh:
+        if plan.folder in self._failed:
+            raise self._failed[plan.folder]
+        if self._rebuild_since and not self._usable(plan.folder):
             cache.invalidate(plan.folder)
         before = self.builds
-        build = cache.obtain(plan.folder, plan.label, _Build, lambda _: self._build(plan, afresh))
-        self._rebuilt.add(plan.folder)
+        try:
+            build = cache.obtain(plan.folder, plan.label, _Build, lambda _: self._build(plan))
+        except BuildFailed as error:
+            self._failed[plan.folder] = BuildFailed(error.message, error.hint)
+            raise
         if build.value.error is not None:
             raise building.build_failed(plan.label, build.value.error, Path(build.value.log))
         install = self._assemble(plan, build)
@@ -137,23 +168,21 @@ class Commits:
         era = era_of(
             {file.path for file in sources}, lambda path: self.repository.read(commit, path)
         )
-        if self._settings.python:
-            python = find_python(self._settings.python)
-        else:
-            python = python_among(list(era.pythons)) if era.pythons else sys.executable
-        name = (
-            f"{self.configuration}-{fingerprint(sources):024x}-{files.digest(abi_of(python))[:6]}"
+        python = self._chosen_python or (
+            python_among(list(era.pythons)) if era.pythons else sys.executable
         )
+        self._abis.add(_abi_mark(python))
+        name = f"{self.configuration}-{fingerprint(sources):024x}-{_abi_mark(python)}"
         return _Plan(commit, sources, era, python, cache.folder("builds", name))
 
-    def _build(self, plan: _Plan, afresh: bool) -> _Build:
+    def _build(self, plan: _Plan) -> _Build:
         python = Uv().create_environment(plan.folder / "env", plan.python)
         (next(plan.folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
         log = self.repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
         with WorkTree(self.repository, self._notify) as work:
             self._notify(f"Checking out {plan.label}")
             missing = work.check_out(plan.commit, self._settings.submodules)
-            self._start_clean_if_needed(plan, afresh and not self._rebuilt)
+            self._start_clean_if_needed(plan)
             ffi = ffi_requirement(work.submodule_tags(FFI_SUBMODULE))
             packages, ffi = self._packages_with_ffi(plan, ffi)
             variables = Install(python, Identity("commit", plan.commit)).environment() | {
@@ -165,7 +194,8 @@ class Commits:
             attempt = building.run_build(
                 self.require_command(), work.tree, variables, log, plan.label, self._notify
             )
-            build = _Build(os.urandom(4).hex(), attempt.seconds, attempt.error, str(log), ffi)
+            nonce, made = os.urandom(4).hex(), runs.new_id()
+            build = _Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
             if attempt.error is None:
                 building.keep_products(work, plan.sources, plan.folder)
                 return replace(build, patch=work.edits("*.py"))
@@ -175,13 +205,16 @@ class Commits:
         shutil.rmtree(plan.folder / "env")
         return build
 
-    def _start_clean_if_needed(self, plan: _Plan, asked: bool) -> None:
+    def _start_clean_if_needed(self, plan: _Plan) -> None:
         """`build/` is kept for the next commit, but not for another era or another command."""
         stamp = self.repository.folder / "built-for.json"
         purpose = files.digest(plan.era.name, self.configuration, abi_of(plan.python))
+        cleaned = self.repository.folder / "cleaned.json"
+        asked = (files.read_cached(cleaned, str) or "") < self._rebuild_since
         if asked or files.read_cached(stamp, str) != purpose:
             shutil.rmtree(self.repository.tree / "build", ignore_errors=True)
             files.write_json(stamp, purpose)
+            files.write_json(cleaned, runs.new_id())
 
     def _packages_with_ffi(
         self, plan: _Plan, ffi: str | None
@@ -250,6 +283,10 @@ class Commits:
         return replace(install(), holds=holds).with_facts(
             checkout.value, version=checkout.value.version
         )
+
+
+def _abi_mark(python: str) -> str:
+    return files.digest(abi_of(python))[:6]
 
 
 def _does_not_import(plan: _Plan, build: _Build, error: ProbeFailed) -> BuildFailed:

@@ -71,8 +71,9 @@ def resolve(
         return existing.checkout(Path(spec.value), settings)
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
+        from tvmrepro.store import runs
 
-        commits = Commits(settings, notify, rebuild=rebuild)
+        commits = Commits(settings, notify, rebuild_since=runs.new_id() if rebuild else "")
         commits.require_command()
         return commits.install(commits.repository.resolve(spec.value))
     return wheels.without_tvm(settings)
