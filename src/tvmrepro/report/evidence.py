@@ -42,11 +42,11 @@ class Evidence:
     log: str
     tallies: tuple[Tally, ...] = ()
     bisection: Bisection | None = None
-    fix: Bisection | None = None
-    """The bisection, if it found where this run's failure ends."""
     diagnosis: Diagnosis | None = None
     reduction: Reduction | None = None
     warnings: tuple[str, ...] = ()
+    fix: Bisection | None = None
+    """The bisection, if it found where this run's failure ends."""
 
     @property
     def as_described(self) -> bool:
