@@ -180,7 +180,7 @@ def test_failing_pytest_test_fails_the_script(runner):
     test = "@pytest.mark.parametrize('n', [1])\ndef test_it(n):\n    tvm.compile(n)\n"
     result = imported(report(fenced(f"import pytest, tvm\n{test}{runner}")))
     last = ast.unparse(ast.parse(body(result)).body[-1])
-    assert last == "raise SystemExit(pytest.main([__file__]))"
+    assert last == "if __name__ == '__main__':\n    raise SystemExit(pytest.main([__file__]))"
 
 
 def test_short_condition_does_not_match_another_failure():
@@ -253,6 +253,7 @@ def test_only_well_known_imports_become_dependencies():
     [
         (SCRIPT + "print(executable)\n", "asserts nothing"),
         (SCRIPT + "try:\n    executable.jit()\nexcept Exception:\n    pass\n", "catches errors"),
+        (f"{IMPORTS}@tvm.testing.requires_cuda\ndef test_it(): ...\n", "may skip"),
         (IMPORTS + MODULE, "only defines things"),
         (f"{IMPORTS}def crash():\n    tvm.compile(None)\n", "never calls crash"),
     ],

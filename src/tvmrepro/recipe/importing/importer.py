@@ -41,6 +41,8 @@ _PACKAGES = {
     "torch": "torch",
     "torchvision": "torchvision",
 }
+# pytest imports the script again.
+_AS_MAIN = 'if __name__ == "__main__": '
 _PRESENT = {"tvm", "tvm_ffi", "topi", "tvmrepro", "numpy", "ml_dtypes", "pytest"}
 
 
@@ -135,7 +137,7 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     imports = [line for name, line in USUAL_IMPORTS.items() if name in absent]
     calls = [f"{name}()" for name in names.uncalled_tests(tree)]
     if names.needs_pytest(tree):
-        calls = ["import pytest", "raise SystemExit(pytest.main([__file__]))"]
+        calls = ["import pytest", f"{_AS_MAIN}raise SystemExit(pytest.main([__file__]))"]
     exits = _exit_as_pytest_does(lines)
     span = header_lines(chosen.code)
     # Nothing may come before a docstring or a `from __future__` line.
@@ -156,10 +158,11 @@ def _exit_as_pytest_does(lines: list[str]) -> list[str]:
     tree = parse("\n".join(lines))
     ignored = [] if isinstance(tree, SyntaxError) else names.ignored_pytest_runs(tree)
     for node in sorted(ignored, key=lambda each: (-each.lineno, -each.col_offset)):
-        ends = (node.end_lineno or 0, node.end_col_offset, b")")
-        for number, column, text in (ends, (node.lineno, node.col_offset, b"raise SystemExit(")):
+        start = f"{'' if node.col_offset else _AS_MAIN}raise SystemExit("
+        end = (node.end_lineno or 0, node.end_col_offset, ")")
+        for number, column, text in (end, (node.lineno, node.col_offset, start)):
             line = lines[number - 1].encode()
-            lines[number - 1] = (line[:column] + text + line[column:]).decode()
+            lines[number - 1] = line[:column].decode() + text + line[column:].decode()
     return ["raise SystemExit(...)"] if ignored else []
 
 
@@ -210,6 +213,8 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
             f"The script {f'never calls {unused}' if unused else 'only defines things'}, so it "
             "passes unless the bug is in parsing it. Add the failing step, if there is one."
         )
+    if re.search(r"@[\w.]*(?:requires_(?!llvm)\w+|skipif)", chosen.code):
+        yield "The script has a test that pytest may skip here, and a skipped test passes."
     for later in chosen.left_out:
         yield f"The code at {later.place} goes on from the script, and was left out."
     if names.swallows_errors(tree):
