@@ -86,6 +86,12 @@ def test_builds_are_evicted_beyond_the_size_limit(history, run, home):
     assert history.builds == [first, second, first]
 
 
+def test_report_checks_its_script_on_the_recorded_build(history, run, cli):
+    run(*history.line("B"))
+    assert cli("report", "--json").json["script_status"] == "confirmed"
+    assert len(history.builds) == 1
+
+
 def test_commit_without_a_build_command_says_how_to_give_one(cli, script):
     ran = cli("run", script(SCRIPT), "--tvm", "a713356e78")
     assert ran.code == 2 and "--build-cmd" in ran.err and "--releases-only" in ran.err

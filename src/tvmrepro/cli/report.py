@@ -60,10 +60,6 @@ def command(
     api_url: Annotated[
         str | None, typer.Option(metavar="URL", help="GitHub's API, if not the public one.")
     ] = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft an issue from a stored run. Only --submit publishes it.
@@ -77,12 +73,8 @@ def command(
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
     settings = options.settings_with(
-        submodule,
         api_url=api_url,
         issue_repo=issue_repo,
-        repo=repo,
-        build_cmd=build_cmd,
-        python=python,
     )
     with output.progress() as notify:
         draft = draft_report(

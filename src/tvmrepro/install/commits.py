@@ -13,7 +13,7 @@ from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.install import building
 from tvmrepro.install.eras import FFI_SUBMODULE, Era, era_of, ffi_requirement
 from tvmrepro.install.existing import check_own_libraries, tree_variables
-from tvmrepro.install.model import Facts, Identity, Install
+from tvmrepro.install.model import BuildSettings, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.pythons import abi_of, find_python, python_among
 from tvmrepro.install.repository import Repository
@@ -252,7 +252,17 @@ class Commits:
         folder = cache.folder("checkouts", name)
         tree = folder / "tree"
         identity = Identity(
-            "commit", plan.commit, f"{self.configuration}-{name}", commit=plan.commit
+            "commit",
+            plan.commit,
+            f"{self.configuration}-{name}",
+            commit=plan.commit,
+            built_with=BuildSettings(
+                str(self.repository.local or self.repository.name),
+                self._settings.build_cmd,
+                self._settings.build_key,
+                self._settings.python and plan.python,
+                self._settings.submodules,
+            ),
         )
 
         def install() -> Install:

@@ -36,6 +36,17 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class BuildSettings:
+    """The settings under which a commit's build can be found again."""
+
+    repo: str | None
+    build_cmd: str | None
+    build_key: str
+    python: str | None
+    submodules: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
 class Identity:
     kind: InstallKind
     spec: str
@@ -49,6 +60,7 @@ class Identity:
     """The date at which a wheel's dependencies were resolved."""
     modified: bool = False
     """Whether a checkout differs from its commit."""
+    built_with: BuildSettings | None = None
 
     @property
     def label(self) -> str:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
+import msgspec
+
 from tvmrepro.errors import InstallError, TvmreproError, from_os_error
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.runner import judge_recipe
@@ -103,6 +105,8 @@ def _recorded_install(evidence: Evidence, settings: Settings, notify: Notify) ->
     if tvm.kind == "commit":
         from tvmrepro.install.commits import Commits
 
+        if tvm.built_with is not None:
+            settings = msgspec.structs.replace(settings, **vars(tvm.built_with), withheld=())
         install = Commits(settings).cached_install(tvm.commit or tvm.spec)
     elif tvm.kind in ("wheel", "environment", "checkout") and not os.path.exists(tvm.spec):
         install = None
