@@ -140,6 +140,14 @@ def test_other_segfault_does_not_reproduce_a_recipe(script):
     assert (outcome(run), run.failure.signal) == ("other-failure", "SIGSEGV")
 
 
+def test_missing_compiler_is_not_tvms_fault(cli, script):
+    export = "import tvm\ntvm.support.cc.create_shared('a.so', ['a.c'])"
+    bare = {"PATH": "/nowhere", "CC": "", "CXX": ""}
+    ran = cli("run", script(export), "rpc-return-argument", "--tvm", NEWEST, "--json", env=bare)
+    for result in ran.json["results"]:
+        assert result["verdict"] == "not-applicable" and "compiler" in result["reason"]
+
+
 def test_assertions_run_even_when_the_user_optimises(cli, script):
     ran = cli("run", script("assert False"), "--tvm", NEWEST, "--json", env={"PYTHONOPTIMIZE": "1"})
     assert ran.result["verdict"] == "reproduced"

@@ -17,7 +17,8 @@ import os, socket, subprocess, sys, tempfile, time
 tempfile.mkstemp()
 listener = socket.create_server(("127.0.0.1", 0))
 if os.fork() == 0:
-    daemon = subprocess.Popen(["sleep", "600"], env={{}}, start_new_session=True, pass_fds=[listener.fileno()])
+    held = [listener.fileno()]
+    daemon = subprocess.Popen(["sleep", "600"], env={{}}, start_new_session=True, pass_fds=held)
     with open({notes!r} + f"/.{{os.getpid()}}", "w") as file:
         print(os.getppid(), daemon.pid, listener.getsockname()[1], file=file)
     os.rename(file.name, {notes!r} + f"/{{os.getpid()}}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import tempfile
 from contextlib import suppress
@@ -32,6 +33,7 @@ class Placement:
         import tvm
 
         if link is not None:
+            self._require_compiler()
             self._connect(link)
             name = getattr(getattr(self.target(), "kind", None), "name", "llvm")
             self._kind = {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(name, name)
@@ -86,6 +88,15 @@ class Placement:
             module.export_library(os.path.join(folder, name), **options)
             self.session.upload(os.path.join(folder, name))
         return self.session.load_module(name)
+
+    def _require_compiler(self) -> None:
+        own = self._request.get("cc") or os.environ.get("CXX") or os.environ.get("CC")
+        names = [own] if own else ["g++", "gcc", "clang++", "clang", "c++", "cc"]
+        if not any(shutil.which(name) or shutil.which(name.split()[0]) for name in names):
+            raise Unavailable(
+                f"RPC uploads a linked library, and there is no {own or 'C++ compiler'} to link "
+                "it; install one, or set remote-cc for a remote device."
+            )
 
     def _connect(self, link: str) -> None:
         from tvm import rpc

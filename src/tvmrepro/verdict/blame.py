@@ -28,7 +28,7 @@ _MISSING_API = re.compile(
     r"|CLI target string form.*no longer supported|Target kind \S+ is not defined"
     r"|Operator \S+ is not registered|Unknown pre-built pipeline \S+"
     r"|unknown dtype \S+|\S+ is only available on a Var with BufferType"
-    r"|Legacy json graph format"
+    r"|Legacy json graph format|Cannot find type `\S+`"
 )
 _NO_SERVER = re.compile(r"Connect to \S+ failed|Failed to connect to server \(.*?\)")
 UNSENT_ERROR = "`ffi.Error` does not support ToJSONGraph"
@@ -61,6 +61,8 @@ def blame(raised: Raised) -> Blame:
         return TVMS_FAULT
     if found := _MISSING_API.search(raised.message):
         return _lacks(f"This TVM lacks an API ({found[0]})", _PORT_HINT)
+    if {"_linux_compile", "_execute_child"} <= {frame.function for frame in raised.stack}:
+        return _lacks("TVM cannot start a C++ compiler to link a library", "install one")
     if "ImportError" in raised.bases:
         if not _in_tvm(raised.subject):
             return _lacks(
