@@ -18,10 +18,12 @@ from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
 from tvmrepro.execute.runner import RunOptions
+from tvmrepro.install.spec import find_install
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe
 from tvmrepro.recipe.importing.importer import Imported, import_report
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.port.file import PortedFile, port_file
 from tvmrepro.reduce.reduction import Reduced, reduce
 from tvmrepro.report.draft import Draft, draft_report
 from tvmrepro.report.duplicates import find_duplicates
@@ -44,6 +46,7 @@ __all__ = [
     "Finding",
     "Imported",
     "Plan",
+    "PortedFile",
     "Recipe",
     "Reduced",
     "Run",
@@ -65,6 +68,7 @@ __all__ = [
     "import_report",
     "load_settings",
     "log_of",
+    "port",
     "prefilled_form",
     "prune_cache",
     "reduce",
@@ -96,3 +100,15 @@ def run(
         if result.unsaved:
             raise result.unsaved
     return [result.run for result in results]
+
+
+def port(
+    script: str | Path,
+    *,
+    tvm: str | None = None,
+    output: Path | None = None,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> PortedFile:
+    """`tvmrepro port`: the script as this TVM spells it, also written to `output` if given."""
+    return port_file(Path(script), find_install(tvm, settings or load_settings(), notify), output)
