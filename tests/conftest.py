@@ -5,6 +5,7 @@ Set TVMREPRO_TEST_CACHE to a folder to keep that cache between test runs.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -21,6 +22,7 @@ from tvmrepro.settings import Settings
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
 OLDEST, MIDDLE, NEWEST = RELEASES
 CASES = Path(__file__).parent / "cases"
+needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="RPC links what it uploads")
 TVMREPRO = (sys.executable, "-m", "tvmrepro")
 
 

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from conftest import NEWEST, OLDEST
+from conftest import NEWEST, OLDEST, needs_compiler
 
 from tvmrepro import api
 from tvmrepro.check.news import Status
@@ -33,6 +33,7 @@ def test_status_table_in_the_docs_is_current(cli):
     assert table in page, "paste the output of `tvmrepro list --markdown` into docs/catalogue.md"
 
 
+@needs_compiler
 def test_newest_release_has_no_news_and_no_signature_matches_a_neighbour():
     """One test, because both halves need a run of the whole catalogue."""
     newest = api.check(tvm=NEWEST)

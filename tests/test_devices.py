@@ -4,7 +4,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
-from conftest import NEWEST, OLDEST
+from conftest import NEWEST, OLDEST, needs_compiler
 
 SERVERS = """
 import sys, time
@@ -50,10 +50,12 @@ def run(cli):
     )
 
 
+@needs_compiler
 def test_crash_in_the_loopback_server_is_reported_as_that_crash(run):
     assert_server_crash(run("rpc"))
 
 
+@needs_compiler
 def test_crash_behind_a_tracker_is_reported_as_that_crash(run, wheel):
     with servers(wheel(OLDEST), "board") as (port, _):
         missing = run(f"tracker://127.0.0.1:{port}/phone", OLDEST)
@@ -61,6 +63,7 @@ def test_crash_behind_a_tracker_is_reported_as_that_crash(run, wheel):
         assert_server_crash(run(f"tracker://127.0.0.1:{port}/board", OLDEST))
 
 
+@needs_compiler
 def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home, script):
     compiler = script(f'#!/bin/sh\necho "$@" >> {home}/calls\nexec c++ "$@"\n', "cross-c++")
     compiler.chmod(0o755)

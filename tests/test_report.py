@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import MIDDLE, NEWEST, OLDEST
+from conftest import MIDDLE, NEWEST, OLDEST, needs_compiler
 from markdown_it import MarkdownIt
 
 from tvmrepro import api
@@ -61,6 +61,7 @@ def test_install_line_and_script_give_the_segfault_in_an_empty_environment(cli, 
     assert paste(ran.out, python, tmp_path).returncode == -signal.SIGSEGV
 
 
+@needs_compiler
 def test_rpc_run_is_pasted_with_its_server(wheel, tmp_path):
     api.run("rpc-return-argument", tvms=[NEWEST])
     draft = api.draft_report(verify=False)
@@ -88,6 +89,7 @@ def test_plain_script_is_pasted_as_ported_and_gets_a_title(script, wheel, tmp_pa
     assert pasted.returncode == 1 and run.failure.detail.split("\n")[0] in pasted.output
 
 
+@needs_compiler
 def test_remote_server_is_read_from_variables_when_only_it_fails(script, wheel):
     serve = """
         import sys, tvm.rpc

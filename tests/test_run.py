@@ -1,11 +1,12 @@
 """`run`, on real wheels."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
-from conftest import CASES, MIDDLE, NEWEST, OLDEST, RELEASES
+from conftest import CASES, MIDDLE, NEWEST, OLDEST, RELEASES, needs_compiler
 
 from tvmrepro import api
 from tvmrepro.recipe.catalogue import bundled_folder
@@ -20,6 +21,7 @@ def outcome(run):
 
 
 @pytest.mark.parametrize("version", RELEASES)
+@needs_compiler
 def test_founding_recipes(cli, version):
     expected = {
         "if-branch-segfault": "reproduced",
@@ -45,6 +47,7 @@ def test_mxnet_recipe_needs_no_tvm(cli):
     assert (result["verdict"], result["tvm"]["version"]) == ("reproduced", None)
 
 
+@needs_compiler
 def test_lifetime_recipe_catches_a_corrupted_value(script):
     source = (bundled_folder() / "rpc-input-lifetime.py").read_text()
     corrupt = 'vm.set_input("identity", others[0])\nvm.invoke_stateful('
@@ -56,6 +59,8 @@ def test_lifetime_recipe_catches_a_corrupted_value(script):
     "name", [name for name, seen in OUTCOMES.items() if not {"flaky", "timeout"} & {*seen.values()}]
 )
 def test_reported_scripts_get_their_known_outcome(name):
+    if "export_library" in (CASES / f"{name}.py").read_text() and not shutil.which("c++"):
+        pytest.skip("it links a library")
     # Where every release behaves alike, one of them is enough.
     seen = (
         OUTCOMES[name]
