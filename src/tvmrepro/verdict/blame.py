@@ -28,7 +28,7 @@ _MISSING_API = re.compile(
     r"|CLI target string form.*no longer supported|Target kind \S+ is not defined"
     r"|Operator \S+ is not registered|Unknown pre-built pipeline \S+"
     r"|unknown dtype \S+|\S+ is only available on a Var with BufferType"
-    r"|Legacy json graph format|Cannot find type `\S+`"
+    r"|Legacy json graph format|Invalid JSON Object Graph|Cannot find type `\S+`"
 )
 _NO_SERVER = re.compile(r"Connect to \S+ failed|Failed to connect to server \(.*?\)")
 UNSENT_ERROR = "`ffi.Error` does not support ToJSONGraph"
