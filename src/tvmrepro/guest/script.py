@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import gc
 import importlib
 import importlib.util
 import json
@@ -11,7 +12,8 @@ import os
 import signal
 import sys
 import types
-from typing import Any, Callable
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator
 
 from tvmrepro.guest import placement
 
@@ -35,6 +37,19 @@ class _Report:
         os.replace(self._path + ".new", self._path)
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Importing TVM makes very many lasting objects, and collecting among them finds nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
+
+
 class _AfterImport:
     """Calls back once a module is imported. Importing it first would override a script's set-up."""
 
@@ -55,7 +70,8 @@ class _AfterImport:
             execute = spec.loader.exec_module
 
             def exec_module(module: types.ModuleType) -> None:
-                execute(module)
+                with _without_collections():
+                    execute(module)
                 if module.__name__ == name and self in sys.meta_path:
                     sys.meta_path.remove(self)
                     self._callback()
