@@ -9,6 +9,7 @@ from tvmrepro.cli import output
 from tvmrepro.store.runs import Run
 from tvmrepro.verdict.model import Verdict
 
+_WIDE = 120
 _FRAMES_SHOWN = 3
 _REWRITES_SHOWN = 8
 
@@ -61,11 +62,13 @@ def print_rewrites(rewrites: Sequence[str]) -> None:
 
 
 def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
-    table = output.table(
-        *(["Run"] if ids else []), "Recipe", "TVM", "Device", "Verdict", "Evidence"
-    )
-    for column in table.columns[:-1]:
-        column.no_wrap = output.console().width >= 120 or column.header in ("Run", "Verdict")
+    """On a narrow terminal the evidence follows the table as notes, each said once."""
+    wide = output.console().width >= _WIDE
+    table = output.table(*(["Run"] if ids else []), "Recipe", "TVM", "Device", "Verdict")
+    for column in table.columns:
+        column.no_wrap = wide or column.header in ("Run", "Verdict")
+    table.add_column("Evidence" if wide else "Note", overflow="fold")
+    notes: dict[str, int] = {}
     for run in runs:
         verdict = output.verdict_text(run.verdict.value)
         if run.runs > 1:
@@ -74,11 +77,14 @@ def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
         evidence = evidence.partition("\n")[0][:100] if ids else evidence
         if run.rewrites:
             evidence += f" [{len(run.rewrites)} ported]"
+        evidence = output.printable(evidence.strip())
+        if evidence and not wide:
+            evidence = str(notes.setdefault(evidence, len(notes) + 1))
         cells = map(output.printable, (run.recipe, run.tvm.label, run.device))
-        table.add_row(
-            *([run.id] if ids else []), *cells, verdict, output.printable(evidence.strip())
-        )
+        table.add_row(*([run.id] if ids else []), *cells, verdict, evidence)
     output.console().print(table)
+    for text, number in notes.items():
+        output.say((f"{number}: ", "dim"), text)
 
 
 def print_log(run: Run, log: str) -> None:
