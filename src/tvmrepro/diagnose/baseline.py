@@ -11,11 +11,12 @@ from tvmrepro.diagnose.forks import Forks, fork_server
 from tvmrepro.diagnose.stage import place_of
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import runner, sandbox
-from tvmrepro.execute.devices import Device
+from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import RunOptions
 from tvmrepro.execute.sandbox import Job
 from tvmrepro.execute.supervise import Limits
 from tvmrepro.install.model import Install
+from tvmrepro.install.spec import NO_TVM, find_install, resolve
 from tvmrepro.parallel import core_count
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
@@ -73,6 +74,16 @@ class Baseline:
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""
         return _alike(self.failure, runner.judge_recipe(self.recipe, outcome))
+
+
+def install_and_device(
+    recipe: Recipe, tvm: str | None, device: str | None, settings: Settings, notify: Notify
+) -> tuple[Install, Device]:
+    """What `--tvm` and `--device` name, or the defaults. A wrong device costs no install."""
+    where = parse_device(device) if device else runner.default_device(recipe, settings)
+    if recipe.header.needs_tvm:
+        return find_install(tvm, settings, notify), where
+    return resolve(NO_TVM, settings, notify), where
 
 
 @contextmanager

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.diagnose import debugger
-from tvmrepro.diagnose.baseline import Baseline, establish, own_mistake
+from tvmrepro.diagnose.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.diagnose.culprit import Findings, investigate
 from tvmrepro.diagnose.stage import Stage, place_of
 from tvmrepro.errors import StoreError
-from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.runner import RunOptions, default_device, limits_for
-from tvmrepro.install.spec import NO_TVM, find_install, resolve
+from tvmrepro.execute.runner import RunOptions, limits_for
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.settings import Settings, load_settings
@@ -48,11 +46,7 @@ def diagnose(
     found = find_recipe(str(recipe), settings)
     options = RunOptions(repeat, timeout, memory, port, origin="diagnose")
     limits_for(found, settings, options)  # Wrong usage is found before anything is installed.
-    where = parse_device(device) if device else default_device(found, settings)
-    if found.header.needs_tvm:
-        install = find_install(tvm, settings, notify)
-    else:
-        install = resolve(NO_TVM, settings, notify)
+    install, where = install_and_device(found, tvm, device, settings, notify)
     with establish(found, install, where, settings, options, notify) as baseline:
         diagnosis = _examine(baseline, notify)
     # A report on a recipe's bug must not quote the diagnosis of another.

@@ -9,11 +9,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.diagnose.baseline import Baseline, establish, own_mistake
+from tvmrepro.diagnose.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
-from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.runner import RunOptions, default_device, limits_for
-from tvmrepro.install.spec import NO_TVM, find_install, parse_spec, resolve
+from tvmrepro.execute.runner import RunOptions, limits_for
+from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
@@ -79,11 +78,7 @@ def reduce(
         parse_spec(control)
     if not time_limit > 0:
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
-    where = parse_device(device) if device else default_device(found, settings)
-    if found.header.needs_tvm:
-        install = find_install(tvm, settings, notify)
-    else:
-        install = resolve(NO_TVM, settings, notify)
+    install, where = install_and_device(found, tvm, device, settings, notify)
 
     def save(text: str) -> None:
         files.write_atomically(target, encode_script(text))
