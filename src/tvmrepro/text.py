@@ -1,4 +1,4 @@
-"""The one place that turns a user's file into text, however an editor saved it."""
+"""Users' text: the one place that reads it from a file, however an editor saved it."""
 
 from __future__ import annotations
 
@@ -63,6 +63,11 @@ def encode_script(source: str) -> bytes:
     if declared is None:
         return data
     return data[: declared.start(1)] + b"utf-8" + data[declared.end(1) :]
+
+
+def without_credentials(text: str) -> str:
+    """`text` without the user and password of any URL in it."""
+    return re.sub(r"://[^/\s@]+@", "://", text)
 
 
 def _encoding(data: bytes) -> str:

@@ -36,7 +36,7 @@ def interpreter_at(text: str) -> str | None:
 
 def active_interpreter() -> str | None:
     """The active environment's interpreter, if it has a TVM."""
-    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    prefix = _active_prefix()
     if prefix and Path(prefix) != Path(sys.prefix) and (python := interpreter_at(prefix)):
         question = "import importlib.util as u; print(u.find_spec('tvm').origin[-3:])"
         answer = subprocess.run([python, "-c", question], cwd="/", capture_output=True)
@@ -89,8 +89,12 @@ def checkout(tree: Path, settings: Settings) -> Install:
     )
 
 
+def _active_prefix() -> str | None:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+
+
 def active_or_own_interpreter() -> str:
-    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    prefix = _active_prefix()
     return (prefix and interpreter_at(prefix)) or sys.executable
 
 
@@ -103,12 +107,12 @@ def library_folder(tree: Path) -> Path:
     return lib.parent
 
 
-def tree_variables(tree: Path, libraries: Path | None = None) -> dict[str, str]:
+def tree_variables(tree: Path) -> dict[str, str]:
     """What makes Python import the TVM in this source tree."""
     packages = [tree / "python", tree / "topi" / "python"]
     return {
         "PYTHONPATH": os.pathsep.join(str(path) for path in packages if path.is_dir()),
-        "TVM_LIBRARY_PATH": str(libraries or library_folder(tree)),
+        "TVM_LIBRARY_PATH": str(library_folder(tree)),
     }
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import tempfile
 from pathlib import Path
 
 from tvmrepro.errors import InstallError
 from tvmrepro.install.sources import File
+from tvmrepro.text import without_credentials
 
 _CONFIG = (
     "core.hooksPath=/dev/null",
@@ -39,7 +39,7 @@ def run_git(folder: Path, *arguments: str, input: str | None = None, **variables
             with_exceptions=False,
         )
     if status != 0:
-        cause = re.sub(r"://[^/\s@]+@", "://", " ".join(errors.split()))[-500:]
+        cause = without_credentials(" ".join(errors.split()))[-500:]
         full = "No space left" in errors
         raise GitFailed(
             f"git failed: {cause or ' '.join(arguments[:2])}",

@@ -20,6 +20,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
 from tvmrepro.store.findings import CommitInfo
 from tvmrepro.store.locks import Lock
+from tvmrepro.text import without_credentials
 
 DEFAULT_REPOSITORY = "https://github.com/apache/tvm"
 
@@ -62,7 +63,7 @@ class Repository:
         self._source, self.local = _locate(source)
         if self.local is None and ":" not in self._source:
             raise UsageError(f"The repository {source} does not exist.", "give a path or a URL")
-        self.name = re.sub(r"://[^/\s@]+@", "://", self._source)
+        self.name = without_credentials(self._source)
         self._notify = notify
         self._fetched = False
         self._held = cache.obtain(_folder(self._source), self.name, bool, self._clone)

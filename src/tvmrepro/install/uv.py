@@ -13,12 +13,13 @@ from tvmrepro.install.index_settings import index_settings
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache
 from tvmrepro.store.locks import Lock
+from tvmrepro.text import without_credentials
 
 
 class UvFailed(InstallError):
     def __init__(self, output: str) -> None:
         text = output[output.find("error:") :] if "error:" in output else output
-        text = re.sub(r"://[^/\s@]+@", "://", text).removeprefix("error:")
+        text = without_credentials(text).removeprefix("error:")
         self.cause = " ".join(text.split())[:700]
         self.unsatisfiable = "No solution found" in output and "network" not in output
         if "No space left" in output:
