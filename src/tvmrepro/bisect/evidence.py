@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tvmrepro.bisect.search import Tally
 from tvmrepro.errors import BuildFailed, InstallError
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.runner import RunOptions, limits_for, run_recipe
+from tvmrepro.execute.supervise import Limits
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Install
@@ -72,6 +74,10 @@ class Evidence:
     def _tell(self, text: str) -> None:
         self.notify(f"{text} ({self.outlook})" if self.outlook else text)
 
+    @cached_property
+    def _limits(self) -> Limits:
+        return limits_for(self.recipe, self.settings, self.options)
+
     def _reusable_as(self, run: Run) -> str | None:
         """The revision that a stored run speaks for, if it was run as this search would run it."""
         if (run.script_hash, run.device) != (self.recipe.hash, self.device.name):
@@ -80,7 +86,7 @@ class Evidence:
             return None
         if run.rewrites and not self.options.port:
             return None
-        limits = limits_for(self.recipe, self.settings, self.options)
+        limits = self._limits
         if run.failure is None:
             if run.seconds / max(run.runs, 1) > (limits.seconds or 0) or run.memory > (
                 limits.memory or 0
