@@ -14,9 +14,11 @@ from markdown_it import MarkdownIt
 
 from tvmrepro import api
 from tvmrepro.errors import UsageError
-from tvmrepro.execute.supervise import Limits, supervise
 from tvmrepro.install.model import Facts, Identity
 from tvmrepro.install.uv import Uv
+from tvmrepro.process.launcher import Command
+from tvmrepro.process.limits import Limits
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.report import environment
 from tvmrepro.settings import Settings
 from tvmrepro.store import findings, runs
@@ -42,7 +44,7 @@ def paste(text, python, folder, **variables):
     """Run the draft's script as its reader would."""
     (folder / "pasted.py").write_text(fenced(text, "python"))
     command = [python, "-I", "pasted.py"]
-    return supervise(command, cwd=folder, variables=os.environ | variables, limits=Limits(300))
+    return supervise(Command(command, folder, os.environ | variables, Limits(300)))
 
 
 def test_install_line_and_script_give_the_segfault_in_an_empty_environment(cli, tmp_path):

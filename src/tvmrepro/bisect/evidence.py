@@ -13,11 +13,11 @@ from tvmrepro.bisect.search import Tally
 from tvmrepro.errors import BuildFailed, InstallError
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.runner import RunOptions, limits_for, run_recipe
-from tvmrepro.execute.supervise import Limits
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ProbeFailed
+from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.settings import Settings

@@ -14,10 +14,10 @@ from tvmrepro.execute import runner, sandbox
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import RunOptions
 from tvmrepro.execute.sandbox import Job
-from tvmrepro.execute.supervise import Limits
 from tvmrepro.install.model import Install
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
 from tvmrepro.parallel import core_count
+from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.settings import Settings

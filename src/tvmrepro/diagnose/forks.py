@@ -14,20 +14,21 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tvmrepro.execute import sandbox
 from tvmrepro.execute.sandbox import Job
-from tvmrepro.execute.supervise import Finished, Limits, supervise
 from tvmrepro.guest.forks import MARK
 from tvmrepro.parallel import background, check_cancelled
+from tvmrepro.process.launcher import Command, Finished
+from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.verdict.model import Outcome
 
 _NEWS = re.compile(rf"{MARK} (?:started|ended) (\d+) (-?\d+)".encode())
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:import|from)[ \t]+((?:tvm|tvm_ffi|numpy|pytest)\b[\w.]*)(?: import ([\w, ]+))?"
 )
-_POLL_SECONDS = 0.05
 _START_SECONDS = 120
 _LOG_BYTES = 256 * 1024
 _MAX_LOG_BYTES = 64 * 2**20
@@ -73,11 +74,13 @@ class Forks:
         try:
             with suppress(OSError):
                 supervise(
-                    sandbox.guest_command(install, "forks", request, scratch),
-                    cwd=scratch / "work",
-                    variables=sandbox.guest_variables(install, scratch),
-                    scratch=scratch,
-                    on_output=self._hear,
+                    Command(
+                        sandbox.guest_command(install, "forks", request, scratch),
+                        cwd=scratch / "work",
+                        variables=sandbox.guest_variables(install, scratch),
+                        scratch=scratch,
+                        on_output=self._hear,
+                    )
                 )
         finally:
             self._lost.set()
@@ -102,20 +105,20 @@ class Forks:
             while (pid := self._next(news)) is None:
                 if time.monotonic() - asked > _START_SECONDS:
                     self._lost.set()
-            started, limit = time.monotonic(), None
+            watch = Watch(pid, limits)
             while (returncode := self._next(news)) is None:
                 _trim(folder / "log.txt")
-                if limit is None and (limit := _exceeded(pid, limits, time.monotonic() - started)):
+                if watch.newly_exceeded():
                     _ask_for_stack(pid, folder / "faults.txt")
                     os.write(self._orders, f"kill {number}\n".encode())
         finally:
             del self._news[number]
-        return Finished(returncode, _tail(folder / "log.txt"), time.monotonic() - started, limit)
+        return Finished(returncode, _tail(folder / "log.txt"), watch.seconds, watch.limit)
 
     def _next(self, news: queue.SimpleQueue[int]) -> int | None:
         check_cancelled()
         try:
-            return news.get(timeout=_POLL_SECONDS)
+            return news.get(timeout=POLL_SECONDS)
         except queue.Empty:
             if self._lost.is_set():
                 raise _ServerLost from None
@@ -142,20 +145,6 @@ def _imports(source: str) -> list[str]:
     # NumPy loads these when they are first used.
     found += [f"numpy.{name}" for name in re.findall(r"\b(?:np|numpy)\.(testing|random)\b", source)]
     return list(dict.fromkeys(found))
-
-
-def _exceeded(pid: int, limits: Limits, elapsed: float) -> Literal["timeout", "memory"] | None:
-    import psutil
-
-    if limits.seconds is not None and elapsed > limits.seconds:
-        return "timeout"
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        # Listing children reads all of /proc, which is not worth it for a short run.
-        family = [process, *(process.children(recursive=True) if elapsed > 1 else ())]
-        if limits.memory and sum(each.memory_info().rss for each in family) > limits.memory:
-            return "memory"
-    return None
 
 
 def _ask_for_stack(pid: int, faults: Path) -> None:

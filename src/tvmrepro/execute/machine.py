@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import platform
 import re
-import shutil
-import subprocess
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from tvmrepro.process.supervisor import output_of
 
 
 @cache
@@ -38,11 +38,6 @@ def describe_cuda() -> dict[str, str]:
     }
     facts = {}
     for key, (command, pattern) in questions.items():
-        if shutil.which(command[0]):
-            with suppress(OSError, subprocess.SubprocessError):
-                done = subprocess.run(
-                    command, capture_output=True, text=True, timeout=20, check=True
-                )
-                if found := re.search(pattern, done.stdout):
-                    facts[key] = found[1]
+        if found := re.search(pattern, output_of(*command, seconds=20) or ""):
+            facts[key] = found[1]
     return facts

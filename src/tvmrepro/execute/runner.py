@@ -9,8 +9,8 @@ from tvmrepro.errors import InstallError, StoreError, from_os_error
 from tvmrepro.execute import machine
 from tvmrepro.execute.devices import CPU, Device, parse_device
 from tvmrepro.execute.sandbox import Job, execute
-from tvmrepro.execute.supervise import Limits, machine_memory
 from tvmrepro.install.model import Identity, Install
+from tvmrepro.process.limits import Limits, machine_memory
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.port import port_for

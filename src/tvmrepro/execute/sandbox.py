@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from tvmrepro.execute.supervise import Finished, Limits, supervise
 from tvmrepro.install.model import Install
+from tvmrepro.process.launcher import Command, Finished
+from tvmrepro.process.limits import Limits
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.store import files
 from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
@@ -79,12 +81,14 @@ def execute(
     with scratch_folder() as scratch:
         request = {**stage(job, scratch), **(extra or {})}
         finished = supervise(
-            [*wrapper, *guest_command(job.install, "script", request, scratch)],
-            cwd=scratch / "work",
-            variables=guest_variables(job.install, scratch),
-            limits=job.limits,
-            scratch=scratch,
-            last_words=None if wrapper else signal.SIGUSR2,
+            Command(
+                [*wrapper, *guest_command(job.install, "script", request, scratch)],
+                cwd=scratch / "work",
+                variables=guest_variables(job.install, scratch),
+                limits=job.limits,
+                scratch=scratch,
+                last_words=None if wrapper else signal.SIGUSR2,
+            )
         )
         return collect(job, request, finished)
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.errors import BuildFailed, InstallError
-from tvmrepro.execute.supervise import supervise
 from tvmrepro.install.existing import library_folder
 from tvmrepro.install.sources import SUBMODULE_MODE, File
 from tvmrepro.install.worktree import WorkTree
+from tvmrepro.process.launcher import Command
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.progress import Notify
 
 _SHARED_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib)")
@@ -46,6 +47,8 @@ def run_build(
             if _SHARED_LIBRARY.fullmatch(path.name) and not path.is_dir():
                 path.unlink()
     notify(f"Building {label}")
+    # Should the command damage the clone, its own git calls must not find a repository above.
+    variables = variables | {"GIT_CEILING_DIRECTORIES": str(tree.parent)}
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb", buffering=0) as file:
 
@@ -54,7 +57,7 @@ def run_build(
             if steps := _PROGRESS.findall(chunk):
                 notify(f"Building {label} ({steps[-1].decode()})")
 
-        finished = supervise(["sh", "-c", command], cwd=tree, variables=variables, on_output=watch)
+        finished = supervise(Command(["sh", "-c", command], tree, variables, on_output=watch))
     status = finished.returncode
     if status == 0:
         return Attempt(finished.seconds)

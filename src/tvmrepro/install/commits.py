@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
@@ -104,7 +104,8 @@ class Commits:
         for commit in () if self._abis else near:
             self._plan(commit)
         known = {int(folder.name.split("-")[1], 16): (0.0, False) for folder in self._failed}
-        for folder in cache.folder("builds", "").glob(f"{self.configuration}-*"):
+        places = cache.folder("builds", "").glob(f"{self.configuration}-*")
+        for folder in set(map(cache.first_place, places)):
             _, sources, abi = folder.name.split("-")
             if (not near or abi in self._abis) and (build := self._usable(folder)):
                 known[int(sources, 16)] = (build.seconds, build.error is None)
@@ -114,12 +115,13 @@ class Commits:
         """Whether a stored run of a commit used the build that it would get now."""
         if not run.tvm.key.startswith(self.configuration) or run.id < self._rebuild_since:
             return False
-        folder = Path(run.python or "").parent.parent.parent
+        place = Path(run.python or "").parent.parent.parent
+        folder = cache.first_place(place)
         chosen = self._chosen_python
         if chosen and not folder.name.endswith(_abi_mark(chosen)):
             return False
-        build = cache.peek(folder, _Build)
-        return build is None or build.made < run.id
+        builds = cache.finished(folder, _Build)
+        return all(now == place and build.made < run.id for now, build in builds)
 
     @cached_property
     def _chosen_python(self) -> str | None:
@@ -147,11 +149,15 @@ class Commits:
         plan = self._plan(commit)
         if plan.folder in self._failed:
             raise self._failed[plan.folder]
-        if self._rebuild_since and not self._usable(plan.folder):
-            cache.invalidate(plan.folder)
         before = self.builds
         try:
-            build = cache.obtain(plan.folder, plan.label, _Build, lambda _: self._build(plan))
+            build = cache.obtain(
+                plan.folder,
+                plan.label,
+                _Build,
+                partial(self._build, plan),
+                lambda _, made: made.made >= self._rebuild_since,
+            )
         except BuildFailed as error:
             self._failed[plan.folder] = BuildFailed(error.message, error.hint)
             raise
@@ -175,9 +181,9 @@ class Commits:
         name = f"{self.configuration}-{fingerprint(sources):024x}-{_abi_mark(python)}"
         return _Plan(commit, sources, era, python, cache.folder("builds", name))
 
-    def _build(self, plan: _Plan) -> _Build:
-        python = Uv().create_environment(plan.folder / "env", plan.python)
-        (next(plan.folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
+    def _build(self, plan: _Plan, folder: Path) -> _Build:
+        python = Uv().create_environment(folder / "env", plan.python)
+        (next(folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
         log = self.repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
         with WorkTree(self.repository, self._notify) as work:
             self._notify(f"Checking out {plan.label}")
@@ -197,12 +203,12 @@ class Commits:
             nonce, made = os.urandom(4).hex(), runs.new_id()
             build = _Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
             if attempt.error is None:
-                building.keep_products(work, plan.sources, plan.folder)
+                building.keep_products(work, plan.sources, folder)
                 return replace(build, patch=work.edits("*.py"))
         if missing:
             error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
             raise building.build_failed(plan.label, error, log)
-        shutil.rmtree(plan.folder / "env")
+        shutil.rmtree(folder / "env")
         return build
 
     def _start_clean_if_needed(self, plan: _Plan) -> None:
@@ -249,8 +255,6 @@ class Commits:
     def _assemble(self, plan: _Plan, build: cache.Held[_Build]) -> Install:
         packages = self._packages(plan, build.value.ffi)
         name = files.digest(plan.commit, build.value.nonce, plan.era.requirements)
-        folder = cache.folder("checkouts", name)
-        tree = folder / "tree"
         identity = Identity(
             "commit",
             plan.commit,
@@ -265,7 +269,7 @@ class Commits:
             ),
         )
 
-        def install() -> Install:
+        def install(tree: Path) -> Install:
             variables = tree_variables(tree)
             # The libraries' own search path leads back to the work tree, which has moved on.
             search = [variables["TVM_LIBRARY_PATH"], os.environ.get("LD_LIBRARY_PATH")]
@@ -273,7 +277,8 @@ class Commits:
             variables[_PACKAGES] = os.pathsep.join(str(held.folder / "site") for held in packages)
             return Install(str(build.folder / "env/bin/python"), identity, variables)
 
-        def make(_: Path) -> Facts:
+        def make(folder: Path) -> Facts:
+            tree = folder / "tree"
             self._notify(f"Preparing {plan.label}")
             tree.mkdir()
             if (build.folder / "extras").is_dir():
@@ -282,15 +287,15 @@ class Commits:
             shutil.rmtree(tree / "build", ignore_errors=True)
             (tree / "build").symlink_to(build.folder / "build")
             try:
-                facts = probe(install())
+                facts = probe(install(tree))
                 check_own_libraries(facts, tree, tree / "build")
             except ProbeFailed as error:
                 raise _does_not_import(plan, build.value, error) from error
             return facts
 
-        checkout = cache.obtain(folder, plan.label, Facts, make)
+        checkout = cache.obtain(cache.folder("checkouts", name), plan.label, Facts, make)
         holds = (checkout.lock, build.lock, *(held.lock for held in packages))
-        return replace(install(), holds=holds).with_facts(
+        return replace(install(checkout.folder / "tree"), holds=holds).with_facts(
             checkout.value, version=checkout.value.version
         )
 

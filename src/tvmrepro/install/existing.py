@@ -5,15 +5,16 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.install.git import Git
 from tvmrepro.install.model import Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
+from tvmrepro.process.supervisor import output_of
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files, home
 
@@ -39,8 +40,7 @@ def active_interpreter() -> str | None:
     prefix = _active_prefix()
     if prefix and Path(prefix) != Path(sys.prefix) and (python := interpreter_at(prefix)):
         question = "import importlib.util as u; print(u.find_spec('tvm').origin[-3:])"
-        answer = subprocess.run([python, "-c", question], cwd="/", capture_output=True)
-        if answer.returncode == 0:
+        if output_of(python, "-c", question):
             return python
     spec = importlib.util.find_spec("tvm")
     return sys.executable if spec is not None and spec.origin else None
@@ -78,13 +78,15 @@ def checkout(tree: Path, settings: Settings) -> Install:
         ) from error
     facts = install.identity.facts
     check_own_libraries(facts, tree, Path(variables["TVM_LIBRARY_PATH"]))
-    commit = _git(tree, "rev-parse", "HEAD") if (tree / ".git").exists() else ""
-    changes = _git(tree, "diff-index", "-p", "HEAD") if commit else ""
+    git = Git.at(tree)
+    commit = git.commit_of("HEAD") if git.tree and shutil.which("git") else None
+    diff = git.run("diff-index", "-p", "HEAD") if commit else ""
+    changes = diff.strip().encode(errors="replace").decode()
     return install.with_facts(
         facts,
-        key=files.digest(install.identity.key, commit, changes),
+        key=files.digest(install.identity.key, commit or "", changes),
         version=facts.version,
-        commit=commit or None,
+        commit=commit,
         modified=bool(changes),
     )
 
@@ -174,11 +176,3 @@ def _stamp(install: Install, facts: Facts) -> str:
         with suppress(OSError):
             times.append((str(path), os.stat(path or "").st_mtime_ns))
     return files.digest(times)
-
-
-def _git(tree: Path, *arguments: str) -> str:
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "--no-optional-locks", "-C", str(tree), *arguments]
-        output = subprocess.run(command, capture_output=True, check=True).stdout
-        return output.decode(errors="replace").strip()
-    return ""

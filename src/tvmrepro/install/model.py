@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from tvmrepro.process.launcher import inherited_variables
 
 InstallKind = Literal["release", "wheel", "environment", "checkout", "commit", "none"]
 
@@ -83,7 +84,9 @@ class Install:
         dropped = {"PYTHONOPTIMIZE", "PYTHONINSPECT"}
         if self.identity.kind != "environment":
             dropped.update(_REDIRECTING)
-        inherited = {name: value for name, value in os.environ.items() if name not in dropped}
+        inherited = {
+            name: value for name, value in inherited_variables().items() if name not in dropped
+        }
         return inherited | self.variables
 
     def with_facts(self, facts: Facts, **identity: object) -> Install:

@@ -50,7 +50,7 @@ def with_packages(install: Install, recipe: Recipe, settings: Settings, notify: 
 
     folder = cache.folder("packages", files.digest(lines, sorted(pins), facts.python))
     held = cache.obtain(folder, ", ".join(lines), dict[str, str], make)
-    paths = [install.environment().get("PYTHONPATH"), str(folder / "site")]
+    paths = [install.environment().get("PYTHONPATH"), str(held.folder / "site")]
     return replace(
         install.with_facts(replace(facts, packages=facts.packages | held.value)),
         variables=install.variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},

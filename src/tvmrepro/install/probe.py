@@ -10,8 +10,10 @@ import msgspec
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.execute.sandbox import GUEST, guest_command, guest_variables, scratch_folder
-from tvmrepro.execute.supervise import Limits, supervise
 from tvmrepro.install.model import Facts, Install
+from tvmrepro.process.launcher import Command
+from tvmrepro.process.limits import Limits
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.store import cache, files
 from tvmrepro.verdict.failure import signal_name
 
@@ -41,11 +43,13 @@ def ask_afresh(install: Install, module: str, request: object) -> Any:
     """What the guest module's `main(request)` returns beside this TVM."""
     with scratch_folder() as scratch:
         finished = supervise(
-            guest_command(install, module, request, scratch),
-            cwd=scratch / "work",
-            variables=guest_variables(install, scratch),
-            limits=Limits(seconds=300),
-            scratch=scratch,
+            Command(
+                guest_command(install, module, request, scratch),
+                cwd=scratch / "work",
+                variables=guest_variables(install, scratch),
+                limits=Limits(seconds=300),
+                scratch=scratch,
+            )
         )
         with suppress(OSError, ValueError):
             return json.loads((scratch / "answer.json").read_text())

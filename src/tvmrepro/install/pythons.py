@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.existing import interpreter_at
 from tvmrepro.install.uv import Uv, UvFailed
+from tvmrepro.process.supervisor import output_of
 
 
 def find_python(wanted: str) -> str:
@@ -65,8 +64,7 @@ def version_of_python(python: str) -> tuple[int, ...]:
 def abi_of(python: str) -> str:
     """The version, then the tag that compiled extension modules must match."""
     question = "import sysconfig as s; print(s.get_python_version(), s.get_config_var('SOABI'))"
-    with suppress(OSError):
-        answer = subprocess.run([python, "-I", "-c", question], capture_output=True, text=True)
-        if re.match(r"\d+\.\d+ ", answer.stdout):
-            return answer.stdout.strip()
+    answer = output_of(python, "-I", "-c", question) or ""
+    if re.match(r"\d+\.\d+ ", answer):
+        return answer
     raise UsageError(f"{python} does not run as Python 3.", "name another one with --python")

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from tvmrepro.errors import UsageError
-from tvmrepro.install.git import GitFailed, ask_git, list_files, run_git
+from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.install.git import Git, GitFailed
 from tvmrepro.install.sources import File
 from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
@@ -24,14 +24,6 @@ from tvmrepro.text import without_credentials
 
 DEFAULT_REPOSITORY = "https://github.com/apache/tvm"
 
-# Under `git bisect run` or a hook these point at the user's repository, and would win over ours.
-_REDIRECTING = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-)
 _MAIN_BRANCHES = ("remotes/upstream/main", "remotes/origin/main", "heads/main", "heads/master")
 
 
@@ -56,19 +48,36 @@ def _folder(source: str) -> Path:
     return cache.folder("repos", files.digest(source))
 
 
+def _git_in(folder: Path) -> Git:
+    return Git(folder / "tree" / ".git", folder / "tree")
+
+
+def _is_sound(folder: Path, _: bool) -> bool:
+    """Whether the clone is whole, ours, and leads to no other repository."""
+    git = _git_in(folder)
+    return (
+        git.folder.is_dir()
+        and git.folder.resolve() == folder.resolve() / "tree" / ".git"
+        and not (git.folder / "commondir").exists()
+        # Some network file systems give every file one owner.
+        and git.folder.stat().st_uid in (os.geteuid(), folder.parent.stat().st_uid)
+        and git.opens()
+    )
+
+
 class Repository:
     def __init__(self, source: str | None, notify: Notify = silent) -> None:
-        for name in _REDIRECTING:
-            os.environ.pop(name, None)
         self._source, self.local = _locate(source)
         if self.local is None and ":" not in self._source:
             raise UsageError(f"The repository {source} does not exist.", "give a path or a URL")
         self.name = without_credentials(self._source)
         self._notify = notify
         self._fetched = False
-        self._held = cache.obtain(_folder(self._source), self.name, bool, self._clone)
+        self._held = cache.obtain(_folder(self._source), self.name, bool, self._clone, _is_sound)
         self.folder = self._held.folder
         self.tree = self.folder / "tree"
+        self.git = _git_in(self.folder)
+        self._listed: tuple[str, list[File]] = ("", [])
 
     @staticmethod
     def is_cloned(source: str | None) -> bool:
@@ -76,33 +85,41 @@ class Repository:
 
     def _clone(self, folder: Path) -> bool:
         self._notify(f"Cloning {self.name}")
-        target = folder / "tree" / ".git"
-        kind = "--mirror" if self.local else "--bare"
-        try:
-            run_git(
-                folder,
-                "-c",
-                "clone.defaultRemoteName=origin",
-                "clone",
-                "--quiet",
-                kind,
-                "--",
-                self._source,
-                str(target),
+        users = Git.at(self.local) if self.local else None
+        if users and users.ask("rev-parse", "--git-dir") is None:
+            raise UsageError(
+                f"{self.local} is not the top of a git repository.", "give --repo a clone of TVM"
             )
-        except GitFailed as error:
-            if self.local and ask_git(self.local, "rev-parse", "--show-prefix") != "":
-                raise UsageError(
-                    f"{self.local} is not the top of a git repository.",
-                    "give --repo a clone of TVM",
-                ) from error
-            raise
-        run_git(target, "config", "core.bare", "false")
-        if self.local and (origin := ask_git(self.local, "config", "remote.origin.url")):
+        own = Git(_git_in(folder).folder)
+        kind = "--mirror" if self.local else "--bare"
+        own.run("clone", "--quiet", kind, "--", self._source, str(own.folder))
+        own.run("config", "core.bare", "false")
+        if users and (origin := users.ask("config", "remote.origin.url")):
             # Relative submodule URLs are relative to where the user's clone came from.
-            run_git(target, "config", "remote.origin.url", origin)
+            own.run("config", "remote.origin.url", origin)
         self._fetched = True
         return True
+
+    @contextmanager
+    def watching_for_damage(self) -> Iterator[None]:
+        """The look that `_is_sound` takes is quick, and misses a lost object or a broken index."""
+        try:
+            yield
+        except GitFailed:
+            self._require_whole()
+            raise
+
+    def _require_whole(self) -> None:
+        if self.git.ask("fsck", "--connectivity-only", "--no-dangling") is None:
+            cache.invalidate(self.folder)
+            raise InstallError(
+                f"tvmrepro's own clone of {self.name} is damaged.",
+                "run the command again: it makes a new clone, and keeps its builds",
+            )
+
+    def _run(self, *arguments: str, input: str = "", **variables: str) -> str:
+        with self.watching_for_damage():
+            return self.git.run(*arguments, input=input, **variables)
 
     def _fetch(self, *wanted: str) -> None:
         """Best effort: what is already here keeps working offline."""
@@ -118,7 +135,7 @@ class Repository:
         flags += ["--unshallow"] if self._is_shallow() else []
         flags += [] if wanted else ["--prune"]
         with Lock(self.folder / "fetch").acquire():
-            ask_git(self.tree, "fetch", *flags, "--", self._source, *(wanted or everything))
+            self.git.ask("fetch", *flags, "--", self._source, *(wanted or everything))
 
     def _is_shallow(self) -> bool:
         return (self.tree / ".git" / "shallow").exists()
@@ -127,29 +144,28 @@ class Repository:
 
     def find(self, revision: str) -> str | None:
         """The full id. A name means what it means in the user's repository today."""
-
-        def look(folder: Path, name: str) -> str | None:
-            return ask_git(
-                folder, "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}"
-            )
-
+        look = self.git.commit_of
         if self.local:
-            commit = look(self.local, revision)
-            if commit and (self._is_shallow() or not look(self.tree, commit)):
-                self._fetch()
-            if commit and not look(self.tree, commit):
+            commit = Git.at(self.local).commit_of(revision)
+            if commit is None or (not self._is_shallow() and look(commit)):
+                return commit
+            self._fetch()
+            if not look(commit):
                 self._fetch(commit)
-            return commit and look(self.tree, commit)
-        if re.fullmatch(r"[0-9a-f]{7,40}", revision) and (commit := look(self.tree, revision)):
+            if not look(commit):
+                self._require_whole()
+                self._run("fetch", "--quiet", "--", self._source, commit)  # For git's own reason.
+            return commit
+        if re.fullmatch(r"[0-9a-f]{7,40}", revision) and (commit := look(revision)):
             return commit
         self._fetch()
         # The clone's own HEAD is wherever the last build left it.
         name = re.match(r"[^~^]*", revision)[0]  # type: ignore[index]
-        if name != "HEAD" and (commit := look(self.tree, revision)):
+        if name != "HEAD" and (commit := look(revision)):
             return commit
         ref = f"refs/asked/{files.digest(name)}"
         self._fetch(f"+{name}:{ref}")
-        return look(self.tree, ref + revision[len(name) :])
+        return look(ref + revision[len(name) :])
 
     def resolve(self, revision: str) -> str:
         if commit := self.find(revision):
@@ -173,14 +189,14 @@ class Repository:
         return best
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return ask_git(self.tree, "merge-base", "--is-ancestor", older, newer) is not None
+        return self.git.ask("merge-base", "--is-ancestor", older, newer) is not None
 
     def depth(self, commit: str) -> int:
         """Greater than that of any of its ancestors."""
-        return int(run_git(self.tree, "rev-list", "--count", commit))
+        return int(self._run("rev-list", "--count", commit))
 
     def fork_point(self, first: str, second: str) -> str:
-        if base := ask_git(self.tree, "merge-base", first, second):
+        if base := self.git.ask("merge-base", first, second):
             return base
         raise UsageError(
             f"{first[:10]} and {second[:10]} are unrelated: they share no history in {self.name}.",
@@ -188,15 +204,15 @@ class Repository:
         )
 
     def parents(self, commit: str) -> list[str]:
-        return run_git(self.tree, "rev-parse", f"{commit}^@").split()
+        return self._run("rev-parse", f"{commit}^@").split()
 
     def between(self, old: str, new: str) -> list[str]:
         """Every commit that `new` has and `old` lacks, oldest first."""
-        return run_git(self.tree, "rev-list", "--topo-order", "--reverse", f"{old}..{new}").split()
+        return self._run("rev-list", "--topo-order", "--reverse", f"{old}..{new}").split()
 
     def path(self, old: str, new: str) -> list[str]:
         """From `old` to its descendant `new`, by first parents wherever they lead to `old`."""
-        lines = run_git(self.tree, "rev-list", "--ancestry-path", "--parents", f"{old}..{new}")
+        lines = self._run("rev-list", "--ancestry-path", "--parents", f"{old}..{new}")
         parents = {words[0]: words[1:] for words in map(str.split, lines.splitlines())}
         path = [new]
         while path[-1] != old:
@@ -204,9 +220,7 @@ class Repository:
         return path[::-1]
 
     def describe(self, commit: str) -> CommitInfo:
-        text = run_git(
-            self.tree, "show", "-s", "--no-show-signature", "--format=%an%x00%cs%x00%s", commit
-        )
+        text = self._run("show", "-s", "--no-show-signature", "--format=%an%x00%cs%x00%s", commit)
         author, date, subject = text.encode(errors="replace").decode().split("\0")
         number = re.search(r"\(#(\d+)\)\s*$|^Merge pull request #(\d+)", subject)
         return CommitInfo(
@@ -216,10 +230,13 @@ class Repository:
     # ---- Contents
 
     def files(self, commit: str) -> list[File]:
-        return list_files(self.tree, commit)
+        if self._listed[0] != commit:
+            with self.watching_for_damage():
+                self._listed = commit, self.git.files(commit)
+        return self._listed[1]
 
     def read(self, commit: str, path: str) -> str:
-        return ask_git(self.tree, "cat-file", "blob", f"{commit}:{path}") or ""
+        return self.git.ask("cat-file", "blob", f"{commit}:{path}") or ""
 
     def changes(self, path: Sequence[str]) -> list[Change]:
         """What each commit after the first changes."""
@@ -227,7 +244,7 @@ class Repository:
             return []
         pairs = "".join(f"{commit} {parent}\n" for parent, commit in pairwise(path))
         flags = ["-r", "-z", "--always", "--no-renames", "--no-abbrev", "--ignore-submodules=none"]
-        output = run_git(self.tree, "diff-tree", "--stdin", *flags, "--format=%H%B", input=pairs)
+        output = self._run("diff-tree", "--stdin", *flags, "--format=%H%B", input=pairs)
         fields = iter(output.split("\0"))
         found: list[tuple[str, list[File]]] = []
         for field in filter(None, (field.lstrip("\n") for field in fields)):
@@ -246,11 +263,9 @@ class Repository:
     def export(self, commit: str, folder: Path, patch: str = "") -> None:
         """Write the commit's files into `folder`, with `patch` where it still applies."""
         index = str(folder / ".index")
-        run_git(self.tree, "read-tree", commit, GIT_INDEX_FILE=index)
+        self._run("read-tree", commit, GIT_INDEX_FILE=index)
         if patch:
             with suppress(GitFailed):
-                run_git(self.tree, "apply", "--cached", input=patch + "\n", GIT_INDEX_FILE=index)
-        run_git(
-            self.tree, "checkout-index", "-a", "-f", f"--prefix={folder}/", GIT_INDEX_FILE=index
-        )
+                self._run("apply", "--cached", input=patch + "\n", GIT_INDEX_FILE=index)
+        self._run("checkout-index", "-a", "-f", f"--prefix={folder}/", GIT_INDEX_FILE=index)
         os.unlink(index)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from tvmrepro.errors import InstallError
-from tvmrepro.execute.supervise import supervise
 from tvmrepro.install.index_settings import index_settings
+from tvmrepro.process.launcher import Command, inherited_variables
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache
 from tvmrepro.store.locks import Lock
@@ -49,16 +49,20 @@ class Uv:
         from uv import find_uv_bin
 
         own_cache = cache.folder("uv", "downloads")
-        inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "UV_PYTHON")}
+        inherited = {
+            k: v for k, v in inherited_variables().items() if k not in ("PYTHONPATH", "UV_PYTHON")
+        }
         with Lock(own_cache).acquire(shared=True):
             finished = supervise(
-                [find_uv_bin(), "--color", "never", "--no-progress", *arguments],
-                # Elsewhere uv would obey the uv.toml of whatever folder the user is in.
-                cwd="/",
-                variables={"UV_CACHE_DIR": str(own_cache)}
-                | inherited
-                | self._index_variables
-                | variables,
+                Command(
+                    [find_uv_bin(), "--color", "never", "--no-progress", *arguments],
+                    # Elsewhere uv would obey the uv.toml of whatever folder the user is in.
+                    cwd="/",
+                    variables={"UV_CACHE_DIR": str(own_cache)}
+                    | inherited
+                    | self._index_variables
+                    | variables,
+                )
             )
         if finished.returncode != 0:
             raise UvFailed(finished.output)

@@ -23,6 +23,7 @@ from tvmrepro.store import cache, files
 # `tvm.testing`, which most reported scripts import, needs pytest.
 _COMPANIONS = ("pytest",)
 _FFI = "apache-tvm-ffi"
+_PYTHON = "env/bin/python"
 
 
 def release(version: str, settings: Settings, notify: Notify) -> Install:
@@ -98,11 +99,9 @@ def _folder(name: str, base: str) -> Path:
 
 
 def _obtain(folder: Path, label: str, make: Callable[[Path], Identity]) -> Install:
-    python = folder / "env" / "bin" / "python"
-    if cache.peek(folder, Identity) is not None and not python.exists():
-        cache.invalidate(folder)  # The interpreter that it links to is gone.
-    held = cache.obtain(folder, label, Identity, make)
-    return Install(str(python), held.value, holds=(held.lock,))
+    # The interpreter that an environment links to may be gone.
+    held = cache.obtain(folder, label, Identity, make, lambda place, _: (place / _PYTHON).exists())
+    return Install(str(held.folder / _PYTHON), held.value, holds=(held.lock,))
 
 
 def _install(

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tvmrepro.install.git import ask_git, list_files, run_git
+from tvmrepro.install.git import Git
 from tvmrepro.install.repository import Repository
 from tvmrepro.install.sources import SUBMODULE_MODE, File
 from tvmrepro.progress import Notify
@@ -19,6 +19,8 @@ class WorkTree:
 
     def __init__(self, repository: Repository, notify: Notify) -> None:
         self.tree = repository.tree
+        self._repository = repository
+        self._git = repository.git
         self._local = repository.local
         self._notify = notify
         self._lock = Lock(self.tree)
@@ -32,39 +34,45 @@ class WorkTree:
 
     def check_out(self, commit: str, submodules: Sequence[str] | None) -> list[str]:
         """Leave only this commit and `build/` in the tree. Returns submodules that are missing."""
-        git_folder = self.tree / ".git"
+        git_folder = self._git.folder
         for stale in [*git_folder.glob("*.lock"), *git_folder.glob("modules/**/index.lock")]:
             stale.unlink()  # From a tvmrepro that was killed.
-        run_git(self.tree, "checkout", "--quiet", "--force", "--detach", commit)
-        run_git(self.tree, "clean", "-qffdx", "--exclude=/build")
-        return self._update_submodules(self.tree, submodules)
+        with self._repository.watching_for_damage():
+            self._git.run("checkout", "--quiet", "--force", "--detach", commit)
+            self._git.run("clean", "-qffdx", "--exclude=/build")
+        return self._update_submodules(self._git, submodules)
 
-    def _update_submodules(self, parent: Path, wanted: Sequence[str] | None) -> list[str]:
+    def _submodule(self, relative: Path | str) -> Git:
+        return Git(self._git.folder / "modules" / files.digest(str(relative)), self.tree / relative)
+
+    def _update_submodules(self, parent: Git, wanted: Sequence[str] | None) -> list[str]:
+        assert parent.tree is not None
         missing = []
-        for file in list_files(parent, "HEAD"):
+        for file in parent.files("HEAD"):
             if file.mode != SUBMODULE_MODE:
                 continue
-            folder = parent / file.path
+            folder = parent.tree / file.path
+            relative = folder.relative_to(self.tree)
             chosen = wanted is None or any(w.strip("/") in (file.path, folder.name) for w in wanted)
-            if chosen and self._update_submodule(parent, file):
-                missing += self._update_submodules(folder, None)
+            if chosen and self._update_submodule(parent, file, relative):
+                missing += self._update_submodules(self._submodule(relative), None)
                 continue
             # Another commit's copy must not be built in its place.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True, exist_ok=True)
-            missing += [str(folder.relative_to(self.tree))] if chosen else []
+            missing += [str(relative)] if chosen else []
         return missing
 
-    def _update_submodule(self, parent: Path, file: File) -> bool:
+    def _update_submodule(self, parent: Git, file: File, relative: Path) -> bool:
         """Take the pinned commit from what is here, from the user's copy, or from its URL."""
-        folder = parent / file.path
-        relative = folder.relative_to(self.tree)
-        store = self.tree / ".git" / "modules" / files.digest(str(relative))
-        if not (store / "config").exists():
-            run_git(self.tree, "init", "--quiet", "--bare", str(store))
+        git, folder = self._submodule(relative), self.tree / relative
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".git").write_text(f"gitdir: {store}\n")
-        run_git(store, "config", "core.bare", "false")
+        if not git.opens():
+            shutil.rmtree(git.folder, ignore_errors=True)
+            git.folder.mkdir(parents=True)
+            Git(git.folder).run("init", "--quiet", "--bare")
+            git.run("config", "core.bare", "false")
+        (folder / ".git").write_text(f"gitdir: {git.folder}\n")
         sources = (
             [self._local / relative]
             if self._local and (self._local / relative / ".git").exists()
@@ -74,22 +82,22 @@ class WorkTree:
         refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
         for source in filter(None, [*sources, self._submodule_url(parent, file.path)]):
             for wanted in (refs, [file.blob]):
-                if ask_git(folder, "cat-file", "-e", f"{file.blob}^{{commit}}") is None:
+                if git.commit_of(file.blob) is None:
                     self._notify(f"Fetching submodule {relative}")
-                    run_git(store, "config", "remote.origin.url", str(source))
-                    ask_git(folder, "fetch", *flags, str(source), *wanted)
-        if ask_git(folder, "checkout", "--quiet", "--force", "--detach", file.blob) is None:
+                    git.run("config", "remote.origin.url", str(source))
+                    git.ask("fetch", *flags, str(source), *wanted)
+        if git.ask("checkout", "--quiet", "--force", "--detach", file.blob) is None:
             return False
-        run_git(folder, "clean", "-qffdx")
+        git.run("clean", "-qffdx")
         return True
 
-    def _submodule_url(self, parent: Path, path: str) -> str | None:
-        listing = ask_git(parent, "config", "-z", "-f", ".gitmodules", "--list") or ""
+    def _submodule_url(self, parent: Git, path: str) -> str | None:
+        listing = parent.ask("config", "-z", "-f", ".gitmodules", "--list") or ""
         table = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
         key = next((k for k, value in table.items() if k.endswith(".path") and value == path), "")
         url = table.get(key.removesuffix("path") + "url")
         if url and url.startswith(("./", "../")):
-            base = run_git(parent, "config", "remote.origin.url").rstrip("/")
+            base = parent.run("config", "remote.origin.url").rstrip("/")
             while url.startswith("../"):
                 base, url = base.rpartition("/")[0], url[3:]
             return f"{base}/{url.removeprefix('./')}"
@@ -99,13 +107,13 @@ class WorkTree:
         """The tags at a checked-out submodule's commit."""
         if not (self.tree / path / ".git").exists():
             return []
-        return run_git(self.tree / path, "tag", "--points-at", "HEAD").split()
+        return self._submodule(path).run("tag", "--points-at", "HEAD").split()
 
     def untracked(self, folder: str) -> list[str]:
-        listing = run_git(self.tree, "ls-files", "-z", "--others", "--", folder)
+        listing = self._git.run("ls-files", "-z", "--others", "--", folder)
         return [path for path in listing.split("\0") if path]
 
     def edits(self, pattern: str) -> str:
         """A patch of what has been changed in the tree's matching files."""
-        ask_git(self.tree, "update-index", "-q", "--refresh")
-        return run_git(self.tree, "diff-files", "-p", "--", pattern)
+        self._git.ask("update-index", "-q", "--refresh")
+        return self._git.run("diff-files", "-p", "--", pattern)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 from tvmrepro.errors import UsageError
+from tvmrepro.process.launcher import Command, inherited_variables
+from tvmrepro.process.limits import Limits
+from tvmrepro.process.supervisor import supervise
 from tvmrepro.report.address import is_loopback, site_of
 
 VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
@@ -23,13 +24,11 @@ def find_token(api: str) -> str | None:
             return _checked(value, name)
     # Without --hostname, gh would hand out github.com's token for any API.
     command = ["gh", "auth", "token", "--hostname", urlsplit(site_of(api)).netloc]
-    with suppress(OSError, UnicodeError, subprocess.SubprocessError):
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True
-        )
-        if value := done.stdout.decode().strip():
-            return _checked(value, "`gh auth token`")
-    return None
+    done = supervise(
+        Command(command, "/", inherited_variables(tokens=True), Limits(20), answers=True)
+    )
+    value = done.answer.decode(errors="replace").strip() if done.returncode == 0 else ""
+    return _checked(value, "`gh auth token`") if value else None
 
 
 def can_carry_token(api: str) -> bool:

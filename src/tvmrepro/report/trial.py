@@ -14,10 +14,10 @@ from tvmrepro.errors import InstallError, TvmreproError, from_os_error
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.runner import judge_recipe
 from tvmrepro.execute.sandbox import Job, execute
-from tvmrepro.execute.supervise import Limits
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import Spec, resolve
+from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.port import port_for
 from tvmrepro.report.evidence import Evidence

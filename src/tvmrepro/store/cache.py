@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -16,6 +19,7 @@ T = TypeVar("T")
 
 KINDS = ("installs", "packages", "builds", "checkouts", "repos", "answers", "uv")
 _READY = "ready.json"
+_SUCCESSOR = "~"
 
 
 @dataclass(frozen=True)
@@ -50,28 +54,71 @@ def folder(kind: str, name: str) -> Path:
 
 def peek(path: Path, kind: type[T]) -> T | None:
     """What a finished entry holds, without making or holding it."""
-    ready = files.read_cached(path / _READY, _Ready[kind])  # type: ignore[valid-type]
-    return ready.value if ready is not None and ready.format == 1 else None
+    return next((value for _, value in finished(path, kind)), None)
 
 
-def obtain(path: Path, label: str, kind: type[T], make: Callable[[Path], T]) -> Held[T]:
-    """Hold the entry at `path`, calling `make` first unless it is finished."""
-    lock = Lock(path).acquire(shared=True)
-    if (value := peek(path, kind)) is None:
-        with Lock(path.with_name(path.name + ".making")).acquire():
-            if (value := peek(path, kind)) is None:
-                value = _make(path, label, make)
-    with suppress(OSError):
-        (path / _READY).touch()
-    return Held(path, value, lock)
+def finished(path: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
+    """The entry's folder and value, if it is finished."""
+    for place in _places(path):
+        ready = files.read_cached(place / _READY, _Ready[kind])  # type: ignore[valid-type]
+        if ready is not None and ready.format == 1:
+            yield place, ready.value
+
+
+def first_place(place: Path) -> Path:
+    """The path by which the entry in this folder is asked for."""
+    return place.with_name(place.name.partition(_SUCCESSOR)[0])
+
+
+def obtain(
+    path: Path,
+    label: str,
+    kind: type[T],
+    make: Callable[[Path], T],
+    sound: Callable[[Path, T], bool] = lambda *_: True,
+) -> Held[T]:
+    """Hold the entry at `path`, calling `make` first unless it is finished and `sound`.
+
+    An entry that is in use is never deleted: its successor is made in a folder beside it.
+    """
+
+    def hold() -> Held[T] | None:
+        for place, _ in finished(path, kind):
+            lock = Lock(place).acquire(shared=True)
+            # Until it was locked, it could have been pruned.
+            value = dict(finished(path, kind)).get(place)
+            if value is not None and sound(place, value):
+                with suppress(OSError):
+                    (place / _READY).touch()
+                return Held(place, value, lock)
+            lock.release()
+        return None
+
+    if held := hold():
+        return held
+    with Lock(path.with_name(path.name + ".making")).acquire():
+        if held := hold():
+            return held
+        for place in list(_places(path)):
+            invalidate(place)
+            _delete(place)
+        names = (path.name + f"{_SUCCESSOR}{n}" * bool(n) for n in count())
+        place = next(p for p in map(path.with_name, names) if not os.path.lexists(p))
+        lock = Lock(place).acquire(shared=True)
+        return Held(place, _make(place, label, make), lock)
+
+
+def _places(path: Path) -> Iterator[Path]:
+    yield path
+    yield from sorted(path.parent.glob(f"{glob.escape(path.name)}{_SUCCESSOR}*"))
 
 
 def invalidate(path: Path) -> None:
-    (path / _READY).unlink(missing_ok=True)
+    with suppress(OSError):
+        (path / _READY).unlink()
 
 
 def _make(path: Path, label: str, make: Callable[[Path], T]) -> T:
-    shutil.rmtree(path, ignore_errors=True)
     try:
         path.mkdir(parents=True, exist_ok=True)
         value = make(path)
@@ -96,13 +143,13 @@ def entries(kinds: Iterable[str] = KINDS) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.used)
 
 
-def remove(entry: Entry) -> bool:
-    """Delete the entry, unless some process is using or making it."""
-    with Lock(entry.path) as lock:
+def _delete(path: Path) -> bool:
+    """Unless some process is using or making it."""
+    with Lock(path) as lock:
         if not lock.try_acquire():
             return False
-        invalidate(entry.path)
-        shutil.rmtree(entry.path, ignore_errors=True)
+        invalidate(path)
+        shutil.rmtree(path, ignore_errors=True)
     return True
 
 
@@ -116,7 +163,7 @@ def prune(
     for entry in found:
         old = unused_since is not None and entry.used < unused_since
         over = max_size is not None and total > max_size
-        if (entry.unfinished or old or over) and remove(entry):
+        if (entry.unfinished or old or over) and _delete(entry.path):
             removed.append(entry)
             total -= entry.size
     return removed

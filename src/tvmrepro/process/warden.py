@@ -1,16 +1,22 @@
-"""Runs one command and leaves nothing of it behind: `warden.py SCRATCH COMMAND...`.
+"""Runs one command and leaves nothing of it behind: `warden.py SCRATCH IN OUT COMMAND...`.
 
 It is a process of its own so that it outlives a tvmrepro that is killed outright. Any input, or
 the end of input, stops the command. The command's output goes to standard output, and its exit
 status to standard error. When tvmrepro is gone, the SCRATCH folder is deleted too.
+IN and OUT, unless -1, are descriptors for the command's standard input and output.
 """
 
 from __future__ import annotations
 
 import os
 import select
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # Every git call pays for this start, and `signal` would double it.
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -37,21 +43,23 @@ def _kill(pid: int) -> None:
         pass
 
 
-def _start(command: list[str]) -> int:
+def _start(command: list[str], given: int, answer: int) -> int:
     import resource
 
     pid = os.fork()
     if pid == 0:
         try:
             os.setsid()
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(given if given >= 0 else os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(1, 2)
+            if answer >= 0:
+                os.dup2(answer, 1)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             os.execvp(command[0], command)
         except OSError as error:
-            print(f"cannot run {command[0]}: {error.strerror}", flush=True)
+            print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         finally:
             os._exit(127)
     return pid
@@ -69,7 +77,7 @@ def _wait(pid: int, wake: int) -> int | None:
             return None
 
 
-def _main(scratch: str, command: list[str]) -> None:
+def _main(scratch: str, given: int, answer: int, command: list[str]) -> None:
     if sys.platform == "linux":
         import ctypes
 
@@ -80,7 +88,7 @@ def _main(scratch: str, command: list[str]) -> None:
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    pid = _start(command)
+    pid = _start(command, given, answer)
     status = _wait(pid, wake)
     _kill(-pid)
     if status is None:
@@ -105,4 +113,4 @@ def _main(scratch: str, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1], sys.argv[2:])
+    _main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])

@@ -1,0 +1,1 @@
+"""How every child process starts, is limited and ends."""

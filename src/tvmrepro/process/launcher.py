@@ -1,0 +1,76 @@
+"""A command, its result, and the seam between them."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+from tvmrepro.process.limits import Limit, Limits
+
+# Under `git bisect run` or a hook these name the user's repository, to any git that inherits them.
+_GIT_REDIRECTIONS = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
+_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+def inherited_variables(*, tokens: bool = False) -> dict[str, str]:
+    """What any child may have of tvmrepro's environment. Only git and gh get GitHub's `tokens`."""
+    dropped = _GIT_REDIRECTIONS if tokens else _GIT_REDIRECTIONS + _TOKENS
+    return {name: value for name, value in os.environ.items() if name not in dropped}
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str]
+    cwd: Path | str = "/"
+    variables: Mapping[str, str] = field(default_factory=inherited_variables)
+    limits: Limits = field(default_factory=Limits)
+    scratch: Path | None = None
+    """A folder that is deleted if tvmrepro is killed."""
+    input: bytes = b""
+    answers: bool = False
+    """Whether standard output is data, to be kept whole and apart from the errors."""
+    on_output: Callable[[bytes], None] | None = None
+    last_words: signal.Signals | None = None
+    """Sent before a limit stops it."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    returncode: int
+    """Negative for a signal."""
+    output: str
+    """Its start and its end."""
+    seconds: float
+    limit: Limit | None = None
+    answer: bytes = b""
+
+
+class Launcher(Protocol):
+    def __call__(self, command: Command, /) -> Finished:
+        """Run it. However this ends, every process that it started has ended too."""
+
+
+def under(program: Sequence[str], launcher: Launcher) -> Launcher:
+    """A launcher that hands each command to `program`, such as a debugger."""
+    # The signal for last words would reach the program, and not the command.
+    return lambda command: launcher(
+        replace(command, words=[*program, *command.words], last_words=None)
+    )

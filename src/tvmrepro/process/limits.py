@@ -1,0 +1,74 @@
+"""Limits on time and memory, and the one place that enforces them."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+POLL_SECONDS = 0.05
+# A longer gap between two looks means that tvmrepro was suspended, or the machine asleep.
+_LONGEST_TICK = 1.0
+
+Limit = Literal["timeout", "memory"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float | None = None
+    memory: int | None = None
+    """Resident bytes, over the process and all that it starts."""
+
+
+class Watch:
+    """Looks at one process and its descendants. Time passes only while somebody is looking."""
+
+    def __init__(self, pid: int, limits: Limits) -> None:
+        self._pid = pid
+        self._limits = limits
+        self._looked = time.monotonic()
+        self._counted = 0.0
+        self.limit: Limit | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self._counted + min(time.monotonic() - self._looked, _LONGEST_TICK)
+
+    def newly_exceeded(self) -> bool:
+        """Call it every `POLL_SECONDS`, or more often. It is true once."""
+        if time.monotonic() - self._looked < POLL_SECONDS:
+            return False
+        self._counted, self._looked = self.seconds, time.monotonic()
+        if self.limit is not None:
+            return False
+        seconds, memory = self._limits.seconds, self._limits.memory
+        if seconds is not None and self._counted > seconds:
+            self.limit = "timeout"
+        elif memory is not None and all(self._resident(exact) > memory for exact in (False, True)):
+            self.limit = "memory"
+        return self.limit is not None
+
+    def _resident(self, exact: bool) -> int:
+        """Unless `exact`, which is slow, pages that forks share are counted once for each."""
+        import psutil
+
+        total = 0
+        with suppress(psutil.Error):
+            root = psutil.Process(self._pid)
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.Error):
+                    usage = process.memory_full_info() if exact else process.memory_info()
+                    total += getattr(usage, "pss", usage.rss)
+        return total
+
+
+def machine_memory() -> int:
+    """Physical memory, or the container's share of it."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path("/sys/fs/cgroup", name).read_text()))
+    return total
