@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import signal
 import tempfile
@@ -13,10 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tvmrepro.execute.view import View
 from tvmrepro.install.model import Install
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.supervisor import supervise
+from tvmrepro.recipe.neighbours import find_neighbours
 from tvmrepro.store import files
 from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
@@ -93,20 +94,20 @@ def execute(
         return collect(job, request, finished)
 
 
+def _places(job: Job) -> tuple[Path, list[Path]]:
+    script = job.path.parent.resolve() / job.path.name if job.path else Path("/script/script.py")
+    homes = [] if job.alone else [Path.cwd(), *([script.parent] if job.path else [])]
+    return script, [home for home in dict.fromkeys(homes) if home.is_dir()]
+
+
 def stage(job: Job, scratch: Path) -> dict[str, Any]:
     """Lay the script out in `scratch`, and return the request for the guest's `script` module."""
-    work = scratch / "work"
-    data = encode_script(job.source)
-    script = job.path
-    if script is None or not _holds(script, data):
-        script = work / (job.path.name if job.path else "script.py")
-        script.write_bytes(data)
-    folders = [job.path.parent] if job.path and job.path.parent.is_dir() else []
-    if not job.alone:
-        _link_named_files(job.source, [Path.cwd(), *folders], work)
+    view, script, homes = View(scratch), *_places(job)
+    named = find_neighbours([job.source], [], homes)
     return {
-        "script": str(script),
-        "import_path": [str(folder) for folder in dict.fromkeys([script.parent, *folders])],
+        "view": view.lay_out(script, encode_script(job.source), homes, named),
+        "script": str(view.of(script)),
+        "import_path": [str(view.of(script.parent))],
         "uses_tvm": job.install.identity.kind != "none" and "tvm" in job.source,
         "device": dict(job.device),
         "report": str(scratch / "report.json"),
@@ -124,8 +125,7 @@ def collect(job: Job, request: Mapping[str, Any], finished: Finished) -> Outcome
     script = request["script"].encode("ascii", "backslashreplace").decode()
     lines = re.findall(rf'File "{re.escape(script)}", line (\d+)', faults)
     log = finished.output + (f"\nPython stack at the end:\n{_own_frames(faults)}" if faults else "")
-    if job.path is not None:
-        log = log.replace(request["script"], str(job.path))
+    log = View(Path(request["report"]).parent).real_paths_in(log)
     raised = report.raised
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
@@ -154,19 +154,3 @@ def _limit_text(finished: Finished, limits: Limits) -> str:
     if finished.limit == "timeout":
         return f"still running after {limits.seconds:g} s"
     return f"used more than {format_size(limits.memory or 0)} of memory" if finished.limit else ""
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    try:
-        return path.is_file() and path.read_bytes() == data
-    except OSError:
-        return False
-
-
-def _link_named_files(source: str, folders: Sequence[Path], work: Path) -> None:
-    """Let the script read the files that it names, while what it writes stays in scratch."""
-    for name in set(re.findall(r"""["'](?:\./)?([^"'/\n]{1,255})(?=["'/])""", source)):
-        for folder in folders:
-            with suppress(OSError, ValueError):
-                if (folder / name).exists():
-                    os.symlink(folder / name, work / name)

@@ -15,7 +15,7 @@ import types
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
-from tvmrepro.guest import placement
+from tvmrepro.guest import placement, view
 
 _keep_alive: list[Any] = []
 
@@ -101,6 +101,7 @@ def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
     report = _Report(request["report"])
     report.add(phase="setup")
+    view.enter(request["view"])
     _watch_faults(request["faults"], request["uses_tvm"])
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())

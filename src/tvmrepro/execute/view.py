@@ -1,0 +1,106 @@
+"""Laying out, in scratch, the view through which a script sees the user's folders.
+
+`guest/view.py` fills it. From here, it holds only the script, copies, and what the script wrote.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tvmrepro.recipe.neighbours import Neighbours
+
+KEPT_BYTES = 64 * 2**20
+KEPT_FILES = 200
+_BROWSES = re.compile(r"__file__|\b(r?glob|listdir|scandir|iterdir|walk)\b")
+
+
+class View:
+    def __init__(self, scratch: Path) -> None:
+        self._root = scratch / "work"
+        self._stamp = scratch / "laid"
+
+    def of(self, path: Path) -> Path:
+        return self._root / path.relative_to("/")
+
+    def real_paths_in(self, text: str) -> str:
+        return text.replace(f"{self._root}/", "/")
+
+    def lay_out(
+        self, script: Path, data: bytes, homes: Sequence[Path], named: Neighbours
+    ) -> dict[str, Any]:
+        """Returns the guest's request. It starts in the first of `homes`, and finds what it
+        names in any of them."""
+        start = self.of(homes[0] if homes else script.parent)
+        for folder in (script.parent, *homes):
+            self.of(folder).mkdir(parents=True, exist_ok=True)
+        self.of(script).write_bytes(data)
+        near = [path for path in (*named.files, *named.folders) if _is_near(path, homes)]
+        folders = dict.fromkeys(homes)
+        for link in _links(homes, near):
+            # As it is, it could lead out of the view.
+            target = Path(os.path.realpath(link))
+            if (target.is_file() or target.is_dir()) and self._link(link, target):
+                folders[target if target.is_dir() else target.parent] = None
+        for home in homes[1:]:
+            for name in {p.relative_to(home).parts[0] for p in near if home in p.parents}:
+                if not os.path.lexists(homes[0] / name):
+                    self._link(homes[0] / name, home / name)
+        text = data.decode()
+        files = [os.path.realpath(path) for path in named.files if _is_near(path, homes)]
+        browsed = [*named.folders, *(reversed(homes) if _BROWSES.search(text) else ())]
+        spelled = [home for home in homes if any(str(home) in word for word in named.words)]
+        self._stamp.touch()
+        return {
+            "root": str(self._root),
+            "start": str(start),
+            "folders": list(map(str, folders)),
+            "files": files,
+            "browsed": list(map(os.path.realpath, browsed)),
+            # An absolute path goes round the view, so these are covered where they are.
+            "pinned": [
+                path for path in files if any(Path(path).is_relative_to(h) for h in spelled)
+            ],
+        }
+
+    def _link(self, link: Path, target: Path) -> bool:
+        place = self.of(Path(os.path.realpath(link.parent), link.name))
+        with suppress(FileExistsError):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            self.of(target.parent).mkdir(parents=True, exist_ok=True)
+            place.symlink_to(self.of(target))
+            return True
+        return False
+
+    def keep_written(self, script: Path, start: Path, folder: Path) -> None:
+        """Move what the script wrote into `folder`, as far as the allowance goes."""
+        since, room, count = self._stamp.stat().st_mtime_ns, KEPT_BYTES, KEPT_FILES
+        for parent, _, names in os.walk(self._root):
+            for path in (Path(parent, name) for name in sorted(names) if name[-4:] != ".pyc"):
+                real, about = Path("/", path.relative_to(self._root)), path.lstat()
+                written = real != script and about.st_mtime_ns >= since and not path.is_symlink()
+                if written and path.is_file() and about.st_size <= room and count:
+                    room, count = room - about.st_size, count - 1
+                    base = next(p for p in (start, script.parent, Path("/")) if p in real.parents)
+                    with suppress(OSError):
+                        (folder / real.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
+                        shutil.move(path, folder / real.relative_to(base))
+
+
+def _is_near(path: Path, homes: Sequence[Path]) -> bool:
+    """Within a home, or where `..` leads from one."""
+    return any(path.is_relative_to(home.parent) for home in homes)
+
+
+def _links(homes: Sequence[Path], named: Sequence[Path]) -> Iterator[Path]:
+    """The symbolic links in the homes, and on the way to what is named."""
+    for home in homes:
+        with suppress(OSError), os.scandir(home) as entries:
+            yield from (Path(entry.path) for entry in entries if entry.is_symlink())
+    for path in named:
+        yield from filter(Path.is_symlink, reversed((path, *path.parents)))
