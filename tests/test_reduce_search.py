@@ -13,7 +13,7 @@ from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.draft import first_draft
 from tvmrepro.reduce.oracle import alike
 from tvmrepro.reduce.search import Move, moves_for, shrink
-from tvmrepro.reduce.source import Source
+from tvmrepro.source.editing import Source
 from tvmrepro.verdict.model import Failure
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))

@@ -8,8 +8,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tvmrepro.reduce.source import Change, Definition, Source, bound_names, callee
 from tvmrepro.reduce.statements import drop, mentions
+from tvmrepro.source.editing import Change, Definition, Source, bound_names, callee
 
 
 def drop_dead_code(source: Source) -> Iterator[Change]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tvmrepro.recipe.model import header_lines
-from tvmrepro.reduce.source import Change, Definition, Edit, Source, Span, bound_names, parse
+from tvmrepro.source.editing import Change, Definition, Edit, Source, Span, bound_names, parse
 
 # As a comment on the failing statement, it moves with that text through every edit.
 _MARK = "  # tvmrepro: it fails here"

@@ -6,8 +6,8 @@ import ast
 import math
 from collections.abc import Iterator, Sequence
 
-from tvmrepro.reduce.source import Change, Edit, Located, Source, Span, bound_names, callee
 from tvmrepro.reduce.statements import is_guest_call
+from tvmrepro.source.editing import Change, Edit, Located, Source, Span, bound_names, callee
 
 # The default for one of these is rarely what the script's reader would guess.
 _KEPT_KEYWORDS = ("target", "device", "dtype")

@@ -21,8 +21,8 @@ from tvmrepro.reduce.control import choose_control
 from tvmrepro.reduce.draft import Draft, first_draft
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
-from tvmrepro.reduce.source import parse
 from tvmrepro.settings import Settings, load_settings
+from tvmrepro.source.editing import parse
 from tvmrepro.store import files, findings
 from tvmrepro.store.findings import Reduction
 from tvmrepro.text import encode_script

@@ -10,7 +10,7 @@ from functools import partial
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.dead_code import drop_dead_code
 from tvmrepro.reduce.draft import Draft
-from tvmrepro.reduce.source import Change, Source
+from tvmrepro.source.editing import Change, Source
 
 Accepts = Callable[[Sequence[Draft]], Sequence[bool]]
 

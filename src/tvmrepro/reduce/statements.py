@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tvmrepro.reduce.source import (
+from tvmrepro.source.editing import (
     Change,
     Definition,
     Edit,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tvmrepro.execute.devices import Device
 from tvmrepro.recipe.model import header_lines
-from tvmrepro.recipe.port.script import ImportStatement, Script, imported, parse
+from tvmrepro.source.script import ImportStatement, Script, imported, parse
 
 _FUNCTIONS = ("target", "device", "load", "session")
 

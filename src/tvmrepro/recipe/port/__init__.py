@@ -13,7 +13,7 @@ from tvmrepro.recipe.port.core import plan_edits
 from tvmrepro.recipe.port.facts import Facts
 from tvmrepro.recipe.port.model import Ported, Rewrite
 from tvmrepro.recipe.port.plan import Edit
-from tvmrepro.recipe.port.script import parse
+from tvmrepro.source.script import parse
 from tvmrepro.store import cache, files
 
 __all__ = ["Ported", "Rewrite", "port_for"]

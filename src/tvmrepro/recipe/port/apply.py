@@ -12,7 +12,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tvmrepro.recipe.port.model import Ported, Rewrite
 from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Action, Edit, Span
-from tvmrepro.recipe.port.script import parse
+from tvmrepro.source.script import parse
 
 _EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)
 _IMPORTS = (cst.Import, cst.ImportFrom)

@@ -8,9 +8,9 @@ from tvmrepro.recipe.port.literals import port_literals
 from tvmrepro.recipe.port.members import port_members
 from tvmrepro.recipe.port.names import port_names
 from tvmrepro.recipe.port.plan import Edit, Plan
-from tvmrepro.recipe.port.script import Script, is_tvm
 from tvmrepro.recipe.port.tir_vars import port_tir_vars
 from tvmrepro.recipe.port.tvmscript import port_tvmscript
+from tvmrepro.source.script import Script, is_tvm
 
 
 def plan_edits(script: Script, facts: Facts) -> list[Edit]:

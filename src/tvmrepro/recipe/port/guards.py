@@ -7,7 +7,7 @@ import re
 from functools import cache
 
 from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.script import Script
+from tvmrepro.source.script import Script
 
 _MISSING_API = {"ImportError", "ModuleNotFoundError", "AttributeError"}
 _CONDITIONALS = (ast.If, ast.IfExp, ast.BoolOp)

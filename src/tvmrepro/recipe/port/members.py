@@ -8,12 +8,12 @@ import sys
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.origin import in_tvmscript, origin
 from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Plan
-from tvmrepro.recipe.port.script import Script
+from tvmrepro.source.script import ROOTS, Script
 
 _ROWS = {
     spelling.removesuffix("()"): row for row in table.MEMBERS for spelling in row.spellings.split()
 }
-_NO_LOOKALIKES = {*table.ROOTS, *sys.stdlib_module_names, "numpy", "pytest", "scipy", "tvmrepro"}
+_NO_LOOKALIKES = {*ROOTS, *sys.stdlib_module_names, "numpy", "pytest", "scipy", "tvmrepro"}
 # `.name` and the like are everywhere in TVM. These hint at the one class that renamed each.
 _HINTS = {
     "name": ("Var(", ".params", ".var", ".emit", "free_vars", "all_vars", "bound_vars"),

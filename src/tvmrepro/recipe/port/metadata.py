@@ -14,7 +14,7 @@ import struct
 from typing import Any
 
 from tvmrepro.recipe.port.plan import Plan
-from tvmrepro.recipe.port.script import Script
+from tvmrepro.source.script import Script
 
 _LOADERS = ("tvm.ir.load_json", "tvm.ir.base.load_json")
 _CONSTANTS = "relax.expr.Constant"

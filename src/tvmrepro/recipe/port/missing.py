@@ -9,7 +9,7 @@ from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ask
 from tvmrepro.recipe.port.facts import is_within, prefixes
 from tvmrepro.recipe.port.guards import guarded_nodes
-from tvmrepro.recipe.port.script import Script, imported, is_tvm
+from tvmrepro.source.script import Script, imported, is_tvm
 
 
 @dataclass(frozen=True)

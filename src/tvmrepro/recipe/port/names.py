@@ -7,8 +7,8 @@ import ast
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.facts import is_within
 from tvmrepro.recipe.port.plan import Plan
-from tvmrepro.recipe.port.script import ImportStatement, Reference, imported, is_tvm
 from tvmrepro.recipe.port.table import Shim
+from tvmrepro.source.script import ImportStatement, Reference, imported, is_tvm
 
 
 def port_names(plan: Plan) -> None:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal
 
-from tvmrepro.recipe.port.script import Script, is_tvm
+from tvmrepro.source.script import Script, is_tvm
 
 Origin = Literal["tvm", "other", "unknown"]
 _PASS_ITEMS_ON = ("enumerate", "list", "tuple", "sorted", "reversed", "next", "iter")

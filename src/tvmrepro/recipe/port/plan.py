@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from tvmrepro.recipe.port.facts import Facts, is_within
 from tvmrepro.recipe.port.guards import guarded_nodes
 from tvmrepro.recipe.port.model import Rewrite
-from tvmrepro.recipe.port.script import ImportStatement, Script, imported, is_tvm
 from tvmrepro.recipe.port.table import Shim
+from tvmrepro.source.script import ImportStatement, Script, imported, is_tvm
 
 Span = tuple[int, int, int, int]
 Action = Literal[

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-ROOTS = ("tvm", "tvm_ffi", "topi")
 PRIM_FUNC = "tvm.script.tir.prim_func"
 CALL_TIR = "tvm.relax.call_tir"
 

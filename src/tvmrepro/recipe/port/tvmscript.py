@@ -6,7 +6,7 @@ import ast
 
 from tvmrepro.recipe.port import table
 from tvmrepro.recipe.port.plan import ITSELF, Plan
-from tvmrepro.recipe.port.script import Reference, Script
+from tvmrepro.source.script import Reference, Script
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
 _OLD_BLOCKS = tuple(f"{name}.block" for name in _OLD)

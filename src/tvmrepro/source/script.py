@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar, cast
 
-from tvmrepro.recipe.port.table import ROOTS
+ROOTS = ("tvm", "tvm_ffi", "topi")
 
 Node = TypeVar("Node", bound=ast.AST)
 ImportStatement = ast.Import | ast.ImportFrom

@@ -1,0 +1,1 @@
+"""Python source: parsing it, what its names stand for, and editing it."""
