@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.errors import UsageError
-from tvmrepro.recipe.importing.importer import import_report
+from tvmrepro.importing.importer import import_report
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.verdict.model import Failure
 

@@ -12,7 +12,7 @@ import pytest
 from conftest import NEWEST, OLDEST
 
 from tvmrepro.install.model import Identity, Install
-from tvmrepro.recipe.port import Ported, Rewrite, port_for
+from tvmrepro.port import Ported, Rewrite, port_for
 
 OLD_SCRIPT = """
 import numpy as np
@@ -306,7 +306,7 @@ def test_libcst_is_loaded_only_for_a_first_rewrite(wheel):
     program = f"""
 import json, sys
 from tvmrepro.install.spec import find_install
-from tvmrepro.recipe.port import port_for
+from tvmrepro.port import port_for
 from tvmrepro.settings import Settings
 install = find_install({NEWEST!r}, Settings())
 counts = [len(port_for(source, install).rewrites) for source in {[NEW_SCRIPT, OLD_SCRIPT]!r}]

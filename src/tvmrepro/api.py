@@ -18,12 +18,12 @@ from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
 from tvmrepro.execute.runner import RunOptions
+from tvmrepro.importing.importer import Imported, import_report
 from tvmrepro.install.spec import find_install
+from tvmrepro.port.file import PortedFile, port_file
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe
-from tvmrepro.recipe.importing.importer import Imported, import_report
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.port.file import PortedFile, port_file
 from tvmrepro.reduce.reduction import Reduced, reduce
 from tvmrepro.report.draft import Draft, draft_report
 from tvmrepro.report.duplicates import find_duplicates

@@ -34,7 +34,7 @@ def command(
     """Turn a bug report into a recipe, without running it."""
     import msgspec
 
-    from tvmrepro.recipe.importing.importer import import_report
+    from tvmrepro.importing.importer import import_report
 
     settings = options.settings_with(api_url=api_url)
     with output.progress() as notify:

@@ -27,8 +27,8 @@ def command(
 ) -> None:
     """Rewrite a script for a newer or older TVM, without running it."""
     from tvmrepro.install.spec import find_install
+    from tvmrepro.port.file import port_file, read_source
     from tvmrepro.recipe.catalogue import recipe_paths
-    from tvmrepro.recipe.port.file import port_file, read_source
     from tvmrepro.text import encode_script
 
     settings = options.settings_with(submodules, repo=repo, build_cmd=build_cmd, python=python)

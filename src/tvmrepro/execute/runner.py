@@ -10,10 +10,10 @@ from tvmrepro.execute import machine
 from tvmrepro.execute.devices import CPU, Device, parse_device
 from tvmrepro.execute.sandbox import Job, execute
 from tvmrepro.install.model import Identity, Install
+from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits, machine_memory
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.port import port_for
 from tvmrepro.settings import Settings
 from tvmrepro.store import runs
 from tvmrepro.store.runs import Run

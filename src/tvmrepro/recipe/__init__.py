@@ -1,1 +1,1 @@
-"""Recipes: their header, where they are found, and how they move between TVM versions."""
+"""Recipes: their header, where they are found, and all that goes with one in a run."""

@@ -15,9 +15,9 @@ from tvmrepro.execute.devices import Device
 from tvmrepro.execute.runner import RunOptions
 from tvmrepro.execute.sandbox import Job
 from tvmrepro.install.spec import find_install
+from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.port import port_for
 from tvmrepro.settings import RELEASE, Settings
 from tvmrepro.store import findings, runs
 from tvmrepro.verdict.model import Judgement, Verdict

@@ -9,10 +9,10 @@ from pathlib import Path
 from tvmrepro.errors import StoreError
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ProbeFailed, ask
-from tvmrepro.recipe.port.core import plan_edits
-from tvmrepro.recipe.port.facts import Facts
-from tvmrepro.recipe.port.model import Ported, Rewrite
-from tvmrepro.recipe.port.plan import Edit
+from tvmrepro.port.core import plan_edits
+from tvmrepro.port.facts import Facts
+from tvmrepro.port.model import Ported, Rewrite
+from tvmrepro.port.plan import Edit
 from tvmrepro.source.script import parse
 from tvmrepro.store import cache, files
 
@@ -42,7 +42,7 @@ def _applied(source: str, edits: list[Edit]) -> Ported:
     path = cache.folder("answers", "ported") / f"{files.digest(source, edits, editor)}.json"
     ported = files.read_cached(path, Ported)
     if ported is None:
-        from tvmrepro.recipe.port.apply import apply
+        from tvmrepro.port.apply import apply
 
         ported = apply(source, edits)
         with suppress(StoreError):

@@ -13,7 +13,7 @@ import math
 import struct
 from typing import Any
 
-from tvmrepro.recipe.port.plan import Plan
+from tvmrepro.port.plan import Plan
 from tvmrepro.source.script import Script
 
 _LOADERS = ("tvm.ir.load_json", "tvm.ir.base.load_json")

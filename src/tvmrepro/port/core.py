@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tvmrepro.recipe.port.calls import port_calls
-from tvmrepro.recipe.port.facts import Facts
-from tvmrepro.recipe.port.literals import port_literals
-from tvmrepro.recipe.port.members import port_members
-from tvmrepro.recipe.port.names import port_names
-from tvmrepro.recipe.port.plan import Edit, Plan
-from tvmrepro.recipe.port.tir_vars import port_tir_vars
-from tvmrepro.recipe.port.tvmscript import port_tvmscript
+from tvmrepro.port.calls import port_calls
+from tvmrepro.port.facts import Facts
+from tvmrepro.port.literals import port_literals
+from tvmrepro.port.members import port_members
+from tvmrepro.port.names import port_names
+from tvmrepro.port.plan import Edit, Plan
+from tvmrepro.port.tir_vars import port_tir_vars
+from tvmrepro.port.tvmscript import port_tvmscript
 from tvmrepro.source.script import Script, is_tvm
 
 
@@ -19,7 +19,7 @@ def plan_edits(script: Script, facts: Facts) -> list[Edit]:
         return []
     plan = Plan(script, facts)
     if "load_json" in script.source:
-        from tvmrepro.recipe.port.metadata import port_metadata
+        from tvmrepro.port.metadata import port_metadata
 
         port_metadata(plan)
     for rules in (

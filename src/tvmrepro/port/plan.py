@@ -7,10 +7,10 @@ import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tvmrepro.recipe.port.facts import Facts, is_within
-from tvmrepro.recipe.port.guards import guarded_nodes
-from tvmrepro.recipe.port.model import Rewrite
-from tvmrepro.recipe.port.table import Shim
+from tvmrepro.port.facts import Facts, is_within
+from tvmrepro.port.guards import guarded_nodes
+from tvmrepro.port.model import Rewrite
+from tvmrepro.port.table import Shim
 from tvmrepro.source.script import ImportStatement, Script, imported, is_tvm
 
 Span = tuple[int, int, int, int]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tvmrepro.recipe.importing.markdown import Block
+from tvmrepro.importing.markdown import Block
 
 _PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In ?\[[\d ]*\]:|\.{3,}:)(?: (.*))?")
 _PROMPTED_IMPORT = re.compile(r"[ \t]*(?:>>>|In ?\[[\d ]*\]:) (?:import|from) ")

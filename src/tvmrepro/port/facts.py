@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Any
 
-from tvmrepro.recipe.port import table
+from tvmrepro.port import table
 
 
 def prefixes(name: str) -> list[str]:

@@ -6,10 +6,10 @@ import ast
 import json
 import re
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.calls import is_device_call
-from tvmrepro.recipe.port.origin import origin, strings
-from tvmrepro.recipe.port.plan import Plan
+from tvmrepro.port import table
+from tvmrepro.port.calls import is_device_call
+from tvmrepro.port.origin import origin, strings
+from tvmrepro.port.plan import Plan
 
 _KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
 _TARGET_STARTS = tuple(f"{kind} -" for kind in table.TARGET_KINDS)

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import ast
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.plan import Plan
+from tvmrepro.port import table
+from tvmrepro.port.plan import Plan
 
 
 def port_tir_vars(plan: Plan) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tvmrepro.recipe.importing.markdown import blocks_of
+from tvmrepro.importing.markdown import blocks_of
 from tvmrepro.verdict.signature import Signature
 
 _SIGNALS = {

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.plan import ITSELF, Plan
+from tvmrepro.port import table
+from tvmrepro.port.plan import ITSELF, Plan
 from tvmrepro.source.script import Reference, Script
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")

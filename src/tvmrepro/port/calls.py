@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import re
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.facts import spellings
-from tvmrepro.recipe.port.origin import origin, strings
-from tvmrepro.recipe.port.plan import Plan
+from tvmrepro.port import table
+from tvmrepro.port.facts import spellings
+from tvmrepro.port.origin import origin, strings
+from tvmrepro.port.plan import Plan
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"

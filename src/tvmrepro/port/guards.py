@@ -6,7 +6,7 @@ import ast
 import re
 from functools import cache
 
-from tvmrepro.recipe.port import table
+from tvmrepro.port import table
 from tvmrepro.source.script import Script
 
 _MISSING_API = {"ImportError", "ModuleNotFoundError", "AttributeError"}

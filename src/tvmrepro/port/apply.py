@@ -10,8 +10,8 @@ import libcst as cst
 from libcst import matchers
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from tvmrepro.recipe.port.model import Ported, Rewrite
-from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Action, Edit, Span
+from tvmrepro.port.model import Ported, Rewrite
+from tvmrepro.port.plan import ITSELF, RECEIVER, Action, Edit, Span
 from tvmrepro.source.script import parse
 
 _EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)

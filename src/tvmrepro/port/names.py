@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.facts import is_within
-from tvmrepro.recipe.port.plan import Plan
-from tvmrepro.recipe.port.table import Shim
+from tvmrepro.port import table
+from tvmrepro.port.facts import is_within
+from tvmrepro.port.plan import Plan
+from tvmrepro.port.table import Shim
 from tvmrepro.source.script import ImportStatement, Reference, imported, is_tvm
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tvmrepro.errors import UsageError
-from tvmrepro.recipe.importing import names
-from tvmrepro.recipe.importing.markdown import blocks_of
-from tvmrepro.recipe.importing.snippets import Snippet, snippets_in
-from tvmrepro.recipe.importing.thread import Post, Thread
+from tvmrepro.importing import names
+from tvmrepro.importing.markdown import blocks_of
+from tvmrepro.importing.snippets import Snippet, snippets_in
+from tvmrepro.importing.thread import Post, Thread
 
 # What TVM's printer leaves out or comments out, and what its users take for granted.
 USUAL_IMPORTS = {

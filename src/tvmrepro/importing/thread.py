@@ -16,8 +16,8 @@ from typing import cast
 import msgspec
 
 from tvmrepro.errors import UsageError
+from tvmrepro.importing.markdown import as_typed
 from tvmrepro.progress import Notify
-from tvmrepro.recipe.importing.markdown import as_typed
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import sys
 
-from tvmrepro.recipe.port import table
-from tvmrepro.recipe.port.origin import in_tvmscript, origin
-from tvmrepro.recipe.port.plan import ITSELF, RECEIVER, Plan
+from tvmrepro.port import table
+from tvmrepro.port.origin import in_tvmscript, origin
+from tvmrepro.port.plan import ITSELF, RECEIVER, Plan
 from tvmrepro.source.script import ROOTS, Script
 
 _ROWS = {

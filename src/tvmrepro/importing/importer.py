@@ -14,11 +14,10 @@ import msgspec
 import tomli_w
 
 from tvmrepro.errors import UsageError
-from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.importing import evidence, names
-from tvmrepro.recipe.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
-from tvmrepro.recipe.importing.snippets import Snippet, is_text, parse, with_spaces
-from tvmrepro.recipe.importing.thread import (
+from tvmrepro.importing import evidence, names
+from tvmrepro.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
+from tvmrepro.importing.snippets import Snippet, is_text, parse, with_spaces
+from tvmrepro.importing.thread import (
     ISSUE_LINK,
     Post,
     Thread,
@@ -26,6 +25,7 @@ from tvmrepro.recipe.importing.thread import (
     read_saved,
     read_thread,
 )
+from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import FORMAT, Header, Recipe, header_lines, parse_recipe
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.files import write_atomically

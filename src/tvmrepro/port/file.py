@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.install.model import Install
-from tvmrepro.recipe.port import Rewrite, port_for
-from tvmrepro.recipe.port.missing import Missing, missing_apis
+from tvmrepro.port import Rewrite, port_for
+from tvmrepro.port.missing import Missing, missing_apis
 from tvmrepro.source.script import Script
 from tvmrepro.store.files import write_atomically
 from tvmrepro.text import encode_script, read_text
