@@ -11,7 +11,7 @@ from github_mock import DROPPED, TOKEN, Reply, primary_limit, refusal
 
 from tvmrepro import api
 from tvmrepro.errors import UsageError
-from tvmrepro.report.github import GitHub, GitHubError
+from tvmrepro.github.client import GitHub, GitHubError
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure
 

@@ -15,9 +15,9 @@ from github_mock import (
 )
 
 from tvmrepro.errors import UsageError
-from tvmrepro.report.address import IssueRef, api_url, checked_repo, parse_issue, site_of
-from tvmrepro.report.github import GitHub, GitHubError, NoAnswer, connect
-from tvmrepro.report.token import find_token
+from tvmrepro.github.address import IssueRef, api_url, checked_repo, parse_issue, site_of
+from tvmrepro.github.client import GitHub, GitHubError, NoAnswer, connect
+from tvmrepro.github.token import find_token
 from tvmrepro.settings import Settings, load_settings, trust
 
 REPO = "apache/tvm"

@@ -18,6 +18,7 @@ from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.matrix import run_matrix
 from tvmrepro.execute.runner import RunOptions
+from tvmrepro.github.client import connect as connect_github
 from tvmrepro.importing.importer import Imported, import_report
 from tvmrepro.install.spec import find_install
 from tvmrepro.port.file import PortedFile, port_file
@@ -28,7 +29,6 @@ from tvmrepro.reduce.reduction import Reduced, reduce
 from tvmrepro.report.draft import Draft, draft_report
 from tvmrepro.report.duplicates import find_duplicates
 from tvmrepro.report.form import prefilled_form
-from tvmrepro.report.github import connect as connect_github
 from tvmrepro.report.submit import submit as submit_report
 from tvmrepro.settings import Settings, load_settings, trust, write_example
 from tvmrepro.store.cache import entries as cache_entries

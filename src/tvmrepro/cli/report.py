@@ -136,7 +136,7 @@ def _write(draft: Draft, file: Path) -> None:
 
 
 def _advise(draft: Draft, *, publishing: bool) -> None:
-    from tvmrepro.report.address import parse_issue
+    from tvmrepro.github.address import parse_issue
 
     if draft.title:
         output.note(draft.title, "title")
@@ -157,8 +157,8 @@ def _advise(draft: Draft, *, publishing: bool) -> None:
 
 
 def _search(draft: Draft, settings: Settings) -> Duplicates:
+    from tvmrepro.github.client import connect
     from tvmrepro.report.duplicates import find_duplicates
-    from tvmrepro.report.github import connect
 
     with output.progress() as notify:
         notify(f"Searching the issues of {draft.repo}")
@@ -183,9 +183,9 @@ def _search(draft: Draft, settings: Settings) -> Duplicates:
 def _open(draft: Draft, settings: Settings) -> dict[str, object]:
     import subprocess
 
-    from tvmrepro.report.address import api_url, site_of
+    from tvmrepro.github.address import api_url, site_of
+    from tvmrepro.github.token import VARIABLES
     from tvmrepro.report.form import prefilled_form
-    from tvmrepro.report.token import VARIABLES
 
     form = prefilled_form(draft, site_of(api_url(settings)))
     # In a child, so that the browser gets neither the token nor standard output.
@@ -201,8 +201,8 @@ def _open(draft: Draft, settings: Settings) -> dict[str, object]:
 
 
 def _submit(draft: Draft, settings: Settings, *, shown: bool, ask: bool) -> dict[str, object]:
+    from tvmrepro.github.client import connect
     from tvmrepro.report.draft import save
-    from tvmrepro.report.github import connect
     from tvmrepro.report.submit import require_token, submit
 
     kept = f"The draft is kept in {save(draft)}"

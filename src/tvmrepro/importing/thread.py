@@ -77,7 +77,7 @@ class _Saved(msgspec.Struct):
 
 
 def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
-    from tvmrepro.report import address, github
+    from tvmrepro.github import address, client
 
     issue = address.parse_issue(url, address.site_of(address.api_url(settings)))
     if issue is None:
@@ -86,8 +86,8 @@ def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
             "give https://github.com/OWNER/NAME/issues/N, or save the text and import the file",
         )
     notify(f"Fetching {issue}")
-    found = github.connect(settings, notify).thread(issue)
-    entries: list[github.Issue | github.Comment] = [found.issue, *found.comments]
+    found = client.connect(settings, notify).thread(issue)
+    entries: list[client.Issue | client.Comment] = [found.issue, *found.comments]
     posts = [
         (each.html_url, _post(each.body, each.user.login if each.user else "", number))
         for number, each in enumerate(entries)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from tvmrepro.github.client import GitHub, Issue
 from tvmrepro.report.draft import Draft
-from tvmrepro.report.github import GitHub, Issue
 from tvmrepro.verdict.signature import normalise
 
 _SHOWN = 10

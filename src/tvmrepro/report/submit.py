@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 
 from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.github.client import GitHub, GitHubError, NoAnswer
+from tvmrepro.github.token import can_carry_token
 from tvmrepro.report.draft import Draft, save
-from tvmrepro.report.github import GitHub, GitHubError, NoAnswer
-from tvmrepro.report.token import can_carry_token
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 

@@ -14,10 +14,10 @@ import requests
 
 from tvmrepro import __version__
 from tvmrepro.errors import TvmreproError
+from tvmrepro.github import address
+from tvmrepro.github.address import IssueRef
+from tvmrepro.github.token import find_token
 from tvmrepro.progress import Notify, silent
-from tvmrepro.report import address
-from tvmrepro.report.address import IssueRef
-from tvmrepro.report.token import find_token
 from tvmrepro.settings import Settings
 
 T = TypeVar("T")

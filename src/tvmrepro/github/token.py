@@ -7,10 +7,10 @@ import re
 from urllib.parse import urlsplit
 
 from tvmrepro.errors import UsageError
+from tvmrepro.github.address import is_loopback, site_of
 from tvmrepro.process.launcher import Command, inherited_variables
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.supervisor import supervise
-from tvmrepro.report.address import is_loopback, site_of
 
 VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 
