@@ -36,7 +36,7 @@ def save(): open(os.path.join(os.path.dirname(__file__), "results.csv"), "w")
 
 
 def state(folder):
-    paths = (Path(top, name) for top, *names in os.walk(folder) for name in sum(names, []))
+    paths = (Path(top, name) for top, a, b in os.walk(folder) for name in a + b)
     return {path: (path.stat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
 
 

@@ -11,10 +11,12 @@ from markdown_it import MarkdownIt
 
 from tvmrepro.execute.devices import CPU
 from tvmrepro.install.model import Identity
+from tvmrepro.markdown import building as markdown
+from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.recipe.model import parse_recipe
-from tvmrepro.report import body, markdown
+from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, Tally
-from tvmrepro.report.redact import Private, Redactor, redactor_for
+from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import Setting, standalone
 from tvmrepro.report.trial import Trial

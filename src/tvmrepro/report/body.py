@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tvmrepro import __version__
-from tvmrepro.report import markdown
-from tvmrepro.report.markdown import BODY_LIMIT, TODO, blocks, folded, size
+from tvmrepro.markdown import building as markdown
+from tvmrepro.markdown.building import BODY_LIMIT, TODO, blocks, folded, size
 from tvmrepro.report.sections import Sections
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import normalise

@@ -12,11 +12,12 @@ from tvmrepro.errors import UsageError
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
 from tvmrepro.github.token import find_token
+from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
+from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, gather
-from tvmrepro.report.markdown import BODY_LIMIT, TODO, size
-from tvmrepro.report.redact import Redactor, redactor_for
+from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.trial import Status, choose_script
 from tvmrepro.settings import Settings, load_settings

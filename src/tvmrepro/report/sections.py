@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.report import environment, markdown
+from tvmrepro.markdown import building as markdown
+from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
+from tvmrepro.markdown.redact import Redactor
+from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence, Tally, device_label
-from tvmrepro.report.markdown import TODO, blocks, bullets, fence, folded
-from tvmrepro.report.redact import Redactor
 from tvmrepro.report.trial import Trial
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure

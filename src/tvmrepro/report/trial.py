@@ -17,11 +17,11 @@ from tvmrepro.execute.sandbox import Job, execute
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import Spec, resolve
+from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.redact import Redactor
 from tvmrepro.report.standalone import Setting, Standalone, standalone
 from tvmrepro.settings import Settings
 from tvmrepro.store.runs import Run

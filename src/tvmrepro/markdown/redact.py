@@ -5,25 +5,16 @@ from __future__ import annotations
 import io
 import ipaddress
 import keyword
-import os
-import pwd
 import re
-import socket
 import tokenize
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-
-from tvmrepro.execute.devices import parse_device
-from tvmrepro.store import home
-from tvmrepro.store.runs import Run
 
 _INVISIBLE = re.compile(
     r"\x1b\[[0-9;?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_SECRET_VARIABLE = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEY$|_PAT$")
 # As a user's or a host's name, these identify nobody, and logs use them in other senses.
 _ORDINARY = (
     "admin app arch build builder centos client code core cpu cuda data debian default dev device "
@@ -166,7 +157,9 @@ class Redactor:
     def script(self, source: str) -> str:
         """Changes strings and comments only, so that the code stays code."""
         code = {
-            offset for start, word in _code(source) for offset in range(start, start + len(word))
+            offset
+            for start, word in code_tokens(source)
+            for offset in range(start, start + len(word))
         }
         return self._apply(source, code)
 
@@ -188,37 +181,6 @@ class Redactor:
                 self._removed[rule.kind].add(text[start:-negated_end])
             position = max(position, -negated_end)
         return "".join([*parts, text[position:]])
-
-
-def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
-    """For this run, and for the user and the machine that are drafting its report."""
-    secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name.upper())]
-    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")]
-    paths = {}
-    with suppress(KeyError):
-        account = pwd.getpwuid(os.getuid())
-        users.append(account.pw_name)
-        paths[account.pw_dir] = "~"
-    if run.path:
-        paths |= {str(Path(run.path).parent): "<folder>", run.path: Path(run.path).name}
-    if run.python and not run.python.startswith("/usr/"):
-        paths[str(Path(run.python).parent.parent)] = "<environment>"
-    if run.tvm.kind == "checkout":
-        paths[run.tvm.spec] = "<tvm>"
-    elif run.tvm.kind == "wheel":
-        paths[run.tvm.spec] = Path(run.tvm.spec).name
-    elif run.tvm.facts.file and Path(run.tvm.facts.file).match("python/tvm/__init__.py"):
-        paths[str(Path(run.tvm.facts.file).parents[2])] = "<tvm>"
-    paths |= {str(home.data()): "<cache>", str(home.cache()): "<cache>"}
-    # Replacing /tmp would hide nothing, and break a script that writes there.
-    paths = {path: name for path, name in paths.items() if path.count("/") > 1}
-    paths[os.path.expanduser("~").rstrip("/")] = "~"
-    hosts = [socket.gethostname(), os.environ.get("HOSTNAME", ""), parse_device(run.device).host]
-    hosts = [host for host in hosts if not host.startswith("127.")]
-    hosts += [host.partition(".")[0] for host in hosts if not host[:1].isdigit()]
-    frames = re.findall(r"\w+", " ".join(run.failure.frames)) if run.failure else []
-    private = Private((*secrets, token or ""), paths, tuple(users), tuple(hosts))
-    return Redactor(private, [*frames, *(word for _, word in _code(script))])
 
 
 def _known_rules(private: Private, ordinary: set[str]) -> Iterator[_Rule]:
@@ -248,7 +210,7 @@ def _known_rules(private: Private, ordinary: set[str]) -> Iterator[_Rule]:
             yield _Rule(f"{kind} name", f"<{kind}>", pattern)
 
 
-def _code(source: str) -> Iterator[tuple[int, str]]:
+def code_tokens(source: str) -> Iterator[tuple[int, str]]:
     """The offset and text of each name, number and operator, as far as the script can be read."""
     starts = [0, *(newline.end() for newline in re.finditer("\n", source))]
     with suppress(tokenize.TokenError, SyntaxError, ValueError):

@@ -1,0 +1,1 @@
+"""Text for publishing: Markdown that keeps foreign text inert, and redaction."""
