@@ -17,7 +17,7 @@ from simulation import simulate
 from tvmrepro import api
 from tvmrepro.bisect import suspects
 from tvmrepro.bisect.line import line_of_commits, problem_of
-from tvmrepro.install.repository import Repository
+from tvmrepro.git.repository import Repository
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 # Script, a release that shows its failure, old, new, and the fix.

@@ -7,9 +7,10 @@ import sys
 import pytest
 from history import SCRIPT, History
 
+from tvmrepro.git.model import File
 from tvmrepro.install.building import run_build
 from tvmrepro.install.eras import era_of, ffi_requirement
-from tvmrepro.install.sources import File, is_inert
+from tvmrepro.install.sources import is_inert
 
 
 @pytest.fixture

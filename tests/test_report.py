@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from tvmrepro import api
 from tvmrepro.errors import UsageError
+from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Facts, Identity
 from tvmrepro.install.uv import Uv
 from tvmrepro.process.launcher import Command
@@ -22,7 +23,7 @@ from tvmrepro.process.supervisor import supervise
 from tvmrepro.report import environment
 from tvmrepro.settings import Settings
 from tvmrepro.store import findings, runs
-from tvmrepro.store.findings import Bisection, CommitInfo, Diagnosis, Reduction, Step
+from tvmrepro.store.findings import Bisection, Diagnosis, Reduction, Step
 
 HEADINGS = ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tvmrepro.execute.devices import CPU
+from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.redact import Private, Redactor
@@ -20,7 +21,7 @@ from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import Setting, standalone
 from tvmrepro.report.trial import Trial
-from tvmrepro.store.findings import Bisection, CommitInfo, Diagnosis
+from tvmrepro.store.findings import Bisection, Diagnosis
 from tvmrepro.store.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 

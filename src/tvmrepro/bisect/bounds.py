@@ -8,8 +8,8 @@ from itertools import pairwise
 from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, is_release
 from tvmrepro.bisect.line import Finding, Unchanged, Undecided, line_of_releases, search_line
 from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.git.repository import Repository
 from tvmrepro.install.releases import find_release, list_releases
-from tvmrepro.install.repository import Repository
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.settings import RELEASE, Settings
 

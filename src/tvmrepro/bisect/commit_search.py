@@ -8,8 +8,8 @@ from tvmrepro.bisect import search, suspects
 from tvmrepro.bisect.evidence import Evidence, OutOfBuilds
 from tvmrepro.bisect.line import Changed, Finding, line_of_commits, problem_of, search_line
 from tvmrepro.errors import UsageError
-from tvmrepro.install.repository import Repository
-from tvmrepro.store.findings import CommitInfo
+from tvmrepro.git.model import CommitInfo
+from tvmrepro.git.repository import Repository
 
 _SUSPECTS_SHOWN = 10
 

@@ -12,7 +12,8 @@ from typing import Literal
 from tvmrepro.bisect import search, suspects
 from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, OutOfBuilds, is_release, short
 from tvmrepro.bisect.search import Done, Problem, Tally
-from tvmrepro.install.repository import Change, Repository
+from tvmrepro.git.model import Change
+from tvmrepro.git.repository import Repository
 from tvmrepro.install.sources import fingerprint
 from tvmrepro.units import format_duration
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from tvmrepro.install.repository import Change
+from tvmrepro.git.model import Change
 from tvmrepro.install.sources import is_unused
 from tvmrepro.recipe.model import Recipe, header_lines
 from tvmrepro.verdict.model import Failure

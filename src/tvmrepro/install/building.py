@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.errors import BuildFailed, InstallError
+from tvmrepro.git.model import SUBMODULE_MODE, File
+from tvmrepro.git.worktree import WorkTree
 from tvmrepro.install.existing import library_folder
-from tvmrepro.install.sources import SUBMODULE_MODE, File
-from tvmrepro.install.worktree import WorkTree
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.progress import Notify

@@ -10,16 +10,17 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
+from tvmrepro.git.model import File
+from tvmrepro.git.repository import Repository
+from tvmrepro.git.worktree import WorkTree
 from tvmrepro.install import building
 from tvmrepro.install.eras import FFI_SUBMODULE, Era, era_of, ffi_requirement
 from tvmrepro.install.existing import check_own_libraries, tree_variables
 from tvmrepro.install.model import BuildSettings, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.pythons import abi_of, find_python, python_among
-from tvmrepro.install.repository import Repository
-from tvmrepro.install.sources import File, fingerprint
+from tvmrepro.install.sources import fingerprint
 from tvmrepro.install.uv import Uv, UvFailed
-from tvmrepro.install.worktree import WorkTree
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files, runs

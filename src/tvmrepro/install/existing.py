@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.install.git import Git
+from tvmrepro.git.client import Git
 from tvmrepro.install.model import Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.process.supervisor import output_of

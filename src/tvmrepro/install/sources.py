@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
-SUBMODULE_MODE = "160000"
+from tvmrepro.git.model import SUBMODULE_MODE, File
+
 _UNUSED_FOLDERS = (
     *("tests/", "docs/", "gallery/", "tutorials/", "licenses/"),
     *(".github/", "ci/", "docker/", "conda/"),
     *("jvm/", "web/", "golang/"),
 )
 _UNUSED_FILES = ("Jenkinsfile", "KEYS", "LICENSE", "NOTICE", ".asf.yaml", ".pre-commit-config.yaml")
-
-
-class File(NamedTuple):
-    path: str
-    mode: str
-    blob: str
 
 
 def is_unused(path: str) -> bool:

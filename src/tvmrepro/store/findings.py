@@ -6,18 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from tvmrepro.git.model import CommitInfo
 from tvmrepro.store import files, home
 
 FORMAT = 1
-
-
-@dataclass(frozen=True)
-class CommitInfo:
-    id: str
-    subject: str
-    author: str
-    date: str
-    pull_request: int | None = None
 
 
 @dataclass(frozen=True)

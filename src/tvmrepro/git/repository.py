@@ -9,32 +9,20 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.git import Git, GitFailed
-from tvmrepro.install.sources import File
+from tvmrepro.git.client import Git, GitFailed
+from tvmrepro.git.model import Change, CommitInfo, File
 from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
-from tvmrepro.store.findings import CommitInfo
 from tvmrepro.store.locks import Lock
 from tvmrepro.text import without_credentials
 
 DEFAULT_REPOSITORY = "https://github.com/apache/tvm"
 
 _MAIN_BRANCHES = ("remotes/upstream/main", "remotes/origin/main", "heads/main", "heads/master")
-
-
-@dataclass(frozen=True)
-class Change:
-    """A commit, as it differs from the one before it on a path."""
-
-    commit: str
-    message: str
-    files: tuple[File, ...]
-    """Both the old and the new side of each changed file."""
 
 
 def _locate(source: str | None) -> tuple[str, Path | None]:

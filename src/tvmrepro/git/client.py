@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tvmrepro.errors import InstallError
-from tvmrepro.install.sources import File
+from tvmrepro.git.model import File
 from tvmrepro.process.launcher import Command, inherited_variables
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.text import without_credentials

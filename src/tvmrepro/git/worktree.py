@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tvmrepro.install.git import Git
-from tvmrepro.install.repository import Repository
-from tvmrepro.install.sources import SUBMODULE_MODE, File
+from tvmrepro.git.client import Git
+from tvmrepro.git.model import SUBMODULE_MODE, File
+from tvmrepro.git.repository import Repository
 from tvmrepro.progress import Notify
 from tvmrepro.store import files
 from tvmrepro.store.locks import Lock
