@@ -17,7 +17,7 @@ from tvmrepro.check.tables import summary
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Header, Recipe
-from tvmrepro.store.runs import Run, history
+from tvmrepro.records.runs import Run, history
 from tvmrepro.verdict.model import Failure, Verdict
 
 FAILS, PASSES = {"reproduced"}, {"passed"}

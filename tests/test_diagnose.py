@@ -10,7 +10,7 @@ from conftest import MIDDLE, NEWEST, OLDEST
 
 from tvmrepro import api
 from tvmrepro.diagnose import baseline
-from tvmrepro.store import findings
+from tvmrepro.records import findings
 
 CASES = Path(__file__).parent / "cases"
 PRELUDE = """\

@@ -12,7 +12,7 @@ from conftest import MIDDLE, NEWEST, TVMREPRO
 
 from tvmrepro import api
 from tvmrepro.diagnose import baseline
-from tvmrepro.store import findings
+from tvmrepro.records import findings
 
 CASES = Path(__file__).parent / "cases"
 SIDE = """\

@@ -20,10 +20,11 @@ from tvmrepro.install.uv import Uv
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.supervisor import supervise
+from tvmrepro.records import findings, runs
+from tvmrepro.records.findings import Bisection, Diagnosis, Reduction, Step
 from tvmrepro.report import environment
 from tvmrepro.settings import Settings
-from tvmrepro.store import findings, runs
-from tvmrepro.store.findings import Bisection, Diagnosis, Reduction, Step
+from tvmrepro.store.ids import new_id
 
 HEADINGS = ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
@@ -201,7 +202,7 @@ def test_findings_for_the_same_script_are_added(script):
 
 
 def copied(run, **changes):
-    copy = replace(run, id=runs.new_id(), **changes)
+    copy = replace(run, id=new_id(), **changes)
     runs.save(copy, script=runs.executed_script(run), executed=runs.executed_script(run), log="")
     return copy
 

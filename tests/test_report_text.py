@@ -15,14 +15,14 @@ from tvmrepro.install.model import Identity
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records.findings import Bisection, Diagnosis
+from tvmrepro.records.runs import Run
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, Tally
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import Setting, standalone
 from tvmrepro.report.trial import Trial
-from tvmrepro.store.findings import Bisection, Diagnosis
-from tvmrepro.store.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])

@@ -25,6 +25,8 @@ from tvmrepro.port.file import PortedFile, port_file
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records.findings import Bisection
+from tvmrepro.records.runs import Run, history, log_of
 from tvmrepro.reduce.reduction import Reduced, reduce
 from tvmrepro.report.draft import Draft, draft_report
 from tvmrepro.report.duplicates import find_duplicates
@@ -33,8 +35,6 @@ from tvmrepro.report.submit import submit as submit_report
 from tvmrepro.settings import Settings, load_settings, trust, write_example
 from tvmrepro.store.cache import entries as cache_entries
 from tvmrepro.store.cache import prune as prune_cache
-from tvmrepro.store.findings import Bisection
-from tvmrepro.store.runs import Run, history, log_of
 from tvmrepro.verdict.model import Failure, Verdict
 
 __all__ = [

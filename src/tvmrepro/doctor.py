@@ -13,8 +13,9 @@ from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.spec import default_spec, find_install
 from tvmrepro.progress import Notify, silent
+from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.store import files, home, runs
+from tvmrepro.store import files, home
 from tvmrepro.units import format_size
 
 _PROGRAMS = (

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tvmrepro.bisect.evidence import Evidence, is_release, short
 from tvmrepro.bisect.line import Finding, Unchanged, Undecided
-from tvmrepro.store.findings import Bisection
+from tvmrepro.records.findings import Bisection
 
 
 def conclude(evidence: Evidence, found: Finding, remark: str = "") -> Bisection:

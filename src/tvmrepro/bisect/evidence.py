@@ -20,10 +20,10 @@ from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import runs
+from tvmrepro.records.findings import Step
+from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.store import runs
-from tvmrepro.store.findings import Step
-from tvmrepro.store.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.signature import same_failure
 
@@ -98,7 +98,9 @@ class Evidence:
             return None
         if run.tvm.kind == "release":
             return run.tvm.version
-        built_alike = run.tvm.kind == "commit" and self.commits.stands_behind(run)
+        built_alike = run.tvm.kind == "commit" and self.commits.stands_behind(
+            run.tvm, run.python, run.id
+        )
         return run.tvm.commit if built_alike else None
 
     def revisions(self) -> list[str]:

@@ -18,9 +18,10 @@ from tvmrepro.execute.runner import RunOptions, default_device
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.records import findings, runs
+from tvmrepro.records.findings import Bisection
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.store import findings, runs
-from tvmrepro.store.findings import Bisection
+from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Verdict
 
 
@@ -51,7 +52,7 @@ def bisect(
     )
     request = _with_build_settings(request, settings)
     if rebuild:
-        request = replace(request, rebuild_since=runs.new_id())
+        request = replace(request, rebuild_since=new_id())
     settings = settings.override(
         repo=request.repo,
         build_cmd=request.build_cmd,
@@ -75,7 +76,7 @@ def bisect(
     )
     evidence.reference = request.reference
     if not dry_run:
-        state.remember(replace(request, started=runs.new_id()))
+        state.remember(replace(request, started=new_id()))
     try:
         found, remark = _search(evidence, request, dry_run)
     except UsageError:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from tvmrepro.store import files, findings, home, runs
+from tvmrepro.records import findings
+from tvmrepro.store import files, home
+from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure
 
 FORMAT = 1
@@ -64,7 +66,7 @@ def finish() -> None:
 def forget(script_hash: str | None) -> None:
     """Drop the search, and stop reusing verdicts: one script's, or all. Records and builds stay."""
     finish()
-    files.write_json(_path(f"reset-{script_hash or 'all'}"), _Reset(runs.new_id()))
+    files.write_json(_path(f"reset-{script_hash or 'all'}"), _Reset(new_id()))
     if script_hash:
         findings.forget(script_hash, findings.Bisection)
 

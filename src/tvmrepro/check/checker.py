@@ -17,8 +17,8 @@ from tvmrepro.execute.runner import Result, RunOptions
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import all_recipes, find_recipe, load_recipe
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.store import runs
 
 _LOG_TAIL = 20_000
 

@@ -9,7 +9,7 @@ from enum import Enum
 
 from tvmrepro.check.expectation import Expectation, expectation
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.store.runs import Run
+from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Verdict
 
 

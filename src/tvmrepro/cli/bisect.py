@@ -11,7 +11,7 @@ from tvmrepro.cli import options, output
 
 if TYPE_CHECKING:
     from tvmrepro.bisect.commit_search import Plan
-    from tvmrepro.store.findings import Bisection
+    from tvmrepro.records.findings import Bisection
 
 _CANDIDATES_SHOWN = 12
 

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """List stored runs, newest first, or show one."""
     from tvmrepro.cli import results
-    from tvmrepro.store import runs
+    from tvmrepro.records import runs
 
     if run_id or log:
         run = runs.load(run_id) if run_id else runs.last()

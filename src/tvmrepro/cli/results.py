@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from tvmrepro.cli import output
-from tvmrepro.store.runs import Run
+from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Verdict
 
 _WIDE = 120

@@ -55,7 +55,7 @@ def command(
     from tvmrepro.execute.matrix import run_matrix
     from tvmrepro.execute.runner import RunOptions
     from tvmrepro.recipe.catalogue import all_recipes, find_recipe
-    from tvmrepro.store import runs
+    from tvmrepro.records import runs
 
     if expect not in (None, *_VERDICTS):
         raise UsageError(f"{expect!r} is not a verdict.", f"use one of {', '.join(_VERDICTS)}")

@@ -13,9 +13,9 @@ from tvmrepro.errors import StoreError
 from tvmrepro.execute.runner import RunOptions, limits_for
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.records import findings
+from tvmrepro.records.findings import Diagnosis
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.store import findings
-from tvmrepro.store.findings import Diagnosis
 from tvmrepro.verdict.model import Failure, Verdict
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}

@@ -14,9 +14,10 @@ from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits, machine_memory
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import runs
+from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.store import runs
-from tvmrepro.store.runs import Run
+from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
@@ -44,7 +45,7 @@ class RunOptions:
     """The failure to look for in a script that has no signature."""
     until_reproduced: bool = False
     origin: str = "run"
-    batch: str = field(default_factory=runs.new_id)
+    batch: str = field(default_factory=new_id)
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ def _new_run(
     recipe: Recipe, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
 ) -> Run:
     return Run(
-        id=runs.new_id(),
+        id=new_id(),
         time=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         recipe=recipe.name,
         script_hash=recipe.hash,

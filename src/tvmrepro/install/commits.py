@@ -23,7 +23,8 @@ from tvmrepro.install.sources import fingerprint
 from tvmrepro.install.uv import Uv, UvFailed
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import Settings
-from tvmrepro.store import cache, files, runs
+from tvmrepro.store import cache, files
+from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 
 # An era's packages are shared between builds. Found through a .pth file, they come after
@@ -112,17 +113,17 @@ class Commits:
                 known[int(sources, 16)] = (build.seconds, build.error is None)
         return known
 
-    def stands_behind(self, run: runs.Run) -> bool:
+    def stands_behind(self, tvm: Identity, python: str | None, run_id: str) -> bool:
         """Whether a stored run of a commit used the build that it would get now."""
-        if not run.tvm.key.startswith(self.configuration) or run.id < self._rebuild_since:
+        if not tvm.key.startswith(self.configuration) or run_id < self._rebuild_since:
             return False
-        place = Path(run.python or "").parent.parent.parent
+        place = Path(python or "").parent.parent.parent
         folder = cache.first_place(place)
         chosen = self._chosen_python
         if chosen and not folder.name.endswith(_abi_mark(chosen)):
             return False
         builds = cache.finished(folder, _Build)
-        return all(now == place and build.made < run.id for now, build in builds)
+        return all(now == place and build.made < run_id for now, build in builds)
 
     @cached_property
     def _chosen_python(self) -> str | None:
@@ -201,7 +202,7 @@ class Commits:
             attempt = building.run_build(
                 self.require_command(), work.tree, variables, log, plan.label, self._notify
             )
-            nonce, made = os.urandom(4).hex(), runs.new_id()
+            nonce, made = os.urandom(4).hex(), new_id()
             build = _Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
             if attempt.error is None:
                 building.keep_products(work, plan.sources, folder)
@@ -221,7 +222,7 @@ class Commits:
         if asked or files.read_cached(stamp, str) != purpose:
             shutil.rmtree(self.repository.tree / "build", ignore_errors=True)
             files.write_json(stamp, purpose)
-            files.write_json(cleaned, runs.new_id())
+            files.write_json(cleaned, new_id())
 
     def _packages_with_ffi(
         self, plan: _Plan, ffi: str | None

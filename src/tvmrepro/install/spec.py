@@ -12,6 +12,7 @@ from tvmrepro.install import existing, wheels
 from tvmrepro.install.model import Identity, Install, InstallKind
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import RELEASE, Settings
+from tvmrepro.store.ids import new_id
 
 COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
@@ -71,9 +72,8 @@ def resolve(
         return existing.checkout(Path(spec.value), settings)
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
-        from tvmrepro.store import runs
 
-        commits = Commits(settings, notify, rebuild_since=runs.new_id() if rebuild else "")
+        commits = Commits(settings, notify, rebuild_since=new_id() if rebuild else "")
         commits.require_command()
         return commits.install(commits.repository.resolve(spec.value))
     return wheels.without_tvm(settings)

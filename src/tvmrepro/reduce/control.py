@@ -18,8 +18,8 @@ from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import findings, runs
 from tvmrepro.settings import RELEASE, Settings
-from tvmrepro.store import findings, runs
 from tvmrepro.verdict.model import Judgement, Verdict
 
 _RECORDS_READ = 500

@@ -17,14 +17,15 @@ from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import findings
+from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import choose_control
 from tvmrepro.reduce.draft import Draft, first_draft
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.editing import parse
-from tvmrepro.store import files, findings
-from tvmrepro.store.findings import Reduction
+from tvmrepro.store import files
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
 

@@ -15,6 +15,7 @@ from tvmrepro.github.token import find_token
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
+from tvmrepro.records.runs import Run
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, gather
 from tvmrepro.report.privacy import redactor_for
@@ -22,7 +23,6 @@ from tvmrepro.report.sections import Sections
 from tvmrepro.report.trial import Status, choose_script
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
-from tvmrepro.store.runs import Run
 from tvmrepro.text import read_text
 
 TVM_REPO = "apache/tvm"

@@ -12,7 +12,7 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.model import Identity
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.store.runs import Run
+from tvmrepro.records.runs import Run
 
 UNKNOWN = "not recorded"
 

@@ -11,9 +11,9 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.store import findings, runs
-from tvmrepro.store.findings import Bisection, Diagnosis, Reduction
-from tvmrepro.store.runs import Run
+from tvmrepro.records import findings, runs
+from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
+from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.signature import same_failure
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown.redact import Private, Redactor, code_tokens
+from tvmrepro.records.runs import Run
 from tvmrepro.store import home
-from tvmrepro.store.runs import Run
 
 _SECRET_VARIABLE = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEY$|_PAT$")
 

@@ -21,10 +21,10 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
+from tvmrepro.records.runs import Run
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.standalone import Setting, Standalone, standalone
 from tvmrepro.settings import Settings
-from tvmrepro.store.runs import Run
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Verdict
 

@@ -1,1 +1,1 @@
-"""Caches and run records: locks, atomic writes and format versions."""
+"""Places on disk: locks, atomic writes, format versions and the cache."""

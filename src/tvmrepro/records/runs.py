@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
@@ -49,12 +47,6 @@ class Run:
     python: str | None = None
     """The interpreter that ran it."""
     format: int = FORMAT
-
-
-def new_id() -> str:
-    """Ids sort by time."""
-    now = datetime.now(timezone.utc)
-    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{os.urandom(3).hex()}"
 
 
 def folder(run_id: str) -> Path:
