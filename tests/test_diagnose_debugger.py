@@ -1,6 +1,6 @@
 """Which frames of a debugger's backtrace are kept."""
 
-from tvmrepro.diagnose.debugger import frames_that_matter
+from tvmrepro.execute.debugger import frames_that_matter
 
 
 def test_gdb_frames_lose_the_interpreter_and_the_plumbing():

@@ -11,7 +11,7 @@ import pytest
 from conftest import MIDDLE, NEWEST, TVMREPRO
 
 from tvmrepro import api
-from tvmrepro.diagnose import baseline
+from tvmrepro.execute import baseline
 from tvmrepro.records import findings
 
 CASES = Path(__file__).parent / "cases"

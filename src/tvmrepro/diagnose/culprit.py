@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.diagnose.baseline import Baseline
 from tvmrepro.diagnose.trace import Pass, Trace, read_trace
+from tvmrepro.execute.baseline import Baseline
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify
 from tvmrepro.verdict.model import Outcome

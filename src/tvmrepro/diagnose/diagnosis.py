@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.diagnose import debugger
-from tvmrepro.diagnose.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.diagnose.culprit import Findings, investigate
-from tvmrepro.diagnose.stage import Stage, place_of
 from tvmrepro.errors import StoreError
+from tvmrepro.execute import debugger
+from tvmrepro.execute.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.execute.runner import RunOptions, limits_for
+from tvmrepro.execute.stage import Stage, place_of
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.records import findings

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from tvmrepro.diagnose.stage import is_python, python_stack
+from tvmrepro.execute.stage import is_python, python_stack
 from tvmrepro.verdict.model import Outcome
 
 _BUILDER = re.compile(r"/tvm/(.*build(_module)?\.py|relay/backend/)")

@@ -1,1 +1,1 @@
-"""Running scripts beside TVM: supervised processes, devices, and matrices of runs."""
+"""Running a case beside TVM: fresh or forked, once or in a matrix, and under a debugger."""

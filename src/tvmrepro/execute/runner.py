@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from tvmrepro.errors import InstallError, StoreError, from_os_error
 from tvmrepro.execute import machine
 from tvmrepro.execute.devices import CPU, Device, parse_device
-from tvmrepro.execute.sandbox import Job, execute
+from tvmrepro.execute.execution import Job, execute
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits, machine_memory

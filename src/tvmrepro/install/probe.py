@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.execute.sandbox import GUEST, guest_command, guest_variables, scratch_folder
+from tvmrepro.install.guests import GUEST, guest_command, guest_variables
 from tvmrepro.install.model import Facts, Install
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.limits import Limits
+from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.store import cache, files
 from tvmrepro.verdict.failure import signal_name

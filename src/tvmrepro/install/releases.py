@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tvmrepro import tomlfile
 from tvmrepro.errors import InstallError, StoreError, UsageError
-from tvmrepro.execute.sandbox import scratch_folder
+from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 

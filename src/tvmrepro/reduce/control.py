@@ -7,13 +7,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from tvmrepro.diagnose.baseline import Baseline
-from tvmrepro.diagnose.forks import Forks, fork_server
 from tvmrepro.errors import TvmreproError, UsageError
-from tvmrepro.execute import runner, sandbox
+from tvmrepro.execute import execution, runner
+from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.devices import Device
+from tvmrepro.execute.execution import Job
+from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.runner import RunOptions
-from tvmrepro.execute.sandbox import Job
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
@@ -41,7 +41,7 @@ class Control:
         if self.needs_porting:
             text = port_for(text, self.job.install).text
         job = replace(self.job, source=text)
-        outcome = sandbox.execute(job) if fresh else self.forks.execute(job)
+        outcome = execution.execute(job) if fresh else self.forks.execute(job)
         return runner.judge_recipe(self.recipe, outcome)
 
 

@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from tvmrepro.diagnose.baseline import Baseline
-from tvmrepro.diagnose.debugger import backtrace
-from tvmrepro.diagnose.stage import place_of
-from tvmrepro.execute import sandbox
+from tvmrepro.execute import execution
+from tvmrepro.execute.baseline import Baseline
+from tvmrepro.execute.debugger import backtrace
 from tvmrepro.execute.runner import judge_recipe
+from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.draft import Draft
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
@@ -83,7 +83,7 @@ class Oracle:
         baseline = self._baseline
         job = replace(baseline.job, source=draft.text, limits=baseline.trial_limits)
         for _ in range(self._tries):
-            outcome = sandbox.execute(job) if fresh else baseline.forks.execute(job)
+            outcome = execution.execute(job) if fresh else baseline.forks.execute(job)
             judgement = judge_recipe(baseline.recipe, outcome)
             if (failure := judgement.failure) is not None:
                 reproduced = judgement.verdict is Verdict.REPRODUCED

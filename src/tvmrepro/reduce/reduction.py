@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.diagnose.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
+from tvmrepro.execute.baseline import Baseline, establish, install_and_device, own_mistake
 from tvmrepro.execute.runner import RunOptions, limits_for
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import parallel_map

@@ -12,8 +12,8 @@ import msgspec
 
 from tvmrepro.errors import InstallError, TvmreproError, from_os_error
 from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.execution import Job, execute
 from tvmrepro.execute.runner import judge_recipe
-from tvmrepro.execute.sandbox import Job, execute
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import Spec, resolve

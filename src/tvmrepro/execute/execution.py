@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import re
 import signal
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from tvmrepro.execute.view import View
+from tvmrepro.install.guests import GUEST, guest_command, guest_variables
 from tvmrepro.install.model import Install
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
+from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.recipe.neighbours import find_neighbours
 from tvmrepro.store import files
 from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Outcome, Raised
-
-GUEST = Path(__file__).parents[1] / "guest"
 
 
 @dataclass(frozen=True)
@@ -46,33 +44,6 @@ class _Report:
     unavailable: str = ""
     raised: Raised | None = None
     device: dict[str, str] = field(default_factory=dict)
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tvmrepro-", ignore_cleanup_errors=True) as name:
-        folder = Path(name).resolve()
-        (folder / "work").mkdir()
-        (folder / "tmp").mkdir()
-        yield folder
-
-
-def guest_command(install: Install, module: str, request: object, scratch: Path) -> list[str]:
-    """The command that calls a guest module's `main`. Its answer goes to `answer.json`."""
-    (scratch / "request.json").write_text(json.dumps(request))
-    paths = (scratch / "request.json", scratch / "answer.json")
-    return [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
-
-
-def guest_variables(install: Install, scratch: Path) -> dict[str, str]:
-    return install.environment() | {
-        "TMPDIR": str(scratch / "tmp"),
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONIOENCODING": "utf-8:backslashreplace",
-        # Relay downloads tuning logs while it compiles unless it is told not to.
-        "TOPHUB_LOCATION": "NONE",
-        "NO_COLOR": "1",
-    }
 
 
 def execute(

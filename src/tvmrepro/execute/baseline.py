@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tvmrepro.diagnose.forks import Forks, fork_server
-from tvmrepro.diagnose.stage import place_of
 from tvmrepro.errors import TvmreproError
-from tvmrepro.execute import runner, sandbox
+from tvmrepro.execute import execution, runner
 from tvmrepro.execute.devices import Device, parse_device
+from tvmrepro.execute.execution import Job
+from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.runner import RunOptions
-from tvmrepro.execute.sandbox import Job
+from tvmrepro.execute.stage import place_of
 from tvmrepro.install.model import Install
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
 from tvmrepro.parallel import core_count
@@ -69,7 +69,7 @@ class Baseline:
     def execute(self, job: Job, extra: Mapping[str, Any] | None = None) -> Outcome:
         if self.forks_fail_alike:
             return self.forks.execute(job, extra)
-        return sandbox.execute(job, extra=extra)
+        return execution.execute(job, extra=extra)
 
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""
@@ -164,7 +164,7 @@ def _sample(
     wanted = 0 if failure else (repeat or recipe.header.repeat) - 1
     fresh = [first]
     while len(fresh) <= max(count, wanted) and as_first(fresh[-1]):
-        fresh.append(sandbox.execute(job))
+        fresh.append(execution.execute(job))
     # Forks that all agree about a flaky script are one sample, not several.
     return fresh, forked if as_first(fresh[-1]) else []
 

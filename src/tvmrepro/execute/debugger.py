@@ -7,8 +7,8 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 
-from tvmrepro.execute import sandbox
-from tvmrepro.execute.sandbox import Job
+from tvmrepro.execute import execution
+from tvmrepro.execute.execution import Job
 from tvmrepro.verdict import frames
 
 _SECONDS_TO_START = 60
@@ -51,7 +51,7 @@ def backtrace(job: Job, signal: str, *, in_kernel: bool) -> Backtrace:
     hooks = ("kernel_symbols", None) if in_kernel else (None,)
     for (name, path), hook in itertools.product(installed, hooks):
         command = _gdb(path) if name == "gdb" else _lldb(path)
-        log = sandbox.execute(job, extra={"hook": hook}, wrapper=command).log
+        log = execution.execute(job, extra={"hook": hook}, wrapper=command).log
         stop = _SIGNAL.search(log)
         if stop is None or (stop[1] or _MACH.get(stop[2])) != signal:
             refusal = re.search(r"(?im)^.*(ptrace|operation not permitted|error: ).*$", log)

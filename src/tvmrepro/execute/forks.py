@@ -16,12 +16,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tvmrepro.execute import sandbox
-from tvmrepro.execute.sandbox import Job
+from tvmrepro.execute import execution
+from tvmrepro.execute.execution import Job
 from tvmrepro.guest.forks import MARK
+from tvmrepro.install.guests import guest_command, guest_variables
 from tvmrepro.parallel import background, check_cancelled
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch
+from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.verdict.model import Outcome
 
@@ -60,11 +62,11 @@ class Forks:
         try:
             for name in ("work", "tmp"):
                 (folder / name).mkdir(parents=True)
-            request = {**sandbox.stage(job, folder), **(extra or {})}
+            request = {**execution.stage(job, folder), **(extra or {})}
             (folder / "request.json").write_text(json.dumps(request))
-            return sandbox.collect(job, request, self._supervise(folder, job.limits))
+            return execution.collect(job, request, self._supervise(folder, job.limits))
         except _ServerLost:
-            return sandbox.execute(job, extra=extra)
+            return execution.execute(job, extra=extra)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -75,9 +77,9 @@ class Forks:
             with suppress(OSError):
                 supervise(
                     Command(
-                        sandbox.guest_command(install, "forks", request, scratch),
+                        guest_command(install, "forks", request, scratch),
                         cwd=scratch / "work",
-                        variables=sandbox.guest_variables(install, scratch),
+                        variables=guest_variables(install, scratch),
                         scratch=scratch,
                         on_output=self._hear,
                     )
@@ -128,7 +130,7 @@ class Forks:
 @contextmanager
 def fork_server(job: Job) -> Iterator[Forks]:
     """A server that has imported what `job` imports. It starts while the block goes on."""
-    with sandbox.scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         forks = Forks(job, scratch)
         try:
             with background(forks.serve):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from tvmrepro.execute.sandbox import GUEST
+from tvmrepro.install.guests import GUEST
 from tvmrepro.verdict.model import Failure, Outcome, StackFrame
 
 Stage = Literal["parse", "compile", "run"]

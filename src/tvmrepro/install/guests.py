@@ -1,0 +1,28 @@
+"""Commands that call a module of `tvmrepro.guest` beside one install."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from tvmrepro.install.model import Install
+
+GUEST = Path(__file__).parents[1] / "guest"
+
+
+def guest_command(install: Install, module: str, request: object, scratch: Path) -> list[str]:
+    """The command that calls a guest module's `main`. Its answer goes to `answer.json`."""
+    (scratch / "request.json").write_text(json.dumps(request))
+    paths = (scratch / "request.json", scratch / "answer.json")
+    return [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
+
+
+def guest_variables(install: Install, scratch: Path) -> dict[str, str]:
+    return install.environment() | {
+        "TMPDIR": str(scratch / "tmp"),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+        # Relay downloads tuning logs while it compiles unless it is told not to.
+        "TOPHUB_LOCATION": "NONE",
+        "NO_COLOR": "1",
+    }
