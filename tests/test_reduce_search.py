@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.reduce import expressions, statements
-from tvmrepro.reduce.draft import first_draft
 from tvmrepro.reduce.oracle import alike
 from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.editing import Source
 from tvmrepro.verdict.model import Failure
 
@@ -20,10 +20,10 @@ CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 
 
 def reduced(text, holds, moves=None, line=None, dead_code_only=False):
-    draft = first_draft(Source(textwrap.dedent(text).lstrip("\n")), line)
-    moves = moves or moves_for(draft.source, dead_code_only=dead_code_only)
-    steps = shrink(draft, moves, lambda batch: [holds(each.text) for each in batch], 2)
-    return [draft, *steps][-1].text
+    variant = first_variant(Source(textwrap.dedent(text).lstrip("\n")), line)
+    moves = moves or moves_for(variant.source, dead_code_only=dead_code_only)
+    steps = shrink(variant, moves, lambda batch: [holds(each.text) for each in batch], 2)
+    return [variant, *steps][-1].text
 
 
 def test_a_chain_of_bindings_is_rewired():

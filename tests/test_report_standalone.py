@@ -4,14 +4,14 @@ import pytest
 
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.recipe.catalogue import all_recipes
-from tvmrepro.report.standalone import Setting, standalone
+from tvmrepro.report.standalone import GuestValues, standalone
 from tvmrepro.settings import Settings
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda:1", "rpc", "tracker://board:9190/key"])
 def test_every_recipe_becomes_python_without_tvmrepro(device):
     for recipe in all_recipes(Settings()):
-        text = standalone(recipe.source, Setting(parse_device(device))).text
+        text = standalone(recipe.source, GuestValues(parse_device(device))).text
         compile(text, recipe.name, "exec")
         assert "tvmrepro" not in text and "guest." not in text and "board" not in text
 
@@ -45,12 +45,12 @@ def test_every_recipe_becomes_python_without_tvmrepro(device):
     ],
 )
 def test_each_way_of_using_the_guest_api_is_rewritten(source, plain):
-    assert standalone(source, Setting(CPU)).text == plain + "\n"
+    assert standalone(source, GuestValues(CPU)).text == plain + "\n"
 
 
 def test_use_without_a_plain_form_is_flagged():
     source = 'from tvmrepro import guest\ngetattr(guest, "device")()\n'
-    assert standalone(source, Setting(CPU)).needs_tvmrepro
+    assert standalone(source, GuestValues(CPU)).needs_tvmrepro
 
 
 @pytest.mark.parametrize(
@@ -62,14 +62,14 @@ def test_use_without_a_plain_form_is_flagged():
 )
 def test_calls_are_spelled_for_the_era(version, plain):
     source = "from tvmrepro import guest\nguest.target(), guest.device()"
-    assert plain in standalone(source, Setting(parse_device("cuda:1"), version)).text
+    assert plain in standalone(source, GuestValues(parse_device("cuda:1"), version)).text
 
 
 def test_remote_set_up_keeps_its_target_and_spares_the_scripts_names():
     source = "from tvmrepro import guest\nremote = guest.load(guest.target())"
     target = '{"kind":"llvm","mtriple":"aarch64-linux-gnu"}'
     plain = standalone(
-        source, Setting(parse_device("rpc://board:9090"), "0.26.0", target, cc="g++")
+        source, GuestValues(parse_device("rpc://board:9090"), "0.26.0", target, cc="g++")
     )
     assert plain.variables == {"RPC_HOST": "board", "RPC_PORT": "9090", "RPC_CC": "g++"}
     assert "rpc_remote = tvm.rpc.connect(" in plain.text

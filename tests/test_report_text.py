@@ -18,10 +18,10 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.findings import Bisection, Diagnosis
 from tvmrepro.records.runs import Run
 from tvmrepro.report import body
-from tvmrepro.report.evidence import Evidence, Tally
+from tvmrepro.report.dossier import Dossier, RunCount
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.standalone import Setting, standalone
+from tvmrepro.report.standalone import GuestValues, standalone
 from tvmrepro.report.trial import Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -59,21 +59,21 @@ hostile = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=25).m
 
 
 def sections(text, *, log=None, script="pass\n"):
-    """Evidence in which `text` is everything that a run, a commit or a machine can supply."""
+    """Dossier in which `text` is everything that a run, a commit or a machine can supply."""
     redactor = Redactor(PRIVATE)
     failure = Failure("exception", text, frames=(text,), detail=text, statement=text)
     run = replace(RUN, failure=failure, environment={"os": text})
     culprit = CommitInfo("1" * 40, text, text, "")
-    evidence = Evidence(
+    evidence = Dossier(
         run,
         parse_recipe(script, "case"),
         script,
         text if log is None else log,
-        (Tally(text, "cpu", 1, total=1), Tally("0.25.0", "cpu", passed=1, total=1)),
+        (RunCount(text, "cpu", 1, total=1), RunCount("0.25.0", "cpu", passed=1, total=1)),
         Bisection("case", "cpu", "found", "", "regression", "2" * 40, culprit.id, culprit),
         Diagnosis(text, "run", text, text, diff=text),
     )
-    plain = standalone(script, Setting(CPU))
+    plain = standalone(script, GuestValues(CPU))
     trial = Trial(replace(plain, text=redactor.script(plain.text)), "differs", text)
     return Sections(evidence, trial, redactor)
 

@@ -1,1 +1,1 @@
-"""Finding the release, then the commit, at which a script's verdict changed."""
+"""SearchResult the release, then the commit, at which a script's verdict changed."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, is_release
-from tvmrepro.bisect.line import Finding, Unchanged, Undecided, line_of_releases, search_line
+from tvmrepro.bisect.line import SearchResult, Unchanged, Undecided, line_of_releases, search_line
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.releases import find_release, list_releases
@@ -36,7 +36,7 @@ def wheel_version(revision: str | None, settings: Settings, *, strict: bool = Fa
         return None
 
 
-def search_releases(evidence: Evidence, old: str | None, new: str | None) -> Finding:
+def search_releases(evidence: Evidence, old: str | None, new: str | None) -> SearchResult:
     """Among wheels. An end that is not given is the furthest release that can be judged."""
     listed = list_releases(evidence.settings)
     versions = [r.version for r in listed if r.final or r.version in (old, new)]

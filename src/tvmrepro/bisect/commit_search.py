@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tvmrepro.bisect import search, suspects
 from tvmrepro.bisect.evidence import Evidence, OutOfBuilds
-from tvmrepro.bisect.line import Changed, Finding, line_of_commits, problem_of, search_line
+from tvmrepro.bisect.line import Changed, SearchResult, line_of_commits, problem_of, search_line
 from tvmrepro.errors import UsageError
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.git.repository import Repository
@@ -37,7 +37,7 @@ def order_ends(repository: Repository, old: str, new: str) -> tuple[str, str]:
     return repository.fork_point(old, new), new
 
 
-def search_commits(evidence: Evidence, old: str, new: str) -> Finding:
+def search_commits(evidence: Evidence, old: str, new: str) -> SearchResult:
     found = search_line(evidence, line_of_commits(evidence.commits.repository, old, new))
     if not isinstance(found, Changed) or not found.adjacent:
         return found

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tvmrepro.bisect.evidence import Evidence, is_release, short
-from tvmrepro.bisect.line import Finding, Unchanged, Undecided
+from tvmrepro.bisect.line import SearchResult, Unchanged, Undecided
 from tvmrepro.records.findings import Bisection
 
 
-def conclude(evidence: Evidence, found: Finding, remark: str = "") -> Bisection:
+def conclude(evidence: Evidence, found: SearchResult, remark: str = "") -> Bisection:
     """`remark` says why a range between releases is no tighter."""
     result = Bisection(
         evidence.recipe.name,

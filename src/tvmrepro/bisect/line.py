@@ -12,7 +12,7 @@ from typing import Literal
 from tvmrepro.bisect import search, suspects
 from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, OutOfBuilds, is_release, short
 from tvmrepro.bisect.search import Done, Problem, Tally
-from tvmrepro.git.model import Change
+from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.sources import fingerprint
 from tvmrepro.units import format_duration
@@ -44,7 +44,7 @@ class Undecided:
     reason: str
 
 
-Finding = Changed | Unchanged | Undecided
+SearchResult = Changed | Unchanged | Undecided
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Line:
     revisions: Sequence[str]
     """Oldest first."""
     builds: Sequence[Hashable]
-    changes: Sequence[Change] = ()
+    changes: Sequence[CommitDiff] = ()
 
 
 def line_of_releases(versions: Sequence[str]) -> Line:
@@ -105,7 +105,7 @@ def _cannot_judge(evidence: Evidence, end: str) -> Undecided:
     )
 
 
-def search_line(evidence: Evidence, line: Line) -> Finding:
+def search_line(evidence: Evidence, line: Line) -> SearchResult:
     old, new = line.revisions[0], line.revisions[-1]
     evidence.outlook = ""
     try:

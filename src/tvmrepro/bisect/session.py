@@ -10,7 +10,7 @@ from tvmrepro.bisect import bounds, state
 from tvmrepro.bisect.commit_search import Plan, order_ends, plan, search_commits
 from tvmrepro.bisect.conclusion import conclude
 from tvmrepro.bisect.evidence import Evidence, is_release, short
-from tvmrepro.bisect.line import Changed, Finding, Unchanged, Undecided
+from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.bisect.state import Request
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.devices import parse_device
@@ -140,7 +140,7 @@ def _request(recipe: Recipe, device: str) -> Request:
     return Request(recipe.name, recipe.source, str(recipe.path) if recipe.path else None, device)
 
 
-def _search(evidence: Evidence, request: Request, dry_run: bool) -> tuple[Finding | Plan, str]:
+def _search(evidence: Evidence, request: Request, dry_run: bool) -> tuple[SearchResult | Plan, str]:
     """The finding, and why it is no tighter."""
     settings = evidence.settings
     given = (request.old, request.new)
@@ -169,7 +169,7 @@ def _search(evidence: Evidence, request: Request, dry_run: bool) -> tuple[Findin
 
 def _among_commits(
     evidence: Evidence, old: str | None, new: str | None, dry_run: bool
-) -> Finding | Plan:
+) -> SearchResult | Plan:
     if not dry_run:
         evidence.commits.require_command()
     repository = evidence.commits.repository
@@ -197,7 +197,7 @@ def _among_commits(
     return found
 
 
-def _along_branches(evidence: Evidence, found: Unchanged, named: dict[str, str]) -> Finding:
+def _along_branches(evidence: Evidence, found: Unchanged, named: dict[str, str]) -> SearchResult:
     """An end on a branch of its own has not been run yet, and may differ from its fork point."""
     repository = evidence.commits.repository
     for tip, name in reversed(named.items()):
@@ -216,7 +216,7 @@ def _along_branches(evidence: Evidence, found: Unchanged, named: dict[str, str])
 
 def _between_releases(
     evidence: Evidence, wheels: Changed, dry_run: bool
-) -> tuple[Finding | Plan, str]:
+) -> tuple[SearchResult | Plan, str]:
     """Release branches carry cherry-picks, so the verdicts are checked where they fork."""
     repository = evidence.commits.repository
     tags = [bounds.release_commit(repository, version) for version in (wheels.old, wheels.new)]

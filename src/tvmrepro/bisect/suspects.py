@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from tvmrepro.git.model import Change
+from tvmrepro.git.model import CommitDiff
 from tvmrepro.install.sources import is_unused
 from tvmrepro.recipe.model import Recipe, header_lines
 from tvmrepro.verdict.model import Failure
@@ -57,7 +57,7 @@ def clues(recipe: Recipe, failure: Failure | None) -> set[str]:
     return {*_terms("\n".join(texts)), *([f"#{issue[1]}"] if issue else [])}
 
 
-def scores(changes: Sequence[Change], words: Iterable[str]) -> list[float]:
+def scores(changes: Sequence[CommitDiff], words: Iterable[str]) -> list[float]:
     """BM25, with a commit's subject counted three times."""
     wanted = set(words)
     counts, lengths = [], []
@@ -80,7 +80,7 @@ def scores(changes: Sequence[Change], words: Iterable[str]) -> list[float]:
     ]
 
 
-def prior(changes: Sequence[Change], words: Iterable[str], *, fix: bool) -> list[float]:
+def prior(changes: Sequence[CommitDiff], words: Iterable[str], *, fix: bool) -> list[float]:
     """A probability for each change. Only ranks count: scores are not comparable across bugs."""
     matters = [any(not is_unused(file.path) for file in change.files) for change in changes]
     scored = [

@@ -23,7 +23,7 @@ class Watched:
 
 
 @dataclass
-class Findings:
+class Inquiry:
     watched: Watched | None = None
     """A watched run that failed as the plain one did."""
     in_pass: bool = False
@@ -34,8 +34,8 @@ class Findings:
     diff: str = ""
 
 
-def investigate(baseline: Baseline, notify: Notify) -> Findings:
-    found = Findings()
+def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
+    found = Inquiry()
     notify("Watching the compiler passes")
     watched = found.watched = _watch_until_it_fails(baseline, found)
     if watched is None or not watched.trace.passes:
@@ -69,7 +69,7 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
     return Watched(outcome, read_trace(path.read_bytes() if path.exists() else b""))
 
 
-def _watch_until_it_fails(baseline: Baseline, found: Findings) -> Watched | None:
+def _watch_until_it_fails(baseline: Baseline, found: Inquiry) -> Watched | None:
     # The checkers can crash on IR that a pass would only have refused.
     for check in (True, False):
         for _ in range(_FLAKY_TRIES if baseline.flaky else 1):
@@ -98,7 +98,7 @@ def _cured(watched: Watched, without: Watched) -> bool:
     return ended and without.trace.skipped and not swallowed
 
 
-def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Findings) -> None:
+def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Inquiry) -> None:
     """Ill-formed IR can be beside the point, so the failure must not outlast its cause."""
     trace = watched.trace
     firsts: dict[str, Pass] = {}
@@ -136,7 +136,7 @@ def _names_same_variable(complaint: str, message: str) -> bool:
 
 
 def _blame_failing_pass(
-    baseline: Baseline, watched: Watched, failing: Pass, found: Findings
+    baseline: Baseline, watched: Watched, failing: Pass, found: Inquiry
 ) -> None:
     outcome, trace, limits = watched.outcome, watched.trace, baseline.job.limits
     if failing.name == "sequential":
@@ -160,7 +160,7 @@ def _blame_failing_pass(
         found.warnings.append(f"{failing.name} was given ill-formed IR: {complaint}")
 
 
-def _find_suspects(baseline: Baseline, watched: Watched, found: Findings) -> None:
+def _find_suspects(baseline: Baseline, watched: Watched, found: Inquiry) -> None:
     def cures(name: str) -> bool:
         return all(_cured(watched, _watch(baseline, leave_out=name)) for _ in range(_CURES_NEEDED))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.diagnose.culprit import Findings, investigate
+from tvmrepro.diagnose.culprit import Inquiry, investigate
 from tvmrepro.errors import StoreError
 from tvmrepro.execute import debugger
 from tvmrepro.execute.baseline import Baseline, establish, install_and_device, own_mistake
@@ -66,7 +66,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         other_bug = baseline.reason.startswith("A different failure")
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
-    found = Findings() if place == "parse" else investigate(baseline, notify)
+    found = Inquiry() if place == "parse" else investigate(baseline, notify)
     stage = _stage(baseline, found, place)
     if baseline.verdict is not Verdict.REPRODUCED:
         found.warnings.append(baseline.reason)
@@ -103,7 +103,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     )
 
 
-def _stage(baseline: Baseline, found: Findings, place: Stage | None) -> Stage:
+def _stage(baseline: Baseline, found: Inquiry, place: Stage | None) -> Stage:
     if found.in_pass:
         return "compile"
     watched, failure = found.watched, baseline.failure

@@ -24,7 +24,7 @@ class CommitInfo:
 
 
 @dataclass(frozen=True)
-class Change:
+class CommitDiff:
     """A commit, as it differs from the one before it on a path."""
 
     commit: str

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.git.client import Git, GitFailed
-from tvmrepro.git.model import Change, CommitInfo, File
+from tvmrepro.git.model import CommitDiff, CommitInfo, File
 from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
 from tvmrepro.store.locks import Lock
@@ -226,7 +226,7 @@ class Repository:
     def read(self, commit: str, path: str) -> str:
         return self.git.ask("cat-file", "blob", f"{commit}:{path}") or ""
 
-    def changes(self, path: Sequence[str]) -> list[Change]:
+    def changes(self, path: Sequence[str]) -> list[CommitDiff]:
         """What each commit after the first changes."""
         if len(path) < 2:
             return []
@@ -244,7 +244,7 @@ class Repository:
             else:
                 found.append((field, []))
         return [
-            Change(commit, text[len(commit) :], tuple(changed))
+            CommitDiff(commit, text[len(commit) :], tuple(changed))
             for commit, (text, changed) in zip(path[1:], found, strict=True)
         ]
 

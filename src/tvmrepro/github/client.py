@@ -77,7 +77,7 @@ class _SearchPage(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Thread:
+class Discussion:
     issue: Issue
     comments: tuple[Comment, ...]
 
@@ -115,10 +115,10 @@ class GitHub:
     def has_token(self) -> bool:
         return self._token is not None
 
-    def thread(self, issue: IssueRef) -> Thread:
+    def thread(self, issue: IssueRef) -> Discussion:
         """One issue with all its comments."""
         response = self._request("GET", self._url(f"repos/{issue.repo}/issues/{issue.number}"))
-        return Thread(self._decode(response, Issue), tuple(self.comments(issue)))
+        return Discussion(self._decode(response, Issue), tuple(self.comments(issue)))
 
     def comments(self, issue: IssueRef, since: str | None = None) -> Iterator[Comment]:
         path = f"repos/{issue.repo}/issues/{issue.number}/comments"

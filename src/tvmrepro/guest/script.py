@@ -20,7 +20,7 @@ from tvmrepro.guest import placement, view
 _keep_alive: list[Any] = []
 
 
-class _Report:
+class _Journal:
     """Rewritten at each step, so that it is true whenever the process dies."""
 
     def __init__(self, path: str) -> None:
@@ -99,7 +99,7 @@ def _watch_pytest() -> None:
 
 def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
-    report = _Report(request["report"])
+    report = _Journal(request["report"])
     report.add(phase="setup")
     view.enter(request["view"])
     _watch_faults(request["faults"], request["uses_tvm"])

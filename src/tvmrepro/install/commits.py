@@ -48,7 +48,7 @@ class _Build:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _BuildPlan:
     commit: str
     sources: list[File]
     era: Era
@@ -171,7 +171,7 @@ class Commits:
             cache.prune(max_size=limit, kinds=("builds", "checkouts"))
         return install
 
-    def _plan(self, commit: str) -> _Plan:
+    def _plan(self, commit: str) -> _BuildPlan:
         sources = self.repository.files(commit)
         era = era_of(
             {file.path for file in sources}, lambda path: self.repository.read(commit, path)
@@ -181,9 +181,9 @@ class Commits:
         )
         self._abis.add(_abi_mark(python))
         name = f"{self.configuration}-{fingerprint(sources):024x}-{_abi_mark(python)}"
-        return _Plan(commit, sources, era, python, cache.folder("builds", name))
+        return _BuildPlan(commit, sources, era, python, cache.folder("builds", name))
 
-    def _build(self, plan: _Plan, folder: Path) -> _Build:
+    def _build(self, plan: _BuildPlan, folder: Path) -> _Build:
         python = Uv().create_environment(folder / "env", plan.python)
         (next(folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
         log = self.repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
@@ -213,7 +213,7 @@ class Commits:
         shutil.rmtree(folder / "env")
         return build
 
-    def _start_clean_if_needed(self, plan: _Plan) -> None:
+    def _start_clean_if_needed(self, plan: _BuildPlan) -> None:
         """`build/` is kept for the next commit, but not for another era or another command."""
         stamp = self.repository.folder / "built-for.json"
         purpose = files.digest(plan.era.name, self.configuration, abi_of(plan.python))
@@ -225,7 +225,7 @@ class Commits:
             files.write_json(cleaned, new_id())
 
     def _packages_with_ffi(
-        self, plan: _Plan, ffi: str | None
+        self, plan: _BuildPlan, ffi: str | None
     ) -> tuple[list[cache.Held[bool]], str | None]:
         """The packages, and `ffi` unless the index turns out not to have it."""
         try:
@@ -235,7 +235,7 @@ class Commits:
                 raise
         return self._packages(plan, None), None
 
-    def _packages(self, plan: _Plan, ffi: str | None) -> list[cache.Held[bool]]:
+    def _packages(self, plan: _BuildPlan, ffi: str | None) -> list[cache.Held[bool]]:
         def obtain(label: str, requirements: tuple[str, ...], *flags: str) -> cache.Held[bool]:
             def make(folder: Path) -> bool:
                 self._notify(f"Installing {label}")
@@ -254,7 +254,7 @@ class Commits:
             held = []  # A tree of no known era may need nothing at all.
         return [*held, obtain(ffi, (ffi,), "--no-deps")] if ffi else held
 
-    def _assemble(self, plan: _Plan, build: cache.Held[_Build]) -> Install:
+    def _assemble(self, plan: _BuildPlan, build: cache.Held[_Build]) -> Install:
         packages = self._packages(plan, build.value.ffi)
         name = files.digest(plan.commit, build.value.nonce, plan.era.requirements)
         identity = Identity(
@@ -306,7 +306,7 @@ def _abi_mark(python: str) -> str:
     return files.digest(abi_of(python))[:6]
 
 
-def _does_not_import(plan: _Plan, build: _Build, error: ProbeFailed) -> BuildFailed:
+def _does_not_import(plan: _BuildPlan, build: _Build, error: ProbeFailed) -> BuildFailed:
     if plan.era.name == "tvm-ffi" and build.ffi is None:
         hint = (
             "no tvm-ffi wheel matches this commit, so the build command must install the "

@@ -10,9 +10,9 @@ from tvmrepro.errors import StoreError
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ProbeFailed, ask
 from tvmrepro.port.core import plan_edits
-from tvmrepro.port.facts import Facts
+from tvmrepro.port.dialect import Dialect
 from tvmrepro.port.model import Ported, Rewrite
-from tvmrepro.port.plan import Edit
+from tvmrepro.port.plan import NodeEdit
 from tvmrepro.source.script import parse
 from tvmrepro.store import cache, files
 
@@ -28,15 +28,15 @@ def port_for(source: str, install: Install) -> Ported:
     script = parse(source) if "tvm" in source and install.identity.kind != "none" else None
     if script is None:
         return Ported(source)
-    facts = Facts(partial(ask, install, "port_probe"), install.identity.version)
+    dialect = Dialect(partial(ask, install, "port_probe"), install.identity.version)
     try:
-        edits = plan_edits(script, facts)
+        edits = plan_edits(script, dialect)
         return _applied(source, edits) if edits else Ported(source)
     except (ProbeFailed, RecursionError):
         return Ported(source)
 
 
-def _applied(source: str, edits: list[Edit]) -> Ported:
+def _applied(source: str, edits: list[NodeEdit]) -> Ported:
     """Remembered on disk, because importing LibCST takes longer than all the rest of a run."""
     editor = Path(__file__).with_name("apply.py").read_text(encoding="utf-8")
     path = cache.folder("answers", "ported") / f"{files.digest(source, edits, editor)}.json"

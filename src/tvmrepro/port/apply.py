@@ -11,7 +11,7 @@ from libcst import matchers
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tvmrepro.port.model import Ported, Rewrite
-from tvmrepro.port.plan import ITSELF, RECEIVER, Action, Edit, Span
+from tvmrepro.port.plan import ITSELF, RECEIVER, Action, NodeEdit, Span
 from tvmrepro.source.script import parse
 
 _EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)
@@ -31,7 +31,7 @@ _EDITABLE: dict[Action, tuple[type[cst.CSTNode], ...]] = {
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
-def apply(source: str, edits: Sequence[Edit]) -> Ported:
+def apply(source: str, edits: Sequence[NodeEdit]) -> Ported:
     """The edited script; `source` itself where the syntax is beyond LibCST or an edit."""
     try:
         module = cst.parse_module(source)
@@ -47,11 +47,11 @@ def apply(source: str, edits: Sequence[Edit]) -> Ported:
 class _Editor(cst.CSTTransformer):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
-    def __init__(self, module: cst.Module, edits: Sequence[Edit]) -> None:
+    def __init__(self, module: cst.Module, edits: Sequence[NodeEdit]) -> None:
         self.done: list[Rewrite] = []
         self._module = module
         self._quotes: list[str] = []
-        self._edits: dict[Span, list[Edit]] = defaultdict(list)
+        self._edits: dict[Span, list[NodeEdit]] = defaultdict(list)
         # What wraps a node, or follows it, comes after what changes it.
         for edit in sorted(edits, key=lambda e: e.action == "append" or ITSELF in str(e.arguments)):
             self._edits[edit.span].append(edit)
@@ -87,7 +87,7 @@ class _Editor(cst.CSTTransformer):
         end = self.get_metadata(PositionProvider, last).end
         return start.line, start.column, end.line, end.column
 
-    def _edit(self, node: Any, edit: Edit) -> cst.CSTNode:
+    def _edit(self, node: Any, edit: NodeEdit) -> cst.CSTNode:
         if edit.action == "rename":
             return cst.ensure_type(node, cst.Attribute).with_changes(
                 attr=cst.Name(edit.arguments[0])
@@ -141,7 +141,7 @@ class _Editor(cst.CSTTransformer):
         return call.with_changes(args=new.args, whitespace_before_args=new.whitespace_before_args)
 
     def _edit_import(
-        self, node: cst.Import | cst.ImportFrom, edits: list[Edit]
+        self, node: cst.Import | cst.ImportFrom, edits: list[NodeEdit]
     ) -> list[cst.BaseSmallStatement]:
         bare = node.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)
         statements: list[cst.BaseSmallStatement] = [bare]

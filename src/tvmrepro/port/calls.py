@@ -6,9 +6,9 @@ import ast
 import re
 
 from tvmrepro.port import table
-from tvmrepro.port.facts import spellings
+from tvmrepro.port.dialect import spellings
 from tvmrepro.port.origin import origin, strings
-from tvmrepro.port.plan import Plan
+from tvmrepro.port.plan import EditPlan
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
@@ -16,7 +16,7 @@ _DEVICE = ("tvm.device", "tvm.context", *spellings("tvm.runtime.device"))
 _TYPE_ERA_WORDS = re.compile(r"\b(out_ty|ty_args|ret_ty|AnyType)\b|\.ty\b")
 
 
-def port_calls(plan: Plan) -> None:
+def port_calls(plan: EditPlan) -> None:
     for call in plan.script.all(ast.Call):
         if call in plan.guarded:
             continue
@@ -33,7 +33,7 @@ def port_calls(plan: Plan) -> None:
     _supply_fixtures(plan)
 
 
-def _port_keywords(plan: Plan, call: ast.Call, path: str) -> None:
+def _port_keywords(plan: EditPlan, call: ast.Call, path: str) -> None:
     callee = path.rpartition(".")[2] or getattr(call.func, "attr", "")
     given = {keyword.arg: keyword for keyword in call.keywords}
     for row in table.KEYWORDS:
@@ -45,46 +45,50 @@ def _port_keywords(plan: Plan, call: ast.Call, path: str) -> None:
             continue
         if row.callees and not _is_kin(plan, path, row.witness):
             continue
-        accepted = plan.facts.parameters(row.witness)
+        accepted = plan.dialect.parameters(row.witness)
         new = next((name for name in names if name in accepted), None)
         if new and old not in accepted and new not in given:
             line = given[old].lineno
             plan.edit(call, "keyword", old, new, old=f"{old}=", new=f"{new}=", line=line)
 
 
-def _is_kin(plan: Plan, path: str, witness: str) -> bool:
+def _is_kin(plan: EditPlan, path: str, witness: str) -> bool:
     """Keeps `relax.Var` apart from `tirx.Var`, and `relax.build` from `tvm.build`."""
     if path == "tvm.compile":
-        return plan.facts.lacks(path)
-    ours, theirs = plan.facts.spell(path), plan.facts.spell(witness)
+        return plan.dialect.lacks(path)
+    ours, theirs = plan.dialect.spell(path), plan.dialect.spell(witness)
     if ours.startswith("tvm.script."):
         ours = ours.replace(".script", "", 1)
     return ours.split(".")[:2] == theirs.split(".")[:2]
 
 
-def _port_unknown_dtype(plan: Plan, call: ast.Call) -> None:
+def _port_unknown_dtype(plan: EditPlan, call: ast.Call) -> None:
     """IR dumps wrote a dtype that is to be inferred as "void", which is now a type of its own."""
     for keyword in call.keywords:
         value = keyword.value
         if keyword.arg not in ("dtype", "out_dtype") or not isinstance(value, ast.Constant):
             continue
-        if value.value in ("", "void") and plan.facts.holds(table.TELLS_VOID_FROM_NONE):
+        if value.value in ("", "void") and plan.dialect.holds(table.TELLS_VOID_FROM_NONE):
             old, new = f'{keyword.arg}="{value.value!s}"', f"{keyword.arg}=None"
             plan.edit(value, "replace", "None", old=old, new=new)
 
 
-def _port_well_formed(plan: Plan, call: ast.Call) -> None:
+def _port_well_formed(plan: EditPlan, call: ast.Call) -> None:
     # It used to return a bool. Now it raises or returns None, so `assert well_formed(m)` fails.
     result_is_used = not isinstance(plan.script.parent[call], ast.Expr)
-    if result_is_used and not plan.uses(_CHECK_WELL_FORMED) and plan.facts.has(_CHECK_WELL_FORMED):
+    if (
+        result_is_used
+        and not plan.uses(_CHECK_WELL_FORMED)
+        and plan.dialect.has(_CHECK_WELL_FORMED)
+    ):
         plan.chosen[call.func] = _CHECK_WELL_FORMED
 
 
-def is_device_call(plan: Plan, call: ast.Call) -> bool:
+def is_device_call(plan: EditPlan, call: ast.Call) -> bool:
     return bool(call.args) and plan.script.path(call.func) in _DEVICE
 
 
-def _port_device(plan: Plan, call: ast.Call) -> None:
+def _port_device(plan: EditPlan, call: ast.Call) -> None:
     argument = call.args[0]
     texts = [str(literal.value) for literal in strings(plan.script, argument)]
     is_literal = isinstance(argument, ast.Constant)
@@ -95,8 +99,8 @@ def _port_device(plan: Plan, call: ast.Call) -> None:
     if not (has_options or is_called_target or kinds & {"llvm", "c", "nvptx"}):
         return
     # A target with options becomes JSON, which `tvm.device` never took.
-    if not plan.facts.wants_json_targets or (
-        plan.facts.holds(table.TAKES_TARGET_AS_DEVICE) and not has_options
+    if not plan.dialect.wants_json_targets or (
+        plan.dialect.holds(table.TAKES_TARGET_AS_DEVICE) and not has_options
     ):
         return
     if is_literal:
@@ -106,7 +110,7 @@ def _port_device(plan: Plan, call: ast.Call) -> None:
         plan.chosen[call.func] = table.DEVICE_OR_TARGET
 
 
-def _port_types_back(plan: Plan) -> None:
+def _port_types_back(plan: EditPlan) -> None:
     older = {new: old for old, new in table.STRUCT_INFO.items()}
     found = {
         node: older[reference.path]
@@ -123,10 +127,10 @@ def _port_types_back(plan: Plan) -> None:
         or any(_is_given_a_shape(plan, node) for node in found)
     )
     if means_struct_info:
-        plan.chosen.update({node: old for node, old in found.items() if plan.facts.has(old)})
+        plan.chosen.update({node: old for node, old in found.items() if plan.dialect.has(old)})
 
 
-def _is_given_a_shape(plan: Plan, node: ast.expr) -> bool:
+def _is_given_a_shape(plan: EditPlan, node: ast.expr) -> bool:
     """The static types of the same names took a rank."""
     call = plan.script.call_of(node)
     if call is None or not plan.script.path(node).endswith((".TensorType", ".ShapeType")):
@@ -136,7 +140,7 @@ def _is_given_a_shape(plan: Plan, node: ast.expr) -> bool:
     return bool(call.args) and not isinstance(call.args[0], (ast.Constant, ast.UnaryOp))
 
 
-def _is_given_to_relax(plan: Plan, node: ast.expr) -> bool:
+def _is_given_to_relax(plan: EditPlan, node: ast.expr) -> bool:
     return any(
         plan.script.path(parent.func).startswith("tvm.relax.")
         for parent in plan.script.ancestors(node)
@@ -144,7 +148,7 @@ def _is_given_to_relax(plan: Plan, node: ast.expr) -> bool:
     )
 
 
-def _supply_fixtures(plan: Plan) -> None:
+def _supply_fixtures(plan: EditPlan) -> None:
     script, anchor = plan.script, plan.last_leading_import
     if anchor is None or not ("pytest" in script.imported_names() or plan.uses("tvm.testing")):
         return
@@ -153,7 +157,7 @@ def _supply_fixtures(plan: Plan) -> None:
             continue
         wanted = {parameter.arg for parameter in test.args.args} & table.FIXTURES.keys()
         called = any(use.id == test.name for use in script.all(ast.Name))
-        if not wanted or called or not plan.facts.lacks("tvm.testing.parametrize_targets"):
+        if not wanted or called or not plan.dialect.lacks("tvm.testing.parametrize_targets"):
             continue
         marks = " ".join(map(ast.unparse, test.decorator_list))
         for name in sorted(wanted | {"target"}):
@@ -163,5 +167,5 @@ def _supply_fixtures(plan: Plan) -> None:
                 or re.search(rf"parametrize\(.[\w, ']*\b{name}\b", marks)
                 or shim.code in script.source
             )
-            if not supplied and plan.facts.has(shim.needs) and anchor.lineno < test.lineno:
+            if not supplied and plan.dialect.has(shim.needs) and anchor.lineno < test.lineno:
                 plan.define(f"{name}_fixture", shim, test, anchor)

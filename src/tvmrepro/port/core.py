@@ -1,23 +1,23 @@
-"""From a script and the facts about an install to the edits that it needs. No I/O."""
+"""From a script and the dialect about an install to the edits that it needs. No I/O."""
 
 from __future__ import annotations
 
 from tvmrepro.port.calls import port_calls
-from tvmrepro.port.facts import Facts
+from tvmrepro.port.dialect import Dialect
 from tvmrepro.port.literals import port_literals
 from tvmrepro.port.members import port_members
 from tvmrepro.port.names import port_names
-from tvmrepro.port.plan import Edit, Plan
+from tvmrepro.port.plan import EditPlan, NodeEdit
 from tvmrepro.port.tir_vars import port_tir_vars
 from tvmrepro.port.tvmscript import port_tvmscript
 from tvmrepro.source.script import Script, is_tvm
 
 
-def plan_edits(script: Script, facts: Facts) -> list[Edit]:
+def plan_edits(script: Script, dialect: Dialect) -> list[NodeEdit]:
     names = script.imported_names()
     if not any(is_tvm(name) or name.partition(".")[0] == "tvmrepro" for name in names):
         return []
-    plan = Plan(script, facts)
+    plan = EditPlan(script, dialect)
     if "load_json" in script.source:
         from tvmrepro.port.metadata import port_metadata
 

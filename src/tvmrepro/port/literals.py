@@ -9,7 +9,7 @@ import re
 from tvmrepro.port import table
 from tvmrepro.port.calls import is_device_call
 from tvmrepro.port.origin import origin, strings
-from tvmrepro.port.plan import Plan
+from tvmrepro.port.plan import EditPlan
 
 _KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
 _TARGET_STARTS = tuple(f"{kind} -" for kind in table.TARGET_KINDS)
@@ -17,7 +17,7 @@ _DTYPES = {dtype: row.split() for row in table.DTYPES for dtype in row.split()}
 _DEVICE = r"(cpu|cuda|rocm|opencl|vulkan|metal)(?:\((\d+)\)|:(\d+))"
 
 
-def port_literals(plan: Plan) -> None:
+def port_literals(plan: EditPlan) -> None:
     script = plan.script
     candidates = [
         node
@@ -46,7 +46,7 @@ def port_literals(plan: Plan) -> None:
             _port_device_text(plan, comparison)
 
 
-def _given_to_tvm(plan: Plan) -> set[ast.Constant]:
+def _given_to_tvm(plan: EditPlan) -> set[ast.Constant]:
     arguments: list[ast.expr] = []
     for call in plan.script.all(ast.Call):
         if is_device_call(plan, call) and isinstance(call.args[0], ast.Constant):
@@ -56,34 +56,36 @@ def _given_to_tvm(plan: Plan) -> set[ast.Constant]:
     return set(strings(plan.script, *arguments))
 
 
-def _key(plan: Plan, key: str) -> str | None:
-    facts = plan.facts
+def _key(plan: EditPlan, key: str) -> str | None:
+    dialect = plan.dialect
     choices = [key]
     for row in map(str.split, table.KEY_PREFIXES):
         for prefix in row:
             if key.startswith(prefix):
                 choices += [other + key[len(prefix) :] for other in row]
-    new = facts.first_key(choices)
+    new = dialect.first_key(choices)
     package, _, rest = key.partition(".")
-    if new is None and package != "vm" and facts.lacks(f"tvm.{package}"):
+    if new is None and package != "vm" and dialect.lacks(f"tvm.{package}"):
         # Attributes and pass names are in no registry; they follow the package.
-        home = facts.spell(f"tvm.{package}").partition(".")[2]
-        moved = facts.spell(f"tvm.{package}.transform.{rest}")
-        if facts.has(moved):
+        home = dialect.spell(f"tvm.{package}").partition(".")[2]
+        moved = dialect.spell(f"tvm.{package}.transform.{rest}")
+        if dialect.has(moved):
             home, rest = moved.split(".")[1], moved.rpartition(".")[2]
         new = f"{home}.{rest}"
     return json.dumps(new) if new and new != key else None
 
 
-def _dtype(plan: Plan, text: str) -> str | None:
+def _dtype(plan: EditPlan, text: str) -> str | None:
     dtype, times, lanes = text.partition("x")
     known = [
-        name for name in _DTYPES.get(dtype, ()) if plan.facts.holds(table.KNOWS_DTYPE.format(name))
+        name
+        for name in _DTYPES.get(dtype, ())
+        if plan.dialect.holds(table.KNOWS_DTYPE.format(name))
     ]
     return json.dumps(known[0] + times + lanes) if known and dtype not in known else None
 
 
-def _port_flags(plan: Plan, attributes: ast.Dict) -> None:
+def _port_flags(plan: EditPlan, attributes: ast.Dict) -> None:
     """Old IR dumps say `"tir.noalias": T.bool(True)`, on which code generation now fails."""
     for key, value in zip(attributes.keys, attributes.values, strict=True):
         name = str(key.value) if isinstance(key, ast.Constant) else ""
@@ -97,12 +99,12 @@ def _port_flags(plan: Plan, attributes: ast.Dict) -> None:
             continue
         is_old = name.startswith("tir.") or plan.uses("tvm.script.tir") or plan.uses("tvm.tir")
         old, new = ast.unparse(value), str(bool(literal.value))
-        if old != new and is_old and plan.facts.lacks("tvm.tir"):
+        if old != new and is_old and plan.dialect.lacks("tvm.tir"):
             plan.edit(value, "replace", new, old=old, new=new)
 
 
-def _target(plan: Plan, node: ast.Constant) -> str | None:
-    if not plan.facts.wants_json_targets:
+def _target(plan: EditPlan, node: ast.Constant) -> str | None:
+    if not plan.dialect.wants_json_targets:
         return None
     options = _target_options(str(node.value))
     if options is None:
@@ -131,7 +133,7 @@ def _target_options(text: str) -> dict[str, object] | None:
     return options
 
 
-def _port_device_text(plan: Plan, comparison: ast.Compare) -> None:
+def _port_device_text(plan: EditPlan, comparison: ast.Compare) -> None:
     """`str(array.device) == "cpu(0)"` would fail as though it were the bug."""
     sides = [comparison.left, *comparison.comparators]
     for literal, other in zip(sides, reversed(sides), strict=True):
@@ -145,7 +147,7 @@ def _port_device_text(plan: Plan, comparison: ast.Compare) -> None:
         # PyTorch prints "cuda:0" too; only TVM ever printed "cuda(0)".
         if device[3] and origin(plan.script, other.args[0]) != "tvm":
             continue
-        form = "{}:{}" if plan.facts.holds(table.PRINTS_DEVICE_WITH_COLON) else "{}({})"
+        form = "{}:{}" if plan.dialect.holds(table.PRINTS_DEVICE_WITH_COLON) else "{}({})"
         new = form.format(device[1], device[2] or device[3])
         if new != literal.value:
             plan.edit(literal, "replace", f'"{new}"', old=f'"{literal.value}"', new=f'"{new}"')

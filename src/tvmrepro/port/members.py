@@ -7,7 +7,7 @@ import sys
 
 from tvmrepro.port import table
 from tvmrepro.port.origin import in_tvmscript, origin
-from tvmrepro.port.plan import ITSELF, RECEIVER, Plan
+from tvmrepro.port.plan import ITSELF, RECEIVER, EditPlan
 from tvmrepro.source.script import ROOTS, Script
 
 _ROWS = {
@@ -24,7 +24,7 @@ _HINTS = {
 }
 
 
-def port_members(plan: Plan) -> None:
+def port_members(plan: EditPlan) -> None:
     script = plan.script
     for node in script.all(ast.Attribute):
         if node.attr == "dtype" and node not in plan.guarded and isinstance(node.ctx, ast.Load):
@@ -37,7 +37,7 @@ def port_members(plan: Plan) -> None:
             continue
         if node.attr in row.ordinary.split() and not (whose == "tvm" and _is_hinted(script, node)):
             continue
-        present = plan.facts.members(row.sample)
+        present = plan.dialect.members(row.sample)
         new = next((s for s in row.spellings.split() if s.removesuffix("()") in present), None)
         if new is None or node.attr in present:
             continue
@@ -52,18 +52,18 @@ def port_members(plan: Plan) -> None:
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
 
 
-def _port_dtype(plan: Plan, node: ast.Attribute) -> None:
+def _port_dtype(plan: EditPlan, node: ast.Attribute) -> None:
     """A struct info's dtype was a string. A type's is another type, which NumPy refuses."""
     script = plan.script
     is_old = any(getattr(v, "attr", "") == "struct_info" for v in _values(script, node.value))
     if not is_old or in_tvmscript(script, node) or _defines(script, "struct_info"):
         return
-    if plan.facts.holds(table.DTYPE_IS_A_TYPE):
+    if plan.dialect.holds(table.DTYPE_IS_A_TYPE):
         code = f'(lambda t: getattr(t, "dtype", t))({ITSELF})'
         plan.edit(node, "replace", code, old=".dtype", new=".dtype.dtype", line=node.end_lineno)
 
 
-def _choose_at_run_time(plan: Plan, node: ast.Attribute, new: str, *, called: bool) -> None:
+def _choose_at_run_time(plan: EditPlan, node: ast.Attribute, new: str, *, called: bool) -> None:
     """Write an expression that leaves any object with the old attribute as it was."""
     whole = plan.script.call_of(node) if called else node
     if whole is None:

@@ -13,7 +13,7 @@ import math
 import struct
 from typing import Any
 
-from tvmrepro.port.plan import Plan
+from tvmrepro.port.plan import EditPlan
 from tvmrepro.source.script import Script
 
 _LOADERS = ("tvm.ir.load_json", "tvm.ir.base.load_json")
@@ -30,7 +30,7 @@ _DTYPES = {
 _TENSOR_HEADER = struct.Struct("<24xiBBH")
 
 
-def port_metadata(plan: Plan) -> None:
+def port_metadata(plan: EditPlan) -> None:
     script = plan.script
     bindings = script.bindings("metadata", script.tree)
     call = bindings[0].value if len(bindings) == 1 and bindings[0].whole else None
@@ -44,7 +44,7 @@ def port_metadata(plan: Plan) -> None:
         return
     try:
         graph = json.loads(str(text.value))
-        if (graph.get("metadata") or graph["attrs"])["tvm_version"] == plan.facts.version:
+        if (graph.get("metadata") or graph["attrs"])["tvm_version"] == plan.dialect.version:
             return
         entries = [f"{json.dumps(key)}: [{', '.join(_constants(graph, key))}]" for key in keys]
     except (ValueError, LookupError, TypeError, AttributeError, struct.error):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ask
-from tvmrepro.port.facts import is_within, prefixes
+from tvmrepro.port.dialect import is_within, prefixes
 from tvmrepro.port.guards import guarded_nodes
 from tvmrepro.source.script import Script, imported, is_tvm
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 
 from tvmrepro.port import table
-from tvmrepro.port.facts import is_within
-from tvmrepro.port.plan import Plan
+from tvmrepro.port.dialect import is_within
+from tvmrepro.port.plan import EditPlan
 from tvmrepro.port.table import Shim
 from tvmrepro.source.script import ImportStatement, Reference, imported, is_tvm
 
 
-def port_names(plan: Plan) -> None:
+def port_names(plan: EditPlan) -> None:
     """Runs last, to write out what other rules put in `plan.chosen`."""
     moved_off: set[str] = set()
     still_used: set[str] = set()
@@ -25,9 +25,9 @@ def port_names(plan: Plan) -> None:
             _port_import(plan, statement, moved_off - still_used)
 
 
-def _port_reference(plan: Plan, node: ast.expr, reference: Reference) -> bool:
+def _port_reference(plan: EditPlan, node: ast.expr, reference: Reference) -> bool:
     """Returns whether the expression still starts from the same name."""
-    facts, script = plan.facts, plan.script
+    dialect, script = plan.dialect, plan.script
     old = ast.unparse(node)
     successor = plan.chosen.get(node) or _successor(plan, node, reference.path)
     if isinstance(successor, Shim):
@@ -35,7 +35,7 @@ def _port_reference(plan: Plan, node: ast.expr, reference: Reference) -> bool:
         plan.edit(node, "replace", new, old=old, new=new)
         return False
 
-    head = facts.spell(reference.head)
+    head = dialect.spell(reference.head)
     keeps_head = is_within(successor, head)
     root = successor.partition(".")[0]
     if keeps_head:
@@ -48,29 +48,29 @@ def _port_reference(plan: Plan, node: ast.expr, reference: Reference) -> bool:
         return True
 
     if not keeps_head and root != "builtins":
-        plan.require(facts.module_to_import(successor), node, reference.source)
+        plan.require(dialect.module_to_import(successor), node, reference.source)
     elif keeps_head and (successor != reference.path or _counts_on_preload(plan, reference)):
-        module = facts.module_to_import(successor)
-        if not is_within(head, module) and facts.can_import(module):
+        module = dialect.module_to_import(successor)
+        if not is_within(head, module) and dialect.can_import(module):
             plan.require(module, node, reference.source)
     if new != old:
         plan.edit(node, "replace", new, old=old, new=new)
     return keeps_head
 
 
-def _successor(plan: Plan, node: ast.expr, path: str) -> str | Shim:
-    facts = plan.facts
-    name = facts.spell(path)
+def _successor(plan: EditPlan, node: ast.expr, path: str) -> str | Shim:
+    dialect = plan.dialect
+    name = dialect.spell(path)
     shim = table.SHIMS.get(path)
-    if shim and facts.lacks(name) and facts.has(shim.needs):
+    if shim and dialect.lacks(name) and dialect.has(shim.needs):
         return shim
     function = table.CONSTRUCTORS.get(path)
-    if function and plan.script.call_of(node) and facts.lacks(name) and facts.has(function):
+    if function and plan.script.call_of(node) and dialect.lacks(name) and dialect.has(function):
         return function
     return name
 
 
-def _counts_on_preload(plan: Plan, reference: Reference) -> bool:
+def _counts_on_preload(plan: EditPlan, reference: Reference) -> bool:
     return any(
         is_within(reference.path, module)
         and not any(is_within(name, module) for name in plan.script.imported_names())
@@ -78,14 +78,14 @@ def _counts_on_preload(plan: Plan, reference: Reference) -> bool:
     )
 
 
-def _port_import(plan: Plan, statement: ImportStatement, unneeded: set[str]) -> None:
+def _port_import(plan: EditPlan, statement: ImportStatement, unneeded: set[str]) -> None:
     wanted: list[tuple[str, str]] = []
     changed = False
     for alias in statement.names:
         old = imported(statement, alias)
         new = _imported_successor(plan, old) if is_tvm(old) else old
         binds_root = isinstance(statement, ast.Import) and not alias.asname
-        if old in unneeded and plan.facts.lacks(new):
+        if old in unneeded and plan.dialect.lacks(new):
             # Every use now goes elsewhere. A lost module that nothing uses stays, and fails:
             # it may be imported for what it registers.
             wanted += [("", old.partition(".")[0])] if binds_root else []
@@ -102,10 +102,10 @@ def _port_import(plan: Plan, statement: ImportStatement, unneeded: set[str]) -> 
         plan.edit(statement, "import", *statements, old=ast.unparse(statement), new=new)
 
 
-def _imported_successor(plan: Plan, name: str) -> str:
+def _imported_successor(plan: EditPlan, name: str) -> str:
     if name.endswith(".*"):
-        return plan.facts.spell(name[:-2]) + ".*"
-    return plan.facts.spell(name)
+        return plan.dialect.spell(name[:-2]) + ".*"
+    return plan.dialect.spell(name)
 
 
 def _bind(new: str, old: str, alias: ast.alias, *, binds_root: bool) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tvmrepro.port.facts import Facts, is_within
+from tvmrepro.port.dialect import Dialect, is_within
 from tvmrepro.port.guards import guarded_nodes
 from tvmrepro.port.model import Rewrite
 from tvmrepro.port.table import Shim
@@ -30,19 +30,19 @@ ITSELF = "__itself__"
 RECEIVER = "__receiver__"
 
 
-class Edit(NamedTuple):
+class NodeEdit(NamedTuple):
     span: Span
     action: Action
     arguments: tuple[str, ...]
     rewrite: Rewrite
 
 
-class Plan:
-    def __init__(self, script: Script, facts: Facts) -> None:
+class EditPlan:
+    def __init__(self, script: Script, dialect: Dialect) -> None:
         self.script = script
-        self.facts = facts
+        self.dialect = dialect
         self.guarded = guarded_nodes(script)
-        self.edits: list[Edit] = []
+        self.edits: list[NodeEdit] = []
         #: Names that a rule has given a successor which the table alone would not choose.
         self.chosen: dict[ast.AST, str | Shim] = {}
         self._appended: set[tuple[ast.AST, str]] = set()
@@ -59,7 +59,7 @@ class Plan:
         first, last = node.lineno, node.end_lineno or node.lineno
         start, end = self._column(first, node.col_offset), self._column(last, node.end_col_offset)
         rewrite = Rewrite(line or first, old, new)
-        self.edits.append(Edit((first, start, last, end), action, arguments, rewrite))
+        self.edits.append(NodeEdit((first, start, last, end), action, arguments, rewrite))
 
     def uses(self, name: str) -> bool:
         """Whether the script, outside its feature tests, counts on `name` or something in it."""
@@ -84,7 +84,7 @@ class Plan:
             for statement, alias in earlier
         )
         loaded = module == root or any(
-            is_within(self.facts.spell(imported(*pair)), module) for pair in earlier
+            is_within(self.dialect.spell(imported(*pair)), module) for pair in earlier
         )
         if not (bound and loaded):
             self._append(anchor, f"import {module}")

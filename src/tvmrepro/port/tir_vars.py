@@ -8,13 +8,13 @@ from __future__ import annotations
 import ast
 
 from tvmrepro.port import table
-from tvmrepro.port.plan import Plan
+from tvmrepro.port.plan import EditPlan
 
 
-def port_tir_vars(plan: Plan) -> None:
+def port_tir_vars(plan: EditPlan) -> None:
     if "tir_vars" not in plan.script.source:
         return
-    parameters = plan.facts.parameters(table.CALL_TIR)
+    parameters = plan.dialect.parameters(table.CALL_TIR)
     if not parameters or "tir_vars" in parameters:
         return
     for module in plan.script.all(ast.ClassDef):
@@ -23,7 +23,7 @@ def port_tir_vars(plan: Plan) -> None:
                 _port_kernel(plan, module, kernel)
 
 
-def _port_kernel(plan: Plan, module: ast.ClassDef, kernel: ast.FunctionDef) -> None:
+def _port_kernel(plan: EditPlan, module: ast.ClassDef, kernel: ast.FunctionDef) -> None:
     calls: dict[ast.Call, list[ast.expr]] = {}
     for node in ast.walk(module):
         if isinstance(node, ast.Attribute) and node.attr == kernel.name:
@@ -51,7 +51,7 @@ def _port_kernel(plan: Plan, module: ast.ClassDef, kernel: ast.FunctionDef) -> N
         plan.edit(call, "keyword", "tir_vars", "", old="tir_vars=...", new="", line=line)
 
 
-def _scalars(plan: Plan, call: ast.Call) -> list[ast.expr]:
+def _scalars(plan: EditPlan, call: ast.Call) -> list[ast.expr]:
     if not plan.script.path(call.func).endswith(".call_tir") or len(call.args) < 2:
         return []
     given = next((keyword.value for keyword in call.keywords if keyword.arg == "tir_vars"), None)

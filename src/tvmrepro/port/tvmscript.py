@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tvmrepro.port import table
-from tvmrepro.port.plan import ITSELF, Plan
+from tvmrepro.port.plan import ITSELF, EditPlan
 from tvmrepro.source.script import Reference, Script
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
@@ -23,7 +23,7 @@ _SHAPE_ARGUMENT = {"match_buffer": 1, "Buffer": 0, "Tensor": 0, "Shape": 0}
 _NUMBER_TYPES = ("int", "uint", "float", "bfloat", "bool")
 
 
-def port_tvmscript(plan: Plan) -> None:
+def port_tvmscript(plan: EditPlan) -> None:
     script = plan.script
     references = [pair for pair in script.references() if pair[0] not in plan.guarded]
     # A script may choose its `T` by a feature test, and still be written in the old dialect.
@@ -33,26 +33,26 @@ def port_tvmscript(plan: Plan) -> None:
         if dialect not in _DIALECTS:
             continue
         written_old = has_old_blocks or plan.uses(dialect)
-        is_old = dialect in _OLD and written_old and plan.facts.lacks(dialect)
+        is_old = dialect in _OLD and written_old and plan.dialect.lacks(dialect)
         if name == "prim_func":
             _port_prim_func(plan, node, reference, is_old=is_old)
         elif name == "alloc_buffer" and is_old and "sblock_alloc_buffer" not in script.source:
             # The name now allocates where it stands; it used to add to the enclosing block.
-            successor = f"{plan.facts.spell(dialect)}.sblock_alloc_buffer"
-            if plan.facts.has(successor):
+            successor = f"{plan.dialect.spell(dialect)}.sblock_alloc_buffer"
+            if plan.dialect.has(successor):
                 plan.chosen[node] = successor
         elif name == "Buffer" and is_old:
-            _declare_view(plan, node, plan.facts.spell(dialect))
+            _declare_view(plan, node, plan.dialect.spell(dialect))
         elif name == "allocate":
-            _port_allocate(plan, node, plan.facts.spell(dialect))
+            _port_allocate(plan, node, plan.dialect.spell(dialect))
         elif name in ("int32", "int64"):
             _port_size_var(plan, node)
 
 
-def _port_prim_func(plan: Plan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
+def _port_prim_func(plan: EditPlan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
     call = plan.script.call_of(node)
     function = plan.script.parent[call or node]
-    parameters = plan.facts.parameters(table.PRIM_FUNC)
+    parameters = plan.dialect.parameters(table.PRIM_FUNC)
     flag = next((k for k in call.keywords if k.arg == "s_tir"), None) if call else None
     if call and flag:
         if parameters and "s_tir" not in parameters:
@@ -63,7 +63,7 @@ def _port_prim_func(plan: Plan, node: ast.expr, reference: Reference, *, is_old:
     old = ast.unparse(node)
     if isinstance(node, ast.Name):
         # The parser reads a decorator's arguments only if the decorator is an attribute.
-        dotted = plan.facts.spell(reference.path)
+        dotted = plan.dialect.spell(reference.path)
         plan.require(dotted.rpartition(".")[0], node, reference.source)
         plan.edit(node, "replace", dotted, old=old, new=dotted)
     if call:
@@ -74,7 +74,7 @@ def _port_prim_func(plan: Plan, node: ast.expr, reference: Reference, *, is_old:
         _keep_bindings_immutable(plan, function, ast.unparse(node.value))
 
 
-def _drop_flag(plan: Plan, call: ast.Call, flag: ast.keyword) -> None:
+def _drop_flag(plan: EditPlan, call: ast.Call, flag: ast.keyword) -> None:
     if len(call.keywords) == 1 and not call.args and call.lineno == call.end_lineno:
         # The oldest parsers cannot take a call as the decorator.
         new = ast.unparse(call.func)
@@ -83,15 +83,15 @@ def _drop_flag(plan: Plan, call: ast.Call, flag: ast.keyword) -> None:
         plan.edit(call, "keyword", "s_tir", "", old=ast.unparse(flag), new="", line=flag.lineno)
 
 
-def _holds_blocks(plan: Plan, function: ast.AST) -> bool:
+def _holds_blocks(plan: EditPlan, function: ast.AST) -> bool:
     return isinstance(function, ast.FunctionDef) and any(
         plan.script.path(node).endswith((".block", ".sblock")) for node in ast.walk(function)
     )
 
 
-def _keep_bindings_immutable(plan: Plan, function: ast.FunctionDef, dialect: str) -> None:
+def _keep_bindings_immutable(plan: EditPlan, function: ast.FunctionDef, dialect: str) -> None:
     """`x = a + b` was a let binding. It is now a store to a new buffer, which is other IR."""
-    if not plan.facts.has(_LOCAL_SCALAR):
+    if not plan.dialect.has(_LOCAL_SCALAR):
         return
     for node in ast.walk(function):
         if isinstance(node, ast.AnnAssign) and node.value and isinstance(node.target, ast.Name):
@@ -105,7 +105,7 @@ def _keep_bindings_immutable(plan: Plan, function: ast.FunctionDef, dialect: str
                 plan.edit(node, "annotate", f"{dialect}.let", old=f"{target.id} =", new=new)
 
 
-def _is_value(plan: Plan, node: ast.expr, function: ast.FunctionDef) -> bool:
+def _is_value(plan: EditPlan, node: ast.expr, function: ast.FunctionDef) -> bool:
     if isinstance(node, ast.BinOp):
         return not any(isinstance(side, (ast.List, ast.Tuple)) for side in (node.left, node.right))
     if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
@@ -122,21 +122,25 @@ def _is_value(plan: Plan, node: ast.expr, function: ast.FunctionDef) -> bool:
     return isinstance(node, (ast.Compare, ast.BoolOp, ast.UnaryOp))
 
 
-def _declare_view(plan: Plan, node: ast.expr, dialect: str) -> None:
+def _declare_view(plan: EditPlan, node: ast.expr, dialect: str) -> None:
     """`flat = T.Buffer(n, data=A.data)` is ill-formed now that each buffer needs declaring."""
     call = plan.script.call_of(node)
     if call is None or not isinstance(plan.script.parent[call], ast.Assign):
         return
     is_view = len(call.args) <= 2 and any(keyword.arg == "data" for keyword in call.keywords)
-    if is_view and plan.facts.has(_LOCAL_SCALAR):
+    if is_view and plan.dialect.has(_LOCAL_SCALAR):
         plan.chosen[node] = f"{dialect}.decl_buffer"
 
 
-def _port_size_var(plan: Plan, node: ast.expr) -> None:
+def _port_size_var(plan: EditPlan, node: ast.expr) -> None:
     """`is_size_var` promised that a variable is not negative, as being an extent still does."""
     script, call = plan.script, plan.script.call_of(node)
     flag = next((k for k in call.keywords if k.arg == "is_size_var"), None) if call else None
-    if call is None or flag is None or not plan.facts.lacks(plan.facts.spell("tvm.tir.SizeVar")):
+    if (
+        call is None
+        or flag is None
+        or not plan.dialect.lacks(plan.dialect.spell("tvm.tir.SizeVar"))
+    ):
         return
     function = next((n for n in script.ancestors(call) if isinstance(n, ast.FunctionDef)), None)
     if function and _name_given_to(script, call) in _extents(script, function):
@@ -165,14 +169,14 @@ def _extents(script: Script, function: ast.FunctionDef) -> set[object]:
     return found - {None}
 
 
-def _port_allocate(plan: Plan, node: ast.expr, dialect: str) -> None:
+def _port_allocate(plan: EditPlan, node: ast.expr, dialect: str) -> None:
     call = plan.script.call_of(node)
     if call is None or not isinstance(plan.script.parent[call], ast.Assign):
         return
     simple = 2 <= len(call.args) + len(call.keywords) <= 3 and all(
         keyword.arg in ("dtype", "scope") for keyword in call.keywords
     )
-    if simple and plan.facts.lacks(f"{dialect}.allocate") and dialect.endswith("tirx"):
+    if simple and plan.dialect.lacks(f"{dialect}.allocate") and dialect.endswith("tirx"):
         plan.chosen[node] = f"{dialect}.alloc_buffer"
         if len(call.args) == 3:
             scope = ast.unparse(call.args[2])

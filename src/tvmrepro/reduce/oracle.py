@@ -1,4 +1,4 @@
-"""Whether a draft still has the failure that the script had, and no other."""
+"""Whether a variant still has the failure that the script had, and no other."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tvmrepro.execute.debugger import backtrace
 from tvmrepro.execute.runner import judge_recipe
 from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
-from tvmrepro.reduce.draft import Draft
+from tvmrepro.reduce.variant import Variant
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
 from tvmrepro.verdict.signature import normalise, same_failure
 
@@ -22,8 +22,8 @@ _RUNS_ON_GARBAGE = 8
 
 
 class Oracle:
-    def __init__(self, baseline: Baseline, first: Draft, control: Control | None, tries: int):
-        """A flaky script gets `tries` runs for each draft, and one match is enough."""
+    def __init__(self, baseline: Baseline, first: Variant, control: Control | None, tries: int):
+        """A flaky script gets `tries` runs for each variant, and one match is enough."""
         self._baseline = baseline
         self._control = control
         self._tries = tries
@@ -32,37 +32,37 @@ class Oracle:
         self._place = place_of(baseline.outcome, baseline.failure)
         self._answers: dict[tuple[str, bool], bool] = {}
         self.fresh = not baseline.forks_fail_alike
-        """Whether drafts get a fresh process each, because forks have proved misleading."""
+        """Whether variants get a fresh process each, because forks have proved misleading."""
 
     @property
     def tests(self) -> int:
         return len(self._answers)
 
-    def accepts(self, draft: Draft) -> bool:
-        if self._wrong_result and _comparison(draft) != self._comparison:
+    def accepts(self, variant: Variant) -> bool:
+        if self._wrong_result and _comparison(variant) != self._comparison:
             return False
-        key = (draft.text, self.fresh)
+        key = (variant.text, self.fresh)
         if key not in self._answers:
-            fails = self._failure(draft, fresh=self.fresh) is not None
-            self._answers[key] = fails and self._passes_on_control(draft, fresh=self.fresh)
+            fails = self._failure(variant, fresh=self.fresh) is not None
+            self._answers[key] = fails and self._passes_on_control(variant, fresh=self.fresh)
         return self._answers[key]
 
-    def confirms(self, draft: Draft) -> bool:
+    def confirms(self, variant: Variant) -> bool:
         """Whether it also fails so in fresh processes."""
         details = set()
         for run in range(1, _RUNS_ON_GARBAGE + 1):
-            failure = self._failure(draft, fresh=True)
+            failure = self._failure(variant, fresh=True)
             if failure is None:
                 return False
             details.add(failure.detail)
             # Wrong values that differ from run to run come from garbage, and may be right by luck.
             if not self._wrong_result or (run > 1 and len(details) == 1):
                 break
-        return self._passes_on_control(draft, fresh=True)
+        return self._passes_on_control(variant, fresh=True)
 
-    def crashes_in_same_place(self, draft: Draft) -> bool:
+    def crashes_in_same_place(self, variant: Variant) -> bool:
         """A crash without a stack looks like any other, so a debugger is asked, if there is one."""
-        return self._native is None or self._native == self._native_place(draft.text)
+        return self._native is None or self._native == self._native_place(variant.text)
 
     @cached_property
     def _native(self) -> tuple[str, ...] | None:
@@ -78,25 +78,25 @@ class Oracle:
         names = (frame if frame.startswith("tvm::") else "other code" for frame in frames)
         return tuple(dict.fromkeys(names))[:1] or None
 
-    def _failure(self, draft: Draft, *, fresh: bool) -> Failure | None:
-        """The draft's failure, if it is the one that is looked for."""
+    def _failure(self, variant: Variant, *, fresh: bool) -> Failure | None:
+        """The variant's failure, if it is the one that is looked for."""
         baseline = self._baseline
-        job = replace(baseline.job, source=draft.text, limits=baseline.trial_limits)
+        job = replace(baseline.job, source=variant.text, limits=baseline.trial_limits)
         for _ in range(self._tries):
             outcome = execution.execute(job) if fresh else baseline.forks.execute(job)
             judgement = judge_recipe(baseline.recipe, outcome)
             if (failure := judgement.failure) is not None:
                 reproduced = judgement.verdict is Verdict.REPRODUCED
-                return failure if reproduced and self._is_same(draft, outcome, failure) else None
+                return failure if reproduced and self._is_same(variant, outcome, failure) else None
         return None
 
-    def _passes_on_control(self, draft: Draft, *, fresh: bool) -> bool:
+    def _passes_on_control(self, variant: Variant, *, fresh: bool) -> bool:
         control = self._control
-        return control is None or control.judge(draft.text, fresh=fresh).verdict is Verdict.PASSED
+        return control is None or control.judge(variant.text, fresh=fresh).verdict is Verdict.PASSED
 
-    def _is_same(self, draft: Draft, outcome: Outcome, failure: Failure) -> bool:
+    def _is_same(self, variant: Variant, outcome: Outcome, failure: Failure) -> bool:
         baseline = self._baseline
-        if (at := draft.failing) and not at.lineno <= (failure.line or 0) <= (at.end_lineno or 0):
+        if (at := variant.failing) and not at.lineno <= (failure.line or 0) <= (at.end_lineno or 0):
             return False
         if self._wrong_result and self._control is None and baseline.steady_detail:
             # The message holds the values, so this shows that nothing dropped had a say in them.
@@ -124,6 +124,6 @@ def _wording(failure: Failure) -> list[str]:
     return re.findall(r"\b[A-Za-z_]\w*", normalise(failure.message))
 
 
-def _comparison(draft: Draft) -> str:
+def _comparison(variant: Variant) -> str:
     """The failing statement, up to its whole numbers, which shrink with the shapes."""
-    return re.sub(r"(?<![\w.-])\d+(?![\w.])", "N", ast.unparse(draft.failing or ast.Pass()))
+    return re.sub(r"(?<![\w.-])\d+(?![\w.])", "N", ast.unparse(variant.failing or ast.Pass()))

@@ -20,9 +20,9 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import choose_control
-from tvmrepro.reduce.draft import Draft, first_draft
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.variant import Variant, first_variant
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.editing import parse
 from tvmrepro.store import files
@@ -88,7 +88,7 @@ def reduce(
     with ExitStack() as stack:
         baseline = stack.enter_context(establish(found, install, where, settings, options, notify))
         tries = repeat or found.header.repeat
-        first = _first_draft(baseline, tries)
+        first = _first_variant(baseline, tries)
         healthy = choose_control(control, baseline, where, settings, options, stack, notify)
         unguarded = baseline.failure.kind == "wrong-result" and healthy is None
         oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
@@ -123,49 +123,49 @@ class _Search:
     save: Callable[[str], None]
     notify: Notify
 
-    def run(self, first: Draft, moves: Sequence[Move]) -> tuple[str, bool]:
+    def run(self, first: Variant, moves: Sequence[Move]) -> tuple[str, bool]:
         """The smallest text that fails in a fresh process, and whether time was enough."""
-        drafts = [first]
-        finished = self._extend(drafts, moves)
-        if not self._confirm_last(drafts, self.oracle.confirms) and not self.oracle.fresh:
+        variants = [first]
+        finished = self._extend(variants, moves)
+        if not self._confirm_last(variants, self.oracle.confirms) and not self.oracle.fresh:
             self.oracle.fresh = True
-            finished = self._extend(drafts, moves)
-            self._confirm_last(drafts, self.oracle.confirms)
-        if not self._confirm_last(drafts, self.oracle.crashes_in_same_place):
-            self._confirm_last(drafts, self.oracle.confirms)
-        return self._text(drafts), finished
+            finished = self._extend(variants, moves)
+            self._confirm_last(variants, self.oracle.confirms)
+        if not self._confirm_last(variants, self.oracle.crashes_in_same_place):
+            self._confirm_last(variants, self.oracle.confirms)
+        return self._text(variants), finished
 
-    def _text(self, drafts: list[Draft]) -> str:
-        return drafts[-1].text if len(drafts) > 1 else self.baseline.job.source
+    def _text(self, variants: list[Variant]) -> str:
+        return variants[-1].text if len(variants) > 1 else self.baseline.job.source
 
-    def _extend(self, drafts: list[Draft], moves: Sequence[Move]) -> bool:
-        def accepts(batch: Sequence[Draft]) -> list[bool]:
+    def _extend(self, variants: list[Variant], moves: Sequence[Move]) -> bool:
+        def accepts(batch: Sequence[Variant]) -> list[bool]:
             if time.monotonic() > self.deadline:
                 raise _OutOfTime
-            lines = len(drafts[-1].text.splitlines())
+            lines = len(variants[-1].text.splitlines())
             self.notify(f"Reducing: {lines} lines ({self.oracle.tests} candidates tested)")
             return parallel_map(self.oracle.accepts, batch, self.baseline.jobs)
 
         try:
-            for draft in shrink(drafts[-1], moves, accepts, self.baseline.jobs):
-                drafts.append(draft)
-                self.save(draft.text)
+            for variant in shrink(variants[-1], moves, accepts, self.baseline.jobs):
+                variants.append(variant)
+                self.save(variant.text)
         except _OutOfTime:
             return False
         return True
 
-    def _confirm_last(self, drafts: list[Draft], holds: Callable[[Draft], bool]) -> bool:
-        """If the last draft does not hold, go back to the latest that does."""
+    def _confirm_last(self, variants: list[Variant], holds: Callable[[Variant], bool]) -> bool:
+        """If the last variant does not hold, go back to the latest that does."""
         self.notify("Confirming the result in a fresh process")
-        if len(drafts) == 1 or holds(drafts[-1]):
+        if len(variants) == 1 or holds(variants[-1]):
             return True
-        good, bad = 0, len(drafts) - 1
+        good, bad = 0, len(variants) - 1
         self.save(self.baseline.job.source)
         while bad - good > 1:
             middle = (good + bad) // 2
-            good, bad = (middle, bad) if holds(drafts[middle]) else (good, middle)
-        del drafts[good + 1 :]
-        self.save(self._text(drafts))
+            good, bad = (middle, bad) if holds(variants[middle]) else (good, middle)
+        del variants[good + 1 :]
+        self.save(self._text(variants))
         return False
 
 
@@ -181,7 +181,7 @@ def _checked_output(output: Path, recipe: Recipe) -> Path:
     return target
 
 
-def _first_draft(baseline: Baseline, tries: int) -> Draft:
+def _first_variant(baseline: Baseline, tries: int) -> Variant:
     name = baseline.recipe.name
     if baseline.verdict is not Verdict.REPRODUCED:
         raise own_mistake(baseline)
@@ -198,7 +198,7 @@ def _first_draft(baseline: Baseline, tries: int) -> Draft:
             f"The Python that runs tvmrepro cannot parse {name}.",
             "install tvmrepro under a Python as new as the script's",
         )
-    return first_draft(source, baseline.failure.line)
+    return first_variant(source, baseline.failure.line)
 
 
 def _warnings(baseline: Baseline, *, unguarded: bool, finished: bool) -> tuple[str, ...]:

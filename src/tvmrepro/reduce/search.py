@@ -1,4 +1,4 @@
-"""The search for a smaller draft. It sees no process, only a function that accepts or refuses."""
+"""The search for a smaller variant. It sees no process, only a function that accepts or refuses."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from functools import partial
 
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.dead_code import drop_dead_code
-from tvmrepro.reduce.draft import Draft
+from tvmrepro.reduce.variant import Variant
 from tvmrepro.source.editing import Change, Source
 
-Accepts = Callable[[Sequence[Draft]], Sequence[bool]]
+Accepts = Callable[[Sequence[Variant]], Sequence[bool]]
 
 # Editing the arguments of such a call could turn it on other files.
 _DESTRUCTIVE = re.compile(r"\b(rmtree|unlink|remove|rmdir|rename|system|subprocess|popen)\b")
@@ -47,40 +47,42 @@ def moves_for(source: Source, *, dead_code_only: bool) -> list[Move]:
     ]
 
 
-def shrink(draft: Draft, moves: Sequence[Move], accepts: Accepts, width: int) -> Iterator[Draft]:
-    """Each smaller draft that is accepted, until no move has one. `width` are tried at once."""
+def shrink(
+    variant: Variant, moves: Sequence[Move], accepts: Accepts, width: int
+) -> Iterator[Variant]:
+    """Each smaller variant that is accepted, until no move has one. `width` are tried at once."""
     refused: set[str] = set()
-    bare = draft.without_comments()
-    if bare.text != draft.text and accepts([bare])[0]:
-        yield (draft := bare)
+    bare = variant.without_comments()
+    if bare.text != variant.text and accepts([bare])[0]:
+        yield (variant := bare)
     idle = turn = 0
     while idle < len(moves):
-        start = draft
+        start = variant
         for better in _exhaust(start, moves[turn % len(moves)], accepts, width, refused):
-            yield (draft := better)
-        idle = idle + 1 if draft is start else 0
+            yield (variant := better)
+        idle = idle + 1 if variant is start else 0
         turn += 1
 
 
 def _exhaust(
-    draft: Draft, move: Move, accepts: Accepts, width: int, refused: set[str]
-) -> Iterator[Draft]:
+    variant: Variant, move: Move, accepts: Accepts, width: int, refused: set[str]
+) -> Iterator[Variant]:
     """One sweep for each run length: all of the move's changes at once, then halves, and so on."""
-    changes = list(move.changes(draft.source))
+    changes = list(move.changes(variant.source))
     run = len(changes) if move.in_bulk else 1
     while changes and run:
         position = 0
         while position < len(changes):
-            batch: dict[str, tuple[int, Draft]] = {}
+            batch: dict[str, tuple[int, Variant]] = {}
             while position < len(changes) and len(batch) < width:
-                candidate = draft.with_changes(changes[position : position + run])
+                candidate = variant.with_changes(changes[position : position + run])
                 if candidate is not None and candidate.text not in refused:
                     batch.setdefault(candidate.text, (position, candidate))
                 position += run
             answers = accepts([candidate for _, candidate in batch.values()]) if batch else []
             refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
             if accepted := [entry for text, entry in batch.items() if text not in refused]:
-                position, draft = accepted[0]
-                yield draft
-                changes = list(move.changes(draft.source))
+                position, variant = accepted[0]
+                yield variant
+                changes = list(move.changes(variant.source))
         run = min((run + 1) // 2, len(changes)) if run > 1 else 0

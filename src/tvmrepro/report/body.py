@@ -30,9 +30,9 @@ class Body:
 
 
 def title(sections: Sections, chosen: str | None = None) -> str:
-    evidence = sections.evidence
-    run = evidence.run
-    text = chosen or (evidence.recipe.header.title if evidence.as_described else "")
+    dossier = sections.dossier
+    run = dossier.run
+    text = chosen or (dossier.recipe.header.title if dossier.as_described else "")
     if not text and run.failure:
         text = sections.redact(_summary(run.failure, run.recipe))
         # A log's words must not mention or link from the title either.
@@ -43,8 +43,8 @@ def title(sections: Sections, chosen: str | None = None) -> str:
 
 
 def issue(sections: Sections, expected: str | None = None) -> Body:
-    evidence = sections.evidence
-    header, failure = evidence.recipe.header, evidence.run.failure
+    dossier = sections.dossier
+    header, failure = dossier.recipe.header, dossier.run.failure
     assert failure is not None
     expected = sections.prose(expected or header.expected)
     linked = _LINK.fullmatch(header.link) and sections.redact(header.link) == header.link
@@ -53,11 +53,11 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
         expected or f"{TODO} say what should have happened.",
         "### Actual behavior",
         sections.failure(failure),
-        "" if evidence.as_described else f"{TODO} check that the script itself is not at fault.",
+        "" if dossier.as_described else f"{TODO} check that the script itself is not at fault.",
         sections.versions(),
         sections.bisection(),
         sections.diagnosis(),
-        f"Reported earlier: <{header.link}>" if linked and evidence.as_described else "",
+        f"Reported earlier: <{header.link}>" if linked and dossier.as_described else "",
     )
     environment = sections.environment()
 
@@ -68,24 +68,24 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
     steps, has_script = _fitting_steps(sections, whole)
     summary = "Log of the recorded run (line numbers are the original script's)"
     room = _ROOM - size(whole(steps, folded(summary, "")))
-    log = sections.redact(evidence.log)
+    log = sections.redact(dossier.log)
     log = markdown.excerpt(log, room) if log.strip() else ""
     return Body(whole(steps, log and folded(summary, log)), has_script)
 
 
 def comment(sections: Sections) -> Body:
-    evidence = sections.evidence
-    failure, found = evidence.run.failure, evidence.fix
+    dossier = sections.dossier
+    failure, found = dossier.run.failure, dossier.fix
     if found and found.culprit and found.outcome == "found":
         lead = f"Fixed by {sections.revision(found.culprit.id)}."
     elif found:
         old, new = (sections.revision(end or "unknown") for end in (found.old, found.new))
         lead = f"Fixed between {old} and {new}."
     elif failure is None:
-        seen = any(tally.same for tally in evidence.tallies)
+        seen = any(tally.same for tally in dossier.tallies)
         lead = f"The script below passes {sections.place()}."
         lead += "" if seen else " It was not seen to fail, so this alone does not show a fix."
-    elif evidence.as_described:
+    elif dossier.as_described:
         lead = f"This still fails {sections.place()}."
     else:
         lead = "The script below fails, though not as reported."

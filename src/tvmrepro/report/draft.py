@@ -17,10 +17,10 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
 from tvmrepro.records.runs import Run
 from tvmrepro.report import body
-from tvmrepro.report.evidence import Evidence, gather
+from tvmrepro.report.dossier import Dossier, gather
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.trial import Status, choose_script
+from tvmrepro.report.trial import ScriptStatus, choose_script
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
@@ -42,7 +42,7 @@ class Draft:
     existing: str
     """Where the recipe's bug has been reported already, if it has."""
     script: str
-    script_status: Status
+    script_status: ScriptStatus
     removed: dict[str, int]
     warnings: tuple[str, ...]
     search_text: tuple[str, ...] = ()
@@ -83,10 +83,10 @@ def draft_report(
     own_text = read_text(edited) if edited else None
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
-    evidence = gather(run_id, passing=comment)
-    run, header = evidence.run, evidence.recipe.header
+    dossier = gather(run_id, passing=comment)
+    run, header = dossier.run, dossier.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
-    target = _comment_target(evidence, issue, repo, address.site_of(api)) if comment else None
+    target = _comment_target(dossier, issue, repo, address.site_of(api)) if comment else None
     if not (target or repo or header.issue_repo):
         settings.require_trust("issue-repo")
     named = target.repo if target else repo or header.issue_repo or settings.issue_repo
@@ -95,10 +95,10 @@ def draft_report(
     token = None
     with suppress(UsageError):  # A broken token matters only once it is to be sent.
         token = find_token(api)
-    redactor = redactor_for(run, evidence.script, token)
-    trial = choose_script(evidence, redactor, settings, notify, verify=verify and not edited)
-    sections = Sections(evidence, trial, redactor)
-    warnings = list(evidence.warnings)
+    redactor = redactor_for(run, dossier.script, token)
+    trial = choose_script(dossier, redactor, settings, notify, verify=verify and not edited)
+    sections = Sections(dossier, trial, redactor)
+    warnings = list(dossier.warnings)
     if own_text is not None:
         own_title, text = _edited(own_text, redactor)
         title = title or own_title
@@ -113,7 +113,7 @@ def draft_report(
             warnings.append(f"The script as printed {verb}: {trial.reason}")
         if verify and trial.status == "not-run" and run.tvm.kind == "commit":
             warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
-    if run.failure and not evidence.as_described:
+    if run.failure and not dossier.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
     if TODO in text:
         warnings.append("The draft has parts marked TODO that only you can write.")
@@ -126,13 +126,13 @@ def draft_report(
         body=text,
         repo=destination,
         issue=target,
-        existing=header.link if evidence.as_described else "",
+        existing=header.link if dossier.as_described else "",
         script=trial.script.text,
         script_status=trial.status,
         removed=redactor.removed,
         warnings=tuple(warnings),
         search_text=search_text,
-        fix=evidence.fix.new if evidence.fix else None,
+        fix=dossier.fix.new if dossier.fix else None,
     )
 
 
@@ -151,8 +151,8 @@ def _keep(stem: str, suffix: str, text: str) -> Path:
     return path
 
 
-def _comment_target(evidence: Evidence, issue: str | None, repo: str | None, site: str) -> IssueRef:
-    header = evidence.recipe.header
+def _comment_target(dossier: Dossier, issue: str | None, repo: str | None, site: str) -> IssueRef:
+    header = dossier.recipe.header
     repo = repo and address.checked_repo(repo)
     linked = address.parse_issue(header.link, site)
     if issue is not None:
@@ -167,7 +167,7 @@ def _comment_target(evidence: Evidence, issue: str | None, repo: str | None, sit
     elif linked is None:
         where = f"was reported at {header.link}, not" if header.link else "links to no issue"
         raise UsageError(
-            f"{evidence.run.recipe} {where} on GitHub.",
+            f"{dossier.run.recipe} {where} on GitHub.",
             "name the issue with --issue, or leave --comment out to draft a new one",
         )
     else:

@@ -9,7 +9,7 @@ from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.report import environment
-from tvmrepro.report.evidence import Evidence, Tally, device_label
+from tvmrepro.report.dossier import Dossier, RunCount, device_label
 from tvmrepro.report.trial import Trial
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure
@@ -20,11 +20,11 @@ _COMMIT = re.compile(r"[0-9a-f]{9,40}")
 
 
 class Sections:
-    def __init__(self, evidence: Evidence, trial: Trial, redactor: Redactor) -> None:
-        self.evidence = evidence
+    def __init__(self, dossier: Dossier, trial: Trial, redactor: Redactor) -> None:
+        self.dossier = dossier
         self.trial = trial
         self.redact = redactor.text
-        self._run = evidence.run
+        self._run = dossier.run
 
     def code(self, text: str) -> str:
         return markdown.code(self.redact(text))
@@ -65,7 +65,7 @@ class Sections:
         )
 
     def versions(self) -> str:
-        tallies = self.evidence.tallies
+        tallies = self.dossier.tallies
         if not tallies:
             return ""
         if len(tallies) == 1:
@@ -79,7 +79,7 @@ class Sections:
         return blocks(markdown.table(("TVM", "Device", "Result"), rows), more)
 
     def bisection(self) -> str:
-        found = self.evidence.bisection
+        found = self.dossier.bisection
         if found is None or found.outcome == "inconclusive":
             return ""
         old, new = self.revision(found.old or "unknown"), self.revision(found.new or "unknown")
@@ -102,7 +102,7 @@ class Sections:
         return f"{on} no single commit was found. {pair}{left}"
 
     def diagnosis(self) -> str:
-        found = self.evidence.diagnosis
+        found = self.dossier.diagnosis
         if found is None:
             return ""
         said = f"it fails at the {found.stage} stage."
@@ -122,7 +122,7 @@ class Sections:
         )
 
     def environment(self) -> str:
-        rows = environment.describe(self._run, self.evidence.recipe)
+        rows = environment.describe(self._run, self.dossier.recipe)
         items = [f"{label}: {self._value(value)}" for label, value in rows.items()]
         if parse_device(self._run.device).remote:
             items.append(f"{TODO} add the RPC server's TVM version, OS and hardware.")
@@ -130,7 +130,7 @@ class Sections:
 
     def steps(self, *, with_script: bool) -> str:
         tvm, script = self._run.tvm, self.trial.script
-        line = environment.install_line(self._run, self.evidence.recipe, script.text)
+        line = environment.install_line(self._run, self.dossier.recipe, script.text)
         setup = ""
         if tvm.kind == "wheel":
             setup = f"{TODO} say where this wheel can be had."
@@ -160,7 +160,7 @@ class Sections:
         return self.code(text) if "\\" in (prose := self.prose(text)) else prose
 
     def _trial(self) -> str:
-        trial, reduction = self.trial, self.evidence.reduction
+        trial, reduction = self.trial, self.dossier.reduction
         if trial.status == "not-run":
             return f"**This exact text was not run:** {self.prose(trial.reason.rstrip('.'))}."
         if trial.status == "differs":
@@ -179,7 +179,7 @@ class Sections:
         return said
 
 
-def _outcome(tally: Tally) -> str:
+def _outcome(tally: RunCount) -> str:
     if not tally.total:
         return "cannot run there"
     if tally.same:

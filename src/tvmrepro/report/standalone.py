@@ -17,7 +17,7 @@ _FUNCTIONS = ("target", "device", "load", "session")
 
 
 @dataclass(frozen=True)
-class Setting:
+class GuestValues:
     """What the guest API gave the run."""
 
     device: Device
@@ -39,13 +39,13 @@ class Standalone:
     """Whether it uses tvmrepro in a way that has no plain form."""
 
 
-class _Edit(NamedTuple):
+class _Splice(NamedTuple):
     start: int
     end: int
     text: str
 
 
-def standalone(source: str, setting: Setting) -> Standalone:
+def standalone(source: str, setting: GuestValues) -> Standalone:
     source = _without_header(source)
     script = parse(source) if "tvmrepro" in source else None
     imports = [node for node in script.imports() if _from_tvmrepro(node)] if script else []
@@ -67,7 +67,7 @@ def standalone(source: str, setting: Setting) -> Standalone:
     setup += plain.rpc_setup(uploads="load" in functions)
     line = min(node.lineno for node in [anchor, *getattr(anchor, "decorator_list", ())])
     at = _offset(script, line, 0)
-    edits = [_Edit(at, at, setup), *(_drop_import(script, node) for node in imports)]
+    edits = [_Splice(at, at, setup), *(_drop_import(script, node) for node in imports)]
     edits += [edit for node, function in uses for edit in _replace(script, node, function, plain)]
     for start, end, text in sorted(edits, reverse=True):
         source = source[:start] + text + source[end:]
@@ -77,7 +77,7 @@ def standalone(source: str, setting: Setting) -> Standalone:
 class _Plain:
     """The plain spelling of each guest function, for one device and era."""
 
-    def __init__(self, setting: Setting, script: Script) -> None:
+    def __init__(self, setting: GuestValues, script: Script) -> None:
         self._setting = setting
         self._taken = set(re.findall(r"\w+", ast.unparse(script.tree)))
         self._era = tuple(map(int, re.findall(r"\d+", setting.version or "1.0")[:2]))
@@ -183,21 +183,21 @@ def _uses(script: Script) -> Iterator[tuple[ast.expr, str]]:
         yield node, "" if rebound else path.removeprefix("tvmrepro.guest.")
 
 
-def _replace(script: Script, node: ast.expr, function: str, plain: _Plain) -> list[_Edit]:
+def _replace(script: Script, node: ast.expr, function: str, plain: _Plain) -> list[_Splice]:
     call = script.call_of(node)
     if function != "load":
         value = plain.value(function)
         if any(isinstance(outer, ast.JoinedStr) for outer in script.ancestors(node)):
             value = _requoted(script, node, value)
-        return [_Edit(*_span(script, call or node), value if call else f"(lambda: {value})")]
+        return [_Splice(*_span(script, call or node), value if call else f"(lambda: {value})")]
     if plain.upload:
-        return [_Edit(*_span(script, node), plain.upload)]
+        return [_Splice(*_span(script, node), plain.upload)]
     if call is None or len(call.args) != 1 or isinstance(call.args[0], ast.Starred):
-        return [_Edit(*_span(script, node), "(lambda executable: executable)")]
+        return [_Splice(*_span(script, node), "(lambda executable: executable)")]
     (start, end), (inner_start, inner_end) = _span(script, call), _span(script, call.args[0])
     if isinstance(call.args[0], (ast.Name, ast.Call)) and call.lineno == call.end_lineno:
-        return [_Edit(start, inner_start, ""), _Edit(inner_end, end, "")]
-    return [_Edit(start, inner_start, "("), _Edit(inner_end, end, ")")]
+        return [_Splice(start, inner_start, ""), _Splice(inner_end, end, "")]
+    return [_Splice(start, inner_start, "("), _Splice(inner_end, end, ")")]
 
 
 def _requoted(script: Script, node: ast.expr, value: str) -> str:
@@ -207,15 +207,15 @@ def _requoted(script: Script, node: ast.expr, value: str) -> str:
     return value.replace("'", '"') if single else value.replace('"', "'")
 
 
-def _drop_import(script: Script, node: ImportStatement) -> _Edit:
+def _drop_import(script: Script, node: ImportStatement) -> _Splice:
     start, end = _span(script, node)
     if others := [alias for alias in node.names if not _is_ours(imported(node, alias))]:
-        return _Edit(start, end, ast.unparse(ast.Import(others)))
+        return _Splice(start, end, ast.unparse(ast.Import(others)))
     rest = re.match(r"[ \t]*(#.*)?\n", script.source[end:])
     if node.col_offset or rest is None:
-        return _Edit(start, end, "pass")
+        return _Splice(start, end, "pass")
     alone = script.source[:start].endswith("\n\n") and script.source[end + rest.end() :][:1] == "\n"
-    return _Edit(start, end + rest.end() + alone, "")
+    return _Splice(start, end + rest.end() + alone, "")
 
 
 def _imports_tvm(script: Script, before: int) -> bool:

@@ -22,13 +22,13 @@ from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
-from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.standalone import Setting, Standalone, standalone
+from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.standalone import GuestValues, Standalone, standalone
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Verdict
 
-Status = Literal["confirmed", "differs", "not-run"]
+ScriptStatus = Literal["confirmed", "differs", "not-run"]
 
 _FEWEST_TRIES = 3
 _MOST_TRIES = 30
@@ -37,7 +37,7 @@ _MOST_TRIES = 30
 @dataclass(frozen=True)
 class Trial:
     script: Standalone
-    status: Status
+    status: ScriptStatus
     """`confirmed` when this text did what the recorded run did."""
     reason: str = ""
     tries: int = 0
@@ -48,24 +48,24 @@ class Trial:
 
 
 def choose_script(
-    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+    dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
 ) -> Trial:
     """The smallest, most self-contained text that is confirmed; else the one closest to the run."""
-    setting = _setting(evidence.run, settings)
-    reduced = evidence.reduction.script if evidence.reduction and evidence.run.failure else None
+    setting = _setting(dossier.run, settings)
+    reduced = dossier.reduction.script if dossier.reduction and dossier.run.failure else None
 
-    def pasted(source: str, place: Setting = setting) -> Standalone:
+    def pasted(source: str, place: GuestValues = setting) -> Standalone:
         plain = standalone(source, place)
         return replace(plain, text=redactor.script(plain.text))
 
-    trial = Trial(pasted(evidence.script), "not-run", "the check was turned off")
+    trial = Trial(pasted(dossier.script), "not-run", "the check was turned off")
     try:
         if verify:
-            install = _recorded_install(evidence, settings, notify)
+            install = _recorded_install(dossier, settings, notify)
             sources = [port_for(reduced, install).text] if reduced else []
             notify("Running the script as it will be pasted")
-            for source, place in product([*sources, evidence.script], _places(setting)):
-                trial = _try(pasted(source, place), evidence, install)
+            for source, place in product([*sources, dossier.script], _places(setting)):
+                trial = _try(pasted(source, place), dossier, install)
                 if trial.status == "confirmed":
                     trial = replace(trial, own_server=place != setting)
                     if source in sources:
@@ -73,16 +73,16 @@ def choose_script(
                     break
     except (TvmreproError, OSError) as error:
         problem = from_os_error(error) if isinstance(error, OSError) else error
-        trial = Trial(pasted(evidence.script), "not-run", problem.message)
+        trial = Trial(pasted(dossier.script), "not-run", problem.message)
     return replace(trial, unconfirmed_reduction=pasted(reduced).text if reduced else "")
 
 
-def _setting(run: Run, settings: Settings) -> Setting:
+def _setting(run: Run, settings: Settings) -> GuestValues:
     device = parse_device(run.device)
     if not device.remote:
-        return Setting(device, run.tvm.version)
+        return GuestValues(device, run.tvm.version)
     settings.require_trust("remote-cc", "remote-cc-options")
-    return Setting(
+    return GuestValues(
         device,
         run.tvm.version,
         run.environment.get("target"),
@@ -92,15 +92,15 @@ def _setting(run: Run, settings: Settings) -> Setting:
     )
 
 
-def _places(setting: Setting) -> Iterator[Setting]:
+def _places(setting: GuestValues) -> Iterator[GuestValues]:
     """A reader has no access to the user's server, so one that the script starts is tried first."""
     if setting.device.remote and setting.kind == "cpu":
-        yield Setting(parse_device("rpc"), setting.version)
+        yield GuestValues(parse_device("rpc"), setting.version)
     yield setting
 
 
-def _recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> Install:
-    run, tvm = evidence.run, evidence.run.tvm
+def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> Install:
+    run, tvm = dossier.run, dossier.run.tvm
     install: Install | None
     if tvm.kind == "commit":
         from tvmrepro.install.commits import Commits
@@ -117,23 +117,23 @@ def _recorded_install(evidence: Evidence, settings: Settings, notify: Notify) ->
     if install is None or install.identity.key != tvm.key:
         state = "was not found" if install is None else "has changed since the run"
         raise InstallError(f"the recorded install {state}", "run the script again")
-    return with_packages(install, evidence.recipe, settings, notify)
+    return with_packages(install, dossier.recipe, settings, notify)
 
 
-def _try(script: Standalone, evidence: Evidence, install: Install) -> Trial:
+def _try(script: Standalone, dossier: Dossier, install: Install) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
-    run = evidence.run
+    run = dossier.run
     install = replace(install, variables=install.variables | dict(script.variables))
     job = Job(script.text, install, Limits(run.timeout or None, run.memory or None), alone=True)
     # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
-    rarity = max(run.runs // max(run.reproduced_runs, 1), evidence.recipe.header.repeat)
+    rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
     allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
     tries = 0
     while True:
         tries += 1
-        judgement = judge_recipe(evidence.recipe, execute(job))
-        if _as_recorded(judgement, evidence):
+        judgement = judge_recipe(dossier.recipe, execute(job))
+        if _as_recorded(judgement, dossier):
             return Trial(script, "confirmed", tries=tries)
         # Only a pass can be bad luck.
         if tries == allowed or judgement.verdict is not Verdict.PASSED:
@@ -141,11 +141,11 @@ def _try(script: Standalone, evidence: Evidence, install: Install) -> Trial:
             return Trial(script, "differs", reason, tries)
 
 
-def _as_recorded(judgement: Judgement, evidence: Evidence) -> bool:
-    recorded, failure = evidence.run.failure, judgement.failure
+def _as_recorded(judgement: Judgement, dossier: Dossier) -> bool:
+    recorded, failure = dossier.run.failure, judgement.failure
     if recorded is None or failure is None:
         return recorded is None and judgement.verdict is Verdict.PASSED
-    if recorded.in_server and parse_device(evidence.run.device).remote and not failure.in_server:
+    if recorded.in_server and parse_device(dossier.run.device).remote and not failure.in_server:
         # All that a plain client sees of a distant server's crash.
         return CONNECTION_LOST.search(failure.detail) is not None
-    return evidence.is_same_bug(judgement.verdict, failure, same_script=False)
+    return dossier.is_same_bug(judgement.verdict, failure, same_script=False)

@@ -17,7 +17,7 @@ _MARK = "  # tvmrepro: it fails here"
 
 
 @dataclass(frozen=True)
-class Draft:
+class Variant:
     source: Source
 
     @property
@@ -32,7 +32,7 @@ class Draft:
 
     @cached_property
     def size(self) -> tuple[int, ...]:
-        """Every accepted draft is smaller than the last, so a reduction ends."""
+        """Every accepted variant is smaller than the last, so a reduction ends."""
         nodes = self.source.nodes
         values = (node.value for node in nodes if isinstance(node, ast.Constant))
         numbers = sum(value for value in values if isinstance(value, int))
@@ -43,7 +43,7 @@ class Draft:
     def _undefined(self) -> set[str]:
         return self.source.loads.keys() - bound_names(self.source.tree)
 
-    def with_changes(self, changes: Iterable[Change]) -> Draft | None:
+    def with_changes(self, changes: Iterable[Change]) -> Variant | None:
         """None when the result is no smaller, or is seen to be useless without running it."""
         try:
             edited = parse(self.source.edited(edit for change in changes for edit in change))
@@ -51,13 +51,15 @@ class Draft:
             return None
         if edited is None or (tidy := _without_needless_lines(edited)) is None:
             return None
-        draft = Draft(tidy)
-        lost = self.failing is not None and draft.failing is None
+        variant = Variant(tidy)
+        lost = self.failing is not None and variant.failing is None
         return (
-            None if lost or draft._undefined - self._undefined or draft.size >= self.size else draft
+            None
+            if lost or variant._undefined - self._undefined or variant.size >= self.size
+            else variant
         )
 
-    def without_comments(self) -> Draft:
+    def without_comments(self) -> Variant:
         """Comments would describe code that is gone. A PEP 723 header stays."""
         source, header = self.source, header_lines(self.source.text)
         lines = source.text.split("\n")
@@ -71,20 +73,20 @@ class Draft:
             return self
         bare = parse("\n".join(lines))
         tidy = bare and _without_needless_lines(bare)
-        return Draft(tidy) if tidy else self
+        return Variant(tidy) if tidy else self
 
 
-def first_draft(source: Source, failing_line: int | None) -> Draft:
+def first_variant(source: Source, failing_line: int | None) -> Variant:
     statement = _simple_statement_at(source, failing_line) if failing_line else None
     if statement is None or _MARK in source.text:
-        return Draft(source)
+        return Variant(source)
     end = source.span(statement).end
     rest = source.data[end : source.line_end(statement.end_lineno or 0)]
     end += len(rest.partition(b"#")[0].rstrip())
     line_end = source.line_end(statement.end_lineno or 0)
     marked = parse(source.edited([Edit(Span(end, line_end), (_MARK,))]))
     same = marked is not None and ast.dump(marked.tree) == ast.dump(source.tree)
-    return Draft(marked if marked and same else source)
+    return Variant(marked if marked and same else source)
 
 
 def _simple_statement_at(source: Source, line: int) -> ast.stmt | None:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Tally:
+class RunCount:
     """The runs on one TVM and device."""
 
     tvm: str
@@ -34,13 +34,13 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Dossier:
     run: Run
     recipe: Recipe
     script: str
     """The text that ran."""
     log: str
-    tallies: tuple[Tally, ...] = ()
+    tallies: tuple[RunCount, ...] = ()
     bisection: Bisection | None = None
     diagnosis: Diagnosis | None = None
     reduction: Reduction | None = None
@@ -65,7 +65,7 @@ class Evidence:
         return same_failure(recorded, failure, same_script=same_script)
 
 
-def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
+def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
     """For this run, or the last one. With `passing`, a run that passed will do as well."""
     run = runs.load(run_id) if run_id is not None else runs.last()
     warnings: list[str] = []
@@ -82,12 +82,12 @@ def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
 
     related = [other for other in runs.history(damaged) if other.script_hash == run.script_hash]
     _check_reportable(run, related, passing)
-    evidence = Evidence(run, runs.recipe_of(run), runs.executed_script(run), runs.log_of(run))
+    dossier = Dossier(run, runs.recipe_of(run), runs.executed_script(run), runs.log_of(run))
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
         failed = [each for each in related if each.verdict is Verdict.REPRODUCED and seen(each)]
-        same = (evidence.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
+        same = (dossier.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
         if not failed or any(same):
             return found
         warnings.append(f"Left out: the stored {name} is of another failure of this script.")
@@ -103,8 +103,8 @@ def gather(run_id: str | None, *, passing: bool = False) -> Evidence:
         reduced = reduction.tvm
         reduction = unless_other_bug(reduction, "reduction", lambda r: r.tvm.label == reduced)
     return replace(
-        evidence,
-        tallies=_tallies(evidence, related),
+        dossier,
+        tallies=_tallies(dossier, related),
         bisection=bisection,
         fix=bisection if bisection and _is_fix_of(run, bisection, related) else None,
         diagnosis=diagnosis,
@@ -152,28 +152,28 @@ def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:
         raise UsageError(f"{subject} is {run.verdict.value}, and shows no bug: {reason}", step)
 
 
-def _tallies(evidence: Evidence, related: list[Run]) -> tuple[Tally, ...]:
+def _tallies(dossier: Dossier, related: list[Run]) -> tuple[RunCount, ...]:
     """The reported run's first, then releases in order, then commits."""
-    tallies: dict[tuple[str, str], Tally] = {}
+    tallies: dict[tuple[str, str], RunCount] = {}
 
     def order(run: Run) -> tuple[bool, bool, list[int]]:
         from_source = run.tvm.kind in ("commit", "checkout")
         version = [int(number) for number in re.findall(r"\d+", run.tvm.version or "")[:3]]
-        return run.id != evidence.run.id, from_source, version
+        return run.id != dossier.run.id, from_source, version
 
     for run in sorted(related, key=order):
         # `diagnose` and `reduce` run the script under changed conditions.
-        plain = run.origin in ("run", "check", "bisect") or run.id == evidence.run.id
+        plain = run.origin in ("run", "check", "bisect") or run.id == dossier.run.id
         if not plain or run.verdict is Verdict.ERROR:
             continue
         key = run.tvm.label, device_label(run.device)
-        tally = tallies.setdefault(key, Tally(*key))
+        tally = tallies.setdefault(key, RunCount(*key))
         if run.verdict is Verdict.NOT_APPLICABLE:
             continue
         tally.total += run.runs
         if run.verdict is Verdict.PASSED:
             tally.passed += run.runs
-        elif evidence.is_same_bug(run.verdict, run.failure, same_script=True):
+        elif dossier.is_same_bug(run.verdict, run.failure, same_script=True):
             tally.same += run.reproduced_runs or 1
         else:
             tally.other += 1

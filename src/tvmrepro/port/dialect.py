@@ -72,7 +72,7 @@ def question() -> dict[str, Any]:
     }
 
 
-class Facts:
+class Dialect:
     """The probe's answer, fetched when a rule first needs it."""
 
     def __init__(self, ask: Callable[[dict[str, Any]], Any], version: str | None = None) -> None:
