@@ -95,7 +95,7 @@ def test_nothing_is_overwritten_unasked(cli, script):
         (lambda: b"log line\n" * 6_000_000, "larger than 8 MB"),
         (lambda: b"", "is empty"),
         (lambda: b"PK\x03\x04\x00\x00" + b"data" * 99, "binary data"),
-        (lambda: b"caf\xe9\n", "not UTF-8"),
+        (lambda: b"\x89PNG\0\0\0\rIHDR\x81", "binary"),
         (lambda: b"<!DOCTYPE html>\n<html></html>", "web page"),
     ],
 )

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+from charset_normalizer.utils import any_specified_encoding
 
 from tvmrepro.errors import UsageError
 
 MAX_BYTES = 8 * 2**20
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CODING_LINE = re.compile(rb"\A(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)")
 
 
@@ -39,21 +34,20 @@ def decode(data: bytes, name: str) -> str:
             f"{name} is larger than {MAX_BYTES // 2**20} MB, too large for a script or a report.",
             "cut it down to the script, and keep weights and logs in files of their own",
         )
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except LookupError as error:
-        raise UsageError(
-            f"{name} declares the unknown encoding {encoding}.", "correct its coding line"
-        ) from error
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise UsageError(
-            f"{name}, line {line}: this is not {encoding.upper()} text.", "save the file as UTF-8"
-        ) from error
-    if "\0" in text:
+    best = charset_normalizer.from_bytes(data, **_candidates(data)).best()
+    if best is None or "\0" in (text := str(best)):
         raise UsageError(f"{name} holds binary data, not text.", "save the file as UTF-8 text")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _candidates(data: bytes) -> dict[str, Any]:
+    """The library judges by what looks like prose, and would take terse code for Chinese."""
+    if b"\0" in data:
+        return {"cp_isolation": ["utf_16", "utf_32", "utf_16_le", "utf_16_be"], "threshold": 0.9}
+    declared = any_specified_encoding(data) or "cp1252"
+    # Samples of one character all look alike, so the first encoding that fits is taken.
+    first_fit = {"preemptive_behaviour": False, "steps": 1, "chunk_size": 1, "threshold": 9}
+    return {"cp_isolation": ["ascii", "utf_8", "utf_16", declared], **first_fit}
 
 
 def encode_script(source: str) -> bytes:
@@ -68,15 +62,3 @@ def encode_script(source: str) -> bytes:
 def without_credentials(text: str) -> str:
     """`text` without the user and password of any URL in it."""
     return re.sub(r"://[^/\s@]+@", "://", text)
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    start = data[:200]
-    for offset, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if start[offset::2].count(0) > len(start) / 3:
-            return encoding
-    declared = _CODING_LINE.match(data[:1000])
-    return declared[1].decode() if declared else "utf-8"

@@ -22,14 +22,13 @@ from tvmrepro.importing.thread import (
     Post,
     Thread,
     fetch_thread,
-    read_saved,
     read_thread,
 )
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import FORMAT, Header, Recipe, header_lines, parse_recipe
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.files import write_atomically
-from tvmrepro.text import encode_script
+from tvmrepro.text import encode_script, read_text
 
 # Only these become dependencies: anybody can publish a package under some other import's name.
 _PACKAGES = {
@@ -74,7 +73,7 @@ def import_report(
     if is_address:
         thread = fetch_thread(name, settings or load_settings(), notify)
         chosen, scripts = choose(thread, name, script)
-    elif plain := _plain_script(path, text := read_saved(path)):
+    elif plain := _plain_script(path, text := read_text(path)):
         chosen, thread = plain
         scripts = [chosen]
     else:

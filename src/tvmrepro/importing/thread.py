@@ -7,7 +7,6 @@ import email.policy
 import email.utils
 import re
 import textwrap
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.message import EmailMessage
 from pathlib import Path
@@ -19,7 +18,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.importing.markdown import as_typed
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
-from tvmrepro.text import read_text
+from tvmrepro.text import decode
 
 ISSUE_LINK = re.compile(r"https://github\.com/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+", re.I)
 
@@ -98,26 +97,13 @@ def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
 
 
 def read_thread(path: Path, text: str) -> Thread:
-    """`text` is what `read_saved` made of `path`."""
+    """`text` is what `read_text` made of `path`."""
     if re.match(r"\s*<(?:!doctype html|html)\b", text, re.I):
         raise UsageError(
             f"{path} is a web page, not a report's text.",
             "import the issue's URL, or save its Markdown",
         )
     return _from_json(text) or _from_mail(text) or _from_text(as_typed(text))
-
-
-def read_saved(path: Path) -> str:
-    try:
-        return read_text(path)
-    except UsageError as error:
-        # A mail may name its own character set, which need not be UTF-8.
-        if isinstance(error.__cause__, UnicodeError):
-            data = path.read_bytes()
-            if declared := re.search(rb'(?i)content-type: text/plain;\s*charset="?([\w-]+)', data):
-                with suppress(LookupError, UnicodeError):
-                    return data.decode(declared[1].decode()).replace("\r\n", "\n")
-        raise
 
 
 def _post(body: str | None, author: str, number: int) -> Post:
@@ -173,13 +159,9 @@ def _header(mail: EmailMessage, name: str) -> str:
 def _decoded(part: EmailMessage) -> str:
     encoding = str(part.get("content-transfer-encoding", "")).strip().lower()
     if encoding not in ("base64", "quoted-printable"):
-        return str(part.get_payload())
-    data = cast(bytes, part.get_payload(decode=True))
-    try:
-        text = data.decode(part.get_content_charset("utf-8"), "replace")
-    except LookupError:
-        text = data.decode("utf-8", "replace")
-    return text.replace("\r\n", "\n")
+        return str(part.get_payload())  # It became text with the rest of the file.
+    content = part.get_content()
+    return decode(content.encode() if isinstance(content, str) else content, "the mail")
 
 
 def _from_notice(text: str) -> Thread | None:

@@ -1,4 +1,4 @@
-"""From a script and the dialect about an install to the edits that it needs. No I/O."""
+"""From a script and an install's dialect to the edits that it needs. No I/O."""
 
 from __future__ import annotations
 
