@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.reduce import expressions, statements
-from tvmrepro.reduce.oracle import alike
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.editing import Source
 from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.sameness import same_on_one_build as alike
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 

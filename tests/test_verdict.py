@@ -12,7 +12,8 @@ from tvmrepro.verdict.failure import describe
 from tvmrepro.verdict.frames import function_name
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame, Verdict
-from tvmrepro.verdict.signature import Signature, same_failure
+from tvmrepro.verdict.sameness import same_failure
+from tvmrepro.verdict.signature import Signature
 
 
 def raised(message, log=""):

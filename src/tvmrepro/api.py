@@ -16,14 +16,14 @@ from tvmrepro.check.tables import status_table
 from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose
 from tvmrepro.doctor import Finding, examine
 from tvmrepro.errors import TvmreproError, UsageError
+from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.matrix import run_matrix
-from tvmrepro.execute.runner import RunOptions
 from tvmrepro.github.client import connect as connect_github
 from tvmrepro.importing.importer import Imported, import_report
 from tvmrepro.install.spec import find_install
 from tvmrepro.port.file import PortedFile, port_file
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import all_recipes, find_recipe
+from tvmrepro.recipe.catalogue import all_recipes, find_recipe, find_subject
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run, history, log_of
@@ -93,7 +93,7 @@ def run(
 ) -> list[Run]:
     """`tvmrepro run`: one stored run for each recipe, TVM and device."""
     settings = settings or load_settings()
-    found = [find_recipe(str(name), settings) for name in recipes]
+    found = [find_subject(name, settings) for name in recipes]
     options = RunOptions(repeat, timeout, memory, port)
     results = run_matrix(found, tvms, devices, settings, options, notify)
     for result in results:

@@ -88,7 +88,7 @@ def _releases(settings: Settings) -> str:
 
 def _tvm(tvm: str | None, settings: Settings, notify: Notify) -> str:
     if tvm is None and (spec := default_spec(settings)).kind not in ("environment", "checkout"):
-        return f"the default is {spec.value}; `doctor --tvm {spec.value}` looks into it"
+        return f"the default is {spec.name}; `doctor --tvm {spec.name}` looks into it"
     install = find_install(tvm, settings, notify)
     facts = install.identity.facts
     features = [name for name, present in facts.features.items() if present]

@@ -30,10 +30,14 @@ class StoreError(TvmreproError):
     """A cache entry or record cannot be read or written."""
 
 
+class DiskFull(StoreError):
+    pass
+
+
 def from_os_error(error: OSError) -> StoreError:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return StoreError(
+        return DiskFull(
             f"The disk is full{where}.",
             "free some space (`tvmrepro cache prune`), or point TVMREPRO_HOME at another disk",
         )

@@ -9,3 +9,18 @@ Notify = Callable[[str], None]
 
 def silent(_: str) -> None:
     """The `Notify` of a caller that does not want to know."""
+
+
+class Progress(str):
+    """An activity with a count or a time, which changes while the activity stays the same."""
+
+    activity: str
+
+    def __new__(cls, activity: str, detail: str) -> Progress:
+        text = super().__new__(cls, f"{activity} ({detail})" if detail else activity)
+        text.activity = activity_of(activity)
+        return text
+
+
+def activity_of(text: str) -> str:
+    return text.activity if isinstance(text, Progress) else text

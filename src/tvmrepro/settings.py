@@ -71,6 +71,8 @@ class Settings(_File, frozen=True):
     """Keys that `source` sets and may not, because the user has not trusted it."""
     from_files: tuple[str, ...] = ()
     """Fields that a settings file gave, and no flag."""
+    recipes_need_trust: bool = False
+    """Whether `recipes` came from an untrusted file. They can be listed, and run by name."""
 
     def override(self, **flags: object) -> Settings:
         given = {key: value for key, value in flags.items() if value is not None}
@@ -81,10 +83,13 @@ class Settings(_File, frozen=True):
     def require_trust(self, *keys: str) -> None:
         """Refuse to go on with a default in place of a value that the user may be counting on."""
         if blocked := [key for key in keys if key in self.withheld]:
-            raise UsageError(
-                f"{self.source} sets {', '.join(blocked)}, and you have not trusted it as it is.",
-                "read the file, then run `tvmrepro trust`",
-            )
+            raise self.untrusted(*blocked)
+
+    def untrusted(self, *keys: str) -> UsageError:
+        return UsageError(
+            f"{self.source} sets {', '.join(keys)}, and you have not trusted it as it is.",
+            "read the file, then run `tvmrepro trust`",
+        )
 
 
 def find_file(start: Path | None = None) -> Path | None:
@@ -99,7 +104,9 @@ def load_settings(start: Path | None = None) -> Settings:
     if found is not None:
         text = read_text(found)
         local = _parse(text, found)
-        withheld = [] if _trust_mark(found, text).exists() else _guarded_keys(local)
+        trusted = _trust_mark(found, text).exists()
+        withheld = [] if trusted else _guarded_keys(local)
+        table["recipes-need-trust"] = bool(local.get("recipes")) and not trusted
         table |= {key: value for key, value in local.items() if key not in withheld}
         table |= {"source": str(found), "withheld": withheld}
     from_files = tuple(key.replace("-", "_") for key in table)
@@ -111,8 +118,8 @@ def trust(path: Path) -> dict[str, Any]:
     path = path.parent.resolve() / path.name
     text = read_text(path)
     table = _parse(text, path)
-    files.write_atomically(_trust_mark(path, text), bytes(path))
-    return {key: table[key] for key in _guarded_keys(table)}
+    files.write_atomically(_trust_mark(path, text), bytes(path), private=True)
+    return {key: table[key] for key in (*_guarded_keys(table), "recipes") if key in table}
 
 
 def write_example(folder: Path) -> Path:

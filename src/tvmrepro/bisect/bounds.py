@@ -24,7 +24,7 @@ def wheel_version(revision: str | None, settings: Settings, *, strict: bool = Fa
             )
         return None
     try:
-        return find_release(parse_spec(revision).value, settings).version
+        return find_release(parse_spec(revision).name, settings).version
     except UsageError:
         if strict:
             raise

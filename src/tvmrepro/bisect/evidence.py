@@ -11,21 +11,22 @@ from functools import cached_property
 
 from tvmrepro.bisect.search import Tally
 from tvmrepro.errors import BuildFailed, InstallError
+from tvmrepro.execute.case import RunOptions, limits_for
 from tvmrepro.execute.devices import Device
-from tvmrepro.execute.runner import RunOptions, limits_for, run_recipe
+from tvmrepro.execute.runner import run_subject
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.process.limits import Limits
-from tvmrepro.progress import Notify
-from tvmrepro.recipe.model import Recipe
+from tvmrepro.progress import Notify, Progress
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.findings import Step
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.signature import same_failure
+from tvmrepro.verdict.model import Failure, Ground, Verdict
+from tvmrepro.verdict.sameness import same_failure
 
 QUIET_RUNS = 20
 """Passes before a bug counts as absent. One that shows in a fifth of runs hides 1% of the time."""
@@ -46,7 +47,7 @@ def short(revision: str) -> str:
 
 @dataclass
 class Evidence:
-    recipe: Recipe
+    subject: Subject
     device: Device
     settings: Settings
     options: RunOptions
@@ -57,6 +58,7 @@ class Evidence:
     rebuild_since: str = ""
 
     def __post_init__(self) -> None:
+        self.recipe = self.subject.recipe
         self.commits = Commits(self.settings, self._tell, rebuild_since=self.rebuild_since)
         self.reference: Failure | None = None
         """For a script with no signature, the failure that counts."""
@@ -72,7 +74,7 @@ class Evidence:
                 self._runs[revision].append(run)
 
     def _tell(self, text: str) -> None:
-        self.notify(f"{text} ({self.outlook})" if self.outlook else text)
+        self.notify(Progress(text, self.outlook))
 
     @cached_property
     def _limits(self) -> Limits:
@@ -165,10 +167,10 @@ class Evidence:
             return self.tally(revision)
         self._tell(f"Running {self.recipe.name} on {short(revision)}")
         options = replace(self.options, repeat=1, reference=self.reference)
-        result = run_recipe(self.recipe, install, self.device, self.settings, options, self._tell)
+        result = run_subject(self.subject, install, self.device, self.settings, options, self._tell)
         if result.unsaved:
             raise result.unsaved
-        if result.run.verdict is Verdict.ERROR and "disk is full" in result.run.reason:
+        if result.judgement.ground is Ground.DISK_FULL:
             raise InstallError("The disk is full.", "free some space, then run the same command")
         self._runs[revision].append(result.run)
         return self.tally(revision)

@@ -13,11 +13,12 @@ from tvmrepro.bisect.evidence import Evidence, is_release, short
 from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.bisect.state import Request
 from tvmrepro.errors import UsageError
+from tvmrepro.execute.case import RunOptions, default_device
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.runner import RunOptions, default_device
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection
 from tvmrepro.settings import Settings, load_settings
@@ -39,6 +40,7 @@ def bisect(
     dry_run: bool = False,
     reset: bool = False,
     rebuild: bool = False,
+    extras: Extras = NO_EXTRAS,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Bisection | Plan:
@@ -72,7 +74,14 @@ def bisect(
     since = state.reuse_since(script.hash)
     on = parse_device(request.device)
     evidence = Evidence(
-        script, on, settings, options, notify, since, max_builds, request.rebuild_since
+        subject_of(script, extras),
+        on,
+        settings,
+        options,
+        notify,
+        since,
+        max_builds,
+        request.rebuild_since,
     )
     evidence.reference = request.reference
     if not dry_run:

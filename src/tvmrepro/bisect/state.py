@@ -51,7 +51,7 @@ def _path(name: str) -> Path:
 
 
 def remember(request: Request) -> None:
-    files.write_json(_path("unfinished"), request)
+    files.write_record(_path("unfinished"), request)
 
 
 def unfinished() -> Request | None:
@@ -66,7 +66,7 @@ def finish() -> None:
 def forget(script_hash: str | None) -> None:
     """Drop the search, and stop reusing verdicts: one script's, or all. Records and builds stay."""
     finish()
-    files.write_json(_path(f"reset-{script_hash or 'all'}"), _Reset(new_id()))
+    files.write_record(_path(f"reset-{script_hash or 'all'}"), _Reset(new_id()))
     if script_hash:
         findings.forget(script_hash, findings.Bisection)
 

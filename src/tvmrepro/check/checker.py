@@ -12,11 +12,17 @@ from tvmrepro.check.news import Checked, Checkup, Status, compare
 from tvmrepro.check.shards import parse_shard
 from tvmrepro.check.tables import summary
 from tvmrepro.errors import UsageError
+from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.matrix import run_matrix
-from tvmrepro.execute.runner import Result, RunOptions
+from tvmrepro.execute.runner import Result
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import all_recipes, find_recipe, load_recipe
+from tvmrepro.recipe.catalogue import (
+    find_recipe,
+    load_recipe,
+    runnable_recipes,
+)
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
 
@@ -32,6 +38,7 @@ def check(
     markdown: Path | None = None,
     timeout: float | None = None,
     memory: str | None = None,
+    extras: Extras = NO_EXTRAS,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Checkup:
@@ -42,7 +49,8 @@ def check(
     _prepare([path for path in (junit, markdown) if path], every)
     options = RunOptions(timeout=timeout, memory=memory, until_reproduced=True, origin="check")
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
-    results = run_matrix(chosen, tvms, devices, settings, options, notify)
+    subjects = [subject_of(recipe, extras) for recipe in chosen]
+    results = run_matrix(subjects, tvms, devices, settings, options, notify)
     checkup = Checkup(tuple(map(_checked, chosen, results)))
     # Written in place, because these may be pipes, or files that a CI service holds open.
     if junit:
@@ -53,7 +61,7 @@ def check(
 
 
 def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
-    found = [] if names else all_recipes(settings)
+    found = [] if names else runnable_recipes(settings)
     for name in names:
         folder = Path(name).expanduser()
         if not folder.is_dir():

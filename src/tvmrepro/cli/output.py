@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tvmrepro.progress import Notify
+from tvmrepro.progress import Notify, activity_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -92,8 +92,7 @@ def progress() -> Iterator[Notify]:
     seen: set[str] = set()
 
     def notify(text: str) -> None:
-        # What follows " (" is a count or a time, which would repeat the line without end.
-        subject = text.partition(" (")[0]
+        subject = activity_of(text)
         if subject not in seen:
             seen.add(subject)
             sys.stderr.write(printable(text) + "\n")

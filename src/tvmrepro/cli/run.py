@@ -10,6 +10,7 @@ import typer
 
 from tvmrepro.cli import options, output
 from tvmrepro.errors import UsageError
+from tvmrepro.recipe.subject import subject_of
 
 _VERDICTS = ("reproduced", "passed", "other-failure", "not-applicable", "error")
 
@@ -52,8 +53,8 @@ def command(
     Repeat --tvm or --device for a matrix.
     """
     from tvmrepro.cli import results
+    from tvmrepro.execute.case import RunOptions
     from tvmrepro.execute.matrix import run_matrix
-    from tvmrepro.execute.runner import RunOptions
     from tvmrepro.recipe.catalogue import all_recipes, find_recipe
     from tvmrepro.records import runs
 
@@ -78,7 +79,13 @@ def command(
         loader.start()
     with output.progress() as notify:
         done = run_matrix(
-            chosen, tvm or (), device or (), settings, wishes, notify, rebuild=rebuild
+            list(map(subject_of, chosen)),
+            tvm or (),
+            device or (),
+            settings,
+            wishes,
+            notify,
+            rebuild=rebuild,
         )
 
     logs = [(each.log if each.unsaved else runs.log_of(each.run)) if log else "" for each in done]

@@ -60,12 +60,12 @@ def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
 
 def _watch(baseline: Baseline, **wishes: object) -> Watched:
     path = baseline.forks.new_path()
-    catches = _CATCHES.search(baseline.job.source) is not None
+    catches = _CATCHES.search(baseline.case.source) is not None
     extra = {"hook": "passes", "trace": str(path), "trace_errors": catches, **wishes}
-    job = baseline.job
+    case = baseline.case
     if "leave_out" in wishes:
-        job = replace(job, limits=baseline.trial_limits)
-    outcome = baseline.execute(job, extra)
+        case = replace(case, limits=baseline.trial_limits)
+    outcome = baseline.execute(case, extra)
     return Watched(outcome, read_trace(path.read_bytes() if path.exists() else b""))
 
 
@@ -138,7 +138,7 @@ def _names_same_variable(complaint: str, message: str) -> bool:
 def _blame_failing_pass(
     baseline: Baseline, watched: Watched, failing: Pass, found: Inquiry
 ) -> None:
-    outcome, trace, limits = watched.outcome, watched.trace, baseline.job.limits
+    outcome, trace, limits = watched.outcome, watched.trace, baseline.case.limits
     if failing.name == "sequential":
         return
     # A compilation that is merely long or large runs out in some pass too.

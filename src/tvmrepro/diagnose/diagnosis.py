@@ -8,15 +8,16 @@ from pathlib import Path
 from tvmrepro.diagnose.culprit import Inquiry, investigate
 from tvmrepro.errors import StoreError
 from tvmrepro.execute import debugger
-from tvmrepro.execute.baseline import Baseline, establish, install_and_device, own_mistake
-from tvmrepro.execute.runner import RunOptions, limits_for
+from tvmrepro.execute.baseline import Baseline, establish, own_mistake
+from tvmrepro.execute.case import Case, RunOptions, find_case
 from tvmrepro.execute.stage import Stage, place_of
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.model import Failure, Ground, Verdict
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
 
@@ -38,38 +39,43 @@ def diagnose(
     timeout: float | None = None,
     memory: str | None = None,
     port: bool = True,
+    extras: Extras = NO_EXTRAS,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Diagnosed:
     """The stage, pass and native frames of a script's failure. It is stored for `report`."""
     settings = settings or load_settings()
-    found = find_recipe(str(recipe), settings)
+    subject = find_subject(recipe, settings, extras)
     options = RunOptions(repeat, timeout, memory, port, origin="diagnose")
-    limits_for(found, settings, options)  # Wrong usage is found before anything is installed.
-    install, where = install_and_device(found, tvm, device, settings, notify)
-    with establish(found, install, where, settings, options, notify) as baseline:
+    case = find_case(subject, tvm, device, settings, options, notify)
+    return diagnose_case(case, options, settings.jobs, notify)
+
+
+def diagnose_case(case: Case, options: RunOptions, jobs: int | None, notify: Notify) -> Diagnosed:
+    found = case.recipe
+    with establish(case, options, jobs, notify) as baseline:
         diagnosis = _examine(baseline, notify)
     # A report on a recipe's bug must not quote the diagnosis of another.
-    if baseline.verdict is Verdict.REPRODUCED or not found.header.signature:
+    if baseline.judgement.verdict is Verdict.REPRODUCED or not found.header.signature:
         try:
             findings.save(found.hash, diagnosis)
         except StoreError as error:
             warning = f"The diagnosis was not stored. {error.message}"
             diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))
-    return Diagnosed(found.name, diagnosis, baseline.failure, baseline.rewrites)
+    return Diagnosed(found.name, diagnosis, baseline.failure, baseline.case.rewrites)
 
 
 def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     failure = baseline.failure
     place = place_of(baseline.outcome, failure)
-    if baseline.verdict is not Verdict.REPRODUCED:
-        other_bug = baseline.reason.startswith("A different failure")
+    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+        other_bug = baseline.judgement.ground is Ground.ANOTHER_BUG
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
     found = Inquiry() if place == "parse" else investigate(baseline, notify)
     stage = _stage(baseline, found, place)
-    if baseline.verdict is not Verdict.REPRODUCED:
-        found.warnings.append(baseline.reason)
+    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+        found.warnings.append(baseline.judgement.reason)
 
     often = ""
     if baseline.flaky:
@@ -83,14 +89,14 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     frames = failure.frames
     if failure.signal and not frames and not failure.in_server:
         notify("Running it under a debugger")
-        native = debugger.backtrace(baseline.job, failure.signal, in_kernel=stage == "run")
+        native = debugger.backtrace(baseline.case, failure.signal, in_kernel=stage == "run")
         frames = native.frames
         if frames:
             evidence.append(f"{native.debugger} puts the crash in {frames[0]}.")
         else:
             found.warnings.append(native.problem)
     return Diagnosis(
-        tvm=baseline.job.install.identity.label,
+        tvm=baseline.case.install.identity.label,
         stage=stage,
         evidence=" ".join(evidence),
         culprit=found.culprit,

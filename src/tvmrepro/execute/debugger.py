@@ -8,7 +8,8 @@ import shutil
 from dataclasses import dataclass, replace
 
 from tvmrepro.execute import execution
-from tvmrepro.execute.execution import Job
+from tvmrepro.execute.case import Case
+from tvmrepro.process.launcher import under
 from tvmrepro.verdict import frames
 
 _SECONDS_TO_START = 60
@@ -32,8 +33,8 @@ class Backtrace:
     """Why there are no frames."""
 
 
-def backtrace(job: Job, signal: str, *, in_kernel: bool) -> Backtrace:
-    """Run `job` under each installed debugger until one sees it die by `signal`.
+def backtrace(case: Case, signal: str, *, in_kernel: bool) -> Backtrace:
+    """Run `case` under each installed debugger until one sees it die by `signal`.
 
     `in_kernel` says that the crash may be in generated code.
     """
@@ -42,16 +43,14 @@ def backtrace(job: Job, signal: str, *, in_kernel: bool) -> Backtrace:
         "TVM printed no native stack. With gdb or lldb installed, diagnose would name the "
         "function that crashed and its callers."
     )
-    seconds = job.limits.seconds and job.limits.seconds + _SECONDS_TO_START
-    job = replace(
-        job,
-        limits=replace(job.limits, seconds=seconds),
-        install=replace(job.install, variables=job.install.variables | {"DEBUGINFOD_URLS": ""}),
-    )
+    seconds = case.limits.seconds and case.limits.seconds + _SECONDS_TO_START
+    case = replace(case, limits=replace(case.limits, seconds=seconds))
+    case = case.with_variables({"DEBUGINFOD_URLS": ""})
     hooks = ("kernel_symbols", None) if in_kernel else (None,)
     for (name, path), hook in itertools.product(installed, hooks):
         command = _gdb(path) if name == "gdb" else _lldb(path)
-        log = execution.execute(job, extra={"hook": hook}, wrapper=command).log
+        debugged = replace(case, launcher=under(command, case.launcher))
+        log = execution.execute(debugged, {"hook": hook}).log
         stop = _SIGNAL.search(log)
         if stop is None or (stop[1] or _MACH.get(stop[2])) != signal:
             refusal = re.search(r"(?im)^.*(ptrace|operation not permitted|error: ).*$", log)

@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
+from tvmrepro.execute.case import Case
 from tvmrepro.execute.view import View
-from tvmrepro.install.guests import GUEST, guest_command, guest_variables
-from tvmrepro.install.model import Install
+from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.scratch import scratch_folder
-from tvmrepro.process.supervisor import supervise
-from tvmrepro.recipe.neighbours import find_neighbours
-from tvmrepro.store import files
+from tvmrepro.store import home
 from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
-from tvmrepro.verdict.model import Outcome, Raised
+from tvmrepro.verdict.model import Outcome, Raised, StackFrame
 
-
-@dataclass(frozen=True)
-class Job:
-    """A script with all that it needs to execute."""
-
-    source: str
-    install: Install
-    limits: Limits
-    path: Path | None = None
-    """Where the script came from. Its neighbours can be imported and opened."""
-    device: Mapping[str, Any] = field(default_factory=dict)
-    alone: bool = False
-    """Hide the user's files, as they would be hidden from someone who pasted the script."""
+_FAULT_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+) in (.*)$')
 
 
 @dataclass(frozen=True)
@@ -47,56 +36,74 @@ class _Report:
 
 
 def execute(
-    job: Job, *, extra: Mapping[str, Any] | None = None, wrapper: Sequence[str] = ()
+    case: Case,
+    extra: Mapping[str, Any] | None = None,
+    *,
+    keep: Path | None = None,
+    within: Path | None = None,
 ) -> Outcome:
-    """`extra` joins the guest's request. `wrapper`, such as a debugger, prefixes the command."""
-    with scratch_folder() as scratch:
-        request = {**stage(job, scratch), **(extra or {})}
-        finished = supervise(
-            Command(
-                [*wrapper, *guest_command(job.install, "script", request, scratch)],
-                cwd=scratch / "work",
-                variables=guest_variables(job.install, scratch),
-                limits=job.limits,
-                scratch=scratch,
-                last_words=None if wrapper else signal.SIGUSR2,
-            )
+    """In a fresh process. `extra` joins the guest's request; what it writes is moved to `keep`.
+
+    `within` is a scratch folder of the caller's, which also goes if tvmrepro is killed.
+    """
+    with scratch_folder(within) as scratch:
+        request = {**stage(case, scratch), **(extra or {})}
+        command = replace(
+            script_command(case, "script", request, scratch),
+            limits=case.limits,
+            last_words=signal.SIGUSR2,
+            scratch=within or scratch,
         )
-        return collect(job, request, finished)
+        finished = case.launcher(command)
+        if keep is not None:
+            View(case.subject, scratch).keep_written(keep)
+        return collect(case, scratch, finished)
 
 
-def _places(job: Job) -> tuple[Path, list[Path]]:
-    script = job.path.parent.resolve() / job.path.name if job.path else Path("/script/script.py")
-    homes = [] if job.alone else [Path.cwd(), *([script.parent] if job.path else [])]
-    return script, [home for home in dict.fromkeys(homes) if home.is_dir()]
+def script_command(case: Case, module: str, request: object, scratch: Path) -> Command:
+    """The command for a guest module that executes the case's script."""
+    command = guest_command(case.install, module, request, scratch)
+    variables = {**command.variables, **case.subject.extras.variables}
+    for name in case.install.variables.keys() & case.subject.extras.variables.keys():
+        if name.endswith("PATH"):  # The install's own entries must stay, and come first.
+            variables[name] = case.install.variables[name] + os.pathsep + variables[name]
+    return replace(command, variables=variables)
 
 
-def stage(job: Job, scratch: Path) -> dict[str, Any]:
+def stage(case: Case, scratch: Path) -> dict[str, Any]:
     """Lay the script out in `scratch`, and return the request for the guest's `script` module."""
-    view, script, homes = View(scratch), *_places(job)
-    named = find_neighbours([job.source], [], homes)
+    view = View(case.subject, scratch)
     return {
-        "view": view.lay_out(script, encode_script(job.source), homes, named),
-        "script": str(view.of(script)),
-        "import_path": [str(view.of(script.parent))],
-        "uses_tvm": job.install.identity.kind != "none" and "tvm" in job.source,
-        "device": dict(job.device),
+        "view": view.lay_out(encode_script(case.source)),
+        "script": str(view.of(case.subject.place)),
+        "arguments": case.subject.extras.arguments,
+        "uses_tvm": case.install.identity.kind != "none" and "tvm" in case.source,
+        "device": dict(case.placement),
         "report": str(scratch / "report.json"),
         "faults": str(scratch / "faults.txt"),
+        "reads": str(scratch / "reads"),
     }
 
 
-def collect(job: Job, request: Mapping[str, Any], finished: Finished) -> Outcome:
+def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
     """What happened to a staged script."""
-    report = files.read_cached(Path(request["report"]), _Report) or _Report()
-    faults = ""
-    with suppress(OSError), open(request["faults"], errors="replace") as file:
-        faults = file.read(100_000)
-    # faulthandler escapes letters outside ASCII.
-    script = request["script"].encode("ascii", "backslashreplace").decode()
-    lines = re.findall(rf'File "{re.escape(script)}", line (\d+)', faults)
-    log = finished.output + (f"\nPython stack at the end:\n{_own_frames(faults)}" if faults else "")
-    log = View(Path(request["report"]).parent).real_paths_in(log)
+    view = View(case.subject, scratch)
+
+    def read(name: str, most: int = -1) -> str:
+        with suppress(OSError), open(scratch / name, errors="replace") as file:
+            return view.real_paths_in(file.read(most))
+        return ""
+
+    report = _Report()
+    with suppress(msgspec.MsgspecError):
+        report = msgspec.json.decode(read("report.json"), type=_Report)
+    stack = _fault_stack(read("faults.txt", 100_000), case.subject.place)
+    log = view.real_paths_in(finished.output)
+    if stack:
+        frames = (f'  File "{f.file}", line {f.line} in {f.function}\n' for f in reversed(stack))
+        log += f"\nPython stack at the end:\n{''.join(frames)}"
+    opened = dict.fromkeys(read("reads").split("\0")[:-1])
+    ours = (str(case.subject.place), f"{scratch}/", f"{home.cache()}/")
     raised = report.raised
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
@@ -104,21 +111,27 @@ def collect(job: Job, request: Mapping[str, Any], finished: Finished) -> Outcome
     return Outcome(
         returncode=finished.returncode,
         log=log,
-        source=job.source,
+        source=case.source,
         limit=finished.limit,
-        limit_text=_limit_text(finished, job.limits),
+        limit_text=_limit_text(finished, case.limits),
         seconds=finished.seconds,
         phase=report.phase,
         unavailable=report.unavailable,
         raised=raised,
-        fault_lines=tuple(map(int, reversed(lines))),
+        fault_stack=stack,
+        files_read=tuple(path for path in opened if not path.startswith(ours)),
         device=report.device,
     )
 
 
-def _own_frames(faults: str) -> str:
-    kept = (x for x in faults.splitlines(True) if x.startswith("  File") and str(GUEST) not in x)
-    return "".join(kept)
+def _fault_stack(faults: str, script: Path) -> tuple[StackFrame, ...]:
+    # faulthandler escapes letters outside ASCII.
+    own = str(script).encode("ascii", "backslashreplace").decode()
+    return tuple(
+        StackFrame("script" if file == own else "other", function, int(line), file)
+        for file, line, function in reversed(_FAULT_FRAME.findall(faults))
+        if not file.startswith(str(GUEST))
+    )
 
 
 def _limit_text(finished: Finished, limits: Limits) -> str:

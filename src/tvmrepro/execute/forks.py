@@ -13,18 +13,17 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tvmrepro.execute import execution
-from tvmrepro.execute.execution import Job
+from tvmrepro.execute.case import Case
 from tvmrepro.guest.forks import MARK
-from tvmrepro.install.guests import guest_command, guest_variables
 from tvmrepro.parallel import background, check_cancelled
-from tvmrepro.process.launcher import Command, Finished
+from tvmrepro.process.launcher import Finished
 from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch
 from tvmrepro.process.scratch import scratch_folder
-from tvmrepro.process.supervisor import supervise
 from tvmrepro.verdict.model import Outcome
 
 _NEWS = re.compile(rf"{MARK} (?:started|ended) (\d+) (-?\d+)".encode())
@@ -43,8 +42,8 @@ class _ServerLost(Exception):
 class Forks:
     """Several threads may execute at once. Should the server die, fresh processes take over."""
 
-    def __init__(self, job: Job, scratch: Path) -> None:
-        self._job = job
+    def __init__(self, case: Case, scratch: Path) -> None:
+        self._case = case
         self._scratch = scratch
         self._numbers = itertools.count()
         self._news: dict[int, queue.SimpleQueue[int]] = {}
@@ -57,33 +56,26 @@ class Forks:
         """A name that is free, and is deleted with the server."""
         return self._scratch / str(next(self._numbers))
 
-    def execute(self, job: Job, extra: Mapping[str, Any] | None = None) -> Outcome:
+    def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Outcome:
         folder = self.new_path()
         try:
             for name in ("work", "tmp"):
                 (folder / name).mkdir(parents=True)
-            request = {**execution.stage(job, folder), **(extra or {})}
+            request = {**execution.stage(case, folder), **(extra or {})}
             (folder / "request.json").write_text(json.dumps(request))
-            return execution.collect(job, request, self._supervise(folder, job.limits))
+            return execution.collect(case, folder, self._supervise(folder, case.limits))
         except _ServerLost:
-            return execution.execute(job, extra=extra)
+            return execution.execute(case, extra)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
     def serve(self) -> None:
-        install, scratch = self._job.install, self._scratch
-        request = {"orders": str(scratch / "orders"), "imports": _imports(self._job.source)}
+        case, scratch = self._case, self._scratch
+        request = {"orders": str(scratch / "orders"), "imports": _imports(case.source)}
         try:
             with suppress(OSError):
-                supervise(
-                    Command(
-                        guest_command(install, "forks", request, scratch),
-                        cwd=scratch / "work",
-                        variables=guest_variables(install, scratch),
-                        scratch=scratch,
-                        on_output=self._hear,
-                    )
-                )
+                command = execution.script_command(case, "forks", request, scratch)
+                case.launcher(replace(command, on_output=self._hear))
         finally:
             self._lost.set()
 
@@ -128,10 +120,10 @@ class Forks:
 
 
 @contextmanager
-def fork_server(job: Job) -> Iterator[Forks]:
-    """A server that has imported what `job` imports. It starts while the block goes on."""
+def fork_server(case: Case) -> Iterator[Forks]:
+    """A server that has imported what `case` imports. It starts while the block goes on."""
     with scratch_folder() as scratch:
-        forks = Forks(job, scratch)
+        forks = Forks(case, scratch)
         try:
             with background(forks.serve):
                 yield forks

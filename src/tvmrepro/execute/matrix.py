@@ -8,29 +8,22 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import Device, parse_device
-from tvmrepro.execute.runner import (
-    Result,
-    RunOptions,
-    default_device,
-    failed_setup,
-    limits_for,
-    not_run,
-    run_recipe,
-)
+from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.spec import NO_TVM, Spec, default_spec, parse_spec, resolve, unresolved
 from tvmrepro.parallel import core_count, parallel_map
-from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.model import Recipe
+from tvmrepro.progress import Notify, Progress, silent
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Judgement
 
-_Cell = tuple[Recipe, Spec, Device]
+_Cell = tuple[Subject, Spec, Device]
 
 
 def run_matrix(
-    recipes: Sequence[Recipe],
+    subjects: Sequence[Subject],
     tvms: Sequence[str],
     devices: Sequence[str],
     settings: Settings,
@@ -43,20 +36,21 @@ def run_matrix(
     chosen = [parse_device(name) for name in dict.fromkeys(devices)]
     specs = [parse_spec(text) for text in dict.fromkeys(tvms)]
     if not specs:
-        needed = any(recipe.header.needs_tvm for recipe in recipes)
+        needed = any(subject.recipe.header.needs_tvm for subject in subjects)
         specs = [default_spec(settings) if needed else NO_TVM]
     cells = [
-        (recipe, spec if recipe.header.needs_tvm else NO_TVM, device)
-        for recipe in recipes
+        (subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device)
+        for subject in subjects
         for spec in specs
-        for device in chosen or [default_device(recipe, settings)]
+        for device in chosen or [default_device(subject.recipe, settings)]
     ]
-    for recipe in recipes:
-        limits_for(recipe, settings, options)  # Wrong usage is found before anything is installed.
+    for subject in subjects:
+        # Wrong usage is found before anything is installed.
+        limits_for(subject.recipe, settings, options)
 
     def install(spec: Spec) -> Install | tuple[Identity, Judgement]:
         try:
-            return resolve(spec, settings, notify, rebuild=rebuild)
+            return resolve(spec, settings, notify, rebuild_since=options.batch if rebuild else "")
         except (InstallError, StoreError, OSError) as error:
             return unresolved(spec), failed_setup(error)
 
@@ -68,13 +62,13 @@ def run_matrix(
     done: list[_Cell] = []
 
     def run(cell: _Cell) -> Result:
-        recipe, spec, device = cell
+        subject, spec, device = cell
         installed = installs[spec]
         if not isinstance(installed, Install):
-            return not_run(recipe, installed[0], device, options, installed[1])
+            return not_run(subject, installed[0], device, options, installed[1])
         with turns.get(device, nullcontext()):
-            notify(f"Running {recipe.name} ({len(done)} of {len(cells)} done)")
-            result = run_recipe(recipe, installed, device, settings, options, notify)
+            notify(Progress(f"Running {subject.recipe.name}", f"{len(done)} of {len(cells)} done"))
+            result = run_subject(subject, installed, device, settings, options, notify)
         done.append(cell)
         # A large matrix would otherwise hold every log in memory.
         return result if result.unsaved else replace(result, log="", outcome=None)

@@ -1,28 +1,32 @@
-"""One recipe on one install and device: prepare it, execute it, judge it and record it."""
+"""Running a case: execute it, judge it and record it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from pathlib import Path
 
-from tvmrepro.errors import InstallError, StoreError, from_os_error
+from tvmrepro.errors import DiskFull, InstallError, StoreError, from_os_error
 from tvmrepro.execute import machine
-from tvmrepro.execute.devices import CPU, Device, parse_device
-from tvmrepro.execute.execution import Job, execute
+from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
+from tvmrepro.execute.devices import Device
+from tvmrepro.execute.execution import execute
 from tvmrepro.install.model import Identity, Install
-from tvmrepro.port import port_for
-from tvmrepro.process.limits import Limits, machine_memory
+from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
+from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
-from tvmrepro.units import parse_size
-from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
+from tvmrepro.verdict.judge import JUDGE
+from tvmrepro.verdict.model import Ground, Judgement, Outcome, Verdict
 
-_FEATURES = {"relay": "Relay", "relax": "Relax", "llvm": "LLVM", "rpc": "RPC"}
 # Of several executions, the verdict is the first of these that any got.
 _PRECEDENCE = (
     Verdict.REPRODUCED,
@@ -34,23 +38,9 @@ _PRECEDENCE = (
 
 
 @dataclass(frozen=True)
-class RunOptions:
-    """What flags can say about a run. None leaves it to the recipe, then to the settings."""
-
-    repeat: int | None = None
-    timeout: float | None = None
-    memory: str | None = None
-    port: bool = True
-    reference: Failure | None = None
-    """The failure to look for in a script that has no signature."""
-    until_reproduced: bool = False
-    origin: str = "run"
-    batch: str = field(default_factory=new_id)
-
-
-@dataclass(frozen=True)
 class Result:
     run: Run
+    judgement: Judgement
     log: str = ""
     unsaved: StoreError | None = None
     """Why there is no record of it."""
@@ -58,153 +48,94 @@ class Result:
     """The execution that decided the verdict."""
 
 
-@dataclass(frozen=True)
-class Prepared:
-    job: Job
-    rewrites: tuple[str, ...]
-
-
-def default_device(recipe: Recipe, settings: Settings) -> Device:
-    if recipe.header.device or recipe.picks_own_device:
-        return parse_device(recipe.header.device or "cpu")
-    settings.require_trust("device")
-    return parse_device(settings.device or "cpu")
-
-
-def limits_for(recipe: Recipe, settings: Settings, options: RunOptions) -> Limits:
-    memory = options.memory or recipe.header.memory or settings.memory
-    return Limits(
-        options.timeout or recipe.header.timeout or settings.timeout,
-        parse_size(memory) if memory else machine_memory() // 2,
-    )
-
-
-def why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | None:
-    """What can be seen to be missing without running anything."""
-    header = recipe.header
-    for feature in header.needs:
-        if tvm.facts.features.get(feature) is False:
-            known = f"try --tvm {header.affected[0]}" if header.affected else "try another --tvm"
-            removed = " (removed in 0.20)" if feature == "relay" else ""
-            return (
-                f"TVM {tvm.label} has no {_FEATURES[feature]}, which {recipe.name} needs"
-                f"{removed}; {known}."
-            )
-    if recipe.picks_own_device and device != CPU:
-        return (
-            f"{recipe.name} picks its own device, so --device {device.name} would not reach it; "
-            "leave the flag out, or have the script use tvmrepro's guest API."
-        )
-    if header.devices and not device.classes & set(header.devices):
-        example = header.device or header.devices[0].replace("gpu", "cuda")
-        return (
-            f"{recipe.name} needs a device of the kind {' or '.join(header.devices)}, "
-            f"not {device.name}; try --device {example}."
-        )
-    return None
-
-
-def prepare(
-    recipe: Recipe,
-    install: Install,
-    device: Device,
-    settings: Settings,
-    options: RunOptions,
-    notify: Notify = silent,
-) -> Prepared:
-    """Add the recipe's packages and port its text."""
-    source, rewrites = recipe.source, tuple[str, ...]()
-    if options.port and install.identity.kind != "none":
-        ported = port_for(source, install)
-        source = ported.text
-        rewrites = tuple(
-            f"line {r.line}: {r.old or '(nothing)'} -> {r.new or '(nothing)'}"
-            for r in ported.rewrites
-        )
-    if recipe.dependencies:
-        from tvmrepro.install.packages import with_packages
-
-        install = with_packages(install, recipe, settings, notify)
-    limits = limits_for(recipe, settings, options)
-    return Prepared(Job(source, install, limits, recipe.path, device.request(settings)), rewrites)
-
-
-def judge_recipe(recipe: Recipe, outcome: Outcome, reference: Failure | None = None) -> Judgement:
-    return judge(outcome, recipe.header.signature, recipe.header.healthy, reference)
-
-
-def run_recipe(
-    recipe: Recipe,
+def run_subject(
+    subject: Subject,
     install: Install,
     device: Device,
     settings: Settings,
     options: RunOptions,
     notify: Notify = silent,
 ) -> Result:
-    tvm = install.identity
-    if reason := why_not_applicable(recipe, tvm, device):
-        return not_run(recipe, tvm, device, options, Judgement(Verdict.NOT_APPLICABLE, reason))
+    """Whatever keeps it from running becomes its verdict."""
     try:
-        prepared = prepare(recipe, install, device, settings, options, notify)
-        judgement, outcome, verdicts, seconds = _repeat(recipe, prepared.job, options)
+        return run_case(resolve_case(subject, install, device, settings, options, notify), options)
+    except NotApplicable as error:
+        judgement = Judgement(Verdict.NOT_APPLICABLE, error.message)
     except (InstallError, StoreError, OSError) as error:
-        return not_run(recipe, tvm, device, options, failed_setup(error))
-    environment = machine.describe_machine() | outcome.device
-    if device.kind == "cuda":
-        environment |= machine.describe_cuda()
-    if recipe.picks_own_device:
-        environment.pop("target", None)
-    job = prepared.job
-    run = replace(
-        _new_run(recipe, job.install.identity, device, options, judgement),
-        runs=len(verdicts),
-        reproduced_runs=verdicts.count(Verdict.REPRODUCED),
-        seconds=round(seconds, 3),
-        timeout=job.limits.seconds or 0.0,
-        memory=job.limits.memory or 0,
-        rewrites=prepared.rewrites,
-        environment=environment,
-        python=install.python,
-    )
-    return replace(_record(run, recipe.source, job.source, outcome.log), outcome=outcome)
+        judgement = failed_setup(error)
+    return not_run(subject, install.identity, device, options, judgement)
+
+
+def run_case(case: Case, options: RunOptions) -> Result:
+    firsts: dict[Verdict, tuple[Judgement, Outcome, Path]] = {}
+    verdicts, seconds, read = [], 0.0, dict[str, str]()
+    with scratch_folder() as kept:
+        for number in range(options.repeat or case.recipe.header.repeat):
+            started = time.time()
+            written = kept / str(number)
+            outcome = execute(case, keep=written, within=kept)
+            judgement = case.judge(outcome, options.reference)
+            if firsts.setdefault(judgement.verdict, (judgement, outcome, written))[2] != written:
+                shutil.rmtree(written, ignore_errors=True)
+            verdicts.append(judgement.verdict)
+            seconds += outcome.seconds
+            read = {path: _fingerprint(path, started) for path in outcome.files_read} | read
+            if judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR) or (
+                options.until_reproduced and judgement.verdict is Verdict.REPRODUCED
+            ):
+                break
+        judgement, outcome, written = firsts[min(firsts, key=_PRECEDENCE.index)]
+        run = replace(
+            _new_run(case.subject, case.install.identity, case.device, options, judgement),
+            runs=len(verdicts),
+            reproduced_runs=verdicts.count(Verdict.REPRODUCED),
+            seconds=round(seconds, 3),
+            timeout=case.limits.seconds or 0.0,
+            memory=case.limits.memory or 0,
+            rewrites=case.rewrites,
+            environment=_environment(case, outcome),
+            python=case.install.python,
+            files_read=read,
+        )
+        result = Result(run, judgement, outcome.log, outcome=outcome)
+        return _record(result, case.recipe.source, case.source, written)
 
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:
     error = from_os_error(error) if isinstance(error, OSError) else error
-    return Judgement(Verdict.ERROR, f"{error.message}\nhint: {error.hint}")
+    ground = Ground.DISK_FULL if isinstance(error, DiskFull) else Ground.SET_UP
+    return Judgement(Verdict.ERROR, error.message, ground=ground, hint=error.hint)
 
 
 def not_run(
-    recipe: Recipe, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
+    subject: Subject, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
 ) -> Result:
     """Record a verdict that was reached before the script could start."""
-    return _record(
-        _new_run(recipe, tvm, device, options, judgement), recipe.source, recipe.source, ""
-    )
+    result = Result(_new_run(subject, tvm, device, options, judgement), judgement)
+    return _record(result, subject.recipe.source, subject.recipe.source)
 
 
-def _repeat(
-    recipe: Recipe, job: Job, options: RunOptions
-) -> tuple[Judgement, Outcome, list[Verdict], float]:
-    """The deciding judgement and its outcome, every verdict, and the total time."""
-    firsts: dict[Verdict, tuple[Judgement, Outcome]] = {}
-    verdicts, seconds = [], 0.0
-    for _ in range(options.repeat or recipe.header.repeat):
-        outcome = execute(job)
-        judgement = judge_recipe(recipe, outcome, options.reference)
-        firsts.setdefault(judgement.verdict, (judgement, outcome))
-        verdicts.append(judgement.verdict)
-        seconds += outcome.seconds
-        if judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR) or (
-            options.until_reproduced and judgement.verdict is Verdict.REPRODUCED
-        ):
-            break
-    return *firsts[min(firsts, key=_PRECEDENCE.index)], verdicts, seconds
+def _fingerprint(path: str, started: float) -> str:
+    """One that matches no file, if the user changed it while the script ran."""
+    with suppress(OSError):
+        if started <= os.stat(path).st_mtime <= time.time():
+            return "changed"
+    return fingerprint_file(path)
+
+
+def _environment(case: Case, outcome: Outcome) -> dict[str, str]:
+    environment = machine.describe_machine() | outcome.device
+    if case.device.kind == "cuda":
+        environment |= machine.describe_cuda()
+    if case.recipe.picks_own_device:
+        environment.pop("target", None)
+    return environment
 
 
 def _new_run(
-    recipe: Recipe, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
+    subject: Subject, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
 ) -> Run:
+    recipe = subject.recipe
     return Run(
         id=new_id(),
         time=datetime.now(timezone.utc).isoformat(timespec="seconds"),
@@ -213,18 +144,23 @@ def _new_run(
         tvm=tvm,
         device=device.name,
         verdict=judgement.verdict,
-        reason=judgement.reason,
+        reason=judgement.text,
         failure=judgement.failure,
         path=str(recipe.path) if recipe.path else None,
         own_device=recipe.picks_own_device,
         origin=options.origin,
         batch=options.batch,
+        extras=subject.extras,
+        start=str(subject.homes[0]) if subject.homes else None,
+        subject_key=subject.key,
+        judge=JUDGE,
+        warnings=judgement.warnings,
     )
 
 
-def _record(run: Run, script: str, executed: str, log: str) -> Result:
+def _record(result: Result, script: str, executed: str, written: Path | None = None) -> Result:
     try:
-        runs.save(run, script=script, executed=executed, log=log)
+        runs.save(result.run, script=script, executed=executed, log=result.log, written=written)
     except StoreError as error:
-        return Result(run, log, error)
-    return Result(run, log)
+        return replace(result, unsaved=error)
+    return result

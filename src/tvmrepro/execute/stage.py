@@ -11,7 +11,6 @@ from tvmrepro.verdict.model import Failure, Outcome, StackFrame
 
 Stage = Literal["parse", "compile", "run"]
 
-_FAULT_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+) in (.*)$')
 _IN_TVM = re.compile(r".*/tvm/(.*)")
 # Tried in order on `file:function`. A build calls into the runtime and makes IR, so it comes first.
 _PLACES: tuple[tuple[Stage, re.Pattern[str]], ...] = (
@@ -32,9 +31,7 @@ _PLACES: tuple[tuple[Stage, re.Pattern[str]], ...] = (
 def python_stack(outcome: Outcome) -> list[StackFrame]:
     """The frames of the script and its libraries when it failed, outermost first."""
     if outcome.raised is None or outcome.limit or outcome.returncode < 0:
-        _, found, dump = outcome.log.rpartition("\nPython stack at the end:\n")
-        frames = _FAULT_FRAME.findall(dump) if found else []
-        return [StackFrame("other", name, int(line), file) for file, line, name in frames[::-1]]
+        return list(outcome.fault_stack)
     stack = _python(outcome.raised.stack)
     cause = outcome.raised.cause
     in_script = [frame.origin == "script" for frame in stack]

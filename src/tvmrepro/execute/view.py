@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tvmrepro.recipe.neighbours import Neighbours
+from tvmrepro.recipe.subject import Subject
 
 KEPT_BYTES = 64 * 2**20
 KEPT_FILES = 200
@@ -21,7 +22,9 @@ _BROWSES = re.compile(r"__file__|\b(r?glob|listdir|scandir|iterdir|walk)\b")
 
 
 class View:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, subject: Subject, scratch: Path) -> None:
+        self._subject = subject
+        self._start = subject.homes[0] if subject.homes else subject.place.parent
         self._root = scratch / "work"
         self._stamp = scratch / "laid"
 
@@ -29,14 +32,15 @@ class View:
         return self._root / path.relative_to("/")
 
     def real_paths_in(self, text: str) -> str:
-        return text.replace(f"{self._root}/", "/")
+        plain = f"{self._root}/"
+        # As JSON and faulthandler write letters outside ASCII.
+        for root in {plain, json.dumps(plain)[1:-1], ascii(plain)[1:-1]}:
+            text = text.replace(root, "/")
+        return text
 
-    def lay_out(
-        self, script: Path, data: bytes, homes: Sequence[Path], named: Neighbours
-    ) -> dict[str, Any]:
-        """Returns the guest's request. It starts in the first of `homes`, and finds what it
-        names in any of them."""
-        start = self.of(homes[0] if homes else script.parent)
+    def lay_out(self, data: bytes) -> dict[str, Any]:
+        """Returns the guest's request. The script finds what it names in any of its homes."""
+        script, homes, named = self._subject.place, self._subject.homes, self._subject.named
         for folder in (script.parent, *homes):
             self.of(folder).mkdir(parents=True, exist_ok=True)
         self.of(script).write_bytes(data)
@@ -58,7 +62,7 @@ class View:
         self._stamp.touch()
         return {
             "root": str(self._root),
-            "start": str(start),
+            "start": str(self.of(self._start)),
             "folders": list(map(str, folders)),
             "files": files,
             "browsed": list(map(os.path.realpath, browsed)),
@@ -77,8 +81,9 @@ class View:
             return True
         return False
 
-    def keep_written(self, script: Path, start: Path, folder: Path) -> None:
+    def keep_written(self, folder: Path) -> None:
         """Move what the script wrote into `folder`, as far as the allowance goes."""
+        script, start = self._subject.place, self._start
         since, room, count = self._stamp.stat().st_mtime_ns, KEPT_BYTES, KEPT_FILES
         for parent, _, names in os.walk(self._root):
             for path in (Path(parent, name) for name in sorted(names) if name[-4:] != ".pyc"):

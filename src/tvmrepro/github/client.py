@@ -17,7 +17,7 @@ from tvmrepro.errors import TvmreproError
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
 from tvmrepro.github.token import find_token
-from tvmrepro.progress import Notify, silent
+from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.settings import Settings
 
 T = TypeVar("T")
@@ -194,7 +194,7 @@ class GitHub:
                     f"try again in {wait // 60 + 1:.0f} min{more}",
                     response.status_code,
                 )
-            self._notify(f"Waiting for GitHub's rate limit ({wait:.0f} s)")
+            self._notify(Progress("Waiting for GitHub's rate limit", f"{wait:.0f} s"))
             self._sleep(wait)
 
     def _follow(self, method: str, url: str, data: Mapping[str, str] | None) -> requests.Response:

@@ -15,7 +15,7 @@ import types
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
-from tvmrepro.guest import placement, view
+from tvmrepro.guest import placement, reads, view
 
 _keep_alive: list[Any] = []
 
@@ -110,7 +110,8 @@ def main(request: dict[str, Any]) -> None:
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         report.add(phase="script", device=device)
-        _execute(request["script"], request["import_path"])
+        reads.watch(request["reads"])
+        _execute(request["script"], request["arguments"])
     except placement.Unavailable as error:
         report.add(unavailable=str(error))
         sys.exit(1)
@@ -134,14 +135,14 @@ def _close_device(owner: int) -> None:
         placement.current.close()
 
 
-def _execute(path: str, import_path: list[str]) -> None:
+def _execute(path: str, arguments: list[str]) -> None:
     module = types.ModuleType("__main__")
     module.__file__ = path
     # TVMScript finds a class's source through its module.
     _keep_alive.append(sys.modules["__main__"])
     sys.modules["__main__"] = module
-    sys.argv = [path]
-    sys.path[:0] = import_path
+    sys.argv = [path, *arguments]
+    sys.path.insert(0, os.path.dirname(path))
     with open(path, "rb") as file:
         source = file.read()
     if b"pytest" in source or b"def test" in source:

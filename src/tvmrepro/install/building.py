@@ -15,7 +15,7 @@ from tvmrepro.git.worktree import WorkTree
 from tvmrepro.install.existing import library_folder
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.supervisor import supervise
-from tvmrepro.progress import Notify
+from tvmrepro.progress import Notify, Progress
 
 _SHARED_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib)")
 _BUILD_SYSTEM_FILE = re.compile(r".*\.(a|o|ninja|cmake)|\.ninja_.*|compile_commands\.json")
@@ -55,7 +55,7 @@ def run_build(
         def watch(chunk: bytes) -> None:
             file.write(chunk)
             if steps := _PROGRESS.findall(chunk):
-                notify(f"Building {label} ({steps[-1].decode()})")
+                notify(Progress(f"Building {label}", f"{steps[-1].decode()}"))
 
         finished = supervise(Command(["sh", "-c", command], tree, variables, on_output=watch))
     status = finished.returncode

@@ -6,19 +6,16 @@ import json
 from pathlib import Path
 
 from tvmrepro.install.model import Install
+from tvmrepro.process.launcher import Command
 
 GUEST = Path(__file__).parents[1] / "guest"
 
 
-def guest_command(install: Install, module: str, request: object, scratch: Path) -> list[str]:
+def guest_command(install: Install, module: str, request: object, scratch: Path) -> Command:
     """The command that calls a guest module's `main`. Its answer goes to `answer.json`."""
     (scratch / "request.json").write_text(json.dumps(request))
     paths = (scratch / "request.json", scratch / "answer.json")
-    return [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
-
-
-def guest_variables(install: Install, scratch: Path) -> dict[str, str]:
-    return install.environment() | {
+    variables = install.environment() | {
         "TMPDIR": str(scratch / "tmp"),
         "PYTHONUNBUFFERED": "1",
         "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -26,3 +23,5 @@ def guest_variables(install: Install, scratch: Path) -> dict[str, str]:
         "TOPHUB_LOCATION": "NONE",
         "NO_COLOR": "1",
     }
+    words = [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
+    return Command(words, scratch / "work", variables, scratch=scratch)

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from tvmrepro.errors import UsageError
 from tvmrepro.install.model import Install
 from tvmrepro.progress import Notify
-from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 
@@ -20,9 +20,11 @@ from tvmrepro.store import cache, files
 _SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
 
 
-def with_packages(install: Install, recipe: Recipe, settings: Settings, notify: Notify) -> Install:
+def with_packages(
+    install: Install, subject: Subject, settings: Settings, notify: Notify
+) -> Install:
     facts = install.identity.facts
-    wanted = own_requirements(recipe)
+    wanted = own_requirements(subject)
     if all(_satisfied(requirement, facts.packages) for requirement in wanted):
         return install
     lines = sorted(map(str, wanted))
@@ -58,13 +60,13 @@ def with_packages(install: Install, recipe: Recipe, settings: Settings, notify: 
     )
 
 
-def own_requirements(recipe: Recipe) -> list[Requirement]:
-    """The recipe's dependencies, without those that `--tvm` supplies."""
+def own_requirements(subject: Subject) -> list[Requirement]:
+    """Its packages, without those that `--tvm` supplies."""
     try:
-        parsed = [Requirement(line) for line in recipe.dependencies]
+        parsed = [Requirement(line) for line in subject.requirements]
     except InvalidRequirement as error:
         raise UsageError(
-            f"{recipe.path or recipe.name} has a broken dependency: {error}",
+            f"{subject.recipe.path or subject.recipe.name} has a broken dependency: {error}",
             'write each as pip would take it, such as "scipy>=1.10"',
         ) from error
     return [each for each in parsed if canonicalize_name(each.name) not in _SUPPLIED]

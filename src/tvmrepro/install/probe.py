@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.install.guests import GUEST, guest_command, guest_variables
+from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.install.model import Facts, Install
-from tvmrepro.process.launcher import Command
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.process.supervisor import supervise
@@ -43,15 +43,8 @@ def ask(install: Install, module: str, request: object) -> Any:
 def ask_afresh(install: Install, module: str, request: object) -> Any:
     """What the guest module's `main(request)` returns beside this TVM."""
     with scratch_folder() as scratch:
-        finished = supervise(
-            Command(
-                guest_command(install, module, request, scratch),
-                cwd=scratch / "work",
-                variables=guest_variables(install, scratch),
-                limits=Limits(seconds=300),
-                scratch=scratch,
-            )
-        )
+        command = guest_command(install, module, request, scratch)
+        finished = supervise(replace(command, limits=Limits(seconds=300)))
         with suppress(OSError, ValueError):
             return json.loads((scratch / "answer.json").read_text())
     lines = finished.output.strip().splitlines()

@@ -6,42 +6,53 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from tvmrepro.errors import UsageError
 from tvmrepro.install import existing, wheels
-from tvmrepro.install.model import Identity, Install, InstallKind
+from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import RELEASE, Settings
-from tvmrepro.store.ids import new_id
 
 COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
 
 @dataclass(frozen=True)
-class Spec:
-    kind: InstallKind
-    value: str
+class LocalTvm:
+    """A TVM that only this machine has, by its path."""
+
+    kind: Literal["wheel", "environment", "checkout", "none"]
+    name: str
 
 
-NO_TVM = Spec("none", "none")
+Spec = Revision | LocalTvm
+NO_TVM = LocalTvm("none", "none")
+
+
+def spec_of(tvm: Identity) -> Spec:
+    """What names this install again."""
+    if tvm.kind == "release" or tvm.kind == "commit":
+        return Revision(tvm.kind, tvm.spec)
+    return LocalTvm(tvm.kind, tvm.spec)
 
 
 def parse_spec(text: str) -> Spec:
     text = text.strip()
     if RELEASE.fullmatch(text):
-        return Spec("release", text.lower().removeprefix("v"))
+        return Revision("release", text.lower().removeprefix("v"))
     if text.startswith("git:") and text[4:]:
-        return Spec("commit", text[4:])
+        return Revision("commit", text[4:])
     if COMMIT.fullmatch(text):
-        return Spec("commit", text.lower())
+        return Revision("commit", text.lower())
     # Not `resolve`: a virtual environment's interpreter is a link out of the environment.
     path = Path(os.path.abspath(os.path.expanduser(text)))
     if text and (path / "python" / "tvm").is_dir():
-        return Spec("checkout", str(path))
+        return LocalTvm("checkout", str(path))
     if path.is_file() and path.suffix == ".whl":
-        return Spec("wheel", str(path))
+        return LocalTvm("wheel", str(path))
     if text and (python := existing.interpreter_at(text)):
-        return Spec("environment", python)
+        return LocalTvm("environment", python)
     problem = "is not a wheel, an environment or a checkout" if path.exists() else "does not exist"
     raise UsageError(
         f"--tvm {text!r} is not a version or a commit, and as a path it {problem}.",
@@ -55,27 +66,27 @@ def default_spec(settings: Settings) -> Spec:
     if settings.tvm:
         return parse_spec(settings.tvm)
     active = existing.active_interpreter()
-    return Spec("environment", active) if active else Spec("release", "latest")
+    return LocalTvm("environment", active) if active else Revision("release", "latest")
 
 
 def resolve(
-    spec: Spec, settings: Settings, notify: Notify = silent, *, rebuild: bool = False
+    spec: Spec, settings: Settings, notify: Notify = silent, *, rebuild_since: str = ""
 ) -> Install:
     """Make the install ready, from the cache where it can be."""
     if spec.kind == "release":
-        return wheels.release(spec.value, settings, notify)
+        return wheels.release(spec.name, settings, notify)
     if spec.kind == "wheel":
-        return wheels.wheel_file(Path(spec.value), settings, notify)
+        return wheels.wheel_file(Path(spec.name), settings, notify)
     if spec.kind == "environment":
-        return existing.environment(spec.value)
+        return existing.environment(spec.name)
     if spec.kind == "checkout":
-        return existing.checkout(Path(spec.value), settings)
+        return existing.checkout(Path(spec.name), settings)
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
 
-        commits = Commits(settings, notify, rebuild_since=new_id() if rebuild else "")
+        commits = Commits(settings, notify, rebuild_since=rebuild_since)
         commits.require_command()
-        return commits.install(commits.repository.resolve(spec.value))
+        return commits.install(commits.repository.resolve(spec.name))
     return wheels.without_tvm(settings)
 
 
@@ -87,10 +98,10 @@ def find_install(tvm: str | None, settings: Settings, notify: Notify = silent) -
 def unresolved(spec: Spec) -> Identity:
     """What is known of an install that could not be made."""
     version = commit = None
-    if spec.kind == "release" and spec.value != "latest":
-        version = spec.value
+    if spec.kind == "release" and spec.name != "latest":
+        version = spec.name
     elif spec.kind == "wheel":
-        version = wheels.version_of(Path(spec.value))
-    elif spec.kind == "commit" and COMMIT.fullmatch(spec.value):
-        commit = spec.value
-    return Identity(spec.kind, spec.value, version=version, commit=commit)
+        version = wheels.version_of(Path(spec.name))
+    elif spec.kind == "commit" and COMMIT.fullmatch(spec.name):
+        commit = spec.name
+    return Identity(spec.kind, spec.name, version=version, commit=commit)

@@ -9,8 +9,11 @@ from pathlib import Path
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tvmrepro-", ignore_cleanup_errors=True) as name:
+def scratch_folder(within: Path | None = None) -> Iterator[Path]:
+    """It holds `work` and `tmp`."""
+    with tempfile.TemporaryDirectory(
+        prefix="tvmrepro-", dir=within, ignore_cleanup_errors=True
+    ) as name:
         folder = Path(name).resolve()
         (folder / "work").mkdir()
         (folder / "tmp").mkdir()

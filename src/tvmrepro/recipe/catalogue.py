@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 
@@ -62,3 +63,15 @@ def all_recipes(
                 raise
             broken(error)
     return recipes
+
+
+def find_subject(name: str | Path, settings: Settings, extras: Extras = NO_EXTRAS) -> Subject:
+    """What a command's RECIPE names."""
+    return subject_of(find_recipe(str(name), settings), extras)
+
+
+def runnable_recipes(settings: Settings) -> list[Recipe]:
+    """Every recipe, for a command that will run them without their being named."""
+    if settings.recipes_need_trust:
+        raise settings.untrusted("recipes")
+    return all_recipes(settings)

@@ -81,7 +81,7 @@ F = TypeVar("F", Bisection, Diagnosis, Reduction)
 
 def save(script_hash: str, finding: Bisection | Diagnosis | Reduction) -> None:
     """`script_hash` is the recipe's `hash`, before any porting."""
-    files.write_json(_path(script_hash, type(finding)), finding)
+    files.write_record(_path(script_hash, type(finding)), finding)
 
 
 def forget(script_hash: str, kind: type[F]) -> None:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.store import files, home
 from tvmrepro.verdict.model import Failure, Verdict
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the fields after `format`, and reads with their defaults."""
+FILES = "files"
 
 
 @dataclass(frozen=True)
@@ -47,21 +51,58 @@ class Run:
     python: str | None = None
     """The interpreter that ran it."""
     format: int = FORMAT
+    extras: Extras = NO_EXTRAS
+    start: str | None = None
+    """The folder that it was started in."""
+    subject_key: str = ""
+    files_read: dict[str, str] = field(default_factory=dict)
+    """The fingerprint of each file of the user's that it was seen to open."""
+    judge: int = 1
+    warnings: tuple[str, ...] = ()
+
+    def document(self) -> dict[str, object]:
+        """One of the `results` that `--json` prints."""
+        tvm = self.tvm
+        plain = (
+            "id",
+            "time",
+            "recipe",
+            "device",
+            "own_device",
+            "reason",
+            "runs",
+            "reproduced_runs",
+        )
+        return {key: getattr(self, key) for key in plain} | {
+            "verdict": self.verdict.value,
+            "seconds": self.seconds,
+            "tvm": {"version": tvm.version, "commit": tvm.commit, "kind": tvm.kind},
+            "failure": asdict(self.failure) if self.failure else None,
+            "rewrites": self.rewrites,
+            "warnings": self.warnings,
+            "args": self.extras.arguments,
+            "env": dict(self.extras.variables),
+            "with": self.extras.packages,
+        }
 
 
 def folder(run_id: str) -> Path:
     return home.data() / "runs" / run_id
 
 
-def save(run: Run, *, script: str, executed: str, log: str) -> None:
+def save(run: Run, *, script: str, executed: str, log: str, written: Path | None = None) -> None:
+    """The folder `written` is moved into the record."""
     target = folder(run.id)
     try:
-        files.write_atomically(target / "script.py", script.encode())
+        files.write_atomically(target / "script.py", script.encode(), private=True)
         if executed != script:
-            files.write_atomically(target / "ported.py", executed.encode())
-        files.write_atomically(target / "log.txt", log.encode(errors="replace"))
+            files.write_atomically(target / "ported.py", executed.encode(), private=True)
+        files.write_atomically(target / "log.txt", log.encode(errors="replace"), private=True)
+        if written is not None and written.is_dir():
+            with suppress(OSError):
+                shutil.move(written, target / FILES)
         # Last, because a folder without it is not a record.
-        files.write_json(target / "run.json", run)
+        files.write_record(target / "run.json", run)
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
@@ -110,6 +151,17 @@ def last() -> Run:
 def recipe_of(run: Run) -> Recipe:
     """The recipe as it was when it ran."""
     return parse_recipe(_part(run, "script.py"), run.recipe, Path(run.path) if run.path else None)
+
+
+def subject_as_run(run: Run) -> Subject:
+    """The recipe as it was, with its extras, among its files as they are now."""
+    return subject_of(recipe_of(run), run.extras, Path(run.start) if run.start else None)
+
+
+def written_files(run: Run) -> Path | None:
+    """The folder that keeps what the script wrote, if it wrote anything."""
+    kept = folder(run.id) / FILES
+    return kept if kept.is_dir() else None
 
 
 def executed_script(run: Run) -> str:

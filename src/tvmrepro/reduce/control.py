@@ -8,16 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from tvmrepro.errors import TvmreproError, UsageError
-from tvmrepro.execute import execution, runner
+from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
-from tvmrepro.execute.devices import Device
-from tvmrepro.execute.execution import Job
+from tvmrepro.execute.case import Case, RunOptions, resolve_case
 from tvmrepro.execute.forks import Forks, fork_server
-from tvmrepro.execute.runner import RunOptions
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
-from tvmrepro.recipe.model import Recipe
 from tvmrepro.records import findings, runs
 from tvmrepro.settings import RELEASE, Settings
 from tvmrepro.verdict.model import Judgement, Verdict
@@ -28,27 +25,24 @@ _CANDIDATES_TRIED = 3
 
 @dataclass(frozen=True)
 class Control:
-    recipe: Recipe
-    job: Job
+    case: Case
     forks: Forks
-    needs_porting: bool
 
     @property
     def label(self) -> str:
-        return self.job.install.identity.label
+        return self.case.install.identity.label
 
     def judge(self, text: str, *, fresh: bool) -> Judgement:
-        if self.needs_porting:
-            text = port_for(text, self.job.install).text
-        job = replace(self.job, source=text)
-        outcome = execution.execute(job) if fresh else self.forks.execute(job)
-        return runner.judge_recipe(self.recipe, outcome)
+        if self.case.rewrites:
+            text = port_for(text, self.case.install).text
+        case = replace(self.case, source=text)
+        outcome = execution.execute(case) if fresh else self.forks.execute(case)
+        return case.judge(outcome)
 
 
 def choose_control(
     named: str | None,
     baseline: Baseline,
-    device: Device,
     settings: Settings,
     options: RunOptions,
     stack: ExitStack,
@@ -59,11 +53,12 @@ def choose_control(
     def start(spec: str) -> Control:
         install = find_install(spec, settings, notify)
         notify(f"Checking that it passes on TVM {install.identity.label}")
-        recipe = replace(baseline.recipe, source=baseline.job.source)
-        prepared = runner.prepare(recipe, install, device, settings, options, notify)
+        recipe = replace(baseline.case.recipe, source=baseline.case.source)
+        subject = replace(baseline.case.subject, recipe=recipe)
+        case = resolve_case(subject, install, baseline.case.device, settings, options, notify)
         with ExitStack() as attempt:
-            forks = attempt.enter_context(fork_server(prepared.job))
-            control = Control(recipe, prepared.job, forks, bool(prepared.rewrites))
+            forks = attempt.enter_context(fork_server(case))
+            control = Control(case, forks)
             judgement = control.judge(recipe.source, fresh=False)
             if judgement.verdict is not Verdict.PASSED:
                 raise UsageError(
@@ -73,22 +68,22 @@ def choose_control(
                 )
             stack.push(attempt.pop_all())
         limits = baseline.trial_limits
-        return replace(control, job=replace(control.job, limits=limits))
+        return replace(control, case=replace(control.case, limits=limits))
 
     if named is not None:
         return start(named)
     if baseline.failure.kind == "wrong-result":
-        for spec in list(dict.fromkeys(_known_healthy(baseline, device)))[:_CANDIDATES_TRIED]:
+        for spec in list(dict.fromkeys(_known_healthy(baseline)))[:_CANDIDATES_TRIED]:
             with suppress(TvmreproError):
                 return start(spec)
     return None
 
 
-def _known_healthy(baseline: Baseline, device: Device) -> Iterator[str]:
+def _known_healthy(baseline: Baseline) -> Iterator[str]:
     """No commits: building one is more than a user who named no control has asked for."""
-    recipe, affected = baseline.recipe, baseline.job.install.identity
+    recipe, affected = baseline.case.recipe, baseline.case.install.identity
     for run in islice(runs.history(), _RECORDS_READ):
-        same = (run.script_hash, run.device) == (recipe.hash, device.name)
+        same = (run.script_hash, run.device) == (recipe.hash, baseline.case.device.name)
         other = run.tvm.key != affected.key and run.tvm.kind not in ("commit", "none")
         if same and other and run.verdict is Verdict.PASSED:
             yield run.tvm.spec

@@ -10,14 +10,12 @@ from functools import cached_property
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.debugger import backtrace
-from tvmrepro.execute.runner import judge_recipe
 from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
-from tvmrepro.verdict.signature import normalise, same_failure
+from tvmrepro.verdict.sameness import same_on_one_build, same_to_the_digit
 
-_TOP_FRAMES = 2
 _RUNS_ON_GARBAGE = 8
 
 
@@ -66,14 +64,14 @@ class Oracle:
 
     @cached_property
     def _native(self) -> tuple[str, ...] | None:
-        return self._native_place(self._baseline.job.source)
+        return self._native_place(self._baseline.case.source)
 
     def _native_place(self, text: str) -> tuple[str, ...] | None:
         baseline, failure = self._baseline, self._baseline.failure
         if not failure.signal or failure.frames or failure.in_server or baseline.flaky:
             return None
-        job = replace(baseline.job, source=text)
-        frames = backtrace(job, failure.signal, in_kernel=self._place in ("run", None)).frames
+        case = replace(baseline.case, source=text)
+        frames = backtrace(case, failure.signal, in_kernel=self._place in ("run", None)).frames
         # A kernel's name changes as operators are dropped.
         names = (frame if frame.startswith("tvm::") else "other code" for frame in frames)
         return tuple(dict.fromkeys(names))[:1] or None
@@ -81,10 +79,10 @@ class Oracle:
     def _failure(self, variant: Variant, *, fresh: bool) -> Failure | None:
         """The variant's failure, if it is the one that is looked for."""
         baseline = self._baseline
-        job = replace(baseline.job, source=variant.text, limits=baseline.trial_limits)
+        case = replace(baseline.case, source=variant.text, limits=baseline.trial_limits)
         for _ in range(self._tries):
-            outcome = execution.execute(job) if fresh else baseline.forks.execute(job)
-            judgement = judge_recipe(baseline.recipe, outcome)
+            outcome = execution.execute(case) if fresh else baseline.forks.execute(case)
+            judgement = case.judge(outcome)
             if (failure := judgement.failure) is not None:
                 reproduced = judgement.verdict is Verdict.REPRODUCED
                 return failure if reproduced and self._is_same(variant, outcome, failure) else None
@@ -100,28 +98,10 @@ class Oracle:
             return False
         if self._wrong_result and self._control is None and baseline.steady_detail:
             # The message holds the values, so this shows that nothing dropped had a say in them.
-            return (failure.kind, failure.detail) == ("wrong-result", baseline.failure.detail)
-        return place_of(outcome, failure) == self._place and alike(baseline.failure, failure)
-
-
-def alike(first: Failure, second: Failure) -> bool:
-    """Stricter than between two TVMs: one build has no excuse for other frames or words."""
-    if not same_failure(first, second, same_script=False):
-        return False
-    if first.kind == "wrong-result":
-        # NumPy's headline is the same for a mismatch of shapes as for one of values.
-        return _mismatch(first) == _mismatch(second)
-    return first.frames[:_TOP_FRAMES] == second.frames[:_TOP_FRAMES] and (
-        first.kind != "exception" or _wording(first) == _wording(second)
-    )
-
-
-def _mismatch(failure: Failure) -> list[str]:
-    return re.findall(r"\b(shapes|dtypes)\b", failure.detail)[:1]
-
-
-def _wording(failure: Failure) -> list[str]:
-    return re.findall(r"\b[A-Za-z_]\w*", normalise(failure.message))
+            return same_to_the_digit(baseline.failure, failure)
+        return place_of(outcome, failure) == self._place and same_on_one_build(
+            baseline.failure, failure
+        )
 
 
 def _comparison(variant: Variant) -> str:

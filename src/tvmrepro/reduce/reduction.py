@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
-from tvmrepro.execute.baseline import Baseline, establish, install_and_device, own_mistake
-from tvmrepro.execute.runner import RunOptions, limits_for
+from tvmrepro.execute.baseline import Baseline, establish, own_mistake
+from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import parallel_map
-from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.progress import Notify, Progress, silent
+from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import choose_control
@@ -60,6 +61,7 @@ def reduce(
     timeout: float | None = None,
     memory: str | None = None,
     port: bool = True,
+    extras: Extras = NO_EXTRAS,
     settings: Settings | None = None,
     notify: Notify = silent,
     on_saved: Callable[[str], None] = silent,
@@ -70,33 +72,33 @@ def reduce(
     """
     started = time.monotonic()
     settings = settings or load_settings()
-    found = find_recipe(str(recipe), settings)
+    subject = find_subject(recipe, settings, extras)
+    found = subject.recipe
     options = RunOptions(repeat, timeout, memory, port, origin="reduce")
     # Wrong usage is found before anything is installed.
     target = _checked_output(Path(output), found)
-    limits_for(found, settings, options)
     if control is not None:
         parse_spec(control)
     if not time_limit > 0:
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
-    install, where = install_and_device(found, tvm, device, settings, notify)
+    case = find_case(subject, tvm, device, settings, options, notify)
 
     def save(text: str) -> None:
         files.write_atomically(target, encode_script(text))
         on_saved(text)
 
     with ExitStack() as stack:
-        baseline = stack.enter_context(establish(found, install, where, settings, options, notify))
+        baseline = stack.enter_context(establish(case, options, settings.jobs, notify))
         tries = repeat or found.header.repeat
         first = _first_variant(baseline, tries)
-        healthy = choose_control(control, baseline, where, settings, options, stack, notify)
+        healthy = choose_control(control, baseline, settings, options, stack, notify)
         unguarded = baseline.failure.kind == "wrong-result" and healthy is None
         oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
-        save(baseline.job.source)
+        save(baseline.case.source)
         search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
         best, finished = search.run(first, moves_for(first.source, dead_code_only=unguarded))
     reduction = Reduction(
-        tvm=install.identity.label,
+        tvm=case.install.identity.label,
         script=best,
         original_lines=len(found.source.splitlines()),
         control=healthy.label if healthy else None,
@@ -109,7 +111,13 @@ def reduce(
         reduction = replace(reduction, warnings=(*reduction.warnings, warning))
     seconds = time.monotonic() - started
     return Reduced(
-        found.name, reduction, baseline.failure, finished, oracle.tests, seconds, baseline.rewrites
+        found.name,
+        reduction,
+        baseline.failure,
+        finished,
+        oracle.tests,
+        seconds,
+        baseline.case.rewrites,
     )
 
 
@@ -136,14 +144,16 @@ class _Search:
         return self._text(variants), finished
 
     def _text(self, variants: list[Variant]) -> str:
-        return variants[-1].text if len(variants) > 1 else self.baseline.job.source
+        return variants[-1].text if len(variants) > 1 else self.baseline.case.source
 
     def _extend(self, variants: list[Variant], moves: Sequence[Move]) -> bool:
         def accepts(batch: Sequence[Variant]) -> list[bool]:
             if time.monotonic() > self.deadline:
                 raise _OutOfTime
             lines = len(variants[-1].text.splitlines())
-            self.notify(f"Reducing: {lines} lines ({self.oracle.tests} candidates tested)")
+            self.notify(
+                Progress(f"Reducing: {lines} lines", f"{self.oracle.tests} candidates tested")
+            )
             return parallel_map(self.oracle.accepts, batch, self.baseline.jobs)
 
         try:
@@ -160,7 +170,7 @@ class _Search:
         if len(variants) == 1 or holds(variants[-1]):
             return True
         good, bad = 0, len(variants) - 1
-        self.save(self.baseline.job.source)
+        self.save(self.baseline.case.source)
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (middle, bad) if holds(variants[middle]) else (good, middle)
@@ -182,8 +192,8 @@ def _checked_output(output: Path, recipe: Recipe) -> Path:
 
 
 def _first_variant(baseline: Baseline, tries: int) -> Variant:
-    name = baseline.recipe.name
-    if baseline.verdict is not Verdict.REPRODUCED:
+    name = baseline.case.recipe.name
+    if baseline.judgement.verdict is not Verdict.REPRODUCED:
         raise own_mistake(baseline)
     if baseline.flaky and tries == 1:
         enough = max(5, 4 * baseline.runs // baseline.failed_runs)
@@ -192,7 +202,7 @@ def _first_variant(baseline: Baseline, tries: int) -> Variant:
             "one run of a candidate would prove nothing.",
             f"make the failure steady, or give each candidate more runs: --repeat {enough}",
         )
-    source = parse(baseline.job.source)
+    source = parse(baseline.case.source)
     if source is None:
         raise TvmreproError(
             f"The Python that runs tvmrepro cannot parse {name}.",

@@ -11,7 +11,7 @@ from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, blocks, folded, size
 from tvmrepro.report.sections import Sections
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.signature import normalise
+from tvmrepro.verdict.sameness import normalise
 
 TITLE_LIMIT = 256
 COMMENT_FOLD = "Environment and script"

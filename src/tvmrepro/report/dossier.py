@@ -11,11 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.signature import same_failure
+from tvmrepro.verdict.sameness import same_failure, same_in_another_text
 
 T = TypeVar("T")
 
@@ -49,6 +50,11 @@ class Dossier:
     """The bisection, if it found where this run's failure ends."""
 
     @property
+    def alone(self) -> Subject:
+        """The subject as a reader would have it, without the user's files."""
+        return Subject(self.recipe, self.run.extras)
+
+    @property
     def as_described(self) -> bool:
         """Whether the recipe's title, link and findings are about this run's outcome."""
         return self.run.verdict.conclusive
@@ -59,10 +65,7 @@ class Dossier:
             return verdict is Verdict.REPRODUCED
         if recorded is None or failure is None:
             return False
-        # Another text has other line numbers, but stops at the same statement.
-        if not same_script and recorded.statement and failure.statement == recorded.statement:
-            failure, same_script = replace(failure, line=recorded.line), True
-        return same_failure(recorded, failure, same_script=same_script)
+        return (same_failure if same_script else same_in_another_text)(recorded, failure)
 
 
 def gather(run_id: str | None, *, passing: bool = False) -> Dossier:

@@ -147,7 +147,7 @@ def _keep(stem: str, suffix: str, text: str) -> Path:
     names = (f"{stem}-{number}{suffix}" for number in count(1))
     paths = (home.data() / "drafts" / name for name in names)
     path = next(path for path in paths if not path.exists() or path.read_bytes() == data)
-    files.write_atomically(path, data)
+    files.write_atomically(path, data, private=True)
     return path
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tvmrepro.github.client import GitHub, Issue
 from tvmrepro.report.draft import Draft
-from tvmrepro.verdict.signature import normalise
+from tvmrepro.verdict.sameness import normalise
 
 _SHOWN = 10
 _QUERY_WORDS = 8

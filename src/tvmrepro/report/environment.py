@@ -12,6 +12,7 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.model import Identity
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
 
 UNKNOWN = "not recorded"
@@ -48,7 +49,7 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
             "LLVM": llvm if _on(llvm) else facts.llvm or _no_llvm(tvm),
         }
     rows |= {"Python": facts.python, "NumPy": facts.packages.get("numpy")}
-    for requirement in own_requirements(recipe):
+    for requirement in own_requirements(Subject(recipe, run.extras)):
         if (name := canonicalize_name(requirement.name)) != "numpy":
             rows[name] = facts.packages.get(name)
     rows |= {
@@ -82,7 +83,9 @@ def install_line(run: Run, recipe: Recipe, script: str) -> str:
     names = [_FFI, "numpy"] if tvm.kind != "none" else []
     names += ["pytest"] if re.search(r"tvm\.testing|tvm import .*\btesting\b", script) else []
     names += map(canonicalize_name, re.findall(r"(?m)^\s*(?:from|import) +(\w+)", script))
-    own = {canonicalize_name(each.name): each for each in own_requirements(recipe)}
+    own = {
+        canonicalize_name(each.name): each for each in own_requirements(Subject(recipe, run.extras))
+    }
     for name in dict.fromkeys([*names, *own]):
         requirement = own.get(canonicalize_name(name))
         if requirement and (requirement.url or name not in packages):

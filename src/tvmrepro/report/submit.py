@@ -12,6 +12,7 @@ from tvmrepro.github.token import can_carry_token
 from tvmrepro.report.draft import Draft, save
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
+from tvmrepro.verdict.sameness import filing_key
 
 FORMAT = 1
 
@@ -62,27 +63,29 @@ def submit(draft: Draft, github: GitHub) -> Filed:
             if url := before.url or _arrived(before, draft, github):
                 filed = Filed(url, earlier=True)
             else:
-                files.write_json(path, attempts)
+                files.write_record(path, attempts)
                 try:
                     filed = Filed(_send(draft, github))
                 except NoAnswer as error:
                     filed = Filed(_recover(error, attempts, draft, github))
                 except GitHubError:
-                    files.write_json(path, before)  # A refusal is certain: this one did not arrive.
+                    files.write_record(
+                        path, before
+                    )  # A refusal is certain: this one did not arrive.
                     raise
         except GitHubError as error:
             hint = f"{error.hint}. The draft is kept in {kept}"
             raise type(error)(error.message, hint, error.status) from error
         # Should this fail, the next attempt finds the text on GitHub instead.
         with suppress(StoreError):
-            files.write_json(path, replace(attempts, url=filed.url))
+            files.write_record(path, replace(attempts, url=filed.url))
     return filed
 
 
 def _subject(draft: Draft, github: GitHub) -> str:
     """What makes two drafts one report, even after an edit or another run."""
     run, failure = draft.run, draft.run.failure
-    bug = failure and (failure.kind, failure.signal, failure.exception, failure.frames[:1])
+    bug = failure and filing_key(failure)
     # A comment about another TVM, or one that has found the fix, is news.
     news = draft.issue and (draft.issue.number, run.tvm.label, run.device, draft.fix)
     return files.digest(github.api, draft.repo.lower(), run.script_hash, bug, news)

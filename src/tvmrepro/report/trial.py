@@ -11,12 +11,12 @@ from typing import Literal
 import msgspec
 
 from tvmrepro.errors import InstallError, TvmreproError, from_os_error
+from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.execution import Job, execute
-from tvmrepro.execute.runner import judge_recipe
+from tvmrepro.execute.execution import execute
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
-from tvmrepro.install.spec import Spec, resolve
+from tvmrepro.install.spec import resolve, spec_of
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits
@@ -113,26 +113,26 @@ def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> I
     else:
         if run.python and os.path.exists(run.python):
             settings = settings.override(python=run.python)
-        install = resolve(Spec(tvm.kind, tvm.spec), settings, notify)
+        install = resolve(spec_of(tvm), settings, notify)
     if install is None or install.identity.key != tvm.key:
         state = "was not found" if install is None else "has changed since the run"
         raise InstallError(f"the recorded install {state}", "run the script again")
-    return with_packages(install, dossier.recipe, settings, notify)
+    return with_packages(install, dossier.alone, settings, notify)
 
 
 def _try(script: Standalone, dossier: Dossier, install: Install) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
     run = dossier.run
-    install = replace(install, variables=install.variables | dict(script.variables))
-    job = Job(script.text, install, Limits(run.timeout or None, run.memory or None), alone=True)
+    limits = Limits(run.timeout or None, run.memory or None)
+    case = Case(dossier.alone, script.text, install, limits).with_variables(script.variables)
     # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
     rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
     allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
     tries = 0
     while True:
         tries += 1
-        judgement = judge_recipe(dossier.recipe, execute(job))
+        judgement = case.judge(execute(case))
         if _as_recorded(judgement, dossier):
             return Trial(script, "confirmed", tries=tries)
         # Only a pass can be bad luck.

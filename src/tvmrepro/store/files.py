@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import stat
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,11 @@ from typing import TypeVar
 import msgspec
 
 from tvmrepro.errors import StoreError, from_os_error
+from tvmrepro.store import home
 
 T = TypeVar("T")
+
+_HASHED_BYTES = 4 * 2**20
 
 
 def digest(*parts: object) -> str:
@@ -21,11 +25,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
+    """A `private` file, and the folder that holds it, are for their owner alone."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        if private:
+            home.close_to_others(path.parent)
+        with open(partial, "wb", opener=_for_owner if private else None) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -38,8 +45,18 @@ def write_atomically(path: Path, data: bytes) -> None:
             partial.unlink()
 
 
-def write_json(path: Path, value: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+def _for_owner(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
+def write_json(path: Path, value: object, *, private: bool = False) -> None:
+    data = msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    write_atomically(path, data, private=private)
+
+
+def write_record(path: Path, value: object) -> None:
+    """Something that the user would miss. Logs and scripts can hold secrets, so it is private."""
+    write_json(path, value, private=True)
 
 
 def read_record(path: Path, kind: type[T], newest: int) -> T:
@@ -75,3 +92,14 @@ def disk_usage(folder: Path) -> int:
             with suppress(OSError):
                 total += os.lstat(os.path.join(parent, name)).st_size
     return total
+
+
+def fingerprint_file(path: Path | str) -> str:
+    """Changes whenever the file does. A large one is told by its size and times, unread."""
+    try:
+        about = os.stat(path)
+        if about.st_size > _HASHED_BYTES or not stat.S_ISREG(about.st_mode):
+            return digest(about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:20]
+    except OSError:
+        return ""

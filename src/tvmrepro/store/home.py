@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -18,6 +19,15 @@ def data() -> Path:
 
 def settings_file() -> Path:
     return _folder("user_config_path") / "settings.toml"
+
+
+def close_to_others(folder: Path) -> None:
+    """This folder of records, and those above it, so that earlier records are covered too."""
+    top = data()
+    for each in (folder, *folder.parents):
+        if top in each.parents:
+            with suppress(PermissionError):
+                each.chmod(0o700)
 
 
 def _folder(kind: str) -> Path:

@@ -37,7 +37,7 @@ def signal_name(number: int) -> str:
 
 def describe(outcome: Outcome) -> Failure | None:
     """The failure, or None when the script ran to its end."""
-    lines = outcome.fault_lines
+    stack = outcome.fault_stack
     if outcome.limit is not None:
         failure = Failure(outcome.limit, outcome.limit_text)
     elif outcome.returncode < 0:
@@ -50,26 +50,27 @@ def describe(outcome: Outcome) -> Failure | None:
             or _child_crash(outcome.raised, outcome.log)
             or _exception(outcome.raised)
         )
-        lines = tuple(frame.line for frame in outcome.raised.stack if frame.origin == "script")
+        stack = outcome.raised.stack
     elif outcome.returncode in _SEGFAULT_STATUSES and frames.SEGFAULT_BANNER.search(outcome.log):
         failure = _signal(signal.SIGSEGV, outcome.log)
     else:
-        words = _last_words(outcome.log)
+        words = last_words(outcome.log)
         failure = Failure("exception", words or f"exited with status {outcome.returncode}")
+    lines = [frame.line for frame in stack if frame.origin == "script"]
     source = outcome.source.split("\n")
     if not lines or not 0 < lines[-1] <= len(source):
         return failure
     return replace(failure, line=lines[-1], statement=source[lines[-1] - 1].strip()[:300])
 
 
-def _last_words(log: str) -> str:
+def last_words(log: str) -> str:
     tail = "\n".join(line[:500] for line in log[-20_000:].splitlines())
     return str(found[-1].strip()) if (found := _LAST_WORDS.findall(tail)) else ""
 
 
 def _signal(number: int, log: str) -> Failure:
     name = signal_name(number)
-    words = _last_words(log) if number == signal.SIGABRT else ""
+    words = last_words(log) if number == signal.SIGABRT else ""
     if "std::bad_alloc" in words:
         return Failure("memory", words, signal=name)
     stack = frames.frames_after_banner(log) if number == signal.SIGSEGV else ()
@@ -81,7 +82,7 @@ def _server_crash(raised: Raised, log: str) -> Failure | None:
     """A client only sees its connection close. The server's output says why."""
     if not CONNECTION_LOST.search(raised.message):
         return None
-    evidence = raised.message if "RPC server died" in raised.message else log
+    evidence = raised.message if _SERVER_DEATH.search(raised.message) else log
     numbers = [int(first or second) for first, second in _SERVER_DEATH.findall(evidence)]
     # Stopping a healthy server ends its child by SIGKILL or SIGTERM, which it reports too.
     numbers = [number for number in numbers if number not in (signal.SIGKILL, signal.SIGTERM)]

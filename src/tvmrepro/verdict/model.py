@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, auto
 from typing import Literal
 
 Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
@@ -20,6 +20,16 @@ class Verdict(str, Enum):
     def conclusive(self) -> bool:
         """Whether it says anything about the bug."""
         return self in (Verdict.REPRODUCED, Verdict.PASSED)
+
+
+class Ground(Enum):
+    """Why a verdict was given, where the next step depends on it."""
+
+    DISK_FULL = auto()
+    SET_UP = auto()
+    """The install or the device failed before the script could start."""
+    ANOTHER_BUG = auto()
+    """TVM failed, but not as the signature or the reference says."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +70,10 @@ class Outcome:
     unavailable: str = ""
     """Why the device is not there."""
     raised: Raised | None = None
-    fault_lines: tuple[int, ...] = ()
-    """The script's lines that were running at a signal or a limit, outermost first."""
     device: dict[str, str] = field(default_factory=dict)
+    files_read: tuple[str, ...] = ()
+    fault_stack: tuple[StackFrame, ...] = ()
+    """The Python frames that were running at a signal or a limit, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -87,3 +98,11 @@ class Judgement:
     verdict: Verdict
     reason: str
     failure: Failure | None = None
+    ground: Ground | None = None
+    hint: str = ""
+    """The next step after an `error`."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return f"{self.reason}\nhint: {self.hint}" if self.hint else self.reason

@@ -8,6 +8,7 @@ import signal as signals
 import msgspec
 
 from tvmrepro.verdict.model import Failure, Kind
+from tvmrepro.verdict.sameness import normalise
 
 
 class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -42,48 +43,3 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             and all(any(part in frame for frame in failure.frames) for part in self.frames)
             and (self.statement or "") in failure.statement
         )
-
-
-def normalise(text: str) -> str:
-    """`text` without time stamps, folders, line numbers, addresses or layout."""
-    text = re.sub(r"\[\d\d:\d\d:\d\d\]", "", text)
-    text = re.sub(r"(?<![\w./~+@-])(?:[\w.~+@-]*/)+(?=[\w+-]+\.\w)", "", text)
-    text = re.sub(r"(\.(?:cc|h|cpp|cu|py|pxi))(?::\d+)+", r"\1", text)
-    text = re.sub(r"\bline \d+", "line", text)
-    text = re.sub(r"\b0x[0-9a-fA-F]+", "0x", text)
-    return " ".join(text.split())
-
-
-def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -> bool:
-    """Whether two failures look like one bug: the signature of a script that declares none.
-
-    With `same_script`, both come from one text, so they must also stop on the same line.
-    """
-    runaway = {first.kind, second.kind} <= {"timeout", "memory"}
-    if not runaway and (first.kind, first.signal) != (second.kind, second.signal):
-        return False
-    if same_script and first.line and second.line and first.line != second.line:
-        return False
-    if runaway or first.kind == "wrong-result":
-        return True
-    # Builds differ in what they inline, so the top frame may sit a little lower in the other.
-    both_have_frames = bool(first.frames and second.frames)
-    same_place = both_have_frames and (
-        first.frames[0] in second.frames[:4] or second.frames[0] in first.frames[:4]
-    )
-    if first.kind == "signal":
-        if both_have_frames:
-            return same_place
-        located = same_script and first.line is not None and first.line == second.line
-        alike = _words(first.detail) == _words(second.detail)
-        return alike and (located or first.frames == second.frames)
-    words, other_words = _words(first.message), _words(second.message)
-    if words == other_words:
-        return first.exception == second.exception or "Check" in words
-    shared = len(set(words) & set(other_words)) / len({*words, *other_words})
-    return same_place and first.exception == second.exception and shared >= 0.8
-
-
-def _words(message: str) -> list[str]:
-    """The wording alone: values and shapes vary from run to run."""
-    return re.findall(r"\b[A-Za-z_]\w*", normalise(re.sub(r"^[\w.]+Error: ", "", message)))

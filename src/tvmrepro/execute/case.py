@@ -1,0 +1,169 @@
+"""A subject on one install and device, within limits: resolved once, then passed on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tvmrepro.errors import TvmreproError, UsageError
+from tvmrepro.execute.devices import CPU, Device, parse_device
+from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.spec import NO_TVM, find_install, resolve
+from tvmrepro.port import port_for
+from tvmrepro.process.launcher import Launcher
+from tvmrepro.process.limits import Limits, machine_memory
+from tvmrepro.process.supervisor import supervise
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.settings import Settings
+from tvmrepro.store.ids import new_id
+from tvmrepro.units import parse_size
+from tvmrepro.verdict.judge import judge
+from tvmrepro.verdict.model import Failure, Judgement, Outcome
+
+_FEATURES = {"relay": "Relay", "relax": "Relax", "llvm": "LLVM", "rpc": "RPC"}
+
+
+class NotApplicable(TvmreproError):
+    """This TVM or machine can be seen to lack something, without running anything."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What flags can say about a run. None leaves it to the recipe, then to the settings."""
+
+    repeat: int | None = None
+    timeout: float | None = None
+    memory: str | None = None
+    port: bool = True
+    reference: Failure | None = None
+    """The failure to look for in a script that has no signature."""
+    until_reproduced: bool = False
+    origin: str = "run"
+    batch: str = field(default_factory=new_id)
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise UsageError(
+                f"--timeout {self.timeout:g} is not a time limit.", "give seconds above 0"
+            )
+        if self.repeat is not None and self.repeat < 1:
+            raise UsageError(f"--repeat {self.repeat} would run nothing.", "give 1 or more")
+        if self.memory:
+            parse_size(self.memory)
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that an execution needs. `replace` gives a variant, such as one with another text."""
+
+    subject: Subject
+    source: str
+    """The text to execute: the recipe's, as this install spells it."""
+    install: Install
+    limits: Limits
+    device: Device = CPU
+    placement: Mapping[str, Any] = field(default_factory=dict)
+    """What the guest needs in order to open the device."""
+    rewrites: tuple[str, ...] = ()
+    launcher: Launcher = supervise
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.subject.recipe
+
+    def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
+        return judge(outcome, self.recipe.header.signature, self.recipe.header.healthy, reference)
+
+    def with_variables(self, variables: Mapping[str, str]) -> Case:
+        install = replace(self.install, variables=self.install.variables | dict(variables))
+        return replace(self, install=install)
+
+
+def find_case(
+    subject: Subject,
+    tvm: str | None,
+    device: str | None,
+    settings: Settings,
+    options: RunOptions,
+    notify: Notify = silent,
+) -> Case:
+    """On what `--tvm` and `--device` name, or the defaults. Wrong usage costs no install."""
+    recipe = subject.recipe
+    limits_for(recipe, settings, options)
+    where = parse_device(device) if device else default_device(recipe, settings)
+    if recipe.header.needs_tvm:
+        install = find_install(tvm, settings, notify)
+    else:
+        install = resolve(NO_TVM, settings, notify)
+    return resolve_case(subject, install, where, settings, options, notify)
+
+
+def resolve_case(
+    subject: Subject,
+    install: Install,
+    device: Device,
+    settings: Settings,
+    options: RunOptions,
+    notify: Notify = silent,
+) -> Case:
+    """Add the subject's packages and port its text. Raises `NotApplicable`."""
+    recipe = subject.recipe
+    if reason := _why_not_applicable(recipe, install.identity, device):
+        raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
+    source, rewrites = recipe.source, tuple[str, ...]()
+    if options.port:
+        ported = port_for(source, install)
+        source = ported.text
+        rewrites = tuple(
+            f"line {r.line}: {r.old or '(nothing)'} -> {r.new or '(nothing)'}"
+            for r in ported.rewrites
+        )
+    if subject.requirements:
+        from tvmrepro.install.packages import with_packages
+
+        install = with_packages(install, subject, settings, notify)
+    limits = limits_for(recipe, settings, options)
+    return Case(subject, source, install, limits, device, device.request(settings), rewrites)
+
+
+def default_device(recipe: Recipe, settings: Settings) -> Device:
+    if recipe.header.device or recipe.picks_own_device:
+        return parse_device(recipe.header.device or "cpu")
+    settings.require_trust("device")
+    return parse_device(settings.device or "cpu")
+
+
+def limits_for(recipe: Recipe, settings: Settings, options: RunOptions) -> Limits:
+    memory = options.memory or recipe.header.memory or settings.memory
+    return Limits(
+        options.timeout or recipe.header.timeout or settings.timeout,
+        parse_size(memory) if memory else machine_memory() // 2,
+    )
+
+
+def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | None:
+    header = recipe.header
+    for feature in header.needs:
+        if tvm.facts.features.get(feature) is False:
+            known = f"try --tvm {header.affected[0]}" if header.affected else "try another --tvm"
+            removed = " (removed in 0.20)" if feature == "relay" else ""
+            return (
+                f"TVM {tvm.label} has no {_FEATURES[feature]}, which {recipe.name} needs"
+                f"{removed}; {known}."
+            )
+    if recipe.picks_own_device and device != CPU:
+        return (
+            f"{recipe.name} picks its own device, so --device {device.name} would not reach it; "
+            "leave the flag out, or have the script use tvmrepro's guest API."
+        )
+    if header.devices and not device.classes & set(header.devices):
+        example = header.device or header.devices[0].replace("gpu", "cuda")
+        return (
+            f"{recipe.name} needs a device of the kind {' or '.join(header.devices)}, "
+            f"not {device.name}; try --device {example}."
+        )
+    return None

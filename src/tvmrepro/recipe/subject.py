@@ -1,0 +1,85 @@
+"""What is run: a script, with all else that could decide its verdict."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tvmrepro.errors import UsageError
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
+from tvmrepro.store.files import digest, fingerprint_file
+
+# TVM and its runtimes read these, though the script never names them.
+_STEERING = re.compile(r"(TVM|OMP|CUDA|HIP|POCL)_\w+")
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What `--args`, `--env` and `--with` give a script."""
+
+    arguments: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+
+    @classmethod
+    def from_flags(
+        cls, args: str | None, env: Iterable[str] | None, packages: Iterable[str] | None
+    ) -> Extras:
+        try:
+            arguments = tuple(shlex.split(args or ""))
+        except ValueError as error:
+            raise UsageError(
+                f"--args cannot be split: {error}.", "quote it as for a shell"
+            ) from None
+        pairs = [text.partition("=") for text in env or ()]
+        for name, equals, _ in pairs:
+            if not (equals and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
+                raise UsageError(f"--env {name!r} does not set a variable.", "write NAME=VALUE")
+        return cls(arguments, {name: value for name, _, value in pairs}, tuple(packages or ()))
+
+
+NO_EXTRAS = Extras()
+
+
+@dataclass(frozen=True)
+class Subject:
+    recipe: Recipe
+    extras: Extras = NO_EXTRAS
+    homes: tuple[Path, ...] = ()
+    """Where it starts, and its own folder. With none, it is alone, as if someone had pasted it."""
+    named: Neighbours = field(default_factory=Neighbours)
+    key: str = ""
+    """Differs when the text, the extras, a file that it names or a variable that it sees does.
+
+    The recipe's `hash` names the text alone, and keys findings and what has been filed.
+    """
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return (*self.recipe.dependencies, *self.extras.packages)
+
+    @property
+    def place(self) -> Path:
+        """Where the script seems to be while it runs."""
+        path = self.recipe.path
+        return (
+            path.parent.resolve() / path.name if path and self.homes else Path("/alone/script.py")
+        )
+
+
+def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = None) -> Subject:
+    """With its files as they are now. It starts in `start`, by default the current folder."""
+    folders = [start or Path.cwd(), *([recipe.path.parent] if recipe.path else [])]
+    homes = tuple(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
+    values = [word.rpartition("=")[2] for word in extras.arguments]
+    words = [*extras.arguments, *values, *extras.variables.values()]
+    named = find_neighbours([recipe.source], words, homes)
+    seen = {n: value for n, value in os.environ.items() if n in named.words or _STEERING.match(n)}
+    files = {str(path): fingerprint_file(path) for path in named.files}
+    key = digest(recipe.source, ascii([extras, sorted(seen.items()), sorted(files.items())]))
+    return Subject(recipe, extras, homes, named, key)
