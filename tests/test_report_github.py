@@ -16,7 +16,7 @@ from github_mock import (
 
 from tvmrepro.errors import UsageError
 from tvmrepro.github.address import IssueRef, api_url, checked_repo, parse_issue, site_of
-from tvmrepro.github.client import GitHub, GitHubError, NoAnswer, connect
+from tvmrepro.github.client import GitHub, GitHubError, NoAnswer, connect_github
 from tvmrepro.github.token import find_token
 from tvmrepro.settings import Settings, load_settings, trust
 
@@ -35,7 +35,7 @@ def client(github, waits):
 
 def test_thread_has_the_comments_of_every_page(github):
     github.add_issue(REPO, "A crash", "text", number=7, comments=map(str, range(205)))
-    thread = connect(Settings()).thread(IssueRef(REPO, 7))
+    thread = connect_github(Settings()).thread(IssueRef(REPO, 7))
     assert (thread.issue.title, thread.issue.body) == ("A crash", "text")
     assert [comment.body for comment in thread.comments] == list(map(str, range(205)))
     assert {r.headers["x-github-api-version"] for r in github.requests} == {"2022-11-28"}

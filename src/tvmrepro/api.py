@@ -1,114 +1,55 @@
 """Each command as a typed function. These names are stable; other modules' are not.
 
-They print nothing, and raise `TvmreproError` where the command would show an error.
+They print nothing, and raise only `TvmreproError`. `api.pyi` lists them. Each is imported when it
+is first used, because importing them all would add a quarter to a run.
 """
 
-from __future__ import annotations
+import functools
+import importlib
+import os
+import re
+import types
+from collections.abc import Callable
 
-from collections.abc import Sequence
-from pathlib import Path
+from tvmrepro.errors import TvmreproError, explained
 
-from tvmrepro.bisect.commit_search import Plan
-from tvmrepro.bisect.session import bisect
-from tvmrepro.check.checker import check
-from tvmrepro.check.news import Checkup
-from tvmrepro.check.tables import status_table
-from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose
-from tvmrepro.doctor import Finding, examine
-from tvmrepro.errors import TvmreproError, UsageError
-from tvmrepro.execute.case import RunOptions
-from tvmrepro.execute.matrix import run_matrix
-from tvmrepro.github.client import connect as connect_github
-from tvmrepro.importing.importer import Imported, import_report
-from tvmrepro.install.spec import find_install
-from tvmrepro.port.file import PortedFile, port_file
-from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import all_recipes, find_recipe, find_subject
-from tvmrepro.recipe.model import Recipe
-from tvmrepro.records.findings import Bisection
-from tvmrepro.records.runs import Run, history, log_of
-from tvmrepro.reduce.reduction import Reduced, reduce
-from tvmrepro.report.draft import Draft, draft_report
-from tvmrepro.report.duplicates import find_duplicates
-from tvmrepro.report.form import prefilled_form
-from tvmrepro.report.submit import submit as submit_report
-from tvmrepro.settings import Settings, load_settings, trust, write_example
-from tvmrepro.store.cache import entries as cache_entries
-from tvmrepro.store.cache import prune as prune_cache
-from tvmrepro.verdict.model import Failure, Verdict
-
-__all__ = [
-    "Bisection",
-    "Checkup",
-    "Diagnosed",
-    "Draft",
-    "Failure",
-    "Finding",
-    "Imported",
-    "Plan",
-    "PortedFile",
-    "Recipe",
-    "Reduced",
-    "Run",
-    "Settings",
-    "TvmreproError",
-    "UsageError",
-    "Verdict",
-    "all_recipes",
-    "bisect",
-    "cache_entries",
-    "check",
-    "connect_github",
-    "diagnose",
-    "draft_report",
-    "examine",
-    "find_duplicates",
-    "find_recipe",
-    "history",
-    "import_report",
-    "load_settings",
-    "log_of",
-    "port",
-    "prefilled_form",
-    "prune_cache",
-    "reduce",
-    "run",
-    "status_table",
-    "submit_report",
-    "trust",
-    "write_example",
-]
+with open(os.path.join(os.path.dirname(__file__), "api.pyi"), encoding="utf-8") as _stub:
+    _HOMES = {
+        name: module for module, name in re.findall(r"(?m)^from (\S+) import (\w+)", _stub.read())
+    }
+__all__ = sorted(_HOMES)
 
 
-def run(
-    *recipes: str | Path,
-    tvms: Sequence[str] = (),
-    devices: Sequence[str] = (),
-    repeat: int | None = None,
-    timeout: float | None = None,
-    memory: str | None = None,
-    port: bool = True,
-    settings: Settings | None = None,
-    notify: Notify = silent,
-) -> list[Run]:
-    """`tvmrepro run`: one stored run for each recipe, TVM and device."""
-    settings = settings or load_settings()
-    found = [find_subject(name, settings) for name in recipes]
-    options = RunOptions(repeat, timeout, memory, port)
-    results = run_matrix(found, tvms, devices, settings, options, notify)
-    for result in results:
-        if result.unsaved:
-            raise result.unsaved
-    return [result.run for result in results]
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(_HOMES[name]), name)
+    globals()[name] = _guarded(value) if isinstance(value, types.FunctionType) else value
+    return globals()[name]
 
 
-def port(
-    script: str | Path,
-    *,
-    tvm: str | None = None,
-    output: Path | None = None,
-    settings: Settings | None = None,
-    notify: Notify = silent,
-) -> PortedFile:
-    """`tvmrepro port`: the script as this TVM spells it, also written to `output` if given."""
-    return port_file(Path(script), find_install(tvm, settings or load_settings(), notify), output)
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _guarded(function: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(function)
+    def call(*arguments: object, **keywords: object) -> object:
+        try:
+            return function(*arguments, **keywords)
+        except TvmreproError:
+            raise
+        except Exception as error:
+            if _is_callers_own(error, (*arguments, *keywords.values())):
+                raise
+            raise explained(error) from error
+
+    return call
+
+
+def _is_callers_own(error: Exception, given: tuple[object, ...]) -> bool:
+    """A call that does not fit the signature, or an error out of a callback such as `notify`."""
+    import traceback
+
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return len(codes) == 1 or any(getattr(each, "__code__", None) in codes for each in given)

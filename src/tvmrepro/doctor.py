@@ -32,6 +32,9 @@ class Finding:
     status: Literal["ok", "warning", "problem"]
     detail: str
 
+    def document(self) -> dict[str, object]:
+        return dict(vars(self))
+
 
 def examine(tvm: str | None = None, notify: Notify = silent, **flags: object) -> list[Finding]:
     """Only a TVM that is named, or already installed by the user, is looked into."""

@@ -30,6 +30,10 @@ class StoreError(TvmreproError):
     """A cache entry or record cannot be read or written."""
 
 
+class InternalError(TvmreproError):
+    """A bug in tvmrepro. Its `__cause__` is the error itself."""
+
+
 class DiskFull(StoreError):
     pass
 
@@ -44,4 +48,16 @@ def from_os_error(error: OSError) -> StoreError:
     return StoreError(
         f"{error.strerror or error}{where}.",
         "check the path and its permissions; TVMREPRO_HOME moves caches and records",
+    )
+
+
+def explained(error: Exception) -> TvmreproError:
+    """Any error as one of ours."""
+    if isinstance(error, TvmreproError):
+        return error
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    return InternalError(
+        f"tvmrepro has a bug: {type(error).__name__}: {error}",
+        "set TVMREPRO_DEBUG=1 for the traceback, and please report it",
     )

@@ -92,15 +92,24 @@ class Settings(_File, frozen=True):
         )
 
 
-def find_file(start: Path | None = None) -> Path | None:
+def _nearest(start: Path | None = None) -> Path | None:
     folder = (start or Path.cwd()).resolve()
     return next((p for f in (folder, *folder.parents) if (p := f / FILE_NAME).is_file()), None)
+
+
+def find_settings_file(start: Path | None = None) -> Path:
+    """The nearest `.tvmrepro.toml`, in or above `start` or the current folder."""
+    if found := _nearest(start):
+        return found
+    raise UsageError(
+        f"There is no {FILE_NAME} in that folder or above it.", "`tvmrepro init` writes one"
+    )
 
 
 def load_settings(start: Path | None = None) -> Settings:
     own = home.settings_file()
     table = _parse(read_text(own), own) if own.is_file() else {}
-    found = find_file(start)
+    found = _nearest(start)
     if found is not None:
         text = read_text(found)
         local = _parse(text, found)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from tvmrepro.bisect import search, suspects
 from tvmrepro.bisect.evidence import Evidence, OutOfBuilds
@@ -26,6 +26,11 @@ class Plan:
     most_builds: int
     """Both count the ends, and neither counts commits that turn out untestable."""
     direction: str | None
+
+    def document(self) -> dict[str, object]:
+        suspects = [asdict(commit) | {"probability": round(p, 4)} for commit, p in self.suspects]
+        unknown = {"outcome": "range", "culprit": None, "confidence": None, "builds": 0}
+        return vars(self) | unknown | {"dry_run": True, "steps": [], "suspects": suspects}
 
 
 def order_ends(repository: Repository, old: str, new: str) -> tuple[str, str]:

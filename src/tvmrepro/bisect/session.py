@@ -103,6 +103,11 @@ def bisect(
     return result
 
 
+def reset_bisect() -> None:
+    """`tvmrepro bisect --reset`, alone: forget the search and its verdicts. Builds stay."""
+    state.forget(None)
+
+
 def _with_build_settings(request: Request, settings: Settings) -> Request:
     """This call's flags, else those of the call that it resumes, else the settings files."""
     for key in ("repo", "build_cmd", "python", "submodules"):

@@ -13,7 +13,7 @@ from tvmrepro.check.shards import parse_shard
 from tvmrepro.check.tables import summary
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions
-from tvmrepro.execute.matrix import run_matrix
+from tvmrepro.execute.matrix import run_cells
 from tvmrepro.execute.runner import Result
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import (
@@ -23,7 +23,6 @@ from tvmrepro.recipe.catalogue import (
 )
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
-from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
 
 _LOG_TAIL = 20_000
@@ -50,7 +49,7 @@ def check(
     options = RunOptions(timeout=timeout, memory=memory, until_reproduced=True, origin="check")
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
     subjects = [subject_of(recipe, extras) for recipe in chosen]
-    results = run_matrix(subjects, tvms, devices, settings, options, notify)
+    results = run_cells(subjects, tvms, devices, settings, options, notify)
     checkup = Checkup(tuple(map(_checked, chosen, results)))
     # Written in place, because these may be pipes, or files that a CI service holds open.
     if junit:
@@ -90,5 +89,4 @@ def _checked(recipe: Recipe, result: Result) -> Checked:
     checked = compare(recipe, result.run)
     if checked.status in (Status.AS_RECORDED, Status.SKIPPED):
         return checked
-    log = result.log if result.unsaved else runs.log_of(result.run)
-    return replace(checked, log=log[-_LOG_TAIL:])
+    return replace(checked, log=result.full_log[-_LOG_TAIL:])

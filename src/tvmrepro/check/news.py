@@ -47,10 +47,24 @@ class Checked:
     log: str = ""
     """The end of it, for news and errors only."""
 
+    def document(self) -> dict[str, object]:
+        return self.run.document() | {
+            "status": self.status.value,
+            "expected": sorted(verdict.value for verdict in self.expected.verdicts),
+            "basis": self.expected.basis,
+        }
+
 
 @dataclass(frozen=True)
 class Checkup:
     results: tuple[Checked, ...]
+
+    def document(self) -> dict[str, object]:
+        return {
+            "summary": self.headline,
+            "news": [each.document() for each in self.news],
+            "results": [each.document() for each in self.results],
+        }
 
     @property
     def news(self) -> list[Checked]:

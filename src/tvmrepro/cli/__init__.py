@@ -1,4 +1,4 @@
-"""The command line: one thin module for each command. Nothing outside this package prints.
+"""The command line: each module parses one command, calls `api` and prints the result.
 
-`--help` imports every command's module, so each imports its machinery inside its function.
+Nothing outside this package prints.
 """

@@ -13,7 +13,7 @@ import typer
 
 from tvmrepro import __version__
 from tvmrepro.cli import output
-from tvmrepro.errors import TvmreproError, UsageError, from_os_error
+from tvmrepro.errors import InternalError, TvmreproError, UsageError, explained
 
 # Each module has `command`: a function, or a Typer with commands of its own.
 COMMANDS = {
@@ -105,21 +105,14 @@ def _invoke(arguments: list[str]) -> int:
     except typer.TyperException as error:
         command = f"{names[0]} " if len(names) == 1 else ""
         problem = UsageError(error.format_message(), f"see `tvmrepro {command}--help`")
-    except TvmreproError as error:
-        problem = error
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except OSError as error:
-        problem = from_os_error(error)
     except Exception as error:
-        if os.environ.get("TVMREPRO_DEBUG"):
-            raise
         # Python's own exit code, 1, would read as "reproduced" or as "news".
-        problem = TvmreproError(
-            f"tvmrepro has a bug: {type(error).__name__}: {error}",
-            "set TVMREPRO_DEBUG=1 for the traceback, and please report it",
-        )
+        problem = explained(error)
+        if isinstance(problem, InternalError) and os.environ.get("TVMREPRO_DEBUG"):
+            raise
     output.error(problem.message, problem.hint, as_json="--json" in arguments)
     if "--exit-code" in arguments:
         return 128

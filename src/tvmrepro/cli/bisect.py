@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-
-if TYPE_CHECKING:
-    from tvmrepro.bisect.commit_search import Plan
-    from tvmrepro.records.findings import Bisection
 
 _CANDIDATES_SHOWN = 12
 
@@ -38,6 +34,9 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     device: options.Device = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     no_port: options.NoPort = False,
@@ -55,12 +54,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Find the commit that broke or fixed a recipe, with as few builds as it can."""
-    from tvmrepro.bisect import state
-    from tvmrepro.bisect.commit_search import Plan
-    from tvmrepro.bisect.session import bisect
 
     if reset and not (recipe or old or new or releases_only or dry_run):
-        state.forget(None)
+        api.reset_bisect()
         if as_json:
             output.print_json({"reset": True})
         else:
@@ -68,7 +64,7 @@ def command(
         return
     settings = options.settings_with(submodule, repo=repo, build_cmd=build_cmd, python=python)
     with output.progress() as notify:
-        result = bisect(
+        result = api.bisect(
             recipe,
             old=old,
             new=new,
@@ -81,36 +77,24 @@ def command(
             dry_run=dry_run,
             reset=reset,
             rebuild=rebuild,
+            extras=api.Extras.from_flags(args, env, packages),
             settings=settings,
             notify=notify,
         )
-    if isinstance(result, Plan):
+    if isinstance(result, api.Plan):
         if as_json:
-            output.print_json(_plan_json(result))
+            output.print_json(result.document())
         else:
             _print_plan(result)
         return
     if as_json:
-        output.print_json(_result_json(result))
+        output.print_json(result.document())
     else:
         _print_result(result)
     raise typer.Exit(3 if result.outcome == "inconclusive" else 0)
 
 
-def _result_json(result: Bisection) -> dict[str, object]:
-    document = asdict(result)
-    del document["format"]
-    commit = document["culprit"]
-    return document | {"culprit": commit and commit["id"], "commit": commit}
-
-
-def _plan_json(plan: Plan) -> dict[str, object]:
-    suspects = [asdict(commit) | {"probability": round(p, 4)} for commit, p in plan.suspects]
-    unknown = {"outcome": "range", "culprit": None, "confidence": None}
-    return vars(plan) | unknown | {"dry_run": True, "builds": 0, "steps": [], "suspects": suspects}
-
-
-def _print_plan(plan: Plan) -> None:
+def _print_plan(plan: api.Plan) -> None:
     output.say(f"{len(plan.candidates)} commits from {plan.old[:10]} to {plan.new[:10]}. Suspects:")
     table = output.table("Commit", "Prior", "Subject")
     for commit, probability in plan.suspects:
@@ -122,13 +106,12 @@ def _print_plan(plan: Plan) -> None:
     )
 
 
-def _print_result(result: Bisection) -> None:
-    from tvmrepro.bisect.evidence import short
+def _print_result(result: api.Bisection) -> None:
 
     table = output.table("Revision", "Verdict", "Failed", "Built", "Evidence")
     for step in result.steps:
         table.add_row(
-            short(step.revision),
+            step.label,
             output.verdict_text(step.verdict),
             f"{step.reproduced_runs} of {step.runs}" if step.runs else "",
             "yes" if step.built else "",
@@ -144,6 +127,6 @@ def _print_result(result: Bisection) -> None:
         if commit.pull_request:
             output.say(("  pull    ", "dim"), f"#{commit.pull_request}")
     elif 0 < len(result.candidates) <= _CANDIDATES_SHOWN:
-        output.say(f"  candidates: {' '.join(map(short, result.candidates))}")
+        output.say(f"  candidates: {' '.join(each[:10] for each in result.candidates)}")
     confidence = f"confidence {result.confidence:.0%}, " if result.confidence else ""
     output.say(f"  {confidence}{result.builds} builds")

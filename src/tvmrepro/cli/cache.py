@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
 from tvmrepro.units import format_size, parse_size
-
-if TYPE_CHECKING:
-    from tvmrepro.store.cache import Entry
 
 command = typer.Typer(help="See and free the disk that installs and builds take.")
 
@@ -20,9 +18,8 @@ command = typer.Typer(help="See and free the disk that installs and builds take.
 @command.command("list")
 def list_entries(as_json: options.Json = False) -> None:
     """List what is cached."""
-    from tvmrepro.store import cache
 
-    _show(cache.entries(), "entries", "Cached", as_json)
+    _show(api.cache_entries(), "entries", "Cached", as_json)
 
 
 @command.command()
@@ -37,18 +34,17 @@ def prune(
     as_json: options.Json = False,
 ) -> None:
     """Remove unfinished and long unused entries. Run records are never removed."""
-    from tvmrepro.store import cache
 
-    removed = cache.prune(
+    removed = api.prune_cache(
         unused_since=float("inf") if everything else time.time() - days * 86400,
         max_size=parse_size(max_size) if max_size else None,
     )
     _show(removed, "removed", "Removed", as_json)
 
 
-def _show(entries: Sequence[Entry], key: str, verb: str, as_json: bool) -> None:
+def _show(entries: Sequence[api.CacheEntry], key: str, verb: str, as_json: bool) -> None:
     if as_json:
-        output.print_json({key: [vars(entry) | {"path": str(entry.path)} for entry in entries]})
+        output.print_json({key: [entry.document() for entry in entries]})
         return
     table = output.table("Kind", "Entry", "Size", "Last used")
     for entry in entries:

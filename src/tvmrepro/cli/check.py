@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-
-if TYPE_CHECKING:
-    from tvmrepro.check.news import Checked, Checkup
 
 
 def command(
@@ -31,6 +29,9 @@ def command(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")
     ] = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -44,13 +45,12 @@ def command(
 
     Exits 1 on news, and otherwise 3 when something could not be set up.
     """
-    from tvmrepro.check.checker import check
 
     settings = options.settings_with(
         submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
     )
     with output.progress() as notify:
-        checkup = check(
+        checkup = api.check(
             *recipes or (),
             tvm=tvm,
             device=device,
@@ -59,33 +59,18 @@ def command(
             markdown=markdown,
             timeout=timeout,
             memory=memory,
+            extras=api.Extras.from_flags(args, env, packages),
             settings=settings,
             notify=notify,
         )
     if as_json:
-        output.print_json(
-            {
-                "summary": checkup.headline,
-                "news": [_json(each) for each in checkup.news],
-                "results": [_json(each) for each in checkup.results],
-            }
-        )
+        output.print_json(checkup.document())
     else:
         _print(checkup)
     raise typer.Exit(1 if checkup.news else 3 if checkup.errors else 0)
 
 
-def _json(checked: Checked) -> dict[str, object]:
-    from tvmrepro.cli.results import run_json
-
-    return run_json(checked.run) | {
-        "status": checked.status.value,
-        "expected": sorted(verdict.value for verdict in checked.expected.verdicts),
-        "basis": checked.expected.basis,
-    }
-
-
-def _print(checkup: Checkup) -> None:
+def _print(checkup: api.Checkup) -> None:
     for each in checkup.news:
         style = "bold green" if each.run.verdict.value == "passed" else "bold red"
         output.say((each.status.words, style), f"  {each.run.recipe} ({each.expected.basis})")

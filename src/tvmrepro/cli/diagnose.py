@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-
-if TYPE_CHECKING:
-    from tvmrepro.diagnose.diagnosis import Diagnosed
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "[": "dim"}
 
@@ -21,6 +19,9 @@ def command(
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Look for the failure in N runs or more.")
     ] = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -32,15 +33,12 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Name the stage and the compiler pass that a failure comes from."""
-    from dataclasses import asdict
-
-    from tvmrepro.diagnose.diagnosis import diagnose
 
     settings = options.settings_with(
         submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
     )
     with output.progress() as notify:
-        result = diagnose(
+        result = api.diagnose(
             recipe,
             tvm=tvm,
             device=device,
@@ -48,36 +46,20 @@ def command(
             timeout=timeout,
             memory=memory,
             port=not no_port,
+            extras=api.Extras.from_flags(args, env, packages),
             settings=settings,
             notify=notify,
         )
     found = result.diagnosis
     if as_json:
-        output.print_json(
-            {
-                "recipe": result.recipe,
-                "tvm": found.tvm,
-                "stage": found.stage,
-                "pass": found.culprit,
-                "suspects": found.suspects,
-                "evidence": found.evidence,
-                "diff": found.diff,
-                "frames": found.frames,
-                "flaky": found.reproduced_runs < found.runs,
-                "runs": found.runs,
-                "reproduced_runs": found.reproduced_runs,
-                "failure": asdict(result.failure),
-                "warnings": found.warnings,
-                "rewrites": result.rewrites,
-            }
-        )
+        output.print_json(result.document())
     else:
         _print(result)
     for warning in found.warnings:
         output.note(warning, "warning")
 
 
-def _print(result: Diagnosed) -> None:
+def _print(result: api.Diagnosed) -> None:
     from tvmrepro.cli.results import print_rewrites
 
     found = result.diagnosis

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
@@ -13,12 +14,11 @@ def command(
     tvm: options.Tvm = None, python: options.Python = None, as_json: options.Json = False
 ) -> None:
     """Check the settings, the package index, the tools and a TVM's devices."""
-    from tvmrepro.doctor import examine
 
     with output.progress() as notify:
-        findings = examine(tvm, notify, python=python)
+        findings = api.examine(tvm, notify, python=python)
     if as_json:
-        output.print_json({"checks": [vars(finding) for finding in findings]})
+        output.print_json({"checks": [finding.document() for finding in findings]})
     else:
         for each in findings:
             output.say(

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-from tvmrepro.errors import StoreError
+from tvmrepro.errors import TvmreproError
 
 
 def command(
@@ -22,27 +23,26 @@ def command(
 ) -> None:
     """List stored runs, newest first, or show one."""
     from tvmrepro.cli import results
-    from tvmrepro.records import runs
 
     if run_id or log:
-        run = runs.load(run_id) if run_id else runs.last()
+        run = api.find_run(run_id or None)
         if as_json:
-            details = {"environment": run.environment} | ({"log": runs.log_of(run)} if log else {})
-            output.print_json({"results": [results.run_json(run) | details]})
+            details = {"environment": run.environment} | ({"log": api.log_of(run)} if log else {})
+            output.print_json({"results": [run.document() | details]})
             return
         if log:
-            results.print_log(run, runs.log_of(run))
+            results.print_log(run, api.log_of(run))
         results.print_run(run)
-        output.say((f"  {run.time}, stored in {runs.folder(run.id)}", "dim"))
+        output.say((f"  {run.time}, stored in {api.folder_of(run)}", "dim"))
         return
 
-    def warn(error: StoreError) -> None:
+    def warn(error: TvmreproError) -> None:
         output.error(error.message, error.hint)
 
-    wanted = (run for run in runs.history(warn) if recipe in (None, run.recipe))
+    wanted = (run for run in api.history(warn) if recipe in (None, run.recipe))
     shown = list(islice(wanted, limit or None))
     if as_json:
-        output.print_json({"results": [results.run_json(run) for run in shown]})
+        output.print_json({"results": [run.document() for run in shown]})
     elif shown:
         results.print_table(shown, ids=True)
     else:

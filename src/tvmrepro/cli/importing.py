@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-from tvmrepro.cli.listing import recipe_json
 
 
 def command(
@@ -34,19 +34,14 @@ def command(
     """Turn a bug report into a recipe, without running it."""
     import msgspec
 
-    from tvmrepro.importing.importer import import_report
-
     settings = options.settings_with(api_url=api_url)
     with output.progress() as notify:
-        imported = import_report(
+        imported = api.import_report(
             source, path, script=script, force=force, settings=settings, notify=notify
         )
     header = imported.recipe.header
     if as_json:
-        keys = ("place", "changes", "warnings", "missing_files")
-        output.print_json(
-            recipe_json(imported.recipe) | {key: getattr(imported, key) for key in keys}
-        )
+        output.print_json(imported.document())
     else:
         output.say(("Wrote ", "bold green"), f"{path} from {imported.place}")
         signatures = (

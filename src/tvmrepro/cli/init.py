@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
 
 
 def command(as_json: options.Json = False) -> None:
     """Write a commented .tvmrepro.toml in this folder."""
-    from tvmrepro.settings import write_example
 
-    path = write_example(Path.cwd())
+    path = api.write_example(Path.cwd())
     if as_json:
         output.print_json({"path": str(path)})
     else:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-
-if TYPE_CHECKING:
-    from tvmrepro.recipe.model import Recipe
 
 
 def command(
@@ -19,18 +17,15 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List the recipes."""
-    from tvmrepro.recipe.catalogue import all_recipes
 
-    recipes = all_recipes(
+    recipes = api.all_recipes(
         options.settings_with(), lambda error: output.note(error.message, "warning")
     )
     if as_json:
-        output.print_json({"recipes": [recipe_json(recipe) for recipe in recipes]})
+        output.print_json({"recipes": [recipe.document() for recipe in recipes]})
         return
     if markdown:
-        from tvmrepro.check.tables import status_table
-
-        print(status_table(recipes), end="")
+        print(api.status_table(recipes), end="")
         return
     from rich.text import Text
 
@@ -43,14 +38,3 @@ def command(
         text.append(f"  {output.printable(header.title)}")
         text.append(" (never seen failing)\n" if header.never_seen_failing else "\n")
     output.console().print(text, soft_wrap=True, end="")
-
-
-def recipe_json(recipe: Recipe) -> dict[str, object]:
-    import msgspec
-
-    header = {key.replace("-", "_"): v for key, v in msgspec.to_builtins(recipe.header).items()}
-    return {
-        "name": recipe.name,
-        "path": str(recipe.path),
-        "dependencies": recipe.dependencies,
-    } | header

@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import output
-from tvmrepro.errors import TvmreproError, UsageError
-
-if TYPE_CHECKING:
-    from tvmrepro.settings import Settings
+from tvmrepro.errors import TvmreproError
 
 
 def complete_recipe(incomplete: str) -> list[str]:
-    from tvmrepro.recipe.catalogue import recipe_paths
-    from tvmrepro.settings import load_settings
 
     with suppress(TvmreproError):
-        return [name for name in recipe_paths(load_settings()) if name.startswith(incomplete)]
+        return [
+            name for name in api.recipe_paths(api.load_settings()) if name.startswith(incomplete)
+        ]
     return []
-
-
-def _positive(seconds: float | None) -> float | None:
-    if seconds is not None and not 0 < seconds < float("inf"):
-        raise UsageError(f"--timeout {seconds:g} is not a time limit.", "give seconds above 0")
-    return seconds
 
 
 TVM_HELP = "A release, `latest`, a wheel, an environment, a built checkout, a commit or git:REF."
@@ -43,10 +35,20 @@ Device = Annotated[str | None, typer.Option("--device", metavar="D", help=DEVICE
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Timeout = Annotated[
     float | None,
-    typer.Option("--timeout", metavar="S", callback=_positive, help="Seconds for each run."),
+    typer.Option("--timeout", metavar="S", help="Seconds for each run."),
 ]
 Memory = Annotated[
     str | None, typer.Option("--memory", metavar="SIZE", help="Memory for each run, as in 4G.")
+]
+Args = Annotated[
+    str | None,
+    typer.Option("--args", metavar="'WORDS'", help="The script's arguments, as for a shell."),
+]
+Env = Annotated[
+    list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="A variable for the script.")
+]
+With = Annotated[
+    list[str] | None, typer.Option("--with", metavar="PACKAGE", help="A package for the script.")
 ]
 NoPort = Annotated[bool, typer.Option("--no-port", help="Do not rewrite renamed TVM APIs.")]
 Jobs = Annotated[
@@ -73,12 +75,11 @@ Submodules = Annotated[
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Ignore cached and failed builds.")]
 
 
-def settings_with(submodules: list[str] | None = None, **flags: object) -> Settings:
+def settings_with(submodules: list[str] | None = None, **flags: object) -> api.Settings:
     """The settings that apply here, under the flags that were given."""
-    from tvmrepro.settings import load_settings
 
     chosen = tuple(path for path in submodules if path != "none") if submodules else None
-    settings = load_settings().override(submodules=chosen, **flags)
+    settings = api.load_settings().override(submodules=chosen, **flags)
     if settings.withheld:
         output.note(
             f"{settings.source} is not trusted, so its {', '.join(settings.withheld)} cannot be "

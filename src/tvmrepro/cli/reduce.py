@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
 
 
@@ -22,12 +23,15 @@ def command(
     ] = None,
     device: options.Device = None,
     time_limit: Annotated[
-        float | None, typer.Option(metavar="S", help="Stop searching after S seconds (900).")
-    ] = None,
+        float, typer.Option(metavar="S", help="Stop searching after S seconds.")
+    ] = 900,
     repeat: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="For a flaky script: runs for each candidate."),
     ] = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -39,10 +43,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Shrink a script for as long as it keeps the same failure."""
-    from dataclasses import asdict
 
     from tvmrepro.cli.results import print_rewrites
-    from tvmrepro.reduce.reduction import DEFAULT_SECONDS, reduce
     from tvmrepro.units import format_duration
 
     settings = options.settings_with(
@@ -51,17 +53,18 @@ def command(
     saved: list[int] = []
     try:
         with output.progress() as notify:
-            result = reduce(
+            result = api.reduce(
                 recipe,
                 file,
                 tvm=tvm,
                 control=control,
                 device=device,
-                time_limit=DEFAULT_SECONDS if time_limit is None else time_limit,
+                time_limit=time_limit,
                 repeat=repeat,
                 timeout=timeout,
                 memory=memory,
                 port=not no_port,
+                extras=api.Extras.from_flags(args, env, packages),
                 settings=settings,
                 notify=notify,
                 on_saved=lambda text: saved.append(len(text.splitlines())),
@@ -77,22 +80,7 @@ def command(
     found = result.reduction
     lines = len(found.script.splitlines())
     if as_json:
-        output.print_json(
-            {
-                "recipe": result.recipe,
-                "tvm": found.tvm,
-                "control": found.control,
-                "output": str(file),
-                "original_lines": found.original_lines,
-                "lines": lines,
-                "finished": result.finished,
-                "tests": result.tests,
-                "seconds": round(result.seconds, 1),
-                "failure": asdict(result.failure),
-                "warnings": found.warnings,
-                "rewrites": result.rewrites,
-            }
-        )
+        output.print_json(result.document())
     else:
         output.say((f"{found.original_lines} lines became {lines}", "bold"), f", in {file}")
         output.say(f"  on TVM {found.tvm}: {result.failure.message}")

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
 from tvmrepro.errors import TvmreproError, UsageError
-
-if TYPE_CHECKING:
-    from tvmrepro.report.draft import Draft
-    from tvmrepro.report.duplicates import Duplicates
-    from tvmrepro.settings import Settings
 
 
 def command(
@@ -66,7 +60,6 @@ def command(
 
     The script in the draft is run first, as it will be pasted.
     """
-    from tvmrepro.report.draft import draft_report
 
     if submit and browse:
         raise UsageError("--submit and --open would both file it.", "use one of them")
@@ -77,7 +70,7 @@ def command(
         issue_repo=issue_repo,
     )
     with output.progress() as notify:
-        draft = draft_report(
+        draft = api.draft_report(
             run_id,
             comment=comment,
             issue=issue,
@@ -90,15 +83,16 @@ def command(
             notify=notify,
         )
     if file is not None:
-        _write(draft, file)
+        api.write_draft(draft, file)
+        output.note(str(file), "wrote")
     elif not as_json:
         terminal = sys.stdout.isatty()
         print(output.printable(draft.text) if terminal else draft.text, end="", flush=True)
     _advise(draft, publishing=submit or browse)
 
-    document = _draft_json(draft)
+    document = draft.document()
     if duplicates:
-        document["duplicates"] = asdict(_search(draft, settings))
+        document["duplicates"] = _search(draft, settings).document()
     if browse:
         document["form"] = _open(draft, settings)
     if submit:
@@ -108,35 +102,7 @@ def command(
         output.print_json(document)
 
 
-def _draft_json(draft: Draft) -> dict[str, object]:
-    return {
-        "run": draft.run.id,
-        "repo": draft.repo,
-        "issue": draft.issue.number if draft.issue else None,
-        "existing": draft.existing or None,
-        "title": draft.title or None,
-        "body": draft.body,
-        "script": draft.script,
-        "script_status": draft.script_status,
-        "removed": draft.removed,
-        "warnings": draft.warnings,
-    }
-
-
-def _write(draft: Draft, file: Path) -> None:
-    if draft.run.path and os.path.realpath(file) == os.path.realpath(draft.run.path):
-        raise UsageError(f"{file} is the script itself.", "give -o another name, such as issue.md")
-    try:
-        file.write_text(draft.text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {file}: {error.strerror}.", "give -o another path"
-        ) from error
-    output.note(str(file), "wrote")
-
-
-def _advise(draft: Draft, *, publishing: bool) -> None:
-    from tvmrepro.github.address import parse_issue
+def _advise(draft: api.Draft, *, publishing: bool) -> None:
 
     if draft.title:
         output.note(draft.title, "title")
@@ -149,20 +115,18 @@ def _advise(draft: Draft, *, publishing: bool) -> None:
         note = f"; `tvmrepro report {draft.run.id} --comment` drafts a note for it"
         output.note(
             f"this bug is already reported at {draft.existing}"
-            + (note if parse_issue(draft.existing) else "")
+            + (note if draft.existing_takes_comments else "")
         )
     if not publishing:
         where = draft.issue or draft.repo
         output.note(f"nothing was published; add --open or --submit to send it to {where}")
 
 
-def _search(draft: Draft, settings: Settings) -> Duplicates:
-    from tvmrepro.github.client import connect
-    from tvmrepro.report.duplicates import find_duplicates
+def _search(draft: api.Draft, settings: api.Settings) -> api.Duplicates:
 
     with output.progress() as notify:
         notify(f"Searching the issues of {draft.repo}")
-        found = find_duplicates(draft, connect(settings, notify))
+        found = api.find_duplicates(draft, api.connect_github(settings, notify))
     for each in found.ranked:
         title = " ".join(each.title.split())
         output.say(
@@ -180,35 +144,24 @@ def _search(draft: Draft, settings: Settings) -> Duplicates:
     return found
 
 
-def _open(draft: Draft, settings: Settings) -> dict[str, object]:
-    import subprocess
-
-    from tvmrepro.github.address import api_url, site_of
-    from tvmrepro.github.token import VARIABLES
-    from tvmrepro.report.form import prefilled_form
-
-    form = prefilled_form(draft, site_of(api_url(settings)))
-    # In a child, so that the browser gets neither the token nor standard output.
-    opener = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
-    variables = {name: value for name, value in os.environ.items() if name not in VARIABLES}
-    done = subprocess.run([sys.executable, "-I", "-c", opener, form.url], env=variables, stdout=2)
-    if done.returncode:
+def _open(draft: api.Draft, settings: api.Settings) -> dict[str, object]:
+    form = api.open_form(draft, settings)
+    if not form.opened:
         output.note(f"no browser could be started; open {form.url}")
     if form.paste:
         why = "a comment cannot be filled in" if draft.issue else "the text is too long for a URL"
         output.note(f"{why}; paste it from {form.paste}")
-    return {"url": form.url, "paste": form.paste and str(form.paste), "opened": not done.returncode}
+    return form.document()
 
 
-def _submit(draft: Draft, settings: Settings, *, shown: bool, ask: bool) -> dict[str, object]:
-    from tvmrepro.github.client import connect
-    from tvmrepro.report.draft import save
-    from tvmrepro.report.submit import require_token, submit
+def _submit(
+    draft: api.Draft, settings: api.Settings, *, shown: bool, ask: bool
+) -> dict[str, object]:
 
-    kept = f"The draft is kept in {save(draft)}"
-    github = connect(settings, lambda text: output.say(text, stderr=True))
+    kept = f"The draft is kept in {api.keep_draft(draft)}"
+    github = api.connect_github(settings, lambda text: output.say(text, stderr=True))
     try:
-        require_token(github)
+        api.require_token(github)
     except UsageError as error:
         raise UsageError(error.message, f"{error.hint}. {kept}") from error
     if not shown:
@@ -222,6 +175,6 @@ def _submit(draft: Draft, settings: Settings, *, shown: bool, ask: bool) -> dict
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
             raise TvmreproError("Nothing was filed.", f"answer y, or add --yes. {kept}")
-    filed = submit(draft, github)
+    filed = api.submit_report(draft, github)
     output.note(filed.url, "already filed" if filed.earlier else "filed")
-    return asdict(filed)
+    return filed.document()

@@ -3,40 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
+from tvmrepro import api
 from tvmrepro.cli import output
-from tvmrepro.records.runs import Run
-from tvmrepro.verdict.model import Verdict
 
 _WIDE = 120
 _FRAMES_SHOWN = 3
 _REWRITES_SHOWN = 8
 
 
-def run_json(run: Run) -> dict[str, object]:
-    return {
-        "id": run.id,
-        "time": run.time,
-        "recipe": run.recipe,
-        "device": run.device,
-        "own_device": run.own_device,
-        "verdict": run.verdict.value,
-        "reason": run.reason,
-        "runs": run.runs,
-        "reproduced_runs": run.reproduced_runs,
-        "seconds": run.seconds,
-        "tvm": {"version": run.tvm.version, "commit": run.tvm.commit, "kind": run.tvm.kind},
-        "failure": asdict(run.failure) if run.failure else None,
-        "rewrites": run.rewrites,
-    }
-
-
-def _count(run: Run) -> str:
+def _count(run: api.Run) -> str:
     return f" ({run.reproduced_runs} of {run.runs} runs failed so)" if run.runs > 1 else ""
 
 
-def print_run(run: Run) -> None:
+def print_run(run: api.Run) -> None:
     """The verdict, and the few lines that show it."""
     tvm = "" if run.tvm.kind == "none" else f" on TVM {run.tvm.label}"
     device = "its own device" if run.own_device and run.device == "cpu" else run.device
@@ -45,13 +25,17 @@ def print_run(run: Run) -> None:
     )
     for line in run.reason.splitlines():
         output.say(f"  {line}")
-    if run.failure is not None and run.verdict is not Verdict.NOT_APPLICABLE:
+    if run.failure is not None and run.verdict is not api.Verdict.NOT_APPLICABLE:
         for frame in run.failure.frames[:_FRAMES_SHOWN]:
             if frame not in run.reason:
                 output.say((f"    in {frame}", "dim"))
     if run.failure is not None and run.failure.line:
         output.say((f"    at line {run.failure.line}: {run.failure.statement}", "dim"))
     print_rewrites(run.rewrites)
+    if kept := api.written_files(run):
+        output.say((f"  what it wrote is kept in {kept}", "dim"))
+    for warning in run.warnings:
+        output.note(warning, "warning")
 
 
 def print_rewrites(rewrites: Sequence[str]) -> None:
@@ -61,7 +45,7 @@ def print_rewrites(rewrites: Sequence[str]) -> None:
         output.say((f"  and {len(rewrites) - _REWRITES_SHOWN} more: see `tvmrepro port`", "dim"))
 
 
-def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
+def print_table(runs: Sequence[api.Run], *, ids: bool = False) -> None:
     """On a narrow terminal the evidence follows the table as notes, each said once."""
     wide = output.console().width >= _WIDE
     table = output.table(*(["Run"] if ids else []), "Recipe", "TVM", "Device", "Verdict")
@@ -73,7 +57,7 @@ def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
         verdict = output.verdict_text(run.verdict.value)
         if run.runs > 1:
             verdict.append(f" {run.reproduced_runs}/{run.runs}")
-        evidence = "" if run.verdict is Verdict.PASSED else run.reason
+        evidence = "" if run.verdict is api.Verdict.PASSED else run.reason
         evidence = evidence.partition("\n")[0][:100] if ids else evidence
         if run.rewrites:
             evidence += f" [{len(run.rewrites)} ported]"
@@ -85,8 +69,10 @@ def print_table(runs: Sequence[Run], *, ids: bool = False) -> None:
     output.console().print(table)
     for text, number in notes.items():
         output.say((f"{number}: ", "dim"), text)
+    for warning in dict.fromkeys(f"{r.recipe}: {w}" for r in runs if not ids for w in r.warnings):
+        output.note(warning, "warning")
 
 
-def print_log(run: Run, log: str) -> None:
+def print_log(run: api.Run, log: str) -> None:
     output.say((f"Log of {run.recipe} on {run.tvm.label}, {run.device}:", "bold"))
     print(output.printable(log).rstrip() or "(empty)")

@@ -8,11 +8,9 @@ from typing import Annotated
 
 import typer
 
-from tvmrepro.cli import options, output
+from tvmrepro import api
+from tvmrepro.cli import options, output, results
 from tvmrepro.errors import UsageError
-from tvmrepro.recipe.subject import subject_of
-
-_VERDICTS = ("reproduced", "passed", "other-failure", "not-applicable", "error")
 
 
 def command(
@@ -28,6 +26,9 @@ def command(
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Run N times; one match is enough.")
     ] = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -52,14 +53,10 @@ def command(
 
     Repeat --tvm or --device for a matrix.
     """
-    from tvmrepro.cli import results
-    from tvmrepro.execute.case import RunOptions
-    from tvmrepro.execute.matrix import run_matrix
-    from tvmrepro.recipe.catalogue import all_recipes, find_recipe
-    from tvmrepro.records import runs
 
-    if expect not in (None, *_VERDICTS):
-        raise UsageError(f"{expect!r} is not a verdict.", f"use one of {', '.join(_VERDICTS)}")
+    known = [verdict.value for verdict in api.Verdict]
+    if expect not in (None, *known):
+        raise UsageError(f"{expect!r} is not a verdict.", f"use one of {', '.join(known)}")
     if expect and exit_code:
         raise UsageError("--expect and --exit-code both set the exit code.", "use one of them")
     if not recipes and not every:
@@ -69,52 +66,51 @@ def command(
     settings = options.settings_with(
         submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
     )
-    chosen = all_recipes(settings) if every else []
-    chosen += [find_recipe(name, settings) for name in recipes or ()]
-    chosen = list({recipe.path: recipe for recipe in chosen}.values())
-    wishes = RunOptions(repeat, timeout, memory, port=not no_port)
     if not as_json:
         # Rich loads while TVM does, rather than after it.
         loader = threading.Timer(0.1, importlib.import_module, ["rich.console"])
         loader.start()
     with output.progress() as notify:
-        done = run_matrix(
-            list(map(subject_of, chosen)),
-            tvm or (),
-            device or (),
-            settings,
-            wishes,
-            notify,
+        matrix = api.run_matrix(
+            *recipes or (),
+            every=every,
+            tvms=tvm or (),
+            devices=device or (),
+            repeat=repeat,
+            timeout=timeout,
+            memory=memory,
+            port=not no_port,
             rebuild=rebuild,
+            extras=api.Extras.from_flags(args, env, packages),
+            settings=settings,
+            notify=notify,
         )
-
-    logs = [(each.log if each.unsaved else runs.log_of(each.run)) if log else "" for each in done]
     if as_json:
-        documents = [
-            results.run_json(each.run)
-            | {"stored": not each.unsaved}
-            | ({"log": text} if log else {})
-            for each, text in zip(done, logs, strict=True)
-        ]
-        output.print_json({"results": documents})
+        output.print_json(matrix.document(log=log))
     else:
-        for each, text in zip(done, logs, strict=True) if log else ():
-            results.print_log(each.run, text)
-        if len(done) == 1:
-            results.print_run(done[0].run)
-        else:
-            results.print_table([each.run for each in done])
-        if len(done) == 1 and done[0].run.failure and not (log or done[0].unsaved):
-            output.note(f"the full log: tvmrepro history {done[0].run.id} --log")
-    if unsaved := next((each.unsaved for each in done if each.unsaved), None):
+        _print(matrix, log=log)
+    if unsaved := matrix.unsaved:
         output.error(f"The run was not stored. {unsaved.message}", unsaved.hint)
-    verdicts = {each.run.verdict.value for each in done}
-    raise typer.Exit(_status(verdicts, expect, exit_code, stored=not unsaved))
+    raise typer.Exit(_status(matrix, expect, for_git=exit_code))
 
 
-def _status(verdicts: set[str], expect: str | None, for_git: bool, *, stored: bool) -> int:
+def _print(matrix: api.Matrix, *, log: bool) -> None:
+    for each in matrix.results if log else ():
+        results.print_log(each.run, each.full_log)
+    first, *others = matrix.runs
+    if others:
+        results.print_table(matrix.runs)
+        return
+    results.print_run(first)
+    if first.failure and not (log or matrix.unsaved):
+        output.note(f"the full log: tvmrepro history {first.id} --log")
+
+
+def _status(matrix: api.Matrix, expect: str | None, *, for_git: bool) -> int:
+    verdicts = {run.verdict for run in matrix.runs}
     if expect is not None:
-        return int(verdicts != {expect})
+        return int(verdicts != {api.Verdict(expect)})
+    conclusive = all(verdict.conclusive for verdict in verdicts)
     if for_git:
-        return 1 if "reproduced" in verdicts else 0 if verdicts == {"passed"} else 125
-    return 0 if stored and verdicts <= {"reproduced", "passed"} else 3
+        return 1 if api.Verdict.REPRODUCED in verdicts else 0 if conclusive else 125
+    return 0 if conclusive and not matrix.unsaved else 3

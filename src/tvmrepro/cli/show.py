@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-from tvmrepro.cli.listing import recipe_json
 
 
 def command(name: options.RecipeName, as_json: options.Json = False) -> None:
     """Show a recipe: what is known of its bug, and its script."""
-    from tvmrepro.recipe.catalogue import find_recipe
 
-    recipe = find_recipe(name, options.settings_with())
+    recipe = api.find_recipe(name, options.settings_with())
     if as_json:
-        output.print_json(recipe_json(recipe) | {"source": recipe.source})
+        output.print_json(recipe.document() | {"source": recipe.source})
         return
     header = recipe.header
     output.say((recipe.name, "bold"), f": {header.title}" if header.title else "")

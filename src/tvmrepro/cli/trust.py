@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from tvmrepro import api
 from tvmrepro.cli import options, output
-from tvmrepro.errors import UsageError
 
 
 def command(
@@ -16,16 +16,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Let a .tvmrepro.toml, as it is now, name commands, interpreters and hosts."""
-    from tvmrepro import settings
 
     if path is None or path.is_dir():
-        path = settings.find_file(path)
-    if path is None:
-        raise UsageError(
-            f"There is no {settings.FILE_NAME} in that folder or above it.",
-            "`tvmrepro init` writes one",
-        )
-    granted = settings.trust(path)
+        path = api.find_settings_file(path)
+    granted = api.trust(path)
     if as_json:
         output.print_json({"path": str(path), "settings": granted})
         return

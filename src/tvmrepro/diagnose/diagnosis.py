@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tvmrepro.diagnose.culprit import Inquiry, investigate
@@ -28,6 +28,25 @@ class Diagnosed:
     diagnosis: Diagnosis
     failure: Failure
     rewrites: tuple[str, ...]
+
+    def document(self) -> dict[str, object]:
+        found = self.diagnosis
+        return {
+            "recipe": self.recipe,
+            "tvm": found.tvm,
+            "stage": found.stage,
+            "pass": found.culprit,
+            "suspects": found.suspects,
+            "evidence": found.evidence,
+            "diff": found.diff,
+            "frames": found.frames,
+            "flaky": found.reproduced_runs < found.runs,
+            "runs": found.runs,
+            "reproduced_runs": found.reproduced_runs,
+            "failure": asdict(self.failure),
+            "warnings": found.warnings,
+            "rewrites": self.rewrites,
+        }
 
 
 def diagnose(

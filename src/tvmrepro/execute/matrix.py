@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for
@@ -15,14 +16,81 @@ from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.spec import NO_TVM, Spec, default_spec, parse_spec, resolve, unresolved
 from tvmrepro.parallel import core_count, parallel_map
 from tvmrepro.progress import Notify, Progress, silent
-from tvmrepro.recipe.subject import Subject
-from tvmrepro.settings import Settings
+from tvmrepro.recipe.catalogue import find_subject, runnable_recipes
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Judgement
 
 _Cell = tuple[Subject, Spec, Device]
 
 
+@dataclass(frozen=True)
+class Matrix:
+    """One result for each recipe, TVM and device."""
+
+    results: tuple[Result, ...]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [each.run for each in self.results]
+
+    @property
+    def unsaved(self) -> StoreError | None:
+        """Why some run has no record."""
+        return next((each.unsaved for each in self.results if each.unsaved), None)
+
+    def document(self, *, log: bool = False) -> dict[str, object]:
+        return {"results": [each.document(log=log) for each in self.results]}
+
+
 def run_matrix(
+    *recipes: str | Path,
+    every: bool = False,
+    tvms: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    rebuild: bool = False,
+    extras: Extras = NO_EXTRAS,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> Matrix:
+    """`tvmrepro run`. A run that cannot be stored still has its verdict here."""
+    settings = settings or load_settings()
+    options = RunOptions(repeat, timeout, memory, port)
+    subjects = [subject_of(each, extras) for each in runnable_recipes(settings)] if every else []
+    subjects += [find_subject(name, settings, extras) for name in recipes]
+    subjects = list({(each.recipe.path, each.key): each for each in subjects}.values())
+    results = run_cells(subjects, tvms, devices, settings, options, notify, rebuild=rebuild)
+    return Matrix(tuple(results))
+
+
+def run(
+    *recipes: str | Path,
+    tvms: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    extras: Extras = NO_EXTRAS,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> list[Run]:
+    """One stored run for each recipe, TVM and device."""
+    settings = settings or load_settings()
+    options = RunOptions(repeat, timeout, memory, port)
+    subjects = [find_subject(name, settings, extras) for name in recipes]
+    matrix = Matrix(tuple(run_cells(subjects, tvms, devices, settings, options, notify)))
+    if matrix.unsaved:
+        raise matrix.unsaved
+    return matrix.runs
+
+
+def run_cells(
     subjects: Sequence[Subject],
     tvms: Sequence[str],
     devices: Sequence[str],
@@ -61,7 +129,7 @@ def run_matrix(
     turns = {device: threading.Lock() for device in chosen if device.remote}
     done: list[_Cell] = []
 
-    def run(cell: _Cell) -> Result:
+    def run_cell(cell: _Cell) -> Result:
         subject, spec, device = cell
         installed = installs[spec]
         if not isinstance(installed, Install):
@@ -73,4 +141,4 @@ def run_matrix(
         # A large matrix would otherwise hold every log in memory.
         return result if result.unsaved else replace(result, log="", outcome=None)
 
-    return parallel_map(run, cells, jobs)
+    return parallel_map(run_cell, cells, jobs)

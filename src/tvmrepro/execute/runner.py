@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from tvmrepro.errors import DiskFull, InstallError, StoreError, from_os_error
+from tvmrepro.errors import DiskFull, InstallError, StoreError, explained
 from tvmrepro.execute import machine
 from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
 from tvmrepro.execute.devices import Device
@@ -46,6 +46,15 @@ class Result:
     """Why there is no record of it."""
     outcome: Outcome | None = None
     """The execution that decided the verdict."""
+
+    @property
+    def full_log(self) -> str:
+        """A matrix lets go of the logs that it has stored."""
+        return self.log if self.unsaved else runs.log_of(self.run)
+
+    def document(self, *, log: bool = False) -> dict[str, object]:
+        extra = {"log": self.full_log} if log else {}
+        return self.run.document() | {"stored": not self.unsaved} | extra
 
 
 def run_subject(
@@ -102,9 +111,9 @@ def run_case(case: Case, options: RunOptions) -> Result:
 
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:
-    error = from_os_error(error) if isinstance(error, OSError) else error
-    ground = Ground.DISK_FULL if isinstance(error, DiskFull) else Ground.SET_UP
-    return Judgement(Verdict.ERROR, error.message, ground=ground, hint=error.hint)
+    problem = explained(error)
+    ground = Ground.DISK_FULL if isinstance(problem, DiskFull) else Ground.SET_UP
+    return Judgement(Verdict.ERROR, problem.message, ground=ground, hint=problem.hint)
 
 
 def not_run(

@@ -89,7 +89,7 @@ class Matches:
     """False when GitHub gave up early, or had more than was fetched."""
 
 
-def connect(settings: Settings, notify: Notify = silent) -> GitHub:
+def connect_github(settings: Settings, notify: Notify = silent) -> GitHub:
     """A client for the API that the user chose, with their token if they have one."""
     api = address.api_url(settings)
     return GitHub(api, find_token(api), notify)

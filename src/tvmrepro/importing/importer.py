@@ -56,6 +56,10 @@ class Imported:
     """What could keep a run from giving a true verdict."""
     missing_files: tuple[str, ...]
 
+    def document(self) -> dict[str, object]:
+        keys = ("place", "changes", "warnings", "missing_files")
+        return self.recipe.document() | {key: getattr(self, key) for key in keys}
+
 
 def import_report(
     source: str | Path,

@@ -85,7 +85,7 @@ def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
             "give https://github.com/OWNER/NAME/issues/N, or save the text and import the file",
         )
     notify(f"Fetching {issue}")
-    found = client.connect(settings, notify).thread(issue)
+    found = client.connect_github(settings, notify).thread(issue)
     entries: list[client.Issue | client.Comment] = [found.issue, *found.comments]
     posts = [
         (each.html_url, _post(each.body, each.user.login if each.user else "", number))

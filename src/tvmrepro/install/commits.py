@@ -168,7 +168,7 @@ class Commits:
         install = self._assemble(plan, build)
         if self.builds > before:
             limit = parse_size(self._settings.build_cache)
-            cache.prune(max_size=limit, kinds=("builds", "checkouts"))
+            cache.prune_cache(max_size=limit, kinds=("builds", "checkouts"))
         return install
 
     def _plan(self, commit: str) -> _BuildPlan:

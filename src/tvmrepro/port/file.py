@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
-from tvmrepro.install.model import Install
+from tvmrepro.install.model import Identity
+from tvmrepro.install.spec import find_install
 from tvmrepro.port import Rewrite, port_for
 from tvmrepro.port.missing import Missing, missing_apis
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.catalogue import recipe_paths
+from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import Script
 from tvmrepro.store.files import write_atomically
 from tvmrepro.text import encode_script, read_text
@@ -20,18 +24,50 @@ class PortedFile:
     rewrites: tuple[Rewrite, ...]
     missing: tuple[Missing, ...]
     """What the result still names and the install lacks. A run fails only if it gets there."""
+    script: Path = Path()
+    output: Path | None = None
+    tvm: Identity = field(default_factory=lambda: Identity("none", "none"))
+
+    @property
+    def data(self) -> bytes:
+        """What a file that holds `text` should contain."""
+        return encode_script(self.text)
+
+    def document(self) -> dict[str, object]:
+        return {
+            "script": str(self.script),
+            "output": str(self.output) if self.output else None,
+            "tvm": {"version": self.tvm.version, "commit": self.tvm.commit},
+            "text": self.text,
+            "rewrites": [asdict(each) for each in self.rewrites],
+            "missing": [asdict(each) for each in self.missing],
+        }
 
 
-def port_file(script: Path, install: Install, output: Path | None = None) -> PortedFile:
-    """Port the file at `script`, without running or changing it, and write it to `output`."""
-    ported = port_for(read_source(script, output), install)
+def port(
+    script: str | Path,
+    *,
+    tvm: str | None = None,
+    output: Path | None = None,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> PortedFile:
+    """`tvmrepro port`: the script as this TVM spells it, also written to `output` if given."""
+    settings = settings or load_settings()
+    path = Path(script)
+    if not path.is_file():
+        path = recipe_paths(settings).get(str(script), path)
+    source = _read_source(path, output)  # Before the install, which may take minutes.
+    install = find_install(tvm, settings, notify)
+    ported = port_for(source, install)
     missing = missing_apis(Script(ported.text), install)
+    result = PortedFile(ported.text, ported.rewrites, missing, path, output, install.identity)
     if output is not None:
-        _write(output, encode_script(ported.text))
-    return PortedFile(ported.text, ported.rewrites, missing)
+        _write(output, result.data)
+    return result
 
 
-def read_source(script: Path, output: Path | None = None) -> str:
+def _read_source(script: Path, output: Path | None = None) -> str:
     """The script's text. Raises if it is not Python, or if `output` cannot take the result."""
     source = read_text(script)
     try:

@@ -60,6 +60,11 @@ class Recipe:
     dependencies: tuple[str, ...] = ()
     path: Path | None = None
 
+    def document(self) -> dict[str, object]:
+        header = {key.replace("-", "_"): v for key, v in msgspec.to_builtins(self.header).items()}
+        own = {"name": self.name, "path": str(self.path), "dependencies": self.dependencies}
+        return own | header
+
     @property
     def hash(self) -> str:
         return digest(self.source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -27,6 +27,10 @@ class Step:
     seconds: float = 0.0
     run_id: str | None = None
 
+    @property
+    def label(self) -> str:
+        return self.revision if "." in self.revision else self.revision[:10]
+
 
 @dataclass(frozen=True)
 class Bisection:
@@ -44,6 +48,12 @@ class Bisection:
     builds: int = 0
     steps: tuple[Step, ...] = ()
     format: int = FORMAT
+
+    def document(self) -> dict[str, object]:
+        document = asdict(self)
+        del document["format"]
+        commit = document["culprit"]
+        return document | {"culprit": commit and commit["id"], "commit": commit}
 
 
 @dataclass(frozen=True)

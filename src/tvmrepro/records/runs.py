@@ -86,13 +86,17 @@ class Run:
         }
 
 
-def folder(run_id: str) -> Path:
-    return home.data() / "runs" / run_id
+def folder_of(run: Run) -> Path:
+    return _folder() / run.id
+
+
+def _folder() -> Path:
+    return home.data() / "runs"
 
 
 def save(run: Run, *, script: str, executed: str, log: str, written: Path | None = None) -> None:
     """The folder `written` is moved into the record."""
-    target = folder(run.id)
+    target = folder_of(run)
     try:
         files.write_atomically(target / "script.py", script.encode(), private=True)
         if executed != script:
@@ -108,8 +112,10 @@ def save(run: Run, *, script: str, executed: str, log: str, written: Path | None
         raise
 
 
-def load(run_id: str) -> Run:
-    """The run with this id, or with the only id that starts or ends so."""
+def find_run(run_id: str | None = None) -> Run:
+    """The run with this id, or with the only id that starts or ends so. By default, the last."""
+    if run_id is None:
+        return last()
     found = [known for known in _ids() if known.startswith(run_id) or known.endswith(run_id)]
     if len(found) != 1:
         count = f"{len(found)} stored runs match" if found else "No stored run has"
@@ -160,13 +166,13 @@ def subject_as_run(run: Run) -> Subject:
 
 def written_files(run: Run) -> Path | None:
     """The folder that keeps what the script wrote, if it wrote anything."""
-    kept = folder(run.id) / FILES
+    kept = folder_of(run) / FILES
     return kept if kept.is_dir() else None
 
 
 def executed_script(run: Run) -> str:
     """The text that ran: the recipe after porting."""
-    return _part(run, "ported.py" if (folder(run.id) / "ported.py").exists() else "script.py")
+    return _part(run, "ported.py" if (folder_of(run) / "ported.py").exists() else "script.py")
 
 
 def log_of(run: Run) -> str:
@@ -175,17 +181,17 @@ def log_of(run: Run) -> str:
 
 def _part(run: Run, name: str) -> str:
     try:
-        return (folder(run.id) / name).read_bytes().decode(errors="replace")
+        return (folder_of(run) / name).read_bytes().decode(errors="replace")
     except OSError as error:
         raise StoreError(
-            f"The record {folder(run.id)} is corrupt: {name}: {error.strerror}.",
+            f"The record {folder_of(run)} is corrupt: {name}: {error.strerror}.",
             f"run {run.recipe} again; other records are not affected",
         ) from error
 
 
 def _ids() -> list[str]:
-    return sorted((path.parent.name for path in folder("").glob("*/run.json")), reverse=True)
+    return sorted((path.parent.name for path in _folder().glob("*/run.json")), reverse=True)
 
 
 def _read(run_id: str) -> Run:
-    return files.read_record(folder(run_id) / "run.json", Run, FORMAT)
+    return files.read_record(_folder() / run_id / "run.json", Run, FORMAT)

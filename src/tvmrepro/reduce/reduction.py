@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
@@ -43,6 +43,24 @@ class Reduced:
     tests: int
     seconds: float
     rewrites: tuple[str, ...]
+    output: Path | None = None
+
+    def document(self) -> dict[str, object]:
+        found = self.reduction
+        return {
+            "recipe": self.recipe,
+            "tvm": found.tvm,
+            "control": found.control,
+            "output": str(self.output),
+            "original_lines": found.original_lines,
+            "lines": len(found.script.splitlines()),
+            "finished": self.finished,
+            "tests": self.tests,
+            "seconds": round(self.seconds, 1),
+            "failure": asdict(self.failure),
+            "warnings": found.warnings,
+            "rewrites": self.rewrites,
+        }
 
 
 class _OutOfTime(Exception):
@@ -118,6 +136,7 @@ def reduce(
         oracle.tests,
         seconds,
         baseline.case.rewrites,
+        Path(output),
     )
 
 

@@ -70,7 +70,7 @@ class Dossier:
 
 def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
     """For this run, or the last one. With `passing`, a run that passed will do as well."""
-    run = runs.load(run_id) if run_id is not None else runs.last()
+    run = runs.find_run(run_id)
     warnings: list[str] = []
 
     def damaged(error: StoreError) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -49,6 +50,24 @@ class Draft:
     """The failure's message and then its frames, redacted."""
     fix: str | None = None
     """The first revision that a bisection found to pass."""
+
+    def document(self) -> dict[str, object]:
+        return {
+            "run": self.run.id,
+            "repo": self.repo,
+            "issue": self.issue.number if self.issue else None,
+            "existing": self.existing or None,
+            "title": self.title or None,
+            "body": self.body,
+            "script": self.script,
+            "script_status": self.script_status,
+            "removed": self.removed,
+            "warnings": self.warnings,
+        }
+
+    @property
+    def existing_takes_comments(self) -> bool:
+        return address.parse_issue(self.existing) is not None
 
     @property
     def text(self) -> str:
@@ -136,7 +155,18 @@ def draft_report(
     )
 
 
-def save(draft: Draft) -> Path:
+def write_draft(draft: Draft, file: Path) -> None:
+    if draft.run.path and os.path.realpath(file) == os.path.realpath(draft.run.path):
+        raise UsageError(f"{file} is the script itself.", "give -o another name, such as issue.md")
+    try:
+        file.write_text(draft.text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {file}: {error.strerror}.", "give -o another path"
+        ) from error
+
+
+def keep_draft(draft: Draft) -> Path:
     """Keep the text among the records, where it outlives a failure to publish it."""
     return _keep(f"{draft.run.id}-{'comment' if draft.issue else 'issue'}", ".md", draft.text)
 

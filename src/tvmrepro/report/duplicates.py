@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from tvmrepro.github.client import GitHub, Issue
 from tvmrepro.report.draft import Draft
@@ -42,6 +42,9 @@ class Duplicates:
     complete: bool
     """False when GitHub did not give all that it has for a query."""
     queries: tuple[str, ...]
+
+    def document(self) -> dict[str, object]:
+        return asdict(self)
 
 
 @dataclass(frozen=True)

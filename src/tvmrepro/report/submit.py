@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, timezone
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.github.client import GitHub, GitHubError, NoAnswer
 from tvmrepro.github.token import can_carry_token
-from tvmrepro.report.draft import Draft, save
+from tvmrepro.report.draft import Draft, keep_draft
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.sameness import filing_key
@@ -25,6 +25,9 @@ class Filed:
     url: str
     earlier: bool = False
     """Whether an earlier attempt filed it, so that nothing was sent now."""
+
+    def document(self) -> dict[str, object]:
+        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,10 @@ def require_token(github: GitHub) -> None:
         )
 
 
-def submit(draft: Draft, github: GitHub) -> Filed:
+def submit_report(draft: Draft, github: GitHub) -> Filed:
     """Asks nobody: the caller has the user's yes."""
     require_token(github)
-    kept = save(draft)
+    kept = keep_draft(draft)
     path = home.data() / "submissions" / f"{_subject(draft, github)}.json"
     with Lock(path).acquire():
         since = f"{datetime.now(timezone.utc) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"

@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from tvmrepro.errors import InstallError, TvmreproError, from_os_error
+from tvmrepro.errors import InstallError, TvmreproError, explained
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
@@ -72,7 +72,7 @@ def choose_script(
                         return replace(trial, reduced=True)
                     break
     except (TvmreproError, OSError) as error:
-        problem = from_os_error(error) if isinstance(error, OSError) else error
+        problem = explained(error)
         trial = Trial(pasted(dossier.script), "not-run", problem.message)
     return replace(trial, unconfirmed_reduction=pasted(reduced).text if reduced else "")
 

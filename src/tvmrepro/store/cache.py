@@ -39,13 +39,16 @@ class Held(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     kind: str
     label: str
     path: Path
     size: int
     used: float
     unfinished: bool
+
+    def document(self) -> dict[str, object]:
+        return vars(self) | {"path": str(self.path)}
 
 
 def folder(kind: str, name: str) -> Path:
@@ -129,7 +132,7 @@ def _make(path: Path, label: str, make: Callable[[Path], T]) -> T:
     return value
 
 
-def entries(kinds: Iterable[str] = KINDS) -> list[Entry]:
+def cache_entries(kinds: Iterable[str] = KINDS) -> list[CacheEntry]:
     """Every entry, least recently used first."""
     found = []
     for kind in kinds:
@@ -139,7 +142,9 @@ def entries(kinds: Iterable[str] = KINDS) -> list[Entry]:
                 used = (path / _READY if ready else path).stat().st_mtime
                 label = ready.label if ready else path.name
                 unfinished = ready is None and kind not in ("answers", "uv")
-                found.append(Entry(kind, label, path, files.disk_usage(path), used, unfinished))
+                found.append(
+                    CacheEntry(kind, label, path, files.disk_usage(path), used, unfinished)
+                )
     return sorted(found, key=lambda entry: entry.used)
 
 
@@ -153,11 +158,11 @@ def _delete(path: Path) -> bool:
     return True
 
 
-def prune(
+def prune_cache(
     *, unused_since: float | None = None, max_size: int | None = None, kinds: Iterable[str] = KINDS
-) -> list[Entry]:
+) -> list[CacheEntry]:
     """Remove unfinished entries, old ones, and the least recently used beyond `max_size`."""
-    found = entries(kinds)
+    found = cache_entries(kinds)
     total = sum(entry.size for entry in found)
     removed = []
     for entry in found:
