@@ -1,6 +1,7 @@
 """Each test has its own records, settings and temporary folder, and shares one cache of wheels.
 
-Set TVMREPRO_TEST_CACHE to a folder to keep that cache between test runs.
+That cache outlasts the test run; TVMREPRO_TEST_CACHE names another folder for it. A test that needs
+a wheel or starts many processes is `slow`, and no other can reach a wheel.
 """
 
 import json
@@ -13,6 +14,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
 import pytest
 from github_mock import github  # noqa: F401 (a fixture)
 
@@ -49,23 +51,32 @@ class Ran:
         return only
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"cli", "wheel"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
-def shared_cache(tmp_path_factory):
-    base = tmp_path_factory.getbasetemp()
-    base = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
-    folder = Path(os.environ.get("TVMREPRO_TEST_CACHE") or base / "cache").absolute()
+def shared_cache():
+    chosen = os.environ.get("TVMREPRO_TEST_CACHE")
+    folder = Path(chosen or platformdirs.user_cache_path("tvmrepro-tests")).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, shared_cache, monkeypatch):
+def home(tmp_path, shared_cache, monkeypatch, request):
     """TVMREPRO_HOME. The test runs in an empty folder, and only wheels and packages are shared."""
     folder = tmp_path / "home"
     (folder / "cache").mkdir(parents=True)
-    for kind in ("installs", "packages", "answers", "uv"):
-        (shared_cache / kind).mkdir(exist_ok=True)
-        (folder / "cache" / kind).symlink_to(shared_cache / kind)
+    if request.node.get_closest_marker("slow"):
+        for kind in ("installs", "packages", "answers", "uv"):
+            (shared_cache / kind).mkdir(exist_ok=True)
+            (folder / "cache" / kind).symlink_to(shared_cache / kind)
+    else:
+        monkeypatch.setenv("UV_OFFLINE", "1")
     for name in ("cwd", "tmp"):
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "cwd")

@@ -3,8 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from conftest import NEWEST
 from uv import find_uv_bin
+
+pytestmark = pytest.mark.slow
 
 
 def test_built_wheel_runs_the_main_job_outside_the_checkout(tmp_path, shared_cache):

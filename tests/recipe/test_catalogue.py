@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+import pytest
 from conftest import NEWEST, OLDEST, needs_compiler
 
 from tvmrepro import api
@@ -10,7 +11,7 @@ from tvmrepro.check.news import Status
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.settings import Settings
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 RECIPES = all_recipes(Settings())
 
 
@@ -34,6 +35,7 @@ def test_status_table_in_the_docs_is_current(cli):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_newest_release_has_no_news_and_no_signature_matches_a_neighbour():
     """One test, because both halves need a run of the whole catalogue."""
     newest = api.check(tvm=NEWEST)

@@ -11,6 +11,8 @@ from conftest import CASES, MIDDLE, NEWEST, OLDEST, RELEASES, needs_compiler
 from tvmrepro import api
 from tvmrepro.recipe.catalogue import bundled_folder
 
+pytestmark = pytest.mark.slow
+
 OUTCOMES = json.loads((CASES / "outcomes.json").read_text())
 
 

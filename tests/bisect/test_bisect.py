@@ -12,6 +12,8 @@ from tvmrepro.bisect import search as core
 from tvmrepro.errors import InstallError
 from tvmrepro.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def history(tmp_path):

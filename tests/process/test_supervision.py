@@ -11,6 +11,8 @@ import psutil
 import pytest
 from conftest import NEWEST, TVMREPRO, wait_until
 
+pytestmark = pytest.mark.slow
+
 # A daemon in a session of its own, with no environment, holding a port and a temporary file.
 LITTER = """\
 import os, socket, subprocess, sys, tempfile, time

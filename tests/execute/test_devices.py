@@ -6,6 +6,8 @@ import psutil
 import pytest
 from conftest import NEWEST, OLDEST, needs_compiler
 
+pytestmark = pytest.mark.slow
+
 SERVERS = """
 import sys, time
 from tvm import rpc

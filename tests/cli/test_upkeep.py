@@ -11,7 +11,7 @@ from conftest import NEWEST, TVMREPRO
 from tvmrepro import api
 from tvmrepro.store import cache
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SETTINGS = Path(".tvmrepro.toml")
 
 
@@ -93,6 +93,7 @@ def test_corrupt_record_is_named_kept_and_hides_no_other(cli, script, home):
     assert cli("history", bad.id).code == 3
 
 
+@pytest.mark.slow
 def test_record_that_cannot_be_written_loses_neither_verdict_nor_history(script):
     path = script("print('x' * 100_000); assert False")
     (earlier,) = api.run(path, tvms=[NEWEST])

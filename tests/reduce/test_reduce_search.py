@@ -16,7 +16,7 @@ from tvmrepro.source.editing import Source
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import same_on_one_build as alike
 
-CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
+CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.py"))
 
 
 def reduced(text, holds, moves=None, line=None, dead_code_only=False):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import MIDDLE, NEWEST, TVMREPRO
+from conftest import CASES, MIDDLE, NEWEST, TVMREPRO
 
 from tvmrepro import api
 from tvmrepro.execute import baseline
 from tvmrepro.records import findings
 
-CASES = Path(__file__).parent / "cases"
+pytestmark = pytest.mark.slow
+
 SIDE = """\
     @R.function
     def side(p: R.Tensor((6,), "float32")):

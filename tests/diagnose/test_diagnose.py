@@ -6,13 +6,14 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from conftest import MIDDLE, NEWEST, OLDEST
+from conftest import CASES, MIDDLE, NEWEST, OLDEST
 
 from tvmrepro import api
 from tvmrepro.execute import baseline
 from tvmrepro.records import findings
 
-CASES = Path(__file__).parent / "cases"
+pytestmark = pytest.mark.slow
+
 PRELUDE = """\
 import ctypes, time
 import tvm
