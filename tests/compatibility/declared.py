@@ -1,7 +1,8 @@
 """Prints what the tvmrepro of this interpreter declares, one fact a line.
 
 An addition adds lines and alters none. A class that the API does not export is named by the way
-to it, as in `api.Run.tvm`, so it may be moved or renamed.
+to it, as in `api.Run.tvm`, so it may be moved, renamed or exported later. `--short`, for the
+snapshot, describes an exported class only under its own name.
 """
 
 import dataclasses
@@ -88,7 +89,7 @@ def result_facts(name, hint, within=()):
     if isinstance(hint, type) and hint.__module__.startswith("tvmrepro"):
         exported = [each for each in api.__all__ if getattr(api, each) is hint]
         yield from (f"{name}: gives {each}" for each in exported)
-        if not exported and hint not in within:
+        if hint not in within and not (exported and "--short" in sys.argv):
             yield from member_facts(name, hint, (*within, hint))
 
 

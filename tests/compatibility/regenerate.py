@@ -168,7 +168,8 @@ def store(root, github):
 if __name__ == "__main__":
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH"):
         os.environ.pop(variable, None)
-    (HERE / "declared.txt").write_bytes(subprocess.check_output([PYTHON, HERE / "declared.py"]))
+    declared = subprocess.check_output([PYTHON, HERE / "declared.py", "--short"])
+    (HERE / "declared.txt").write_bytes(declared)
     with scratch() as (root, github):
         write(HERE / "tour.txt", "\n".join([*sorted(set(tour([RELEASE], root, github))), ""]))
     with scratch() as (root, github):
