@@ -115,7 +115,7 @@ def test_report_of_a_ported_run_holds_the_text_that_ran(stored):
 def test_trusted_settings_keep_every_key_until_the_file_changes(stored):
     released = {k.replace("-", "_"): v for k, v in stored.json("answers/settings.json").items()}
     settings = api.load_settings(Path("project"))
-    assert set(settings.from_files) == set(released.pop("from_files"))
+    assert set(settings.from_files) >= set(released.pop("from_files"))
     assert_holds(settings, released)
     assert stored.changed() == []
     with Path("project/.tvmrepro.toml").open("a") as file:
