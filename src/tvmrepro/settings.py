@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import re
 from pathlib import Path
@@ -54,6 +55,7 @@ class _File(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=T
     remote_cc_options: tuple[str, ...] = ()
     issue_repo: str | None = None
     api_url: str | None = None
+    build_timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
         for key, size in (("memory", self.memory), ("build-cache", self.build_cache)):
@@ -76,6 +78,11 @@ class Settings(_File, frozen=True):
 
     def override(self, **flags: object) -> Settings:
         given = {key: value for key, value in flags.items() if value is not None}
+        seconds = given.get("build_timeout", 1)
+        if not (isinstance(seconds, int | float) and 0 < seconds < math.inf):
+            raise UsageError(
+                f"--build-timeout {seconds} is not a time limit.", "give seconds above 0"
+            )
         withheld = tuple(key for key in self.withheld if key.replace("-", "_") not in given)
         from_files = tuple(key for key in self.from_files if key not in given)
         return msgspec.structs.replace(self, **given, withheld=withheld, from_files=from_files)

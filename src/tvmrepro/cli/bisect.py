@@ -31,6 +31,7 @@ def command(
     ] = False,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
     device: options.Device = None,
@@ -62,7 +63,9 @@ def command(
         else:
             output.say("Forgot the search and its verdicts. Builds stay cached.")
         return
-    settings = options.settings_with(submodule, repo=repo, build_cmd=build_cmd, python=python)
+    settings = options.settings_with(
+        submodule, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python
+    )
     with output.progress() as notify:
         result = api.bisect(
             recipe,

@@ -37,6 +37,7 @@ def command(
     jobs: options.Jobs = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
     as_json: options.Json = False,
@@ -47,7 +48,12 @@ def command(
     """
 
     settings = options.settings_with(
-        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+        submodule,
+        jobs=jobs,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
     )
     with output.progress() as notify:
         checkup = api.check(

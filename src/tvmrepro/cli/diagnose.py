@@ -28,6 +28,7 @@ def command(
     no_port: options.NoPort = False,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
     as_json: options.Json = False,
@@ -35,7 +36,12 @@ def command(
     """Name the stage and the compiler pass that a failure comes from."""
 
     settings = options.settings_with(
-        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+        submodule,
+        jobs=jobs,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
     )
     with output.progress() as notify:
         result = api.diagnose(

@@ -62,6 +62,10 @@ BuildCmd = Annotated[
     str | None,
     typer.Option("--build-cmd", metavar="CMD", help="The shell command that compiles a checkout."),
 ]
+BuildTimeout = Annotated[
+    float | None,
+    typer.Option("--build-timeout", metavar="SECONDS", help="Stop a build that takes longer."),
+]
 Python = Annotated[
     str | None,
     typer.Option(

@@ -21,13 +21,16 @@ def command(
     ] = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodules: options.Submodules = None,
     as_json: options.Json = False,
 ) -> None:
     """Rewrite a script for a newer or older TVM, without running it."""
 
-    settings = options.settings_with(submodules, repo=repo, build_cmd=build_cmd, python=python)
+    settings = options.settings_with(
+        submodules, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python
+    )
     with output.progress() as notify:
         ported = api.port(script, tvm=tvm, output=destination, settings=settings, notify=notify)
 

@@ -38,6 +38,7 @@ def command(
     no_port: options.NoPort = False,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
     as_json: options.Json = False,
@@ -48,7 +49,12 @@ def command(
     from tvmrepro.units import format_duration
 
     settings = options.settings_with(
-        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+        submodule,
+        jobs=jobs,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
     )
     saved: list[int] = []
     try:

@@ -44,6 +44,7 @@ def command(
     ] = False,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
     rebuild: options.Rebuild = False,
@@ -64,7 +65,12 @@ def command(
             "Nothing to run.", "name a recipe from `tvmrepro list`, a script, or --all"
         )
     settings = options.settings_with(
-        submodule, jobs=jobs, repo=repo, build_cmd=build_cmd, python=python
+        submodule,
+        jobs=jobs,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
     )
     if not as_json:
         # Rich loads while TVM does, rather than after it.

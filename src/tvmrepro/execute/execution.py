@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import signal
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -25,14 +26,6 @@ from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Outcome, Raised, StackFrame
 
 _FAULT_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+) in (.*)$')
-
-
-@dataclass(frozen=True)
-class _Report:
-    phase: Literal["setup", "script"] = "setup"
-    unavailable: str = ""
-    raised: Raised | None = None
-    device: dict[str, str] = field(default_factory=dict)
 
 
 def execute(
@@ -94,9 +87,10 @@ def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
             return view.real_paths_in(file.read(most))
         return ""
 
-    report = _Report()
-    with suppress(msgspec.MsgspecError):
-        report = msgspec.json.decode(read("report.json"), type=_Report)
+    told: dict[str, Any] = {"phase": "setup"}
+    with suppress(ValueError):
+        told = json.loads(read("report.json"))
+    report = msgspec.convert(told | {"returncode": finished.returncode}, Outcome)
     stack = _fault_stack(read("faults.txt", 100_000), case.subject.place)
     log = view.real_paths_in(finished.output)
     if stack:
@@ -108,19 +102,17 @@ def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
         finished = Finished(1, log, finished.seconds)
-    return Outcome(
+    return replace(
+        report,
         returncode=finished.returncode,
         log=log,
         source=case.source,
         limit=finished.limit,
         limit_text=_limit_text(finished, case.limits),
         seconds=finished.seconds,
-        phase=report.phase,
-        unavailable=report.unavailable,
         raised=raised,
         fault_stack=stack,
         files_read=tuple(path for path in opened if not path.startswith(ours)),
-        device=report.device,
     )
 
 

@@ -7,7 +7,6 @@ import faulthandler
 import gc
 import importlib
 import importlib.util
-import json
 import os
 import signal
 import sys
@@ -15,26 +14,9 @@ import types
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
-from tvmrepro.guest import placement, reads, view
+from tvmrepro.guest import journal, placement, reads, view
 
 _keep_alive: list[Any] = []
-
-
-class _Journal:
-    """Rewritten at each step, so that it is true whenever the process dies."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._owner = os.getpid()
-        self._facts: dict[str, Any] = {}
-
-    def add(self, **facts: Any) -> None:
-        if os.getpid() != self._owner:
-            return  # A child that the script forked does not speak for it.
-        self._facts.update(facts)
-        with open(self._path + ".new", "w", encoding="utf-8") as file:
-            json.dump(self._facts, file)
-        os.replace(self._path + ".new", self._path)
 
 
 @contextmanager
@@ -99,8 +81,7 @@ def _watch_pytest() -> None:
 
 def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
-    report = _Journal(request["report"])
-    report.add(phase="setup")
+    journal.start(request["report"])
     view.enter(request["view"])
     _watch_faults(request["faults"], request["uses_tvm"])
     placement.current = placement.Placement(request["device"])
@@ -109,11 +90,11 @@ def main(request: dict[str, Any]) -> None:
         device = placement.current.open()
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
-        report.add(phase="script", device=device)
+        journal.add(phase="script", device=device)
         reads.watch(request["reads"])
         _execute(request["script"], request["arguments"])
     except placement.Unavailable as error:
-        report.add(unavailable=str(error))
+        journal.add(unavailable=str(error))
         sys.exit(1)
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
@@ -121,9 +102,9 @@ def main(request: dict[str, Any]) -> None:
         from tvmrepro.guest import raised
 
         if isinstance(error, SystemExit):
-            report.add(raised=raised.behind_exit(error, request["script"]))
+            journal.add(raised=raised.behind_exit(error, request["script"]))
             raise
-        report.add(raised=raised.describe(error, request["script"]))
+        journal.add(raised=raised.describe(error, request["script"]))
         raised.show(error)
         for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
             child.terminate()  # As TVM's own excepthook does; Python would wait for them.
