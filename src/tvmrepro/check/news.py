@@ -95,6 +95,8 @@ def compare(recipe: Recipe, run: Run) -> Checked:
 def _status(run: Run, expected: Expectation) -> Status:
     if run.verdict is Verdict.ERROR:
         return Status.ERROR
+    if run.verdict is Verdict.UNCHECKED:
+        return Status.SKIPPED
     if run.verdict is Verdict.NOT_APPLICABLE:
         # A need that the header declares is not news. An API that has gone from under it is.
         stale = run.failure is not None and expected.has_run

@@ -48,8 +48,9 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     healthy: tuple[Signature, ...] = ()
 
 
-class _Block(msgspec.Struct):
+class _Block(msgspec.Struct, rename="kebab"):
     dependencies: tuple[str, ...] = ()
+    requires_python: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Recipe:
     header: Header
     dependencies: tuple[str, ...] = ()
     path: Path | None = None
+    requires_python: str = ""
+    """The block's version specifier, such as `>=3.8,<3.11`."""
 
     def document(self) -> dict[str, object]:
         header = {key.replace("-", "_"): v for key, v in msgspec.to_builtins(self.header).items()}
@@ -81,13 +84,28 @@ def parse_recipe(source: str, name: str, path: Path | None = None) -> Recipe:
     table = tomlfile.parse(text, where)
     tools = table.get("tool", {})
     own = tools.pop("tvmrepro", {}) if isinstance(tools, dict) else {}
-    for key in re.findall(r"(?im)^[ \t\[]*(tool\.tvmrepro|dependencies)\b", text):
+    for key in re.findall(r"(?im)^[ \t\[]*(tool\.tvmrepro|dependencies|requires-python)\b", text):
         if key != key.lower():
             raise UsageError(f"{where}: {key} is in the wrong letter case.", f"write {key.lower()}")
     place = {"text": text, "name": where, "docs": "docs/recipes.md"}
     block = tomlfile.convert(table, _Block, newest=FORMAT, **place)
     header = tomlfile.convert(own, Header, newest=FORMAT, **place)
-    return Recipe(name, source, header, block.dependencies, path)
+    _check_specifier(block.requires_python, where)
+    return Recipe(name, source, header, block.dependencies, path, block.requires_python.strip())
+
+
+def _check_specifier(text: str, where: str) -> None:
+    if not text:
+        return
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        SpecifierSet(text)
+    except InvalidSpecifier:
+        raise UsageError(
+            f"{where}: requires-python {text!r} is not a version specifier.",
+            'write it as ">=3.8" or "==3.8.*"',
+        ) from None
 
 
 def header_lines(source: str) -> range:

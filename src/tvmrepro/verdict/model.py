@@ -15,6 +15,8 @@ class Verdict(str, Enum):
     OTHER_FAILURE = "other-failure"
     NOT_APPLICABLE = "not-applicable"
     ERROR = "error"
+    UNCHECKED = "unchecked"
+    """It is about a wrong result, it ran to its end, and nothing could tell right from wrong."""
 
     @property
     def conclusive(self) -> bool:
