@@ -63,6 +63,15 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
     return {label: value for label, value in rows.items() if value}
 
 
+def unknown_of_server(run: Run) -> str:
+    """What the user must add about a remote server. Empty for any other device."""
+    if not parse_device(run.device).remote:
+        return ""
+    facts = {"server_tvm": "TVM version", "server_os": "OS"}
+    missing = ", ".join(label for key, label in facts.items() if key not in run.environment)
+    return f"{missing} and hardware" if missing else "hardware"
+
+
 def is_from_index(tvm: Identity) -> bool:
     """Whether pip can fetch this TVM by its version."""
     packaged = tvm.kind == "environment" and tvm.facts.packages.get("apache-tvm") == tvm.version

@@ -1,0 +1,121 @@
+"""Putting a script on the device that was asked for, and saying truly whether it got there."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tvmrepro.execute.devices import CPU, Device
+from tvmrepro.install.model import Install
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings
+from tvmrepro.source.script import Script, parse
+from tvmrepro.verdict.model import Judgement, Outcome, Verdict
+
+GUEST_FUNCTIONS = ("target", "device", "load", "session")
+
+_DEVICE_FUNCTIONS = {"cuda": ("cuda", "gpu"), "opencl": ("opencl", "cl")}
+_TARGET_PREFIXES = {"cuda": "cuda|nvptx|nvidia/.*"}
+
+
+def place(
+    subject: Subject, install: Install, device: Device, settings: Settings, notify: Notify
+) -> tuple[Install, dict[str, Any]]:
+    """The install with what the device needs, and the guest's request for that device."""
+    request = device.request(settings) | plan_move(subject.recipe.source, device)
+    return equipped(install, device, subject, settings, notify), request
+
+
+def equipped(
+    install: Install, device: Device, subject: Subject, settings: Settings, notify: Notify
+) -> Install:
+    return install
+
+
+def plan_move(source: str, device: Device) -> dict[str, bool]:
+    """Which of the script's builds and runs to move.
+
+    One that already reaches the device keeps its CPU parts, which are usually its reference.
+    """
+    script = parse(source)
+    used = {function for _, function in guest_uses(script)} if script else set()
+    paths = {reference.path for _, reference in script.references()} if script else set()
+    if device.link:
+        own = any(re.match(r"tvm\.rpc\.(\w+\.)?(Server|connect)", path) for path in paths)
+        placed = "device" in used and not used.isdisjoint({"load", "session"})
+    else:
+        own = script is not None and not used and _names_gpu(script, paths, device.kind)
+        placed = {"target", "device"} <= used
+    return {
+        "move_builds": not own and "target" not in used,
+        "move_runs": not own and not placed,
+        "own_server": any(re.match(r"tvm\.rpc\.(server\.)?Server", path) for path in paths),
+    }
+
+
+def guest_uses(script: Script) -> Iterator[tuple[ast.expr, str]]:
+    """Each expression that reaches into tvmrepro, and its name relative to the guest API."""
+    starred = "tvmrepro.guest.*" in script.imported_names()
+    for name in script.all(ast.Name):
+        bindings = script.bindings(name.id, name)
+        path = next((b.path for b in bindings if b.path and is_ours(b.path)), None)
+        if starred and not bindings and name.id in GUEST_FUNCTIONS:
+            path = f"tvmrepro.guest.{name.id}"
+        if path is None:
+            continue
+        node: ast.expr = name
+        while path.count(".") < 2 and isinstance(parent := script.parent[node], ast.Attribute):
+            node, path = parent, f"{path}.{parent.attr}"
+        # A name that is also assigned, as in `target = target()`, has no single meaning.
+        rebound = any(binding.path is None for binding in bindings)
+        yield node, "" if rebound else path.removeprefix("tvmrepro.guest.")
+
+
+def is_ours(path: str) -> bool:
+    return path.partition(".")[0] == "tvmrepro"
+
+
+def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judgement:
+    """The judgement, in the light of what the execution did with the device."""
+    use, elsewhere = outcome.device.get("use"), outcome.device.get("ran_on")
+    if use in (None, "ran") or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        return judgement
+    # Warnings reach drafts, which must not hold an address.
+    name = "the RPC server" if device.link else device.name
+    if elsewhere or (use == "none" and judgement.failure is None):
+        did = f"ran on {elsewhere}, and could not be moved to" if elsewhere else "ran nothing on"
+        return Judgement(
+            Verdict.NOT_APPLICABLE,
+            f"The script {did} {name}; leave --device out, or place it with tvmrepro's guest API.",
+        )
+    if use == "compiled":
+        warning = f"It was compiled for {name}, but nothing ran there."
+    else:
+        warning = f"It failed before anything reached {name}, so the result is not about it."
+    return replace(judgement, warnings=(*judgement.warnings, warning))
+
+
+def as_used(run: Run) -> Run:
+    """The record, labelled with the device only if the script used it."""
+    facts = run.environment
+    if "use" not in facts or run.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        return run
+    if facts["use"] != "none":
+        return replace(run, own_device=False)
+    kept = {key: facts[key] for key in ("os", "machine", "libc", "cpu") if key in facts}
+    return replace(run, device=CPU.name, environment=kept | {"asked_device": run.device})
+
+
+def _names_gpu(script: Script, paths: set[str], kind: str) -> bool:
+    names = _DEVICE_FUNCTIONS.get(kind, (kind,))
+    if any(re.fullmatch(rf"tvm(\.runtime|\.nd|\.target)?\.({'|'.join(names)})", p) for p in paths):
+        return True
+    word = re.compile(rf"({_TARGET_PREFIXES.get(kind, kind)})(:\d+| -.*)?")
+    return any(
+        isinstance(n.value, str) and word.fullmatch(n.value) for n in script.all(ast.Constant)
+    )
