@@ -11,6 +11,10 @@ def silent(_: str) -> None:
     """The `Notify` of a caller that does not want to know."""
 
 
+class Notice(str):
+    """Something to be read now, which the next activity must not replace on the screen."""
+
+
 class Progress(str):
     """An activity with a count or a time, which changes while the activity stays the same."""
 

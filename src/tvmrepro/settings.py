@@ -35,7 +35,7 @@ _GUARDED = (
 _PATHS = ("tvm", "repo", "python", "remote-cc")
 
 
-class _File(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+class _Keys(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     format: int = FORMAT
     tvm: str | None = None
     device: str | None = None
@@ -55,7 +55,6 @@ class _File(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=T
     remote_cc_options: tuple[str, ...] = ()
     issue_repo: str | None = None
     api_url: str | None = None
-    build_timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
         for key, size in (("memory", self.memory), ("build-cache", self.build_cache)):
@@ -63,6 +62,12 @@ class _File(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=T
                 parse_size(size or "0B")
             except UsageError:
                 raise ValueError(f"{size!r} is not a size such as 4G - at `{key}`") from None
+
+
+class _File(_Keys, frozen=True, kw_only=True):
+    """Later keys are keyword-only, so that `Settings` keeps its positional order."""
+
+    build_timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
 
 class Settings(_File, frozen=True):
@@ -116,17 +121,19 @@ def find_settings_file(start: Path | None = None) -> Path:
 def load_settings(start: Path | None = None) -> Settings:
     own = home.settings_file()
     table = _parse(read_text(own), own) if own.is_file() else {}
-    found = _nearest(start)
+    found, doubted = _nearest(start), False
     if found is not None:
         text = read_text(found)
         local = _parse(text, found)
         trusted = _trust_mark(found, text).exists()
         withheld = [] if trusted else _guarded_keys(local)
-        table["recipes-need-trust"] = bool(local.get("recipes")) and not trusted
+        doubted = bool(local.get("recipes")) and not trusted
         table |= {key: value for key, value in local.items() if key not in withheld}
         table |= {"source": str(found), "withheld": withheld}
     from_files = tuple(key.replace("-", "_") for key in table)
-    return msgspec.structs.replace(msgspec.convert(table, Settings), from_files=from_files)
+    return msgspec.structs.replace(
+        msgspec.convert(table, Settings), from_files=from_files, recipes_need_trust=doubted
+    )
 
 
 def trust(path: Path) -> dict[str, Any]:

@@ -25,7 +25,7 @@ TVM_HELP = "A release, `latest`, a wheel, an environment, a built checkout, a co
 DEVICE_HELP = (
     "cpu, cuda[:N], rocm, opencl, vulkan, metal, rpc, rpc://HOST:PORT or tracker://HOST:PORT/KEY."
 )
-RECIPE_HELP = "A recipe's name, or the path of any script."
+RECIPE_HELP = "A recipe's name, a script, a notebook, a pytest file or a node id."
 
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP, autocompletion=complete_recipe)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tvmrepro.progress import Notify, activity_of
+from tvmrepro.progress import Notice, Notify, activity_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -87,7 +87,14 @@ def progress() -> Iterator[Notify]:
         from rich.text import Text
 
         with console(stderr=True).status(Text("Starting")) as status:
-            yield lambda text: status.update(Text(printable(text)))
+
+            def show(text: str) -> None:
+                if isinstance(text, Notice):
+                    note(text, "note")
+                else:
+                    status.update(Text(printable(text)))
+
+            yield show
         return
     seen: set[str] = set()
 

@@ -9,6 +9,7 @@ from tvmrepro.cli import output
 
 _WIDE = 120
 _FRAMES_SHOWN = 3
+_TESTS_SHOWN = 20
 _REWRITES_SHOWN = 8
 
 
@@ -31,11 +32,23 @@ def print_run(run: api.Run) -> None:
                 output.say((f"    in {frame}", "dim"))
     if run.failure is not None and run.failure.line:
         output.say((f"    at line {run.failure.line}: {run.failure.statement}", "dim"))
+    _print_tests(run)
     print_rewrites(run.rewrites)
     if kept := api.written_files(run):
         output.say((f"  what it wrote is kept in {kept}", "dim"))
     for warning in run.warnings:
         output.note(warning, "warning")
+
+
+def _print_tests(run: api.Run) -> None:
+    """Of a long list, only those that did not pass."""
+    many = len(run.tests) > _TESTS_SHOWN
+    shown = [test for test in run.tests if not many or test.verdict is not api.Verdict.PASSED]
+    for test in shown if len(run.tests) > 1 else ():
+        verdict = output.verdict_text(test.verdict.value)
+        output.say("  ", verdict, " " * (16 - len(verdict)), test.id.partition("::")[2])
+    if many:
+        output.say((f"  {len(run.tests) - len(shown)} of {len(run.tests)} tests passed", "dim"))
 
 
 def print_rewrites(rewrites: Sequence[str]) -> None:

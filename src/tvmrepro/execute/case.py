@@ -76,7 +76,13 @@ class Case:
         return self.subject.recipe
 
     def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
-        return judge(outcome, self.recipe.header.signature, self.recipe.header.healthy, reference)
+        header = self.recipe.header
+        judgement = judge(outcome, header.signature, header.healthy, reference)
+        if self.device == CPU:
+            return judgement
+        from tvmrepro.execute.moving import account_for
+
+        return account_for(judgement, outcome, self.device)
 
     def with_variables(self, variables: Mapping[str, str]) -> Case:
         install = replace(self.install, variables=self.install.variables | dict(variables))
@@ -125,9 +131,15 @@ def resolve_case(
     if subject.requirements:
         from tvmrepro.install.packages import with_packages
 
-        install = with_packages(install, subject, settings, notify)
+        gpu = device.kind != "cpu" or "cuda" in source
+        install = with_packages(install, subject, settings, notify, gpu=gpu)
     limits = limits_for(recipe, settings, options)
-    return Case(subject, source, install, limits, device, device.request(settings), rewrites)
+    placement = device.request(settings)
+    if device != CPU:
+        from tvmrepro.execute.moving import place
+
+        install, placement = place(subject, install, device, settings, notify)
+    return Case(subject, source, install, limits, device, placement, rewrites)
 
 
 def default_device(recipe: Recipe, settings: Settings) -> Device:
@@ -155,11 +167,8 @@ def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | 
                 f"TVM {tvm.label} has no {_FEATURES[feature]}, which {recipe.name} needs"
                 f"{removed}; {known}."
             )
-    if recipe.picks_own_device and device != CPU:
-        return (
-            f"{recipe.name} picks its own device, so --device {device.name} would not reach it; "
-            "leave the flag out, or have the script use tvmrepro's guest API."
-        )
+    if not header.needs_tvm and recipe.picks_own_device and device != CPU:
+        return f"{recipe.name} runs without TVM, so it cannot be moved; leave --device out."
     if header.devices and not device.classes & set(header.devices):
         example = header.device or header.devices[0].replace("gpu", "cuda")
         return (

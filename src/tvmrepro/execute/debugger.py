@@ -50,7 +50,7 @@ def backtrace(case: Case, signal: str, *, in_kernel: bool) -> Backtrace:
     for (name, path), hook in itertools.product(installed, hooks):
         command = _gdb(path) if name == "gdb" else _lldb(path)
         debugged = replace(case, launcher=under(command, case.launcher))
-        log = execution.execute(debugged, {"hook": hook}).log
+        log = execution.execute(debugged, {"hook": hook}).whole_log
         stop = _SIGNAL.search(log)
         if stop is None or (stop[1] or _MACH.get(stop[2])) != signal:
             refusal = re.search(r"(?im)^.*(ptrace|operation not permitted|error: ).*$", log)

@@ -15,11 +15,13 @@ from typing import Any
 import msgspec
 
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.tests import Execution, TestEvent, execute_all, read_events
 from tvmrepro.execute.view import View
 from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.store import home
 from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
@@ -34,23 +36,27 @@ def execute(
     *,
     keep: Path | None = None,
     within: Path | None = None,
-) -> Outcome:
+) -> Execution:
     """In a fresh process. `extra` joins the guest's request; what it writes is moved to `keep`.
 
     `within` is a scratch folder of the caller's, which also goes if tvmrepro is killed.
     """
-    with scratch_folder(within) as scratch:
-        request = {**stage(case, scratch), **(extra or {})}
-        command = replace(
-            script_command(case, "script", request, scratch),
-            limits=case.limits,
-            last_words=signal.SIGUSR2,
-            scratch=within or scratch,
-        )
-        finished = case.launcher(command)
-        if keep is not None:
-            View(case.subject, scratch).keep_written(keep)
-        return collect(case, scratch, finished)
+
+    def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
+        with scratch_folder(within) as scratch:
+            request = {**stage(case, scratch), **(extra or {}), **more}
+            command = replace(
+                script_command(case, "script", request, scratch),
+                limits=case.limits,
+                last_words=signal.SIGUSR2,
+                scratch=within or scratch,
+            )
+            finished = case.launcher(command)
+            if keep is not None:
+                View(case.subject, scratch).keep_written(keep)
+            return collect(case, scratch, finished)
+
+    return execute_all(case, once)
 
 
 def script_command(case: Case, module: str, request: object, scratch: Path) -> Command:
@@ -70,15 +76,17 @@ def stage(case: Case, scratch: Path) -> dict[str, Any]:
         "view": view.lay_out(encode_script(case.source)),
         "script": str(view.of(case.subject.place)),
         "arguments": case.subject.extras.arguments,
-        "uses_tvm": case.install.identity.kind != "none" and "tvm" in case.source,
-        "device": dict(case.placement),
+        "under_pytest": case.subject.under_pytest,
+        "test": chosen_test(case.recipe),
+        "tests": str(scratch / "tests"),
+        "device": {**case.placement, "seconds": case.limits.seconds},
         "report": str(scratch / "report.json"),
         "faults": str(scratch / "faults.txt"),
         "reads": str(scratch / "reads"),
     }
 
 
-def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
+def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, list[TestEvent]]:
     """What happened to a staged script."""
     view = View(case.subject, scratch)
 
@@ -102,7 +110,7 @@ def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
         finished = Finished(1, log, finished.seconds)
-    return replace(
+    outcome = replace(
         report,
         returncode=finished.returncode,
         log=log,
@@ -114,6 +122,7 @@ def collect(case: Case, scratch: Path, finished: Finished) -> Outcome:
         fault_stack=stack,
         files_read=tuple(path for path in opened if not path.startswith(ours)),
     )
+    return outcome, read_events(read("tests"))
 
 
 def _fault_stack(faults: str, script: Path) -> tuple[StackFrame, ...]:

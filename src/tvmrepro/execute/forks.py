@@ -19,6 +19,7 @@ from typing import Any
 
 from tvmrepro.execute import execution
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.tests import Execution, TestEvent, execute_all
 from tvmrepro.guest.forks import MARK
 from tvmrepro.parallel import background, check_cancelled
 from tvmrepro.process.launcher import Finished
@@ -56,18 +57,22 @@ class Forks:
         """A name that is free, and is deleted with the server."""
         return self._scratch / str(next(self._numbers))
 
-    def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Outcome:
-        folder = self.new_path()
+    def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Execution:
+        def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
+            folder = self.new_path()
+            try:
+                for name in ("work", "tmp"):
+                    (folder / name).mkdir(parents=True)
+                request = {**execution.stage(case, folder), **(extra or {}), **more}
+                (folder / "request.json").write_text(json.dumps(request))
+                return execution.collect(case, folder, self._supervise(folder, case.limits))
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
         try:
-            for name in ("work", "tmp"):
-                (folder / name).mkdir(parents=True)
-            request = {**execution.stage(case, folder), **(extra or {})}
-            (folder / "request.json").write_text(json.dumps(request))
-            return execution.collect(case, folder, self._supervise(folder, case.limits))
+            return execute_all(case, once)
         except _ServerLost:
             return execution.execute(case, extra)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
     def serve(self) -> None:
         case, scratch = self._case, self._scratch

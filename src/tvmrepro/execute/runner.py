@@ -13,8 +13,9 @@ from pathlib import Path
 from tvmrepro.errors import DiskFull, InstallError, StoreError, explained
 from tvmrepro.execute import machine
 from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
-from tvmrepro.execute.devices import Device
+from tvmrepro.execute.devices import CPU, Device
 from tvmrepro.execute.execution import execute
+from tvmrepro.execute.tests import Execution
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.progress import Notify, silent
@@ -22,7 +23,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.store.files import fingerprint_file
+from tvmrepro.store.files import digest, fingerprint_file
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Ground, Judgement, Outcome, Verdict
@@ -76,7 +77,7 @@ def run_subject(
 
 
 def run_case(case: Case, options: RunOptions) -> Result:
-    firsts: dict[Verdict, tuple[Judgement, Outcome, Path]] = {}
+    firsts: dict[Verdict, tuple[Judgement, Execution, Path]] = {}
     verdicts, seconds, read = [], 0.0, dict[str, str]()
     with scratch_folder() as kept:
         for number in range(options.repeat or case.recipe.header.repeat):
@@ -105,8 +106,14 @@ def run_case(case: Case, options: RunOptions) -> Result:
             environment=_environment(case, outcome),
             python=case.install.python,
             files_read=read,
+            tests=outcome.tests,
+            placement_key=digest(case.placement),
         )
-        result = Result(run, judgement, outcome.log, outcome=outcome)
+        if case.device != CPU:
+            from tvmrepro.execute.moving import as_used
+
+            run = as_used(run)
+        result = Result(run, judgement, outcome.whole_log, outcome=outcome)
         return _record(result, case.recipe.source, case.source, written)
 
 
@@ -136,7 +143,7 @@ def _environment(case: Case, outcome: Outcome) -> dict[str, str]:
     environment = machine.describe_machine() | outcome.device
     if case.device.kind == "cuda":
         environment |= machine.describe_cuda()
-    if case.recipe.picks_own_device:
+    if case.recipe.picks_own_device and case.device == CPU:
         environment.pop("target", None)
     return environment
 
@@ -163,7 +170,8 @@ def _new_run(
         start=str(subject.homes[0]) if subject.homes else None,
         subject_key=subject.key,
         judge=JUDGE,
-        warnings=judgement.warnings,
+        port=options.port,
+        warnings=(*subject.warnings, *judgement.warnings),
     )
 
 

@@ -44,7 +44,7 @@ class View:
         for folder in (script.parent, *homes):
             self.of(folder).mkdir(parents=True, exist_ok=True)
         self.of(script).write_bytes(data)
-        near = [path for path in (*named.files, *named.folders) if _is_near(path, homes)]
+        near = [*named.files, *named.folders]
         folders = dict.fromkeys(homes)
         for link in _links(homes, near):
             # As it is, it could lead out of the view.
@@ -56,9 +56,10 @@ class View:
                 if not os.path.lexists(homes[0] / name):
                     self._link(homes[0] / name, home / name)
         text = data.decode()
-        files = [os.path.realpath(path) for path in named.files if _is_near(path, homes)]
+        files = list(map(os.path.realpath, named.files))
         browsed = [*named.folders, *(reversed(homes) if _BROWSES.search(text) else ())]
         spelled = [home for home in homes if any(str(home) in word for word in named.words)]
+        reached = (*files, *map(os.path.realpath, named.absolute))
         self._stamp.touch()
         return {
             "root": str(self._root),
@@ -68,7 +69,7 @@ class View:
             "browsed": list(map(os.path.realpath, browsed)),
             # An absolute path goes round the view, so these are covered where they are.
             "pinned": [
-                path for path in files if any(Path(path).is_relative_to(h) for h in spelled)
+                path for path in reached if any(Path(path).is_relative_to(h) for h in spelled)
             ],
         }
 
@@ -95,11 +96,6 @@ class View:
                     with suppress(OSError):
                         (folder / real.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
                         shutil.move(path, folder / real.relative_to(base))
-
-
-def _is_near(path: Path, homes: Sequence[Path]) -> bool:
-    """Within a home, or where `..` leads from one."""
-    return any(path.is_relative_to(home.parent) for home in homes)
 
 
 def _links(homes: Sequence[Path], named: Sequence[Path]) -> Iterator[Path]:

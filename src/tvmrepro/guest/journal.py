@@ -7,6 +7,7 @@ import os
 import threading
 from typing import Any
 
+_OF_PROCESS = ("phase", "device")
 _facts: dict[str, Any] = {}
 _paths: dict[int, str] = {}
 _writing = threading.RLock()
@@ -26,3 +27,9 @@ def add(**facts: Any) -> None:
         with open(path + ".new", "w", encoding="utf-8") as file:
             file.write(json.dumps(_facts))
         os.replace(path + ".new", path)
+
+
+def take_own_facts() -> dict[str, Any]:
+    """Those that belong to the test that just ended, and not to the process."""
+    with _writing:
+        return {name: _facts.pop(name) for name in list(_facts) if name not in _OF_PROCESS}

@@ -4,86 +4,29 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
-import gc
 import importlib
 import importlib.util
 import os
 import signal
 import sys
 import types
-from contextlib import contextmanager
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 from tvmrepro.guest import journal, placement, reads, view
+from tvmrepro.guest.imports import after_import
 
 _keep_alive: list[Any] = []
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Importing TVM makes very many lasting objects, and collecting among them finds nothing."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if enabled:
-            gc.enable()
-
-
-class _AfterImport:
-    """Calls back once a module is imported. Importing it first would override a script's set-up."""
-
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name = name
-        self._callback = callback
-        self._searching = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec is not None and spec.origin is not None:
-            execute = spec.loader.exec_module
-
-            def exec_module(module: types.ModuleType) -> None:
-                with _without_collections():
-                    execute(module)
-                if module.__name__ == name and self in sys.meta_path:
-                    sys.meta_path.remove(self)
-                    self._callback()
-
-            spec.loader.exec_module = exec_module
-        return spec
-
-
 def after_tvm_import(callback: Callable[[], None]) -> None:
-    _after_import("tvm", callback)
-
-
-def _after_import(name: str, callback: Callable[[], None]) -> None:
-    if name in sys.modules:
-        callback()
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, callback))
-
-
-def _watch_pytest() -> None:
-    from tvmrepro.guest import raised
-
-    raised.watch_pytest()
+    after_import("tvm", callback)
 
 
 def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
     journal.start(request["report"])
     view.enter(request["view"])
-    _watch_faults(request["faults"], request["uses_tvm"])
+    _watch_faults(request["faults"])
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     try:
@@ -92,7 +35,7 @@ def main(request: dict[str, Any]) -> None:
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)
         reads.watch(request["reads"])
-        _execute(request["script"], request["arguments"])
+        _execute(request)
     except placement.Unavailable as error:
         journal.add(unavailable=str(error))
         sys.exit(1)
@@ -116,7 +59,8 @@ def _close_device(owner: int) -> None:
         placement.current.close()
 
 
-def _execute(path: str, arguments: list[str]) -> None:
+def _execute(request: dict[str, Any]) -> None:
+    path, arguments = request["script"], request["arguments"]
     module = types.ModuleType("__main__")
     module.__file__ = path
     # TVMScript finds a class's source through its module.
@@ -126,12 +70,20 @@ def _execute(path: str, arguments: list[str]) -> None:
     sys.path.insert(0, os.path.dirname(path))
     with open(path, "rb") as file:
         source = file.read()
-    if b"pytest" in source or b"def test" in source:
-        _after_import("pytest", _watch_pytest)
+    if request["under_pytest"] or b"test" in source:
+        from tvmrepro.guest import tests
+
+        recorder = tests.Recorder(request)
+        after_import("pytest", lambda: tests.watch_pytest(recorder))
+        after_import("unittest", lambda: tests.watch_unittest(recorder))
+    if request["under_pytest"]:
+        # pytest would take a name such as `bug.v2.py` for a module in a package.
+        dotted = ["--import-mode=importlib"] if os.path.basename(path).count(".") > 1 else []
+        sys.exit(importlib.import_module("pytest").main([path, *dotted, *arguments]))
     exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
 
 
-def _watch_faults(path: str, uses_tvm: bool) -> None:
+def _watch_faults(path: str) -> None:
     """Have the Python stack written to `path` on a fatal signal, or when SIGUSR2 asks."""
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     faulthandler.register(signal.SIGUSR2, file, all_threads=False)
@@ -141,10 +93,9 @@ def _watch_faults(path: str, uses_tvm: bool) -> None:
         _enlarge_signal_stack()
 
     # TVM's SIGSEGV handler replaces an earlier one, but is called by a later one.
-    if uses_tvm:
-        after_tvm_import(enable)
-    else:
+    if "tvm" not in sys.modules:
         enable()
+    after_import("tvm", enable, before=faulthandler.disable)
 
 
 def _enlarge_signal_stack() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,41 +18,43 @@ from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 
 # --tvm chooses these. `tvm` on the index is an unrelated package.
-_SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
+SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
 
 
 def with_packages(
-    install: Install, subject: Subject, settings: Settings, notify: Notify
+    install: Install, subject: Subject, settings: Settings, notify: Notify, *, gpu: bool = False
+) -> Install:
+    """Unless it is for a `gpu`, torch comes without CUDA wherever such a build can be had."""
+    return _lay_over(install, own_requirements(subject), settings, notify, gpu)
+
+
+def lay_over(
+    install: Install, requirements: Sequence[str], settings: Settings, notify: Notify
+) -> Install:
+    return _lay_over(install, list(map(Requirement, requirements)), settings, notify, gpu=True)
+
+
+def _lay_over(
+    install: Install, wanted: list[Requirement], settings: Settings, notify: Notify, gpu: bool
 ) -> Install:
     facts = install.identity.facts
-    wanted = own_requirements(subject)
     if all(_satisfied(requirement, facts.packages) for requirement in wanted):
         return install
-    lines = sorted(map(str, wanted))
+    lines = sorted(set(map(str, wanted)))
     # Keep the versions that TVM was installed with, unless the recipe asks for others.
-    named = {canonicalize_name(r.name) for r in wanted if not _satisfied(r, facts.packages)}
-    pins = [f"{name}=={version}" for name, version in facts.packages.items() if name not in named]
+    free = {canonicalize_name(r.name) for r in wanted if not _satisfied(r, facts.packages)}
+    free.update(map(canonicalize_name, SUPPLIED))
+    pins = sorted(f"{name}=={each}" for name, each in facts.packages.items() if name not in free)
 
     def make(folder: Path) -> dict[str, str]:
-        from tvmrepro.install.uv import Uv, UvFailed
+        from tvmrepro.install.resolution import install_into
 
-        notify(f"Installing {', '.join(lines)}")
-        (folder / "pins.txt").write_text("\n".join(pins))
-        (folder / "supplied.txt").write_text("\n".join(_SUPPLIED))
-        flags = ["--target", str(folder / "site"), "--excludes", (folder / "supplied.txt").as_uri()]
-        try:
-            Uv(settings).install(
-                install.python, lines, *flags, "-c", (folder / "pins.txt").as_uri()
-            )
-        except UvFailed as error:
-            if not error.unsatisfiable:
-                raise
-            Uv(settings).install(install.python, lines, *flags)
+        install_into(folder, install.python, wanted, pins, settings, notify, gpu=gpu)
         parts = (path.stem.split("-") for path in folder.glob("site/*.dist-info"))
         return {canonicalize_name(name): version for name, version in parts}
 
-    folder = cache.folder("packages", files.digest(lines, sorted(pins), facts.python))
-    held = cache.obtain(folder, ", ".join(lines), dict[str, str], make)
+    name = files.digest(lines, pins, facts.python, gpu)
+    held = cache.obtain(cache.folder("packages", name), ", ".join(lines), dict[str, str], make)
     paths = [install.environment().get("PYTHONPATH"), str(held.folder / "site")]
     return replace(
         install.with_facts(replace(facts, packages=facts.packages | held.value)),
@@ -69,7 +72,7 @@ def own_requirements(subject: Subject) -> list[Requirement]:
             f"{subject.recipe.path or subject.recipe.name} has a broken dependency: {error}",
             'write each as pip would take it, such as "scipy>=1.10"',
         ) from error
-    return [each for each in parsed if canonicalize_name(each.name) not in _SUPPLIED]
+    return [each for each in parsed if canonicalize_name(each.name) not in SUPPLIED]
 
 
 def _satisfied(requirement: Requirement, packages: dict[str, str]) -> bool:

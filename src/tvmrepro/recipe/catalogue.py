@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
+from tvmrepro.recipe.tests import SEPARATOR
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 
@@ -32,15 +35,34 @@ def recipe_paths(settings: Settings) -> dict[str, Path]:
 
 
 def load_recipe(path: Path) -> Recipe:
-    return parse_recipe(read_text(path), path.stem, path.absolute())
+    return _load(path)[0]
+
+
+def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
+    """The recipe, and what was left out of a notebook."""
+    text, left_out = read_text(path), []
+    if path.suffix.lower() == ".ipynb":
+        from tvmrepro.recipe.notebook import Notebook
+
+        notebook = Notebook(text, str(path))
+        text, left_out = notebook.script, notebook.left_out
+    if test and path.suffix != ".py":
+        raise UsageError(f"pytest cannot run {path}.", f"a node id is FILE.py{SEPARATOR}TEST")
+    name = SEPARATOR.join(filter(None, (path.stem, test)))
+    return parse_recipe(text, name, path.absolute()), left_out
 
 
 def find_recipe(name: str, settings: Settings) -> Recipe:
-    """The recipe with this name, or else the script at this path."""
+    """The recipe with this name, or else the script, notebook or test at this path."""
+    return _find(name, settings)[0]
+
+
+def _find(name: str, settings: Settings) -> tuple[Recipe, list[str]]:
     paths = recipe_paths(settings)
+    name, _, test = (name, "", "") if os.path.exists(name) else name.partition(SEPARATOR)
     path = Path(name).expanduser()
     if name in paths or path.exists():
-        return load_recipe(paths.get(name, path))
+        return _load(paths.get(name, path), test)
     from difflib import get_close_matches
 
     if near := get_close_matches(path.stem.lower().replace("_", "-"), paths, n=1, cutoff=0.5):
@@ -67,7 +89,9 @@ def all_recipes(
 
 def find_subject(name: str | Path, settings: Settings, extras: Extras = NO_EXTRAS) -> Subject:
     """What a command's RECIPE names."""
-    return subject_of(find_recipe(str(name), settings), extras)
+    recipe, left_out = _find(str(name), settings)
+    warnings = tuple(f"The notebook's `{line[:80]}` was not run." for line in left_out[:5])
+    return replace(subject_of(recipe, extras), warnings=warnings)
 
 
 def runnable_recipes(settings: Settings) -> list[Recipe]:

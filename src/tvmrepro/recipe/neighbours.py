@@ -20,6 +20,8 @@ class Neighbours:
     files: tuple[Path, ...] = ()
     """Data files, and the modules that it imports."""
     folders: tuple[Path, ...] = ()
+    absolute: tuple[Path, ...] = ()
+    """Files that it names by their whole path."""
     words: frozenset[str] = frozenset()
     """Every string in the script and those modules."""
 
@@ -47,9 +49,15 @@ def find_neighbours(
     relative = [name for name in names if not name.startswith("/")]
     folders = [home / name for home in homes for name in relative if os.path.isdir(home / name)]
     files = [
-        home / name for home in (*homes, *folders) for name in names if os.path.isfile(home / name)
+        home / name
+        for home in (*homes, *folders)
+        for name in relative
+        if os.path.isfile(home / name)
     ]
-    return Neighbours(_tidy([*modules, *files]), _tidy(folders), frozenset(strings))
+    absolute = [Path(name) for name in names if name.startswith("/") and os.path.isfile(name)]
+    return Neighbours(
+        _tidy([*modules, *files]), _tidy(folders), _tidy(absolute), frozenset(strings)
+    )
 
 
 def _modules(text: str, folder: Path) -> Iterator[Path]:

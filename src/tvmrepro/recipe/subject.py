@@ -6,12 +6,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
+from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
 
 # TVM and its runtimes read these, though the script never names them.
@@ -58,10 +59,12 @@ class Subject:
 
     The recipe's `hash` names the text alone, and keys findings and what has been filed.
     """
+    under_pytest: bool = False
+    warnings: tuple[str, ...] = ()
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        return (*self.recipe.dependencies, *self.extras.packages)
+        return (*self.recipe.dependencies, *self.extras.packages, *["pytest"] * self.under_pytest)
 
     @property
     def place(self) -> Path:
@@ -79,7 +82,11 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     values = [word.rpartition("=")[2] for word in extras.arguments]
     words = [*extras.arguments, *values, *extras.variables.values()]
     named = find_neighbours([recipe.source], words, homes)
+    under_pytest = needs_pytest(recipe)
+    if homes and (under_pytest or "def test" in recipe.source):
+        named = replace(named, files=(*named.files, *pytest_settings(homes[-1])))
     seen = {n: value for n, value in os.environ.items() if n in named.words or _STEERING.match(n)}
-    files = {str(path): fingerprint_file(path) for path in named.files}
-    key = digest(recipe.source, ascii([extras, sorted(seen.items()), sorted(files.items())]))
-    return Subject(recipe, extras, homes, named, key)
+    files = {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
+    given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
+    key = digest(recipe.source, ascii(given))
+    return Subject(recipe, extras, homes, named, key, under_pytest)

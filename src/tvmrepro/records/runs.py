@@ -21,6 +21,14 @@ FILES = "files"
 
 
 @dataclass(frozen=True)
+class TestVerdict:
+    id: str
+    """pytest's node id, from the file's name on."""
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
 class Run:
     """One recipe on one install and device, however often it was repeated."""
 
@@ -59,6 +67,11 @@ class Run:
     """The fingerprint of each file of the user's that it was seen to open."""
     judge: int = 1
     warnings: tuple[str, ...] = ()
+    tests: tuple[TestVerdict, ...] = ()
+    port: bool = True
+    """Whether porting was allowed."""
+    placement_key: str = ""
+    """Differs when a remote device's target or compiler does."""
 
     def document(self) -> dict[str, object]:
         """One of the `results` that `--json` prints."""
@@ -80,6 +93,10 @@ class Run:
             "failure": asdict(self.failure) if self.failure else None,
             "rewrites": self.rewrites,
             "warnings": self.warnings,
+            "tests": [vars(test) | {"verdict": test.verdict.value} for test in self.tests],
+            "ran_on": self.environment.get("ran_on"),
+            "asked_device": self.environment.get("asked_device", self.device),
+            "server_tvm": self.environment.get("server_tvm"),
             "args": self.extras.arguments,
             "env": dict(self.extras.variables),
             "with": self.extras.packages,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
 from tvmrepro.markdown.redact import Redactor
@@ -124,8 +123,8 @@ class Sections:
     def environment(self) -> str:
         rows = environment.describe(self._run, self.dossier.recipe)
         items = [f"{label}: {self._value(value)}" for label, value in rows.items()]
-        if parse_device(self._run.device).remote:
-            items.append(f"{TODO} add the RPC server's TVM version, OS and hardware.")
+        if unknown := environment.unknown_of_server(self._run):
+            items.append(f"{TODO} add the RPC server's {unknown}.")
         return bullets(items)
 
     def steps(self, *, with_script: bool) -> str:

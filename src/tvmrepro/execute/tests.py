@@ -1,0 +1,143 @@
+"""A verdict for each test of a file, and the one among them that speaks for the whole."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from tvmrepro.execute.case import Case
+from tvmrepro.guest.tests import MARK
+from tvmrepro.recipe.tests import chosen_test
+from tvmrepro.records.runs import TestVerdict
+from tvmrepro.verdict.model import Outcome, Raised
+
+# A test that cannot run could have shown the bug, so it outweighs those that pass.
+_WEIGHT = ("reproduced", "other-failure", "error", "unchecked", "not-applicable", "passed")
+_NO_TESTS = 5
+"""pytest's and unittest's exit status."""
+
+
+@dataclass(frozen=True)
+class TestEvent:
+    event: str
+    id: str = ""
+    raised: Raised | None = None
+    reason: str = ""
+    known: tuple[str, ...] = ()
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Execution(Outcome):
+    """Of a file of tests, this is the outcome of the test that decides."""
+
+    whole_log: str = ""
+    tests: tuple[TestVerdict, ...] = ()
+
+
+Once = Callable[[dict[str, Any]], tuple[Outcome, list[TestEvent]]]
+"""One process, given additions to the guest's request."""
+
+
+@dataclass(frozen=True)
+class _Ended:
+    outcome: Outcome
+    skipped: bool = False
+
+
+def read_events(text: str) -> list[TestEvent]:
+    events = []
+    for line in text.splitlines():
+        with suppress(msgspec.MsgspecError):  # The process was killed while it wrote.
+            events.append(msgspec.json.decode(line, type=TestEvent))
+    return events
+
+
+def execute_all(case: Case, once: Once) -> Execution:
+    """A test that ends its process does not end the others, and each has the limits to itself."""
+    process, events = once({})
+    if not events:
+        return Execution(**vars(process), whole_log=process.log)
+    ended: dict[str, _Ended] = {}
+    logs, seconds = [process.log], process.seconds
+    known = next((event.known for event in events if event.known), ())
+    while True:
+        before = len(ended)
+        cut_short = _note_tests(process, events, ended)
+        if not cut_short or len(ended) == before:
+            break
+        process, events = once({"tests_done": list(ended)})
+        logs.append(process.log)
+        seconds += process.seconds
+    if not ended:
+        ended[""] = _Ended(_nothing_ran(case, process, known))
+    judged = {name: case.judge(each.outcome) for name, each in ended.items()}
+    deciding = min(
+        ended, key=lambda name: (ended[name].skipped, _WEIGHT.index(judged[name].verdict.value))
+    )
+    file = case.subject.place.name
+    tests = tuple(
+        TestVerdict(f"{file}::{name}", each.verdict, each.reason[:500])
+        for name, each in judged.items()
+        if name
+    )
+    outcome = replace(ended[deciding].outcome, seconds=seconds, files_read=process.files_read)
+    return Execution(**vars(outcome), whole_log="\n".join(logs), tests=tests)
+
+
+def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _Ended]) -> bool:
+    """Add this process's tests to `ended`. True if it died in one, so that more may be left."""
+    outputs = _outputs(process.log)
+    started = [event.id for event in events if event.event == "start"]
+    passing = Outcome(0, source=process.source, device=process.device)
+    by_test: dict[str, list[TestEvent]] = {}
+    for event in events:
+        by_test.setdefault(event.id, []).append(event)
+    died_in = None
+    for name, own in by_test.items():
+        last = next((event for event in own if event.event == "end"), None)
+        raised = next((event.raised for event in own if event.raised), None)
+        skip = next((event for event in own if event.event == "skip"), None)
+        outcome = replace(passing, log=outputs.get(name, ""))
+        if last and last.facts:
+            outcome = msgspec.convert(msgspec.to_builtins(outcome) | last.facts, Outcome)
+        if name and not last:
+            died_in = name
+        elif raised:
+            ended[name] = _Ended(replace(outcome, returncode=1, raised=raised))
+        elif skip:
+            why = f"{name or 'The file'} was skipped: {skip.reason.rstrip('.')}."
+            ended[name] = _Ended(replace(outcome, returncode=1, unavailable=why), skipped=True)
+        elif name:
+            ended[name] = _Ended(outcome)
+    if died_in is None:
+        if process.returncode < 0 or process.limit or process.raised:
+            ended.setdefault("", _Ended(process))
+    elif not process.limit or died_in == started[0]:
+        ended[died_in] = _Ended(replace(process, returncode=process.returncode or 1))
+    return died_in is not None
+
+
+def _outputs(log: str) -> dict[str, str]:
+    parts = re.split(rf"\n{MARK}(.*)\n", log)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def _nothing_ran(case: Case, process: Outcome, known: Iterable[str]) -> Outcome:
+    if process.returncode not in (0, _NO_TESTS):
+        return process
+    from difflib import get_close_matches
+
+    chosen = chosen_test(case.recipe)
+    why = "No test was collected; their names must start with `test`."
+    if chosen and known:
+        near = get_close_matches(chosen, list(known), n=5, cutoff=0)
+        why = f"There is no test {chosen}; the nearest are {', '.join(near)}."
+    elif known:
+        why = "Every test was deselected; check --args."
+    return replace(process, returncode=1, raised=None, unavailable=why)

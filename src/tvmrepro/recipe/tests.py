@@ -1,0 +1,81 @@
+"""Scripts that are files of tests, and the tests in them that were asked for."""
+
+from __future__ import annotations
+
+import ast
+import re
+from pathlib import Path
+
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.source.script import Script, parse
+
+SEPARATOR = "::"
+"""Between a file and a test in a node id, and so in the name of such a recipe."""
+_SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_DEFINES_TEST = re.compile(r"(?m)^(?:def test|class \w*Test)")
+_STARTS_RUNNER = re.compile(r"\b(pytest|testing|unittest)\.main\b")
+_TVMSCRIPT = re.compile(r"\b(prim_func|function|ir_module|macro|inline|script)\b")
+
+
+def chosen_test(recipe: Recipe) -> str:
+    return recipe.name.partition(SEPARATOR)[2]
+
+
+def needs_pytest(recipe: Recipe) -> bool:
+    """Whether `python FILE` would leave its tests, or those that were asked for, unrun."""
+    if chosen_test(recipe):
+        return True
+    path, source = recipe.path or Path("script.py"), recipe.source
+    named_so = path.match("test_*.py") or path.match("*_test.py")
+    if path.suffix != ".py" or not (named_so or _DEFINES_TEST.search(source)):
+        return False
+    script = None if _STARTS_RUNNER.search(source) else parse(source)
+    if script is None or any(map(_is_main_guard, script.tree.body)):
+        return False
+    tests = _tests(script, with_fixtures=named_so or "pytest" in source or ".testing" in source)
+    used = {node.id for node in script.all(ast.Name)}
+    if not tests:
+        return named_so and not any(isinstance(x, ast.Expr | ast.Assert) for x in _code(script))
+    return bool(tests - used)
+
+
+def pytest_settings(folder: Path) -> list[Path]:
+    """The files by which the user configures a test in this folder."""
+    paths = (parent / name for parent in (folder, *folder.parents) for name in _SETTINGS)
+    return [path for path in paths if path.is_file()]
+
+
+def with_runner(source: str, test: str) -> str:
+    """A test file that runs its tests, or this one, when it is given to Python."""
+    script, lines = parse(source), source.split("\n")
+    for node in filter(_is_main_guard, script.tree.body[::-1] if script else ()):
+        del lines[node.lineno - 1 : node.end_lineno]
+    target = f"__file__ + {SEPARATOR + test!r}" if test else "__file__"
+    runner = f"    import pytest\n\n    raise SystemExit(pytest.main([{target}]))\n"
+    return "\n".join(lines).rstrip() + f'\n\n\nif __name__ == "__main__":\n{runner}'
+
+
+def _code(script: Script) -> list[ast.stmt]:
+    return script.tree.body[ast.get_docstring(script.tree) is not None :]
+
+
+def _tests(script: Script, *, with_fixtures: bool) -> set[str]:
+    found = set()
+    for node in script.tree.body:
+        decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+        if _TVMSCRIPT.search(re.sub(r"\(.*\)", "", decorators)):
+            continue
+        if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
+            if with_fixtures or len(node.args.args) <= len(node.args.defaults):
+                found.add(node.name)
+        elif isinstance(node, ast.ClassDef):
+            methods = (each.name for each in node.body if isinstance(each, ast.FunctionDef))
+            bases = " ".join(map(ast.unparse, node.bases))
+            has_tests = any(name.startswith("test") for name in methods)
+            if "TestCase" in bases or (node.name.startswith("Test") and has_tests):
+                found.add(node.name)
+    return found
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)

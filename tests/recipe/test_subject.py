@@ -1,0 +1,112 @@
+"""What a command's RECIPE becomes: scripts, test files and notebooks, and the key of each."""
+
+import json
+from pathlib import Path
+
+import pytest
+from conftest import NEWEST
+
+from tvmrepro import api
+from tvmrepro.recipe.catalogue import find_subject
+
+
+def subject(path, extras=None):
+    return find_subject(path, api.Settings(), extras or api.Extras())
+
+
+def notebook(*cells):
+    table = [{"cell_type": "code", "source": cell.splitlines(True)} for cell in cells]
+    Path("case.ipynb").write_text(json.dumps({"cells": [{"cell_type": "markdown"}, *table]}))
+    return subject("case.ipynb")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "under_pytest"),
+    [
+        ("bug.py", "def test_a(): pass", True),
+        ("bug.py", "import pytest\ndef test_a(target): pass", True),
+        ("bug.py", "class TestA:\n    def test_a(self): pass", True),
+        ("bug.py", "def test_a(): pass\ntest_a()", False),
+        ("bug.py", "def test(size): pass\nprint(1)", False),
+        ("bug.py", "@T.prim_func\ndef test_kernel(): pass", False),
+        ("test_a.py", "def test_a(): pass\nif __name__ == '__main__':\n    work()", False),
+        ("test_a.py", "print('a plain script with that name')", False),
+    ],
+)
+def test_only_tests_that_would_not_run_go_to_pytest(script, name, source, under_pytest):
+    assert subject(script(source, name)).under_pytest is under_pytest
+
+
+def test_key_follows_all_that_could_change_a_verdict(script, monkeypatch):
+    path = script("import os, helper\nopen('data/a.txt'), os.environ['SIZE']")
+    for name, text in {"helper.py": "import deeper", "deeper.py": "", "data/a.txt": ""}.items():
+        script(text, name)
+    keys = [subject(path).key]
+    script("unrelated", "notes.txt"), monkeypatch.setenv("UNRELATED", "1")
+    assert subject(path).key == keys[0]
+    for change in (
+        lambda: script("X = 1", "deeper.py"),
+        lambda: script("other", "data/a.txt"),
+        lambda: monkeypatch.setenv("SIZE", "2"),
+        lambda: monkeypatch.setenv("TVM_NUM_THREADS", "7"),
+    ):
+        change()
+        keys.append(subject(path).key)
+    flags = [("-v", None, None), (None, ["A=b"], None), (None, None, ["scipy"])]
+    keys += [subject(path, api.Extras.from_flags(*each)).key for each in flags]
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize("flags", [("'open", None, None), (None, ["NAME"], None)])
+def test_broken_flag_is_wrong_usage(flags):
+    with pytest.raises(api.UsageError, match=r"--args|--env"):
+        api.Extras.from_flags(*flags)
+
+
+def test_extras_reach_the_script_and_the_record(cli, script):
+    script("from a computed name", "part1.txt")
+    path = script(
+        """
+        import os, sys, six
+        assert (sys.argv[1:], os.environ["MODE"]) == (["--name", "two words"], "a=b")
+        open("copy.txt", "w").write(open(f"part{1}.txt").read())
+        """
+    )
+    flags = ["--args", "--name 'two words'", "--env", "MODE=a=b", "--with", "six"]
+    result = cli("run", path, *flags, "--tvm", NEWEST, "--json").result
+    assert (result["verdict"], result["env"], result["with"]) == (
+        "passed",
+        {"MODE": "a=b"},
+        ["six"],
+    )
+    run = api.find_run()
+    assert list(run.files_read) == [str(Path("part1.txt").resolve())]
+    assert (api.written_files(run) / "copy.txt").read_text() == "from a computed name"
+    kept = [api.folder_of(run).parent, api.folder_of(run), *api.folder_of(run).glob("*.*")]
+    assert not any(each.stat().st_mode & 0o077 for each in kept)
+
+
+def test_notebook_becomes_the_script_of_its_cells():
+    found = notebook(
+        "%matplotlib inline\n!pip install -q 'six>=1.0'\n%env MODE=fast\n!rm -r data",
+        "%%time\nsize = (7\n% 4)",
+        "for _ in range(2):\n    %time size += 1\ndisplay(size)",
+        "%%bash\nexit 1",
+    )
+    names = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODE", "")
+        exec(found.recipe.source + "import os; mode = os.environ['MODE']", names)
+    assert (names["size"], names["mode"], found.requirements) == (5, "fast", ("six>=1.0",))
+    assert [text.split("`")[1] for text in found.warnings] == ["!rm -r data", "%%bash"]
+
+
+@pytest.mark.parametrize("text", ["{", '{"worksheets": []}', '{"cells": []}'])
+def test_notebook_that_cannot_run_is_refused(script, text):
+    with pytest.raises(api.UsageError, match=r"case\.ipynb"):
+        subject(script(text, "case.ipynb"))
+
+
+def test_notebook_gets_its_bug_s_verdict(cli):
+    result = cli("run", Path(__file__).with_name("matmul.ipynb"), "--tvm", NEWEST, "--json").result
+    assert result["verdict"] == "reproduced" and "matmul" in result["failure"]["statement"]
