@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
-from tvmrepro.source.editing import Source
+from tvmrepro.source.script import Script
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import same_on_one_build as alike
 
@@ -20,8 +20,8 @@ CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.py"))
 
 
 def reduced(text, holds, moves=None, line=None, dead_code_only=False):
-    variant = first_variant(Source(textwrap.dedent(text).lstrip("\n")), line)
-    moves = moves or moves_for(variant.source, dead_code_only=dead_code_only)
+    variant = first_variant(Script(textwrap.dedent(text).lstrip("\n")), line)
+    moves = moves or moves_for(variant.script, dead_code_only=dead_code_only)
     steps = shrink(variant, moves, lambda batch: [holds(each.text) for each in batch], 2)
     return [variant, *steps][-1].text
 

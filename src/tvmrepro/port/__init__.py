@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tvmrepro.errors import StoreError
+from tvmrepro.errors import StoreError, TvmreproError
 from tvmrepro.install.model import Install
 from tvmrepro.install.probe import ProbeFailed, ask
 from tvmrepro.port.core import plan_edits
 from tvmrepro.port.dialect import Dialect
 from tvmrepro.port.model import Ported, Rewrite
 from tvmrepro.port.plan import NodeEdit
-from tvmrepro.source.script import parse
+from tvmrepro.source.script import Script, parse
 from tvmrepro.store import cache, files
+from tvmrepro.text import read_text
 
 __all__ = ["Ported", "Rewrite", "port_for"]
 
 
-def port_for(source: str, install: Install) -> Ported:
-    """`source` as this install spells it.
+def port_for(source: str, install: Install, path: Path | None = None) -> Ported:
+    """`source` as this install spells it. `path` is its file, which a conftest.py may be above.
 
     A script that does not parse, or an install that does not import, leaves it unchanged: the run
     that follows says what is wrong better than the porter could.
@@ -29,11 +31,31 @@ def port_for(source: str, install: Install) -> Ported:
     if script is None:
         return Ported(source)
     dialect = Dialect(partial(ask, install, "port_probe"), install.identity.version)
+
+    def port(script: Script) -> Ported:
+        edits = plan_edits(script, dialect, _conftests(path))
+        return _applied(script.source, edits) if edits else Ported(script.source)
+
     try:
-        edits = plan_edits(script, dialect)
-        return _applied(source, edits) if edits else Ported(source)
+        inner = Ported(source)
+        if "from_source" in source or "parse(" in source:
+            from tvmrepro.port.embedded import port_embedded
+
+            inner = port_embedded(script, port)
+        changed = parse(inner.text) if inner.rewrites else None
+        if changed is None:
+            return port(script)
+        outer = port(changed)
     except (ProbeFailed, RecursionError):
         return Ported(source)
+    rewrites = sorted(inner.rewrites + outer.rewrites, key=lambda rewrite: rewrite.line)
+    return Ported(outer.text, tuple(rewrites))
+
+
+def _conftests(path: Path | None) -> Iterator[str]:
+    for folder in path.absolute().parents if path else ():
+        with suppress(TvmreproError):
+            yield read_text(folder / "conftest.py")
 
 
 def _applied(source: str, edits: list[NodeEdit]) -> Ported:

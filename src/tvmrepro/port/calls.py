@@ -7,8 +7,8 @@ import re
 
 from tvmrepro.port import table
 from tvmrepro.port.dialect import spellings
-from tvmrepro.port.origin import origin, strings
 from tvmrepro.port.plan import EditPlan
+from tvmrepro.source.script import Script
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
@@ -30,7 +30,6 @@ def port_calls(plan: EditPlan) -> None:
         elif is_device_call(plan, call):
             _port_device(plan, call)
     _port_types_back(plan)
-    _supply_fixtures(plan)
 
 
 def _port_keywords(plan: EditPlan, call: ast.Call, path: str) -> None:
@@ -41,7 +40,7 @@ def _port_keywords(plan: EditPlan, call: ast.Call, path: str) -> None:
         old = next((name for name in names if name in given), None)
         if old is None or (row.callees and callee not in row.callees.split()):
             continue
-        if not path and (row.callees or origin(plan.script, call.func) != "tvm"):
+        if not path and (row.callees or plan.origins.owner(call.func) != "tvm"):
             continue
         if row.callees and not _is_kin(plan, path, row.witness):
             continue
@@ -90,13 +89,11 @@ def is_device_call(plan: EditPlan, call: ast.Call) -> bool:
 
 def _port_device(plan: EditPlan, call: ast.Call) -> None:
     argument = call.args[0]
-    texts = [str(literal.value) for literal in strings(plan.script, argument)]
     is_literal = isinstance(argument, ast.Constant)
-    has_options = not is_literal and any(" -" in text for text in texts)
-    kinds = {text.partition(" ")[0] for text in texts}
+    has_options = not is_literal and plan.origins.may_be(argument, _has_options)
     code = "" if is_literal else ast.unparse(argument)
     is_called_target = re.search("(?i)target|tgt|kind", code) and "device_type" not in code
-    if not (has_options or is_called_target or kinds & {"llvm", "c", "nvptx"}):
+    if not (has_options or is_called_target or plan.origins.may_be(argument, _is_no_device)):
         return
     # A target with options becomes JSON, which `tvm.device` never took.
     if not plan.dialect.wants_json_targets or (
@@ -104,10 +101,22 @@ def _port_device(plan: EditPlan, call: ast.Call) -> None:
     ):
         return
     if is_literal:
-        new = '"cuda"' if "nvptx" in kinds else '"cpu"'
-        plan.edit(argument, "replace", new, old=f'"{texts[0]}"', new=new)
+        new = '"cuda"' if _text(argument).startswith("nvptx") else '"cpu"'
+        plan.edit(argument, "replace", new, old=f'"{_text(argument)}"', new=new)
     else:
         plan.chosen[call.func] = table.DEVICE_OR_TARGET
+
+
+def _text(node: ast.expr) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def _has_options(_: Script, target: ast.expr) -> bool:
+    return " -" in _text(target)
+
+
+def _is_no_device(_: Script, target: ast.expr) -> bool:
+    return _text(target).partition(" ")[0] in ("llvm", "c", "nvptx")
 
 
 def _port_types_back(plan: EditPlan) -> None:
@@ -146,26 +155,3 @@ def _is_given_to_relax(plan: EditPlan, node: ast.expr) -> bool:
         for parent in plan.script.ancestors(node)
         if isinstance(parent, ast.Call)
     )
-
-
-def _supply_fixtures(plan: EditPlan) -> None:
-    script, anchor = plan.script, plan.last_leading_import
-    if anchor is None or not ("pytest" in script.imported_names() or plan.uses("tvm.testing")):
-        return
-    for test in script.all(ast.FunctionDef):
-        if not test.name.startswith("test"):
-            continue
-        wanted = {parameter.arg for parameter in test.args.args} & table.FIXTURES.keys()
-        called = any(use.id == test.name for use in script.all(ast.Name))
-        if not wanted or called or not plan.dialect.lacks("tvm.testing.parametrize_targets"):
-            continue
-        marks = " ".join(map(ast.unparse, test.decorator_list))
-        for name in sorted(wanted | {"target"}):
-            shim = table.FIXTURES[name]
-            supplied = (
-                script.bindings(name, script.tree)
-                or re.search(rf"parametrize\(.[\w, ']*\b{name}\b", marks)
-                or shim.code in script.source
-            )
-            if not supplied and plan.dialect.has(shim.needs) and anchor.lineno < test.lineno:
-                plan.define(f"{name}_fixture", shim, test, anchor)

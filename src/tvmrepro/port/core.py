@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tvmrepro.port.calls import port_calls
 from tvmrepro.port.dialect import Dialect
+from tvmrepro.port.dtypes import port_dtypes
+from tvmrepro.port.fixtures import supply_fixtures
 from tvmrepro.port.literals import port_literals
 from tvmrepro.port.members import port_members
 from tvmrepro.port.names import port_names
@@ -13,7 +17,7 @@ from tvmrepro.port.tvmscript import port_tvmscript
 from tvmrepro.source.script import Script, is_tvm
 
 
-def plan_edits(script: Script, dialect: Dialect) -> list[NodeEdit]:
+def plan_edits(script: Script, dialect: Dialect, conftests: Iterable[str] = ()) -> list[NodeEdit]:
     names = script.imported_names()
     if not any(is_tvm(name) or name.partition(".")[0] == "tvmrepro" for name in names):
         return []
@@ -22,11 +26,13 @@ def plan_edits(script: Script, dialect: Dialect) -> list[NodeEdit]:
         from tvmrepro.port.metadata import port_metadata
 
         port_metadata(plan)
+    port_calls(plan)
+    supply_fixtures(plan, conftests)
     for rules in (
-        port_calls,
         port_tir_vars,
         port_tvmscript,
         port_members,
+        port_dtypes,
         port_literals,
         port_names,
     ):

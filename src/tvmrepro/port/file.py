@@ -59,7 +59,7 @@ def port(
         path = recipe_paths(settings).get(str(script), path)
     source = _read_source(path, output)  # Before the install, which may take minutes.
     install = find_install(tvm, settings, notify)
-    ported = port_for(source, install)
+    ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
     result = PortedFile(ported.text, ported.rewrites, missing, path, output, install.identity)
     if output is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from tvmrepro.port import table
@@ -16,17 +17,24 @@ _CONDITIONALS = (ast.If, ast.IfExp, ast.BoolOp)
 def guarded_nodes(script: Script) -> set[ast.AST]:
     """Every node under a feature test. Porting there could change which branch is taken."""
     regions: list[ast.AST] = [node for node in script.all(ast.Try) if _has_fallback(script, node)]
-    for call in script.all(ast.Call):
-        if _tests_a_feature(script, call):
-            regions += _decided_by(script, call)
-    for node in script.all(ast.Attribute):
-        if node.attr == "__version__" and script.reference(node):
-            regions += _decided_by(script, node)
+    tests: list[ast.AST] = [call for call in script.all(ast.Call) if _tests_a_feature(call)]
+    tests += [
+        n for n in script.all(ast.Attribute) if n.attr == "__version__" and script.reference(n)
+    ]
+    flags = {flag for test in tests for flag in _flags_holding(script, test)}
+    tests += [
+        use for flag in flags for use in script.loads.get(flag, ()) if not script.call_of(use)
+    ]
+    regions += [region for test in tests for region in _decided_by(script, test)]
     for block in script.all(ast.With):
         # pytest.raises(AttributeError), contextlib.suppress(ImportError)
         if any(_words(item.context_expr) & _MISSING_API for item in block.items):
             regions.append(block)
-    return {node for region in regions for node in ast.walk(region)}
+    guarded = set(regions)
+    for node, parent in script.parent.items() if regions else ():
+        if parent in guarded:
+            guarded.add(node)
+    return guarded
 
 
 @cache
@@ -40,7 +48,7 @@ def _words(node: ast.AST) -> set[str]:
     return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
 
 
-def _tests_a_feature(script: Script, call: ast.Call) -> bool:
+def _tests_a_feature(call: ast.Call) -> bool:
     function = call.func.id if isinstance(call.func, ast.Name) else ""
     if (function, len(call.args)) not in (("hasattr", 2), ("getattr", 3)):
         return False
@@ -48,22 +56,21 @@ def _tests_a_feature(script: Script, call: ast.Call) -> bool:
     return isinstance(name, ast.Constant) and name.value in _renamed_words()
 
 
-def _decided_by(script: Script, test: ast.AST, *, follow: bool = True) -> list[ast.AST]:
-    """The conditionals that `test` steers, directly or through a flag that holds its result."""
-    regions: list[ast.AST] = []
+def _flags_holding(script: Script, test: ast.AST) -> list[str]:
+    statement = next(node for node in script.ancestors(test) if isinstance(node, ast.stmt))
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def _decided_by(script: Script, test: ast.AST) -> Iterator[ast.AST]:
+    """The conditionals that `test` steers."""
     child = test
     for node in script.ancestors(test):
         if isinstance(node, _CONDITIONALS) and getattr(node, "test", child) is child:
-            regions.append(node)
-        if follow and isinstance(node, ast.Assign):
-            flags = {target.id for target in node.targets if isinstance(target, ast.Name)}
-            for use in script.all(ast.Name):
-                if use.id in flags and not script.call_of(use):
-                    regions += _decided_by(script, use, follow=False)
+            yield node
         if isinstance(node, ast.stmt):
             break
         child = node
-    return regions
 
 
 def _has_fallback(script: Script, attempt: ast.Try) -> bool:

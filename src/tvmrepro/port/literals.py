@@ -8,7 +8,6 @@ import re
 
 from tvmrepro.port import table
 from tvmrepro.port.calls import is_device_call
-from tvmrepro.port.origin import origin, strings
 from tvmrepro.port.plan import EditPlan
 
 _KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
@@ -51,9 +50,9 @@ def _given_to_tvm(plan: EditPlan) -> set[ast.Constant]:
     for call in plan.script.all(ast.Call):
         if is_device_call(plan, call) and isinstance(call.args[0], ast.Constant):
             continue
-        if origin(plan.script, call.func) == "tvm":
+        if plan.origins.owner(call.func) == "tvm":
             arguments += [*call.args, *(keyword.value for keyword in call.keywords)]
-    return set(strings(plan.script, *arguments))
+    return set(plan.origins.strings(*arguments))
 
 
 def _key(plan: EditPlan, key: str) -> str | None:
@@ -145,7 +144,7 @@ def _port_device_text(plan: EditPlan, comparison: ast.Compare) -> None:
         if device is None or not other.args:
             continue
         # PyTorch prints "cuda:0" too; only TVM ever printed "cuda(0)".
-        if device[3] and origin(plan.script, other.args[0]) != "tvm":
+        if device[3] and plan.origins.owner(other.args[0]) != "tvm":
             continue
         form = "{}:{}" if plan.dialect.holds(table.PRINTS_DEVICE_WITH_COLON) else "{}({})"
         new = form.format(device[1], device[2] or device[3])

@@ -6,14 +6,16 @@ import ast
 import sys
 
 from tvmrepro.port import table
-from tvmrepro.port.origin import in_tvmscript, origin
-from tvmrepro.port.plan import ITSELF, RECEIVER, EditPlan
+from tvmrepro.port.origin import Test
+from tvmrepro.port.plan import RECEIVER, EditPlan
 from tvmrepro.source.script import ROOTS, Script
+from tvmrepro.source.tree import callee
 
 _ROWS = {
     spelling.removesuffix("()"): row for row in table.MEMBERS for spelling in row.spellings.split()
 }
 _NO_LOOKALIKES = {*ROOTS, *sys.stdlib_module_names, "numpy", "pytest", "scipy", "tvmrepro"}
+_MAKE_ATTRIBUTES = ("SimpleNamespace", "Namespace", "namedtuple", "setattr", "type")
 # `.name` and the like are everywhere in TVM. These hint at the one class that renamed each.
 _HINTS = {
     "name": ("Var(", ".params", ".var", ".emit", "free_vars", "all_vars", "bound_vars"),
@@ -26,41 +28,29 @@ _HINTS = {
 
 def port_members(plan: EditPlan) -> None:
     script = plan.script
+    defined, lookalikes = own_attributes(script), _has_lookalikes(script)
     for node in script.all(ast.Attribute):
-        if node.attr == "dtype" and node not in plan.guarded and isinstance(node.ctx, ast.Load):
-            _port_dtype(plan, node)
         row = _ROWS.get(node.attr)
         if row is None or node in plan.guarded or not isinstance(node.ctx, ast.Load):
             continue
-        whose = origin(script, node.value)
+        whose = plan.origins.owner(node.value)
         if whose == "other" or script.reference(node):
             continue
-        if node.attr in row.ordinary.split() and not (whose == "tvm" and _is_hinted(script, node)):
+        if node.attr in row.ordinary.split() and not (whose == "tvm" and _is_hinted(plan, node)):
             continue
         present = plan.dialect.members(row.sample)
         new = next((s for s in row.spellings.split() if s.removesuffix("()") in present), None)
         if new is None or node.attr in present:
             continue
-        own = _defines(script, node.attr)
+        own = node.attr in defined
         if own and whose != "tvm":
             continue
-        certain = not (row.partial or own) and (whose == "tvm" or not _has_lookalikes(script))
+        certain = not (row.partial or own) and (whose == "tvm" or not lookalikes)
         if certain:
             line = node.end_lineno
             plan.edit(node, "rename", new, old=f".{node.attr}", new=f".{new}", line=line)
-        elif not in_tvmscript(script, node):
+        elif not script.in_tvmscript(node):
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
-
-
-def _port_dtype(plan: EditPlan, node: ast.Attribute) -> None:
-    """A struct info's dtype was a string. A type's is another type, which NumPy refuses."""
-    script = plan.script
-    is_old = any(getattr(v, "attr", "") == "struct_info" for v in _values(script, node.value))
-    if not is_old or in_tvmscript(script, node) or _defines(script, "struct_info"):
-        return
-    if plan.dialect.holds(table.DTYPE_IS_A_TYPE):
-        code = f'(lambda t: getattr(t, "dtype", t))({ITSELF})'
-        plan.edit(node, "replace", code, old=".dtype", new=".dtype.dtype", line=node.end_lineno)
 
 
 def _choose_at_run_time(plan: EditPlan, node: ast.Attribute, new: str, *, called: bool) -> None:
@@ -78,43 +68,29 @@ def _choose_at_run_time(plan: EditPlan, node: ast.Attribute, new: str, *, called
     plan.edit(node, "replace", code, old=f".{node.attr}", new=described, line=node.end_lineno)
 
 
-def _is_hinted(script: Script, node: ast.Attribute) -> bool:
-    values = _values(script, node.value)
-    return any(hint in ast.unparse(value) for value in values for hint in _HINTS[node.attr])
+def _hinted(hints: tuple[str, ...]) -> Test:
+    return lambda _, value: any(hint in ast.unparse(value) for hint in hints)
 
 
-def _values(script: Script, node: ast.expr) -> list[ast.expr]:
-    """What is assigned to a name; any other expression itself."""
-    if not isinstance(node, ast.Name):
-        return [node]
-    return [each.value for each in script.bindings(node.id, node) if each.value is not None]
+_IS_HINTED = {name: _hinted(hints) for name, hints in _HINTS.items()}
 
 
-def _defines(script: Script, name: str) -> bool:
-    """Whether the script gives objects of its own an attribute of this name."""
-    return (
-        any(n.attr == name and isinstance(n.ctx, ast.Store) for n in script.all(ast.Attribute))
-        or any(
-            binding.node is not cls and cls in script.ancestors(binding.node)
-            for cls in script.all(ast.ClassDef)
-            for binding in script.bindings(name, cls.body[0])
-        )
-        or any(
-            _passes(call, name) and not script.reference(call.func) for call in script.all(ast.Call)
-        )
-    )
+def _is_hinted(plan: EditPlan, node: ast.Attribute) -> bool:
+    return plan.origins.may_be(node.value, _IS_HINTED[node.attr])
 
 
-def _passes(call: ast.Call, name: str) -> bool:
-    """As in `SimpleNamespace(ty=...)`, `namedtuple("Row", "ty size")` and `setattr`."""
-    function = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
-    if function not in ("SimpleNamespace", "Namespace", "namedtuple", "setattr", "type"):
-        return False
-    return any(
-        getattr(node, "arg", None) == name
-        or (isinstance(node, ast.Constant) and name in str(node.value).replace(",", " ").split())
-        for node in ast.walk(call)
-    )
+def own_attributes(script: Script) -> set[str]:
+    """The attributes that the script gives to objects of its own."""
+    names = {node.attr for node in script.all(ast.Attribute) if isinstance(node.ctx, ast.Store)}
+    names.update(name for scope, name in script.variables if isinstance(scope, ast.ClassDef))
+    for call in script.all(ast.Call):
+        if callee(call) in _MAKE_ATTRIBUTES and not script.reference(call.func):
+            for node in ast.walk(call):
+                if isinstance(node, ast.keyword) and node.arg:
+                    names.add(node.arg)
+                elif isinstance(node, ast.Constant):
+                    names.update(str(node.value).replace(",", " ").split())
+    return names
 
 
 def _has_lookalikes(script: Script) -> bool:

@@ -20,14 +20,15 @@ def port_names(plan: EditPlan) -> None:
         (still_used if keeps_head else moved_off).add(reference.head)
         if not keeps_head:
             moved_off.add(reference.path.rpartition(".")[0])
+    unneeded = moved_off - still_used
     for statement in plan.script.imports():
         if statement not in plan.guarded:
-            _port_import(plan, statement, moved_off - still_used)
+            _port_import(plan, statement, unneeded)
 
 
 def _port_reference(plan: EditPlan, node: ast.expr, reference: Reference) -> bool:
     """Returns whether the expression still starts from the same name."""
-    dialect, script = plan.dialect, plan.script
+    dialect = plan.dialect
     old = ast.unparse(node)
     successor = plan.chosen.get(node) or _successor(plan, node, reference.path)
     if isinstance(successor, Shim):
@@ -42,7 +43,7 @@ def _port_reference(plan: EditPlan, node: ast.expr, reference: Reference) -> boo
         new = reference.name.id + successor[len(head) :]
     elif root == "builtins":
         new = successor.partition(".")[2]
-    elif all(binding.path == root for binding in script.bindings(root, node)):
+    elif plan.is_free(root, node):
         new = successor
     else:
         return True
@@ -72,9 +73,7 @@ def _successor(plan: EditPlan, node: ast.expr, path: str) -> str | Shim:
 
 def _counts_on_preload(plan: EditPlan, reference: Reference) -> bool:
     return any(
-        is_within(reference.path, module)
-        and not any(is_within(name, module) for name in plan.script.imported_names())
-        for module in table.PRELOADED
+        is_within(reference.path, module) and not plan.imports(module) for module in table.PRELOADED
     )
 
 

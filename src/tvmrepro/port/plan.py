@@ -7,11 +7,12 @@ import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tvmrepro.port.dialect import Dialect, is_within
+from tvmrepro.port.dialect import Dialect, prefixes
 from tvmrepro.port.guards import guarded_nodes
 from tvmrepro.port.model import Rewrite
+from tvmrepro.port.origin import Origins
 from tvmrepro.port.table import Shim
-from tvmrepro.source.script import ImportStatement, Script, imported, is_tvm
+from tvmrepro.source.script import ImportStatement, Script, Variable, imported, is_tvm
 
 Span = tuple[int, int, int, int]
 Action = Literal[
@@ -42,9 +43,11 @@ class EditPlan:
         self.script = script
         self.dialect = dialect
         self.guarded = guarded_nodes(script)
+        self.origins = Origins(script)
         self.edits: list[NodeEdit] = []
         #: Names that a rule has given a successor which the table alone would not choose.
         self.chosen: dict[ast.AST, str | Shim] = {}
+        self._free: dict[Variable, bool] = {}
         self._appended: set[tuple[ast.AST, str]] = set()
 
     def edit(
@@ -57,36 +60,35 @@ class EditPlan:
         line: int | None = None,
     ) -> None:
         first, last = node.lineno, node.end_lineno or node.lineno
-        start, end = self._column(first, node.col_offset), self._column(last, node.end_col_offset)
+        start = self.script.column(first, node.col_offset)
+        end = self.script.column(last, node.end_col_offset or 0)
         rewrite = Rewrite(line or first, old, new)
         self.edits.append(NodeEdit((first, start, last, end), action, arguments, rewrite))
 
     def uses(self, name: str) -> bool:
         """Whether the script, outside its feature tests, counts on `name` or something in it."""
-        return any(is_within(path, name) for path in self._used)
+        return name in self._used
+
+    def imports(self, name: str) -> bool:
+        """Whether the script imports `name` or something in it."""
+        return name in self._imported
+
+    def is_free(self, root: str, use: ast.AST) -> bool:
+        """Whether `root`, at `use`, can mean nothing but the package of that name."""
+        variable = self.script.variable(root, use)
+        if variable not in self._free:
+            self._free[variable] = all(b.path == root for b in self.script.bindings(root, use))
+        return self._free[variable]
 
     def require(self, module: str, use: ast.expr | ast.stmt, source: ImportStatement) -> None:
         """See to it that `module` is imported, and its first part bound, by the time of `use`."""
         anchor = self._anchor(use, source)
         root = module.partition(".")[0]
-        earlier = [
-            (statement, alias)
-            for statement in self.script.imports()
-            for alias in statement.names
-            if statement is anchor
-            or (
-                self.script.parent[statement] is self.script.tree
-                and statement.lineno < anchor.lineno
-            )
-        ]
-        bound = any(
-            isinstance(statement, ast.Import) and not alias.asname and is_within(alias.name, root)
-            for statement, alias in earlier
-        )
-        loaded = module == root or any(
-            is_within(self.dialect.spell(imported(*pair)), module) for pair in earlier
-        )
-        if not (bound and loaded):
+        needed = {("binds", root), ("loads", module)} - {("loads", root)}
+        if any(
+            self._first_provided.get(each, anchor.lineno) >= anchor.lineno
+            for each in needed - self._provided_by(anchor)
+        ):
             self._append(anchor, f"import {module}")
 
     def define(
@@ -96,7 +98,7 @@ class EditPlan:
         for module in shim.imports.split():
             self.require(module, use, source)
         name = f"_{name}"
-        while re.search(rf"\b{name}\b", self.script.source):
+        while name in self.words:
             name += "_"
         self._append(self._anchor(use, source), f"{name} = {shim.code}")
         return name
@@ -125,11 +127,36 @@ class EditPlan:
     @cached_property
     def _used(self) -> set[str]:
         return {
-            reference.path
+            prefix
             for node, reference in self.script.references()
             if node not in self.guarded and reference.source not in self.guarded
+            for prefix in prefixes(reference.path)
         }
 
-    def _column(self, line: int, offset: int | None) -> int:
-        # `ast` counts bytes, LibCST characters.
-        return len(self.script.lines[line - 1].encode()[:offset].decode(errors="ignore"))
+    @cached_property
+    def _imported(self) -> set[str]:
+        return {prefix for name in self.script.imported_names() for prefix in prefixes(name)}
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.script.source))
+
+    def _provided_by(self, statement: ImportStatement) -> set[tuple[str, str]]:
+        """The roots that it binds, and the modules that it loads once it is ported."""
+        found = set()
+        for alias in statement.names:
+            if isinstance(statement, ast.Import) and not alias.asname:
+                found.add(("binds", alias.name.partition(".")[0]))
+            spelled = self.dialect.spell(imported(statement, alias))
+            found.update(("loads", prefix) for prefix in prefixes(spelled))
+        return found
+
+    @cached_property
+    def _first_provided(self) -> dict[tuple[str, str], int]:
+        """The first line at the top level that provides each."""
+        return {
+            provided: statement.lineno
+            for statement in reversed(self.script.tree.body)
+            if isinstance(statement, ImportStatement)
+            for provided in self._provided_by(statement)
+        }

@@ -321,7 +321,9 @@ TAKES_TARGET_AS_DEVICE = "tvm.device('llvm') is not None"
 PRINTS_DEVICE_WITH_COLON = "str(tvm.cpu(0)) == 'cpu:0'"
 TELLS_VOID_FROM_NONE = f"tvm.relax.op.matmul({_VAR}, {_VAR}).attrs.out_dtype is None"
 DTYPE_IS_A_TYPE = "isinstance(tvm.relax.const(1).ty.dtype, tvm.ir.PrimType)"
+TE_DTYPE_IS_A_TYPE = "isinstance(tvm.te.placeholder((1,)).dtype, tvm.ir.PrimType)"
 CHECKS = (
+    TE_DTYPE_IS_A_TYPE,
     DTYPE_IS_A_TYPE,
     TAKES_TARGET_OPTIONS,
     TAKES_TARGET_JSON,

@@ -6,6 +6,7 @@ The calls and the kernel's signature have to change together, or not at all.
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 
 from tvmrepro.port import table
 from tvmrepro.port.plan import EditPlan
@@ -18,19 +19,21 @@ def port_tir_vars(plan: EditPlan) -> None:
     if not parameters or "tir_vars" in parameters:
         return
     for module in plan.script.all(ast.ClassDef):
+        uses = defaultdict(list)
+        for node in ast.walk(module):
+            if isinstance(node, ast.Attribute):
+                uses[node.attr].append(plan.script.parent[node])
         for kernel in module.body:
             if isinstance(kernel, ast.FunctionDef) and module not in plan.guarded:
-                _port_kernel(plan, module, kernel)
+                _port_kernel(plan, kernel, uses[kernel.name])
 
 
-def _port_kernel(plan: EditPlan, module: ast.ClassDef, kernel: ast.FunctionDef) -> None:
+def _port_kernel(plan: EditPlan, kernel: ast.FunctionDef, uses: list[ast.AST]) -> None:
     calls: dict[ast.Call, list[ast.expr]] = {}
-    for node in ast.walk(module):
-        if isinstance(node, ast.Attribute) and node.attr == kernel.name:
-            call = plan.script.parent[node]
-            if not isinstance(call, ast.Call) or not (scalars := _scalars(plan, call)):
-                return
-            calls[call] = scalars
+    for call in uses:
+        if not isinstance(call, ast.Call) or not (scalars := _scalars(plan, call)):
+            return
+        calls[call] = scalars
     counts = {(len(_items(call.args[1])), len(scalars)) for call, scalars in calls.items()}
     old = kernel.args.args
     if len(counts) != 1 or any(parameter.lineno != parameter.end_lineno for parameter in old):

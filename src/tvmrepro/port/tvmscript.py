@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from functools import cache, partial
 
 from tvmrepro.port import table
 from tvmrepro.port.plan import ITSELF, EditPlan
@@ -28,6 +30,7 @@ def port_tvmscript(plan: EditPlan) -> None:
     references = [pair for pair in script.references() if pair[0] not in plan.guarded]
     # A script may choose its `T` by a feature test, and still be written in the old dialect.
     has_old_blocks = any(found.path in _OLD_BLOCKS for _, found in references)
+    extents = cache(partial(_extents, script))
     for node, reference in references:
         dialect, _, name = reference.path.rpartition(".")
         if dialect not in _DIALECTS:
@@ -36,7 +39,7 @@ def port_tvmscript(plan: EditPlan) -> None:
         is_old = dialect in _OLD and written_old and plan.dialect.lacks(dialect)
         if name == "prim_func":
             _port_prim_func(plan, node, reference, is_old=is_old)
-        elif name == "alloc_buffer" and is_old and "sblock_alloc_buffer" not in script.source:
+        elif name == "alloc_buffer" and is_old and "sblock_alloc_buffer" not in plan.words:
             # The name now allocates where it stands; it used to add to the enclosing block.
             successor = f"{plan.dialect.spell(dialect)}.sblock_alloc_buffer"
             if plan.dialect.has(successor):
@@ -46,7 +49,7 @@ def port_tvmscript(plan: EditPlan) -> None:
         elif name == "allocate":
             _port_allocate(plan, node, plan.dialect.spell(dialect))
         elif name in ("int32", "int64"):
-            _port_size_var(plan, node)
+            _port_size_var(plan, node, extents)
 
 
 def _port_prim_func(plan: EditPlan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
@@ -109,10 +112,8 @@ def _is_value(plan: EditPlan, node: ast.expr, function: ast.FunctionDef) -> bool
     if isinstance(node, ast.BinOp):
         return not any(isinstance(side, (ast.List, ast.Tuple)) for side in (node.left, node.right))
     if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
-        is_buffer = any(
-            function in plan.script.ancestors(binding.node)
-            for binding in plan.script.bindings(node.value.id, node)
-        )
+        scope, _ = plan.script.variable(node.value.id, node)
+        is_buffer = function in (scope, *plan.script.ancestors(scope))
         return is_buffer and not any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
     if isinstance(node, ast.Call):
         name = plan.script.path(node.func).rpartition(".")[2]
@@ -132,7 +133,9 @@ def _declare_view(plan: EditPlan, node: ast.expr, dialect: str) -> None:
         plan.chosen[node] = f"{dialect}.decl_buffer"
 
 
-def _port_size_var(plan: EditPlan, node: ast.expr) -> None:
+def _port_size_var(
+    plan: EditPlan, node: ast.expr, extents: Callable[[ast.FunctionDef], set[object]]
+) -> None:
     """`is_size_var` promised that a variable is not negative, as being an extent still does."""
     script, call = plan.script, plan.script.call_of(node)
     flag = next((k for k in call.keywords if k.arg == "is_size_var"), None) if call else None
@@ -143,7 +146,7 @@ def _port_size_var(plan: EditPlan, node: ast.expr) -> None:
     ):
         return
     function = next((n for n in script.ancestors(call) if isinstance(n, ast.FunctionDef)), None)
-    if function and _name_given_to(script, call) in _extents(script, function):
+    if function and _name_given_to(script, call) in extents(function):
         plan.edit(call, "keyword", "is_size_var", "", old=ast.unparse(flag), new="")
 
 

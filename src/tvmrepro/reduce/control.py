@@ -34,7 +34,7 @@ class Control:
 
     def judge(self, text: str, *, fresh: bool) -> Judgement:
         if self.case.rewrites:
-            text = port_for(text, self.case.install).text
+            text = port_for(text, self.case.install, self.case.recipe.path).text
         case = replace(self.case, source=text)
         outcome = execution.execute(case) if fresh else self.forks.execute(case)
         return case.judge(outcome)

@@ -1,83 +1,127 @@
-"""What can go from a wrong-result script when no healthy TVM can vouch for the comparison.
+"""Code that the failure cannot depend on.
 
+It is all that can go from a wrong-result script when no healthy TVM can vouch for the comparison.
 Almost any other edit makes such a script "fail", by making its expected value wrong.
 """
 
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 
-from tvmrepro.reduce.statements import drop, mentions
-from tvmrepro.source.editing import Change, Definition, Source, bound_names, callee
+from tvmrepro.reduce.statements import drop
+from tvmrepro.reduce.usage import Usage, mention, mentions
+from tvmrepro.reduce.variant import failing_statement
+from tvmrepro.source.editing import Change
+from tvmrepro.source.script import Script
+from tvmrepro.source.tree import Definition, bound_name, callee
+
+_WRITES_TO_ARGUMENTS = ("set_input", "invoke_stateful", "copyfrom", "copyto", "run")
 
 
-def drop_dead_code(source: Source) -> Iterator[Change]:
-    """Statements that the comparison's values cannot depend on."""
-    for node in source.statements:
-        if _is_dead(source, node):
-            yield (drop(source, node),)
+def drop_dead_code(script: Script) -> Iterator[Change]:
+    """Whole chains at once: what only dead code reads is dead too."""
+    live = _Liveness(script).live
+    for node in script.statements:
+        parent = script.parent[node]
+        if node not in live and (parent in live or not isinstance(parent, ast.stmt)):
+            yield (drop(script, node),)
 
 
-def _is_dead(source: Source, node: ast.stmt) -> bool:
-    if isinstance(node, ast.Pass):
-        return True
-    if isinstance(node, Definition):
-        return node.name not in _mentioned_outside(source, node) and not _registers(source, node)
-    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        parts = [part for target in targets for part in ast.walk(target)]
-        stores = any(isinstance(part, ast.Subscript | ast.Attribute) for part in parts)
-        return not stores and _unread(source, node) and not _has_effect(source, node)
-    if isinstance(node, ast.For | ast.If):
-        return all(_is_dead(source, each) for each in (*node.body, *node.orelse)) and (
-            _unread(source, node)
+class _Liveness:
+    """Marks the statements that act, then those that bind what a marked one reads."""
+
+    def __init__(self, script: Script) -> None:
+        self.live: set[ast.AST] = set()
+        self._script, self._usage = script, Usage(script)
+        self._pending: list[ast.stmt] = []
+        #: Each statement's nodes, less those of the statements inside it.
+        self._parts: dict[ast.AST, list[ast.AST]] = defaultdict(list)
+        #: By scope and name. With no scope, any mention of the name counts as reading it.
+        self._binders: dict[tuple[ast.AST | None, str], list[ast.stmt]] = defaultdict(list)
+        self._bodies: dict[ast.AST, list[ast.stmt]] = defaultdict(list)
+        self._index()
+        self._enter(script.tree)
+        if failing := failing_statement(script):
+            self._pending += [
+                n for n in (failing, *script.ancestors(failing)) if isinstance(n, ast.stmt)
+            ]
+        while self._pending:
+            self._mark(self._pending.pop())
+
+    def _index(self) -> None:
+        script = self._script
+        owners: dict[ast.AST, ast.stmt] = {}
+        for node, parent in script.parent.items():
+            owner = owners[node] = node if isinstance(node, ast.stmt) else owners[parent]
+            self._parts[owner].append(node)
+            if owner is node:
+                self._bodies[self._usage.scopes(node)[0]].append(owner)
+            if (name := bound_name(node)) and not isinstance(node, ast.arg):
+                scope = self._usage.scopes(owner)[0]
+                shared = isinstance(scope, ast.ClassDef) or script.all(ast.Global)
+                anywhere = shared or isinstance(node, Definition)
+                self._binders[None if anywhere else scope, name].append(owner)
+
+    def _enter(self, scope: ast.AST) -> None:
+        for node in self._bodies[scope]:
+            if self._acts(node):
+                self._pending.append(node)
+            elif _observes(node):
+                # It may be the comparison, so what it shows stays for as long as it does.
+                self._read(node)
+                for outer in self._script.ancestors(node):
+                    if isinstance(outer, ast.For | ast.If):
+                        self._read(outer)
+
+    def _mark(self, node: ast.stmt) -> None:
+        if node in self.live:
+            return
+        self.live.add(node)
+        self._read(node)
+        if isinstance(node, Definition):
+            self._enter(node)
+        parent = self._script.parent[node]
+        if isinstance(parent, ast.stmt) and not isinstance(parent, Definition):
+            self._pending.append(parent)
+
+    def _read(self, node: ast.stmt) -> None:
+        scopes = self._usage.scopes(node)
+        for part in self._parts.pop(node, ()):
+            if word := mention(part):
+                for scope in (None, *scopes) if isinstance(part, ast.Name) else (None,):
+                    self._pending += self._binders.pop((scope, word), ())
+
+    def _acts(self, node: ast.stmt) -> bool:
+        """Whether it is needed even if nothing reads the names that it binds."""
+        if isinstance(node, ast.Pass | ast.For | ast.If):
+            return False
+        if isinstance(node, Definition):
+            registers = bool(node.decorator_list) and not self._script.in_tvmscript(node)
+            return registers or node.name.startswith("__")
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            parts = [part for target in targets for part in ast.walk(target)]
+            stores = any(isinstance(part, ast.Subscript | ast.Attribute) for part in parts)
+            return stores or self._has_effect(node)
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            return False
+        return not _observes(node) or self._script.in_tvmscript(node) or self._has_effect(node)
+
+    def _has_effect(self, node: ast.stmt) -> bool:
+        """Whether it hands a variable to compiled code that could write to it."""
+        if self._script.in_tvmscript(node):
+            return any(
+                x in word for word in mentions(node) for x in ("packed", "inplace", "match_")
+            )
+        return any(
+            (isinstance(call.func, ast.Name) and call.func.id in self._usage.assigned)
+            or callee(call) in _WRITES_TO_ARGUMENTS
+            for call in ast.walk(node)
+            if isinstance(call, ast.Call)
         )
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return True
-    observes = isinstance(node, ast.Assert) or callee(node).startswith(("print", "assert", "show"))
-    return observes and not source.in_tvmscript(node) and not _has_effect(source, node)
 
 
-def _registers(source: Source, node: Definition) -> bool:
-    return bool(node.decorator_list) and not source.in_tvmscript(node)
-
-
-def _has_effect(source: Source, node: ast.stmt) -> bool:
-    """Whether it hands a variable to compiled code that could write to it and return nothing."""
-    if source.in_tvmscript(node):
-        return any(word in x for x in mentions(node) for word in ("packed", "inplace", "match_"))
-    variables = {x for n in source.nodes if isinstance(n, ast.Assign) for x in bound_names(n)}
-    for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
-        compiled = isinstance(call.func, ast.Name) and call.func.id in variables
-        if compiled or callee(call) in (
-            "set_input",
-            "invoke_stateful",
-            "copyfrom",
-            "copyto",
-            "run",
-        ):
-            return True
-    return False
-
-
-def _mentioned_outside(source: Source, node: ast.stmt) -> set[str]:
-    simple = (each for each in source.statements if each is not node)
-    found: set[str] = set()
-    for each in simple:
-        if node not in source.ancestors(each):
-            own = [x for x in ast.iter_child_nodes(each) if not _holds_statements(x)]
-            found.update(*map(mentions, own))
-    return found
-
-
-def _holds_statements(node: ast.AST) -> bool:
-    return isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case)
-
-
-def _unread(source: Source, node: ast.stmt) -> bool:
-    scope = next((x for x in source.ancestors(node) if isinstance(x, Definition)), source.tree)
-    if isinstance(scope, ast.ClassDef) or any(isinstance(x, ast.Global) for x in source.nodes):
-        return not set(bound_names(node)) & _mentioned_outside(source, node)
-    elsewhere = set(ast.walk(scope)) - set(ast.walk(node))
-    return not any(use in elsewhere for x in bound_names(node) for use in source.loads.get(x, ()))
+def _observes(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assert) or callee(node).startswith(("print", "assert", "show"))

@@ -25,7 +25,7 @@ from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.source.editing import parse
+from tvmrepro.source.script import parse
 from tvmrepro.store import files
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
@@ -114,7 +114,7 @@ def reduce(
         oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
         save(baseline.case.source)
         search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
-        best, finished = search.run(first, moves_for(first.source, dead_code_only=unguarded))
+        best, finished = search.run(first, moves_for(first.script, dead_code_only=unguarded))
     reduction = Reduction(
         tvm=case.install.identity.label,
         script=best,
@@ -166,9 +166,12 @@ class _Search:
         return variants[-1].text if len(variants) > 1 else self.baseline.case.source
 
     def _extend(self, variants: list[Variant], moves: Sequence[Move]) -> bool:
-        def accepts(batch: Sequence[Variant]) -> list[bool]:
+        def check_time() -> None:
             if time.monotonic() > self.deadline:
                 raise _OutOfTime
+
+        def accepts(batch: Sequence[Variant]) -> list[bool]:
+            check_time()
             lines = len(variants[-1].text.splitlines())
             self.notify(
                 Progress(f"Reducing: {lines} lines", f"{self.oracle.tests} candidates tested")
@@ -176,7 +179,7 @@ class _Search:
             return parallel_map(self.oracle.accepts, batch, self.baseline.jobs)
 
         try:
-            for variant in shrink(variants[-1], moves, accepts, self.baseline.jobs):
+            for variant in shrink(variants[-1], moves, accepts, self.baseline.jobs, check_time):
                 variants.append(variant)
                 self.save(variant.text)
         except _OutOfTime:
@@ -221,13 +224,13 @@ def _first_variant(baseline: Baseline, tries: int) -> Variant:
             "one run of a candidate would prove nothing.",
             f"make the failure steady, or give each candidate more runs: --repeat {enough}",
         )
-    source = parse(baseline.case.source)
-    if source is None:
+    script = parse(baseline.case.source)
+    if script is None:
         raise TvmreproError(
             f"The Python that runs tvmrepro cannot parse {name}.",
             "install tvmrepro under a Python as new as the script's",
         )
-    return first_variant(source, baseline.failure.line)
+    return first_variant(script, baseline.failure.line)
 
 
 def _warnings(baseline: Baseline, *, unguarded: bool, finished: bool) -> tuple[str, ...]:

@@ -10,30 +10,33 @@ from functools import partial
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.dead_code import drop_dead_code
 from tvmrepro.reduce.variant import Variant
-from tvmrepro.source.editing import Change, Source
+from tvmrepro.source.editing import Change
+from tvmrepro.source.script import Script
 
 Accepts = Callable[[Sequence[Variant]], Sequence[bool]]
 
 # Editing the arguments of such a call could turn it on other files.
 _DESTRUCTIVE = re.compile(r"\b(rmtree|unlink|remove|rmdir|rename|system|subprocess|popen)\b")
+# A move with more changes than this is tried in bulk, whatever its odds.
+_ONE_BY_ONE = 100
 
 
 @dataclass(frozen=True)
 class Move:
-    changes: Callable[[Source], Iterable[Change]]
+    changes: Callable[[Script], Iterable[Change]]
     in_bulk: bool = False
     """Whether many of its changes are likely to hold at once."""
 
 
-def moves_for(source: Source, *, dead_code_only: bool) -> list[Move]:
+def moves_for(script: Script, *, dead_code_only: bool) -> list[Move]:
     """Those that take most away come first."""
     imports = Move(statements.drop_imports, in_bulk=True)
     if dead_code_only:
         return [Move(drop_dead_code, in_bulk=True), imports]
-    python_too = not _DESTRUCTIVE.search(source.text)
+    python_too = not _DESTRUCTIVE.search(script.source)
     return [
-        Move(statements.drop_definitions, in_bulk=True),
         Move(drop_dead_code, in_bulk=True),
+        Move(statements.drop_definitions, in_bulk=True),
         Move(partial(statements.bypass_bindings, python_too=False), in_bulk=True),
         Move(statements.drop_statements),
         Move(statements.unwrap_blocks),
@@ -48,9 +51,16 @@ def moves_for(source: Source, *, dead_code_only: bool) -> list[Move]:
 
 
 def shrink(
-    variant: Variant, moves: Sequence[Move], accepts: Accepts, width: int
+    variant: Variant,
+    moves: Sequence[Move],
+    accepts: Accepts,
+    width: int,
+    on_step: Callable[[], None] = lambda: None,
 ) -> Iterator[Variant]:
-    """Each smaller variant that is accepted, until no move has one. `width` are tried at once."""
+    """Each smaller variant that is accepted, until no move has one. `width` are tried at once.
+
+    `on_step` may raise to end the search, which can work for long without asking `accepts`.
+    """
     refused: set[str] = set()
     bare = variant.without_comments()
     if bare.text != variant.text and accepts([bare])[0]:
@@ -58,23 +68,37 @@ def shrink(
     idle = turn = 0
     while idle < len(moves):
         start = variant
-        for better in _exhaust(start, moves[turn % len(moves)], accepts, width, refused):
+        for better in _exhaust(start, moves[turn % len(moves)], accepts, width, refused, on_step):
             yield (variant := better)
         idle = idle + 1 if variant is start else 0
         turn += 1
 
 
 def _exhaust(
-    variant: Variant, move: Move, accepts: Accepts, width: int, refused: set[str]
+    variant: Variant,
+    move: Move,
+    accepts: Accepts,
+    width: int,
+    refused: set[str],
+    on_step: Callable[[], None],
 ) -> Iterator[Variant]:
     """One sweep for each run length: all of the move's changes at once, then halves, and so on."""
-    changes = list(move.changes(variant.source))
-    run = len(changes) if move.in_bulk else 1
+
+    def changes_to(variant: Variant) -> list[Change]:
+        found = []
+        for change in move.changes(variant.script):
+            on_step()
+            found.append(change)
+        return found
+
+    changes = changes_to(variant)
+    run = len(changes) if move.in_bulk or len(changes) > _ONE_BY_ONE else 1
     while changes and run:
         position = 0
         while position < len(changes):
             batch: dict[str, tuple[int, Variant]] = {}
             while position < len(changes) and len(batch) < width:
+                on_step()
                 candidate = variant.with_changes(changes[position : position + run])
                 if candidate is not None and candidate.text not in refused:
                     batch.setdefault(candidate.text, (position, candidate))
@@ -84,5 +108,5 @@ def _exhaust(
             if accepted := [entry for text, entry in batch.items() if text not in refused]:
                 position, variant = accepted[0]
                 yield variant
-                changes = list(move.changes(variant.source))
+                changes = changes_to(variant)
         run = min((run + 1) // 2, len(changes)) if run > 1 else 0

@@ -1,4 +1,4 @@
-"""A candidate script: tidied, measured, and with the statement that fails kept track of."""
+"""A variant of the script: tidied, measured, and with its failing statement marked."""
 
 from __future__ import annotations
 
@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tvmrepro.recipe.model import header_lines
-from tvmrepro.source.editing import Change, Definition, Edit, Source, Span, bound_names, parse
+from tvmrepro.source.editing import Change, Edit, edited
+from tvmrepro.source.script import Script, parse
+from tvmrepro.source.tree import (
+    Definition,
+    Span,
+    bound_name,
+)
 
 # As a comment on the failing statement, it moves with that text through every edit.
 _MARK = "  # tvmrepro: it fails here"
@@ -18,38 +24,36 @@ _MARK = "  # tvmrepro: it fails here"
 
 @dataclass(frozen=True)
 class Variant:
-    source: Source
+    script: Script
 
     @property
     def text(self) -> str:
-        return self.source.text.replace(_MARK, "")
+        return self.script.source.replace(_MARK, "")
 
     @cached_property
     def failing(self) -> ast.stmt | None:
-        """The statement that must go on failing. None when that was not a simple statement."""
-        before, found, _ = self.source.text.partition(_MARK)
-        return _simple_statement_at(self.source, before.count("\n") + 1) if found else None
+        return failing_statement(self.script)
 
     @cached_property
     def size(self) -> tuple[int, ...]:
         """Every accepted variant is smaller than the last, so a reduction ends."""
-        nodes = self.source.nodes
-        values = (node.value for node in nodes if isinstance(node, ast.Constant))
+        nodes = self.script.nodes
+        values = (node.value for node in self.script.all(ast.Constant))
         numbers = sum(value for value in values if isinstance(value, int))
-        work = [node for node in self.source.statements if not isinstance(node, ast.Pass)]
-        return len(work), len(nodes), numbers, len(self.source.text)
+        work = [node for node in self.script.statements if not isinstance(node, ast.Pass)]
+        return len(work), len(nodes), numbers, len(self.script.source)
 
     @cached_property
     def _undefined(self) -> set[str]:
-        return self.source.loads.keys() - bound_names(self.source.tree)
+        return self.script.loads.keys() - map(bound_name, self.script.nodes)
 
     def with_changes(self, changes: Iterable[Change]) -> Variant | None:
         """None when the result is no smaller, or is seen to be useless without running it."""
         try:
-            edited = parse(self.source.edited(edit for change in changes for edit in change))
+            changed = parse(edited(self.script, (edit for change in changes for edit in change)))
         except RecursionError:
             return None
-        if edited is None or (tidy := _without_needless_lines(edited)) is None:
+        if changed is None or (tidy := _without_needless_lines(changed)) is None:
             return None
         variant = Variant(tidy)
         lost = self.failing is not None and variant.failing is None
@@ -61,10 +65,10 @@ class Variant:
 
     def without_comments(self) -> Variant:
         """Comments would describe code that is gone. A PEP 723 header stays."""
-        source, header = self.source, header_lines(self.source.text)
-        lines = source.text.split("\n")
+        script, header = self.script, header_lines(self.script.source)
+        lines = script.source.split("\n")
         try:
-            for token in tokenize.generate_tokens(io.StringIO(source.text).readline):
+            for token in tokenize.generate_tokens(io.StringIO(script.source).readline):
                 row, column = token.start
                 kept = row - 1 in header or token.string.startswith(_MARK.strip())
                 if token.type == tokenize.COMMENT and not kept:
@@ -76,46 +80,52 @@ class Variant:
         return Variant(tidy) if tidy else self
 
 
-def first_variant(source: Source, failing_line: int | None) -> Variant:
-    statement = _simple_statement_at(source, failing_line) if failing_line else None
-    if statement is None or _MARK in source.text:
-        return Variant(source)
-    end = source.span(statement).end
-    rest = source.data[end : source.line_end(statement.end_lineno or 0)]
+def failing_statement(script: Script) -> ast.stmt | None:
+    """The statement that must go on failing. None when that was not a simple statement."""
+    before, found, _ = script.source.partition(_MARK)
+    return _simple_statement_at(script, before.count("\n") + 1) if found else None
+
+
+def first_variant(script: Script, failing_line: int | None) -> Variant:
+    statement = _simple_statement_at(script, failing_line) if failing_line else None
+    if statement is None or _MARK in script.source:
+        return Variant(script)
+    end = script.span(statement).end
+    rest = script.data[end : script.line_end(statement.end_lineno or 0)]
     end += len(rest.partition(b"#")[0].rstrip())
-    line_end = source.line_end(statement.end_lineno or 0)
-    marked = parse(source.edited([Edit(Span(end, line_end), (_MARK,))]))
-    same = marked is not None and ast.dump(marked.tree) == ast.dump(source.tree)
-    return Variant(marked if marked and same else source)
+    line_end = script.line_end(statement.end_lineno or 0)
+    marked = parse(edited(script, [Edit(Span(end, line_end), (_MARK,))]))
+    same = marked is not None and ast.dump(marked.tree) == ast.dump(script.tree)
+    return Variant(marked if marked and same else script)
 
 
-def _simple_statement_at(source: Source, line: int) -> ast.stmt | None:
-    for node in source.statements:
+def _simple_statement_at(script: Script, line: int) -> ast.stmt | None:
+    for node in script.statements:
         simple = not hasattr(node, "body") and not isinstance(node, ast.Pass)
         if simple and node.lineno <= line <= (node.end_lineno or 0):
             return node
     return None
 
 
-def _without_needless_lines(source: Source) -> Source | None:
+def _without_needless_lines(script: Script) -> Script | None:
     """No `pass` that a block can do without, and blank lines only round top-level definitions."""
-    lines = source.text.split("\n")
+    lines = script.source.split("\n")
     dropped, in_strings, spaced = set(), set[int](), set()
-    for block in source.blocks:
+    for block in script.blocks:
         passes = [node.lineno for node in block if isinstance(node, ast.Pass)]
-        needed = len(passes) == len(block) and block is not source.tree.body
+        needed = len(passes) == len(block) and block is not script.tree.body
         dropped |= {n for n in passes[needed:] if lines[n - 1].split("#")[0].strip() == "pass"}
-    for node in source.nodes:
+    for node in script.nodes:
         if isinstance(node, ast.Constant | ast.JoinedStr):
             in_strings.update(range(node.lineno + 1, node.end_lineno or 0))
     previous: ast.stmt | None = None
-    for top in (each for each in source.tree.body if each.lineno not in dropped):
+    for top in (each for each in script.tree.body if each.lineno not in dropped):
         if previous and (isinstance(top, Definition) or isinstance(previous, Definition)):
-            spaced.add(source.data.count(b"\n", 0, source.span(top).start) + 1)
+            spaced.add(script.line_at(script.span(top).start))
         previous = top
     kept = []
     for number, line in enumerate(lines, 1):
         if number in in_strings or (line.strip() and number not in dropped):
             kept += ["", line] if number in spaced else [line]
     text = "\n".join(kept) + "\n"
-    return source if text == source.text else parse(text)
+    return script if text == script.source else parse(text)

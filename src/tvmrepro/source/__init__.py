@@ -1,1 +1,1 @@
-"""Python source: parsing it, what its names stand for, and editing it."""
+"""Python source: `tree` parses and locates, `script` resolves names, `editing` changes text."""

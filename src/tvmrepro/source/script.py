@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import ast
-import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar, cast
+from functools import cached_property
+from typing import NamedTuple, cast
+
+from tvmrepro.source.tree import Definition, Tree, bound_name
 
 ROOTS = ("tvm", "tvm_ffi", "topi")
 
-Node = TypeVar("Node", bound=ast.AST)
 ImportStatement = ast.Import | ast.ImportFrom
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_TVMSCRIPT = ("ir_module", "function", "prim_func", "macro", "inline")
 
-_FILE_NAME = "<script to port>"
-# In some Python 3.11 releases, two threads in `ast.parse` corrupt its recursion count.
-_PARSING = threading.Lock()
-# A stray escape in a string is for the script's own run to warn about.
-warnings.filterwarnings("ignore", module=_FILE_NAME)
+Variable = tuple[ast.AST, str]
+"""A scope, and a name in it."""
 
 
 class Binding(NamedTuple):
@@ -62,22 +59,11 @@ def parse(source: str) -> Script | None:
         return None
 
 
-class Script:
+class Script(Tree):
     def __init__(self, source: str) -> None:
-        self.source = source
-        self.lines = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        with _PARSING:
-            self.tree = ast.parse(source, _FILE_NAME)
-        self.parent: dict[ast.AST, ast.AST] = {}
-        self._scope: dict[ast.AST, ast.AST] = {}
-        self._nodes: dict[type, list[ast.AST]] = defaultdict(list)
-        self._bindings: dict[tuple[ast.AST, str], list[Binding]] = defaultdict(list)
+        super().__init__(source)
         self._references: dict[ast.AST, Reference | None] = {}
-        self._index()
-        self._bind()
-
-    def all(self, kind: type[Node]) -> list[Node]:
-        return cast("list[Node]", self._nodes.get(kind, []))
+        self._imports_of: dict[Variable, tuple[str, ImportStatement] | None] = {}
 
     def imports(self) -> list[ImportStatement]:
         return [*self.all(ast.Import), *self.all(ast.ImportFrom)]
@@ -85,26 +71,21 @@ class Script:
     def imported_names(self) -> list[str]:
         return [imported(node, alias) for node in self.imports() for alias in node.names]
 
-    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        while node in self.parent:
-            node = self.parent[node]
-            yield node
+    def variable(self, name: str, where: ast.AST) -> Variable:
+        """`name` in the scope that Python would find it in, seen from `where`."""
+        scope, innermost = self._scope.get(where, where), True
+        while scope is not self.tree:
+            if (scope, name) in self.variables and (innermost or type(scope) is not ast.ClassDef):
+                break
+            scope, innermost = self._scope[scope], False
+        return scope, name
 
     def bindings(self, name: str, where: ast.AST) -> list[Binding]:
-        """The bindings of `name` in the scope that Python would find it in, seen from `where`."""
-        scope: ast.AST | None = self._scope.get(where, where)
-        innermost = True
-        while scope is not None:
-            found = self._bindings.get((scope, name))
-            if found and (innermost or not isinstance(scope, ast.ClassDef)):
-                return found
-            scope, innermost = self._scope.get(scope), False
-        return []
+        return self.variables.get(self.variable(name, where), [])
 
     def reference(self, node: ast.AST) -> Reference | None:
         """What a dotted expression names, if it starts at an import from TVM."""
         if node not in self._references:
-            self._references[node] = None  # Ends a cycle such as `a = a.b`.
             self._references[node] = self._reference(node)
         return self._references[node]
 
@@ -121,9 +102,72 @@ class Script:
                     node = parent
                 yield node, cast(Reference, self.reference(node))
 
-    def call_of(self, node: ast.AST) -> ast.Call | None:
-        parent = self.parent[node]
-        return parent if isinstance(parent, ast.Call) and parent.func is node else None
+    def in_tvmscript(self, node: ast.AST) -> bool:
+        """Whether TVM's parser reads `node`, and Python never runs it."""
+        return not self._scripted.isdisjoint((node, *self.ancestors(node)))
+
+    @cached_property
+    def variables(self) -> dict[Variable, list[Binding]]:
+        found = defaultdict(list)
+        shared = {(self._scope[node], name) for node in self.all(ast.Global) for name in node.names}
+
+        def bind(scope: ast.AST, node: ast.AST, binding: Binding) -> None:
+            if name := bound_name(node):
+                found[self.tree if (scope, name) in shared else scope, name].append(binding)
+
+        for statement in sorted(self.imports(), key=lambda node: node.lineno):
+            for alias in statement.names:
+                path = imported(statement, alias)
+                if isinstance(statement, ast.Import) and not alias.asname:
+                    path = path.partition(".")[0]
+                bind(self._scope[statement], alias, Binding(statement, path))
+        for target in self.all(ast.Name):
+            if isinstance(target.ctx, ast.Store):
+                bind(self._scope[target], target, self._assignment(target))
+        for node in (*self._definitions, *self.all(ast.ExceptHandler)):
+            bind(self._scope[node], node, Binding(node))
+        for given in self.all(ast.arguments):
+            positional = [*given.posonlyargs, *given.args]
+            defaults = dict(zip(positional[::-1], given.defaults[::-1], strict=False))
+            for each in filter(None, (*positional, given.vararg, *given.kwonlyargs, given.kwarg)):
+                bind(self.parent[given], each, Binding(each, value=defaults.get(each)))
+        return dict(found)
+
+    @cached_property
+    def _definitions(self) -> list[Definition]:
+        return [
+            *self.all(ast.FunctionDef),
+            *self.all(ast.AsyncFunctionDef),
+            *self.all(ast.ClassDef),
+        ]
+
+    @cached_property
+    def _scope(self) -> dict[ast.AST, ast.AST]:
+        scopes: dict[ast.AST, ast.AST] = {}
+        for node, parent in self.parent.items():
+            # Decorators, defaults, annotations and bases belong to the scope outside.
+            inside = (
+                (isinstance(node, ast.stmt) and isinstance(parent, Definition))
+                or (isinstance(parent, ast.Lambda) and node is parent.body)
+                or isinstance(parent, _COMPREHENSIONS)
+            )
+            scopes[node] = parent if inside else scopes.get(parent, parent)
+        return scopes
+
+    @cached_property
+    def _scripted(self) -> set[ast.AST]:
+        return {
+            node for node in self._definitions if any(map(self._is_parser, node.decorator_list))
+        }
+
+    def _is_parser(self, decorator: ast.expr) -> bool:
+        function = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if path := self.path(function):
+            return path.startswith("tvm.script.")
+        # `T` may come from a star import or a feature test, but `tf.function` is not TVM's.
+        words = ast.unparse(function).split(".")
+        paths = [binding.path for binding in self.bindings(words[0], function) if binding.path]
+        return words[-1] in _TVMSCRIPT and all(map(is_tvm, paths))
 
     def _reference(self, node: ast.AST) -> Reference | None:
         if isinstance(node, ast.Attribute):
@@ -131,61 +175,23 @@ class Script:
             return base and base._replace(path=f"{base.path}.{node.attr}")
         if not isinstance(node, ast.Name):
             return None
+        variable = self.variable(node.id, node)
+        if variable not in self._imports_of:
+            self._imports_of[variable] = None  # Ends a cycle such as `a = a.b`.
+            self._imports_of[variable] = self._import_of(variable)
+        found = self._imports_of[variable]
+        return found and Reference(found[0], found[0], node, found[1])
+
+    def _import_of(self, variable: Variable) -> tuple[str, ImportStatement] | None:
         found = []
-        for binding in self.bindings(node.id, node):
+        for binding in self.variables.get(variable, ()):
             if binding.path and is_tvm(binding.path):
-                source = cast(ImportStatement, binding.node)
-                found.append(Reference(binding.path, binding.path, node, source))
+                found.append((binding.path, cast(ImportStatement, binding.node)))
             elif binding.whole and binding.value and (alias := self.reference(binding.value)):
-                found.append(Reference(alias.path, alias.path, node, alias.source))
+                found.append((alias.path, alias.source))
             else:
                 return None
         return found[0] if found else None
-
-    def _index(self) -> None:
-        pending: list[tuple[ast.AST, ast.AST]] = [(self.tree, self.tree)]
-        while pending:
-            node, scope = pending.pop()
-            self._nodes[type(node)].append(node)
-            # Decorators, defaults, annotations and bases belong to the scope outside.
-            inside: set[ast.AST] = set()
-            if isinstance(node, ast.Lambda):
-                inside = {node.body}
-            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-                inside = set(node.body)
-            elif isinstance(node, _COMPREHENSIONS):
-                inside = set(ast.iter_child_nodes(node))
-            for child in reversed(list(ast.iter_child_nodes(node))):
-                if not isinstance(child, ast.expr_context):
-                    self.parent[child] = node
-                    self._scope[child] = node if child in inside else scope
-                    pending.append((child, self._scope[child]))
-
-    def _bind(self) -> None:
-        shared = {(self._scope[node], name) for node in self.all(ast.Global) for name in node.names}
-
-        def bind(scope: ast.AST, name: str, binding: Binding) -> None:
-            self._bindings[self.tree if (scope, name) in shared else scope, name].append(binding)
-
-        for statement in sorted(self.imports(), key=lambda node: node.lineno):
-            for alias in statement.names:
-                path = imported(statement, alias)
-                if isinstance(statement, ast.Import) and not alias.asname:
-                    name = path = path.partition(".")[0]
-                else:
-                    name = alias.asname or alias.name
-                bind(self._scope[statement], name, Binding(statement, path))
-        for target in self.all(ast.Name):
-            if isinstance(target.ctx, ast.Store):
-                bind(self._scope[target], target.id, self._assignment(target))
-        for kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler):
-            for node in self._nodes[kind]:
-                bind(self._scope[node], getattr(node, "name", None) or "", Binding(node))
-        for parameter in self.all(ast.arg):
-            function = next(n for n in self.ancestors(parameter) if isinstance(n, _FUNCTIONS))
-            positional = [*function.args.posonlyargs, *function.args.args]
-            defaults = dict(zip(positional[::-1], function.args.defaults[::-1], strict=False))
-            bind(function, parameter.arg, Binding(parameter, value=defaults.get(parameter)))
 
     def _assignment(self, target: ast.Name) -> Binding:
         for node in self.ancestors(target):
