@@ -1,5 +1,6 @@
 """Real git repositories whose "TVM" is a few lines, and whose build copies one file."""
 
+import copy
 import os
 import subprocess
 from pathlib import Path
@@ -43,6 +44,13 @@ class History:
         command = ["git", *identity, "-c", "protocol.file.allow=always", *map(str, arguments)]
         done = subprocess.run(command, cwd=self.path, capture_output=True, text=True, check=True)
         return done.stdout.strip()
+
+    def clone(self, name, *flags):
+        """Through git's transport, which is what honours `--filter` and `--depth`."""
+        self.git("clone", "-q", *flags, self.path.as_uri(), self.path.with_name(name))
+        other = copy.copy(self)
+        other.path = self.path.with_name(name)
+        return other
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

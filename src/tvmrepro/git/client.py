@@ -24,6 +24,8 @@ _CONFIG = (
     "submodule.recurse=false",
     "clone.defaultRemoteName=origin",
 )
+# Reading a partial clone makes git fetch into it. Before 2.39.4, only the second of these stops it.
+_NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _HINTS = {
     "No space left": "free some disk space",
     "dubious ownership": "the repository is another user's: if you trust it, allow it as git says",
@@ -48,16 +50,21 @@ class Git:
     folder: Path
     """The `.git`, or a bare repository."""
     tree: Path | None = None
+    fetches: bool = True
+    config: tuple[str, ...] = ()
 
     @classmethod
     def at(cls, path: Path) -> Git:
-        """The checkout or bare repository whose top is `path`."""
-        return cls(path / ".git", path) if (path / ".git").exists() else cls(path)
+        """The checkout or bare repository whose top is `path`. It is the user's, to be read only."""
+        if (path / ".git").exists():
+            return cls(path / ".git", path, fetches=False)
+        return cls(path, fetches=False)
 
     def run(self, name: str, *arguments: str, input: str = "", **variables: str) -> str:
         git = _client()(self.tree or "/")
         tree = {"work_tree": str(self.tree)} if self.tree else {}
-        git.set_persistent_git_options(git_dir=str(self.folder), c=_CONFIG, **tree)
+        git.set_persistent_git_options(git_dir=str(self.folder), c=_CONFIG + self.config, **tree)
+        variables |= {} if self.fetches else _NO_FETCHING
         return str(getattr(git, name.replace("-", "_"))(*arguments, istream=input, env=variables))
 
     def ask(self, name: str, *arguments: str) -> str | None:
@@ -66,6 +73,14 @@ class Git:
             return self.run(name, *arguments)
         except GitFailed:
             return None
+
+    def fetch(self, source: Path | str, refs: Sequence[str], *flags: str) -> None:
+        """A `Path` is a repository of the user's, which must fetch nothing in order to answer."""
+        flags += ("--quiet", "--update-head-ok", "--update-shallow", "--no-recurse-submodules")
+        if isinstance(source, Path):
+            guard = " ".join(map("=".join, _NO_FETCHING.items()))
+            flags += (f"--upload-pack={guard} git upload-pack",)
+        self.run("fetch", *flags, "--", str(source), *refs)
 
     def opens(self) -> bool:
         """A quick look: whether it is a repository, and has the object of its first ref."""

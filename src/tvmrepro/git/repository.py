@@ -9,40 +9,25 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.git import partial
 from tvmrepro.git.client import Git, GitFailed
 from tvmrepro.git.model import CommitDiff, CommitInfo, File
+from tvmrepro.git.origin import COMMIT_ID, Origin, git_in
 from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
 from tvmrepro.store.locks import Lock
-from tvmrepro.text import without_credentials
-
-DEFAULT_REPOSITORY = "https://github.com/apache/tvm"
 
 _MAIN_BRANCHES = ("remotes/upstream/main", "remotes/origin/main", "heads/main", "heads/master")
 
 
-def _locate(source: str | None) -> tuple[str, Path | None]:
-    """What to clone, and its path when it is on this machine."""
-    path = Path(source or "").expanduser()
-    local = path.resolve() if source and path.exists() else None
-    return str(local or source or DEFAULT_REPOSITORY), local
-
-
-def _folder(source: str) -> Path:
-    return cache.folder("repos", files.digest(source))
-
-
-def _git_in(folder: Path) -> Git:
-    return Git(folder / "tree" / ".git", folder / "tree")
-
-
 def _is_sound(folder: Path, _: bool) -> bool:
     """Whether the clone is whole, ours, and leads to no other repository."""
-    git = _git_in(folder)
+    git = git_in(folder)
     return (
         git.folder.is_dir()
         and git.folder.resolve() == folder.resolve() / "tree" / ".git"
@@ -55,21 +40,17 @@ def _is_sound(folder: Path, _: bool) -> bool:
 
 class Repository:
     def __init__(self, source: str | None, notify: Notify = silent) -> None:
-        self._source, self.local = _locate(source)
-        if self.local is None and ":" not in self._source:
-            raise UsageError(f"The repository {source} does not exist.", "give a path or a URL")
-        self.name = without_credentials(self._source)
+        origin = Origin.named(source)
+        self.local, self.name = origin.local, origin.name
+        self._source = origin.local or origin.address
         self._notify = notify
         self._fetched = False
-        self._held = cache.obtain(_folder(self._source), self.name, bool, self._clone, _is_sound)
+        self._held = cache.obtain(origin.folder, self.name, bool, self._clone, _is_sound)
         self.folder = self._held.folder
         self.tree = self.folder / "tree"
-        self.git = _git_in(self.folder)
+        self.git = git_in(self.folder)
         self._listed: tuple[str, list[File]] = ("", [])
-
-    @staticmethod
-    def is_cloned(source: str | None) -> bool:
-        return cache.peek(_folder(_locate(source)[0]), bool) is not None
+        self._complete: set[str] = set()
 
     def _clone(self, folder: Path) -> bool:
         self._notify(f"Cloning {self.name}")
@@ -78,11 +59,19 @@ class Repository:
             raise UsageError(
                 f"{self.local} is not the top of a git repository.", "give --repo a clone of TVM"
             )
-        own = Git(_git_in(folder).folder)
-        kind = "--mirror" if self.local else "--bare"
-        own.run("clone", "--quiet", kind, "--", self._source, str(own.folder))
+        own = Git(git_in(folder).folder)
+        promisors = partial.promisors_of(users) if users else {}
+        if users and promisors:
+            own.folder.mkdir(parents=True)
+            own.run("init", "--quiet", "--bare")
+            partial.follow(users, own)
+            own.fetch(self._source, ["+refs/*:refs/*"])
+        else:
+            kind = "--mirror" if self.local else "--bare"
+            own.run("clone", "--quiet", kind, "--", str(self._source), str(own.folder))
         own.run("config", "core.bare", "false")
-        if users and (origin := users.ask("config", "remote.origin.url")):
+        origin = users.ask("config", "remote.origin.url") if users else None
+        if origin and "origin" not in promisors:
             # Relative submodule URLs are relative to where the user's clone came from.
             own.run("config", "remote.origin.url", origin)
         self._fetched = True
@@ -119,11 +108,27 @@ class Repository:
             if self.local
             else [f"+refs/{k}/*:refs/{k}/*" for k in ("heads", "tags")]
         )
-        flags = ["--quiet", "--update-head-ok", "--update-shallow", "--no-recurse-submodules"]
-        flags += ["--unshallow"] if self._is_shallow() else []
-        flags += [] if wanted else ["--prune"]
-        with Lock(self.folder / "fetch").acquire():
-            self.git.ask("fetch", *flags, "--", self._source, *(wanted or everything))
+        flags = [] if wanted else ["--prune"]
+        with Lock(self.folder / "fetch").acquire(), suppress(GitFailed):
+            if not self._follow_partial() and self._is_shallow():
+                flags.append("--unshallow")
+            self.git.fetch(self._source, wanted or everything, *flags)
+
+    def _follow_partial(self) -> bool:
+        return self.local is not None and partial.follow(Git.at(self.local), self.git)
+
+    def complete(self, *commits: str, blobs: bool = True) -> None:
+        """In a partial clone, fetch these commits' trees, and their files unless not `blobs`."""
+        if self._complete.issuperset(commits) or not partial.is_partial(self.git):
+            return
+        with Lock(self.folder / "fetch").acquire(), self.watching_for_damage():
+            if partial.missing(self.git, commits, blobs=blobs):
+                self._follow_partial()
+                for with_blobs in sorted({False, blobs}):
+                    if objects := partial.missing(self.git, commits, blobs=with_blobs):
+                        self._notify(f"Fetching what the partial clone {self.name} lacks")
+                        partial.fetch(self.git, objects)
+        self._complete.update(commits if blobs else ())
 
     def _is_shallow(self) -> bool:
         return (self.tree / ".git" / "shallow").exists()
@@ -132,7 +137,7 @@ class Repository:
 
     def find(self, revision: str) -> str | None:
         """The full id. A name means what it means in the user's repository today."""
-        look = self.git.commit_of
+        look = replace(self.git, fetches=False).commit_of
         if self.local:
             commit = Git.at(self.local).commit_of(revision)
             if commit is None or (not self._is_shallow() and look(commit)):
@@ -142,9 +147,9 @@ class Repository:
                 self._fetch(commit)
             if not look(commit):
                 self._require_whole()
-                self._run("fetch", "--quiet", "--", self._source, commit)  # For git's own reason.
+                self.git.fetch(self._source, [commit])  # For git's own reason.
             return commit
-        if re.fullmatch(r"[0-9a-f]{7,40}", revision) and (commit := look(revision)):
+        if COMMIT_ID.fullmatch(revision) and (commit := look(revision)):
             return commit
         self._fetch()
         # The clone's own HEAD is wherever the last build left it.
@@ -219,17 +224,27 @@ class Repository:
 
     def files(self, commit: str) -> list[File]:
         if self._listed[0] != commit:
+            self.complete(commit, blobs=False)
             with self.watching_for_damage():
                 self._listed = commit, self.git.files(commit)
         return self._listed[1]
 
     def read(self, commit: str, path: str) -> str:
-        return self.git.ask("cat-file", "blob", f"{commit}:{path}") or ""
+        """Empty if the commit has no such file."""
+        blob = next((file.blob for file in self.files(commit) if file.path == path), None)
+        if blob and partial.is_partial(self.git):
+            if (text := replace(self.git, fetches=False).ask("cat-file", "blob", blob)) is not None:
+                return text
+            with Lock(self.folder / "fetch").acquire():
+                self._follow_partial()
+                partial.fetch(self.git, [blob])
+        return self._run("cat-file", "blob", blob) if blob else ""
 
     def changes(self, path: Sequence[str]) -> list[CommitDiff]:
         """What each commit after the first changes."""
         if len(path) < 2:
             return []
+        self.complete(*path, blobs=False)
         pairs = "".join(f"{commit} {parent}\n" for parent, commit in pairwise(path))
         flags = ["-r", "-z", "--always", "--no-renames", "--no-abbrev", "--ignore-submodules=none"]
         output = self._run("diff-tree", "--stdin", *flags, "--format=%H%B", input=pairs)
@@ -250,6 +265,7 @@ class Repository:
 
     def export(self, commit: str, folder: Path, patch: str = "") -> None:
         """Write the commit's files into `folder`, with `patch` where it still applies."""
+        self.complete(commit)
         index = str(folder / ".index")
         self._run("read-tree", commit, GIT_INDEX_FILE=index)
         if patch:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
-from tvmrepro.git.client import Git
+from tvmrepro.git.client import Git, GitFailed
 from tvmrepro.git.model import SUBMODULE_MODE, File
 from tvmrepro.git.repository import Repository
 from tvmrepro.progress import Notify
@@ -37,6 +39,7 @@ class WorkTree:
         git_folder = self._git.folder
         for stale in [*git_folder.glob("*.lock"), *git_folder.glob("modules/**/index.lock")]:
             stale.unlink()  # From a tvmrepro that was killed.
+        self._repository.complete(commit)
         with self._repository.watching_for_damage():
             self._git.run("checkout", "--quiet", "--force", "--detach", commit)
             self._git.run("clean", "-qffdx", "--exclude=/build")
@@ -73,19 +76,21 @@ class WorkTree:
             Git(git.folder).run("init", "--quiet", "--bare")
             git.run("config", "core.bare", "false")
         (folder / ".git").write_text(f"gitdir: {git.folder}\n")
-        sources = (
+        sources: list[Path | str | None] = (
             [self._local / relative]
             if self._local and (self._local / relative / ".git").exists()
             else []
         )
-        flags = ["--quiet", "--update-head-ok", "--update-shallow", "--no-recurse-submodules", "--"]
         refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-        for source in filter(None, [*sources, self._submodule_url(parent, file.path)]):
-            for wanted in (refs, [file.blob]):
-                if git.commit_of(file.blob) is None:
-                    self._notify(f"Fetching submodule {relative}")
-                    git.run("config", "remote.origin.url", str(source))
-                    git.ask("fetch", *flags, str(source), *wanted)
+        if git.commit_of(file.blob) is None:
+            self._notify(f"Fetching submodule {relative}")
+            sources.append(self._submodule_url(parent, file.path))
+            for source, wanted in product(filter(None, sources), (refs, [file.blob])):
+                git.run("config", "remote.origin.url", str(source))
+                with suppress(GitFailed):
+                    git.fetch(source, wanted)
+                if git.commit_of(file.blob):
+                    break
         if git.ask("checkout", "--quiet", "--force", "--detach", file.blob) is None:
             return False
         git.run("clean", "-qffdx")

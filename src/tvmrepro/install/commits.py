@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.git.model import File
+from tvmrepro.git.origin import Origin
 from tvmrepro.git.repository import Repository
 from tvmrepro.git.worktree import WorkTree
 from tvmrepro.install import building
@@ -140,7 +141,7 @@ class Commits:
 
     def cached_install(self, commit: str) -> Install | None:
         """The install, if it can be had without a build or a download of the repository."""
-        if not self._settings.build_cmd or not Repository.is_cloned(self._settings.repo):
+        if not self._settings.build_cmd or not Origin.named(self._settings.repo).clone:
             return None
         found = self.repository.find(commit)
         return self.install(found) if found and self.is_built(found) else None
