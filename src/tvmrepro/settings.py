@@ -148,7 +148,7 @@ def trust(path: Path) -> dict[str, Any]:
 def write_example(folder: Path) -> Path:
     path = folder / FILE_NAME
     if path.exists():
-        raise UsageError(f"{path} already exists.", "edit it; docs/settings.md lists the keys")
+        raise UsageError(f"{path} already exists.", "edit it, or move it away first")
     files.write_atomically(path, Path(__file__).with_name("settings_example.toml").read_bytes())
     return path
 
@@ -169,9 +169,7 @@ def _guarded_keys(table: dict[str, Any]) -> list[str]:
 
 def _parse(text: str, path: Path) -> dict[str, Any]:
     table = tomlfile.parse(text, str(path))
-    tomlfile.convert(
-        table, _File, text=text, name=str(path), newest=FORMAT, docs="docs/settings.md"
-    )
+    tomlfile.convert(table, _File, text=text, name=str(path), newest=FORMAT)
     for key in _PATHS:
         value = table.get(key, "")
         if value.startswith((".", "~")) or ("/" in value and ":" not in value):

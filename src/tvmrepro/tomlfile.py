@@ -33,7 +33,9 @@ def parse(text: str, name: str) -> dict[str, Any]:
         ) from error
 
 
-def convert(table: object, kind: type[T], *, text: str, name: str, newest: int, docs: str) -> T:
+def convert(
+    table: object, kind: type[T], *, text: str, name: str, newest: int, docs: str = ""
+) -> T:
     """`table` as a `kind`. `text` is the TOML that it came from, for finding the line."""
     version = table.get("format") if isinstance(table, dict) else None
     if isinstance(version, int) and version > newest:
@@ -53,5 +55,10 @@ def convert(table: object, kind: type[T], *, text: str, name: str, newest: int, 
         line = text.count("\n", 0, place.start()) + 1 if place else None
         raise UsageError(
             f"{name}{f', line {line}' if line else ''}: {cause}.",
-            f"keys are lower case with hyphens; {docs} lists them and their values",
+            _known_keys(kind) if key and key[1] else "correct that value",
         ) from error
+
+
+def _known_keys(kind: type) -> str:
+    tables = msgspec.json.schema(kind)["$defs"].values()
+    return "the keys are " + "; within those, ".join(", ".join(x["properties"]) for x in tables)

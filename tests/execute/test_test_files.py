@@ -100,3 +100,11 @@ def test_conftest_above_is_honoured(script, monkeypatch, no_overlay):
 def test_arguments_go_to_pytest(script):
     path = script("def test_a(): assert 0\ndef test_b(): pass", "test_two.py")
     assert verdicts(run(path, extras=api.Extras(("-k", "test_b")))) == {"test_b": "passed"}
+
+
+def test_draft_runs_the_chosen_test_with_its_arguments_and_variables(script):
+    source = "import os\ndef test_a(): assert 0\ndef test_b(): assert os.environ['MODE'] != 'a b'"
+    run(f"{script(source, 'test_two.py')}::test_b", extras=api.Extras(("-q",), {"MODE": "a b"}))
+    draft = api.draft_report()
+    assert draft.script_status == "confirmed" and "::test_b" in draft.script
+    assert "MODE='a b' python script.py -q" in draft.body and "pytest==" in draft.body

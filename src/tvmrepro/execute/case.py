@@ -122,7 +122,7 @@ def resolve_case(
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
     source, rewrites = recipe.source, tuple[str, ...]()
     if options.port:
-        ported = port_for(source, install)
+        ported = port_for(source, install, recipe.path)
         source = ported.text
         rewrites = tuple(
             f"line {r.line}: {r.old or '(nothing)'} -> {r.new or '(nothing)'}"

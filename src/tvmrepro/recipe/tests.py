@@ -51,7 +51,7 @@ def with_runner(source: str, test: str) -> str:
     for node in filter(_is_main_guard, script.tree.body[::-1] if script else ()):
         del lines[node.lineno - 1 : node.end_lineno]
     target = f"__file__ + {SEPARATOR + test!r}" if test else "__file__"
-    runner = f"    import pytest\n\n    raise SystemExit(pytest.main([{target}]))\n"
+    runner = f"    import pytest, sys\n\n    sys.exit(pytest.main([{target}, *sys.argv[1:]]))\n"
     return "\n".join(lines).rstrip() + f'\n\n\nif __name__ == "__main__":\n{runner}'
 
 

@@ -54,6 +54,7 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
         "### Actual behavior",
         sections.failure(failure),
         "" if dossier.as_described else f"{TODO} check that the script itself is not at fault.",
+        sections.cautions(),
         sections.versions(),
         sections.bisection(),
         sections.diagnosis(),
@@ -92,6 +93,7 @@ def comment(sections: Sections) -> Body:
     before = blocks(
         lead,
         sections.failure(failure) if failure else "",
+        sections.cautions(),
         sections.versions(),
         sections.bisection(),
         sections.diagnosis(),

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
+from tvmrepro.recipe.tests import chosen_test, needs_pytest, with_runner
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.runs import Run
@@ -83,9 +84,14 @@ def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
             damaged(error)
             return None
 
-    related = [other for other in runs.history(damaged) if other.script_hash == run.script_hash]
+    related = [other for other in runs.history(damaged) if _same_subject(run, other)]
     _check_reportable(run, related, passing)
-    dossier = Dossier(run, runs.recipe_of(run), runs.executed_script(run), runs.log_of(run))
+    recipe = runs.recipe_of(run)
+
+    def runnable(text: str) -> str:
+        return with_runner(text, chosen_test(recipe)) if needs_pytest(recipe) else text
+
+    dossier = Dossier(run, recipe, runnable(runs.executed_script(run)), runs.log_of(run))
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
@@ -111,9 +117,16 @@ def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
         bisection=bisection,
         fix=bisection if bisection and _is_fix_of(run, bisection, related) else None,
         diagnosis=diagnosis,
-        reduction=reduction,
+        reduction=reduction and replace(reduction, script=runnable(reduction.script)),
         warnings=tuple(warnings),
     )
+
+
+def _same_subject(run: Run, other: Run) -> bool:
+    """A record of format 1 knows only its text."""
+    if run.subject_key and other.subject_key:
+        return run.subject_key == other.subject_key
+    return (run.script_hash, run.extras) == (other.script_hash, other.extras)
 
 
 def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:

@@ -117,7 +117,7 @@ def draft_report(
     redactor = redactor_for(run, dossier.script, token)
     trial = choose_script(dossier, redactor, settings, notify, verify=verify and not edited)
     sections = Sections(dossier, trial, redactor)
-    warnings = list(dossier.warnings)
+    warnings = [*dossier.warnings, *run.warnings]
     if own_text is not None:
         own_title, text = _edited(own_text, redactor)
         title = title or own_title

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
@@ -145,8 +146,20 @@ class Sections:
             fence(script.text, "python")
             if with_script
             else f"{TODO} attach the script, which is too long for GitHub to take as text.",
+            self._invocation(),
             self._trial(),
         )
+
+    def _invocation(self) -> str:
+        extras = self._run.extras
+        if not (extras.arguments or extras.variables):
+            return ""
+        settings = (f"{name}={shlex.quote(value)}" for name, value in extras.variables.items())
+        line = " ".join([*settings, shlex.join(["python", "script.py", *extras.arguments])])
+        return blocks("Run it as:", markdown.excerpt(self.redact(line), 3000, "sh"))
+
+    def cautions(self) -> str:
+        return blocks(*(f"**Note:** {self.prose(text)}" for text in self._run.warnings[:_LISTED]))
 
     def unconfirmed_reduction(self) -> str:
         """A reduced script that could not take the full one's place."""

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.github.client import GitHub, GitHubError, NoAnswer
 from tvmrepro.github.token import can_carry_token
+from tvmrepro.recipe.tests import SEPARATOR
 from tvmrepro.report.draft import Draft, keep_draft
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
@@ -91,7 +92,9 @@ def _subject(draft: Draft, github: GitHub) -> str:
     bug = failure and filing_key(failure)
     # A comment about another TVM, or one that has found the fix, is news.
     news = draft.issue and (draft.issue.number, run.tvm.label, run.device, draft.fix)
-    return files.digest(github.api, draft.repo.lower(), run.script_hash, bug, news)
+    # Two tests of one file are two reports. Without one, the key is as it has always been.
+    test = filter(None, [run.recipe.partition(SEPARATOR)[2]])
+    return files.digest(github.api, draft.repo.lower(), run.script_hash, bug, news, *test)
 
 
 def _send(draft: Draft, github: GitHub) -> str:
