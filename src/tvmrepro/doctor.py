@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tvmrepro.errors import TvmreproError
+from tvmrepro.install import cuda
 from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.spec import default_spec, find_install
@@ -55,7 +56,9 @@ def examine(tvm: str | None = None, notify: Notify = silent, **flags: object) ->
     check("records", _records, "warning")
     notify("Asking the package index")
     check("releases", lambda: _releases(settings), "warning")
-    check("TVM", lambda: _tvm(tvm, settings, notify), "problem")
+    broken: dict[str, str] = {}
+    check("TVM", lambda: _tvm(tvm, settings, notify, broken), "problem")
+    findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
     for names, purpose in _PROGRAMS:
         path = next(filter(None, map(shutil.which, names)), None)
         detail = path or f"not installed; needed only for {purpose}"
@@ -89,14 +92,21 @@ def _releases(settings: Settings) -> str:
     return ", ".join(release.version for release in list_releases(settings, refresh=True))
 
 
-def _tvm(tvm: str | None, settings: Settings, notify: Notify) -> str:
+def _tvm(tvm: str | None, settings: Settings, notify: Notify, broken: dict[str, str]) -> str:
+    """Each GPU that this TVM was built for and cannot use goes into `broken`, with the reason."""
     if tvm is None and (spec := default_spec(settings)).kind not in ("environment", "checkout"):
         return f"the default is {spec.name}; `doctor --tvm {spec.name}` looks into it"
     install = find_install(tvm, settings, notify)
     facts = install.identity.facts
     features = [name for name, present in facts.features.items() if present]
+    pending = cuda.is_yet_to_fetch(install)
+    if not pending:
+        install = cuda.with_cuda(install, {}, settings, notify)
     devices = ask_afresh(install, "devices", {})
+    broken |= devices["broken"]
+    if pending and "cuda" in broken:
+        broken["cuda"] += " The first `--device cuda` fetches NVIDIA's runtime and compiler."
     return (
         f"{install.identity.label} on Python {facts.python}, with {', '.join(features)}"
-        f"; devices: {', '.join(devices)}"
+        f"; devices: {', '.join(devices['usable'])}"
     )

@@ -59,11 +59,11 @@ def parse_device(text: str) -> Device:
         return Device(name, local[1], int(local[2] or 0))
     if (remote := _REMOTE.fullmatch(text.strip())) and 0 < int(remote[3]) < 65536:
         tracker = remote[1].lower() == "tracker"
-        if tracker == bool(remote[4]):
+        if remote[4] or not tracker:
             link: Literal["rpc", "tracker"] = "tracker" if tracker else "rpc"
             return Device(remote[0], "cpu", 0, link, remote[2], int(remote[3]), remote[4] or "")
     raise UsageError(
         f"{text!r} is not a device.",
-        f"use cpu, {', '.join(GPUS)} (with :N for another card), rpc, rpc://HOST:PORT "
+        f"use cpu, {', '.join(GPUS)} (with :N for another card), rpc, rpc://HOST:PORT[/KEY] "
         "or tracker://HOST:PORT/KEY",
     )

@@ -20,6 +20,7 @@ from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 GUEST_FUNCTIONS = ("target", "device", "load", "session")
 
 _DEVICE_FUNCTIONS = {"cuda": ("cuda", "gpu"), "opencl": ("opencl", "cl")}
+_IN_PLACE = re.compile(r"call_tir_inplace|call_inplace_packed")
 _TARGET_PREFIXES = {"cuda": "cuda|nvptx|nvidia/.*"}
 
 
@@ -34,7 +35,12 @@ def place(
 def equipped(
     install: Install, device: Device, subject: Subject, settings: Settings, notify: Notify
 ) -> Install:
-    return install
+    """A remote GPU needs nothing here: its server compiles the kernels."""
+    if device.kind != "cuda":
+        return install
+    from tvmrepro.install.cuda import with_cuda
+
+    return with_cuda(install, subject.extras.variables, settings, notify)
 
 
 def plan_move(source: str, device: Device) -> dict[str, bool]:
@@ -83,7 +89,21 @@ def is_ours(path: str) -> bool:
 def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judgement:
     """The judgement, in the light of what the execution did with the device."""
     use, elsewhere = outcome.device.get("use"), outcome.device.get("ran_on")
-    if use in (None, "ran") or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+    if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        return judgement
+    wrong = judgement.failure is not None and judgement.failure.kind == "wrong-result"
+    if (
+        wrong
+        and device.link
+        and "moved_runs" in outcome.device
+        and _IN_PLACE.search(outcome.source)
+    ):
+        return Judgement(
+            Verdict.NOT_APPLICABLE,
+            "The script changes an argument in place, which a VM behind RPC does to its own copy, "
+            "so its failed check shows nothing; leave --device out.",
+        )
+    if use == "ran":
         return judgement
     # Warnings reach drafts, which must not hold an address.
     name = "the RPC server" if device.link else device.name
@@ -94,7 +114,7 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
             f"The script {did} {name}; leave --device out, or place it with tvmrepro's guest API.",
         )
     if use == "compiled":
-        warning = f"It was compiled for {name}, but nothing ran there."
+        warning = f"It was compiled for {name}, but nothing was seen to run there."
     else:
         warning = f"It failed before anything reached {name}, so the result is not about it."
     return replace(judgement, warnings=(*judgement.warnings, warning))

@@ -20,7 +20,7 @@ def target() -> Any:
 
 def device() -> Any:
     """The TVM device to run on. Under RPC it is the server's."""
-    return placement.current.device()
+    return placement.current.hand_out(placement.current.device())
 
 
 def load(executable: Any) -> Any:
@@ -30,4 +30,4 @@ def load(executable: Any) -> Any:
 
 def session() -> Any:
     """The RPC session, or None when the device is local."""
-    return placement.current.session
+    return placement.current.hand_out(placement.current.session)

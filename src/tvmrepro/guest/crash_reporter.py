@@ -1,17 +1,20 @@
-"""Make somebody else's RPC server say how it died.
+"""Make somebody else's RPC server say what it is and how it died, and outlive a bad run.
 
 When such a server's child crashes, its client sees only a closed connection. So a small library
 is uploaded for this session, whose signal handler sends the signal and the stack back as an
-ordinary RPC exception and then lets the crash go on.
+ordinary RPC exception. TVM's Python server accepts no more sessions once a child has failed, so
+the library ends that child with status 0, after a crash and as soon as the client is gone.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 _ROOM = 8000
@@ -29,12 +32,27 @@ def install(session: Any, cc: str | None, options: list[str]) -> Any:
             source = os.path.join(os.path.dirname(__file__), "crash_reporter.c")
             library = os.path.join(folder, "crash_reporter.so")
             command = [cc or "cc", "-shared", "-fPIC", *options, "-I", folder, "-x", "c", source]
-            subprocess.run([*command, "-o", library, "-ldl"], check=True, capture_output=True)
+            command += ["-o", library, "-ldl", "-pthread"]
+            subprocess.run(command, check=True, capture_output=True)
             session.upload(library)
         return session.load_module("crash_reporter.so")
     except Exception as error:
         print(f"tvmrepro: a crash of this RPC server will show no signal ({error})", flush=True)
         return None
+
+
+def server_facts(session: Any) -> dict[str, str]:
+    """From the note that the library left beside itself. What it could not learn is left out."""
+    note = ""
+    with suppress(Exception):
+        note = bytes(session.download("crash_reporter.so.txt")).decode(errors="replace")
+    patterns = {
+        "server_os": r"\Aos (.+)",
+        "server_tvm": r"""(?m)^\s*__version__ = (?:version = )?['"]([\w.+-]+)['"]""",
+        "server_commit": r"""(?m)^__commit_id__ = commit_id = ['"]g(\w+)['"]""",
+    }
+    matches = {key: re.search(pattern, note) for key, pattern in patterns.items()}
+    return {key: found[1][:200] for key, found in matches.items() if found}
 
 
 def _exception_packet() -> bytes:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import signal
 import tempfile
+import time
 from contextlib import suppress
 from typing import Any
 
 CONNECT_SECONDS = 30
+_GRACE_SECONDS = 2
 
 
 class Unavailable(Exception):
@@ -19,35 +22,75 @@ class Unavailable(Exception):
 class Placement:
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
-        self._kind: str = request.get("kind", "cpu")
+        self._started = time.monotonic()
         self._server: Any = None
         self._crash_reporter: Any = None
         self._uploads = 0
+        self._seen: Any = None
+        self._runs: Any = None
+        self.kind: str = request.get("kind", "cpu")
+        self.index: int = request.get("index", 0)
         self.session: Any = None
 
+    @property
+    def has_own_target(self) -> bool:
+        """Whether a build for the local CPU will not do."""
+        return self.kind != "cpu" or bool(self._request.get("target"))
+
     def open(self) -> dict[str, str]:
-        """Connect, check that the device exists, and describe it."""
-        link = self._request.get("link")
-        if link is None and self._kind == "cpu":
+        """Reach the device, send the script's work there, and describe it."""
+        if (
+            self._request.get("link") is None
+            and self.kind == "cpu"
+            and not self._request.get("watch")
+        ):
             return {"target": "llvm"}
+        from tvmrepro.guest.moved_builds import MovedBuilds
+        from tvmrepro.guest.moved_runs import MovedRuns
+        from tvmrepro.guest.whereabouts import Whereabouts
+
+        facts, request = self.reach(), self._request
+        own_server = request.get("link") == "loopback" and bool(request.get("own_server"))
+        self._seen = seen = Whereabouts(facts, self.device(), own_server)
+        self._runs = runs = MovedRuns(self, seen, bool(request.get("move_runs")))
+        MovedBuilds(self, seen, runs, bool(request.get("move_builds")), os.getpid()).install()
+        runs.install()
+        return facts
+
+    def reach(self) -> dict[str, str]:
+        """Connect, and check that the device exists."""
         import tvm
 
+        from tvmrepro.guest import gpu_loading
+
+        link = self._request.get("link")
         if link is not None:
             self._require_compiler()
             self._connect(link)
             name = getattr(getattr(self.target(), "kind", None), "name", "llvm")
-            self._kind = {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(name, name)
-        elif not tvm.runtime.enabled(self._kind):
+            self.kind = {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(name, name)
+        elif not tvm.runtime.enabled(self.kind):
+            cause = gpu_loading.loader_error(self.kind)
             raise Unavailable(
-                f"This TVM has no working {self._kind} runtime (it was built without one, or the "
-                "driver is missing); use another --device, or a TVM and machine that have it."
+                f"TVM's {self.kind} library does not load ({cause}); "
+                "install the driver or library that it names, or use another --device."
+                if cause
+                else f"This TVM was built without a {self.kind} runtime; "
+                "use another --device, or a TVM that has one."
             )
-        if self._kind != "cpu" and not self.device().exist:
+        if self.kind != "cpu" and not self.device().exist:
+            cause = gpu_loading.cuda_driver_error() if self.kind == "cuda" and not link else ""
             raise Unavailable(
-                f"TVM finds no {self._kind} device {self._request.get('index', 0)}; "
+                f"TVM finds no {self.kind} device {self.index}{cause and f' ({cause})'}; "
                 "check the driver, or use another --device."
             )
         return self._describe(link)
+
+    def hand_out(self, value: Any) -> Any:
+        """The device or the session, on its way to a script that asked for it."""
+        if self._seen is not None and value is not None:
+            self._seen.handed_out()
+        return value
 
     def close(self) -> None:
         if self._server is not None:
@@ -57,7 +100,9 @@ class Placement:
     def target(self) -> Any:
         import tvm
 
-        spec = self._request.get("target") or ("llvm" if self._kind == "cpu" else self._kind)
+        spec = self._request.get("target") or ("llvm" if self.kind == "cpu" else self.kind)
+        if spec == "cuda" and self.index:
+            spec = self._cuda_target()
         if hasattr(tvm.target, "create") and not hasattr(tvm.target, "TargetKind"):
             return tvm.target.create(spec)  # 2020: Target cannot be constructed.
         if isinstance(spec, str) and " -" in spec:
@@ -71,7 +116,7 @@ class Placement:
 
         owner = self.session or tvm
         make = getattr(owner, "device", None) or owner.context
-        return make(self._kind, self._request.get("index", 0))
+        return make(self.kind, self.index)
 
     def load(self, executable: Any) -> Any:
         if self.session is None:
@@ -82,12 +127,29 @@ class Placement:
             options["cc"] = self._request["cc"]
         if self._request.get("cc_options"):
             options["options"] = list(self._request["cc_options"])
-        self._uploads += 1
-        name = f"recipe{self._uploads}.so"
         with tempfile.TemporaryDirectory() as folder:
-            module.export_library(os.path.join(folder, name), **options)
-            self.session.upload(os.path.join(folder, name))
+            path = os.path.join(folder, f"recipe{self._uploads + 1}.so")
+            module.export_library(path, **options)
+            loaded = self.upload(path)
+        self._runs.adopt(loaded, fits=True, arrived=True)
+        return loaded
+
+    def upload(self, path: str) -> Any:
+        # A server's loader would answer a name that it has seen with the earlier library.
+        self._uploads += 1
+        name = f"recipe{self._uploads}{os.path.splitext(path)[1]}"
+        self._seen.ran_on(self.device())
+        self.session.upload(path, name)
         return self.session.load_module(name)
+
+    def _cuda_target(self) -> str:
+        """Left to itself, TVM takes the architecture of card 0."""
+        import tvm
+
+        number = self.device().compute_version.replace(".", "")
+        # As TVM does for card 0, since it has `tirx`.
+        suffix = "a" if int(number) >= 90 and hasattr(tvm, "tirx") else ""
+        return f"cuda -arch=sm_{number}{suffix}"
 
     def _require_compiler(self) -> None:
         own = self._request.get("cc") or os.environ.get("CXX") or os.environ.get("CC")
@@ -115,7 +177,7 @@ class Placement:
                 ) from error
             self.session = rpc.connect("127.0.0.1", self._server.port)
         elif link == "rpc":
-            self.session = rpc.connect(host, port)
+            self.session = self._connect_to(host, port)
         else:
             self.session = self._request_from(rpc.connect_tracker(host, port))
         signal.alarm(0)
@@ -126,6 +188,29 @@ class Placement:
                 self.session, self._request.get("cc"), self._request.get("cc_options", [])
             )
 
+    def _session_seconds(self) -> int:
+        """A server ends a session after this long, and without it waits for ever on a hung one.
+
+        It is a little more than the run has left, so that the run's own limit gives the verdict.
+        """
+        limit = self._request.get("seconds")
+        spent = time.monotonic() - self._started
+        return math.ceil(max(limit - spent, 0)) + _GRACE_SECONDS if limit else 0
+
+    def _connect_to(self, host: Any, port: Any) -> Any:
+        from tvm import rpc
+
+        key = self._request.get("key", "")
+        try:
+            return rpc.connect(host, port, key, session_timeout=self._session_seconds())
+        except Exception as error:
+            if "cannot find server that matches key" not in str(error):
+                raise
+            wrong = "has another key, or none" if key else "was started with a key"
+            raise Unavailable(
+                f"The RPC server {wrong}; name it as rpc://HOST:PORT/KEY, with the server's --key."
+            ) from error
+
     def _request_from(self, tracker: Any) -> Any:
         key = self._request["key"]
         keys = sorted(tracker.summary()["queue_info"])
@@ -134,13 +219,17 @@ class Placement:
                 f"The tracker has no server with the key {key!r} (it has: "
                 f"{', '.join(keys) or 'none'}); start one, or correct the key."
             )
-        return tracker.request(key)
+        return tracker.request(key, session_timeout=self._session_seconds())
 
     def _describe(self, link: str | None) -> dict[str, str]:
-        facts = {"target": str(self.target()), "device_kind": self._kind}
+        facts = {"target": str(self.target()), "device_kind": self.kind}
         if link is not None:
             facts["rpc"] = link
-        if self._kind != "cpu":
+        if self._crash_reporter is not None:
+            from tvmrepro.guest import crash_reporter
+
+            facts.update(crash_reporter.server_facts(self.session))
+        if self.kind != "cpu":
             names = ("device_name", "compute_version", "driver_version", "api_version")
             for name in names:
                 with suppress(Exception):

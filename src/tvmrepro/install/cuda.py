@@ -1,0 +1,136 @@
+"""What a TVM wheel needs for CUDA beyond a driver, from NVIDIA's wheels, laid over the install."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tvmrepro.guest.gpu_loading import CUDA_DRIVER
+from tvmrepro.install.model import Install
+from tvmrepro.install.packages import lay_over
+from tvmrepro.install.probe import ask_afresh
+from tvmrepro.progress import Notify
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files
+
+# `cuda-bindings` is all of TVM's `cuda` extra. NVIDIA has named the rest so since CUDA 13.
+_PACKAGES = (
+    "cuda-bindings",
+    "nvidia-cuda-nvrtc",
+    "nvidia-cuda-runtime",
+    "nvidia-cuda-cccl",
+    "nvidia-cuda-crt",
+)
+_FIRST_MAJOR = 13
+
+
+@dataclass(frozen=True)
+class CudaLibrary:
+    """What TVM's own CUDA library was linked against."""
+
+    major: int
+    links_driver: bool
+
+
+def with_cuda(
+    install: Install, own_variables: Mapping[str, str], settings: Settings, notify: Notify
+) -> Install:
+    """Unchanged for a TVM that was built here, and where no driver could use the download."""
+    library = cuda_library(install)
+    if library is None or not _has_driver(install, library, own_variables):
+        return install
+    install = with_toolkit(install, library, settings, notify)
+    variables = dict(install.variables)
+    if not library.links_driver:
+        # 0.25.0 calls the driver without naming it, and so loads only after it.
+        variables["LD_PRELOAD"] = _before(install, "LD_PRELOAD", CUDA_DRIVER)
+    mode = {**install.environment(), **own_variables}.get("TVM_CUDA_COMPILE_MODE", "")
+    if "CUDA_PATH" in own_variables or mode.lower() == "nvcc":
+        del variables["CUDA_PATH"]
+    return replace(install, variables=variables)
+
+
+def with_toolkit(
+    install: Install, library: CudaLibrary, settings: Settings, notify: Notify
+) -> Install:
+    """With NVRTC, the runtime and the headers, whether or not there is a driver."""
+    if _is_unfetched(install, library):
+        notify(f"Downloading NVIDIA's CUDA {library.major} compiler and runtime, about 180 MB")
+    wanted = [f"{name}=={library.major}.*" for name in _PACKAGES]
+    laid = lay_over(install, wanted, settings, notify)
+    nvidia = _nvidia_folders(laid, library)
+
+    def make(folder: Path) -> list[str]:
+        # TVM wants one `include` folder, and does not look into the wheels' `include/cccl`.
+        (folder / "include").mkdir()
+        for pattern in ("include/*", "include/cccl/*"):
+            for header in (path for each in nvidia for path in each.glob(pattern)):
+                if not (link := folder / "include" / header.name).is_symlink():
+                    link.symlink_to(header)
+        # With no nvcc to ask, TVM reads the version from here.
+        version = laid.identity.facts.packages["nvidia-cuda-nvrtc"]
+        (folder / "version.txt").write_text(f"CUDA Version {version}\n")
+        return list(map(str, nvidia))
+
+    def sound(_: Path, linked: list[str]) -> bool:
+        return linked == list(map(str, nvidia))
+
+    held = cache.obtain(_root(install, library), "CUDA headers", list[str], make, sound)
+    libraries = os.pathsep.join(str(each / "lib") for each in nvidia)
+    variables = {
+        "CUDA_PATH": str(held.folder),
+        "LD_LIBRARY_PATH": _before(laid, "LD_LIBRARY_PATH", libraries),
+    }
+    return replace(laid, variables=laid.variables | variables, holds=(*laid.holds, held.lock))
+
+
+def is_yet_to_fetch(install: Install) -> bool:
+    """Whether `with_cuda` would download something."""
+    library = cuda_library(install)
+    return bool(library and _is_unfetched(install, library) and _has_driver(install, library, {}))
+
+
+def cuda_library(install: Install) -> CudaLibrary | None:
+    """None unless TVM came as a wheel: a build uses the toolkit that it was built with."""
+    facts = install.identity.facts
+    if install.identity.kind in ("commit", "checkout") or not facts.file:
+        return None
+    try:
+        content = (Path(facts.file).parent / "lib" / "libtvm_runtime_cuda.so").read_bytes()
+    except OSError:
+        return None
+    found = re.search(rb"\0libcudart\.so\.(\d+)\0", content)
+    if found is None or int(found[1]) < _FIRST_MAJOR:
+        return None
+    return CudaLibrary(int(found[1]), f"\0{CUDA_DRIVER}\0".encode() in content)
+
+
+def _has_driver(install: Install, library: CudaLibrary, own_variables: Mapping[str, str]) -> bool:
+    as_run = replace(install, variables=install.variables | dict(own_variables))
+    driver = ask_afresh(as_run, "gpu_loading", {})
+    return bool(driver["present"]) and not 0 < driver["supports"] < library.major * 1000
+
+
+def _is_unfetched(install: Install, library: CudaLibrary) -> bool:
+    installed = install.identity.facts.packages.keys() >= set(_PACKAGES)
+    return not installed and cache.peek(_root(install, library), list[str]) is None
+
+
+def _root(install: Install, library: CudaLibrary) -> Path:
+    facts = install.identity.facts
+    return cache.folder("packages", files.digest("cuda", library.major, facts.file, facts.packages))
+
+
+def _nvidia_folders(install: Install, library: CudaLibrary) -> list[Path]:
+    """In what was laid over the install, or in the install, if the user has put them there."""
+    sites = [*filter(None, install.variables.get("PYTHONPATH", "").split(os.pathsep))]
+    sites.append(str(Path(install.identity.facts.file or "").parents[1]))
+    folders = (Path(site, "nvidia", f"cu{library.major}") for site in sites)
+    return [folder.resolve() for folder in folders if folder.is_dir()]
+
+
+def _before(install: Install, name: str, value: str) -> str:
+    return os.pathsep.join(filter(None, (value, install.environment().get(name))))
