@@ -7,11 +7,16 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import psutil
 
 POLL_SECONDS = 0.05
 # A longer gap between two looks means that tvmrepro was suspended, or the machine asleep.
 _LONGEST_TICK = 1.0
+# Listing a process's descendants reads all of /proc.
+_CENSUS_SECONDS = 0.5
 
 Limit = Literal["timeout", "memory"]
 
@@ -31,6 +36,8 @@ class Watch:
         self._limits = limits
         self._looked = time.monotonic()
         self._counted = 0.0
+        self._family: list[psutil.Process] = []
+        self._next_census = 0.0
         self.limit: Limit | None = None
 
     @property
@@ -55,13 +62,16 @@ class Watch:
         """Unless `exact`, which is slow, pages that forks share are counted once for each."""
         import psutil
 
+        if exact or self._counted >= self._next_census:
+            self._next_census = self._counted + min(self._counted, _CENSUS_SECONDS)
+            with suppress(psutil.Error):
+                root = psutil.Process(self._pid)
+                self._family = [root, *root.children(recursive=True)]
         total = 0
-        with suppress(psutil.Error):
-            root = psutil.Process(self._pid)
-            for process in (root, *root.children(recursive=True)):
-                with suppress(psutil.Error):
-                    usage = process.memory_full_info() if exact else process.memory_info()
-                    total += getattr(usage, "pss", usage.rss)
+        for process in self._family:
+            with suppress(psutil.Error):
+                usage = process.memory_full_info() if exact else process.memory_info()
+                total += getattr(usage, "pss", usage.rss)
         return total
 
 
