@@ -61,5 +61,5 @@ def test_offline_only_what_the_clone_lacks_is_an_error(upstream, kind, tmp_path)
     shutil.rmtree(upstream.path)
     repository = Repository(str(mine.path))
     assert exported(repository, tip, tmp_path) == "fine\n"
-    with pytest.raises(InstallError, match="partial clone.*upstream did not supply"):
+    with pytest.raises(InstallError, match=r"partial clone.*upstream did not supply"):
         exported(repository, old, tmp_path)

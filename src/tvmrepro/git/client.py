@@ -55,7 +55,7 @@ class Git:
 
     @classmethod
     def at(cls, path: Path) -> Git:
-        """The checkout or bare repository whose top is `path`. It is the user's, to be read only."""
+        """The checkout or bare repository whose top is `path`: the user's, to be read only."""
         if (path / ".git").exists():
             return cls(path / ".git", path, fetches=False)
         return cls(path, fetches=False)

@@ -12,15 +12,19 @@ from pathlib import Path
 from tvmrepro.errors import BuildFailed, InstallError
 from tvmrepro.git.model import SUBMODULE_MODE, File
 from tvmrepro.git.worktree import WorkTree
+from tvmrepro.install.build_log import BuildLog
 from tvmrepro.install.existing import library_folder
 from tvmrepro.process.launcher import Command
+from tvmrepro.process.limits import Limits
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.progress import Notify, Progress
 
 _SHARED_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib)")
 _BUILD_SYSTEM_FILE = re.compile(r".*\.(a|o|ninja|cmake)|\.ninja_.*|compile_commands\.json")
 _PROGRESS = re.compile(rb"\[ *(\d+%|\d+/\d+)\]")
-_ERROR = re.compile(r"(?i)\berror\b *:|CMake Error|undefined (reference|symbol)|not found$")
+# What a linker says of a file that a stopped build left half written in build/.
+_LEFT_OVER = re.compile(r"file truncated|file too short|file is too small|file format not recogni")
+_HEADERS = (".h", ".hpp", ".cuh", ".inl", ".py")
 _NOT_THE_COMMITS_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|Killed signal terminated|: Killed$|^Killed$"
     r"|[Cc]annot allocate memory|virtual memory exhausted|interrupted by user|\*\*\* .* Terminated",
@@ -38,7 +42,13 @@ class Attempt:
 
 
 def run_build(
-    command: str, tree: Path, variables: dict[str, str], log: Path, label: str, notify: Notify
+    command: str,
+    tree: Path,
+    variables: dict[str, str],
+    log: Path,
+    label: str,
+    notify: Notify,
+    timeout: float | None = None,
 ) -> Attempt:
     """Raises when the failure says nothing about the commit, so that it is not remembered."""
     # A command that succeeds without linking must not pass another commit's library off as new.
@@ -49,15 +59,21 @@ def run_build(
     notify(f"Building {label}")
     # Should the command damage the clone, its own git calls must not find a repository above.
     variables = variables | {"GIT_CEILING_DIRECTORIES": str(tree.parent)}
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb", buffering=0) as file:
+    with BuildLog(log) as stored:
 
         def watch(chunk: bytes) -> None:
-            file.write(chunk)
+            stored.add(chunk)
             if steps := _PROGRESS.findall(chunk):
                 notify(Progress(f"Building {label}", f"{steps[-1].decode()}"))
 
-        finished = supervise(Command(["sh", "-c", command], tree, variables, on_output=watch))
+        words = ["sh", "-c", command]
+        finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
+    if finished.limit:
+        raise BuildFailed(
+            f"The build of {label} was stopped after {timeout:g} s, the limit of --build-timeout.",
+            f"run it again to go on from there, with a higher limit if it was only slow; "
+            f"the log is {log}",
+        )
     status = finished.returncode
     if status == 0:
         return Attempt(finished.seconds)
@@ -69,8 +85,8 @@ def run_build(
             f"{outside[0] if outside else f'killed or out of disk, status {status}'}.",
             f"check free disk and memory, then try again; the log is {log}",
         )
-    error = _first_error(log) or f"exit status {status}"
-    if status in _CANNOT_RUN:
+    error = stored.first_error() or f"exit status {status}"
+    if status in _CANNOT_RUN or _LEFT_OVER.search(finished.output):
         raise build_failed(label, error, log)
     return Attempt(finished.seconds, error)
 
@@ -81,17 +97,6 @@ def build_failed(label: str, error: str, log: Path) -> BuildFailed:
     )
 
 
-def _first_error(log: Path) -> str:
-    last = ""
-    with log.open(errors="replace") as lines:
-        for line in filter(None, map(str.strip, lines)):
-            if _ERROR.search(line):
-                # CMake puts the cause on the line after.
-                return (f"{line} {next(lines, '').strip()}" if line.endswith(":") else line)[:500]
-            last = line
-    return last[:500]
-
-
 def keep_products(work: WorkTree, sources: list[File], folder: Path) -> None:
     """Copy out of the work tree all that a commit needs, beyond its own files, in order to run."""
     libraries = library_folder(work.tree)
@@ -99,16 +104,25 @@ def keep_products(work: WorkTree, sources: list[File], folder: Path) -> None:
     kept.mkdir(parents=True)
     for path in libraries.glob("*"):
         if path.is_file() and not _BUILD_SYSTEM_FILE.fullmatch(path.name):
-            beside = path.is_symlink() and "/" not in os.readlink(path)
-            shutil.copy(path, kept / path.name, follow_symlinks=not beside)
+            _keep(path, kept / path.name)
+    # libtvm links to those that CUTLASS and the like build. tvm_ffi brings its own.
+    for path in work.tree.glob("build/3rdparty/**/lib*"):
+        if _SHARED_LIBRARY.fullmatch(path.name) and path.is_file() and "tvm_ffi" not in path.name:
+            _keep(path, folder / path.relative_to(work.tree))
     # Cython modules and version files are made inside the package.
     extras = [Path(name) for name in work.untracked("python") if "__pycache__" not in name]
     for file in sources:
         if file.mode == SUBMODULE_MODE:
             # Exporting a library compiles against the submodules' headers.
             found = (work.tree / file.path).rglob("*")
-            extras += [p.relative_to(work.tree) for p in found if p.suffix in (".h", ".py")]
+            extras += [p.relative_to(work.tree) for p in found if p.suffix in _HEADERS]
     for path in extras:
         if (work.tree / path).is_file():
             (folder / "extras" / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(work.tree / path, folder / "extras" / path)
+
+
+def _keep(path: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    beside = path.is_symlink() and "/" not in os.readlink(path)
+    shutil.copy(path, target, follow_symlinks=not beside)

@@ -1,103 +1,174 @@
-"""Any commit as an install: its own Python files over a build that its neighbours may share."""
+"""Any commit as an install: from a cached build, a release's wheel, or a new build."""
 
 from __future__ import annotations
 
-import os
-import shutil
-import sys
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
-from tvmrepro.errors import BuildFailed, InstallError, UsageError
-from tvmrepro.git.model import File
+from tvmrepro.errors import BuildFailed, InstallError
 from tvmrepro.git.origin import Origin
 from tvmrepro.git.repository import Repository
-from tvmrepro.git.worktree import WorkTree
-from tvmrepro.install import building
-from tvmrepro.install.eras import FFI_SUBMODULE, Era, era_of, ffi_requirement
-from tvmrepro.install.existing import check_own_libraries, tree_variables
-from tvmrepro.install.model import BuildSettings, Facts, Identity, Install
-from tvmrepro.install.probe import ProbeFailed, probe
-from tvmrepro.install.pythons import abi_of, find_python, python_among
-from tvmrepro.install.sources import fingerprint
-from tvmrepro.install.uv import Uv, UvFailed
-from tvmrepro.progress import Notify, silent
+from tvmrepro.install.assembly import assemble
+from tvmrepro.install.builder import Builder
+from tvmrepro.install.building import build_failed
+from tvmrepro.install.builds import Build, BuildCache, BuildPlan
+from tvmrepro.install.guide import missing_build_command
+from tvmrepro.install.model import NO_NEEDS, BuildSettings, Identity, Install, Needs
+from tvmrepro.install.pythons import abi_of, find_python, python_for
+from tvmrepro.install.released import ReleasedCommits
+from tvmrepro.install.trees import Tree, read_tree, remembered_tree
+from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
-from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
-
-# An era's packages are shared between builds. Found through a .pth file, they come after
-# whatever the build command installs into the build's own environment.
-_PACKAGES = "TVMREPRO_PACKAGES"
-_PTH = f"import os, sys; sys.path += filter(None, os.getenv('{_PACKAGES}', '').split(os.pathsep))\n"
-
-
-@dataclass(frozen=True)
-class _Build:
-    nonce: str
-    """Tells a rebuilt library from the one that it replaced."""
-    seconds: float
-    error: str | None = None
-    log: str = ""
-    ffi: str | None = None
-    patch: str = ""
-    """What the command changed in Python files."""
-    made: str = ""
-    """A run id, so that it sorts among the runs."""
-
-
-@dataclass(frozen=True)
-class _BuildPlan:
-    commit: str
-    sources: list[File]
-    era: Era
-    python: str
-    folder: Path
-
-    @property
-    def label(self) -> str:
-        return self.commit[:10]
-
-
-def missing_build_command() -> UsageError:
-    return UsageError(
-        "A commit has to be compiled, and there is no build command.",
-        "pass --build-cmd CMD (or set build-cmd): it runs in a checkout and leaves TVM's libraries "
-        "in build/; see docs/commits.md. Without one you can still use releases "
-        "(--tvm 0.26.0, bisect --releases-only), a built checkout, and bisect --dry-run",
-    )
 
 
 class Commits:
     def __init__(
-        self, settings: Settings, notify: Notify = silent, *, rebuild_since: str = ""
+        self,
+        settings: Settings,
+        notify: Notify = silent,
+        *,
+        rebuild_since: str = "",
+        needs: Needs = NO_NEEDS,
     ) -> None:
         """Builds that are older than the run id `rebuild_since` are made again."""
         self._rebuild_since = rebuild_since
         self._settings = settings
         self._notify = notify
+        self._needs = needs
         self._abis: set[str] = set()
+        self._pythons: dict[tuple[str, ...], str] = {}
+        self._unfetched: set[str] = set()
+        """Commits that were found without a look at the private clone."""
         self._failed: dict[Path, BuildFailed] = {}
         """Failures that may be mended by the next call, and so are not stored."""
-        self.builds = 0
-        """How many times this object has run the build command."""
         self.configuration = files.digest(
             settings.build_cmd, settings.build_key, settings.submodules
         )[:10]
         """Starts the `key` of every install that was built this way."""
+        self._cache = BuildCache(self.configuration, self._tree_if_present)
+        self._builder = Builder(settings, notify, self.configuration, rebuild_since)
+
+    @property
+    def builds(self) -> int:
+        """How many times this object has run the build command."""
+        return self._builder.count
+
+    @cached_property
+    def _origin(self) -> Origin:
+        self._settings.require_trust("repo")
+        return Origin.named(self._settings.repo)
 
     @cached_property
     def repository(self) -> Repository:
-        self._settings.require_trust("repo")
-        return Repository(self._settings.repo, self._notify)
+        return Repository(self._origin.address, self._notify)
 
-    def require_command(self) -> str:
+    def require_command(self, revision: str = "HEAD") -> str:
         self._settings.require_trust("build-cmd", "python")
         if not self._settings.build_cmd:
-            raise missing_build_command()
+            raise missing_build_command(self._origin, revision)
         return self._settings.build_cmd
+
+    # ---- Installs
+
+    def install_named(self, revision: str) -> Install:
+        """`--tvm REVISION`. Nothing is cloned unless a build, or a commit's files, need it."""
+        self._settings.require_trust("build-cmd", "python")
+        commit = self._look(revision)
+        if commit is None:
+            if wheel := self._wheel(revision):
+                return self._announced(wheel)
+            self.require_command(revision)
+        return self.install(commit or self.repository.resolve(revision))
+
+    def install(self, commit: str) -> Install:
+        """Raises `BuildFailed` when this commit cannot be tested."""
+        if wheel := self.wheel_for(commit):
+            return self._announced(wheel)
+        self.require_command(commit)
+        return self._built(self._plan(commit))
+
+    def cached_install(self, commit: str) -> Install | None:
+        """The install, if an earlier build gives it with no download of the repository."""
+        if not self._settings.build_cmd or not self._origin.clone:
+            return None
+        found = self._look(commit)
+        plan = self._plan(found) if found else None
+        return self._built(plan) if plan and self._usable(plan.folder) else None
+
+    def wheel_for(self, commit: str) -> Install | None:
+        """The release that `install` gives for this commit, unless the user has built it."""
+        if self._settings.build_cmd and any(self._cache.folders()):
+            build = self._usable(self._plan(commit).folder)
+            if build and build.error is None:
+                return None
+        return self._wheel(commit)
+
+    def _wheel(self, revision: str) -> Install | None:
+        if not self._settings.build_cmd:
+            return self._released.wheel_of(revision)
+        if self._rebuild_since or not self._needs.met_by_wheels:
+            return None
+        try:
+            return self._released.wheel_of(revision)
+        except InstallError:
+            return None
+
+    @cached_property
+    def _released(self) -> ReleasedCommits:
+        return ReleasedCommits(self._origin, self._settings, self._notify, self._needs)
+
+    def _announced(self, wheel: Install) -> Install:
+        tvm = wheel.identity
+        text = f"{(tvm.commit or '')[:10]} is the release {tvm.version}, so its wheel is used"
+        choice = "; --rebuild compiles it" if self._settings.build_cmd else ""
+        self._notify(Notice(f"{text}{choice}."))
+        return wheel
+
+    def _built(self, plan: BuildPlan) -> Install:
+        self.require_command(plan.commit)
+        if plan.folder in self._failed:
+            raise self._failed[plan.folder]
+        before, settings = self.builds, self._settings
+        try:
+            build = cache.obtain(
+                plan.folder,
+                plan.label,
+                Build,
+                lambda folder: self._builder.build(self._holding(plan.commit), plan, folder),
+                lambda _, made: made.made >= self._rebuild_since,
+            )
+        except BuildFailed as error:
+            self._failed[plan.folder] = BuildFailed(error.message, error.hint)
+            raise
+        if build.value.error is not None:
+            raise build_failed(plan.label, build.value.error, Path(build.value.log))
+        python = plan.python if settings.python or self._needs.python else None
+        built_with = BuildSettings(
+            str(self._origin.local or self._origin.name),
+            settings.build_cmd,
+            settings.build_key,
+            python,
+            settings.submodules,
+        )
+        identity = Identity(
+            "commit", plan.commit, self.configuration, commit=plan.commit, built_with=built_with
+        )
+        install = assemble(
+            plan, build, identity, lambda: self._holding(plan.commit), settings, self._notify
+        )
+        if self.builds > before:
+            limit = parse_size(settings.build_cache)
+            cache.prune_cache(max_size=limit, kinds=("builds", "checkouts"))
+        return install
+
+    # ---- What needs no build
+
+    def is_built(self, commit: str) -> bool:
+        """Whether `install` would answer without running the build command."""
+        folder = self._plan(commit).folder
+        return folder in self._failed or bool(self._usable(folder) or self._wheel(commit))
 
     def known_builds(self, *near: str) -> dict[int, tuple[float, bool]]:
         """For each fingerprint that needs no build: the seconds it took, and whether it worked.
@@ -106,13 +177,11 @@ class Commits:
         """
         for commit in () if self._abis else near:
             self._plan(commit)
-        known = {int(folder.name.split("-")[1], 16): (0.0, False) for folder in self._failed}
-        places = cache.folder("builds", "").glob(f"{self.configuration}-*")
-        for folder in set(map(cache.first_place, places)):
-            _, sources, abi = folder.name.split("-")
+        found = {self._cache.serves(folder): (0.0, False) for folder in self._failed}
+        for folder, abi in self._cache.folders():
             if (not near or abi in self._abis) and (build := self._usable(folder)):
-                known[int(sources, 16)] = (build.seconds, build.error is None)
-        return known
+                found[self._cache.serves(folder)] = (build.seconds, build.error is None)
+        return {int(sources, 16): known for sources, known in found.items() if sources}
 
     def stands_behind(self, tvm: Identity, python: str | None, run_id: str) -> bool:
         """Whether a stored run of a commit used the build that it would get now."""
@@ -123,196 +192,53 @@ class Commits:
         chosen = self._chosen_python
         if chosen and not folder.name.endswith(_abi_mark(chosen)):
             return False
-        builds = cache.finished(folder, _Build)
-        return all(now == place and build.made < run_id for now, build in builds)
+        for now, build in cache.finished(folder, Build):
+            if now != place or build.made >= run_id:
+                return False
+            tree = self._tree_if_present(tvm.commit or tvm.spec)
+            return tree is None or tree.fingerprint == self._cache.serves(folder)
+        return True
+
+    def _usable(self, folder: Path) -> Build | None:
+        build = cache.peek(folder, Build)
+        return build if build and build.made >= self._rebuild_since else None
+
+    # ---- Plans
+
+    def _plan(self, commit: str) -> BuildPlan:
+        tree = remembered_tree(commit) or read_tree(self._holding(commit), commit)
+        versions = tree.era.pythons
+        if versions not in self._pythons:
+            self._pythons[versions] = python_for(
+                versions, self._needs.python, self._chosen_python, f"TVM at {commit[:10]}"
+            )
+        python = self._pythons[versions]
+        self._abis.add(abi := _abi_mark(python))
+        return BuildPlan(commit, tree, python, self._cache.folder_for(tree, abi))
 
     @cached_property
     def _chosen_python(self) -> str | None:
+        self._settings.require_trust("python")
         return find_python(self._settings.python) if self._settings.python else None
 
-    def is_built(self, commit: str) -> bool:
-        """Whether `install` would answer without running the build command."""
-        folder = self._plan(commit).folder
-        return folder in self._failed or self._usable(folder) is not None
+    def _look(self, revision: str) -> str | None:
+        commit = self._origin.look(revision)
+        self._unfetched.update(filter(None, [commit]))
+        return commit
 
-    def _usable(self, folder: Path) -> _Build | None:
-        build = cache.peek(folder, _Build)
-        return build if build and build.made >= self._rebuild_since else None
+    def _holding(self, commit: str) -> Repository:
+        """The private clone, with this commit in it."""
+        if commit in self._unfetched:
+            self.repository.resolve(commit)
+            self._unfetched.remove(commit)
+        return self.repository
 
-    def cached_install(self, commit: str) -> Install | None:
-        """The install, if it can be had without a build or a download of the repository."""
-        if not self._settings.build_cmd or not Origin.named(self._settings.repo).clone:
-            return None
-        found = self.repository.find(commit)
-        return self.install(found) if found and self.is_built(found) else None
-
-    def install(self, commit: str) -> Install:
-        """Raises `BuildFailed` when this commit cannot be tested."""
-        self.require_command()
-        plan = self._plan(commit)
-        if plan.folder in self._failed:
-            raise self._failed[plan.folder]
-        before = self.builds
-        try:
-            build = cache.obtain(
-                plan.folder,
-                plan.label,
-                _Build,
-                partial(self._build, plan),
-                lambda _, made: made.made >= self._rebuild_since,
-            )
-        except BuildFailed as error:
-            self._failed[plan.folder] = BuildFailed(error.message, error.hint)
-            raise
-        if build.value.error is not None:
-            raise building.build_failed(plan.label, build.value.error, Path(build.value.log))
-        install = self._assemble(plan, build)
-        if self.builds > before:
-            limit = parse_size(self._settings.build_cache)
-            cache.prune_cache(max_size=limit, kinds=("builds", "checkouts"))
-        return install
-
-    def _plan(self, commit: str) -> _BuildPlan:
-        sources = self.repository.files(commit)
-        era = era_of(
-            {file.path for file in sources}, lambda path: self.repository.read(commit, path)
-        )
-        python = self._chosen_python or (
-            python_among(list(era.pythons)) if era.pythons else sys.executable
-        )
-        self._abis.add(_abi_mark(python))
-        name = f"{self.configuration}-{fingerprint(sources):024x}-{_abi_mark(python)}"
-        return _BuildPlan(commit, sources, era, python, cache.folder("builds", name))
-
-    def _build(self, plan: _BuildPlan, folder: Path) -> _Build:
-        python = Uv().create_environment(folder / "env", plan.python)
-        (next(folder.glob("env/lib/*/site-packages")) / "tvmrepro.pth").write_text(_PTH)
-        log = self.repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
-        with WorkTree(self.repository, self._notify) as work:
-            self._notify(f"Checking out {plan.label}")
-            missing = work.check_out(plan.commit, self._settings.submodules)
-            self._start_clean_if_needed(plan)
-            ffi = ffi_requirement(work.submodule_tags(FFI_SUBMODULE))
-            packages, ffi = self._packages_with_ffi(plan, ffi)
-            variables = Install(python, Identity("commit", plan.commit)).environment() | {
-                "TVMREPRO_COMMIT": plan.commit,
-                "TVMREPRO_PYTHON": python,
-                _PACKAGES: os.pathsep.join(str(held.folder / "site") for held in packages),
-            }
-            self.builds += 1
-            attempt = building.run_build(
-                self.require_command(), work.tree, variables, log, plan.label, self._notify
-            )
-            nonce, made = os.urandom(4).hex(), new_id()
-            build = _Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
-            if attempt.error is None:
-                building.keep_products(work, plan.sources, folder)
-                return replace(build, patch=work.edits("*.py"))
-        if missing:
-            error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
-            raise building.build_failed(plan.label, error, log)
-        shutil.rmtree(folder / "env")
-        return build
-
-    def _start_clean_if_needed(self, plan: _BuildPlan) -> None:
-        """`build/` is kept for the next commit, but not for another era or another command."""
-        stamp = self.repository.folder / "built-for.json"
-        purpose = files.digest(plan.era.name, self.configuration, abi_of(plan.python))
-        cleaned = self.repository.folder / "cleaned.json"
-        asked = (files.read_cached(cleaned, str) or "") < self._rebuild_since
-        if asked or files.read_cached(stamp, str) != purpose:
-            shutil.rmtree(self.repository.tree / "build", ignore_errors=True)
-            files.write_json(stamp, purpose)
-            files.write_json(cleaned, new_id())
-
-    def _packages_with_ffi(
-        self, plan: _BuildPlan, ffi: str | None
-    ) -> tuple[list[cache.Held[bool]], str | None]:
-        """The packages, and `ffi` unless the index turns out not to have it."""
-        try:
-            return self._packages(plan, ffi), ffi
-        except UvFailed as error:
-            if not (ffi and error.unsatisfiable):
-                raise
-        return self._packages(plan, None), None
-
-    def _packages(self, plan: _BuildPlan, ffi: str | None) -> list[cache.Held[bool]]:
-        def obtain(label: str, requirements: tuple[str, ...], *flags: str) -> cache.Held[bool]:
-            def make(folder: Path) -> bool:
-                self._notify(f"Installing {label}")
-                target = ("--target", str(folder / "site"))
-                Uv(self._settings).install(plan.python, requirements, *target, *flags)
-                return True
-
-            name = files.digest(requirements, abi_of(plan.python))
-            return cache.obtain(cache.folder("packages", name), label, bool, make)
-
-        try:
-            held = [obtain(f"packages for TVM's {plan.era.name} era", plan.era.requirements)]
-        except InstallError:
-            if plan.era.pythons:
-                raise
-            held = []  # A tree of no known era may need nothing at all.
-        return [*held, obtain(ffi, (ffi,), "--no-deps")] if ffi else held
-
-    def _assemble(self, plan: _BuildPlan, build: cache.Held[_Build]) -> Install:
-        packages = self._packages(plan, build.value.ffi)
-        name = files.digest(plan.commit, build.value.nonce, plan.era.requirements)
-        identity = Identity(
-            "commit",
-            plan.commit,
-            f"{self.configuration}-{name}",
-            commit=plan.commit,
-            built_with=BuildSettings(
-                str(self.repository.local or self.repository.name),
-                self._settings.build_cmd,
-                self._settings.build_key,
-                self._settings.python and plan.python,
-                self._settings.submodules,
-            ),
-        )
-
-        def install(tree: Path) -> Install:
-            variables = tree_variables(tree)
-            # The libraries' own search path leads back to the work tree, which has moved on.
-            search = [variables["TVM_LIBRARY_PATH"], os.environ.get("LD_LIBRARY_PATH")]
-            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, search))
-            variables[_PACKAGES] = os.pathsep.join(str(held.folder / "site") for held in packages)
-            return Install(str(build.folder / "env/bin/python"), identity, variables)
-
-        def make(folder: Path) -> Facts:
-            tree = folder / "tree"
-            self._notify(f"Preparing {plan.label}")
-            tree.mkdir()
-            if (build.folder / "extras").is_dir():
-                shutil.copytree(build.folder / "extras", tree, dirs_exist_ok=True)
-            self.repository.export(plan.commit, tree, build.value.patch)
-            shutil.rmtree(tree / "build", ignore_errors=True)
-            (tree / "build").symlink_to(build.folder / "build")
-            try:
-                facts = probe(install(tree))
-                check_own_libraries(facts, tree, tree / "build")
-            except ProbeFailed as error:
-                raise _does_not_import(plan, build.value, error) from error
-            return facts
-
-        checkout = cache.obtain(cache.folder("checkouts", name), plan.label, Facts, make)
-        holds = (checkout.lock, build.lock, *(held.lock for held in packages))
-        return replace(install(checkout.folder / "tree"), holds=holds).with_facts(
-            checkout.value, version=checkout.value.version
-        )
+    def _tree_if_present(self, name: str) -> Tree | None:
+        if known := remembered_tree(name):
+            return known
+        commit = self._look(name)
+        return read_tree(self._holding(commit), name) if commit else None
 
 
 def _abi_mark(python: str) -> str:
     return files.digest(abi_of(python))[:6]
-
-
-def _does_not_import(plan: _BuildPlan, build: _Build, error: ProbeFailed) -> BuildFailed:
-    if plan.era.name == "tvm-ffi" and build.ffi is None:
-        hint = (
-            "no tvm-ffi wheel matches this commit, so the build command must install the "
-            "checkout's own tvm-ffi for $TVMREPRO_PYTHON"
-        )
-    else:
-        hint = f"the command must leave the libraries in build/ or build/lib/; see {build.log}"
-    return BuildFailed(error.message.replace(plan.commit, plan.label), hint)

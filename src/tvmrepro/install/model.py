@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
+from tvmrepro.errors import InstallError
 from tvmrepro.process.launcher import inherited_variables
+from tvmrepro.recipe.model import Recipe
 
 InstallKind = Literal["release", "wheel", "environment", "checkout", "commit", "none"]
 
@@ -34,6 +37,27 @@ class Facts:
     features: dict[str, bool] = field(default_factory=dict)
     packages: dict[str, str] = field(default_factory=dict)
     build_options: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a run asks of an install that is yet to be chosen."""
+
+    python: str = ""
+    """A script's `requires-python`."""
+    met_by_wheels: bool = True
+    """Whether a release's wheel has the device, and so can stand for that release's commit."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, device_kind: str) -> Needs:
+        return cls(recipe.requires_python, device_kind in ("cpu", "cuda"))
+
+
+NO_NEEDS = Needs()
+
+
+class UnsuitablePython(InstallError):
+    """No Python suits both the script and this TVM."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +101,15 @@ class Install:
     variables: dict[str, str] = field(default_factory=dict)
     holds: tuple[object, ...] = field(default=(), compare=False, repr=False)
     """Locks that keep its cache entries from being pruned."""
+    bounds: tuple[str, ...] = ()
+    """Those of its era, such as `numpy<2`."""
+
+    def constraints(self) -> tuple[str, ...]:
+        """The versions that it works with, for packages that are laid over it."""
+        from tvmrepro.install.eras import importer_bounds
+
+        file = self.identity.facts.file
+        return self.bounds + (importer_bounds(Path(file).parent) if file else ())
 
     def environment(self) -> dict[str, str]:
         """The variables to run it with. Only the user's own environment keeps its redirections."""

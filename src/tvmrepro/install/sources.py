@@ -13,6 +13,8 @@ _UNUSED_FOLDERS = (
     *("jvm/", "web/", "golang/"),
 )
 _UNUSED_FILES = ("Jenkinsfile", "KEYS", "LICENSE", "NOTICE", ".asf.yaml", ".pre-commit-config.yaml")
+# Python that a build runs to make the Cython module, or installs as the tvm_ffi package.
+_BUILD_INPUTS = ("python/setup.py", "ffi/python/")
 
 
 def is_unused(path: str) -> bool:
@@ -23,7 +25,8 @@ def is_unused(path: str) -> bool:
 
 
 def is_inert(file: File) -> bool:
-    return file.mode != SUBMODULE_MODE and (file.path.endswith(".py") or is_unused(file.path))
+    imported = file.path.endswith(".py") and not file.path.startswith(_BUILD_INPUTS)
+    return file.mode != SUBMODULE_MODE and (imported or is_unused(file.path))
 
 
 def fingerprint(files: Iterable[File]) -> int:

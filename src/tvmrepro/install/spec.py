@@ -10,7 +10,7 @@ from typing import Literal
 
 from tvmrepro.errors import UsageError
 from tvmrepro.install import existing, wheels
-from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import RELEASE, Settings
@@ -70,13 +70,18 @@ def default_spec(settings: Settings) -> Spec:
 
 
 def resolve(
-    spec: Spec, settings: Settings, notify: Notify = silent, *, rebuild_since: str = ""
+    spec: Spec,
+    settings: Settings,
+    notify: Notify = silent,
+    *,
+    rebuild_since: str = "",
+    needs: Needs = NO_NEEDS,
 ) -> Install:
     """Make the install ready, from the cache where it can be."""
     if spec.kind == "release":
-        return wheels.release(spec.name, settings, notify)
+        return wheels.release(spec.name, settings, notify, needs)
     if spec.kind == "wheel":
-        return wheels.wheel_file(Path(spec.name), settings, notify)
+        return wheels.wheel_file(Path(spec.name), settings, notify, needs)
     if spec.kind == "environment":
         return existing.environment(spec.name)
     if spec.kind == "checkout":
@@ -84,15 +89,18 @@ def resolve(
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
 
-        commits = Commits(settings, notify, rebuild_since=rebuild_since)
-        commits.require_command()
-        return commits.install(commits.repository.resolve(spec.name))
-    return wheels.without_tvm(settings)
+        commits = Commits(settings, notify, rebuild_since=rebuild_since, needs=needs)
+        return commits.install_named(spec.name)
+    return wheels.without_tvm(settings, needs)
 
 
-def find_install(tvm: str | None, settings: Settings, notify: Notify = silent) -> Install:
+def find_install(
+    tvm: str | None, settings: Settings, notify: Notify = silent, needs: Needs = NO_NEEDS
+) -> Install:
     """The install that one `--tvm` value names, or the default one."""
-    return resolve(parse_spec(tvm) if tvm else default_spec(settings), settings, notify)
+    return resolve(
+        parse_spec(tvm) if tvm else default_spec(settings), settings, notify, needs=needs
+    )
 
 
 def unresolved(spec: Spec) -> Identity:

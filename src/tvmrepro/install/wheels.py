@@ -13,7 +13,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.releases import PACKAGE, find_release
 from tvmrepro.progress import Notify
@@ -24,10 +24,11 @@ from tvmrepro.store import cache, files
 _COMPANIONS = ("pytest",)
 _FFI = "apache-tvm-ffi"
 _PYTHON = "env/bin/python"
+_WHEEL_PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.15")
 
 
-def release(version: str, settings: Settings, notify: Notify) -> Install:
-    base = _base_python(settings)
+def release(version: str, settings: Settings, notify: Notify, needs: Needs = NO_NEEDS) -> Install:
+    base = _base_python(settings, needs)
     if version == "latest" or cache.peek(_folder(version, base), Identity) is None:
         notify(f"Looking up TVM {version}")
         version = find_release(version, settings).version
@@ -41,8 +42,8 @@ def release(version: str, settings: Settings, notify: Notify) -> Install:
     return _obtain(_folder(version, base), f"TVM {version}", make)
 
 
-def wheel_file(path: Path, settings: Settings, notify: Notify) -> Install:
-    base = _base_python(settings)
+def wheel_file(path: Path, settings: Settings, notify: Notify, needs: Needs = NO_NEEDS) -> Install:
+    base = _base_python(settings, needs)
     version = version_of(path)
     if version is None:
         raise UsageError(
@@ -64,9 +65,9 @@ def wheel_file(path: Path, settings: Settings, notify: Notify) -> Install:
     return install.with_facts(install.identity.facts, spec=str(path))
 
 
-def without_tvm(settings: Settings) -> Install:
+def without_tvm(settings: Settings, needs: Needs = NO_NEEDS) -> Install:
     """An empty environment, for recipes that bring their own library."""
-    base = _base_python(settings)
+    base = _base_python(settings, needs, versions=())
 
     def make(folder: Path) -> Identity:
         from tvmrepro.install.uv import Uv
@@ -78,20 +79,38 @@ def without_tvm(settings: Settings) -> Install:
     return _obtain(_folder("empty", base), "Python without TVM", make)
 
 
+def installed_commits() -> dict[str, str]:
+    """For each release that is in the cache, the commit that it says it was built from."""
+    found = (cache.peek(path, Identity) for path in cache.folder("installs", "").glob("[0-9]*"))
+    return {tvm.spec: tvm.commit for tvm in found if tvm and tvm.commit and tvm.kind == "release"}
+
+
 def version_of(wheel: Path) -> str | None:
     parts = wheel.name.split("-")
     return parts[1] if len(parts) >= 5 else None
 
 
-def _base_python(settings: Settings) -> str:
+def _base_python(
+    settings: Settings, needs: Needs, versions: tuple[str, ...] = _WHEEL_PYTHONS
+) -> str:
     """`python` is often set for an old commit, so it counts only where a wheel could use it."""
-    own = os.path.realpath(sys.executable)
-    if not settings.python:
-        return own
-    from tvmrepro.install.pythons import find_python, version_of_python
+    if not (settings.python or needs.python):
+        return os.path.realpath(sys.executable)
+    from tvmrepro.install.pythons import (
+        OWN_VERSION,
+        find_python,
+        python_for,
+        satisfies,
+        version_of_python,
+    )
 
-    chosen = find_python(settings.python)
-    return os.path.realpath(chosen) if version_of_python(chosen) >= (3, 10) else own
+    chosen = find_python(settings.python) if settings.python else None
+    if chosen and version_of_python(chosen) < (3, 10):
+        chosen = None
+    if not chosen and satisfies(OWN_VERSION, needs.python):
+        return os.path.realpath(sys.executable)
+    tvm = "a wheel of TVM" if versions else "tvmrepro"
+    return os.path.realpath(python_for(versions, needs.python, chosen, tvm))
 
 
 def _folder(name: str, base: str) -> Path:

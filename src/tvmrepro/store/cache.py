@@ -68,6 +68,12 @@ def finished(path: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
             yield place, ready.value
 
 
+def label_of(path: Path) -> str | None:
+    """The label that a finished entry was made under."""
+    marks = (files.read_cached(place / _READY, _Ready[object]) for place in _places(path))
+    return next((ready.label for ready in marks if ready), None)
+
+
 def first_place(place: Path) -> Path:
     """The path by which the entry in this folder is asked for."""
     return place.with_name(place.name.partition(_SUCCESSOR)[0])
