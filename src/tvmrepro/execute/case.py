@@ -9,7 +9,7 @@ from typing import Any
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
-from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
 from tvmrepro.port import port_for
 from tvmrepro.process.launcher import Launcher
@@ -101,10 +101,11 @@ def find_case(
     recipe = subject.recipe
     limits_for(recipe, settings, options)
     where = parse_device(device) if device else default_device(recipe, settings)
+    needs = Needs.of(recipe, where.kind)
     if recipe.header.needs_tvm:
-        install = find_install(tvm, settings, notify)
+        install = find_install(tvm, settings, notify, needs)
     else:
-        install = resolve(NO_TVM, settings, notify)
+        install = resolve(NO_TVM, settings, notify, needs=needs)
     return resolve_case(subject, install, where, settings, options, notify)
 
 
@@ -159,6 +160,14 @@ def limits_for(recipe: Recipe, settings: Settings, options: RunOptions) -> Limit
 
 def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | None:
     header = recipe.header
+    if recipe.requires_python and tvm.facts.python:
+        from tvmrepro.install.pythons import satisfies
+
+        if not satisfies(tvm.facts.python, recipe.requires_python):
+            return (
+                f"{recipe.name} requires Python {recipe.requires_python}, and TVM {tvm.label} runs "
+                f"on {tvm.facts.python}; try another --tvm or --python."
+            )
     for feature in header.needs:
         if tvm.facts.features.get(feature) is False:
             known = f"try --tvm {header.affected[0]}" if header.affected else "try another --tvm"

@@ -12,7 +12,7 @@ from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
-from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.spec import NO_TVM, Spec, default_spec, parse_spec, resolve, unresolved
 from tvmrepro.parallel import core_count, parallel_map
 from tvmrepro.progress import Notify, Progress, silent
@@ -116,14 +116,16 @@ def run_cells(
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, settings, options)
 
-    def install(spec: Spec) -> Install | tuple[Identity, Judgement]:
+    def install(order: tuple[Spec, Needs]) -> Install | tuple[Identity, Judgement]:
+        spec, needs = order
+        since = options.batch if rebuild else ""
         try:
-            return resolve(spec, settings, notify, rebuild_since=options.batch if rebuild else "")
+            return resolve(spec, settings, notify, rebuild_since=since, needs=needs)
         except (InstallError, StoreError, OSError) as error:
             return unresolved(spec), failed_setup(error)
 
     jobs = settings.jobs or core_count()
-    wanted = list(dict.fromkeys(spec for _, spec, _ in cells))
+    wanted = list(dict.fromkeys((spec, Needs.of(s.recipe, d.kind)) for s, spec, d in cells))
     installs = dict(zip(wanted, parallel_map(install, wanted, jobs), strict=True))
     # An RPC server serves one session at a time, and waiting for it would count against the limit.
     turns = {device: threading.Lock() for device in chosen if device.remote}
@@ -131,7 +133,7 @@ def run_cells(
 
     def run_cell(cell: _Cell) -> Result:
         subject, spec, device = cell
-        installed = installs[spec]
+        installed = installs[spec, Needs.of(subject.recipe, device.kind)]
         if not isinstance(installed, Install):
             return not_run(subject, installed[0], device, options, installed[1])
         with turns.get(device, nullcontext()):

@@ -16,7 +16,7 @@ from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
 from tvmrepro.execute.devices import CPU, Device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.tests import Execution
-from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.model import Identity, Install, UnsuitablePython
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.subject import Subject
@@ -119,6 +119,8 @@ def run_case(case: Case, options: RunOptions) -> Result:
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:
     problem = explained(error)
+    if isinstance(problem, UnsuitablePython):
+        return Judgement(Verdict.NOT_APPLICABLE, problem.message, hint=problem.hint)
     ground = Ground.DISK_FULL if isinstance(problem, DiskFull) else Ground.SET_UP
     return Judgement(Verdict.ERROR, problem.message, ground=ground, hint=problem.hint)
 

@@ -46,14 +46,16 @@ def _lay_over(
     free.update(map(canonicalize_name, SUPPLIED))
     pins = sorted(f"{name}=={each}" for name, each in facts.packages.items() if name not in free)
 
+    bounds = install.constraints()
+
     def make(folder: Path) -> dict[str, str]:
         from tvmrepro.install.resolution import install_into
 
-        install_into(folder, install.python, wanted, pins, settings, notify, gpu=gpu)
+        install_into(folder, install.python, wanted, pins, bounds, settings, notify, gpu=gpu)
         parts = (path.stem.split("-") for path in folder.glob("site/*.dist-info"))
         return {canonicalize_name(name): version for name, version in parts}
 
-    name = files.digest(lines, pins, facts.python, gpu)
+    name = files.digest(lines, pins, facts.python, gpu, *bounds)
     held = cache.obtain(cache.folder("packages", name), ", ".join(lines), dict[str, str], make)
     paths = [install.environment().get("PYTHONPATH"), str(held.folder / "site")]
     return replace(

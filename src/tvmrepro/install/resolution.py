@@ -34,15 +34,22 @@ def install_into(
     python: str,
     wanted: Sequence[Requirement],
     pins: Sequence[str],
+    bounds: Sequence[str],
     settings: Settings,
     notify: Notify,
     *,
     gpu: bool,
 ) -> None:
-    """Into `folder/site`. The `pins` hold unless the requirements cannot be met with them."""
+    """Into `folder/site`. Where the requirements cannot be met, `pins` give way, then `bounds`."""
     uv, label = Uv(settings), ", ".join(map(str, wanted))
     notify(f"Installing {label}")
-    (folder / "pins.txt").write_text("\n".join(pins))
+    named = {canonicalize_name(each.name) for each in wanted if each.specifier or each.url}
+    unnamed = [line for line in bounds if canonicalize_name(Requirement(line).name) not in named]
+    limits: list[tuple[str, ...]] = []
+    for held in dict.fromkeys(map("\n".join, ([*pins, *bounds], bounds, unnamed, ()))):
+        path = folder / f"constraints-{len(limits)}.txt"
+        path.write_text(held)
+        limits.append(("-c", path.as_uri()) if held else ())
     (folder / "supplied.txt").write_text("\n".join(SUPPLIED))
     excludes = ("--excludes", (folder / "supplied.txt").as_uri())
     lock = folder / "pylock.toml"
@@ -68,7 +75,7 @@ def install_into(
         yield lines, ()
 
     problem = None
-    for (lines, flags), pinned in product(choices(), (("-c", (folder / "pins.txt").as_uri()), ())):
+    for (lines, flags), pinned in product(choices(), limits):
         try:
             packages = resolve(lines, *flags, *pinned)
         except UvFailed as error:
