@@ -23,6 +23,7 @@ _VERDICT_STYLES = {
     "passed": "bold green",
     "other-failure": "bold yellow",
     "not-applicable": "bold blue",
+    "unchecked": "bold cyan",
     "error": "bold magenta",
 }
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")

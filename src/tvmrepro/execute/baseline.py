@@ -23,6 +23,7 @@ _FORKED_RUNS = 7
 # Forks share their addresses and the garbage on their heap, so only fresh processes vary those.
 _FRESH_RUNS = 7
 _SECONDS_FOR_REPEATS = 40
+_NO_START = (Verdict.NOT_APPLICABLE, Verdict.ERROR, Verdict.UNCHECKED)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def establish(
         notify(f"Running {recipe.name} on TVM {label}")
         result = runner.run_case(case, replace(options, repeat=1))
         judgement, first = result.judgement, result.outcome
-        if first is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        if first is None or judgement.verdict in _NO_START:
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"
             raise TvmreproError(judgement.reason, hint)
         fresh, forked = [first], list[Outcome]()
@@ -94,8 +95,7 @@ def establish(
         if failure is None:
             raise TvmreproError(
                 f"{recipe.name} does not fail on TVM {label}: it passed {len(judged)} runs.",
-                "name an affected TVM with --tvm; for a rare failure try --repeat 50; "
-                "a wrong result counts only when the script asserts",
+                "name an affected TVM with --tvm; for a rare failure try --repeat 50",
             )
         alike = [each.failure for _, each in judged if each.failure and _alike(failure, each)]
         alone = case.device.remote or failure.kind in ("timeout", "memory")
@@ -125,7 +125,7 @@ def _sample(
         judgement = case.judge(outcome)
         return _alike(failure, judgement) if failure else judgement.failure is None
 
-    forked = [forks.execute(case) for _ in range(min(_FORKED_RUNS, affordable))]
+    forked: list[Outcome] = [forks.execute(case) for _ in range(min(_FORKED_RUNS, affordable))]
     agreed = [as_first(each) for each in forked]
     if any(agreed) != all(agreed) or (all(agreed) and failure and failure.kind != "wrong-result"):
         return [first], forked

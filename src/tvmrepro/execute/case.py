@@ -77,7 +77,7 @@ class Case:
 
     def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
         header = self.recipe.header
-        judgement = judge(outcome, header.signature, header.healthy, reference)
+        judgement = judge(outcome, header.signature, header.healthy, reference, header.result)
         if self.device == CPU:
             return judgement
         from tvmrepro.execute.moving import account_for

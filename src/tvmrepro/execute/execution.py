@@ -76,6 +76,7 @@ def stage(case: Case, scratch: Path) -> dict[str, Any]:
         "view": view.lay_out(encode_script(case.source)),
         "script": str(view.of(case.subject.place)),
         "arguments": case.subject.extras.arguments,
+        "compares": case.recipe.header.result is not None,
         "under_pytest": case.subject.under_pytest,
         "test": chosen_test(case.recipe),
         "tests": str(scratch / "tests"),

@@ -34,6 +34,7 @@ _PRECEDENCE = (
     Verdict.OTHER_FAILURE,
     Verdict.ERROR,
     Verdict.NOT_APPLICABLE,
+    Verdict.UNCHECKED,
     Verdict.PASSED,
 )
 

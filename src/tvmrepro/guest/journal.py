@@ -29,6 +29,10 @@ def add(**facts: Any) -> None:
         os.replace(path + ".new", path)
 
 
+def get(name: str, default: Any) -> Any:
+    return _facts.get(name, default)
+
+
 def take_own_facts() -> dict[str, Any]:
     """Those that belong to the test that just ended, and not to the process."""
     with _writing:

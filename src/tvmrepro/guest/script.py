@@ -12,7 +12,7 @@ import sys
 import types
 from typing import Any, Callable
 
-from tvmrepro.guest import journal, placement, reads, view
+from tvmrepro.guest import caught, journal, placement, reads, view
 from tvmrepro.guest.imports import after_import
 
 _keep_alive: list[Any] = []
@@ -70,6 +70,11 @@ def _execute(request: dict[str, Any]) -> None:
     sys.path.insert(0, os.path.dirname(path))
     with open(path, "rb") as file:
         source = file.read()
+    caught.watch_threads(path)
+    if request["compares"]:
+        from tvmrepro.guest import references
+
+        references.watch()
     if request["under_pytest"] or b"test" in source:
         from tvmrepro.guest import tests
 
@@ -80,7 +85,8 @@ def _execute(request: dict[str, Any]) -> None:
         # pytest would take a name such as `bug.v2.py` for a module in a package.
         dotted = ["--import-mode=importlib"] if os.path.basename(path).count(".") > 1 else []
         sys.exit(importlib.import_module("pytest").main([path, *dotted, *arguments]))
-    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    code = compile(caught.with_noting_handlers(source, path), path, "exec", dont_inherit=True)
+    exec(code, module.__dict__)
 
 
 def _watch_faults(path: str) -> None:
