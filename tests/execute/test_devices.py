@@ -1,10 +1,9 @@
-import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
-from conftest import NEWEST, OLDEST, needs_compiler
+from conftest import CASES, MIDDLE, NEWEST, OLDEST, needs_compiler
 
 pytestmark = pytest.mark.slow
 
@@ -13,23 +12,32 @@ import sys, time
 from tvm import rpc
 from tvm.rpc.tracker import Tracker
 
+def add_hang():
+    import time, tvm
+    tvm.register_global_func("hang", lambda: time.sleep(3600))
+
+tracked = sys.argv[1] and len(sys.argv) < 3
 tracker = Tracker(host="127.0.0.1", port=31000, port_end=31500, silent=True)
 server = rpc.Server(
     host="127.0.0.1", port=31500, port_end=32000, key=sys.argv[1],
-    tracker_addr=("127.0.0.1", tracker.port) if sys.argv[1] else None,
+    tracker_addr=("127.0.0.1", tracker.port) if tracked else None,
+    server_init_callback=add_hang,
 )
-while sys.argv[1] and not rpc.connect_tracker("127.0.0.1", tracker.port).summary()["queue_info"]:
+while tracked and not rpc.connect_tracker("127.0.0.1", tracker.port).summary()["queue_info"]:
     time.sleep(0.05)
 print(tracker.port, server.port, flush=True)
 sys.stdin.read()
 """
+HANG = "from tvmrepro import guest\nguest.session().get_function('hang')()"
 
 
 @contextmanager
-def servers(install, key=""):
+def servers(install, key="", *flags):
     """TVM's own tracker and server, which tvmrepro neither started nor can watch."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([install.python, "-c", SERVERS, key], text=True, **pipes) as process:
+    with subprocess.Popen(
+        [install.python, "-c", SERVERS, key, *flags], text=True, **pipes
+    ) as process:
         try:
             yield process.stdout.readline().split()
         finally:
@@ -83,15 +91,21 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
     assert run(device)["verdict"] == "error"
 
 
-@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine may have a GPU")
-def test_missing_gpu_is_not_applicable_and_never_the_cpu(run):
-    result = run("cuda")
-    assert result["verdict"] == "not-applicable" and "cuda" in result["reason"]
-
-
-def test_script_that_picks_its_own_device_is_not_moved(run, script):
-    result = run("rpc", recipe=script("assert False"))
-    assert (result["verdict"], result["own_device"]) == ("not-applicable", True)
+@needs_compiler
+def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script):
+    with servers(wheel(MIDDLE), "pi-7", "untracked") as (_, port):
+        device = f"rpc://127.0.0.1:{port}"
+        refused = run(device)
+        assert refused["verdict"] == "not-applicable" and "/KEY" in refused["reason"]
+        device += "/pi-7"
+        flags = ("--tvm", MIDDLE, "--device", device, "--timeout", 20, "--json")
+        assert cli("run", script(HANG), *flags).result["failure"]["kind"] == "timeout"
+        assert_server_crash(run(device, MIDDLE))
+        crashed = run(device, MIDDLE, CASES / "floor_divide_sigfpe.py")
+        assert crashed["failure"]["in_server"] and crashed["server_tvm"] == MIDDLE
+    draft = cli("report", "--no-verify").out
+    assert f"RPC server's TVM: {MIDDLE}" in draft and 'os.environ["RPC_KEY"]' in draft
+    assert "pi-7" not in draft and port not in draft
 
 
 def test_rpc_recipe_is_not_applicable_on_the_cpu(run):

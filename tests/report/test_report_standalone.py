@@ -4,7 +4,8 @@ import pytest
 
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.recipe.catalogue import all_recipes
-from tvmrepro.report.standalone import GuestValues, standalone
+from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.standalone import standalone
 from tvmrepro.settings import Settings
 
 
@@ -74,3 +75,44 @@ def test_remote_set_up_keeps_its_target_and_spares_the_scripts_names():
     assert plain.variables == {"RPC_HOST": "board", "RPC_PORT": "9090", "RPC_CC": "g++"}
     assert "rpc_remote = tvm.rpc.connect(" in plain.text
     assert "Target({'kind': 'llvm', 'mtriple': 'aarch64-linux-gnu'})" in plain.text
+
+
+PLAIN = """import tvm
+from tvm import relax
+w = tvm.runtime.tensor(weights)
+ex = relax.build(bind(relax.const(w)), "llvm")
+vm = relax.VirtualMachine(ex, tvm.cpu())
+vm["main"](tvm.runtime.tensor((x),), tvm.runtime.empty((2,), device=tvm.cpu(0)))
+"""
+
+
+def moved(source, device, **facts):
+    setting = GuestValues(parse_device(device), "0.26.0", moved_runs=True, **facts)
+    text = standalone(source, setting).text
+    compile(text, "moved", "exec")
+    return text
+
+
+def test_move_to_a_gpu_is_spelled_out_and_leaves_constants_on_the_cpu():
+    text = moved(PLAIN, "cuda:1", moved_builds=True, scheduled=True, arch="sm_89")
+    card, target = 'tvm.device("cuda", 1)', "tvm.target.Target({'kind': 'cuda', 'arch': 'sm_89'})"
+    assert text.endswith(
+        "w = tvm.runtime.tensor(weights)\n"
+        f"ex = relax.build(scheduled(bind(relax.const(w))), {target})\n"
+        f"vm = relax.VirtualMachine(ex, {card})\n"
+        f'vm["main"](tvm.runtime.tensor((x), device={card}), '
+        f"tvm.runtime.empty((2,), device={card}))\n"
+    )
+    assert text.index("DefaultGPUSchedule") < text.index("w = ")
+
+
+def test_move_to_a_server_uploads_and_calls_statefully():
+    text = moved(PLAIN, "rpc://board:9090/lab-key", seconds=60)
+    assert "VirtualMachine(upload(ex), remote.cpu())" in text and 'call(vm, "main")(' in text
+    assert 'os.environ["RPC_KEY"], session_timeout=60)' in text
+    assert "board" not in text and "lab-key" not in text
+
+
+def test_kernel_is_uploaded_where_there_is_no_vm():
+    text = moved("from tvm import compile as make\nmake(f)(a)", "rpc")
+    assert text.endswith("upload(make(f))(a)\n") and "import tvm\n" in text

@@ -15,6 +15,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.source.script import Script, parse
+from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 
 GUEST_FUNCTIONS = ("target", "device", "load", "session")
@@ -29,6 +30,7 @@ def place(
 ) -> tuple[Install, dict[str, Any]]:
     """The install with what the device needs, and the guest's request for that device."""
     request = device.request(settings) | plan_move(subject.recipe.source, device)
+    request["connection_lost"] = CONNECTION_LOST.pattern
     return equipped(install, device, subject, settings, notify), request
 
 

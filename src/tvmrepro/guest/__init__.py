@@ -15,7 +15,7 @@ __all__ = ["device", "load", "session", "target"]
 
 def target() -> Any:
     """The `tvm.target.Target` to compile for."""
-    return placement.current.target()
+    return placement.current.hand_out_target()
 
 
 def device() -> Any:

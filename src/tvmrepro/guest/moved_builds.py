@@ -70,6 +70,8 @@ class MovedBuilds(threading.local):
             call.arguments["target"] = self._placement.target()
             call.arguments.pop("target_host", None)
             self._seen.note(moved_builds="yes")
+        elif not self._placement.gave_target:
+            self._seen.note(own_target="yes")
         fits = self._moving or self._fits(call.arguments.get("target"))
         self._seen.building(for_device=fits and self._placement.has_own_target)
         try:

@@ -56,6 +56,7 @@ class MovedRuns:
         for path in _GRAPH_EXECUTORS:
             patching.stand_in_for_function(path, self._start)
         patching.stand_in_for_method("tvm.runtime.Module", "get_function", self._get_function)
+        patching.stand_in_for_method("tvm.rpc.RPCSession", "load_module", self._load_in_server)
         if self._move:
             patching.stand_in_for_method("tvm.runtime.Module", "time_evaluator", self._timer)
             patching.stand_in_for_function("tvm.runtime.load_module", self._load_module)
@@ -108,12 +109,16 @@ class MovedRuns:
         path = os.fspath(call.args[0])
         if not (self._has_movable_build and os.getpid() == self._owner and os.path.isfile(path)):
             return original(*call.args, **call.kwargs)
-        if self._placement.session is None:
-            module = original(*call.args, **call.kwargs)
-        else:
+        if self._placement.session is not None:
             with self._uploading():
-                module = self._placement.upload(path)
+                return self._placement.upload(path)
+        module = original(*call.args, **call.kwargs)
         self.adopt(module, fits=True, arrived=True)
+        return module
+
+    def _load_in_server(self, original: Any, call: patching.Call) -> Any:
+        module = original(*call.args, **call.kwargs)
+        self.adopt(module, fits=call.args[0] is self._placement.session, arrived=True)
         return module
 
     def _get_function(self, original: Any, call: patching.Call) -> Any:
@@ -222,7 +227,6 @@ class MovedRuns:
         if not mark.arrived and mark.upload is None:
             with self._uploading():
                 mark.upload = self._placement.load(module)
-            self.adopt(mark.upload, fits=True, arrived=True)
         return module if mark.arrived else mark.upload
 
     @contextmanager
@@ -240,6 +244,7 @@ class MovedRuns:
         try:
             yield
         except Exception as error:
+            self._placement.raise_if_fatal(error)
             found = _UNKNOWN_FUNCTION.search(str(error)) if self._placement.session else None
             if found and self._move and tvm.get_global_func(found[1], True) is not None:
                 self._seen.give_up(f"it calls {found[1]}, which the server does not have")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import shutil
 import signal
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -17,6 +19,10 @@ _GRACE_SECONDS = 2
 
 class Unavailable(Exception):
     """This TVM or machine does not have the device."""
+
+
+class ServerDied(BaseException):
+    """A crash that the script could not have caught, had it been in its own process."""
 
 
 class Placement:
@@ -31,6 +37,7 @@ class Placement:
         self.kind: str = request.get("kind", "cpu")
         self.index: int = request.get("index", 0)
         self.session: Any = None
+        self.gave_target = False
 
     @property
     def has_own_target(self) -> bool:
@@ -38,20 +45,28 @@ class Placement:
         return self.kind != "cpu" or bool(self._request.get("target"))
 
     def open(self) -> dict[str, str]:
-        """Reach the device, send the script's work there, and describe it."""
-        if (
-            self._request.get("link") is None
-            and self.kind == "cpu"
-            and not self._request.get("watch")
-        ):
+        """Reach the device, send the script's work there, and describe it.
+
+        With `watch`, the script is to reach that device by itself, and is only observed.
+        """
+        request, watch = self._request, self._request.get("watch")
+        if request.get("link") is None and self.kind == "cpu" and not watch:
             return {"target": "llvm"}
+        from tvmrepro.guest import patching
         from tvmrepro.guest.moved_builds import MovedBuilds
         from tvmrepro.guest.moved_runs import MovedRuns
-        from tvmrepro.guest.whereabouts import Whereabouts
+        from tvmrepro.guest.whereabouts import Whereabouts, decode
 
-        facts, request = self.reach(), self._request
-        own_server = request.get("link") == "loopback" and bool(request.get("own_server"))
-        self._seen = seen = Whereabouts(facts, self.device(), own_server)
+        facts = self.reach()
+        if watch:
+            own_server = bool(watch["link"])
+            asked = (-1 if own_server else 0, watch["kind"], watch["index"])
+            if watch["link"] in ("rpc", "tracker"):
+                patching.stand_in_for_function("tvm.rpc.connect", self._connect_guarded)
+        else:
+            own_server = request.get("link") == "loopback" and bool(request.get("own_server"))
+            asked = decode(self.device())
+        self._seen = seen = Whereabouts(facts, asked, own_server)
         self._runs = runs = MovedRuns(self, seen, bool(request.get("move_runs")))
         MovedBuilds(self, seen, runs, bool(request.get("move_builds")), os.getpid()).install()
         runs.install()
@@ -92,6 +107,35 @@ class Placement:
             self._seen.handed_out()
         return value
 
+    def hand_out_target(self) -> Any:
+        self.gave_target = True
+        if self._seen is not None and self.has_own_target:
+            self._seen.gave_target()
+        return self.target()
+
+    def raise_if_fatal(self, error: Exception) -> None:
+        if self.session and re.search(self._request["connection_lost"], str(error)):
+            raise ServerDied(str(error)) from None
+
+    def check_server(self) -> None:
+        """After a script that has ended well, perhaps by catching its server's death."""
+        if self.session is None:
+            return
+        errors: list[Exception] = []
+
+        def ask() -> None:
+            try:
+                self.session.cpu().sync()
+            except Exception as error:
+                errors.append(error)
+
+        # A session that an earlier error left out of step may never answer.
+        thread = threading.Thread(target=ask, daemon=True)
+        thread.start()
+        thread.join(_GRACE_SECONDS)
+        for error in errors:
+            self.raise_if_fatal(error)
+
     def close(self) -> None:
         if self._server is not None:
             with suppress(Exception):
@@ -102,7 +146,7 @@ class Placement:
 
         spec = self._request.get("target") or ("llvm" if self.kind == "cpu" else self.kind)
         if spec == "cuda" and self.index:
-            spec = self._cuda_target()
+            spec = f"cuda -arch={self._cuda_arch()}"
         if hasattr(tvm.target, "create") and not hasattr(tvm.target, "TargetKind"):
             return tvm.target.create(spec)  # 2020: Target cannot be constructed.
         if isinstance(spec, str) and " -" in spec:
@@ -130,9 +174,7 @@ class Placement:
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, f"recipe{self._uploads + 1}.so")
             module.export_library(path, **options)
-            loaded = self.upload(path)
-        self._runs.adopt(loaded, fits=True, arrived=True)
-        return loaded
+            return self.upload(path)
 
     def upload(self, path: str) -> Any:
         # A server's loader would answer a name that it has seen with the earlier library.
@@ -142,14 +184,14 @@ class Placement:
         self.session.upload(path, name)
         return self.session.load_module(name)
 
-    def _cuda_target(self) -> str:
+    def _cuda_arch(self) -> str:
         """Left to itself, TVM takes the architecture of card 0."""
         import tvm
 
         number = self.device().compute_version.replace(".", "")
         # As TVM does for card 0, since it has `tirx`.
         suffix = "a" if int(number) >= 90 and hasattr(tvm, "tirx") else ""
-        return f"cuda -arch=sm_{number}{suffix}"
+        return f"sm_{number}{suffix}"
 
     def _require_compiler(self) -> None:
         own = self._request.get("cc") or os.environ.get("CXX") or os.environ.get("CC")
@@ -182,11 +224,19 @@ class Placement:
             self.session = self._request_from(rpc.connect_tracker(host, port))
         signal.alarm(0)
         if link != "loopback":
-            from tvmrepro.guest import crash_reporter
+            self._guard(self.session)
 
-            self._crash_reporter = crash_reporter.install(
-                self.session, self._request.get("cc"), self._request.get("cc_options", [])
-            )
+    def _connect_guarded(self, connect: Any, call: Any) -> Any:
+        session = connect(*call.args, **call.kwargs)
+        self._guard(session)
+        return session
+
+    def _guard(self, session: Any) -> None:
+        from tvmrepro.guest import crash_reporter
+
+        self._crash_reporter = crash_reporter.install(
+            session, self._request.get("cc"), self._request.get("cc_options", [])
+        )
 
     def _session_seconds(self) -> int:
         """A server ends a session after this long, and without it waits for ever on a hung one.
@@ -229,6 +279,8 @@ class Placement:
             from tvmrepro.guest import crash_reporter
 
             facts.update(crash_reporter.server_facts(self.session))
+        if self.kind == "cuda" and self.index:
+            facts["arch"] = self._cuda_arch()
         if self.kind != "cpu":
             names = ("device_name", "compute_version", "driver_version", "api_version")
             for name in names:

@@ -27,9 +27,11 @@ def decode(device: Any) -> tuple[int, str, int]:
 class Whereabouts:
     """Adds to the device's facts: `ran_on`, and `use`, which is `ran`, `compiled` or `none`."""
 
-    def __init__(self, facts: dict[str, str], device: Any, own_server_counts: bool) -> None:
+    def __init__(
+        self, facts: dict[str, str], asked: tuple[int, str, int], own_server_counts: bool
+    ) -> None:
         self.facts = facts
-        self._asked = decode(device)
+        self._asked = asked
         self._own_server_counts = own_server_counts
         self._places: dict[str, bool] = {}
         self._built = self._compiled = self._handed_out = False
@@ -51,6 +53,12 @@ class Whereabouts:
         self._built = True
         self._compiled |= for_device
         self._write()
+
+    def gave_target(self) -> None:
+        """The script took a target that only this device would have, and may use it in a pass."""
+        if not self._compiled:
+            self._compiled = True
+            self._write()
 
     def handed_out(self) -> None:
         """The script took the device or session. If it builds nothing, that is all that shows."""
@@ -75,9 +83,9 @@ class Whereabouts:
         if self._places:
             self.facts["ran_on"] = ", ".join(self._places)
             use = "ran" if any(self._places.values()) else "none"
-        elif self._built:
-            use = "compiled" if self._compiled else "none"
+        elif self._handed_out and not self._built:
+            use = "ran"
         else:
-            use = "ran" if self._handed_out else "none"
+            use = "compiled" if self._compiled else "none"
         self.facts["use"] = use
         journal.add(device=self.facts)

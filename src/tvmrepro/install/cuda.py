@@ -12,7 +12,7 @@ from tvmrepro.guest.gpu_loading import CUDA_DRIVER
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import lay_over
 from tvmrepro.install.probe import ask_afresh
-from tvmrepro.progress import Notify
+from tvmrepro.progress import Notice, Notify
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 
@@ -58,7 +58,7 @@ def with_toolkit(
 ) -> Install:
     """With NVRTC, the runtime and the headers, whether or not there is a driver."""
     if _is_unfetched(install, library):
-        notify(f"Downloading NVIDIA's CUDA {library.major} compiler and runtime, about 180 MB")
+        notify(Notice(f"Downloading CUDA {library.major}'s compiler and runtime, about 180 MB"))
     wanted = [f"{name}=={library.major}.*" for name in _PACKAGES]
     laid = lay_over(install, wanted, settings, notify)
     nvidia = _nvidia_folders(laid, library)

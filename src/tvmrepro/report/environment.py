@@ -58,7 +58,8 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
         "CPU": ", ".join(machine[key] for key in ("cpu", "machine") if key in machine),
     }
     if tvm.kind != "none":
-        rows["Target"] = "chosen by the script" if run.own_device else machine.get("target")
+        own = run.own_device or "own_target" in machine
+        rows["Target"] = "chosen by the script" if own else machine.get("target")
     rows |= _device(run)
     return {label: value for label, value in rows.items() if value}
 
@@ -82,7 +83,9 @@ def is_from_index(tvm: Identity) -> bool:
 def install_line(run: Run, recipe: Recipe, script: str) -> str:
     """For a TVM from source, it installs only what goes with it. Empty if that is nothing."""
     tvm, packages = run.tvm, run.tvm.facts.packages
-    extra = "[rpc]" if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else ""
+    needs = ["rpc"] if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else []
+    needs += ["cuda"] if "cuda-bindings" in packages and run.device.startswith("cuda") else []
+    extra = f"[{','.join(needs)}]" if needs else ""
     wanted = []
     if is_from_index(tvm):
         wanted.append(f"apache-tvm{extra}=={tvm.version}")
@@ -126,10 +129,18 @@ def _device(run: Run) -> dict[str, str | None]:
         )
     elif device.link:
         rows["RPC server"] = "the same install on the same machine, over loopback"
+    if commit := machine.get("server_commit"):
+        rows["RPC server's TVM"] = f"{machine.get('server_tvm', UNKNOWN)}, commit {commit}"
+    else:
+        rows["RPC server's TVM"] = machine.get("server_tvm")
+    rows["RPC server's OS"] = machine.get("server_os")
+    rows["Ran on"] = machine.get("ran_on")
     if kind != "cpu":
         rows["GPU"] = f"{machine.get('device_name', UNKNOWN)} ({kind}:{device.index})"
         rows["GPU driver"] = machine.get("cuda_driver") or machine.get("driver_version", UNKNOWN)
         if device.kind == "cuda":
             rows["CUDA toolkit"] = machine.get("cuda_toolkit", UNKNOWN)
+            if nvrtc := run.tvm.facts.packages.get("nvidia-cuda-nvrtc"):
+                rows["NVRTC"] = f"{nvrtc}, with the runtime and headers, from NVIDIA's wheels"
         rows |= {label: machine.get(key) for key, label in _GPU_FACTS.items()}
     return rows

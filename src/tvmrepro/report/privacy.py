@@ -19,7 +19,9 @@ _SECRET_VARIABLE = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:
 
 def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
     """For this run, and for the user and the machine that are drafting its report."""
-    secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name.upper())]
+    variables = [*os.environ.items(), *run.extras.variables.items()]
+    secrets = [value for name, value in variables if _SECRET_VARIABLE.search(name.upper())]
+    device = parse_device(run.environment.get("asked_device", run.device))
     users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")]
     paths = {}
     with suppress(KeyError):
@@ -40,9 +42,11 @@ def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
     # Replacing /tmp would hide nothing, and break a script that writes there.
     paths = {path: name for path, name in paths.items() if path.count("/") > 1}
     paths[os.path.expanduser("~").rstrip("/")] = "~"
-    hosts = [socket.gethostname(), os.environ.get("HOSTNAME", ""), parse_device(run.device).host]
+    hosts = [socket.gethostname(), os.environ.get("HOSTNAME", ""), device.host]
     hosts = [host for host in hosts if not host.startswith("127.")]
     hosts += [host.partition(".")[0] for host in hosts if not host[:1].isdigit()]
+    # A key is often the board's name, and too short to be taken for a secret.
+    hosts.append(device.key)
     frames = re.findall(r"\w+", " ".join(run.failure.frames)) if run.failure else []
     private = Private((*secrets, token or ""), paths, tuple(users), tuple(hosts))
     return Redactor(private, [*frames, *(word for _, word in code_tokens(script))])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from tvmrepro.errors import InstallError, TvmreproError, explained
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
+from tvmrepro.execute.moving import equipped
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import resolve, spec_of
@@ -23,7 +25,8 @@ from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.report.dossier import Dossier
-from tvmrepro.report.standalone import GuestValues, Standalone, standalone
+from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.standalone import Standalone, standalone
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Verdict
@@ -65,7 +68,7 @@ def choose_script(
             sources = [port_for(reduced, install).text] if reduced else []
             notify("Running the script as it will be pasted")
             for source, place in product([*sources, dossier.script], _places(setting)):
-                trial = _try(pasted(source, place), dossier, install)
+                trial = _try(pasted(source, place), place, dossier, install)
                 if trial.status == "confirmed":
                     trial = replace(trial, own_server=place != setting)
                     if source in sources:
@@ -78,24 +81,32 @@ def choose_script(
 
 
 def _setting(run: Run, settings: Settings) -> GuestValues:
-    device = parse_device(run.device)
-    if not device.remote:
-        return GuestValues(device, run.tvm.version)
-    settings.require_trust("remote-cc", "remote-cc-options")
-    return GuestValues(
+    device, facts = parse_device(run.device), run.environment
+    local = GuestValues(
         device,
         run.tvm.version,
-        run.environment.get("target"),
-        run.environment.get("device_kind", "cpu"),
-        settings.remote_cc,
-        settings.remote_cc_options,
+        arch=facts.get("arch"),
+        moved_builds="moved_builds" in facts,
+        moved_runs="moved_runs" in facts,
+        scheduled="scheduled" in facts,
+    )
+    if not device.remote:
+        return local
+    settings.require_trust("remote-cc", "remote-cc-options")
+    return replace(
+        local,
+        target=facts.get("target"),
+        kind=facts.get("device_kind", "cpu"),
+        cc=settings.remote_cc,
+        cc_options=settings.remote_cc_options,
+        seconds=math.ceil(run.timeout) + 2 if run.timeout else 0,
     )
 
 
 def _places(setting: GuestValues) -> Iterator[GuestValues]:
     """A reader has no access to the user's server, so one that the script starts is tried first."""
     if setting.device.remote and setting.kind == "cpu":
-        yield GuestValues(parse_device("rpc"), setting.version)
+        yield GuestValues(parse_device("rpc"), setting.version, moved_runs=setting.moved_runs)
     yield setting
 
 
@@ -117,28 +128,45 @@ def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> I
     if install is None or install.identity.key != tvm.key:
         state = "was not found" if install is None else "has changed since the run"
         raise InstallError(f"the recorded install {state}", "run the script again")
-    return with_packages(install, dossier.alone, settings, notify)
+    device = parse_device(run.device)
+    gpu = device.kind != "cpu" or "cuda" in dossier.script
+    install = with_packages(install, dossier.alone, settings, notify, gpu=gpu)
+    return equipped(install, device, dossier.alone, settings, notify)
 
 
-def _try(script: Standalone, dossier: Dossier, install: Install) -> Trial:
+def _try(script: Standalone, place: GuestValues, dossier: Dossier, install: Install) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
     run = dossier.run
     limits = Limits(run.timeout or None, run.memory or None)
-    case = Case(dossier.alone, script.text, install, limits).with_variables(script.variables)
+    case = Case(dossier.alone, script.text, install, limits, placement=_watch(place))
+    case = case.with_variables(script.variables)
     # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
     rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
     allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
     tries = 0
     while True:
         tries += 1
-        judgement = case.judge(execute(case))
+        outcome = execute(case)
+        judgement = case.judge(outcome)
         if _as_recorded(judgement, dossier):
+            if place.moved_runs and outcome.device.get("use") != "ran":
+                return Trial(script, "differs", "it did not reach the device", tries)
             return Trial(script, "confirmed", tries=tries)
         # Only a pass can be bad luck.
         if tries == allowed or judgement.verdict is not Verdict.PASSED:
             reason = judgement.failure.message if judgement.failure else judgement.reason
             return Trial(script, "differs", reason, tries)
+
+
+def _watch(place: GuestValues) -> dict[str, object]:
+    """The text must reach the device by itself, and its crash must not end the user's server."""
+    device = place.device
+    if not (place.moved_runs or device.remote):
+        return {}
+    kind = place.kind if device.remote else device.kind
+    watch = {"kind": kind, "index": device.index, "link": device.link}
+    return {"watch": watch, "cc": place.cc, "cc_options": place.cc_options}
 
 
 def _as_recorded(judgement: Judgement, dossier: Dossier) -> bool:
