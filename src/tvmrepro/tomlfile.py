@@ -33,9 +33,7 @@ def parse(text: str, name: str) -> dict[str, Any]:
         ) from error
 
 
-def convert(
-    table: object, kind: type[T], *, text: str, name: str, newest: int, docs: str = ""
-) -> T:
+def convert(table: object, kind: type[T], *, text: str, name: str, newest: int) -> T:
     """`table` as a `kind`. `text` is the TOML that it came from, for finding the line."""
     version = table.get("format") if isinstance(table, dict) else None
     if isinstance(version, int) and version > newest:

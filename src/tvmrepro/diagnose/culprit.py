@@ -9,7 +9,7 @@ from tvmrepro.diagnose.trace import Pass, Trace, read_trace
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify
-from tvmrepro.verdict.model import Outcome
+from tvmrepro.verdict.model import Outcome, Verdict
 
 _CATCHES = re.compile(r"\b(except|suppress|raises)\b")
 _FLAKY_TRIES = 12
@@ -20,6 +20,7 @@ _CURES_NEEDED = 3
 class Watched:
     outcome: Outcome
     trace: Trace
+    verdict: Verdict
 
 
 @dataclass
@@ -66,7 +67,8 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
     if "leave_out" in wishes:
         case = replace(case, limits=baseline.trial_limits)
     outcome = baseline.execute(case, extra)
-    return Watched(outcome, read_trace(path.read_bytes() if path.exists() else b""))
+    trace = read_trace(path.read_bytes() if path.exists() else b"")
+    return Watched(outcome, trace, case.judge(outcome).verdict)
 
 
 def _watch_until_it_fails(baseline: Baseline, found: Inquiry) -> Watched | None:
@@ -90,7 +92,8 @@ def _watch_until_it_fails(baseline: Baseline, found: Inquiry) -> Watched | None:
 
 def _cured(watched: Watched, without: Watched) -> bool:
     new_errors = without.trace.error_lines - watched.trace.error_lines
-    ended = without.outcome.returncode == 0 and without.outcome.limit is None
+    # A script that only prints its wrong result ends well too.
+    ended = without.outcome.returncode == 0 and without.verdict is Verdict.PASSED
     # An error at the failing line that the script swallows is another failure, not a cure.
     raised = watched.outcome.raised
     lines = {frame.line for frame in raised.stack if frame.origin == "script"} if raised else set()

@@ -36,6 +36,7 @@ def main(request: dict[str, Any]) -> None:
         journal.add(phase="script", device=device)
         reads.watch(request["reads"])
         _execute(request)
+        placement.current.check_server()
     except placement.Unavailable as error:
         journal.add(unavailable=str(error))
         sys.exit(1)
