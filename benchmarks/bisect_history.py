@@ -18,6 +18,7 @@ from tvmrepro import api
 from tvmrepro.bisect import suspects
 from tvmrepro.bisect.line import line_of_commits, problem_of
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.revision import Revision
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 # Script, a release that shows its failure, old, new, and the fix.
@@ -45,8 +46,9 @@ def git_bisect_builds(repository: Repository, path: list[str], fix: int) -> int:
 def replay(repository: Repository, script, release, old, new, fix) -> tuple[int, int]:
     recipe = api.find_recipe(str(script), api.Settings())
     failure = api.run(script, tvms=[release])[0].failure if release else None
-    line = line_of_commits(repository, repository.resolve(old), repository.resolve(new))
-    path = list(line.revisions)
+    ends = (Revision("commit", repository.resolve(end)) for end in (old, new))
+    line = line_of_commits(repository, *ends)
+    path = [revision.name for revision in line.revisions]
     index = path.index(repository.resolve(fix))
     problem = problem_of(line, suspects.clues(recipe, failure), fix=True)
     gap = len(path) - index

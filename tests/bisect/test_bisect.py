@@ -1,3 +1,5 @@
+"""End to end: real builds, runs and records. The shapes of history are in test_bisect_shapes."""
+
 import os
 import signal
 import subprocess
@@ -7,9 +9,11 @@ from conftest import CASES, MIDDLE, NEWEST, OLDEST, TVMREPRO, wait_until
 from history import SCRIPT, History
 
 from tvmrepro import api
-from tvmrepro.bisect import bounds, evidence, line
+from tvmrepro.bisect import bounds, line, local, state
 from tvmrepro.bisect import search as core
+from tvmrepro.bisect.tester import RigBroke
 from tvmrepro.errors import InstallError
+from tvmrepro.execute import runner
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -37,53 +41,14 @@ def bisect(cli, script, history):
     return run
 
 
-@pytest.mark.parametrize(
-    ("states", "direction", "candidates"),
-    [
-        pytest.param("......BBBB", "regression", [6], id="regression"),
-        pytest.param("BBB.......", "fix", [3], id="fix"),
-        pytest.param(".xxxx..BB", "regression", [7], id="unbuildable before"),
-        pytest.param("..BBxxxxB", "regression", [2], id="unbuildable after"),
-        pytest.param("...xxxBBB", "regression", [3, 4, 5, 6], id="unbuildable over"),
-        pytest.param("..ccc..BB", "regression", [7], id="unrelated crash"),
-        pytest.param("BBBc....", "fix", [3, 4], id="unrelated crash hides the fix"),
-        pytest.param("...ffff", "regression", [3], id="flaky"),
-    ],
-)
-def test_linear_history(history, bisect, states, direction, candidates):
-    commits = history.line(states)
+def test_python_only_culprit_takes_no_build_of_its_own(history, bisect):
+    commits = history.line(".xc.")
+    commits += [history.commit(python=word, touch="docs/{}") for word in ("", "bug", "bug")]
     result = bisect(commits[0], commits[-1])
-    found = len(candidates) == 1
-    assert (result["outcome"], result["direction"]) == ("found" if found else "range", direction)
-    assert result["candidates"] == [commits[i] for i in candidates]
-    assert result["culprit"] == (commits[candidates[0]] if found else None)
-    assert (result["old"], result["new"]) == (commits[candidates[0] - 1], commits[candidates[-1]])
-    assert result["builds"] == len(history.builds) == len(set(history.builds))
-    ran = {step["revision"] for step in result["steps"] if step["runs"]}
-    assert {result["old"], result["new"]} <= ran
-    assert 0.9 < result["confidence"] < 1
-
-
-def test_python_only_culprit_takes_one_build(history, bisect):
-    commits = [history.commit("fine", "")]
-    commits += [history.commit(python="bug" if i > 3 else "", touch="docs/{}") for i in range(6)]
-    result = bisect(commits[0], commits[-1])
-    assert (result["culprit"], len(history.builds)) == (commits[5], 1)
-    assert result["commit"]["author"] == "Test Author"
-    assert result["commit"]["pull_request"] == 6
-
-
-@pytest.mark.parametrize("culprit", ["inside", "merge"])
-def test_merge_is_entered(history, bisect, culprit):
-    (start,) = history.line(".")
-    history.git("checkout", "-q", "-b", "side")
-    side = history.line(".BB" if culprit == "inside" else "..")
-    history.git("checkout", "-q", "main")
-    history.commit()
-    history.git("merge", "-q", "--no-ff", "--no-commit", "side")
-    merge = history.commit("bug")
-    result = bisect(start, history.commit())
-    assert result["culprit"] == (side[1] if culprit == "inside" else merge)
+    assert (result["outcome"], result["direction"]) == ("found", "regression")
+    assert (result["old"], result["culprit"]) == (commits[4], commits[5])
+    assert (result["commit"]["author"], result["commit"]["pull_request"]) == ("Test Author", 6)
+    assert result["builds"] == len(history.builds) == 2
 
 
 def test_submodule_bump_is_built_and_blamed(history, bisect, tmp_path):
@@ -101,20 +66,6 @@ def test_submodule_bump_is_built_and_blamed(history, bisect, tmp_path):
     history.git("submodule", "deinit", "-q", "--all")
     assert bisect(start, end)["culprit"] == bump
     assert len(history.builds) == 2
-
-
-def test_swapped_bounds_are_put_in_order(history, bisect):
-    commits = history.line("..BB")
-    result = bisect(commits[-1], commits[0])
-    assert (result["culprit"], result["direction"]) == (commits[2], "regression")
-
-
-def test_unrelated_bounds_are_refused_before_any_build(history, bisect):
-    (first,) = history.line(".")
-    history.git("checkout", "-q", "--orphan", "other")
-    (second,) = history.line("B")
-    assert "unrelated" in bisect(first, second, code=2)["error"]
-    assert history.builds == []
 
 
 def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, bisect, tmp_path):
@@ -144,15 +95,6 @@ def test_bare_bisect_resumes_and_repeats_no_finished_build(history, cli, script,
     assert history.snapshot() == before
 
 
-def test_max_builds_gives_the_best_range_and_a_second_call_goes_on(history, bisect):
-    commits = history.line(".....BBBB")
-    early = bisect(commits[0], commits[-1], "--max-builds", 3)
-    assert (early["outcome"], early["builds"]) == ("range", 3)
-    assert commits[5] in early["candidates"] and len(early["candidates"]) < 8
-    assert bisect(commits[0], commits[-1])["culprit"] == commits[5]
-    assert len(history.builds) == len(set(history.builds))
-
-
 def test_dry_run_ranks_suspects_and_builds_nothing(history, bisect):
     commits = history.line("....")
     guilty = history.commit("bug", message="Do less work")
@@ -162,67 +104,35 @@ def test_dry_run_ranks_suspects_and_builds_nothing(history, bisect):
     assert history.builds == []
 
 
-def test_reset_runs_again_but_keeps_builds(history, bisect):
-    commits = history.line(".B")
-    first, again, afresh = (bisect(*commits, *flags) for flags in ([], [], ["--reset"]))
-    ids = [{step["run_id"] for step in result["steps"]} for result in (first, again, afresh)]
-    assert ids[0] == ids[1] and not ids[0] & ids[2]
-    assert len(history.builds) == 2
-
-
-def test_ends_that_pass_are_repeated_before_no_change(history, bisect):
-    result = bisect(*history.line(".."))
-    assert result["outcome"] == "no-change"
-    assert [step["runs"] for step in result["steps"]] == [line.QUIET_RUNS] * 2
-
-
-@pytest.mark.parametrize("states", ["x.B", "c.B"])
-def test_end_that_cannot_be_judged_is_never_assumed(history, bisect, states):
-    commits = history.line(states)
-    result = bisect(commits[0], commits[-1], code=3)
-    assert (result["outcome"], result["culprit"]) == ("inconclusive", None)
-
-
-def test_known_revisions_of_a_recipe_give_the_bounds(history, cli, script):
-    commits = history.line("BBB...")
-    header = f"""\
-# /// script
-# [tool.tvmrepro]
-# affected = ["{commits[0][:10]}", "{commits[1][:10]}"]
-# fixed = ["{commits[4][:10]}"]
-# ///
-"""
-    result = cli("bisect", script(header + SCRIPT), *history.flags, "--json").json
-    assert (result["culprit"], result["direction"]) == (commits[3], "fix")
-    assert not {commits[0], commits[5]} & set(history.builds)
-
-
-@pytest.mark.parametrize("where", ["main", "release branch"])
-def test_releases_lead_to_their_fork_points(history, cli, script, where):
+def test_releases_lead_to_their_fork_points(history, search):
     """The wheels are real, and fail before 0.26. The repository stands in for their sources."""
-    commits = history.line("BB.." if where == "main" else "BBBB")
+    commits = history.line("BB..")
     history.line(".")
     for fork, versions in ((commits[0], ["0.25.0", "0.25.0.post1"]), (commits[3], ["0.26.0"])):
         history.git("checkout", "-q", "-b", f"v{versions[0]}", fork)
-        picked = history.commit("fine" if fork == commits[3] else "bug")
+        history.commit("fine" if fork == commits[3] else "bug")
         for version in versions:
             history.git("tag", f"v{version}")
-    path = script(
-        """
+    source = """
         import tvm
 
         fails = "bug" in tvm.STATE if hasattr(tvm, "STATE") else tvm.__version__ < "0.26"
         assert not fails
         """
-    )
-    result = cli("bisect", path, "--old", OLDEST, "--new", MIDDLE, *history.flags, "--json").json
-    assert result["culprit"] == (commits[2] if where == "main" else picked)
+    assert search(OLDEST, MIDDLE, source=source).culprit.id == commits[2]
 
 
-def test_releases_alone_place_a_real_fix(cli):
-    result = cli("bisect", CASES / "zero_extent_transpose_ice.py", "--releases-only", "--json").json
-    assert (result["outcome"], result["direction"], result["builds"]) == ("range", "fix", 0)
-    assert result["old"].startswith("0.25.") and result["new"] == MIDDLE
+def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search, wheel):
+    def place():
+        found = api.bisect(CASES / "zero_extent_transpose_ice.py", releases_only=True)
+        assert (found.outcome, found.direction, found.builds) == ("range", "fix", 0)
+        assert found.old.startswith("0.25.") and found.new == MIDDLE
+        return {step.revision: step.run_id for step in found.steps}
+
+    first = place()
+    record = api.folder_of(api.find_run(first[MIDDLE])) / "run.json"
+    record.write_text(record.read_text().replace(wheel(MIDDLE).identity.key, "other packages"))
+    assert [version for version, run in place().items() if run != first[version]] == [MIDDLE]
 
 
 def test_bug_in_every_release_is_no_change_without_a_build(cli, home):
@@ -252,26 +162,6 @@ def search(history, script, monkeypatch):
     return run
 
 
-def test_old_end_on_another_branch_is_run_before_no_change(history, search):
-    (fork,) = history.line("B")
-    history.git("checkout", "-q", "-b", "side")
-    (picked,) = history.line(".")
-    history.git("checkout", "-q", "main")
-    result = search(picked, history.commit(touch="docs/{}"))
-    assert (result.direction, result.old, result.new) == ("fix", fork, picked)
-
-
-def test_merged_branch_that_is_older_than_the_bug_is_a_range(history, search):
-    history.line(".")
-    history.git("checkout", "-q", "-b", "side")
-    history.commit(touch="docs/{}")
-    history.git("checkout", "-q", "main")
-    buggy = history.commit(python="bug", touch="docs/{}")
-    history.git("merge", "-q", "--no-ff", "--no-commit", "side")
-    result = search(buggy, history.commit(python="", touch="docs/{}"))
-    assert result.outcome == "range" and "came with a merge" in result.reason
-
-
 def test_tags_of_one_release_branch_need_no_index(history, search, monkeypatch):
     def unreachable(*_):
         raise InstallError("The package index cannot be reached.", "")
@@ -279,8 +169,8 @@ def test_tags_of_one_release_branch_need_no_index(history, search, monkeypatch):
     monkeypatch.setattr(bounds, "find_release", unreachable)
     history.line(".")
     history.git("checkout", "-q", "-b", "release")
-    for tag, state in (("v0.9.0", ""), ("v0.9.1", "bug")):
-        tip = history.commit(python=state, touch="docs/{}")
+    for tag, word in (("v0.9.0", ""), ("v0.9.1", "bug")):
+        tip = history.commit(python=word, touch="docs/{}")
         history.git("tag", tag)
     history.git("checkout", "-q", "main")
     assert search("0.9.0", "0.9.1").culprit.id == tip
@@ -322,12 +212,95 @@ def test_build_that_failed_under_another_python_is_tried_again(history, search, 
     assert search(commits[0], commits[2], command=command).outcome == "found"
 
 
-@pytest.mark.parametrize(("hiccups", "outcome"), [(1, "found"), (2, "inconclusive")])
-def test_one_off_unrelated_failure_is_forgiven(
-    history, search, tmp_path, monkeypatch, hiccups, outcome
+def python_only(history, *words):
+    """Commits that share one build."""
+    return [history.commit("fine", word, touch="docs/{}") for word in words]
+
+
+def test_reset_runs_again_but_keeps_builds(history, search):
+    commits = python_only(history, "", "bug")
+    results = [search(*commits, reset=reset) for reset in (False, False, True)]
+    first, again, afresh = ({step.run_id for step in result.steps} for result in results)
+    assert first == again and not first & afresh
+    assert len(history.builds) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        ("choice.py", "WORD = '{}'", "__import__('choi' + 'ce').WORD"),
+        ("word.txt", "{}", "open('word.txt').read()"),
+    ],
+)
+def test_editing_a_module_or_a_data_file_changes_the_answer(
+    history, search, script, name, text, wanted
 ):
-    monkeypatch.setattr(evidence, "QUIET_RUNS", 2)
-    source = f"log = open({str(tmp_path / 'n')!r}, 'a')\nlog.write('x')\n"
-    source += f"if log.tell() <= {hiccups}: raise OSError\n{SCRIPT}"
-    ends = history.commit("fine", ""), history.commit(python="bug", touch="docs/{}")
-    assert search(*ends, source=source).outcome == outcome
+    commits = python_only(history, "", "first", "first second")
+    source = f"import tvm\n\nassert {wanted} not in tvm.STATE\n"
+    for word, culprit in (("first", commits[1]), ("second", commits[2])):
+        script(text.format(word), name)
+        result = search(commits[0], commits[2], source=source)
+        assert result.culprit.id == culprit
+    assert len(history.builds) == 1
+
+
+def test_file_edited_during_the_search_stops_it(history, search, script):
+    commits = history.line(".B")
+    data = script("one", "data.txt")
+    with pytest.raises(RigBroke, match=r"data\.txt changed"):
+        search(
+            *commits,
+            source=f"open('data.txt')\n{SCRIPT}",
+            command=f"echo more >> {data}\n{history.command}",
+        )
+
+
+def test_no_change_on_part_of_the_range_leaves_the_culprit_for_the_report(history, search):
+    commits = python_only(history, "", "bug", "bug")
+    found = search(commits[0], commits[2])
+    assert search(*commits[1:]).outcome == "no-change"
+    failing = next(step for step in found.steps if step.verdict == "reproduced")
+    assert f"introduced by {commits[1]}" in api.draft_report(failing.run_id, verify=False).body
+
+
+def test_each_search_resumes_by_itself_with_its_extras_and_its_folder(
+    history, search, script, monkeypatch, tmp_path
+):
+    commits = history.line(".B")
+    script("here", "marker.txt")
+    source = f"import sys\n\nopen(sys.argv[1])\n{SCRIPT}"
+    needy = script(source, "elsewhere/needy.py")
+    settings = Settings(repo=str(history.path), build_cmd=history.command, build_timeout=77)
+    flags = {"old": commits[0], "new": commits[1], "settings": settings, "max_builds": 0}
+    api.bisect(needy, extras=api.Extras(("marker.txt",)), **flags)
+    for name in ("dropped", "older", "newer"):
+        api.bisect(script(f"# {name}\n{SCRIPT}", f"{name}.py"), **flags)
+    api.bisect("dropped.py", **flags)
+    assert api.reset_bisect() == "dropped"
+    assert {request.build_timeout for request in state.unfinished(pytest.fail)} == {77}
+    monkeypatch.chdir(tmp_path)
+    results = [api.bisect(needy), api.bisect(), api.bisect()]
+    assert [(each.recipe, each.outcome) for each in results] == [
+        (name, "found") for name in ("needy", "newer", "older")
+    ]
+    assert state.unfinished(pytest.fail) == []
+
+
+def test_set_up_that_fails_is_held_against_a_commit_only_while_another_starts(
+    history, search, monkeypatch
+):
+    commits = python_only(history, "", "", "bug")
+    failing = {commits[0]}
+    run_subject = local.run_subject
+
+    def run(subject, install, device, settings, options, notify):
+        if install.identity.commit not in failing:
+            return run_subject(subject, install, device, settings, options, notify)
+        judgement = runner.failed_setup(InstallError("The device is gone.", "plug it in"))
+        return runner.not_run(subject, install.identity, device, options, judgement)
+
+    monkeypatch.setattr(local, "run_subject", run)
+    with pytest.raises(RigBroke, match="device is gone"):
+        search(commits[0], commits[2])
+    failing = {commits[1]}
+    assert api.bisect().candidates == tuple(commits[1:])

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from tvmrepro.bisect.evidence import Evidence, is_release, short
+from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import SearchResult, Unchanged, Undecided
+from tvmrepro.git.repository import Repository
+from tvmrepro.install.revision import Revision
 from tvmrepro.records.findings import Bisection
 
 
-def conclude(evidence: Evidence, found: SearchResult, remark: str = "") -> Bisection:
-    """`remark` says why a range between releases is no tighter."""
+def conclude(
+    evidence: Evidence, open_repository: Callable[[], Repository], device: str, found: SearchResult
+) -> Bisection:
     result = Bisection(
         evidence.recipe.name,
-        evidence.device.name,
+        device,
         "inconclusive",
         "",
-        builds=evidence.commits.builds,
+        builds=len(evidence.tester.built),
         steps=evidence.steps(),
     )
     if isinstance(found, Undecided):
         return replace(result, reason=found.reason)
-    result = replace(result, old=found.old, new=found.new)
-    pair = f"{short(found.old)} and {short(found.new)}"
+    result = replace(result, old=found.old.name, new=found.new.name)
+    pair = f"{found.old.label} and {found.new.label}"
     if isinstance(found, Unchanged):
         passes = min(evidence.tally(end).passes for end in (found.old, found.new))
         how = "fails on" if found.fails else f"passed {passes} runs on each of"
@@ -31,20 +35,19 @@ def conclude(evidence: Evidence, found: SearchResult, remark: str = "") -> Bisec
 
     verb = "Fixed" if found.direction == "fix" else "Broken"
     result = replace(result, direction=found.direction, confidence=found.confidence)
-    if is_release(found.old):
-        return replace(result, outcome="range", reason=f"{verb} between {pair}. {remark}".strip())
-    repository = evidence.commits.repository
+    if found.old.is_release:
+        reason = f"{verb} between {pair}. {found.remark}".strip()
+        return replace(result, outcome="range", reason=reason)
+    repository, old, new = open_repository(), found.old.name, found.new.name
     if found.adjacent:
-        culprit = repository.describe(found.new)
-        reason = f"{verb} by {short(found.new)}."
-        return replace(
-            result, outcome="found", reason=reason, culprit=culprit, candidates=(found.new,)
-        )
-    candidates = tuple(repository.between(found.old, found.new))
+        culprit = repository.describe(new)
+        reason = f"{verb} by {found.new.label}."
+        return replace(result, outcome="found", reason=reason, culprit=culprit, candidates=(new,))
+    candidates = tuple(repository.between(old, new))
     if found.out_of_builds:
         why = "--max-builds was reached; run it again to go on"
-    elif found.old in repository.parents(found.new) and not any(
-        evidence.tally(commit).skipped for commit in candidates
+    elif old in repository.parents(new) and not any(
+        evidence.tally(Revision("commit", commit)).skipped for commit in candidates
     ):
         why = "it came with a merge, and the merged branch alone does not show where"
     else:

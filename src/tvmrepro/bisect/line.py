@@ -10,10 +10,12 @@ from statistics import median
 from typing import Literal
 
 from tvmrepro.bisect import search, suspects
-from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence, OutOfBuilds, is_release, short
+from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence
 from tvmrepro.bisect.search import Done, Problem, Tally
+from tvmrepro.bisect.tester import OutOfBuilds
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.revision import Revision
 from tvmrepro.install.sources import fingerprint
 from tvmrepro.units import format_duration
 
@@ -25,17 +27,19 @@ class Changed:
     """The verdict differs between `old` and `new`, and nothing between them told more."""
 
     direction: Direction
-    old: str
-    new: str
+    old: Revision
+    new: Revision
     confidence: float
     adjacent: bool
     out_of_builds: bool = False
+    remark: str = ""
+    """Why a range between releases is no tighter."""
 
 
 @dataclass(frozen=True)
 class Unchanged:
-    old: str
-    new: str
+    old: Revision
+    new: Revision
     fails: bool
 
 
@@ -49,22 +53,22 @@ SearchResult = Changed | Unchanged | Undecided
 
 @dataclass(frozen=True)
 class Line:
-    revisions: Sequence[str]
+    revisions: Sequence[Revision]
     """Oldest first."""
     builds: Sequence[Hashable]
     changes: Sequence[CommitDiff] = ()
 
 
-def line_of_releases(versions: Sequence[str]) -> Line:
+def line_of_releases(versions: Sequence[Revision]) -> Line:
     return Line(versions, versions)
 
 
-def line_of_commits(repository: Repository, old: str, new: str) -> Line:
-    path = repository.path(old, new)
+def line_of_commits(repository: Repository, old: Revision, new: Revision) -> Line:
+    path = repository.path(old.name, new.name)
     changes = repository.changes(path)
     differences = (fingerprint(change.files) for change in changes)
-    builds = accumulate(differences, xor, initial=fingerprint(repository.files(old)))
-    return Line(path, list(builds), changes)
+    builds = accumulate(differences, xor, initial=fingerprint(repository.files(old.name)))
+    return Line([Revision("commit", commit) for commit in path], list(builds), changes)
 
 
 def problem_of(line: Line, words: set[str], *, fix: bool) -> Problem:
@@ -76,7 +80,9 @@ def problem_of(line: Line, words: set[str], *, fix: bool) -> Problem:
     return Problem([0.0, *weights[::step]], line.builds[::step])
 
 
-def compare_ends(evidence: Evidence, old: str, new: str) -> Direction | Unchanged | Undecided:
+def compare_ends(
+    evidence: Evidence, old: Revision, new: Revision
+) -> Direction | Unchanged | Undecided:
     """Run both. An end that cannot be judged is never assumed."""
     ends = (old, new)
     for end in ends:
@@ -97,17 +103,17 @@ def compare_ends(evidence: Evidence, old: str, new: str) -> Direction | Unchange
     return "fix" if old_fails else "regression"
 
 
-def _cannot_judge(evidence: Evidence, end: str) -> Undecided:
+def _cannot_judge(evidence: Evidence, end: Revision) -> Undecided:
     step = evidence.step(end)
     return Undecided(
-        f"{short(end)} is neither good nor bad ({step.verdict}): {step.reason.rstrip('.')}. "
+        f"{end.label} is neither good nor bad ({step.verdict}): {step.reason.rstrip('.')}. "
         "Choose another end with --old or --new."
     )
 
 
 def search_line(evidence: Evidence, line: Line) -> SearchResult:
     old, new = line.revisions[0], line.revisions[-1]
-    evidence.outlook = ""
+    evidence.on_outlook("")
     try:
         direction = compare_ends(evidence, old, new)
     except OutOfBuilds:
@@ -133,13 +139,13 @@ def search_line(evidence: Evidence, line: Line) -> SearchResult:
         move = search.result(tallies) if out_of_builds else search.decide(problem, tallies, ready)
         if isinstance(move, Done):
             break
-        evidence.outlook = _outlook(revisions, problem, tallies, ready, seconds)
+        evidence.on_outlook(_outlook(revisions, problem, tallies, ready, seconds))
         try:
             evidence.run(revisions[move.position])
         except OutOfBuilds:
             out_of_builds = True
-    evidence.outlook = ""
-    for revision in filter(set(evidence.revisions()).__contains__, revisions):
+    evidence.on_outlook("")
+    for revision in filter(evidence.has_run, revisions):
         evidence.consult(revision)  # Stored runs are steps too.
     pair = (revisions[move.healthy], revisions[move.affected])
     adjacent = move.affected - move.healthy == 1
@@ -147,31 +153,29 @@ def search_line(evidence: Evidence, line: Line) -> SearchResult:
 
 
 def _survey(
-    evidence: Evidence, revisions: Sequence[str], problem: Problem
+    evidence: Evidence, revisions: Sequence[Revision], problem: Problem
 ) -> tuple[list[Tally], set[Hashable], float | None]:
     """The tallies, the builds that cost nothing, and how long a build has been taking."""
     tallies = [evidence.tally(revision) for revision in revisions]
-    if is_release(revisions[0]):
-        return tallies, set(revisions), None
-    known = evidence.commits.known_builds(revisions[0], revisions[-1])
-    ready: set[Hashable] = {build for build, (_, worked) in known.items() if worked}
-    broken = set(known) - ready
-    for i, build in enumerate(problem.builds):
-        if build in broken and tallies[i] == Tally():
+    costs = evidence.tester.costs(revisions, problem.builds)
+    for i, cost in enumerate(costs):
+        if cost.build == "broken" and tallies[i] == Tally():
             tallies[i] = Tally(untestable=True)
-    times = [known[build][0] for build in known.keys() & set(problem.builds) if known[build][0]]
+    by_build = dict(zip(problem.builds, costs, strict=True))
+    ready = {build for build, cost in by_build.items() if cost.build == "ready"}
+    times = [cost.seconds for cost in by_build.values() if cost.seconds]
     return tallies, ready, median(times) if times else None
 
 
 def _outlook(
-    revisions: Sequence[str],
+    revisions: Sequence[Revision],
     problem: Problem,
     tallies: Sequence[Tally],
     ready: set[Hashable],
     seconds: float | None,
 ) -> str:
     low, high = search.bounds(tallies)
-    text = f"{high - low} left between {short(revisions[low])} and {short(revisions[high])}"
+    text = f"{high - low} left between {revisions[low].label} and {revisions[high].label}"
     builds, _ = search.expected_builds(problem, ready, low, high)
     if builds and seconds is not None:
         text += f"; about {builds} builds, {format_duration(builds * seconds)}"

@@ -1,16 +1,20 @@
-"""What a bare `bisect` needs in order to go on. Runs and builds are stored on their own."""
+"""What each unfinished search needs in order to go on. Runs and builds are stored on their own."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.records import findings
+from tvmrepro.errors import StoreError
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 kept one search, in `unfinished.json`, and lacks the fields after `format`."""
+_RESET_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,35 @@ class Request:
     python: str | None = None
     submodules: tuple[str, ...] | None = None
     flags: tuple[str, ...] = ()
-    """Those of the four above that no settings file may replace, because a flag gave them."""
+    """The build settings that no settings file may replace, because a flag gave them."""
     rebuild_since: str = ""
     started: str = ""
-    """A run id, to tell whether the user has run something else since."""
+    """A run id, to tell which search is the newest, and whether the user has run anything since."""
     format: int = FORMAT
+    extras: Extras = NO_EXTRAS
+    start: str | None = None
+    """The folder that the script starts in."""
+    build_timeout: float | None = None
+    since: str = ""
+    """Runs with ids before this one had been reset when it began. Later resets are others'."""
+
+    @property
+    def script_hash(self) -> str:
+        return files.digest(self.source)
+
+    @property
+    def key(self) -> str:
+        """Tells one search from another. Limits and build settings may change along the way."""
+        path = self.path and str(Path(self.path).resolve())
+        extras = ascii(replace(self.extras, variables=dict(sorted(self.extras.variables.items()))))
+        ends = (self.old, self.new, self.releases_only)
+        return files.digest(self.source, ascii([path, self.start]), self.device, extras, ends)
 
 
 @dataclass(frozen=True)
 class _Reset:
     since: str
-    format: int = FORMAT
+    format: int = _RESET_FORMAT
 
 
 def _path(name: str) -> Path:
@@ -51,26 +73,42 @@ def _path(name: str) -> Path:
 
 
 def remember(request: Request) -> None:
-    files.write_record(_path("unfinished"), request)
+    files.write_record(_path(f"search-{request.key}"), request)
 
 
-def unfinished() -> Request | None:
-    path = _path("unfinished")
-    return files.read_record(path, Request, FORMAT) if path.exists() else None
+def finish(request: Request) -> None:
+    _path(f"search-{request.key}").unlink(missing_ok=True)
 
 
-def finish() -> None:
-    _path("unfinished").unlink(missing_ok=True)
+def unfinished(damaged: Callable[[StoreError], None]) -> list[Request]:
+    """Newest first. Those that cannot be read go to `damaged`."""
+    try:
+        _migrate(_path("unfinished"))
+    except StoreError as error:
+        damaged(error)
+    found = []
+    for path in _path("").parent.glob("search-*.json"):
+        try:
+            found.append(files.read_record(path, Request, FORMAT))
+        except StoreError as error:
+            if path.exists():  # Else another process has just finished it.
+                damaged(error)
+    return sorted(found, key=lambda request: request.started, reverse=True)
 
 
-def forget(script_hash: str | None) -> None:
-    """Drop the search, and stop reusing verdicts: one script's, or all. Records and builds stay."""
-    finish()
+def _migrate(released: Path) -> None:
+    """Format 1 did not say where the search began, so it goes on from wherever the user is."""
+    if released.exists():
+        request = files.read_record(released, Request, 1)
+        remember(replace(request, format=FORMAT, since=reuse_since(request.script_hash)))
+        released.unlink(missing_ok=True)
+
+
+def forget_verdicts(script_hash: str | None) -> None:
+    """For searches that begin from now on: one script's, or all. Records and builds stay."""
     files.write_record(_path(f"reset-{script_hash or 'all'}"), _Reset(new_id()))
-    if script_hash:
-        findings.forget(script_hash, findings.Bisection)
 
 
 def reuse_since(script_hash: str) -> str:
     paths = filter(Path.exists, (_path("reset-all"), _path(f"reset-{script_hash}")))
-    return max((files.read_record(path, _Reset, FORMAT).since for path in paths), default="")
+    return max((files.read_record(path, _Reset, _RESET_FORMAT).since for path in paths), default="")

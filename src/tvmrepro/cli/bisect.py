@@ -16,7 +16,7 @@ def command(
     recipe: Annotated[
         str | None,
         typer.Argument(
-            help="A recipe or script. By default, the unfinished search or the last run's.",
+            help="A recipe or script. By default, the newest unfinished search or the last run's.",
             autocompletion=options.complete_recipe,
         ),
     ] = None,
@@ -57,11 +57,12 @@ def command(
     """Find the commit that broke or fixed a recipe, with as few builds as it can."""
 
     if reset and not (recipe or old or new or releases_only or dry_run):
-        api.reset_bisect()
+        name = api.reset_bisect()
         if as_json:
-            output.print_json({"reset": True})
+            output.print_json({"reset": True, "recipe": name})
         else:
-            output.say("Forgot the search and its verdicts. Builds stay cached.")
+            search = f"the unfinished search for {name}, and " if name else ""
+            output.say(f"Forgot {search}the stored verdicts. Builds stay cached.")
         return
     settings = options.settings_with(
         submodule, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python

@@ -1,15 +1,58 @@
-"""What `bisect`, `diagnose` and `reduce` last found out about a script, kept for `report`."""
+"""The most that `bisect`, `diagnose` and `reduce` found out about a script, kept for `report`."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from tvmrepro.git.model import CommitInfo
-from tvmrepro.store import files, home
+from packaging.version import InvalidVersion, Version
 
-FORMAT = 1
+from tvmrepro.errors import StoreError, from_os_error
+from tvmrepro.git.model import CommitInfo
+from tvmrepro.install.revision import Revision
+from tvmrepro.recipe.subject import NO_EXTRAS, Subject
+from tvmrepro.records.reuse import unchanged
+from tvmrepro.records.runs import Run
+from tvmrepro.store import files, home
+from tvmrepro.store.locks import Lock
+from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.sameness import same_failure
+
+FORMAT = 2
+"""Format 1 lacks the fields after `format`, and reads with their defaults."""
+
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+
+
+def stored_revision(name: str) -> Revision:
+    """Findings and their JSON spell a revision as its full commit id, or else as a version."""
+    return Revision("commit" if _COMMIT_ID.fullmatch(name) else "release", name)
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What a finding is about. Its script's hash, under which it is filed, names only the text."""
+
+    subject_key: str
+    device: str
+    failure: Failure | None = None
+    """Which bug, where one showed and the script has no signature to say so."""
+    files_read: dict[str, str] = field(default_factory=dict)
+    text_only: bool = True
+    """Whether it had no extras, and none of the user's files."""
+
+
+def topic_of(
+    subject: Subject, device: str, failure: Failure | None, files_read: Iterable[str] = ()
+) -> Topic:
+    read = {path: files.fingerprint_file(path) for path in files_read}
+    text_only = subject.extras == NO_EXTRAS and not (subject.named.files or any(read.values()))
+    bug = None if subject.recipe.header.signature else failure
+    return Topic(subject.key, device, bug, read, text_only)
 
 
 @dataclass(frozen=True)
@@ -29,7 +72,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        return self.revision if "." in self.revision else self.revision[:10]
+        return stored_revision(self.revision).label
 
 
 @dataclass(frozen=True)
@@ -48,10 +91,11 @@ class Bisection:
     builds: int = 0
     steps: tuple[Step, ...] = ()
     format: int = FORMAT
+    topic: Topic | None = None
 
     def document(self) -> dict[str, object]:
         document = asdict(self)
-        del document["format"]
+        del document["format"], document["topic"]
         commit = document["culprit"]
         return document | {"culprit": commit and commit["id"], "commit": commit}
 
@@ -72,6 +116,7 @@ class Diagnosis:
     runs: int = 0
     reproduced_runs: int = 0
     format: int = FORMAT
+    topic: Topic | None = None
 
 
 @dataclass(frozen=True)
@@ -84,14 +129,92 @@ class Reduction:
     """The label of a TVM on which the script passes."""
     warnings: tuple[str, ...] = ()
     format: int = FORMAT
+    topic: Topic | None = None
+    finished: bool = True
+    """False when the time limit ended it."""
 
 
+_Stored = Bisection | Diagnosis | Reduction
 F = TypeVar("F", Bisection, Diagnosis, Reduction)
 
 
-def save(script_hash: str, finding: Bisection | Diagnosis | Reduction) -> None:
-    """`script_hash` is the recipe's `hash`, before any porting."""
-    files.write_record(_path(script_hash, type(finding)), finding)
+def save(script_hash: str, finding: F, topic: Topic | None = None, *, since: str = "") -> bool:
+    """Store it, unless a stronger finding on the same topic is there. Says whether it did.
+
+    `script_hash` is the recipe's `hash`, before any porting. A bisection whose runs all have ids
+    before `since` has been reset, and gives way.
+    """
+    path = _path(script_hash, type(finding))
+    try:
+        lock = Lock(path)
+    except OSError as error:
+        raise from_os_error(error) from error
+    with lock.acquire():
+        with suppress(StoreError):  # A damaged finding gives way too.
+            stored = topic and _load(script_hash, type(finding))
+            if topic and stored and _shares(stored, topic) and _outranks(stored, finding, since):
+                return False
+        files.write_record(path, replace(finding, format=FORMAT, topic=topic))
+    return True
+
+
+def is_about(finding: _Stored, run: Run) -> bool:
+    """Whether both have one subject. Format 1 noted only the text, which must then be all."""
+    topic = finding.topic
+    if topic is None:
+        return run.extras == NO_EXTRAS and not any(run.files_read.values())
+    if not run.subject_key:
+        return topic.text_only
+    return topic.subject_key == run.subject_key and all(
+        run.files_read.get(path, then) == then for path, then in topic.files_read.items()
+    )
+
+
+def _shares(stored: _Stored, topic: Topic) -> bool:
+    old = stored.topic
+    if old is None:
+        device = stored.device if isinstance(stored, Bisection) else "cpu"
+        return topic.text_only and topic.device == device
+    return (
+        (old.subject_key, old.device) == (topic.subject_key, topic.device)
+        and unchanged(old.files_read)
+        and (not (old.failure and topic.failure) or same_failure(old.failure, topic.failure))
+    )
+
+
+def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
+    match stored, new:
+        case Bisection(), Bisection():
+            reset = max((step.run_id or "" for step in stored.steps), default="") < since
+            return not reset and not _refutes(new, stored) and _is_tighter(stored, new)
+        case Diagnosis(), Diagnosis():
+            proof = [2 if each.culprit else bool(each.suspects) for each in (stored, new)]
+            return proof[0] > proof[1]
+        case Reduction(), Reduction():
+            saved = len(stored.script.splitlines()) - len(new.script.splitlines())
+            gains = (saved, new.finished - stored.finished)
+            return max(gains) <= 0 and min(gains) < 0
+    return False
+
+
+def _refutes(new: Bisection, stored: Bisection) -> bool:
+    """Whether it saw something else at one of the two revisions that `stored` rests on."""
+    then = {s.revision: s.verdict for s in stored.steps if s.revision in (stored.old, stored.new)}
+    return any(s.runs and then.get(s.revision, s.verdict) != s.verdict for s in new.steps)
+
+
+def _is_tighter(first: Bisection, second: Bisection) -> bool:
+    order = ("inconclusive", "no-change", "range", "found")
+    ranks = [
+        (order.index(b.outcome), bool(b.candidates), -len(b.candidates)) for b in (first, second)
+    ]
+    if ranks[0] != ranks[1] or first.outcome != "range" or first.candidates:
+        return ranks[0] > ranks[1]
+    try:
+        inner, outer = ([Version(end or "") for end in (b.old, b.new)] for b in (first, second))
+    except InvalidVersion:
+        return False
+    return inner != outer and outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
 def forget(script_hash: str, kind: type[F]) -> None:

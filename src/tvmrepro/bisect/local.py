@@ -1,0 +1,193 @@
+"""The `Tester` for this machine. It stores each run as it ends and caches each build."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable
+from tvmrepro.errors import BuildFailed, InstallError, UsageError
+from tvmrepro.execute.case import RunOptions, limits_for
+from tvmrepro.execute.devices import Device
+from tvmrepro.execute.runner import Result, run_subject
+from tvmrepro.install import wheels
+from tvmrepro.install.commits import Commits
+from tvmrepro.install.model import Install
+from tvmrepro.install.probe import ProbeFailed
+from tvmrepro.install.revision import Revision
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.records import reuse, runs
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings
+from tvmrepro.store.files import digest, fingerprint_file
+from tvmrepro.verdict.model import Failure, Ground
+
+
+class LocalTester:
+    def __init__(
+        self,
+        subject: Subject,
+        device: Device,
+        commits: Commits,
+        settings: Settings,
+        options: RunOptions,
+        notify: Notify,
+        *,
+        since: str = "",
+        max_builds: int | None = None,
+    ) -> None:
+        """Runs with ids before `since` are forgotten."""
+        self._subject, self._device, self._commits = subject, device, commits
+        self._settings, self._options, self._notify = settings, options, notify
+        self._max_builds = max_builds
+        self.built: list[Revision] = []
+        self.files_read: set[str] = set()
+        """The user's files that the runs behind its observations opened."""
+        self._current: tuple[Revision, Install] | None = None
+        self._control: Revision | None = None
+        """The last revision on which the script was seen to start."""
+        self._inputs = self._fingerprint_inputs()
+        now = reuse.Conditions(
+            subject,
+            device.name,
+            limits_for(subject.recipe, settings, options),
+            options.port,
+            digest(device.request(settings)) if device.remote else None,
+        )
+        self._stored: dict[Revision, list[Run]] = defaultdict(list)
+        for run in reversed([run for run in runs.history() if run.id >= since]):
+            if reuse.stands(run, now) and (revision := _revision_of(run)):
+                self._stored[revision].append(run)
+
+    def can_build(self) -> bool:
+        self._settings.require_trust("build-cmd")
+        return bool(self._settings.build_cmd)
+
+    def require_builds(self) -> None:
+        self._commits.require_command()
+
+    def costs(self, revisions: Sequence[Revision], builds: Sequence[Hashable]) -> list[Cost]:
+        commits = [revision.name for revision in revisions if not revision.is_release]
+        known: dict[Hashable, Cost] = {}
+        if commits:
+            found = self._commits.known_builds(commits[0], commits[-1])
+            for build, (seconds, worked) in found.items():
+                known[build] = Cost("ready" if worked else "broken", seconds)
+        free, unbuilt = Cost("ready"), Cost("needed")
+        pairs = zip(revisions, builds, strict=True)
+        return [free if each.is_release else known.get(build, unbuilt) for each, build in pairs]
+
+    def remembered(self) -> list[Revision]:
+        return list(self._stored)
+
+    def recall(self, revision: Revision) -> list[Observation]:
+        stored = self._stored.get(revision, [])
+        if stored and revision.is_release:
+            try:
+                key = self._install(revision).identity.key
+            except (InstallError, UsageError):
+                return []  # Testing it will say why.
+            stored = [run for run in stored if run.tvm.key == key]
+        else:
+            stored = [r for r in stored if self._commits.stands_behind(r.tvm, r.python, r.id)]
+        if stored:
+            self._control = self._control or revision
+        return list(map(self._observe, stored))
+
+    def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
+        try:
+            result = self._run(revision, reference)
+            if _did_not_start(result) and self._rig_works(revision, reference):
+                result = self._run(revision, reference)
+                if _did_not_start(result):
+                    return Untestable(result.judgement.reason)
+        except (BuildFailed, ProbeFailed) as error:
+            return Untestable(f"{error.message} ({error.hint})")
+        if _did_not_start(result):
+            raise _rig_broke(result, "mend that")
+        self._control = revision if result.run.runs else self._control
+        return self._observe(result.run)
+
+    def _rig_works(self, suspect: Revision, reference: Failure | None) -> bool:
+        """A revision may break the set-up itself. Only one that still starts can show that."""
+        control = self._control
+        if control is None or control == suspect or not self._is_ready(control):
+            return False
+        return not _did_not_start(self._run(control, reference))
+
+    def _run(self, revision: Revision, reference: Failure | None) -> Result:
+        install = self._install(revision)
+        for path, then in self._inputs.items():
+            if fingerprint_file(path) != then:
+                raise RigBroke(
+                    f"{path} changed during the search, so its verdicts would not compare.",
+                    "run the same command: it judges the builds again, and makes none twice",
+                )
+        self._notify(f"Running {self._subject.recipe.name} on {revision.label}")
+        options = replace(self._options, repeat=1, reference=reference)
+        result = run_subject(
+            self._subject, install, self._device, self._settings, options, self._notify
+        )
+        if result.unsaved:
+            raise result.unsaved
+        if result.judgement.ground is Ground.DISK_FULL:
+            raise _rig_broke(result, "free some space")
+        self.files_read.update(result.run.files_read)
+        self._inputs = self._fingerprint_inputs()  # What the script itself changed is no edit.
+        return result
+
+    def _fingerprint_inputs(self) -> dict[str, str]:
+        homes = self._subject.homes
+        near = [path for path in self.files_read if any(map(Path(path).is_relative_to, homes))]
+        paths = {*near, *map(str, self._subject.named.files)}
+        return {path: fingerprint_file(path) for path in paths}
+
+    def _observe(self, run: Run) -> Observation:
+        self.files_read.update(run.files_read)
+        return Observation(
+            run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds, run.id
+        )
+
+    def _is_ready(self, revision: Revision) -> bool:
+        return revision.is_release or self._commits.is_built(revision.name)
+
+    def _install(self, revision: Revision) -> Install:
+        if self._current is None or self._current[0] != revision:
+            self._current = None  # Lets go of its cache entries.
+            self._current = (revision, self._obtain(revision))
+        return self._current[1]
+
+    def _obtain(self, revision: Revision) -> Install:
+        if revision.is_release:
+            return wheels.release(revision.name, self._settings, self._notify)
+        spent = self._max_builds is not None and len(self.built) >= self._max_builds
+        if spent and not self._is_ready(revision):
+            raise OutOfBuilds
+        before = self._commits.builds
+        try:
+            return self._commits.install(revision.name)
+        finally:
+            self.built += [revision] * (self._commits.builds - before)
+
+
+def _revision_of(run: Run) -> Revision | None:
+    tvm = run.tvm
+    if tvm.kind == "release" and tvm.version:
+        return Revision("release", tvm.version)
+    return Revision("commit", tvm.commit) if tvm.kind == "commit" and tvm.commit else None
+
+
+def _did_not_start(result: Result) -> bool:
+    return result.judgement.ground is Ground.SET_UP
+
+
+def _rig_broke(result: Result, cure: str) -> RigBroke:
+    judgement = result.judgement
+    return RigBroke(
+        f"The search stopped at {result.run.tvm.label}: {judgement.reason}",
+        f"{judgement.hint or cure}; then the same command goes on "
+        f"(`tvmrepro history {result.run.id} --log` shows the log)",
+    )

@@ -1,0 +1,124 @@
+"""Which search a call means: one that is unfinished, or a new one."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tvmrepro.bisect import state
+from tvmrepro.bisect.state import Request
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.execute.case import default_device
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.catalogue import find_recipe
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
+from tvmrepro.records import runs
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings
+from tvmrepro.verdict.model import Verdict
+
+_BUILD_SETTINGS = ("repo", "build_cmd", "python", "submodules", "build_timeout")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The flags that tell one search of a recipe from another. A default leaves it open."""
+
+    old: str | None = None
+    new: str | None = None
+    device: str | None = None
+    releases_only: bool = False
+    extras: Extras = NO_EXTRAS
+
+    def over(self, request: Request) -> Request:
+        if self.old or self.new:
+            request = replace(request, old=self.old, new=self.new)
+        if self.device:
+            request = replace(request, device=parse_device(self.device).name)
+        if self.extras != NO_EXTRAS:  # They may name files from here.
+            request = replace(request, extras=self.extras, start=os.getcwd())
+        return replace(request, releases_only=self.releases_only or request.releases_only)
+
+
+def find_request(
+    name: str | Path | None, wanted: Wanted, settings: Settings, notify: Notify
+) -> Request:
+    """An unfinished search, which has `started`, or else a new one.
+
+    With no name, it is about the newest unfinished search or the last run, whichever is newer.
+    """
+    damage: list[StoreError] = []
+    unfinished = state.unfinished(damage.append)
+    if name is not None:
+        base = start_request(name, wanted, settings)
+    elif damage:
+        raise damage[0]  # It may be the very search that is meant.
+    else:
+        last = _last_run(unfinished)
+        if last is not None:
+            return wanted.over(_request_after(last))
+        base = replace(unfinished[0], started="")
+    for error in damage:
+        notify(f"Ignored: {error.message}")
+    own = (r for r in unfinished if _same_recipe(r, base) and wanted.over(r) == r)
+    return next(own, None) or wanted.over(base)
+
+
+def start_request(name: str | Path, wanted: Wanted, settings: Settings) -> Request:
+    recipe = find_recipe(str(name), settings)
+    device = wanted.device or default_device(recipe, settings).name
+    return wanted.over(_new_request(recipe, device, os.getcwd()))
+
+
+def _same_recipe(first: Request, second: Request) -> bool:
+    paths = {each.path and Path(each.path).resolve() for each in (first, second)}
+    return first.source == second.source and len(paths) == 1
+
+
+def _last_run(unfinished: list[Request]) -> Run | None:
+    """The user's last run, unless a search was left unfinished since."""
+    try:
+        last = runs.last()
+    except UsageError:
+        if unfinished:
+            return None
+        raise UsageError(
+            "There is no stored run to take a recipe from.", "name one: tvmrepro bisect RECIPE"
+        ) from None
+    superseded = unfinished and (last.origin != "run" or last.id < unfinished[0].started)
+    return None if superseded else last
+
+
+def _request_after(run: Run) -> Request:
+    recipe = runs.recipe_of(run)
+    request = replace(_new_request(recipe, run.device, run.start), extras=run.extras)
+    if run.verdict is Verdict.REPRODUCED and run.failure is not None:
+        if not recipe.header.signature:
+            request = replace(request, reference=run.failure)
+        if run.failure.kind in ("timeout", "memory"):
+            request = replace(request, timeout=run.timeout, memory=f"{run.memory}B")
+    return request
+
+
+def _new_request(recipe: Recipe, device: str, start: str | None) -> Request:
+    path = str(recipe.path) if recipe.path else None
+    return Request(recipe.name, recipe.source, path, device, start=start or os.getcwd())
+
+
+def agree_on_builds(request: Request, settings: Settings) -> tuple[Request, Settings]:
+    """This call's flags, else those of the call that it resumes, else the settings files."""
+    for key in _BUILD_SETTINGS:
+        value = getattr(settings, key)
+        if value is not None and key not in settings.from_files:
+            request = replace(request, flags=tuple({*request.flags, key}), **{key: value})
+        elif value is not None and key not in request.flags:
+            request = replace(request, **{key: value})
+    # It may be resumed from another folder.
+    if request.repo and Path(request.repo).exists():
+        request = replace(request, repo=str(Path(request.repo).resolve()))
+    if request.python and Path(request.python).exists():
+        request = replace(request, python=os.path.abspath(request.python))
+    return request, settings.override(**{key: getattr(request, key) for key in _BUILD_SETTINGS})

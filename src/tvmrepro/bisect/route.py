@@ -1,0 +1,136 @@
+"""Which lines are searched, and in what order: releases, the main branch, then other branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tvmrepro.bisect import bounds
+from tvmrepro.bisect.bounds import End
+from tvmrepro.bisect.commit_search import Plan, order_ends, plan, search_commits
+from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
+from tvmrepro.bisect.releases import search_releases
+from tvmrepro.errors import UsageError
+from tvmrepro.git.repository import Repository
+from tvmrepro.install.releases import Release
+from tvmrepro.install.revision import Revision
+
+
+@dataclass(frozen=True)
+class Route:
+    evidence: Evidence
+    open_repository: Callable[[], Repository]
+    """Called only when wheels cannot answer, because a clone is large."""
+    list_releases: Callable[[], Sequence[Release]]
+    releases_only: bool = False
+    dry_run: bool = False
+
+    def search(self, old: End | None, new: End | None) -> SearchResult | Plan:
+        if old and old == new and old.has_wheel:
+            name = old.revision.name
+            raise UsageError(f"Both ends are the release {name}.", "give two different ones")
+        if any(end and not end.has_wheel for end in (old, new)):
+            return self._among_commits(old, new)
+
+        given = (end.revision if end else None for end in (old, new))
+        found = search_releases(self.evidence, self.list_releases(), *given)
+        if isinstance(found, Changed):
+            return self._inside(found)
+        if not (old or new or self.releases_only):
+            said = bounds.claims(self.evidence)
+            if len(set(said.values())) == 2 and not all(each.is_release for each in said):
+                return self._among_commits(None, None)
+        return found
+
+    def _inside(self, wheels: Changed) -> SearchResult | Plan:
+        """The change that two wheels show, among their commits; else why it is no tighter."""
+
+        def no_tighter(remark: str) -> Changed:
+            return replace(wheels, remark=remark)
+
+        if self.releases_only:
+            return no_tighter(
+                "Without --releases-only, a build command can narrow it to one commit."
+            )
+        if not (self.dry_run or self.evidence.tester.can_build()):
+            return no_tighter(
+                "To narrow it to one commit, add --build-cmd CMD: it runs in a checkout of TVM, "
+                "and leaves the libraries in build/."
+            )
+        repository = self.open_repository()
+        for release in (wheels.old, wheels.new):
+            if bounds.release_tag(repository, release) is None:
+                return no_tighter(
+                    f"{repository.name} has no tag for {release.name}; fetch it, or give commits."
+                )
+        found = self._among_commits(End(wheels.old, True), End(wheels.new, True), wheels)
+        if isinstance(found, Undecided):
+            return no_tighter(found.reason)
+        if isinstance(found, Plan) or (
+            isinstance(found, Changed) and found.direction == wheels.direction
+        ):
+            return found
+        return no_tighter(
+            f"Builds of {found.old.label} and {found.new.label} do not show that change: it lies "
+            f"in what {wheels.old.name} carries on its own branch, or in how the wheels are built."
+        )
+
+    def _among_commits(
+        self, old: End | None, new: End | None, wheels: Changed | None = None
+    ) -> SearchResult | Plan:
+        """`wheels` is the change that these two ends show as releases, if they are known to."""
+        if not self.dry_run:
+            self.evidence.tester.require_builds()
+        repository = self.open_repository()
+        tips = {bounds.exact_commit(repository, end.revision): end for end in (old, new) if end}
+        first, last = (
+            bounds.commit_for(repository, end.revision) if end else None for end in (old, new)
+        )
+        if first == last and len(tips) == 2:  # Two releases from one branch.
+            first, last = tips
+        elif wheels or not (first and last):
+            first, last = self._known_bounds(first, last, wheels)
+        assert first and last
+        first, last = order_ends(repository, first, last)
+        if self.dry_run:
+            direction = wheels.direction if wheels else None
+            return plan(self.evidence, repository, first, last, direction)
+        found = search_commits(self.evidence, repository, first, last)
+        if not (isinstance(found, Unchanged) and old and new):
+            return found
+        # What the older release's own branch changed is not the change that the wheels show.
+        return self._along_branches(
+            found, {t: e for t, e in tips.items() if e == new or not wheels}
+        )
+
+    def _known_bounds(
+        self, first: Revision | None, last: Revision | None, wheels: Changed | None
+    ) -> tuple[Revision, Revision]:
+        repository, said = self.open_repository(), bounds.claims(self.evidence)
+        if wheels and first and last:
+            fix = wheels.direction == "fix"
+            said = {first: fix, last: not fix} | {r: f for r, f in said.items() if not r.is_release}
+        if pair := bounds.tightest_pair(repository, said, first, last):
+            return pair
+        if first is None:
+            raise UsageError(
+                "No older revision is known to behave differently.", "give one with --old"
+            )
+        return first, last or Revision("commit", repository.main_branch())
+
+    def _along_branches(self, found: Unchanged, tips: dict[Revision, End]) -> SearchResult:
+        """An end on a branch of its own carries cherry-picks, and may differ from its fork."""
+        repository = self.open_repository()
+        for tip, end in reversed(tips.items()):
+            if tip in (found.old, found.new):
+                continue
+            if end.has_wheel:
+                wheel = self.evidence.consult(end.revision)
+                if not wheel.skipped and bool(wheel.failures) == found.fails:
+                    continue
+            fork = found.new if repository.is_ancestor(found.new.name, tip.name) else found.old
+            beyond = search_commits(self.evidence, repository, *order_ends(repository, fork, tip))
+            if not isinstance(beyond, Unchanged):
+                return beyond
+        return found

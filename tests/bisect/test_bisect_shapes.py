@@ -1,0 +1,279 @@
+"""The whole search over real repositories, with a `Tester` that builds and runs in memory."""
+
+import random
+import re
+
+import pytest
+from history import SCRIPT, History
+
+from tvmrepro.bisect.bounds import End, parse_revision
+from tvmrepro.bisect.commit_search import Plan
+from tvmrepro.bisect.conclusion import conclude
+from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence
+from tvmrepro.bisect.route import Route
+from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable
+from tvmrepro.errors import UsageError
+from tvmrepro.git.repository import Repository
+from tvmrepro.install.releases import Release
+from tvmrepro.install.revision import Revision
+from tvmrepro.install.sources import fingerprint
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.verdict.model import Failure, Verdict
+
+BUG = Failure("exception", "Check failed: widget != nullptr", exception="RuntimeError")
+CRASH = Failure("signal", "SIGABRT", signal="SIGABRT")
+
+
+class InMemory:
+    """Behaves as the words in a commit's files say, or in `wheels` for a release."""
+
+    def __init__(self, history, wheels=None, words=None):
+        self.repository = Repository(str(history.path))
+        self.history, self.wheels, self.words = history, wheels or {}, words or {}
+        self.built, self.seen, self.cache = [], {}, {}
+        self.max_builds = None
+        self.chance = random.Random(0)
+        self.inspected = {}
+
+    def can_build(self):
+        return True
+
+    def require_builds(self):
+        pass
+
+    def costs(self, revisions, builds):
+        pairs = zip(revisions, builds, strict=True)
+        return [Cost("ready" if r.is_release else self.cache.get(b, "needed")) for r, b in pairs]
+
+    def remembered(self):
+        return list(self.seen)
+
+    def recall(self, revision):
+        return list(self.seen[revision])
+
+    def test(self, revision, reference):
+        words = self.wheels[revision.name] if revision.is_release else self.build(revision)
+        if "broken" in words:
+            return Untestable("It does not compile.")
+        seen = self.observe(words)
+        self.seen.setdefault(revision, []).append(seen)
+        return seen
+
+    def build(self, commit):
+        if commit not in self.inspected:
+            paths = ("src/state.cc", "python/tvm/__init__.py")
+            text = self.history.git("show", *(f"{commit.name}:{path}" for path in paths))
+            words = re.findall(r"\w+", " ".join(text.splitlines()[:2]))
+            self.inspected[commit] = fingerprint(self.repository.files(commit.name)), words
+        build, words = self.inspected[commit]
+        if build not in self.cache:
+            if len(self.built) == self.max_builds:
+                raise OutOfBuilds
+            self.built.append(commit)
+            self.cache[build] = "broken" if "broken" in words else "ready"
+        return self.words.get(commit.name, words)
+
+    def observe(self, words):
+        if "crash" in words:
+            return Observation(Verdict.REPRODUCED, "", CRASH, reproduced_runs=1)
+        if "bug" in words or ("flaky" in words and self.chance.random() < 0.5):
+            return Observation(Verdict.REPRODUCED, "", BUG, reproduced_runs=1)
+        return Observation(next((v for v in Verdict if v.value in words), Verdict.PASSED))
+
+
+def search(tester, old=None, new=None, source=SCRIPT, **flags):
+    evidence = Evidence(parse_recipe(source, "case"), tester)
+    releases = [Release(version) for version in tester.wheels]
+    route = Route(evidence, lambda: tester.repository, lambda: releases, **flags)
+    found = route.search(*(e and End(parse_revision(e), e in tester.wheels) for e in (old, new)))
+    if isinstance(found, Plan):
+        return found
+    return conclude(evidence, route.open_repository, "cpu", found)
+
+
+@pytest.fixture
+def history(tmp_path):
+    return History(tmp_path / "tvm")
+
+
+@pytest.fixture(scope="module")
+def ten_commits(tmp_path_factory):
+    history = History(tmp_path_factory.mktemp("line") / "tvm")
+    return history, history.line("." * 10)
+
+
+@pytest.fixture
+def line(ten_commits):
+    """A tester and its commits, one for each letter. Every such test shares one repository."""
+    history, commits = ten_commits
+    letters = {".": "fine", "B": "bug", "f": "flaky", "x": "broken", "c": "crash"}
+
+    def make(states):
+        words = {commit: [letters[state]] for commit, state in zip(commits, states, strict=False)}
+        return InMemory(history, words=words), commits[: len(states)]
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("states", "direction", "candidates"),
+    [
+        pytest.param("......BBBB", "regression", [6], id="regression"),
+        pytest.param("BBB.......", "fix", [3], id="fix"),
+        pytest.param(".xxxx..BB", "regression", [7], id="unbuildable before"),
+        pytest.param("..BBxxxxB", "regression", [2], id="unbuildable after"),
+        pytest.param("...xxxBBB", "regression", [3, 4, 5, 6], id="unbuildable over"),
+        pytest.param("..ccc..BB", "regression", [7], id="unrelated crash"),
+        pytest.param("BBBc....", "fix", [3, 4], id="unrelated crash hides the fix"),
+        pytest.param("...ffff", "regression", [3], id="flaky"),
+    ],
+)
+def test_linear_history(line, states, direction, candidates):
+    tester, commits = line(states)
+    result = search(tester, commits[0], commits[-1])
+    found = len(candidates) == 1
+    assert (result.outcome, result.direction) == ("found" if found else "range", direction)
+    assert result.candidates == tuple(commits[i] for i in candidates)
+    assert result.document()["culprit"] == (commits[candidates[0]] if found else None)
+    assert (result.old, result.new) == (commits[candidates[0] - 1], commits[candidates[-1]])
+    assert {result.old, result.new} <= {step.revision for step in result.steps if step.runs}
+    assert 0.9 < result.confidence < 1
+
+
+@pytest.mark.parametrize("verdict", [each.value for each in Verdict if not each.conclusive])
+def test_verdict_that_is_not_conclusive_is_stepped_round(line, verdict):
+    tester, commits = line("..B")
+    tester.words[commits[1]] = [verdict]
+    result = search(tester, commits[0], commits[2])
+    assert (result.outcome, result.candidates) == ("range", tuple(commits[1:]))
+    assert result.steps[-1].verdict == verdict
+
+
+def test_swapped_bounds_are_put_in_order(line):
+    tester, commits = line("..BB")
+    result = search(tester, commits[-1], commits[0])
+    assert (result.culprit.id, result.direction) == (commits[2], "regression")
+
+
+def test_spent_budget_gives_the_best_range_and_a_second_search_goes_on(line):
+    tester, commits = line(".....BBBB")
+    tester.max_builds = 3
+    early = search(tester, commits[0], commits[-1])
+    assert (early.outcome, early.builds) == ("range", 3)
+    assert commits[5] in early.candidates and len(early.candidates) < 8
+    tester.max_builds, runs = None, len(tester.seen[Revision("commit", commits[-1])])
+    assert search(tester, commits[0], commits[-1]).culprit.id == commits[5]
+    assert len(tester.seen[Revision("commit", commits[-1])]) == runs
+
+
+def test_broken_rig_ends_the_search_and_counts_against_no_commit(line):
+    tester, commits = line("...BBB")
+    observe = tester.observe
+
+    def break_after_the_ends(words):
+        if len(tester.built) > 2:
+            raise RigBroke("The disk is full.", "")
+        return observe(words)
+
+    tester.observe = break_after_the_ends
+    with pytest.raises(RigBroke):
+        search(tester, commits[0], commits[-1])
+    assert len(tester.built) == 3
+    tester.observe = observe
+    assert search(tester, commits[0], commits[-1]).culprit.id == commits[3]
+
+
+def test_ends_that_pass_are_repeated_before_no_change(line):
+    tester, commits = line("..")
+    result = search(tester, *commits)
+    assert (result.outcome, [step.runs for step in result.steps]) == ("no-change", [QUIET_RUNS] * 2)
+
+
+@pytest.mark.parametrize("states", ["x.B", "c.B"])
+def test_end_that_cannot_be_judged_is_never_assumed(line, states):
+    tester, commits = line(states)
+    result = search(tester, commits[0], commits[-1])
+    assert (result.outcome, result.culprit) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(("hiccups", "outcome"), [(1, "found"), (2, "inconclusive")])
+def test_one_off_unrelated_failure_is_forgiven(line, hiccups, outcome):
+    tester, commits = line(".B")
+    observe, pending = tester.observe, [Observation(Verdict.OTHER_FAILURE)] * hiccups
+    tester.observe = lambda words: pending.pop() if pending else observe(words)
+    assert search(tester, *commits).outcome == outcome
+
+
+def test_known_revisions_of_a_recipe_give_the_bounds(line):
+    tester, commits = line("BBB...")
+    tester.wheels = {"0.1.0": ["fine"]}
+    header = f"""\
+# /// script
+# [tool.tvmrepro]
+# affected = ["{commits[0][:10]}", "{commits[1][:10]}"]
+# fixed = ["{commits[4][:10]}"]
+# ///
+"""
+    result = search(tester, source=header + SCRIPT)
+    assert (result.culprit.id, result.direction) == (commits[3], "fix")
+    assert not {commits[0], commits[5]} & {commit.name for commit in tester.built}
+
+
+@pytest.mark.parametrize("culprit", ["inside", "merge"])
+def test_merge_is_entered(history, culprit):
+    (start,) = history.line(".")
+    history.git("checkout", "-q", "-b", "side")
+    side = history.line(".BB" if culprit == "inside" else "..")
+    history.git("checkout", "-q", "main")
+    history.commit()
+    history.git("merge", "-q", "--no-ff", "--no-commit", "side")
+    merge = history.commit("bug")
+    result = search(InMemory(history), start, merge)
+    assert result.culprit.id == (side[1] if culprit == "inside" else merge)
+
+
+def test_merged_branch_that_is_older_than_the_bug_is_a_range(history):
+    history.line(".")
+    history.git("checkout", "-q", "-b", "side")
+    history.commit(touch="docs/{}")
+    history.git("checkout", "-q", "main")
+    buggy = history.commit(python="bug", touch="docs/{}")
+    history.git("merge", "-q", "--no-ff", "--no-commit", "side")
+    merge = history.commit(python="", touch="docs/{}")
+    result = search(InMemory(history), buggy, merge)
+    assert result.outcome == "range" and "came with a merge" in result.reason
+
+
+def test_old_end_on_another_branch_is_run_before_no_change(history):
+    (fork,) = history.line("B")
+    history.git("checkout", "-q", "-b", "side")
+    (picked,) = history.line(".")
+    history.git("checkout", "-q", "main")
+    tip = history.commit(touch="docs/{}")
+    result = search(InMemory(history), picked, tip)
+    assert (result.direction, result.old, result.new) == ("fix", fork, picked)
+
+
+def test_unrelated_bounds_are_refused_before_any_build(history):
+    (first,) = history.line(".")
+    history.git("checkout", "-q", "--orphan", "other")
+    (second,) = history.line("B")
+    tester = InMemory(history)
+    with pytest.raises(UsageError, match="unrelated"):
+        search(tester, first, second)
+    assert tester.built == []
+
+
+@pytest.mark.parametrize("main", ["B..", "BBB", "..."])
+def test_change_between_wheels_is_sought_on_main_then_on_the_newer_branch(history, main):
+    commits = history.line(main)
+    wheels = {"0.1.0": ["bug"], "0.2.0": ["fine"]}
+    for fork, version in zip(commits[::2], wheels, strict=True):
+        history.git("checkout", "-q", "-b", f"v{version}", fork)
+        picked = history.commit(*wheels[version])
+        history.git("tag", f"v{version}")
+    result = search(InMemory(history, wheels))
+    if main == "...":
+        assert (result.outcome, result.old, result.new, result.builds) == ("range", *wheels, 2)
+    else:
+        assert result.culprit.id == (commits[1] if main == "B.." else picked)
