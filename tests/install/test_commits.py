@@ -9,7 +9,6 @@ from history import SCRIPT, History
 
 from tvmrepro.git.model import File
 from tvmrepro.install.building import run_build
-from tvmrepro.install.eras import era_of, ffi_requirement
 from tvmrepro.install.sources import is_inert
 
 
@@ -116,17 +115,12 @@ def test_built_checkout_is_used_as_it_is(history, cli, script):
         ("tests/cpp/vm_test.cc", "100644", True),
         ("docs/index.rst", "100644", True),
         ("python/tvm/_ffi/_cython/core.pyx", "100644", False),
+        ("python/setup.py", "100644", False),
+        ("ffi/python/tvm_ffi/base.py", "100644", False),
+        ("ffi/tests/python/test_dtype.py", "100644", True),
         ("CMakeLists.txt", "100644", False),
         ("tests/googletest", "160000", False),
     ],
 )
 def test_only_known_files_are_inert(path, mode, inert):
     assert is_inert(File(path, mode, "0" * 40)) is inert
-
-
-def test_era_follows_the_tree():
-    paths = {"python/setup.py", "include/tvm/runtime/module.h", "python/gen_requirements.py"}
-    era = era_of(paths, lambda _: '("synr", "==0.6.0")')
-    assert era.pythons[0] == "3.8" and {"synr==0.6.0", "numpy<1.23"} <= set(era.requirements)
-    assert ffi_requirement(["v0.1.13-post2"]) == "apache-tvm-ffi==0.1.13.post2"
-    assert ffi_requirement([]) is None

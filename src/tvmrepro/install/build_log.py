@@ -62,7 +62,7 @@ class BuildLog:
         """Failing that, the last line."""
         text = self._path.read_bytes()
         error = _ERROR.search(text)
-        start = _line_start(text, error.start() if error else len(text.rstrip()))
+        start = text.rfind(b"\n", 0, error.start() if error else len(text.rstrip())) + 1
         line, _, rest = text[start:].decode(errors="replace").partition("\n")
         if line.rstrip().endswith(":"):
             # CMake puts the cause on the line after.

@@ -15,12 +15,15 @@ from tvmrepro.settings import Settings
 
 _TAG = re.compile(r"(?:refs/)?(?:tags/)?v(\d+)\.(\d+)(\.\d+)(?:\.?(rc\d+)|(\.post\d+))?")
 _FIRST_WHEEL = (0, 25)
-# For those who have no clone, or one without tags. Only a wheel's own word is taken as proof.
+# As each wheel reports it, for those who have no clone or no tags. It only says which wheel to ask.
 _BUILT_FROM = {
-    "0.25.0rc0": "5ec68440e",
+    "0.25.0rc0": "7e93b733b",
     "0.25.0": "c7ba0735a",
     "0.25.0.post1": "b3e249b7d",
     "0.26.0": "c7b458e94",
+    "0.27.0rc0": "fa3a688fb",
+    "0.27.0rc1": "abe90e3ff",
+    "0.27.0": "4d0ac168c",
     "0.27.0.post1": "7b5acb32b",
 }
 
