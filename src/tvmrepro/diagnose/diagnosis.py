@@ -77,7 +77,11 @@ def diagnose_case(case: Case, options: RunOptions, jobs: int | None, notify: Not
     # A report on a recipe's bug must not quote the diagnosis of another.
     if baseline.judgement.verdict is Verdict.REPRODUCED or not found.header.signature:
         try:
-            findings.save(found.hash, diagnosis)
+            read = baseline.outcome.files_read
+            topic = findings.topic_of(case.subject, case.device.name, baseline.failure, read)
+            if not findings.save(found.hash, diagnosis, topic):
+                kept = "An earlier diagnosis says more, and stays stored for `report`."
+                diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, kept))
         except StoreError as error:
             warning = f"The diagnosis was not stored. {error.message}"
             diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))

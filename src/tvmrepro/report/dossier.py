@@ -19,7 +19,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.sameness import same_failure, same_in_another_text
 
-T = TypeVar("T")
+T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
 
 @dataclass
@@ -95,6 +95,9 @@ def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
+        if not findings.is_about(found, run):
+            warnings.append(f"Left out: the stored {name} is of this script with other inputs.")
+            return None
         failed = [each for each in related if each.verdict is Verdict.REPRODUCED and seen(each)]
         same = (dossier.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
         if not failed or any(same):
@@ -139,7 +142,8 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
         return False
     passing = next((r.tvm.version for r in related if r.tvm.commit == found.new), found.new) or ""
     try:
-        return "." not in passing or Version(run.tvm.version or "") <= Version(passing)
+        is_release = findings.stored_revision(passing).is_release
+        return not is_release or Version(run.tvm.version or "") <= Version(passing)
     except InvalidVersion:
         return True
 
