@@ -21,7 +21,8 @@ from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, RunCount
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.standalone import GuestValues, standalone
+from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.standalone import standalone
 from tvmrepro.report.trial import Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
