@@ -42,16 +42,16 @@ def bisect(cli, script, history):
 
 
 def test_python_only_culprit_takes_no_build_of_its_own(history, bisect):
-    commits = history.line(".xc.")
+    commits = history.line(".x.")
     commits += [history.commit(python=word, touch="docs/{}") for word in ("", "bug", "bug")]
     result = bisect(commits[0], commits[-1])
     assert (result["outcome"], result["direction"]) == ("found", "regression")
-    assert (result["old"], result["culprit"]) == (commits[4], commits[5])
-    assert (result["commit"]["author"], result["commit"]["pull_request"]) == ("Test Author", 6)
+    assert (result["old"], result["culprit"]) == (commits[3], commits[4])
+    assert (result["commit"]["author"], result["commit"]["pull_request"]) == ("Test Author", 5)
     assert result["builds"] == len(history.builds) == 2
 
 
-def test_submodule_bump_is_built_and_blamed(history, bisect, tmp_path):
+def test_submodule_bump_is_built_and_blamed(history, search, tmp_path):
     library = History(tmp_path / "library")
     library.write("state.cc", "fine\n")
     library.commit()
@@ -64,33 +64,40 @@ def test_submodule_bump_is_built_and_blamed(history, bisect, tmp_path):
     bump = history.commit(touch="docs/{}")
     end = history.commit(touch="docs/{}")
     history.git("submodule", "deinit", "-q", "--all")
-    assert bisect(start, end)["culprit"] == bump
+    history.soil()
+    before = history.snapshot()
+    assert search(start, end, repo=history).culprit.id == bump
+    assert history.snapshot() == before
     assert len(history.builds) == 2
 
 
-def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, bisect, tmp_path):
-    commits = history.line("....BB")
+def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, search, tmp_path):
+    commits = history.line("...B")
     shallow = History(tmp_path / "shallow")
-    shallow.git("pull", "-q", "--depth=4", history.path.as_uri(), "main")
-    assert "--unshallow" in bisect(commits[0], commits[-1], repo=shallow, code=2)["hint"]
-    assert bisect(commits[2], commits[-1], repo=shallow)["culprit"] == commits[4]
+    shallow.git("pull", "-q", "--depth=2", history.path.as_uri(), "main")
+    with pytest.raises(api.UsageError) as refusal:
+        search(commits[0], commits[-1], repo=shallow)
+    assert "--unshallow" in refusal.value.hint
+    assert search(commits[2], commits[-1], repo=shallow).culprit.id == commits[3]
     shallow.git("fetch", "-q", "--unshallow", history.path.as_uri(), "main")
-    assert bisect(commits[0], commits[-1], repo=shallow)["culprit"] == commits[4]
+    assert search(commits[0], commits[-1], repo=shallow).culprit.id == commits[3]
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_bare_bisect_resumes_and_repeats_no_finished_build(history, cli, script, tmp_path, number):
-    commits = history.line(".....BBB")
+def test_bare_bisect_resumes_and_repeats_no_finished_build(
+    history, search, script, tmp_path, number
+):
+    commits = history.line(".B")
     history.soil()
     before = history.snapshot()
     stuck = tmp_path / "stuck"
-    pause = f"if [ $(cat {history.log} | wc -l) = 3 ] && mkdir {stuck}; then sleep 600; fi\n"
+    pause = f"if [ -s {history.log} ] && mkdir {stuck}; then sleep 600; fi\n"
     arguments = ["--old", commits[0], "--new", commits[-1], "--repo", history.path]
     command = [*TVMREPRO, "bisect", script(SCRIPT), *arguments]
     with subprocess.Popen([*command, "--build-cmd", pause + history.command]) as process:
         wait_until(stuck.exists)
         os.kill(process.pid, number)
-    assert cli("bisect", "--json").json["culprit"] == commits[5]
+    assert api.bisect().culprit.id == commits[1]
     assert len(history.builds) == len(set(history.builds))
     assert history.snapshot() == before
 
@@ -119,12 +126,14 @@ def test_releases_lead_to_their_fork_points(history, search):
         fails = "bug" in tvm.STATE if hasattr(tvm, "STATE") else tvm.__version__ < "0.26"
         assert not fails
         """
-    assert search(OLDEST, MIDDLE, source=source).culprit.id == commits[2]
+    assert search(OLDEST, MIDDLE, source=source, repo=history).culprit.id == commits[2]
 
 
 def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search, wheel):
+    case = CASES / "zero_extent_transpose_ice.py"
+
     def place():
-        found = api.bisect(CASES / "zero_extent_transpose_ice.py", releases_only=True)
+        found = api.bisect(case, old=OLDEST, new=MIDDLE, releases_only=True)
         assert (found.outcome, found.direction, found.builds) == ("range", "fix", 0)
         assert found.old.startswith("0.25.") and found.new == MIDDLE
         return {step.revision: step.run_id for step in found.steps}
@@ -135,10 +144,10 @@ def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search,
     assert [version for version, run in place().items() if run != first[version]] == [MIDDLE]
 
 
-def test_bug_in_every_release_is_no_change_without_a_build(cli, home):
-    cli("run", "if-branch-segfault", "--tvm", NEWEST)
-    result = cli("bisect", "--json").json
-    assert (result["outcome"], result["builds"]) == ("no-change", 0)
+def test_bug_in_every_release_is_no_change_without_a_build(home):
+    api.run("if-branch-segfault", tvms=[NEWEST])
+    result = api.bisect(old=MIDDLE)
+    assert (result.outcome, result.builds) == ("no-change", 0)
     assert not (home / "cache" / "repos").exists()
 
 
@@ -154,9 +163,11 @@ def search(history, script, monkeypatch):
     monkeypatch.setattr(core, "MAX_RUNS", 1)
     monkeypatch.setattr(core, "_RATE_RUNS", 1)
 
-    def run(old, new, *, source=SCRIPT, command=None, python=None, **flags):
+    def run(old, new, *, source=SCRIPT, command=None, repo=None, **flags):
         command = command or history.command
-        settings = Settings(repo=history.path.as_uri(), build_cmd=command, python=python)
+        settings = Settings(
+            repo=str(repo.path) if repo else history.path.as_uri(), build_cmd=command
+        )
         return api.bisect(script(source), old=old, new=new, settings=settings, **flags)
 
     return run

@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import cache
 
 import pytest
 from history import SCRIPT, History
@@ -22,18 +23,18 @@ from tvmrepro.verdict.model import Failure, Verdict
 
 BUG = Failure("exception", "Check failed: widget != nullptr", exception="RuntimeError")
 CRASH = Failure("signal", "SIGABRT", signal="SIGABRT")
+QUESTIONS = "find main_branch is_ancestor depth fork_point parents path between describe files"
 
 
 class InMemory:
     """Behaves as the words in a commit's files say, or in `wheels` for a release."""
 
-    def __init__(self, history, wheels=None, words=None):
-        self.repository = Repository(str(history.path))
+    def __init__(self, history, wheels=None, words=None, repository=None):
+        self.repository = repository or Repository(str(history.path))
         self.history, self.wheels, self.words = history, wheels or {}, words or {}
         self.built, self.seen, self.cache = [], {}, {}
         self.max_builds = None
         self.chance = random.Random(0)
-        self.inspected = {}
 
     def can_build(self):
         return True
@@ -60,18 +61,18 @@ class InMemory:
         return seen
 
     def build(self, commit):
-        if commit not in self.inspected:
+        build = fingerprint(self.repository.files(commit.name))
+        if commit.name not in self.words:
             paths = ("src/state.cc", "python/tvm/__init__.py")
             text = self.history.git("show", *(f"{commit.name}:{path}" for path in paths))
-            words = re.findall(r"\w+", " ".join(text.splitlines()[:2]))
-            self.inspected[commit] = fingerprint(self.repository.files(commit.name)), words
-        build, words = self.inspected[commit]
+            self.words[commit.name] = re.findall(r"\w+", " ".join(text.splitlines()[:2]))
+        words = self.words[commit.name]
         if build not in self.cache:
             if len(self.built) == self.max_builds:
                 raise OutOfBuilds
             self.built.append(commit)
             self.cache[build] = "broken" if "broken" in words else "ready"
-        return self.words.get(commit.name, words)
+        return words
 
     def observe(self, words):
         if "crash" in words:
@@ -91,6 +92,15 @@ def search(tester, old=None, new=None, source=SCRIPT, **flags):
     return conclude(evidence, route.open_repository, "cpu", found)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def each_question_once():
+    """No history changes once it is searched, and starting git is most of what these tests cost."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in QUESTIONS.split():
+            patch.setattr(Repository, name, cache(getattr(Repository, name)))
+        yield
+
+
 @pytest.fixture
 def history(tmp_path):
     return History(tmp_path / "tvm")
@@ -99,18 +109,21 @@ def history(tmp_path):
 @pytest.fixture(scope="module")
 def ten_commits(tmp_path_factory):
     history = History(tmp_path_factory.mktemp("line") / "tvm")
-    return history, history.line("." * 10)
+    commits = history.line("." * 10)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TVMREPRO_HOME", str(history.path.with_name("home")))
+        return history, commits, Repository(str(history.path))
 
 
 @pytest.fixture
 def line(ten_commits):
     """A tester and its commits, one for each letter. Every such test shares one repository."""
-    history, commits = ten_commits
+    history, commits, repository = ten_commits
     letters = {".": "fine", "B": "bug", "f": "flaky", "x": "broken", "c": "crash"}
 
     def make(states):
         words = {commit: [letters[state]] for commit, state in zip(commits, states, strict=False)}
-        return InMemory(history, words=words), commits[: len(states)]
+        return InMemory(history, words=words, repository=repository), commits[: len(states)]
 
     return make
 

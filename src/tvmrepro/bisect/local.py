@@ -14,7 +14,7 @@ from tvmrepro.execute.devices import Device
 from tvmrepro.execute.runner import Result, run_subject
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
-from tvmrepro.install.model import Install
+from tvmrepro.install.model import Install, Needs, UnsuitablePython
 from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify
@@ -104,7 +104,7 @@ class LocalTester:
                 result = self._run(revision, reference)
                 if _did_not_start(result):
                     return Untestable(result.judgement.reason)
-        except (BuildFailed, ProbeFailed) as error:
+        except (BuildFailed, ProbeFailed, UnsuitablePython) as error:
             return Untestable(f"{error.message} ({error.hint})")
         if _did_not_start(result):
             raise _rig_broke(result, "mend that")
@@ -162,7 +162,8 @@ class LocalTester:
 
     def _obtain(self, revision: Revision) -> Install:
         if revision.is_release:
-            return wheels.release(revision.name, self._settings, self._notify)
+            needs = Needs.of(self._subject.recipe, self._device.kind)
+            return wheels.release(revision.name, self._settings, self._notify, needs)
         spent = self._max_builds is not None and len(self.built) >= self._max_builds
         if spent and not self._is_ready(revision):
             raise OutOfBuilds

@@ -19,6 +19,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.commits import Commits
+from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.model import parse_recipe
@@ -126,7 +127,8 @@ def _carry_out(
     options = RunOptions(
         timeout=request.timeout, memory=request.memory, port=request.port, origin="bisect"
     )
-    commits = Commits(settings, narrator.tell, rebuild_since=request.rebuild_since)
+    needs = Needs.of(recipe, device.kind)
+    commits = Commits(settings, narrator.tell, rebuild_since=request.rebuild_since, needs=needs)
     tester = LocalTester(
         subject,
         device,
