@@ -25,7 +25,8 @@ RELAX = "python/tvm/relax/__init__.py"
         ([LISTED, TENSOR_IR], '("synr", ">=0.2.1")', {"synr==0.3.0", "numpy<1.23"}),
         ([LISTED, TENSOR_IR], '("synr", "==0.4.0")', {"synr==0.4.0", "numpy<1.23"}),
         ([LISTED, RELAX], '("synr", "==0.6.0")', {"synr==0.6.0", "numpy<1.23"}),
-        ([LISTED, RELAX], "", {"numpy<2"}),
+        ([LISTED, RELAX], "ret.astype(np.int)", {"numpy<1.24"}),
+        ([LISTED, RELAX], "ret.astype(np.int64)", {"numpy<2"}),
     ],
 )
 def test_packages_follow_the_tree(paths, declared, expected):

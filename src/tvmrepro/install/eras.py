@@ -11,6 +11,7 @@ from pathlib import Path
 FFI_SUBMODULE = "3rdparty/tvm-ffi"
 _ALWAYS = ("pip", "setuptools", "pytest", "psutil", "tornado", "cloudpickle", "typing_extensions")
 _BEFORE_2025 = ("attrs", "decorator", "scipy", "packaging", "wheel")
+_TUNER = "python/tvm/auto_scheduler"
 _ONNX_IMPORTERS = ("relay/frontend/onnx.py", "relax/frontend/onnx/onnx_frontend.py")
 
 
@@ -39,7 +40,7 @@ def era_of(paths: Collection[str], read: Callable[[str], str]) -> Era:
     synr = [_synr(declared, paths)] if "synr" in declared else []
     if "python/tvm/relax/__init__.py" in paths:
         # Relax grew up in a fork, on the TVM of 2021 and 2022.
-        packages = ("numpy<1.23" if synr else "numpy<2", "ml_dtypes", "cython", *synr)
+        packages = ("numpy<1.23" if synr else _numpy_since_2023(read), "ml_dtypes", "cython", *synr)
         return Era("relax", ("3.10", "3.9", "3.11"), (*_ALWAYS, *_BEFORE_2025, *packages))
     # NumPy 1.20 deprecated names such as np.float, which TVM used until 2021.
     extras = ["numpy<1.23" if "python/gen_requirements.py" in paths else "numpy<1.20", "cython<3"]
@@ -49,8 +50,20 @@ def era_of(paths: Collection[str], read: Callable[[str], str]) -> Era:
         extras += ["antlr4-python3-runtime==4.8", "typed_ast"]
     elif "python/tvm/hybrid/parser.py" in paths or "typed_ast" in declared:
         extras.append("typed_ast")
+    if (
+        f"{_TUNER}/cost_model/xgb_model.py" in paths
+        and f"{_TUNER}/relay_integration.py" not in paths
+    ):
+        # For ten weeks, importing the tuner imported XGBoost, and private names of it.
+        extras.append("xgboost<1.3")
     name = "topi" if "topi/python/setup.py" in paths else "relay"
     return Era(name, ("3.8", "3.7"), (*_ALWAYS, *_BEFORE_2025, *extras))
+
+
+def _numpy_since_2023(read: Callable[[str], str]) -> str:
+    """NumPy 1.24 removed `np.int`, which the PyTorch importer went on using for a year."""
+    uses_alias = re.search(r"\bnp\.int\b", read("python/tvm/relay/frontend/pytorch.py"))
+    return "numpy<1.24" if uses_alias else "numpy<2"
 
 
 def _synr(declared: str, paths: Collection[str]) -> str:
