@@ -100,6 +100,31 @@ def test_without_a_control_nothing_that_feeds_the_comparison_goes():
     assert reduced(padding + needed, lambda _: True, line=11, dead_code_only=True) == needed
 
 
+@pytest.mark.parametrize(
+    ("piece", "most_tests"),
+    [("x{n} = x{before} + 1\n", 1), ("def x{before}():\n    x{n}()\n", 2), ("note({n})\n", 40)],
+)
+def test_long_padding_goes_in_a_few_tests(piece, most_tests):
+    padding = "".join(piece.format(n=n + 1, before=n) for n in range(200))
+    tried = []
+
+    def holds(text):
+        tried.append(text)
+        return "crash(" in text
+
+    assert reduced(f"{padding}crash()\n", holds, line=padding.count("\n") + 1) == "crash()\n"
+    assert len(tried) <= most_tests
+
+
+def test_the_search_can_be_ended_while_it_has_nothing_to_test():
+    def stop():
+        raise TimeoutError
+
+    variant = first_variant(Script("a = 1\ncrash(a)\n"), 2)
+    with pytest.raises(TimeoutError):
+        next(shrink(variant, [Move(statements.drop_statements)], None, 1, stop))
+
+
 def test_the_arguments_of_a_script_that_deletes_files_are_left_alone():
     tried = []
     text = "import shutil\nhome = get()\nmine = join(home, 'x')\nshutil.rmtree(mine)\ncrash()\n"

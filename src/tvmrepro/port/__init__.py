@@ -34,7 +34,7 @@ def port_for(source: str, install: Install, path: Path | None = None) -> Ported:
 
     def port(script: Script) -> Ported:
         edits = plan_edits(script, dialect, _conftests(path))
-        return _applied(script.source, edits) if edits else Ported(script.source)
+        return _applied(script, edits) if edits else Ported(script.source)
 
     try:
         inner = Ported(source)
@@ -58,15 +58,15 @@ def _conftests(path: Path | None) -> Iterator[str]:
             yield read_text(folder / "conftest.py")
 
 
-def _applied(source: str, edits: list[NodeEdit]) -> Ported:
+def _applied(script: Script, edits: list[NodeEdit]) -> Ported:
     """Remembered on disk, because importing LibCST takes longer than all the rest of a run."""
     editor = Path(__file__).with_name("apply.py").read_text(encoding="utf-8")
-    path = cache.folder("answers", "ported") / f"{files.digest(source, edits, editor)}.json"
+    path = cache.folder("answers", "ported") / f"{files.digest(script.source, edits, editor)}.json"
     ported = files.read_cached(path, Ported)
     if ported is None:
         from tvmrepro.port.apply import apply
 
-        ported = apply(source, edits)
+        ported = apply(script, edits)
         with suppress(StoreError):
             files.write_json(path, ported)
     return ported

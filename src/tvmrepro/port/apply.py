@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tvmrepro.port.model import Ported, Rewrite
 from tvmrepro.port.plan import ITSELF, RECEIVER, Action, NodeEdit, Span
-from tvmrepro.source.script import parse
+from tvmrepro.source.script import Script, parse
 
 _EXPRESSIONS = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString, cst.Integer)
 _IMPORTS = (cst.Import, cst.ImportFrom)
@@ -31,17 +32,40 @@ _EDITABLE: dict[Action, tuple[type[cst.CSTNode], ...]] = {
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
-def apply(source: str, edits: Sequence[NodeEdit]) -> Ported:
-    """The edited script; `source` itself where the syntax is beyond LibCST or an edit."""
+def apply(script: Script, edits: Sequence[NodeEdit]) -> Ported:
+    """The edited script; the same text where the syntax is beyond LibCST or an edit."""
+    lines, stand_ins = _lines(script.source), _untouched(script, edits)
     try:
-        module = cst.parse_module(source)
+        module = cst.parse_module("".join(stand_ins.get(n, line) for n, line in lines))
         editor = _Editor(module, edits)
-        text = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
-    except (cst.ParserSyntaxError, cst.CSTValidationError):
-        return Ported(source)
+        changed = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
+        pairs = zip(lines, _lines(changed), strict=True)
+        text = "".join(old if n in stand_ins else new for (n, old), (_, new) in pairs)
+    except (cst.ParserSyntaxError, cst.CSTValidationError, ValueError):
+        return Ported(script.source)
     if parse(text) is None:
-        return Ported(source)
+        return Ported(script.source)
     return Ported(text, tuple(sorted(editor.done, key=lambda rewrite: rewrite.line)))
+
+
+def _lines(text: str) -> list[tuple[int, str]]:
+    return list(enumerate(io.StringIO(text, newline=""), 1))
+
+
+def _untouched(script: Script, edits: Sequence[NodeEdit]) -> dict[int, str]:
+    """Stand-ins for the lines of statements with no edit, because LibCST is slow for each node."""
+    touched = {line for edit in edits for line in range(edit.span[0], edit.span[2] + 1)}
+    stand_ins: dict[int, str] = {}
+    for block in script.blocks:
+        for node in block if block[0].lineno not in stand_ins else ():
+            span = script.span(node)
+            lines = range(script.line_at(span.start), script.line_at(span.end - 1) + 1)
+            indent = script.data[script.line_start(lines[0]) : span.start].decode()
+            rest = script.data[span.end : script.line_end(lines[-1])].partition(b"#")[0]
+            if not (indent.strip() or rest.strip()) and touched.isdisjoint(lines):
+                stand_ins |= dict.fromkeys(lines, "\n")
+                stand_ins[lines[0]] = f"{indent}pass\n" if node is block[0] else "\n"
+    return stand_ins
 
 
 class _Editor(cst.CSTTransformer):

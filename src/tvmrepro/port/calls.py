@@ -9,6 +9,7 @@ from tvmrepro.port import table
 from tvmrepro.port.dialect import spellings
 from tvmrepro.port.plan import EditPlan
 from tvmrepro.source.script import Script
+from tvmrepro.source.tree import callee
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
@@ -63,13 +64,13 @@ def _is_kin(plan: EditPlan, path: str, witness: str) -> bool:
 
 def _port_unknown_dtype(plan: EditPlan, call: ast.Call) -> None:
     """IR dumps wrote a dtype that is to be inferred as "void", which is now a type of its own."""
-    for keyword in call.keywords:
-        value = keyword.value
-        if keyword.arg not in ("dtype", "out_dtype") or not isinstance(value, ast.Constant):
-            continue
-        if value.value in ("", "void") and plan.dialect.holds(table.TELLS_VOID_FROM_NONE):
-            old, new = f'{keyword.arg}="{value.value!s}"', f"{keyword.arg}=None"
-            plan.edit(value, "replace", "None", old=old, new=new)
+    given = [(f"{k.arg}=", k.value) for k in call.keywords if k.arg in ("dtype", "out_dtype")]
+    if callee(call) in ("Tensor", "TensorType", "TensorStructInfo"):
+        given += [("", value) for value in call.args[1:2]]
+    for label, value in given:
+        is_void = isinstance(value, ast.Constant) and value.value in ("", "void")
+        if is_void and plan.dialect.holds(table.TELLS_VOID_FROM_NONE):
+            plan.edit(value, "replace", "None", old=f'{label}"{_text(value)}"', new=f"{label}None")
 
 
 def _port_well_formed(plan: EditPlan, call: ast.Call) -> None:
@@ -120,13 +121,13 @@ def _is_no_device(_: Script, target: ast.expr) -> bool:
 
 
 def _port_types_back(plan: EditPlan) -> None:
-    older = {new: old for old, new in table.STRUCT_INFO.items()}
+    older = {new: old for old, new in table.STRUCT_INFO.items()} | table.TYPE_ALIASES
     found = {
         node: older[reference.path]
         for node, reference in plan.script.references()
         if reference.path in older and node not in plan.guarded
-        # tvm.ir.PrimType has other uses, which it had all along.
-        if reference.path != "tvm.ir.PrimType" or _is_given_to_relax(plan, node)
+        # The types in tvm.ir have other uses, which they had all along.
+        if not reference.path.startswith("tvm.ir.") or _is_given_to_relax(plan, node)
     }
     if not found or any(plan.uses(name) for name in table.STRUCT_INFO):
         return
@@ -152,6 +153,10 @@ def _is_given_a_shape(plan: EditPlan, node: ast.expr) -> bool:
 def _is_given_to_relax(plan: EditPlan, node: ast.expr) -> bool:
     return any(
         plan.script.path(parent.func).startswith("tvm.relax.")
+        or (
+            callee(parent) == "isinstance"
+            and any(getattr(x, "attr", "") == "ty" for x in parent.args)
+        )
         for parent in plan.script.ancestors(node)
         if isinstance(parent, ast.Call)
     )

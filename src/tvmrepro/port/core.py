@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmrepro.port import table
 from tvmrepro.port.calls import port_calls
-from tvmrepro.port.dialect import Dialect
+from tvmrepro.port.dialect import Dialect, is_within
 from tvmrepro.port.dtypes import port_dtypes
 from tvmrepro.port.fixtures import supply_fixtures
 from tvmrepro.port.literals import port_literals
@@ -21,6 +22,8 @@ def plan_edits(script: Script, dialect: Dialect, conftests: Iterable[str] = ()) 
     names = script.imported_names()
     if not any(is_tvm(name) or name.partition(".")[0] == "tvmrepro" for name in names):
         return []
+    if _means_relax_vm(script) and dialect.has("tvm.relay"):
+        dialect = dialect.without(table.VM)
     plan = EditPlan(script, dialect)
     if "load_json" in script.source:
         from tvmrepro.port.metadata import port_metadata
@@ -38,3 +41,14 @@ def plan_edits(script: Script, dialect: Dialect, conftests: Iterable[str] = ()) 
     ):
         rules(plan)
     return plan.edits
+
+
+def _means_relax_vm(script: Script) -> bool:
+    """For as long as TVM had Relay, `tvm.runtime.vm` was Relay's VM."""
+    names = {*script.imported_names(), *(found.path for _, found in script.references())}
+    parts = {part for name in names for part in name.split(".")}
+    return (
+        any(is_within(name, table.VM) for name in names)
+        and not parts & {"relay", "relax_vm"}
+        and bool(parts & {"relax", "tensor", "Tensor", "VMInstrumentReturnKind"})
+    )

@@ -80,6 +80,13 @@ class Dialect:
         self.version = version
         self._ask = ask
         self._spelled: dict[str, str] = {}
+        self._disowned = ""
+
+    def without(self, module: str) -> Dialect:
+        """For a script that means something else by `module` than this install does."""
+        other = Dialect(lambda _: self._answer, self.version)
+        other._disowned = module
+        return other
 
     @cached_property
     def _answer(self) -> dict[str, Any]:
@@ -88,6 +95,8 @@ class Dialect:
 
     def has(self, name: str) -> bool | None:
         """Whether the install has `name`; None where the probe did not look."""
+        if is_within(name, self._disowned):
+            return False
         known: bool | None = self._answer["names"].get(name)
         if known is not None:
             return known

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 from tvmrepro.port.guards import guarded_nodes
 from tvmrepro.port.model import Ported, Rewrite
@@ -22,6 +23,8 @@ _PRELUDE = "import tvm; from tvm.script import ir, ir as I, relax, relax as R, {
 _OLD = re.compile(r"\bimport tir\b|\.(block|allocate)\(|[\"']tir\.")
 _NEW = re.compile(r"\b(tirx|s_tir|sblock\w*|T\.let)\b")
 _LITERAL = re.compile(r"""(\w*("{3}|'{3})(?:\\\r?\n)?)(.*)\2""", re.DOTALL)
+_FIELD = re.compile(r"%(\(\w+\))?[dfirs]\b")
+_MASK = re.compile(r"_field(25(?:[0-9a-f]{2})+)_")
 _TEXT_FUNCTIONS = ("dedent", "cleandoc")
 _TEXT_METHODS = ("format", "replace", "strip", "lstrip", "rstrip")
 
@@ -95,9 +98,13 @@ def _ported(text: str, port: PortText, old_outside: bool) -> Ported | None:
     """None when `text` is not Python."""
     is_old = not _NEW.search(text) and (old_outside or _OLD.search(text))
     prelude = _PRELUDE.format("tir" if is_old else "tirx")
-    for opening in ("", "if True:"):  # Indented text needs a block to stand in.
-        if script := parse(f"{prelude}\n{opening}\n{text}"):
+    # A field for `%` is not Python, and a name can hold its place.
+    masked = _FIELD.sub(lambda field: f"_field{field[0].encode().hex()}_", text)
+    # Indented text needs a block to stand in.
+    for body, opening in product(dict.fromkeys([text, masked]), ("", "if True:")):
+        if script := parse(f"{prelude}\n{opening}\n{body}"):
             ported = port(script)
+            new = _MASK.sub(lambda mask: bytes.fromhex(mask[1]).decode(), ported.text)
             rewrites = (replace(r, line=r.line - 2) for r in ported.rewrites if r.line > 2)
-            return Ported(ported.text.split("\n", 2)[2], tuple(rewrites))
+            return Ported(new.split("\n", 2)[2], tuple(rewrites))
     return None

@@ -11,7 +11,7 @@ from tvmrepro.install.spec import find_install
 from tvmrepro.port import Rewrite, port_for
 from tvmrepro.port.missing import Missing, missing_apis
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import recipe_paths
+from tvmrepro.recipe.catalogue import load_recipe, recipe_paths
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import Script
 from tvmrepro.store.files import write_atomically
@@ -69,7 +69,7 @@ def port(
 
 def _read_source(script: Path, output: Path | None = None) -> str:
     """The script's text. Raises if it is not Python, or if `output` cannot take the result."""
-    source = read_text(script)
+    source = load_recipe(script).source if script.suffix == ".ipynb" else read_text(script)
     try:
         Script(source)
     except SyntaxError as error:

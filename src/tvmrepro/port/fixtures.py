@@ -11,11 +11,13 @@ from tvmrepro.port.plan import EditPlan
 from tvmrepro.source.script import Script, parse
 from tvmrepro.source.tree import callee
 
+_RUNNERS = ("pytest", "tvm.testing")
+
 
 def supply_fixtures(plan: EditPlan, conftests: Iterable[str]) -> None:
     """A fixture in the test's own module would hide the user's, so theirs is looked for first."""
     script, anchor = plan.script, plan.last_leading_import
-    if anchor is None or not (plan.imports("pytest") or plan.uses("tvm.testing")):
+    if anchor is None or not (any(map(plan.imports, _RUNNERS)) or plan.uses("tvm.testing")):
         return
     lacking: set[str] | None = None
     for test in script.all(ast.FunctionDef):

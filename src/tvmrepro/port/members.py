@@ -7,7 +7,7 @@ import sys
 
 from tvmrepro.port import table
 from tvmrepro.port.origin import Test
-from tvmrepro.port.plan import RECEIVER, EditPlan
+from tvmrepro.port.plan import ITSELF, RECEIVER, EditPlan
 from tvmrepro.source.script import ROOTS, Script
 from tvmrepro.source.tree import callee
 
@@ -40,6 +40,8 @@ def port_members(plan: EditPlan) -> None:
             continue
         present = plan.dialect.members(row.sample)
         new = next((s for s in row.spellings.split() if s.removesuffix("()") in present), None)
+        if new in ("ty", "struct_info") and node.attr not in defined and _is_tested(script, node):
+            new = _port_unknown_type(plan, node, new)
         if new is None or node.attr in present:
             continue
         own = node.attr in defined
@@ -51,6 +53,22 @@ def port_members(plan: EditPlan) -> None:
             plan.edit(node, "rename", new, old=f".{node.attr}", new=f".{new}", line=line)
         elif not script.in_tvmscript(node):
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
+
+
+def _is_tested(script: Script, node: ast.Attribute) -> bool:
+    """As in `x.ty is None`."""
+    test = script.parent[node]
+    other = test.comparators[0] if isinstance(test, ast.Compare) else None
+    return isinstance(other, ast.Constant) and other.value is None
+
+
+def _port_unknown_type(plan: EditPlan, node: ast.Attribute, new: str) -> str:
+    """Before inference, `.struct_info` raised and `.ty` was None; `.ty` is now a placeholder."""
+    if plan.dialect.holds(table.HAS_A_MISSING_TYPE):
+        code = f"(lambda t: None if t is None or t.is_missing() else t)({ITSELF})"
+        described = "None for a missing type"
+        plan.edit(node, "replace", code, old=f".{node.attr}", new=described, line=node.end_lineno)
+    return "struct_info_" if new == "struct_info" else new
 
 
 def _choose_at_run_time(plan: EditPlan, node: ast.Attribute, new: str, *, called: bool) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 PRIM_FUNC = "tvm.script.tir.prim_func"
 CALL_TIR = "tvm.relax.call_tir"
+VM = "tvm.runtime.vm"
 
 # Each row spells one thing, newest first. Rows combine: where a row holds modules, whatever is
 # missing from one of them is looked for in the others, under each of its own spellings.
@@ -135,14 +136,23 @@ STRUCT_INFO: dict[str, str] = {
     "tvm.relax.PrimStructInfo": "tvm.ir.PrimType",
 }
 
+# Further names that stand for struct info, in a script from after that change. New, then old.
+TYPE_ALIASES: dict[str, str] = {
+    "tvm.relax.ObjectType": "tvm.relax.ObjectStructInfo",
+    "tvm.relax.PrimType": "tvm.relax.PrimStructInfo",
+    "tvm.ir.Type": "tvm.relax.StructInfo",
+}
+
 # Replacements that do not hold in reverse, because the right side is older or means more.
 ONE_WAY: dict[str, str] = {
     **STRUCT_INFO,
+    "tvm.relax.PrimType": "tvm.ir.PrimType",
     "tvm.relax.StringImm": "tvm.ir.StringImm",
     "tvm.relax.expr.StringImm": "tvm.ir.StringImm",
     "tvm.relax.analysis.check_well_formed": "tvm.relax.analysis.well_formed",
     "tvm.script.tirx.sblock_alloc_buffer": "tvm.script.tir.alloc_buffer",
     "tvm.runtime.String": "builtins.str",
+    "tvm.runtime.vm.VirtualMachine": "tvm.relax.VirtualMachine",
 }
 
 # Classes that became functions: the same when called, but no use to `isinstance`.
@@ -200,6 +210,7 @@ _MODULE = "tvm.runtime.Module"
 MEMBERS = (
     Member("numpy asnumpy", _TENSOR),
     Member("ty struct_info struct_info_", "tvm.relax.const(1)"),
+    Member("has_ty has_struct_info", "tvm.relax.dpl.wildcard()"),
     Member("ty_args sinfo_args", f"tvm.relax.Call({_VAR}, [])"),
     Member("ret_ty ret_struct_info", "tvm.relax.Function([], tvm.relax.const(1))"),
     Member("name name_hint", _VAR, ordinary="name", partial=True),
@@ -322,7 +333,9 @@ PRINTS_DEVICE_WITH_COLON = "str(tvm.cpu(0)) == 'cpu:0'"
 TELLS_VOID_FROM_NONE = f"tvm.relax.op.matmul({_VAR}, {_VAR}).attrs.out_dtype is None"
 DTYPE_IS_A_TYPE = "isinstance(tvm.relax.const(1).ty.dtype, tvm.ir.PrimType)"
 TE_DTYPE_IS_A_TYPE = "isinstance(tvm.te.placeholder((1,)).dtype, tvm.ir.PrimType)"
+HAS_A_MISSING_TYPE = f"{_VAR}.ty.is_missing()"
 CHECKS = (
+    HAS_A_MISSING_TYPE,
     TE_DTYPE_IS_A_TYPE,
     DTYPE_IS_A_TYPE,
     TAKES_TARGET_OPTIONS,
@@ -335,6 +348,7 @@ CHECKS = (
 
 # What the rules ask about beyond the rows above.
 OTHER_NAMES = (
+    "tvm.relax.dpl",
     PRIM_FUNC,
     "tvm.script.tirx.local_scalar",
     "tvm.script.tirx.decl_buffer",

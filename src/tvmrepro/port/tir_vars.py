@@ -58,7 +58,9 @@ def _scalars(plan: EditPlan, call: ast.Call) -> list[ast.expr]:
     if not plan.script.path(call.func).endswith(".call_tir") or len(call.args) < 2:
         return []
     given = next((keyword.value for keyword in call.keywords if keyword.arg == "tir_vars"), None)
-    if isinstance(given, ast.Call) and plan.script.path(given.func).endswith(".shape"):
+    if isinstance(given, ast.Call) and plan.script.path(given.func).endswith(
+        (".shape", ".ShapeExpr")
+    ):
         given = given.args[0] if given.args else None
     return given.elts if isinstance(given, (ast.List, ast.Tuple)) else []
 

@@ -9,6 +9,7 @@ from functools import cache, partial
 from tvmrepro.port import table
 from tvmrepro.port.plan import ITSELF, EditPlan
 from tvmrepro.source.script import Reference, Script
+from tvmrepro.source.tree import assigned
 
 _OLD = ("tvm.script.tir", "tvm.script.parser.tir", "tvm.script.ir_builder.tir")
 _OLD_BLOCKS = tuple(f"{name}.block" for name in _OLD)
@@ -50,6 +51,8 @@ def port_tvmscript(plan: EditPlan) -> None:
             _port_allocate(plan, node, plan.dialect.spell(dialect))
         elif name in ("int32", "int64"):
             _port_size_var(plan, node, extents)
+        elif name in ("FloatImm", "IntImm"):
+            _keep_constant(plan, node)
 
 
 def _port_prim_func(plan: EditPlan, node: ast.expr, reference: Reference, *, is_old: bool) -> None:
@@ -121,6 +124,26 @@ def _is_value(plan: EditPlan, node: ast.expr, function: ast.FunctionDef) -> bool
     if isinstance(node, ast.Constant):
         return isinstance(node.value, (int, float))
     return isinstance(node, (ast.Compare, ast.BoolOp, ast.UnaryOp))
+
+
+def _keep_constant(plan: EditPlan, node: ast.expr) -> None:
+    """In Relax, `scale = T.FloatImm(...)` now binds a variable, which no attribute can be."""
+    script, call = plan.script, plan.script.call_of(node)
+    statement = script.parent[call] if call else None
+    binding = assigned(statement) if isinstance(statement, ast.Assign) else None
+    if not (call and binding and isinstance(node, ast.Attribute)):
+        return
+    function = script.variable(binding[0], node)[0]
+    if not any(
+        "relax" in script.path(getattr(d, "func", d))
+        for d in getattr(function, "decorator_list", ())
+    ):
+        return
+    uses = [n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == binding[0]]
+    as_keyword = [use for use in uses if isinstance(script.parent[use], ast.keyword)]
+    if len(as_keyword) == len(uses) - 1 > 0 and plan.dialect.has("tvm.ir.is_prim_var"):
+        wrapper, old = f"{ast.unparse(node.value)}.meta_var", f"{ast.unparse(node)}(...)"
+        plan.edit(call, "replace", f"{wrapper}({ITSELF})", old=old, new=f"{wrapper}({old})")
 
 
 def _declare_view(plan: EditPlan, node: ast.expr, dialect: str) -> None:

@@ -15,7 +15,7 @@ from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
-from tvmrepro.records import findings, runs
+from tvmrepro.records import findings, reuse, runs
 from tvmrepro.settings import RELEASE, Settings
 from tvmrepro.verdict.model import Judgement, Verdict
 
@@ -82,10 +82,10 @@ def choose_control(
 def _known_healthy(baseline: Baseline) -> Iterator[str]:
     """No commits: building one is more than a user who named no control has asked for."""
     recipe, affected = baseline.case.recipe, baseline.case.install.identity
+    now = reuse.Conditions(baseline.case.subject, baseline.case.device.name, baseline.case.limits)
     for run in islice(runs.history(), _RECORDS_READ):
-        same = (run.script_hash, run.device) == (recipe.hash, baseline.case.device.name)
         other = run.tvm.key != affected.key and run.tvm.kind not in ("commit", "none")
-        if same and other and run.verdict is Verdict.PASSED:
+        if other and run.verdict is Verdict.PASSED and reuse.stands(run, now):
             yield run.tvm.spec
     revisions = list(recipe.header.fixed)
     with suppress(TvmreproError):

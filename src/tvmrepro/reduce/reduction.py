@@ -121,9 +121,14 @@ def reduce(
         original_lines=len(found.source.splitlines()),
         control=healthy.label if healthy else None,
         warnings=_warnings(baseline, unguarded=unguarded, finished=finished),
+        finished=finished,
     )
     try:
-        findings.save(found.hash, reduction)
+        read = baseline.outcome.files_read
+        topic = findings.topic_of(subject, case.device.name, baseline.failure, read)
+        if not findings.save(found.hash, reduction, topic):
+            kept = "An earlier reduction went further, and stays stored for `report`."
+            reduction = replace(reduction, warnings=(*reduction.warnings, kept))
     except StoreError as error:
         warning = f"The result was not stored for `report`. {error.message}"
         reduction = replace(reduction, warnings=(*reduction.warnings, warning))
