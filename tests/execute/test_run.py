@@ -52,7 +52,7 @@ def test_mxnet_recipe_needs_no_tvm(cli):
 @needs_compiler
 def test_lifetime_recipe_catches_a_corrupted_value(script):
     source = (bundled_folder() / "rpc-input-lifetime.py").read_text()
-    corrupt = 'vm.set_input("identity", others[0])\nvm.invoke_stateful('
+    corrupt = 'vm.set_input("identity", others[0]); vm.invoke_stateful('
     (run,) = api.run(script(source.replace("vm.invoke_stateful(", corrupt)), tvms=[NEWEST])
     assert outcome(run) == "wrong-result"
 
