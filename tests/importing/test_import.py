@@ -126,7 +126,8 @@ def test_script_is_found_however_it_was_posted(steps):
     assert body(result) == SCRIPT
     header = result.recipe.header
     assert (header.title, header.reported) == ("[Bug] Adding a vector to itself fails", "0.26.0")
-    assert [each.message for each in header.signature] == ["rank > 0", "The tensor cannot be empty"]
+    said = [each.message or each.wording for each in header.signature]
+    assert said == ["rank > 0", "The tensor cannot be empty"]
 
 
 SAVED = {
@@ -175,14 +176,6 @@ def test_next_step_under_its_own_heading_is_joined():
     assert body(imported(report(fenced(SCRIPT) + later))).endswith("\nexecutable.jit()\n")
 
 
-@pytest.mark.parametrize("runner", ["", "pytest.main(\n    [__file__])\n"])
-def test_failing_pytest_test_fails_the_script(runner):
-    test = "@pytest.mark.parametrize('n', [1])\ndef test_it(n):\n    tvm.compile(n)\n"
-    result = imported(report(fenced(f"import pytest, tvm\n{test}{runner}")))
-    last = ast.unparse(ast.parse(body(result)).body[-1])
-    assert last == "if __name__ == '__main__':\n    raise SystemExit(pytest.main([__file__]))"
-
-
 def test_short_condition_does_not_match_another_failure():
     [signature] = imported(
         f"Check failed: (op) is false:\n{fenced(SCRIPT)}"
@@ -191,9 +184,12 @@ def test_short_condition_does_not_match_another_failure():
     assert [signature.matches(Failure("exception", m)) for m in messages] == [True, False, False]
 
 
-def test_function_left_for_pytest_is_called():
-    script = "import tvm\n\ndef test_it():\n    tvm.compile(None)\n"
-    assert body(imported(report(fenced(script)))).endswith("\n\ntest_it()\n")
+def test_main_is_called_and_a_test_is_left_for_pytest():
+    script = "import tvm\n\ndef main():\n    tvm.compile(None)\n"
+    assert body(imported(report(fenced(script)))).endswith("\n\nmain()\n")
+    test = script.replace("main", "test_it")
+    result = imported(report(fenced(test)))
+    assert (body(result), result.warnings) == (test, ())
 
 
 def test_report_that_happens_to_parse_is_not_taken_for_a_script():
@@ -252,8 +248,6 @@ def test_only_well_known_imports_become_dependencies():
     ("script", "warning"),
     [
         (SCRIPT + "print(executable)\n", "asserts nothing"),
-        (SCRIPT + "try:\n    executable.jit()\nexcept Exception:\n    pass\n", "catches errors"),
-        (f"{IMPORTS}@tvm.testing.requires_cuda\ndef test_it(): ...\n", "may skip"),
         (IMPORTS + MODULE, "only defines things"),
         (f"{IMPORTS}def crash():\n    tvm.compile(None)\n", "never calls crash"),
     ],
@@ -269,11 +263,14 @@ def test_script_that_could_pass_despite_the_bug_gets_a_warning(script, warning):
         ("Segmentation fault (core dumped)", [{"signal": "SIGSEGV"}]),
         ("It dies of a floating point exception.", [{"signal": "SIGFPE"}]),
         ("Check failed: rank == 3 (2 vs. 3) : ", [{"message": "rank == 3"}]),
-        ("TVMError: Fails in function relax.f(x)", [{"message": "Fails in function"}]),
-        ("ValueError: In op x1, the axis is out", [{"message": "the axis is out"}]),
-        ("AttributeError: 'A' has no attribute 'b'", [{"message": "'A' has no attribute 'b'"}]),
+        ("TVMError: Fails in f(x)", [{"exception": "TVMError", "wording": "Fails in f(x)"}]),
+        (
+            "It raises `ValueError: no axis` here",
+            [{"exception": "ValueError", "wording": "no axis"}],
+        ),
+        ("It ends in a KeyError.", [{"kind": "exception", "exception": "KeyError"}]),
         ("AssertionError:\nMismatched elements: 1 / 4", [{"kind": "wrong-result"}]),
-        ("TVMError: Var x_1 is not defined", []),
+        ("There is no segfault.", []),
         ("The compiler hangs.", [{"kind": "timeout"}, {"kind": "memory"}]),
         ("It does not work.", []),
     ],
@@ -291,6 +288,8 @@ def test_signature_comes_from_what_the_report_saw(said, expected):
         ("TVM: 0.17.dev0", "0.17.dev0"),
         ("* TVM version: `v0.25.0.post1`", "0.25.0.post1"),
         ("TVM 0.26.dev1, commit 68ba2b31c2", "68ba2b31c2"),
+        ("TVM: 0.5\nNumPy: 1.0", ""),
+        ("tvm-ffi 0.1.9\n### Environment\n| TVM | 0.26 |", "0.26"),
         ("LLVM commit 1234abcd, onnx 0.9.1, address 0x7f12abcd34", ""),
     ],
 )
@@ -311,6 +310,45 @@ def test_mail_is_decoded_and_credited(encoding, charset):
     header = result.recipe.header
     assert (header.title, header.credit, header.link) == ("[Bug] Caf\u00e9 fails", "reporter", LINK)
     assert body(result) == SCRIPT
+
+
+def test_mail_in_an_unknown_charset_is_refused_by_name():
+    head = "Subject: A crash\nContent-Type: text/plain; charset=x-nowhere\n"
+    assert "x-nowhere" in refusal(f"{head}Content-Transfer-Encoding: quoted-printable\n\n{SCRIPT}")
+
+
+def test_notebook_is_imported_as_its_code():
+    cells = [{"cell_type": "code", "source": SCRIPT.splitlines(keepends=True)}]
+    assert DRIVER in body(imported(json.dumps({"cells": cells, "nbformat": 4}), "case.ipynb"))
+
+
+@pytest.mark.parametrize("beside", [True, False], ids=["dump", "in the script"])
+def test_large_ir_is_skimmed_and_kept(beside):
+    large = MODULE.replace("        # Any", "        v = R.add(v, v)\n" * 6000 + "        # Any")
+    script = SCRIPT if beside else f"{large}\n{DRIVER}"
+    result = imported(report(fenced(large) + fenced(script) if beside else fenced(script)))
+    assert body(result) == (script if beside else IMPORTS + script)
+
+
+@pytest.mark.parametrize(
+    ("environment", "dependencies"),
+    [
+        ("- PyTorch: 2.13.0+cpu", ("onnx", "onnxruntime", "torch==2.13.0")),
+        ("torch==2.9.0a0+git12, onnx 1.19", ("onnx==1.19.*", "onnxruntime", "torch==2.9.*")),
+        ("ONNX Runtime: 1.23", ("onnx<1.19", "onnxruntime==1.23.*", "torch")),
+        ("onnxruntime 1.16.3, torch 1.13.1", ("onnx", "onnxruntime", "torch")),
+    ],
+)
+def test_packages_are_pinned_as_the_report_names_them(environment, dependencies):
+    script = fenced(f"import onnx, onnxruntime, torch\n{SCRIPT}")
+    text = f"ORT: 1.25\n\n### Environment\n\n{environment}\n\n### Steps\n\n{script}"
+    assert imported(text).recipe.dependencies == dependencies
+
+
+def test_expectation_is_kept_and_the_format_is_the_least_that_will_do():
+    header = imported(report(fenced(SCRIPT))).recipe.header
+    assert (header.expected, header.format) == ("It builds, with no segfault.", 2)
+    assert imported(f"Segmentation fault\n{fenced(SCRIPT)}").recipe.header.format == 1
 
 
 def test_script_attached_to_a_mail_is_taken():

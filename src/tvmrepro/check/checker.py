@@ -69,7 +69,9 @@ def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
             found += map(load_recipe, paths)
         else:
             raise UsageError(f"The folder {name} holds no recipes.", "a recipe is a .py file in it")
-    return list({os.path.realpath(str(recipe.path)): recipe for recipe in found}.values())
+    return list(
+        {(os.path.realpath(str(r.path)), r.name.partition("::")[2]): r for r in found}.values()
+    )
 
 
 def _prepare(outputs: Sequence[Path], recipes: Sequence[Recipe]) -> None:

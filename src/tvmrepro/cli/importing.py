@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -53,6 +54,7 @@ def command(
             "Link": header.link,
             "Credit": header.credit,
             "Reported": header.reported,
+            "Expected": textwrap.shorten(header.expected, 200),
             "Signature": ", or ".join(signatures),
             "Packages": ", ".join(imported.recipe.dependencies),
             "Changes": "; ".join(imported.changes),

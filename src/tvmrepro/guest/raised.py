@@ -13,37 +13,11 @@ from typing import Any
 
 _GUEST = os.path.dirname(__file__)
 _FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+), in (.*)\n(?:    .*\n|  \[Previous .*\n)*')
-_failed_tests: list[BaseException] = []
-
-
-class _PytestPlugin:
-    def pytest_exception_interact(self, call: Any) -> None:
-        if not _failed_tests:
-            _failed_tests.append(call.excinfo.value)
-
-
-def watch_pytest() -> None:
-    """pytest catches what a test or a fixture raises, and only returns a status."""
-    pytest: Any = sys.modules["pytest"]
-    main = pytest.main
-
-    def watched(args: Any = None, plugins: Any = None) -> Any:
-        return main(args, [*(plugins or ()), _PytestPlugin()])
-
-    pytest.main = watched
 
 
 def behind_exit(stop: SystemExit, script: str) -> dict[str, Any] | None:
-    """The error that made the script, or its test runner, exit with a failure."""
-    error = _failed_tests[0] if _failed_tests else stop.__context__
-    if error is not None:
-        return describe(error, script)
-    for frame, _ in traceback.walk_tb(stop.__traceback__):
-        if frame.f_globals.get("__name__") == "unittest.main":
-            result = getattr(frame.f_locals.get("self"), "result", None)
-            for _, text in [*result.failures, *result.errors] if result else ():
-                return _from_text(text, script)
-    return None
+    """The error that the script was handling when it exited with a failure."""
+    return describe(stop.__context__, script) if stop.__context__ else None
 
 
 def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any]:
@@ -61,6 +35,7 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         stack += _from_text(str(cause), script)["stack"]
         cause = None
     message = _message(error)
+    deliberate = _ends_at_raise(error.__traceback__, script)
     return {
         "type": prefix + kind.__name__,
         "bases": [base.__name__ for base in kind.__mro__],
@@ -68,7 +43,8 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         "stack": stack if len(stack) <= 400 else stack[:200] + stack[-200:],
         "subject": _subject(error, message),
         "cause": describe(cause, script, depth + 1) if cause and depth < 4 else None,
-        "wraps": cause is not None and _ends_at_raise(error.__traceback__, script),
+        "wraps": cause is not None and deliberate,
+        "deliberate": deliberate,
     }
 
 

@@ -10,8 +10,7 @@ from functools import cached_property
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import names
-from tvmrepro.importing.markdown import blocks_of
-from tvmrepro.importing.snippets import Snippet, snippets_in
+from tvmrepro.importing.snippets import LARGE, Snippet, snippets_in
 from tvmrepro.importing.thread import Post, Thread
 
 # What TVM's printer leaves out or comments out, and what its users take for granted.
@@ -75,16 +74,17 @@ def choose(thread: Thread, name: str, number: int | None) -> tuple[Candidate, li
     """The script, and all that `number` could pick from."""
     found = [candidate for post in thread.posts for candidate in _candidates(post)]
     scripts = list({c.code: c for c in reversed(found) if _is_script(c)}.values())
-    scripts.sort(key=found.index)
+    order = {candidate: index for index, candidate in enumerate(found)}
+    scripts.sort(key=order.__getitem__)
     broken = [c for c in found if c.parts[-1].error and c.uses_tvm and names.imported(c.tree)]
     if number is not None and scripts:
         if not 1 <= number <= len(scripts):
             raise UsageError(f"{name} has no script {number}: {menu(scripts)}.", "pick one of them")
         return scripts[number - 1], scripts
-    best = _narrowed([c for c in found if c in scripts or c in broken], thread.posts[0])
+    best = _narrowed(sorted({*scripts, *broken}, key=order.__getitem__), thread.posts[0])
     if not best or (not best[0].uses_tvm and any(c.uses_tvm for c in found)):
         raise _why_none(thread, name, found)
-    whole = [candidate for candidate in best if candidate in scripts]
+    whole = [candidate for candidate in best if not candidate.parts[-1].error]
     if not whole:
         others = f", or pass --script N for another: {menu(scripts)}" if scripts else ""
         raise _run_together(thread, name) or UsageError(
@@ -108,7 +108,8 @@ def attachments(thread: Thread) -> list[str]:
 
 def _candidates(post: Post) -> list[Candidate]:
     found: list[Candidate] = []
-    for snippet in (s for block in blocks_of(post.text) for s in snippets_in(block)):
+    skim = len(post.text) > LARGE
+    for snippet in (s for block in post.blocks for s in snippets_in(block, skim)):
         # Logs hold lines such as `pc = 21`, which come between the parts of a script.
         tree = snippet.tree
         if not (
@@ -169,7 +170,7 @@ def _narrowed(candidates: list[Candidate], first: Post) -> list[Candidate]:
         lambda c: names.imported(c.tree),
         lambda c: any(_STEPS.search(part.heading) for part in c.parts),
         lambda c: c.parts[-1].error or not c.lacks,
-        lambda c: c.parts[-1].error or names.acts(c.tree) or names.uncalled_tests(c.tree),
+        lambda c: c.parts[-1].error or names.acts(c.tree) or names.has_entry(c.tree),
         lambda c: not re.search(r"__version__|libinfo|describe\(", c.code) or len(c.tree.body) > 6,
     )
     for test in tests:

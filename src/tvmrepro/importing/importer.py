@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ import tomli_w
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import evidence, names
 from tvmrepro.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
-from tvmrepro.importing.snippets import Snippet, is_text, parse, with_spaces
+from tvmrepro.importing.packages import PACKAGES, packages_for
+from tvmrepro.importing.snippets import LARGE, Snippet, is_text, parse, with_spaces
+from tvmrepro.importing.symptoms import symptoms_of
 from tvmrepro.importing.thread import (
     ISSUE_LINK,
     Post,
@@ -25,23 +28,12 @@ from tvmrepro.importing.thread import (
     read_thread,
 )
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.model import FORMAT, Header, Recipe, header_lines, parse_recipe
+from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
+from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.files import write_atomically
 from tvmrepro.text import encode_script, read_text
 
-# Only these become dependencies: anybody can publish a package under some other import's name.
-_PACKAGES = {
-    "matplotlib": "matplotlib",
-    "onnx": "onnx",
-    "onnxruntime": "onnxruntime",
-    "PIL": "pillow",
-    "scipy": "scipy",
-    "torch": "torch",
-    "torchvision": "torchvision",
-}
-# pytest imports the script again.
-_AS_MAIN = 'if __name__ == "__main__": '
 _PRESENT = {"tvm", "tvm_ffi", "topi", "tvmrepro", "numpy", "ml_dtypes", "pytest"}
 
 
@@ -86,14 +78,16 @@ def import_report(
 
     own = parse_recipe(chosen.code, name)
     body, changes = _completed(chosen)
-    header = _header(own.header, thread, chosen)
-    packages = [_PACKAGES[each] for each in sorted(names.imported(chosen.tree) & set(_PACKAGES))]
-    text = _header_text(header, own.dependencies or tuple(packages)) + body
+    posts = dict.fromkeys([chosen.post, thread.posts[0]])
+    told = [evidence.passages(post.blocks, chosen.code) for post in posts]
+    header = _header(own.header, thread, chosen, told)
+    needed = packages_for(names.imported(chosen.tree), chosen.code, list(chain(*told)))
+    text = _header_text(header, own.dependencies or needed.requirements, own.requires_python) + body
     recipe = parse_recipe(text, output.stem, output.absolute())
     write_atomically(output.resolve(), encode_script(text))
 
     missing = tuple(n for n in names.files_read(chosen.tree) if not (output.parent / n).exists())
-    warnings = list(_warnings(chosen, recipe))
+    warnings = [*_warnings(chosen, recipe), *(() if own.dependencies else needed.warnings)]
     if missing:
         links = ", ".join(attachments(thread)[:5])
         warnings.append(
@@ -120,8 +114,10 @@ def _check_output(output: Path, source: Path | None, force: bool) -> None:
 def _plain_script(path: Path, text: str) -> tuple[Candidate, Thread] | None:
     if not text.strip():
         raise UsageError(f"{path} is empty.", "give a report, a mail or a script")
+    if path.suffix.lower() == ".ipynb":
+        path, text = path.with_suffix(".py"), Notebook(text, str(path)).script
     code = "\n".join(with_spaces(text.split("\n"))).strip("\n") + "\n"
-    tree = parse(code)
+    tree = parse(code, skim=len(code) > LARGE)
     if isinstance(tree, SyntaxError) or not names.imported(tree):
         return None
     if path.suffix.lower() != ".py" and any(map(is_text, tree.body)):
@@ -138,10 +134,7 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     tree, lines = chosen.tree, chosen.code.split("\n")
     absent = names.undefined(tree)
     imports = [line for name, line in USUAL_IMPORTS.items() if name in absent]
-    calls = [f"{name}()" for name in names.uncalled_tests(tree)]
-    if names.needs_pytest(tree):
-        calls = ["import pytest", f"{_AS_MAIN}raise SystemExit(pytest.main([__file__]))"]
-    exits = _exit_as_pytest_does(lines)
+    calls = [f"{name}()" for name in names.uncalled_entries(tree)]
     span = header_lines(chosen.code)
     # Nothing may come before a docstring or a `from __future__` line.
     top = span.stop
@@ -153,43 +146,36 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     lines[top:top] = imports
     del lines[span.start : span.stop]
     body = "\n".join(lines) + ("\n\n" + "\n".join(calls) + "\n" if calls else "")
-    return body, tuple(f"added `{line}`" for line in (*imports, *exits, *calls))
+    return body, tuple(f"added `{line}`" for line in (*imports, *calls))
 
 
-def _exit_as_pytest_does(lines: list[str]) -> list[str]:
-    """Edits `lines`, and gives what it added."""
-    tree = parse("\n".join(lines))
-    ignored = [] if isinstance(tree, SyntaxError) else names.ignored_pytest_runs(tree)
-    for node in sorted(ignored, key=lambda each: (-each.lineno, -each.col_offset)):
-        start = f"{'' if node.col_offset else _AS_MAIN}raise SystemExit("
-        end = (node.end_lineno or 0, node.end_col_offset, ")")
-        for number, column, text in (end, (node.lineno, node.col_offset, start)):
-            line = lines[number - 1].encode()
-            lines[number - 1] = line[:column].decode() + text + line[column:].decode()
-    return ["raise SystemExit(...)"] if ignored else []
-
-
-def _header(own: Header, thread: Thread, chosen: Candidate) -> Header:
+def _header(
+    own: Header, thread: Thread, chosen: Candidate, told: list[list[evidence.Passage]]
+) -> Header:
     """What the report says, where the script's own header does not."""
-    posts = dict.fromkeys([chosen.post, thread.posts[0]])
-    told = [evidence.described(post.text, chosen.code) for post in posts]
-    asserts = names.asserts(chosen.tree)
-    signatures = (evidence.signatures(thread.title, lines, asserts=asserts) for lines in told)
+    span, lines = header_lines(chosen.code), chosen.code.split("\n")
+    code = "\n".join(lines[: span.start] + lines[span.stop :])
+    each_post = [symptoms_of(thread.title, passages, code, chosen.tree) for passages in told]
+    symptoms = next((each for each in each_post if each.signatures), each_post[0])
     found: dict[str, Any] = {
         "title": " ".join(thread.title.split()),
         "link": thread.link,
         "credit": chosen.post.author,
-        "reported": evidence.reported_version([line for lines in told for line in lines]),
-        "signature": next(filter(None, signatures), ()),
+        "expected": evidence.expectation(told[-1]),
+        "reported": evidence.reported_version(list(chain(*told))),
     }
-    return msgspec.structs.replace(own, **{k: v for k, v in found.items() if not getattr(own, k)})
+    if not own.signature:
+        found |= {"signature": symptoms.signatures, "result": symptoms.result}
+    header = msgspec.structs.replace(own, **{k: v for k, v in found.items() if not getattr(own, k)})
+    return msgspec.structs.replace(header, format=header.least_format)
 
 
-def _header_text(header: Header, dependencies: tuple[str, ...]) -> str:
+def _header_text(header: Header, dependencies: tuple[str, ...], python: str) -> str:
     defaults = msgspec.to_builtins(Header())
     given = {k: v for k, v in msgspec.to_builtins(header).items() if v != defaults[k]}
     table: dict[str, Any] = {"dependencies": dependencies} if dependencies else {}
-    table["tool"] = {"tvmrepro": {"format": FORMAT, **given}}
+    table |= {"requires-python": python} if python else {}
+    table["tool"] = {"tvmrepro": {"format": header.format, **given}}
     lines = tomli_w.dumps(table).encode(errors="replace").decode().rstrip("\n").split("\n")
     return "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
 
@@ -198,7 +184,7 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
     tree, signatures = chosen.tree, recipe.header.signature
     if chosen.lacks:
         yield f"The script uses {', '.join(chosen.lacks[:6])} and never defines it."
-    packages = names.imported(tree) - _PRESENT - set(_PACKAGES) - sys.stdlib_module_names
+    packages = names.imported(tree) - _PRESENT - set(PACKAGES) - sys.stdlib_module_names
     if packages:
         yield (
             f"The script imports {', '.join(sorted(packages))}; add what provides it to "
@@ -208,17 +194,19 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
         yield "The script does not use TVM."
     if not signatures:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."
-    if not names.asserts(tree) and all(each.kind == "wrong-result" for each in signatures):
-        yield "The script asserts nothing, so a wrong result passes until you add a check."
-    if not (names.acts(tree) or names.uncalled_tests(tree) or names.needs_pytest(tree)):
+    result = recipe.header.result
+    if result is not None and not (names.asserts(tree) or result.output or result.right):
+        yield (
+            "The script asserts nothing, and the report quotes no values. Unless it shows a "
+            "reference's result beside TVM's, it will be unchecked until you add a check."
+        )
+    if not (names.acts(tree) or names.has_entry(tree)):
         unused = ", ".join(names.unused_functions(tree)[:6])
         yield (
             f"The script {f'never calls {unused}' if unused else 'only defines things'}, so it "
             "passes unless the bug is in parsing it. Add the failing step, if there is one."
         )
-    if re.search(r"@[\w.]*(?:requires_(?!llvm)\w+|skipif)", chosen.code):
-        yield "The script has a test that pytest may skip here, and a skipped test passes."
     for later in chosen.left_out:
         yield f"The code at {later.place} goes on from the script, and was left out."
-    if names.swallows_errors(tree):
+    if names.swallows_errors(tree) and not signatures:
         yield "The script catches errors and goes on, so it may pass while the bug is there."

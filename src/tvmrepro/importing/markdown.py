@@ -16,8 +16,8 @@ _TAG = re.compile(
 )
 _STARTS_WITH_IMPORT = re.compile(r"import \w|from [\w.]+ import ")
 _LABEL = re.compile(
-    r"(?i)[#* ]*((?:expected|actual|observed) (?:behaviou?r|results?|output)|environment"
-    r"|steps to reproduce|triage)[:* ]*"
+    r"(?i)[#* ]*((?:expected|actual|observed)(?: (?:behaviou?r|results?|output)|(?=\**:\*))"
+    r"|environment|steps to reproduce|triage)[:* ]*"
 )
 
 

@@ -54,50 +54,28 @@ def acts(tree: ast.Module) -> bool:
     return any(isinstance(part, ast.Call) for node in statements for part in ast.walk(node))
 
 
-def uncalled_tests(tree: ast.Module) -> list[str]:
-    """Functions that were left for pytest, or for the reader, to call."""
-    if starts_pytest(tree) or needs_pytest(tree):
+def uncalled_entries(tree: ast.Module) -> list[str]:
+    """Functions that were left for the reader to call. `run` gives tests to pytest."""
+    unused = _unused(tree)
+    if any(node.name.startswith("test") for node in unused):
         return []
+    plain = (node for node in unused if _is_plain(node))
+    return [node.name for node in plain if re.fullmatch(r"main|repro\w*", node.name)]
+
+
+def has_entry(tree: ast.Module) -> bool:
+    """Whether it has a test or a main function that something will call."""
+    tests = any(node.name.startswith("test") for node in _unused(tree))
+    return tests or bool(uncalled_entries(tree))
+
+
+def _unused(tree: ast.Module) -> list[ast.FunctionDef]:
     used = set(_used(tree))
-    return [
-        node.name
-        for node in tree.body
-        if isinstance(node, ast.FunctionDef)
-        and re.fullmatch(r"test\w*|main|repro\w*", node.name)
-        and _is_plain(node)
-        and node.name not in used
-    ]
-
-
-def starts_pytest(tree: ast.Module) -> bool:
-    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return bool({"tvm.testing.main", "testing.main", "pytest.main"} & set(calls))
-
-
-def needs_pytest(tree: ast.Module) -> bool:
-    """Whether it has a test with marks or fixtures, which nothing runs."""
-    used = set(_used(tree))
-    return not starts_pytest(tree) and any(
-        node.name.startswith("test") and node.name not in used and not _is_plain(node)
-        for node in _python_functions(tree)
-    )
-
-
-def ignored_pytest_runs(tree: ast.Module) -> list[ast.Expr]:
-    """`pytest.main(...)` as a statement, after which the script exits 0 whatever failed."""
-    return [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Expr)
-        and isinstance(node.value, ast.Call)
-        and _callee(node.value) == "pytest.main"
-    ]
+    return [node for node in _python_functions(tree) if node.name not in used]
 
 
 def unused_functions(tree: ast.Module) -> list[str]:
-    used = set(_used(tree))
-    functions = _python_functions(tree)
-    return [node.name for node in functions if not node.decorator_list and node.name not in used]
+    return [node.name for node in _unused(tree) if not node.decorator_list]
 
 
 def _python_functions(tree: ast.Module) -> Iterator[ast.FunctionDef]:
@@ -121,10 +99,20 @@ def asserts(tree: ast.Module) -> bool:
     )
 
 
+def prints(tree: ast.Module) -> bool:
+    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return any(name == "print" or name.endswith((".show", ".info", ".write")) for name in calls)
+
+
 def swallows_errors(tree: ast.Module) -> bool:
     return any(
         isinstance(node, ast.ExceptHandler)
-        and (node.type is None or re.search(r"Exception|(?i:tvm)|Runtime", ast.unparse(node.type)))
+        and (
+            node.type is None
+            or re.search(
+                r"Exception|(?i:tvm)|Runtime|Assertion|Internal|Value", ast.unparse(node.type)
+            )
+        )
         and not any(isinstance(part, ast.Raise) for part in ast.walk(node))
         for node in ast.walk(tree)
     )

@@ -24,6 +24,11 @@ _STATEMENT = re.compile(
 )
 _COMMENT = re.compile(r"#(?!#+ )")
 _UNFINISHED = re.compile(r"never closed|unterminated triple|unexpected EOF|EOF while")
+_TVMSCRIPT = re.compile(
+    r"(?m)^@([\w.]*\.(?:ir_module|prim_func|function))\b.*\n(?:class|def) (\w+).*(?:\n+[ )].*)+"
+)
+LARGE = 100_000
+"""A post of more characters is skimmed."""
 _FIRST_WINDOW = 64
 _MOST_TRIES = 300
 
@@ -43,7 +48,9 @@ class Snippet:
         return self.start + self.code.count("\n")
 
 
-def parse(code: str) -> ast.Module | SyntaxError:
+def parse(code: str, *, skim: bool = False) -> ast.Module | SyntaxError:
+    """With `skim`, TVMScript's bodies are left out: their tree takes 200 times their size."""
+    code = _TVMSCRIPT.sub(_outline, code) if skim else code
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -52,6 +59,16 @@ def parse(code: str) -> ast.Module | SyntaxError:
         return error
     except (RecursionError, MemoryError, ValueError):
         return SyntaxError("it nests too deeply to parse")
+
+
+def _outline(found: re.Match[str]) -> str:
+    """The definition on the same lines, with only its name and the names that it takes as given."""
+    if found[0].count('"""') % 2:
+        return found[0]
+    used = [name for name in ("I", "R", "T") if f"{name}." in found[0]]
+    used += ["metadata"] * ("metadata[" in found[0])
+    gap = "\n" * (found[0].count("\n") - 2)
+    return f"@{found[1]}\nclass {found[2]}:{gap}\n    [{', '.join(used)}]" if gap else found[0]
 
 
 def with_spaces(lines: Sequence[str]) -> list[str]:
@@ -64,9 +81,9 @@ def with_spaces(lines: Sequence[str]) -> list[str]:
     return min(readings, key=_indentation_faults)
 
 
-def snippets_in(block: Block) -> Iterator[Snippet]:
+def snippets_in(block: Block, skim: bool) -> Iterator[Snippet]:
     lines = [line.rstrip() for line in with_spaces(block.lines)]
-    if block.fenced and (whole := _whole(lines, block)):
+    if block.fenced and (whole := _whole(lines, block, skim)):
         yield whole
         return
     if any(_PROMPTED_IMPORT.match(line) for line in lines):
@@ -87,29 +104,31 @@ def snippets_in(block: Block) -> Iterator[Snippet]:
         first, tries = index, tries + 1
         while first > floor and _COMMENT.match(lines[first - 1].removeprefix(margin)):
             first -= 1
-        code, tree, error = _longest_run(lines, first, margin)
+        code, tree, error = _longest_run(lines, first, margin, skim)
         if tree.body or error:
             yield Snippet(code, tree, block.start + first, block.heading, error)
         index = floor = max(index + 1, first + code.count("\n"))
 
 
-def _whole(lines: list[str], block: Block) -> Snippet | None:
+def _whole(lines: list[str], block: Block, skim: bool) -> Snippet | None:
     code = textwrap.dedent("\n".join(lines))
     blank = len(code) - len(code.lstrip("\n"))
     code = code.strip("\n") + "\n"
-    tree = parse(code)
+    tree = parse(code, skim=skim)
     if isinstance(tree, SyntaxError) or not tree.body or any(map(is_text, tree.body)):
         return None
     return Snippet(code, tree, block.start + blank, block.heading)
 
 
-def _longest_run(lines: list[str], first: int, margin: str) -> tuple[str, ast.Module, str]:
+def _longest_run(
+    lines: list[str], first: int, margin: str, skim: bool
+) -> tuple[str, ast.Module, str]:
     """The Python that starts at `first`, and the error if it breaks off rather than ends."""
     # A growing window keeps a long log with many short stretches from taking quadratic time.
     size = _FIRST_WINDOW
     while True:
         window = [_unquoted(line, margin) for line in lines[first : first + size]]
-        tree, fault = _parse_prefix(window)
+        tree, fault = _parse_prefix(window, skim)
         text = next((node for node in tree.body if is_text(node)), None)
         if text is not None:
             tree.body = tree.body[: tree.body.index(text)]
@@ -124,11 +143,11 @@ def _longest_run(lines: list[str], first: int, margin: str) -> tuple[str, ast.Mo
     return "".join(line + "\n" for line in window[:stop]), tree, error
 
 
-def _parse_prefix(lines: list[str]) -> tuple[ast.Module, SyntaxError | None]:
+def _parse_prefix(lines: list[str], skim: bool) -> tuple[ast.Module, SyntaxError | None]:
     """The longest start of `lines` that parses, and the earliest real fault in the rest."""
     stop, fault = len(lines), None
     while True:
-        result = parse("\n".join(lines[:stop]) + "\n")
+        result = parse("\n".join(lines[:stop]) + "\n", skim=skim)
         if not isinstance(result, SyntaxError):
             return result, fault
         line = result.lineno or 1

@@ -9,13 +9,14 @@ import re
 import textwrap
 from dataclasses import dataclass, replace
 from email.message import EmailMessage
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
 import msgspec
 
 from tvmrepro.errors import UsageError
-from tvmrepro.importing.markdown import as_typed
+from tvmrepro.importing.markdown import Block, as_typed, blocks_of
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.text import decode
@@ -49,6 +50,10 @@ class Post:
     """Where the text starts in its file."""
     label: str = ""
     """Names the post where it is not part of a file."""
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return blocks_of(self.text)
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,7 @@ def read_thread(path: Path, text: str) -> Thread:
             f"{path} is a web page, not a report's text.",
             "import the issue's URL, or save its Markdown",
         )
-    return _from_json(text) or _from_mail(text) or _from_text(as_typed(text))
+    return _from_json(text) or _from_mail(path, text) or _from_text(as_typed(text))
 
 
 def _post(body: str | None, author: str, number: int) -> Post:
@@ -124,11 +129,16 @@ def _from_json(text: str) -> Thread | None:
     return Thread(tuple(posts), saved.title, saved.html_url or saved.url)
 
 
-def _from_mail(text: str) -> Thread | None:
+def _from_mail(path: Path, text: str) -> Thread | None:
     headers = _MAIL_HEADERS.match(text.lstrip())
     if headers is None or not re.search(r"(?im)^subject:", headers[0]):
         return None
-    mail = email.message_from_string(text.lstrip(), policy=email.policy.default)
+    # A mail names its own charsets. One that an editor has saved again is only text.
+    data = path.read_bytes() if path.is_file() else b""
+    as_sent = data.lstrip()[:5] == text.lstrip()[:5].encode()
+    mail = email.message_from_bytes(
+        (data if as_sent else text.encode()).lstrip(), policy=email.policy.default
+    )
     plain = mail.get_body(("plain", "html"))
     body = _decoded(cast(EmailMessage, plain)) if plain else ""
     author = email.utils.parseaddr(_header(mail, "from"))[0].removesuffix(" (via GitHub)")
@@ -157,11 +167,19 @@ def _header(mail: EmailMessage, name: str) -> str:
 
 
 def _decoded(part: EmailMessage) -> str:
-    encoding = str(part.get("content-transfer-encoding", "")).strip().lower()
-    if encoding not in ("base64", "quoted-printable"):
-        return str(part.get_payload())  # It became text with the rest of the file.
-    content = part.get_content()
-    return decode(content.encode() if isinstance(content, str) else content, "the mail")
+    try:
+        declared = part.get_content_maintype() == "text" and part.get_content_charset()
+        data = (
+            part.get_content().encode(errors="replace")
+            if declared
+            else part.get_payload(decode=True)
+        )
+    except LookupError:
+        raise UsageError(
+            f"The mail is in a charset that Python does not know: {part.get_content_charset()}.",
+            "save its text as UTF-8, and import that",
+        ) from None
+    return decode(data if isinstance(data, bytes) else b"", "the mail")
 
 
 def _from_notice(text: str) -> Thread | None:

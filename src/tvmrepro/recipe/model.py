@@ -12,9 +12,10 @@ import msgspec
 from tvmrepro import tomlfile
 from tvmrepro.errors import UsageError
 from tvmrepro.store.files import digest
-from tvmrepro.verdict.signature import Signature
+from tvmrepro.verdict.signature import ReportedResult, Signature
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds the `result` table, and a signature's `wording` and `stack`."""
 
 Feature = Literal["relax", "relay", "llvm", "rpc"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
@@ -27,7 +28,7 @@ _GUEST_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+tvmrepro\b")
 class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     """The `[tool.tvmrepro]` table. docs/recipes.md describes each key."""
 
-    format: int = FORMAT
+    format: int = 1
     title: str = ""
     link: str = ""
     credit: str = ""
@@ -46,6 +47,12 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     never_seen_failing: bool = False
     signature: tuple[Signature, ...] = ()
     healthy: tuple[Signature, ...] = ()
+    result: ReportedResult | None = None
+
+    @property
+    def least_format(self) -> int:
+        newer = any(each.wording or each.stack for each in (*self.signature, *self.healthy))
+        return 2 if newer or self.result is not None else 1
 
 
 class _Block(msgspec.Struct, rename="kebab"):
@@ -87,7 +94,7 @@ def parse_recipe(source: str, name: str, path: Path | None = None) -> Recipe:
     for key in re.findall(r"(?im)^[ \t\[]*(tool\.tvmrepro|dependencies|requires-python)\b", text):
         if key != key.lower():
             raise UsageError(f"{where}: {key} is in the wrong letter case.", f"write {key.lower()}")
-    place = {"text": text, "name": where, "docs": "docs/recipes.md"}
+    place = {"text": text, "name": where}
     block = tomlfile.convert(table, _Block, newest=FORMAT, **place)
     header = tomlfile.convert(own, Header, newest=FORMAT, **place)
     _check_specifier(block.requires_python, where)

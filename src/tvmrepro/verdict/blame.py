@@ -1,17 +1,20 @@
-"""Whose fault an uncaught exception is: TVM's, the script's, the machine's, or nobody's."""
+"""Whose fault a failure is: TVM's, the script's, the machine's, or nobody's."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 
-from tvmrepro.verdict.model import Raised, Verdict
+from tvmrepro.verdict.failure import CONNECTION_LOST, last_words
+from tvmrepro.verdict.model import Failure, Outcome, Raised, Verdict
 
 
 @dataclass(frozen=True)
 class Blame:
     verdict: Verdict
     reason: str = ""
+    may_be_the_bug: bool = False
+    """Whether a signature that spells the message out overrules it."""
 
 
 TVMS_FAULT = Blame(Verdict.REPRODUCED)
@@ -20,9 +23,31 @@ _PORT_HINT = "try another release with --tvm, or update the script"
 
 _MISSING_DEVICE = re.compile(
     r"Device API \w+ is not enabled|target\.build\.\w+ is not enabled|No OpenCL (device|platform)"
-    r"|CUDA driver version is insufficient|no CUDA-capable device|CUDA_ERROR_NO_DEVICE"
-    r"|Cannot find cuda path|Please compile with USE_\w+|[Tt]arget \S+ is not enabled"
+    r"|\w+ (runtime|codegen) is not (linked into this build|enabled)|NVSHMEM is not enabled"
+    r"|(load_from_bytes|loadbinary_|loadfile_)\S+ is not enabled"
+    r"|CUDA driver version is insufficient|no (CUDA|ROCm)-capable device|hipErrorNoDevice"
+    r"|CUDA_ERROR_(NO_DEVICE|NOT_INITIALIZED|STUB_LIBRARY|SYSTEM_DRIVER_MISMATCH)"
+    r"|(?i:Cannot find (cuda|rocm) (path|headers)|cannot find ld\.lld|cannot find libdevice)"
+    r"|`?cuda-(bindings|python)`? package is not available|Cannot read cuda version"
+    r"|lib(cuda|cudart|nvrtc|nvidia-ml|amdhip64|hiprtc|vulkan|OpenCL)[\w.-]*: cannot open shared"
+    r"|Failure finding \S*libnvrtc\S*|No such file or directory: '(nvcc|hipcc|xcrun|ptxas)'"
+    r"|VK_ERROR_INCOMPATIBLE_DRIVER|CL_PLATFORM_NOT_FOUND_KHR|CL_DEVICE_NOT_FOUND"
+    r"|Found no NVIDIA driver|Torch not compiled with CUDA|No CUDA GPUs are available"
+    r"|Please compile with USE_\w+|[Tt]arget \S+ is not enabled"
 )
+_NEEDS_DEVICE = re.compile(r"\.exist\b|\benabled\(|\bis_available\(|device_count\(")
+_VERSION = r"__version__|\bversion_info\b|\bversion\(|libinfo\(|\bhasattr\((?:tvm|relax|tir)"
+_WANTS_VERSION = re.compile(r"(?i)\b(?:needs?|requires?|only|written for)\b.{0,30}\btvm\W{0,5}\d")
+_NO_FUNCTION = re.compile(
+    r"""(?:Module has no function|Cannot find global var|Unknown function:?) ['"`]?(\w+)"""
+)
+_DEFINITION = re.compile(
+    r"""@[\w.]*(?:function|prim_func)\b.*\n(?:\s*@.*\n)*\s*def (\w+)"""
+    r"""|(?:\.function\(|global_symbol["']?\s*[:,=]|IRModule\(\{|\bname=)\s*["'](\w+)"""
+)
+_MAKES_MAIN = re.compile(r"\bfrom_(?:onnx|exported_program|fx|expr|tflite)\b|create_prim_func")
+_OTHER_LIBRARY = re.compile(r"-packages/(onnxruntime|onnx|torch|numpy|scipy|tensorflow)/")
+_TRANSFORMS = re.compile(r"/(?:transform|vm_build|build_module|build|pipeline)\.py$|/frontend/")
 _MISSING_API = re.compile(
     r"Cannot find global function \S+|Invalid config option \S+|Unknown device: \S+"
     r"|CLI target string form.*no longer supported|Target kind \S+ is not defined"
@@ -40,9 +65,102 @@ _CHANGED_CALL = re.compile(
 )
 
 
-def blame(raised: Raised) -> Blame:
+def fault_of(outcome: Outcome, failure: Failure) -> Blame:
+    raised = outcome.raised
+    if failure.kind == "signal":
+        return _crash(outcome, failure)
+    if failure.kind == "wrong-result":
+        return _guard(outcome, failure) or TVMS_FAULT
+    if failure.kind != "exception":
+        return TVMS_FAULT
+    if raised is None:
+        gave_up = Blame(Verdict.OTHER_FAILURE, "The script gave up")
+        return TVMS_FAULT if last_words(outcome.log) else gave_up
+    if outcome.device.get("rpc") and CONNECTION_LOST.search(raised.message):
+        return Blame(
+            Verdict.OTHER_FAILURE,
+            "The RPC server hung up without a cause (see its own output)",
+            may_be_the_bug=True,
+        )
+    if "BrokenProcessPool" in raised.bases and UNSENT_ERROR in outcome.log:
+        return TVMS_FAULT
+    return _misspelt(raised, failure, outcome.source) or _blame(raised, outcome.source)
+
+
+def refusal_warning(raised: Raised | None) -> tuple[str, ...]:
+    """TVM checks a program as it is put together, and an error there is often deserved."""
+    if raised is None or any(_TRANSFORMS.search(frame.file) for frame in raised.stack):
+        return ()
+    while "DiagnosticError" in raised.bases and raised.cause is not None:
+        raised = raised.cause
+    meant = {"ValueError", "TypeError", "DiagnosticError", "ScheduleError"} & set(raised.bases)
+    explained = re.search(r"\(false\) is false: \w|loc=param\[", raised.message)
+    slip = re.search(r"Check failed|NoneType|object (?:is not|of type)|unpack", raised.message)
+    if not (explained or (meant and not slip)):
+        return ()
+    return (
+        "TVM refused this program cleanly, with an error that explains itself. "
+        "Make sure that the program is valid before you call that a bug.",
+    )
+
+
+def _crash(outcome: Outcome, failure: Failure) -> Blame:
+    files = [frame.file for frame in outcome.fault_stack]
+    library = _OTHER_LIBRARY.search(files[-1]) if files else None
+    if library is None or failure.frames or any("/tvm/" in file for file in files):
+        return TVMS_FAULT
+    # NumPy is where a bad pointer of TVM's is first read.
+    if library[1] == "numpy":
+        return TVMS_FAULT
+    return Blame(Verdict.OTHER_FAILURE, f"The crash was in {library[1]}, not in TVM")
+
+
+def _guard(outcome: Outcome, failure: Failure) -> Blame | None:
+    """An assertion about the script's surroundings, and not about a result."""
+    if not failure.statement.startswith(("assert ", "assert(", "raise ")):
+        return None
+    condition = re.sub(r""", *f?["'].*""", "", failure.statement)
+    if _NEEDS_DEVICE.search(condition):
+        return _lacks(f"This TVM or machine lacks a device ({condition})", "use one that has it")
+    held = re.findall(rf"(?m)^[ \t]*([\w, ]+?) *=[^=\n].*(?:{_VERSION})", outcome.source)
+    names = {name for targets in held for name in re.findall(r"\w+", targets)}
+    on_version = re.search(_VERSION, condition) or names & set(re.findall(r"\w+", condition))
+    if on_version or _WANTS_VERSION.search(failure.message):
+        return Blame(Verdict.OTHER_FAILURE, "The script wants another version, and stopped itself")
+    if re.match(r"assert not [\w.]*(?:allclose|array_equal|isclose)\(", condition):
+        reason = "The script asserts that two results differ, and they do not"
+        return Blame(Verdict.OTHER_FAILURE, reason)
+    return None
+
+
+def _misspelt(raised: Raised, failure: Failure, source: str) -> Blame | None:
+    """A function that the script asks for by a name that it never gave to one."""
+    found = _NO_FUNCTION.search(raised.message)
+    if found is None or not re.search(rf"\b{found[1]}\b", failure.statement):
+        return None
+    names = {first or second for first, second in _DEFINITION.findall(source)}
+    names |= {"main"} if _MAKES_MAIN.search(source) else set()
+    listed = raised.message.partition("candidates are:")[2]
+    if found[1] in names:
+        return None
+    existing = ", ".join(sorted(set(re.findall(r"\w+", listed)) or names)[:12])
+    reason = f"The script asks for a function {found[1]}, and its module has {existing or 'none'}"
+    return Blame(Verdict.OTHER_FAILURE, reason, may_be_the_bug=True)
+
+
+def _unported(raised: Raised, source: str) -> bool:
+    """Whether a name that the script spells out reached TVM's code, which no longer has it."""
+    keyword = re.search(r"got an unexpected keyword argument '(\w+)'", raised.message)
+    if keyword:
+        return re.search(rf"[(,]\s*{keyword[1]}\s*=", source) is not None
+    name = re.match(r"module 'tvm[\w.]*' has no attribute '(\w+)'", raised.message)
+    evaluated = any("/script/" in frame.file for frame in raised.stack[-1:])
+    return name is not None and evaluated and re.search(rf"\.{name[1]}\b", source) is not None
+
+
+def _blame(raised: Raised, source: str) -> Blame:
     if raised.wraps and raised.cause is not None:
-        return blame(raised.cause)
+        return _blame(raised.cause, source)
     # TVMScript evaluates the script's expressions, and wraps what they raise.
     in_parser = "DiagnosticError" in raised.bases
     while "DiagnosticError" in raised.bases and raised.cause is not None:
@@ -60,7 +178,7 @@ def blame(raised: Raised) -> Blame:
     if UNSENT_ERROR in raised.message:
         return TVMS_FAULT
     if found := _MISSING_API.search(raised.message):
-        return _lacks(f"This TVM lacks an API ({found[0]})", _PORT_HINT)
+        return _changed(f"This TVM lacks an API ({found[0]})")
     if {"_linux_compile", "_execute_child"} <= {frame.function for frame in raised.stack}:
         return _lacks("TVM cannot start a C++ compiler to link a library", "install one")
     if "ImportError" in raised.bases:
@@ -68,9 +186,7 @@ def blame(raised: Raised) -> Blame:
             return _lacks(
                 f"A package is missing ({headline})", "add it to the script's dependencies"
             )
-        return (
-            _lacks(f"This TVM lacks an API ({headline})", _PORT_HINT) if by_script else TVMS_FAULT
-        )
+        return _changed(f"This TVM lacks an API ({headline})") if by_script else TVMS_FAULT
     if "Skipped" in raised.bases or "SkipTest" in raised.bases:
         return _lacks(f"The script skipped itself ({headline})", "give it what it asks for")
     if "FileNotFoundError" in raised.bases or _MISSING_FILE.search(raised.message):
@@ -78,19 +194,26 @@ def blame(raised: Raised) -> Blame:
     if "Undefined variable: " in raised.message and in_parser:
         return _OWN_MISTAKE
     if _constructor_refused(raised):
-        return _lacks(f"This TVM takes other arguments ({headline})", _PORT_HINT)
+        return _changed(f"This TVM takes other arguments ({headline})")
+    if not by_script and _unported(raised, source):
+        return _changed(f"This TVM lacks an API ({headline})")
     if not by_script:
         return TVMS_FAULT
     if "AttributeError" in raised.bases and _is_library(raised):
-        owner = "This TVM" if _in_tvm(raised.subject) else "A package"
-        return _lacks(f"{owner} lacks an API ({headline})", _PORT_HINT)
+        if _in_tvm(raised.subject):
+            return _changed(f"This TVM lacks an API ({headline})")
+        return _lacks(f"A package lacks an API ({headline})", _PORT_HINT)
     if "TypeError" in raised.bases and _calls_tvm_wrongly(raised):
-        return _lacks(f"This TVM takes other arguments ({headline})", _PORT_HINT)
+        return _changed(f"This TVM takes other arguments ({headline})")
     return _OWN_MISTAKE
 
 
 def _lacks(what: str, step: str) -> Blame:
     return Blame(Verdict.NOT_APPLICABLE, f"{what}; {step}.")
+
+
+def _changed(what: str) -> Blame:
+    return Blame(Verdict.NOT_APPLICABLE, f"{what}; {_PORT_HINT}.", may_be_the_bug=True)
 
 
 def _in_tvm(module: str) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import signal
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.model import Failure, Kind, Outcome, Raised
@@ -26,6 +28,9 @@ _LAST_WORDS = re.compile(
 _BOILERPLATE = re.compile(
     r"-{20,}|An error occurred during the execution of TVM\.|For more information, please see.*"
 )
+RPC_WRAPPER = re.compile(r"(?:[\w.]*RPCError: *)*Error caught from (?:RPC call|session \w+):\s*")
+_REFERENCE_FILE = re.compile(r"-packages/(?:torch|onnx)")
+_PRINTED = re.compile(r"\b((?:[a-z_]\w*\.)*[A-Z]\w*Error): *(.*)")
 
 
 def signal_name(number: int) -> str:
@@ -61,6 +66,21 @@ def describe(outcome: Outcome) -> Failure | None:
     if not lines or not 0 < lines[-1] <= len(source):
         return failure
     return replace(failure, line=lines[-1], statement=source[lines[-1] - 1].strip()[:300])
+
+
+def printed_failures(outcome: Outcome) -> Iterator[Failure]:
+    """Errors of which there is only the text, less those that the script merely recites."""
+    lines = outcome.log[-200_000:].splitlines()
+    code = "\n".join(x for x in outcome.source.split("\n") if not x.lstrip().startswith("#"))
+    found = ((i, error) for i, x in enumerate(lines) if (error := _PRINTED.search(x[:2000])))
+    ended_with = outcome.raised.message[:40] if outcome.raised else None
+    for index, error in islice(found, 50):
+        message = "\n".join([error[2], *lines[index + 1 : index + 4]]).strip()
+        above = "\n".join(lines[max(0, index - 6) : index])
+        out_of_tvm = re.search(r"(?i)tvm|InternalError|Check failed", above + lines[index])
+        is_the_end = ended_with is not None and ended_with.partition("\n")[0] in message
+        if out_of_tvm and not is_the_end and message.partition("\n")[0][:40] not in code:
+            yield _exception(Raised(error[1], (), message))
 
 
 def last_words(log: str) -> str:
@@ -104,11 +124,15 @@ def _child_crash(raised: Raised, log: str) -> Failure | None:
 def _exception(raised: Raised) -> Failure:
     lines = [
         line.strip()
-        for line in raised.message.splitlines()
+        for line in RPC_WRAPPER.sub("", raised.message).splitlines()
         if line.strip() and not frames.is_trace_line(line) and not _BOILERPLATE.match(line.strip())
     ]
     headline = next((line for line in lines if "Check failed" in line), lines[0] if lines else "")
     headline = re.sub(r"^(\w+Error: )+", "", headline)
+    if explained := next((x for x in lines if x.startswith("Error message: ")), ""):
+        # A schedule's error puts the whole function between its two sentences.
+        lines = [lines[0], explained, *lines[1:]]
+        headline = f"{headline} {explained.removeprefix('Error message: ')}"
     kind = _kind(raised)
     if kind == "wrong-result":
         headline = "; ".join([headline, *(x for x in lines[1:] if x.startswith("Mismatched el"))])
@@ -119,6 +143,7 @@ def _exception(raised: Raised) -> Failure:
         frames=frames.meaningful(native) or frames.frames_in_message(raised.message),
         exception=raised.type.rpartition(".")[2],
         detail="\n".join(lines)[:4000],
+        functions=_functions(raised),
     )
     if not raised.wraps or raised.cause is None or kind != "exception":
         return failure
@@ -129,8 +154,14 @@ def _exception(raised: Raised) -> Failure:
         kind=inner.kind,
         message=f"{failure.message} (from {inner.message})",
         frames=inner.frames,
+        functions=inner.functions,
         detail=f"{failure.detail}\n{inner.detail}",
     )
+
+
+def _functions(raised: Raised) -> tuple[str, ...]:
+    own = (frame.function for frame in reversed(raised.stack) if frame.origin == "tvm")
+    return tuple(dict.fromkeys(name for name in own if not name.startswith("<")))[:4]
 
 
 def _kind(raised: Raised) -> Kind:
@@ -140,4 +171,8 @@ def _kind(raised: Raised) -> Kind:
     origins = [frame.origin for frame in raised.stack if frame.origin != "other"]
     checked_by_script = not origins or origins[-1] in ("script", "tvm-testing")
     asserted = "AssertionError" in raised.bases or "Failed" in raised.bases
+    # Of torch's and onnx's assertions, only those of `testing` are about a result.
+    last = raised.stack[-1] if raised.stack else None
+    if last and last.origin == "other" and _REFERENCE_FILE.search(last.file):
+        asserted = asserted and "/testing/" in last.file
     return "wrong-result" if asserted and checked_by_script else "exception"

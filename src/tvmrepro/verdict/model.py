@@ -30,6 +30,8 @@ class Ground(Enum):
     DISK_FULL = auto()
     SET_UP = auto()
     """The install or the device failed before the script could start."""
+    KILLED = auto()
+    """Something outside ended the script."""
     ANOTHER_BUG = auto()
     """TVM failed, but not as the signature or the reference says."""
 
@@ -56,6 +58,27 @@ class Raised:
     cause: Raised | None = None
     wraps: bool = False
     """Whether the script raised it in place of `cause`."""
+    deliberate: bool = False
+    """Whether it comes from a `raise` or an `assert` of the script's."""
+
+
+@dataclass(frozen=True)
+class Caught:
+    """An exception that did not end the script."""
+
+    raised: Raised
+    fate: Literal["thread", "handled", "ignored", "expected"]
+    """It killed a thread, or the script's handler acts on it, does nothing, or awaits it."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One result of TVM's VM, beside a reference's for the same inputs."""
+
+    difference: Literal["unknown", "none", "rounding", "zeros", "dtypes", "values", "shapes"]
+    reference: str = ""
+    got: str = ""
+    wanted: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,10 @@ class Outcome:
     files_read: tuple[str, ...] = ()
     fault_stack: tuple[StackFrame, ...] = ()
     """The Python frames that were running at a signal or a limit, outermost first."""
+    caught: tuple[Caught, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    unread_results: bool = False
+    """Whether the VM returned something that is not among `comparisons`."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +120,8 @@ class Failure:
     statement: str = ""
     """The script's line that was running."""
     in_server: bool = False
+    functions: tuple[str, ...] = ()
+    """TVM's Python functions, innermost first."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +131,17 @@ class Judgement:
     failure: Failure | None = None
     ground: Ground | None = None
     hint: str = ""
-    """The next step after an `error`."""
+    """The next step after an `error` or `unchecked`."""
     warnings: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
         return f"{self.reason}\nhint: {self.hint}" if self.hint else self.reason
+
+
+@dataclass(frozen=True)
+class Sign:
+    """One piece of evidence about a result."""
+
+    wrong: bool
+    text: str

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.wording import same_function, words_of
 
 _TOP_FRAMES = 2
 
@@ -47,7 +48,22 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
     if words == other_words:
         return first.exception == second.exception or "Check" in words
     shared = len(set(words) & set(other_words)) / len({*words, *other_words})
-    return same_place and first.exception == second.exception and shared >= 0.8
+    if same_place and first.exception == second.exception and shared >= 0.8:
+        return True
+    return _reworded(first, second) and same_script and first.line == second.line is not None
+
+
+def _reworded(first: Failure, second: Failure) -> bool:
+    """One function throws both, and they have more in common than small words."""
+    if not (first.frames and second.frames and first.exception == second.exception):
+        return False
+    words, others = (
+        {word for word in words_of(each.message.partition(": ")[2]) if len(word) > 3}
+        for each in (first, second)
+    )
+    shared = len(words & others)
+    enough = shared >= 2 and shared >= 0.3 * min(len(words), len(others))
+    return enough and same_function(first.frames[0], second.frames[0])
 
 
 def same_in_another_text(first: Failure, second: Failure) -> bool:

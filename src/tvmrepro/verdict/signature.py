@@ -4,11 +4,29 @@ from __future__ import annotations
 
 import re
 import signal as signals
+from typing import Literal
 
 import msgspec
 
+from tvmrepro.verdict import wording
 from tvmrepro.verdict.model import Failure, Kind
 from tvmrepro.verdict.sameness import normalise
+
+_ALIKE = 0.8
+_REWORDED = 0.4
+# TVM has raised one and the same check as each of these, and as Python's own classes.
+_ANY_CLASS = ("TVMError", "InternalError", "RuntimeError", "DiagnosticError", "RPCError", "Error")
+
+
+class ReportedResult(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a report says of a wrong result, for a script that shows it and does not fail."""
+
+    output: tuple[str, ...] = ()
+    """What the script printed with the bug, a block each."""
+    wrong: tuple[str, ...] = ()
+    right: tuple[str, ...] = ()
+    exact: tuple[Literal["dtypes", "zeros", "rounding"], ...] = ()
+    """Slight differences that the report is about."""
 
 
 class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -21,6 +39,8 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     pattern: str | None = None
     frames: tuple[str, ...] = ()
     statement: str | None = None
+    wording: str | None = None
+    stack: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not any(msgspec.structs.astuple(self)):
@@ -32,14 +52,51 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         except re.error as error:
             raise ValueError(f"pattern is not a regular expression: {error}") from None
 
+    @property
+    def spells_message(self) -> bool:
+        return bool(self.message or self.pattern or self.wording)
+
     def matches(self, failure: Failure) -> bool:
         text = f"{failure.message}\n{failure.detail}"
+        if self.wording is not None and wording.likeness(self.wording, _own(failure)) < _ALIKE:
+            return False
+        decided = len(wording.words_of(self.wording or "")) >= wording.DISTINCTIVE
         return (
             self.kind in (None, failure.kind)
             and (self.signal is None or self.signal.upper() == failure.signal)
-            and (self.exception is None or self.exception.rpartition(".")[2] == failure.exception)
+            and (decided or (self._same_class(failure) and self._same_place(failure)))
             and normalise(self.message or "") in normalise(text)
             and re.search(self.pattern or "", text) is not None
             and all(any(part in frame for frame in failure.frames) for part in self.frames)
             and (self.statement or "") in failure.statement
         )
+
+    def matches_reworded(self, failure: Failure) -> bool:
+        """Whether the function that threw the quoted message now says it in other words."""
+        thrower = next(iter(failure.frames or failure.functions), "")
+        if not (self.wording and thrower and failure.kind == "exception"):
+            return False
+        if not self._same_class(failure):
+            return False
+        if not self.stack:
+            return wording.reworded(self.wording, _own(failure), thrower)
+        return wording.same_function(self.stack[0], thrower) and (
+            wording.likeness(self.wording, _own(failure)) >= _REWORDED
+            or wording.reworded(self.wording, _own(failure), thrower)
+        )
+
+    def _same_class(self, failure: Failure) -> bool:
+        classes = {(self.exception or "").rpartition(".")[2], failure.exception}
+        lenient = self.wording is not None and bool(classes & set(_ANY_CLASS))
+        return self.exception is None or len(classes) == 1 or lenient
+
+    def _same_place(self, failure: Failure) -> bool:
+        """It holds where this build shows no frames of the kind that the report does."""
+        native = any("::" in name for name in self.stack)
+        seen = failure.frames[:3] if native else failure.functions[:2]
+        return not self.stack or not seen or wording.share_a_place(self.stack, seen)
+
+
+def _own(failure: Failure) -> str:
+    """The message as it was raised, without the class that `Failure.message` puts before it."""
+    return re.sub(r"^(?:[\w.]+Error: )+", "", failure.detail or failure.message)

@@ -1,0 +1,198 @@
+"""The errors that a report quotes, as signatures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tvmrepro.importing.evidence import Passage
+from tvmrepro.verdict import frames
+from tvmrepro.verdict.failure import RPC_WRAPPER
+from tvmrepro.verdict.signature import Signature
+from tvmrepro.verdict.wording import DISTINCTIVE, words_of
+
+_CLASS = (
+    r"(?<![\w.])(?:[a-z_]\w*\.)*"
+    r"([A-Z]\w*(?:Error|Exception)|Exception|OpNotImplemented|OpAttribute\w+)"
+)
+_ERROR = re.compile(rf"""{_CLASS}(?:`?:[ \t]*|\((?=['"])|$)(.*)""")
+_NAMED = re.compile(rf"{_CLASS}\b")
+_CHECK = re.compile(r"Check failed: *(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
+# What a script prints before an error that it caught, and what TVMScript's parser does.
+_LABELLED = re.compile(
+    r"(?i)^[^:]{0,40}?(?:error|fail|crash|exception|rais|reject)\w*[^:]{0,30}: +(.+)"
+)
+_PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|except|print|#)")
+_OF_REFERENCE = re.compile(
+    r"(?i)\W*(?:ort|onnx ?runtime|onnx\.|(?:py)?torch|numpy)(?!.*tvm)|.*\[ONNXRuntimeError"
+)
+_FRAME = re.compile(r'File "([^"]*)"(?:, line \d+)?, in (.+)')
+_MISMATCH = re.compile(
+    r"Mismatched elements|Not equal to tolerance|Arrays are not|nan location mismatch"
+    r"|Tensor-likes are not"
+)
+_NOISE = re.compile(r"-{20,}|An error occurred during the execution|For more information|\^+$")
+_MOST = 6
+
+
+@dataclass(frozen=True)
+class Quoted:
+    exception: str | None
+    message: str
+    stack: tuple[str, ...] = ()
+    """TVM's functions, innermost first."""
+    in_tvm: bool | None = None
+    """Whether its traceback ends in TVM, if it has one."""
+
+    def is_scripts_check(self, script: str) -> bool:
+        """Whether it is the script finding a wrong value, and not TVM failing."""
+        if _MISMATCH.search(self.message):
+            return True
+        start = re.match(r"[A-Za-z][A-Za-z ,'-]{11,}", self.message)
+        recited = start is not None and re.search(
+            rf"\b(?:assert|raise)\b.*\n?.*{re.escape(start[0].strip())}", script
+        )
+        if self.in_tvm is None and self.exception == "AssertionError":
+            asserts = re.search(r"\bassert", script)
+            return bool(recited or (asserts and len(words_of(self.message)) < 3))
+        return not self.in_tvm and (self.exception == "AssertionError" or bool(recited))
+
+    def signatures(self) -> Iterator[Signature]:
+        check = _CHECK.search(self.message.partition("\n")[0])
+        text = self.message
+        if check:
+            text = "\n".join([check[2], *self.message.split("\n")[1:]]).strip()
+            condition = re.sub(r"^\((.*)\)$", r"\1", check[1].strip(" :"))
+            # Every failure inside a compiled kernel once passed through the same check.
+            telling = len(condition) >= 8 and not condition.isidentifier()
+            if condition not in ("ret == 0", "false", "0", "") and (telling or not words_of(text)):
+                # A refactoring seldom changes both the condition and the explanation.
+                yield _of_condition(condition, telling)
+        if words_of(text):
+            yield Signature(exception=self.exception, wording=text[:400], stack=self.stack)
+        elif not check and self.exception:
+            yield Signature(kind="exception", exception=self.exception, stack=self.stack)
+
+
+def _of_condition(condition: str, telling: bool) -> Signature:
+    # As plain text, `op` or `n == 1` would be found in nearly any message.
+    if telling:
+        return Signature(message=condition[:120])
+    return Signature(pattern=rf"Check failed: *\(?{re.escape(condition)}(?![\w.>-])")
+
+
+def quoted_errors(told: Sequence[Passage], title: str) -> list[Quoted]:
+    """Those in logs, and on lines of their own, win over what the prose says of them."""
+    for strict in (True, False):
+        found = [error for passage in told for error in _in_passage(passage, title, strict)]
+        found = [each for each in found if each.message or each.stack] or found
+        if found:
+            return list(dict.fromkeys(found))[-_MOST:]
+    return []
+
+
+def error_in_title(title: str, told: Sequence[Passage]) -> Quoted | None:
+    prose = " ".join([title, *(each.text for each in told if not each.fenced)])
+    classes = set(_NAMED.findall(prose))
+    named = classes.pop() if len(classes) == 1 else None
+    quotes = re.findall(
+        r'"([^"]+)"|\u201c([^\u201d]+)\u201d|`([^`]+)`|(?<!\w)\'(.+)\'(?!\w)', title
+    )
+    texts = ("".join(each) for each in quotes)
+    text = next((each for each in texts if len(words_of(each)) >= 3 and " " in each), "")
+    if found := _ERROR.search(text) or (not text and _ERROR.search(title)):
+        # What follows in a title is the author's own wording.
+        return Quoted(found[1], re.split(r" (?:when|while|during|after|if) ", found[2])[0])
+    if check := re.search(r"Check failed: .*?(?: is false|\)|$)", text or title):
+        return Quoted(None, check[0])
+    failing = re.search(r"(?i)crash|fail|error|rais|throw|abort|exception", title)
+    if text and failing:
+        return Quoted(named, text)
+    return Quoted(named, "") if named and named != "AssertionError" else None
+
+
+def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
+    lines = [line.strip().lstrip("> ") for line in passage.lines]
+    done = 0
+    for index, line in enumerate(lines):
+        if index < done or _PROGRESS.match(line) or _OF_REFERENCE.match(line):
+            continue
+        if title and line.endswith(title):
+            continue
+        exception, message = _split(line, passage.fenced, strict)
+        if message is None:
+            continue
+        more, stop = _rest(lines, index + 1, message, passage.fenced)
+        message = _bare("\n".join([message, *more]))
+        if inner := _ERROR.match(message.partition("\n")[0]):
+            message = "\n".join([inner[2], *message.split("\n")[1:]]).strip()
+        stack, in_tvm = _stack(passage.lines[done:stop])
+        done = stop
+        yield Quoted(exception, message, stack, in_tvm)
+
+
+def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | None]:
+    """The class and the start of the message, if the line has an error."""
+    error, check = _ERROR.search(line), line.find("Check failed:")
+    start = error.start() if error else check
+    if start < 0:
+        labelled = _LABELLED.match(line) if fenced and not strict else None
+        enough = labelled and len(re.findall(r"[A-Za-z]{2,} ", labelled[1])) >= 3
+        return None, labelled[1] if labelled and enough else None
+    alone = not re.search(r"[A-Za-z]{2}", line[:start])
+    if strict and not (fenced or alone):
+        return None, None
+    if error and not error[2] and not (alone or fenced):
+        return None, None
+    message = error[2] if error else line[check:]
+    if not fenced and line[:start].count("`") % 2 and "`:" not in line[start : start + 40]:
+        message = message.rpartition("`")[0] if alone else message.partition("`")[0]
+    return error[1] if error else None, message.strip("* ")
+
+
+def _rest(lines: Sequence[str], start: int, begun: str, fenced: bool) -> tuple[list[str], int]:
+    """The later lines of a message that its first line leaves unsaid."""
+    if "schedule primitive" in begun:
+        for index in range(start, len(lines)):
+            if lines[index].startswith("Error message:"):
+                return [lines[index]], index + 1
+    explained = _CHECK.sub(r"\2", _bare(begun))
+    if explained and not explained.startswith("Traceback"):
+        unfinished = fenced and len(words_of(explained)) < DISTINCTIVE and begun.endswith(":")
+        if not unfinished:
+            return [], start
+    for index in range(start, min(len(lines), start + 200)):
+        line = lines[index]
+        if not line and (not fenced or "Check failed" in begun):
+            break
+        if line and not (
+            frames.is_trace_line(f"  {line}") or _NOISE.match(line) or not _bare(line)
+        ):
+            if _ERROR.fullmatch(line) and not _ERROR.sub(r"\2", line):
+                continue
+            return [line], index + 1
+    return [], start
+
+
+def _bare(message: str) -> str:
+    """Without RPC's wrapper, a log line's time and place, or an old message's own traceback."""
+    message = RPC_WRAPPER.sub("", message).replace("Traceback (most recent call last):", "")
+    return re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: *", "", message).strip()
+
+
+def _stack(lines: Sequence[str]) -> tuple[tuple[str, ...], bool | None]:
+    listed = [found for line in lines if (found := _FRAME.search(line))]
+    native = frames.meaningful(found[2] for found in reversed(listed))
+    native = native or frames.frames_in_message("\n".join(lines))
+    if native:
+        return native[:3], True
+    # A frame of NumPy's or of Python's own says nothing of who called it.
+    own = [each for each in listed if not re.search(r"numpy/|/lib/python[\d.]+/\w+\.py", each[1])]
+    if not own:
+        return (), None
+    path = own[-1][1].replace("\\", "/")
+    in_tvm = bool(re.search(r"(?:^|/)(?:tvm|tvm_ffi)/(?:\w+/)*\w+\.p", path))
+    in_tvm = in_tvm and "testing/" not in path and own[-1][2] not in ("<module>", "main")
+    named = in_tvm and path.endswith(".py") and own[-1][2].isidentifier() and "_ffi" not in path
+    return (own[-1][2],) if named else (), in_tvm

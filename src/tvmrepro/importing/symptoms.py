@@ -1,0 +1,172 @@
+"""What a report says goes wrong: its signatures, and what it shows of a wrong result."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tvmrepro.importing import names
+from tvmrepro.importing.errors import error_in_title, quoted_errors
+from tvmrepro.importing.evidence import Passage, Role
+from tvmrepro.verdict import frames
+from tvmrepro.verdict.printed import shows_a_mismatch
+from tvmrepro.verdict.readings import Side, readings_in, vocabulary
+from tvmrepro.verdict.signature import ReportedResult, Signature
+
+_SIGNALS = {
+    "SIGSEGV": r"segmentation fault|seg ?fault|SIGSEGV",
+    "SIGFPE": r"floating point exception|SIGFPE",
+    "SIGBUS": r"bus error|SIGBUS",
+    "SIGILL": r"illegal instruction|SIGILL",
+    "SIGABRT": r"aborted \(core dumped\)|abort trap|SIGABRT",
+}
+_DENIED = r"(?i)\b(?:no|not|never|without|n't|instead of|rather than)\b(?: \w+){0,3} $"
+_MISMATCH = re.compile(r"Mismatched elements|Not equal to tolerance|Tensor-likes are not")
+_RESULTS = r"(?:results?|outputs?|values?|answers?|shapes?|dtypes?|ind(?:ex|ices)|numerics?)"
+_WRONG_RESULT = re.compile(
+    rf"(?i)\b(?:wrong|incorrect|inconsistent|different|unexpected|bad)(?: \w+){{0,2}} {_RESULTS}\b"
+    rf"|\b{_RESULTS} (?:is |are )?(?:wrong|incorrect|differ|mismatch|inconsisten)"
+    r"|\bmiscompil|\bwrong[- ]code|\bsilently|\bmishandl"
+)
+_WRONG = re.compile(
+    r"(?i)\b(?:wrong\w*|incorrect\w*|inconsisten\w*|differ\w*|corrupt\w*|mismatch\w*|garbage"
+    r"|instead of|diverg\w*|ignor\w*|loses|drops|swallows|accepts|returns|produces|gives|get)\b"
+)
+_FAILS = re.compile(r"(?i)\b(?:crash|fail|rais|throw|abort|reject|refus|cannot|unsupported|error)")
+_RUNAWAY = re.compile(
+    r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
+)
+_SLIGHT: dict[Literal["dtypes", "zeros", "rounding"], str] = {
+    "dtypes": r"\bd?types?\b|\bint(?:32|64)\b.*\bint(?:32|64)\b",
+    "zeros": r"(?<![\w.])-0(?:\.0?)?(?![\w.])|(?:signed|negative) zero|sign (?:bit|of)",
+    "rounding": r"precis|accura|\bulps?\b|round|toleran|underflow|subnormal|denormal|cancellation"
+    r"|\b(?:small|tiny|numerical)\b",
+}
+_SAYS_WRONG = vocabulary(
+    "returns returned gives gave produces produced prints printed outputs yields back"
+)
+_MOST_OUTPUT = 6000
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    signatures: tuple[Signature, ...] = ()
+    result: ReportedResult | None = None
+
+
+def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Module) -> Symptoms:
+    """Loose enough to survive TVM's renames, and tight enough to refuse another failure."""
+    said = [each for each in told if each.role in (Role.SEEN, Role.OTHER)]
+    seen = [each for each in said if each.role is Role.SEEN]
+    text = "\n".join([title, *(each.text for each in said)])
+    mismatch = bool(_MISMATCH.search(text)) or any(
+        shows_a_mismatch(each.text[:_MOST_OUTPUT]) for each in seen or said
+    )
+    # Elsewhere, the report of a wrong result quotes errors only to explain itself.
+    errors = quoted_errors(seen, title) or (
+        [] if seen and (mismatch or _WRONG_RESULT.search(title)) else quoted_errors(said, title)
+    )
+    checks = [each for each in errors if each.is_scripts_check(script)]
+    errors = [each for each in errors if each not in checks]
+    wrong = bool(checks or mismatch or _WRONG_RESULT.search(title))
+    if not any(each.message or each.stack for each in errors):
+        titled = error_in_title(title, [] if wrong else said)
+        errors = [titled] if titled and (titled.message or not errors) else errors
+    found = list(dict.fromkeys(signature for each in errors for signature in each.signatures()))
+    found += _signals(title, said, remarks=not found and not wrong)
+    if found and not (checks or mismatch or names.asserts(tree)) and _FAILS.search(title):
+        wrong = False
+    if not found and not wrong and (_RUNAWAY.search(text) or re.search(r"(?i)\bslow", title)):
+        found += [Signature(kind="timeout"), Signature(kind="memory")]
+
+    result = _result(title, told, script)
+    if not found and not wrong:
+        stated = bool(result.wrong and result.right)
+        hinted = _WRONG_RESULT.search(text) or _WRONG.search(text) or stated
+        shows = names.prints(tree) and (said or title) and not _FAILS.search(text)
+        wrong = bool(shows or (hinted and not _FAILS.search(title)))
+        if names.swallows_errors(tree) and _FAILS.search(text):
+            found += [Signature(kind="exception"), Signature(kind="signal")]
+    if not wrong:
+        return Symptoms(tuple(found))
+    # A script that only asserts says all that is needed by how it ends.
+    plain = names.asserts(tree) and not (names.prints(tree) or names.swallows_errors(tree))
+    return Symptoms((*found, Signature(kind="wrong-result")), None if plain else result)
+
+
+def _signals(title: str, said: Sequence[Passage], *, remarks: bool) -> Iterator[Signature]:
+    text = "\n".join(each.text for each in said)
+    for name, pattern in _SIGNALS.items():
+        # Beside another symptom, only the title and a shell's or a debugger's own words count.
+        printed = re.search(
+            rf"(?im)^[\W\d]*(?:TVM (?:FFI )?encountered a |Fatal Python error: )?(?:{pattern})"
+            rf"|received signal {name}|(?:{pattern}) +\(core dumped",
+            text,
+        )
+        prose = f"{title}\n{text}" if remarks else title
+        mentions = re.finditer(pattern, prose, re.I)
+        if printed or any(
+            not re.search(_DENIED, prose[max(0, each.start() - 40) : each.start()])
+            for each in mentions
+        ):
+            yield Signature(signal=name, stack=_crash_stack(said) if name == "SIGSEGV" else ())
+
+
+def _crash_stack(said: Sequence[Passage]) -> tuple[str, ...]:
+    stacks = (
+        frames.frames_after_banner(each.text) or frames.frames_of_debugger(each.text)
+        for each in said
+    )
+    return next(filter(None, stacks), ())[:6]
+
+
+def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
+    output, wrong, right = [], [], []
+    comments = re.findall(r"(?m)(?:^|\s)# (.{1,300})$", script[:200_000])
+    prose = [Passage(tuple(comments), False, Role.OTHER)]
+    for each in told:
+        if each.role in (Role.SETTING, Role.BESIDE):
+            continue
+        labelled = [x for x in each.lines if re.match(r"[\w ()-]{1,40}[:=] *\S*[\[\d]", x)]
+        text = (each.text if each.fenced else "\n".join(labelled)).strip("\n")
+        is_code = re.search(r"(?m)^\s*(?:def |class |import |return |@\w|File \"|//)|;$", text)
+        is_output = each.role is not Role.HOPED and not is_code and len(text) <= _MOST_OUTPUT
+        if is_output and (each.fenced or each.role is Role.SEEN) and readings_in(text):
+            output.append(text)
+        if not (each.fenced and is_code):
+            prose.append(each)
+    for each in prose:
+        for is_wrong, value in _stated(each):
+            (wrong if is_wrong else right).append(value)
+    about = " ".join([title, *(each.text[:2000] for each in told if each.role is Role.SEEN)])
+    about = re.sub(r"dtype=\w+", "", about)
+    exact = tuple(kind for kind, pattern in _SLIGHT.items() if re.search(pattern, about, re.I))
+    return ReportedResult(
+        tuple(output[:8]), tuple(dict.fromkeys(wrong))[:12], tuple(dict.fromkeys(right))[:12], exact
+    )
+
+
+def _stated(passage: Passage) -> Iterator[tuple[bool, str]]:
+    """Values that it calls wrong, and those that it calls right."""
+    text = passage.text[:_MOST_OUTPUT].replace("`", " ").replace("**", "")
+    for reading in readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", text)):
+        near = set(reading.label[-4:])
+        if near & {"input", "inputs", "shape", "for", "with", "on", "at", "axis", "axes", "if"}:
+            continue
+        if not 0 < len(reading.values) <= 64 or reading.abridged:
+            continue
+        cued = reading.side is not None or bool(near & _SAYS_WRONG)
+        if not (reading.bracketed and (cued or passage.fenced)) and not (
+            reading.label[-1:]
+            and reading.label[-1] in {*_SAYS_WRONG, "be", "of", "expected", "got"}
+        ):
+            continue
+        hoped = passage.role is Role.HOPED
+        if hoped and {"not", "instead"} & near:
+            continue
+        is_right = reading.side is Side.REFERENCE or hoped
+        if is_right or cued or passage.role is Role.SEEN:
+            yield not is_right, f"[{', '.join(reading.values)}]"

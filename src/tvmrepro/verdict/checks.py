@@ -1,0 +1,171 @@
+"""The checks that a script makes of its own results, read from its text."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from tvmrepro.verdict.model import Sign
+from tvmrepro.verdict.readings import Side, readings_in
+
+_HEADER = re.compile(r"(?mi)^#\s*///\s*script\s*\n(?:#.*\n)*?#\s*///\s*$")
+_COMPARES = re.compile(
+    r"allclose|isclose|equal|assert_close|well_formed|\.(?:numpy|tolist|item|all|any)\(|isnan"
+    r"|isfinite|\babs\(|==|!=|\bdiff"
+)
+_AWAITS_THE_BUG = re.compile(r"^assert not [\w.]*(?:allclose|array_equal|isclose)\(")
+_DENIED = r"(?i:\b(?:no|not|without)\b(?: \w+){0,2} )"
+_BAD = (
+    r"\b(?:MISMATCH|FAIL(?:ED)?|WRONG|BUG|DIFFER(?:S|ENT)?|DIVERGE\w*|INCONSISTENT|REPRODUCED)\b"
+    r"|(?i:\b(?:mismatch(?:es)?|inconsistent|wrong results?|differs?"
+    r"|bug (?:reproduced|confirmed))\b)"
+)
+_GOOD = (
+    r"\b(?:MATCH|PASS(?:ED)?|OK|CONSISTENT)\b|(?i:\b(?:results?|outputs?) (?:are )?"
+    r"(?:match|agree|consistent|equal|the same))"
+)
+
+
+class Checks:
+    def __init__(self, source: str) -> None:
+        self.code = _HEADER.sub(lambda found: "\n" * found[0].count("\n"), source, count=1)
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        with warnings.catch_warnings(), suppress(SyntaxError, ValueError, RecursionError):
+            warnings.simplefilter("ignore")
+            return list(ast.walk(ast.parse(self.code)))
+        return []
+
+    @cached_property
+    def _statements(self) -> list[str]:
+        """Those that fail the script unless something holds."""
+        found = []
+        for node in self._nodes:
+            if isinstance(node, ast.Assert):
+                found.append(f"assert {ast.unparse(node.test)}")
+            elif isinstance(node, ast.Call) and "assert" in _called(node):
+                found.append(f"{_called(node)}(equal)")
+            elif isinstance(node, ast.If) and not _is_main_guard(node):
+                branches = (*node.body, *node.orelse)
+                if any(isinstance(each, ast.Raise) or _exits(each) for each in branches):
+                    found.append(f"if {ast.unparse(node.test)}")
+        return found
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether it has any check, or leaves the checking to a test runner or a helper."""
+        delegated = re.search(r"\b(?:raise|raises|check\w*|verify\w*)\b", self.code)
+        return bool(self._statements or delegated or not self._nodes)
+
+    def held(self) -> Sign | None:
+        """For a script that ran to its end with no failed assertion."""
+        compared = [each for each in self._statements if _COMPARES.search(each)]
+        of_values = [each for each in compared if not re.search(r"\blen\(|version|None", each)]
+        if not of_values or self.awaits_the_bug:
+            return None
+        return Sign(False, "The script's own checks held")
+
+    @property
+    def compares_values(self) -> bool:
+        return any(re.search(r"allclose|equal", each) for each in self._statements)
+
+    @property
+    def awaits_the_bug(self) -> bool:
+        """Whether it asserts that two results differ, so that it fails once the bug is fixed."""
+        return any(_AWAITS_THE_BUG.match(each) for each in self._statements)
+
+    def announced(self, log: str) -> Sign | None:
+        """Its own conclusion: words such as MISMATCH, which it prints only on a condition."""
+        spoken = {text: _means_wrong(text) for text in self._conditional_texts()}
+        constant = [n.value for n in self._nodes if isinstance(n, ast.Constant)]
+        signs = []
+        for text, wrong in spoken.items():
+            # A heading may hold the same word.
+            others = (c for c in constant if isinstance(c, str) and c.strip() not in spoken)
+            if wrong is None or any(text in each for each in others):
+                continue
+            word = rf"(?<!\w){re.escape(text)}" + (r"(?!\w)" if text[-1].isalnum() else "")
+            if found := re.search(word, log):
+                start = max(log.rfind("\n", 0, found.start()) + 1, found.start() - 100)
+                line = log[start : found.end() + 100].partition("\n")[0].strip()
+                if not text.endswith((":", "=")) or wrong:
+                    signs.append(Sign(wrong, f"It printed `{line}`"))
+        can_object = any(spoken.values())
+        return max(signs, key=lambda sign: sign.wrong) if signs and can_object else None
+
+    def _conditional_texts(self) -> Iterator[str]:
+        for node in self._nodes:
+            branches: list[ast.AST] = []
+            if isinstance(node, ast.IfExp):
+                branches = [node.body, node.orelse]
+            elif isinstance(node, ast.If) and not _is_main_guard(node):
+                simple = (ast.Expr, ast.Assign, ast.Return)
+                branches = [each for each in (*node.body, *node.orelse) if isinstance(each, simple)]
+            for part in (part for branch in branches for part in ast.walk(branch)):
+                if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                    yield from filter(None, [part.value.strip()])
+
+    def line_to_add(self, right: tuple[str, ...]) -> str:
+        """An assertion on what the script prints last, or prints for TVM."""
+        printed = sorted(
+            (
+                node
+                for node in self._nodes
+                if isinstance(node, ast.Call) and _called(node) == "print"
+            ),
+            key=lambda node: node.lineno,
+        )
+        shown = [(side, value, call) for call in printed for side, value in _shown_by(call)]
+        theirs = [value for side, value, _ in shown if side is Side.REFERENCE]
+        ours = [each for each in shown if each[0] is Side.TVM] or [e for e in shown if not e[0]]
+        wanted = theirs[-1] if theirs else right[0] if right else "EXPECTED"
+        wanted = (
+            wanted
+            if theirs
+            else re.sub(r"(?i)\b(nan|inf)\b", lambda n: f"np.{n[1].lower()}", wanted)
+        )
+        got, where = ("RESULT", "at the end")
+        if ours:
+            got, where = ours[-1][1], f"after line {printed[-1].end_lineno}"
+        return f"add {where}: np.testing.assert_allclose({got}, {wanted}, rtol=1e-5)"
+
+
+def _shown_by(call: ast.Call) -> Iterator[tuple[Side | None, str]]:
+    label = ""
+    for argument in call.args:
+        for part in argument.values if isinstance(argument, ast.JoinedStr) else [argument]:
+            if isinstance(part, ast.Constant):
+                label = str(part.value)
+            else:
+                value = part.value if isinstance(part, ast.FormattedValue) else part
+                labelled = readings_in(f"{label} 0")
+                if labelled and not labelled[-1].incidental:
+                    yield labelled[-1].side, ast.unparse(value)
+
+
+def _means_wrong(text: str) -> bool | None:
+    if re.search(r"(?i)skip|import|install|compil|export|build|load", text):
+        return None  # About a step, not about a result.
+    if re.search(rf"{_DENIED}(?:{_BAD}|(?i:bug|reproduc))", text):
+        return False
+    if re.search(rf"{_BAD}|{_DENIED}(?i:match|equal|close|agree|consistent)", text):
+        return True
+    return False if re.search(_GOOD, text) else None
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+def _exits(node: ast.stmt) -> bool:
+    call = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and _called(call) == "exit"
+
+
+def _is_main_guard(node: ast.If) -> bool:
+    return any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))

@@ -1,0 +1,241 @@
+"""What a script's own output says of its result, alone and beside the report's."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from tvmrepro.verdict.model import Sign
+from tvmrepro.verdict.readings import Reading, Side, readings_in, vocabulary
+from tvmrepro.verdict.signature import ReportedResult
+
+_DISTANCE = vocabulary(
+    "diff diffs difference differences err error delta mae mse maxdiff mismatched mismatches"
+)
+_GOOD = vocabulary(
+    "match matches matched allclose equal same correct ok close pass passed consistent agree "
+    "agrees identical formed"
+)
+_BAD = vocabulary("mismatch differ differs bug wrong reproduced inconsistent diverges")
+_SHAPE = frozenset({"shape", "shapes", "ndim", "size", "len"})
+_REMARK = re.compile(r"(?m)[ \t]+(?:<-+|<=+|\u2190|#|//)[ \t].*$")
+
+
+def is_measure(reading: Reading) -> bool:
+    """Whether it is the script's own comparison of two results, and not one of them."""
+    if len(reading.values) != 1:
+        return False
+    truth = reading.values[0] in ("true", "false")
+    return bool((_GOOD | _BAD if truth else _DISTANCE) & set(reading.label[-4:]))
+
+
+def pairs_in(readings: Sequence[Reading]) -> tuple[list[tuple[Reading, list[Reading]]], int]:
+    """Each of TVM's readings with its references', and the number of TVM's that have none."""
+    topics: dict[frozenset[str], dict[Side, list[Reading]]] = defaultdict(lambda: defaultdict(list))
+    results = [r for r in readings if r.side and not r.incidental and not is_measure(r)]
+    for reading in results:
+        assert reading.side is not None
+        topics[reading.topic][reading.side].append(reading)
+    partners: dict[int, list[Reading]] = {}
+    for sides in topics.values():
+        ours, theirs = sides[Side.TVM], sides[Side.REFERENCE]
+        if ours and theirs and len(theirs) % len(ours) == 0:
+            each = len(theirs) // len(ours)
+            partners |= {id(r): theirs[i * each : (i + 1) * each] for i, r in enumerate(ours)}
+        elif ours and theirs and len(ours) % len(theirs) == 0:
+            each = len(ours) // len(theirs)
+            # One label printed more often than the reference's may be of another case.
+            if len({r.label for r in ours}) >= each:
+                partners |= {id(r): [theirs[i // each]] for i, r in enumerate(ours)}
+    taken = {id(each) for found in partners.values() for each in found}
+    for first, second in pairwise(results):
+        mine, other = (first, second) if first.side is Side.TVM else (second, first)
+        free = id(mine) not in partners and id(other) not in taken and mine.side is not other.side
+        related = mine.line == other.line or mine.topic >= other.topic or other.topic >= mine.topic
+        alike = bool(mine.topic & _SHAPE) == bool(other.topic & _SHAPE)
+        if free and related and alike and len(mine.values) == len(other.values):
+            partners[id(mine)] = [other]
+            taken.add(id(other))
+    own = [reading for reading in results if reading.side is Side.TVM]
+    return [(r, partners[id(r)]) for r in own if id(r) in partners], len(own) - len(partners)
+
+
+def shows_a_mismatch(text: str) -> bool:
+    pairs = pairs_in(readings_in(text))[0]
+    return any(not any(map(ours.resembles, theirs)) for ours, theirs in pairs)
+
+
+@dataclass(frozen=True)
+class Printed:
+    log: str
+    code: str
+    """The script, without its header."""
+    reported: ReportedResult
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        """A value that the script only recites says nothing of this TVM."""
+        code = " ".join(re.sub(r"(?m)(^|\s)#.*", "", self.code).split())
+        return [
+            each
+            for each in readings_in(self.log)
+            if not each.incidental
+            and (each.side is Side.REFERENCE or not each.label or each.text not in code)
+        ]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, ...], list[Reading]]:
+        return _by_label(self.readings)
+
+    @cached_property
+    def _quoted(self) -> list[list[Reading]]:
+        """The report's blocks that are this script's output."""
+        blocks = (readings_in(_REMARK.sub("", text)) for text in self.reported.output)
+        results = ([each for each in block if not each.incidental] for block in blocks)
+        return [
+            block
+            for block in results
+            if any(r.label in self._by_label and r.side is not Side.REFERENCE for r in block)
+        ]
+
+    def side_by_side(self) -> Sign | None:
+        """Lines for TVM against lines for a reference."""
+        pairs, unpaired = pairs_in(self.readings)
+        # Rows that NumPy left out, or a slice of one side, are no difference.
+        pairs = [(r, [t for t in theirs if t.abridged == r.abridged]) for r, theirs in pairs]
+        for ours, theirs in pairs:
+            if theirs and not any(map(ours.resembles, theirs)):
+                return Sign(True, f"It printed {_quote(ours)} and {_quote(theirs[0])}")
+        whole = not unpaired and all(
+            theirs
+            and all(ours.resembles(each) and _same_dtype(ours, each) for each in theirs)
+            and not ours.abridged
+            for ours, theirs in pairs
+        )
+        if not (whole and pairs and self._would_show_the_bug(pairs)):
+            return None
+        ours, theirs = pairs[-1]
+        return Sign(False, f"It printed {_quote(ours)} and {_quote(theirs[0])}")
+
+    def _would_show_the_bug(self, pairs: list[tuple[Reading, list[Reading]]]) -> bool:
+        quoted = [pair for block in self._quoted for pair in pairs_in(block)[0]]
+        if any(not any(map(ours.resembles, theirs)) for ours, theirs in quoted):
+            return True
+        # Otherwise the bug may lie in the last digits, or in values of which only shapes are shown.
+        exact = all(ours.equals(each) for ours, theirs in pairs for each in theirs)
+        return exact and not quoted and any(not ours.topic & _SHAPE for ours, _ in pairs)
+
+    def measures(self) -> Sign | None:
+        """Lines such as `match: False` and `max diff: 3.0`."""
+        quoted = _by_label([each for block in self._quoted for each in block])
+        signs = [
+            (_is_bad(each, quoted.get(each.label, [])), each)
+            for each in self.readings
+            if is_measure(each)
+        ]
+        for bad, reading in signs:
+            if bad:
+                return Sign(True, f"It printed {_quote(reading)}")
+        if signs and all(bad is False for bad, _ in signs):
+            return Sign(False, f"It printed {_quote(signs[-1][1])}")
+        return None
+
+    def replay(self) -> Sign | None:
+        """The report's own output, value for value."""
+        shown = None
+        for block in self._quoted:
+            for label, quoted in _by_label(block).items():
+                own = self._by_label.get(label, [])
+                if not own and quoted[0].side is Side.REFERENCE:
+                    continue
+                same = len(own) == len(quoted) and all(map(_replays, own, quoted))
+                if not same:
+                    return None
+                if own[-1].side is not Side.REFERENCE and (shown is None or not shown.side):
+                    shown = own[-1]
+        return shown and Sign(True, f"It printed what the report shows: {_quote(shown)}")
+
+    def convergence(self) -> Sign | None:
+        """Two lines that differ in the report and no longer do, whatever their labels."""
+        for block in self._quoted:
+            lines = [
+                (quoted, own)
+                for label, all_quoted in _by_label(block).items()
+                if len(all_quoted) == len(self._by_label.get(label, ()))
+                for quoted, own in zip(all_quoted, self._by_label[label], strict=True)
+            ]
+            if len(block) == len(lines) == 2 and not any(own.abridged for _, own in lines):
+                (first, own), (second, other) = lines
+                if not first.resembles(second) and own.equals(other):
+                    return Sign(False, f"It printed {_quote(own)} and {_quote(other)}")
+        return None
+
+    def stated(self) -> Sign | None:
+        """The values that the report's prose, or the script's comments, call wrong and right."""
+        wrong, right = (list(_values(t)) for t in (self.reported.wrong, self.reported.right))
+        own = [r for r in self.readings if r.side is not Side.REFERENCE and not is_measure(r)]
+        own = [r for r in own if r.side is Side.TVM] or own
+        if not own:
+            return None
+        for reading in own:
+            # A lone number is too easily met by chance.
+            telling = len(reading.values) > 1 or len(own) == 1
+            if telling and any(map(reading.equals, wrong)) and not any(map(reading.equals, right)):
+                return Sign(True, f"It printed the report's wrong value: {_quote(reading)}")
+        last = own[-1]
+        counted = own if last.side is Side.TVM else [last]
+        if all(any(map(each.equals, right)) for each in counted):
+            return Sign(False, f"It printed the value that the report wants: {_quote(last)}")
+        fixed_inputs = not re.search(r"\brand", self.code) or "seed" in self.code
+        if len(own) == len(right) == 1 and fixed_inputs and not last.topic & _SHAPE:
+            comparable = len(last.values) == len(right[0].values) > 1
+            if comparable and not last.resembles(right[0]):
+                return Sign(True, f"It printed {_quote(last)}; the report wants {right[0].text}")
+        return None
+
+
+def _values(texts: Sequence[str]) -> Iterator[Reading]:
+    return (each for text in texts for each in readings_in(text) if each.values)
+
+
+def _by_label(readings: Sequence[Reading]) -> dict[tuple[str, ...], list[Reading]]:
+    found: dict[tuple[str, ...], list[Reading]] = {}
+    for reading in readings:
+        found.setdefault(reading.label, []).append(reading)
+    return found
+
+
+def _same_dtype(first: Reading, second: Reading) -> bool:
+    return not (first.dtype and second.dtype) or first.dtype == second.dtype
+
+
+def _replays(own: Reading, quoted: Reading) -> bool:
+    zeros = zip(own.numbers, quoted.numbers, strict=False)
+    signs = all(math.copysign(1, a) == math.copysign(1, b) for a, b in zeros if a == b == 0)
+    return own.equals(quoted) and _same_dtype(own, quoted) and signs
+
+
+def _is_bad(measure: Reading, quoted: Sequence[Reading]) -> bool | None:
+    """None where it could be either."""
+    words, number = set(measure.label[-4:]), measure.numbers[0]
+    if measure.values[0] in ("true", "false"):
+        if words & {"not", "no"} or (words & _GOOD and words & _BAD):
+            return None
+        return bool(number) == bool(words & _BAD)
+    if number == 0:
+        return False
+    if math.isnan(number):
+        return None  # The difference of two equal NaNs is one too.
+    worst = max((abs(each.numbers[0]) for each in quoted if each.values), default=math.nan)
+    if 0 < worst < math.inf:
+        return True if abs(number) >= worst / 10 else False if abs(number) < worst / 1000 else None
+    return True if abs(number) > 0.05 else False if abs(number) < 1e-5 else None
+
+
+def _quote(reading: Reading) -> str:
+    return f"`{reading.text if len(reading.text) <= 140 else reading.text[:136] + ' ...'}`"

@@ -1,0 +1,189 @@
+"""The values in printed text, each with its label: `TVM: [5. 6.]`, `max diff = 0.3`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+_MOST_CHARACTERS = 400_000
+_MOST_READINGS = 2000
+
+_VALUE = (
+    r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w|\.\d)"
+    r"|(?<![\w.])[-+]?(?i:nan|inf(?:inity)?|true|false)(?!\w)"
+)
+_DTYPE = r"(?:u?int|b?float|complex)\d+|bool"
+_TOKEN = re.compile(
+    r"(?P<skip><tvm\.[^<>\n]{0,200}>|\b(?:grad_fn=<\w+>|device='[^'\n]{0,20}'|requires_grad=\w+))"
+    rf"|(?P<open>(?:\b(?:array|[Tt]ensor|Size|Shape(?:Tuple)?|np\.\w+))?\(|\[)|(?P<close>[)\]])"
+    rf"|(?P<dtype>(?:dtype[=:] ?)?(?:torch\.)?\b(?:{_DTYPE})\b)"
+    rf"|(?P<value>{_VALUE})|(?P<gap>\.\.\.|\u2026)|(?P<line>\n)"
+    r"|(?P<word>\w[\w.]*|[^\s,])"
+)
+# Numbers that belong to a label: `TVM (opt_level=3):`, `out[0] =`, `case 2:`.
+_IN_LABEL = re.compile(
+    r"\([^()\n]{0,80}\)(?= ?[:=])|(?<=\w)\[[\d:, ]{1,20}\](?= ?[:=])|(?<=[A-Za-z] )\d+(?= ?:)"
+    r"|(?i:opt[_ ]?level|opset) ?[=:]? ?\d+"
+)
+_NOT_OUTPUT = re.compile(
+    r'(?m)^(?:\[\d\d:\d\d:\d\d\].*|\d{4}-\d\d-\d\d .*|\s*File ".*|.*\b\w*Warning: .*)$'
+)
+
+
+def vocabulary(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_OURS = vocabulary("tvm relax relay vm got get gets actual observed compiled")
+_THEIRS = vocabulary(
+    "ort onnx onnxruntime torch pytorch eager numpy np expected expect expects ref reference "
+    "referenceevaluator want wanted correct golden desired should instead spec truth oracle "
+    "scipy tflite tensorflow baseline"
+)
+_FILLER = vocabulary(
+    "output outputs out result results res value values y is are was be of the a an i it we "
+    "runtime returns returned return gives produces prints printed but while where whereas and "
+    "vs from by cpu llvm frontend evaluator array tensor"
+)
+_INCIDENTAL = vocabulary(
+    "time times ms seconds elapsed took latency speedup version versions seed input inputs x "
+    "python pid commit"
+)
+
+
+class Side(Enum):
+    TVM = auto()
+    REFERENCE = auto()
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: tuple[str, ...]
+    """Its words, in lower case."""
+    side: Side | None
+    values: tuple[str, ...]
+    text: str
+    """The label and the values as they were printed, on one line."""
+    line: int = 0
+    dtype: str = ""
+    bracketed: bool = False
+    abridged: bool = False
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        """What it measures, apart from who measured it."""
+        return frozenset(self.label) - _OURS - _THEIRS - _FILLER
+
+    @cached_property
+    def numbers(self) -> tuple[float, ...]:
+        return tuple(float({"true": "1", "false": "0"}.get(each, each)) for each in self.values)
+
+    @property
+    def incidental(self) -> bool:
+        """An input, a time or a version: no result."""
+        words = set(self.label) & _INCIDENTAL
+        return bool(words - {"x", "input", "inputs"} if self.side else words)
+
+    def equals(self, other: Reading) -> bool:
+        """To the digits that the shorter of the two shows."""
+        if len(self.values) != len(other.values):
+            return False
+        pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
+        return all(_within(a, b, max(_rounding(x), _rounding(y)), 2e-7) for x, y, a, b in pairs)
+
+    def resembles(self, other: Reading) -> bool:
+        """Allowing, too, for another order of summing."""
+        if len(self.values) != len(other.values):
+            return False
+        pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
+        relative = 3e-2 if "float16" in self.dtype + other.dtype else 1e-3
+        return all(
+            _within(a, b, max(_rounding(x), _rounding(y), 1e-5), relative if "." in x + y else 0)
+            for x, y, a, b in pairs
+        )
+
+
+def _within(first: float, second: float, absolute: float, relative: float) -> bool:
+    if math.isnan(first) or math.isnan(second):
+        return math.isnan(first) and math.isnan(second)
+    whole = first.is_integer() and second.is_integer() and max(abs(first), abs(second)) < 2**24
+    if whole or not absolute:
+        return first == second
+    return math.isclose(first, second, rel_tol=relative, abs_tol=absolute)
+
+
+def _rounding(value: str) -> float:
+    """Half of the last digit. `5.`, `0.5` and `0.25` are taken to be exact."""
+    mantissa, _, exponent = value.partition("e")
+    if "." not in mantissa and not exponent:
+        return 0.0
+    decimals = len(mantissa.partition(".")[2])
+    scale = max(-300, min(300, int(exponent[:6] or 0))) if value[-1].isdigit() else 0
+    return float(0.51 * 10.0 ** (scale - (decimals if decimals > 2 or exponent else 7)))
+
+
+def readings_in(text: str) -> list[Reading]:
+    text = _NOT_OUTPUT.sub("", text[-_MOST_CHARACTERS:].replace("\u2212", "-"))
+    found: list[Reading] = []
+    for reading in _scan(text):
+        found.append(reading)
+        if len(found) == _MOST_READINGS:
+            break
+    return found
+
+
+def _scan(text: str) -> Iterator[Reading]:
+    masked = _IN_LABEL.sub(lambda found: re.sub(r"[^A-Za-z]", "_", found[0]), text)
+    label: list[str] = []
+    above: list[str] = []
+    values: list[str] = []
+    side: Side | None = None
+    depth = line = start = end = above_start = 0
+    dtype, bracketed, abridged = "", False, False
+    for token in _TOKEN.finditer(masked + "\n."):
+        kind = token.lastgroup
+        ends = kind == "word" or (kind == "line" and depth == 0)
+        if ends and (values or (bracketed and depth == 0)):
+            if not label and above:
+                label, start = above, above_start
+            side = _side(label) or side
+            shown = " ".join(text[start:end].split()).lstrip(",;|) ")
+            yield Reading(
+                tuple(label), side, tuple(values), shown, line, dtype, bracketed, abridged
+            )
+            label, above, values, start = [], [], [], end
+        if ends:
+            depth, dtype, bracketed, abridged = 0, "", False, False
+        if kind == "line":
+            line += 1
+            if depth == 0:
+                above, above_start = (label, start) if label else (above, above_start)
+                label, side, start = [], None, token.end()
+        elif kind == "word":
+            label += re.findall(r"[a-z]+", token[0].lower())
+        elif kind == "value":
+            values.append(token[0].lower())
+        elif kind == "open":
+            depth += 1
+            bracketed = bracketed or token[0].endswith("[")
+        elif kind == "close":
+            depth = max(0, depth - 1)
+        elif kind == "dtype":
+            dtype = re.findall(_DTYPE, token[0])[0]
+        elif kind == "gap":
+            abridged = bool(values)
+        if kind != "line" and not (kind == "open" and token[0] == "("):
+            end = token.end()
+
+
+def _side(label: list[str]) -> Side | None:
+    """`ONNX Relu in TVM` is TVM's, and `TVM should give` the reference's."""
+    cues = [word for word in label if word in _OURS or word in _THEIRS]
+    if not cues:
+        return None
+    ours = cues[-1] in _OURS or (cues[0] in _OURS and cues[-1] in ("onnx", "torch", "np", "numpy"))
+    return Side.TVM if ours else Side.REFERENCE

@@ -1,0 +1,135 @@
+"""Wrong results that a script prints, from the report's text to the verdict, in memory."""
+
+from pathlib import Path
+
+import pytest
+
+from tvmrepro.importing.importer import import_report
+from tvmrepro.verdict.judge import judge
+from tvmrepro.verdict.model import Comparison, Outcome
+
+PRINTS = "import tvm\ngot = tvm.run()\nprint(got)\n"
+SAME = Comparison("none", "onnxruntime", "[1.0]", "[1.0]")
+
+
+def judged(said, log, code=PRINTS, title="Relu gives a wrong result", status=0, **facts):
+    text = f"# {title}\n\n### Actual behavior\n\n{said}\n\n### Steps\n\n```python\n{code}```\n"
+    Path("report.md").write_text(text)
+    recipe = import_report("report.md", Path("out.py"), force=True).recipe
+    outcome = Outcome(status, log, recipe.source, **facts)
+    return judge(outcome, recipe.header.signature, result=recipe.header.result)
+
+
+def verdict(*arguments, **options):
+    return judged(*arguments, **options).verdict.value
+
+
+LAYOUTS = {
+    "lists": ("ORT: [nan, 4.0]\nTVM: [{}, 4.0]", "7.0", "nan"),
+    "cases": ("Min ORT: [1. 2.]\nMin TVM: [1. 2.]\nArgMin ORT: 1\nArgMin TVM: {}", "3", "1"),
+    "one line": ("x=[2, NaN]  np=1 ORT=1 TVM={}\nx=[4, 1]  np=0 ORT=0 TVM=0", "0", "1"),
+    "label above": (
+        "PyTorch:\ntensor([[1., 2.],\n [3., 4.]])\nTVM:\n[[1. 2.]\n [3. {}]]",
+        "0.",
+        "4.",
+    ),
+    "repr": (
+        "onnxruntime: [array([0.5, 2.], dtype=float32)]\n"
+        "tvm_out = <tvm.nd.NDArray shape=(2,), cpu(0)>\narray([0.5, {}], dtype=float32)",
+        "-2.",
+        "2.",
+    ),
+    "rounding": ("torch  tensor([0.3333, 2.0000])\ntvm  [0.33333334 {}]", "2.5", "2.0000002"),
+    "shapes": ("ORT shape: (2, 3)\nTVM shape: {}", "(6,)", "(2, 3)"),
+    "empty": ("expected: [3 2]\ngot: {}", "[]", "[3 2]"),
+    "options": ("expected [1 2]\nTVM (opt_level=0): [1 2]\nTVM (opt_level=3): [1 {}]", "9", "2"),
+    "large integers": ("numpy: [100000]\ntvm: [{}]", "100001", "100000"),
+    "truth": ("ORT [ True False]\nTVM [ True {}]", "True", "False"),
+    "flag": ("outputs match: {}", "False", "True"),
+    "distance": ("took 0.3 s\nmax abs diff (TVM vs ORT): {}", "3.25", "1.2e-07"),
+    "own labels": ("before FuseOps: [1. 2.]\nafter FuseOps: [1. {}]", "0.", "2."),
+    "table": ("op     ORT   TVM\nRelu   nan   {}", "0.0", None),
+}
+
+
+@pytest.mark.parametrize(("layout", "wrong", "right"), LAYOUTS.values(), ids=LAYOUTS)
+def test_output_is_judged_in_any_layout(layout, wrong, right):
+    quoted = f"```\n{layout.format(wrong)}\n```"
+    assert verdict(quoted, layout.format(wrong)) == "reproduced"
+    assert verdict(quoted, layout.format(right or "nan")) == ("passed" if right else "unchecked")
+
+
+def test_unseeded_inputs_are_judged_by_the_script_s_own_lines():
+    quoted = "```\nORT: [0.11 0.52]\nTVM: [0.11 0.97]\n```"
+    assert verdict(quoted, "ORT: [0.83 0.27]\nTVM: [0.83 0.64]") == "reproduced"
+    assert verdict(quoted, "ORT: [0.83 0.27]\nTVM: [0.83 0.27]") == "passed"
+
+
+def test_values_in_prose_and_comments_tell_a_bare_print():
+    said = "It returns `[5, 6]` instead of `[nan, 6]`."
+    assert [verdict(said, log) for log in ("[5. 6.]", "[nan  6.]")] == ["reproduced", "passed"]
+    code = PRINTS.replace("print(got)", "print(got)  # prints 7, should be 3")
+    assert [verdict("See below.", x, code) for x in ("7", "3")] == ["reproduced", "passed"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "[1. 2.]",
+        "ORT shape: (2,)\nTVM shape: (2,)",
+        "ORT: [1. 2. ... 9.]\nTVM: [1. 2. ... 9.]",
+        "TVM version: 0.26\nONNX Runtime version: 1.23",
+        "TVM time: 0.31\ntorch time: 0.12",
+        "max diff: nan",
+        "ORT: [1.]\nTVM: [1.]\nTVM with bias: [4. 5.]",
+    ],
+)
+def test_output_that_does_not_decide_is_unchecked_with_a_line_to_add(log):
+    judgement = judged("The values are wrong.", log)
+    assert judgement.verdict.value == "unchecked"
+    assert "np.testing.assert_allclose(got, EXPECTED" in judgement.hint
+
+
+def test_what_the_script_recites_is_no_evidence():
+    code = 'import tvm\nprint("TVM gives: [0, 0]")\nprint("MISMATCH test")\nprint(tvm.run())\n'
+    log = "TVM gives: [0, 0]\nMISMATCH test\n[1 2]"
+    assert verdict("```\nTVM gives: [0, 0]\n```", log, code) == "unchecked"
+
+
+def test_script_s_own_conclusion_counts():
+    code = 'import tvm\nprint("OK" if tvm.run() else "MISMATCH")\n'
+    assert [verdict("Wrong.", log, code) for log in ("MISMATCH", "OK")] == ["reproduced", "passed"]
+
+
+def test_script_that_exits_on_a_mismatch_has_reproduced_it():
+    assert verdict("Wrong.", "ORT: [1]\nTVM: [2]", status=1) == "reproduced"
+    assert verdict("Wrong.", "no model", status=1) == "other-failure"
+
+
+def test_results_of_the_two_runtimes_decide_whatever_is_printed():
+    apart = Comparison("values", "torch", "[0.0]", "[nan]")
+    judgement = judged("Wrong.", "done", comparisons=(SAME, apart))
+    assert judgement.failure.message == "TVM gave [0.0]; torch gave [nan]"
+    assert verdict("Wrong.", "done", comparisons=(SAME,)) == "passed"
+    assert verdict("Wrong.", "done", comparisons=(SAME, Comparison("unknown"))) == "unchecked"
+    assert verdict("Wrong.", "allclose: False", comparisons=(SAME,)) == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("difference", "title", "expected"),
+    [
+        ("rounding", "Relu gives a wrong result", "passed"),
+        ("rounding", "Asinh loses precision", "unchecked"),
+        ("zeros", "Round returns 0.0 for -0.0", "reproduced"),
+        ("dtypes", "TopK returns the wrong dtype", "reproduced"),
+        ("dtypes", "Relu gives a wrong result", "unchecked"),
+    ],
+)
+def test_slight_difference_counts_only_when_the_report_is_about_it(difference, title, expected):
+    slight = Comparison(difference, "onnxruntime", "[1]", "[1]")
+    assert verdict("See the title.", "", title=title, comparisons=(slight,)) == expected
+
+
+def test_script_that_is_not_about_a_result_stays_passed():
+    assert judge(Outcome(0, "ORT: [1]\nTVM: [2]", PRINTS)).verdict.value == "passed"
+    assert verdict("Segmentation fault", "[1]", title="Relu crashes") == "passed"
