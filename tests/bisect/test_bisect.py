@@ -123,7 +123,7 @@ def test_releases_lead_to_their_fork_points(history, search):
     source = """
         import tvm
 
-        fails = "bug" in tvm.STATE if hasattr(tvm, "STATE") else tvm.__version__ < "0.26"
+        fails = "bug" in tvm.STATE if hasattr(tvm, "STATE") else "/0.25." in tvm.__file__
         assert not fails
         """
     assert search(OLDEST, MIDDLE, source=source, repo=history).culprit.id == commits[2]

@@ -233,6 +233,7 @@ def test_known_revisions_of_a_recipe_give_the_bounds(line):
 
 
 @pytest.mark.parametrize("culprit", ["inside", "merge"])
+@pytest.mark.slow
 def test_merge_is_entered(history, culprit):
     (start,) = history.line(".")
     history.git("checkout", "-q", "-b", "side")
@@ -245,6 +246,7 @@ def test_merge_is_entered(history, culprit):
     assert result.culprit.id == (side[1] if culprit == "inside" else merge)
 
 
+@pytest.mark.slow
 def test_merged_branch_that_is_older_than_the_bug_is_a_range(history):
     history.line(".")
     history.git("checkout", "-q", "-b", "side")
@@ -257,6 +259,7 @@ def test_merged_branch_that_is_older_than_the_bug_is_a_range(history):
     assert result.outcome == "range" and "came with a merge" in result.reason
 
 
+@pytest.mark.slow
 def test_old_end_on_another_branch_is_run_before_no_change(history):
     (fork,) = history.line("B")
     history.git("checkout", "-q", "-b", "side")
@@ -267,6 +270,7 @@ def test_old_end_on_another_branch_is_run_before_no_change(history):
     assert (result.direction, result.old, result.new) == ("fix", fork, picked)
 
 
+@pytest.mark.slow
 def test_unrelated_bounds_are_refused_before_any_build(history):
     (first,) = history.line(".")
     history.git("checkout", "-q", "--orphan", "other")
@@ -278,6 +282,7 @@ def test_unrelated_bounds_are_refused_before_any_build(history):
 
 
 @pytest.mark.parametrize("main", ["B..", "BBB", "..."])
+@pytest.mark.slow
 def test_change_between_wheels_is_sought_on_main_then_on_the_newer_branch(history, main):
     commits = history.line(main)
     wheels = {"0.1.0": ["bug"], "0.2.0": ["fine"]}
