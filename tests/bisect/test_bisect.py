@@ -123,7 +123,9 @@ def test_releases_lead_to_their_fork_points(history, search):
     source = """
         import tvm
 
-        fails = "bug" in tvm.STATE if hasattr(tvm, "STATE") else "/0.25." in tvm.__file__
+        fails = "bug" in getattr(tvm, "STATE", "")
+        if tvm.__version__.startswith("0.25"):
+            fails = True
         assert not fails
         """
     assert search(OLDEST, MIDDLE, source=source, repo=history).culprit.id == commits[2]
