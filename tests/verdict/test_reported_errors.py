@@ -77,7 +77,7 @@ REPORTS = {
         raising("RPCError", "RPCError: Error caught from RPC call:\nno such file"),
     ),
     "aside": (
-        "ValueError: the axis is repeated\n\nAn unrelated model gives:\n\n```\nKeyError: 'pads'\n```",
+        "ValueError: the axis is repeated\n\nAn unrelated one:\n\n```\nKeyError: 'pads'\n```",
         raising("ValueError", "the axis is repeated"),
         raising("KeyError", "'pads'"),
     ),
@@ -233,3 +233,21 @@ def test_missing_gpu_stack_is_never_the_bug_even_if_the_report_quotes_it(message
 )
 def test_stack_is_innermost_first_in_every_era(outcome):
     assert describe(outcome).frames == ("tvm::Inner", "tvm::Outer")
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("return code: -11", "reproduced"),
+        ("returncode=-6", "other-failure"),
+        ("ModuleNotFoundError: No module named 'tvm.relay'\nreturn code: 1", "other-failure"),
+        ("return code: 0", "passed"),
+    ],
+)
+def test_crash_that_the_script_runs_in_a_child(log, expected):
+    assert verdict("Segmentation fault", Outcome(0, log, "import subprocess")) == expected
+
+
+def test_script_that_leaves_out_its_gpu_step_has_not_passed():
+    outcome = Outcome(0, "CUDA is not available", "print('CUDA is not available')")
+    assert verdict("Segmentation fault", outcome) == "not-applicable"

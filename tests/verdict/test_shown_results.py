@@ -133,3 +133,20 @@ def test_slight_difference_counts_only_when_the_report_is_about_it(difference, t
 def test_script_that_is_not_about_a_result_stays_passed():
     assert judge(Outcome(0, "ORT: [1]\nTVM: [2]", PRINTS)).verdict.value == "passed"
     assert verdict("Segmentation fault", "[1]", title="Relu crashes") == "passed"
+
+
+def test_output_with_no_values_is_known_by_its_words():
+    quoted = "```\nonnxruntime: rejected\nTVM: accepted\n```"
+    assert verdict(quoted, "onnxruntime: rejected\nTVM: accepted") == "reproduced"
+    assert verdict(quoted, "onnxruntime: rejected\nTVM: rejected") == "unchecked"
+
+
+@pytest.mark.parametrize("title", ["FoldConstant fails to fold a tuple", "Softmax is slow"])
+def test_report_with_no_error_to_look_for_is_not_passed_for_finishing(title):
+    assert verdict("See what it prints.", "def main(): ...", title=title) == "unchecked"
+
+
+def test_assertion_beside_the_point_does_not_pass_the_script():
+    checks = ("assert got.shape == (2,)\n", "assert got.tolist() == [1, 2]\n")
+    verdicts = [verdict("The values are off.", "[1 2]", PRINTS + each) for each in checks]
+    assert verdicts == ["unchecked", "passed"]

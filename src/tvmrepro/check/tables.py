@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from tvmrepro.markdown.building import table
 from tvmrepro.recipe.model import Recipe
 
 if TYPE_CHECKING:
     from tvmrepro.check.news import Checkup
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>~&$#@]|(?<![^\W_])_|_(?![^\W_])")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -27,8 +28,8 @@ def summary(checkup: Checkup) -> str:
         )
         for each in (*checkup.news, *checkup.errors)
     ]
-    table = "\n" + _table(("Recipe", "TVM", "Status", "Before", "Now"), rows) if rows else ""
-    return f"### {_text(checkup.headline)}\n{table}"
+    news = f"\n{table(('Recipe', 'TVM', 'Status', 'Before', 'Now'), rows)}\n" if rows else ""
+    return f"### {_text(checkup.headline)}\n{news}"
 
 
 def status_table(recipes: Iterable[Recipe]) -> str:
@@ -44,12 +45,7 @@ def status_table(recipes: Iterable[Recipe]) -> str:
                 _text(", ".join(header.fixed)),
             )
         )
-    return _table(("Recipe", "Bug", "Fails on", "Passes on"), rows)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = (headings, ["---"] * len(headings), *rows)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return table(("Recipe", "Bug", "Fails on", "Passes on"), rows) + "\n"
 
 
 def _text(text: str) -> str:

@@ -10,7 +10,10 @@ from typing import Any
 from tvmrepro.guest import journal
 
 _MOST = 40
-_ANNOUNCED = re.compile(r"(?i)(?<!un)expected|correctly|as it should|fall(ing|s)? ?back|\bok\b")
+_ANNOUNCED = re.compile(
+    r"^OK\b|(?i:as expected|(?<!un)expected(?:ly)? \w*(?:error|exception|fail|refus|reject)"
+    r"|expected\W*[.)]|(?<!in)correctly|as it should|fall(?:ing|s)? ?back)"
+)
 
 
 def watch_threads(script: str) -> None:

@@ -190,7 +190,7 @@ def _comparisons() -> list[dict[str, str]]:
             elif len(theirs) == 1 and len({_layout(each) for each in peers}) == 1:
                 own.append(_compared(call, theirs[0]))
         # Where references disagree with each other, neither shows that TVM is wrong.
-        if len({each["difference"] == "values" for each in own}) != 1:
+        if len({each["difference"] in ("values", "shapes") for each in own}) != 1:
             own = [{"difference": "unknown"}]
         found.append(own[0])
     return found
@@ -202,7 +202,7 @@ def _layout(call: _Call) -> tuple[Any, ...]:
 
 def _compared(call: _Call, reference: _Call) -> dict[str, str]:
     if reference not in call.compared:
-        order = ["unknown", "none", "rounding", "zeros", "dtypes", "values", "shapes"]
+        order = ["unknown", "none", "rounding", "zeros", "dtypes", "ranks", "values", "shapes"]
         pairs = list(zip(call.outputs, reference.outputs))
         kinds = [_difference(got, wanted) for got, wanted in pairs]
         worst = max(kinds, key=order.index)
@@ -220,7 +220,8 @@ def _difference(got: Any, wanted: Any) -> str:
     import numpy
 
     if got.shape != wanted.shape:
-        return "shapes"
+        alike = got.size == wanted.size and not _apart(got.ravel(), wanted.ravel()).any()
+        return "ranks" if alike else "shapes"
     if _apart(got, wanted).any():
         return "values"
     if got.dtype != wanted.dtype:
@@ -241,8 +242,8 @@ def _apart(got: Any, wanted: Any) -> Any:
     tolerance = 1e-3 if min(got.itemsize, wanted.itemsize) >= 4 else 3e-2
     with numpy.errstate(all="ignore"):
         got, wanted = got.astype("complex128"), wanted.astype("complex128")
-        sizes = abs(wanted[numpy.isfinite(wanted)])
-        floor = tolerance / 10 * (numpy.median(sizes) if sizes.size else 0) + 1e-6
+        sizes = abs(wanted[numpy.isfinite(wanted) & (wanted != 0)])
+        floor = tolerance / 10 * (numpy.median(sizes) if sizes.size else 0.01)
         return ~numpy.asarray(numpy.isclose(got, wanted, tolerance, floor, equal_nan=True))
 
 

@@ -105,7 +105,7 @@ def _without_asides(lines: Sequence[str]) -> Iterator[str]:
 def expectation(told: Sequence[Passage]) -> str:
     """The "Expected behavior" section, unless it is still the template's prompt."""
     parts = (
-        f"```\n{each.text.strip()}\n```" if each.fenced else each.text.strip()
+        " ".join((f"`{each.text.strip()}`" if each.fenced else each.text).split())
         for each in told
         if each.role is Role.HOPED
     )
@@ -113,7 +113,7 @@ def expectation(told: Sequence[Passage]) -> str:
     for part in parts:
         if len(text) + len(part) > 2000:
             break
-        text = f"{text}\n\n{part}".strip()
+        text = f"{text} {part}".strip()
     return "" if text.lower().rstrip(".") == "what you were expecting" else text
 
 

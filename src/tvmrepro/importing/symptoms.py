@@ -6,13 +6,13 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from tvmrepro.importing import names
 from tvmrepro.importing.errors import error_in_title, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role
 from tvmrepro.verdict import frames
-from tvmrepro.verdict.printed import shows_a_mismatch
+from tvmrepro.verdict.model import Slight
+from tvmrepro.verdict.printed import differs_slightly, shows_a_mismatch
 from tvmrepro.verdict.readings import Side, readings_in, vocabulary
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
@@ -36,11 +36,14 @@ _WRONG = re.compile(
     r"|instead of|diverg\w*|ignor\w*|loses|drops|swallows|accepts|returns|produces|gives|get)\b"
 )
 _FAILS = re.compile(r"(?i)\b(?:crash|fail|rais|throw|abort|reject|refus|cannot|unsupported|error)")
+_CRASHES = re.compile(r"(?i)crash|\brais|\bthrow|abort|error|exception|unsupported|not supported")
+_SLOW = re.compile(r"(?i)\bslow|performance|\bleak")
 _RUNAWAY = re.compile(
     r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
 )
-_SLIGHT: dict[Literal["dtypes", "zeros", "rounding"], str] = {
+_SLIGHT: dict[Slight, str] = {
     "dtypes": r"\bd?types?\b|\bint(?:32|64)\b.*\bint(?:32|64)\b",
+    "ranks": r"\bshapes?\b|\brank|\bdim|scalar|squeez",
     "zeros": r"(?<![\w.])-0(?:\.0?)?(?![\w.])|(?:signed|negative) zero|sign (?:bit|of)",
     "rounding": r"precis|accura|\bulps?\b|round|toleran|underflow|subnormal|denormal|cancellation"
     r"|\b(?:small|tiny|numerical)\b",
@@ -79,16 +82,16 @@ def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Modu
     found += _signals(title, said, remarks=not found and not wrong)
     if found and not (checks or mismatch or names.asserts(tree)) and _FAILS.search(title):
         wrong = False
-    if not found and not wrong and (_RUNAWAY.search(text) or re.search(r"(?i)\bslow", title)):
+    if not found and not wrong and (_RUNAWAY.search(text) or _SLOW.search(title)):
         found += [Signature(kind="timeout"), Signature(kind="memory")]
+        wrong = not _RUNAWAY.search(text)  # To finish is not to be fast.
 
     result = _result(title, told, script)
-    if not found and not wrong:
-        stated = bool(result.wrong and result.right)
-        hinted = _WRONG_RESULT.search(text) or _WRONG.search(text) or stated
-        shows = names.prints(tree) and (said or title) and not _FAILS.search(text)
-        wrong = bool(shows or (hinted and not _FAILS.search(title)))
-        if names.swallows_errors(tree) and _FAILS.search(text):
+    if not found and not wrong and (said or title or (result.wrong and result.right)):
+        # With no error to look for, exit 0 says little of a script that prints for its reader.
+        hinted = _WRONG_RESULT.search(text) or _WRONG.search(text)
+        wrong = bool(names.prints(tree) or hinted) and not _CRASHES.search(title)
+        if _FAILS.search(text if not hinted else title) and (wrong or names.swallows_errors(tree)):
             found += [Signature(kind="exception"), Signature(kind="signal")]
     if not wrong:
         return Symptoms(tuple(found))
@@ -127,14 +130,14 @@ def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
     output, wrong, right = [], [], []
     comments = re.findall(r"(?m)(?:^|\s)# (.{1,300})$", script[:200_000])
     prose = [Passage(tuple(comments), False, Role.OTHER)]
-    for each in told:
+    for each in sorted(told, key=lambda each: each.role is Role.OTHER)[:60]:
         if each.role in (Role.SETTING, Role.BESIDE):
             continue
         labelled = [x for x in each.lines if re.match(r"[\w ()-]{1,40}[:=] *\S*[\[\d]", x)]
         text = (each.text if each.fenced else "\n".join(labelled)).strip("\n")
         is_code = re.search(r"(?m)^\s*(?:def |class |import |return |@\w|File \"|//)|;$", text)
         is_output = each.role is not Role.HOPED and not is_code and len(text) <= _MOST_OUTPUT
-        if is_output and (each.fenced or each.role is Role.SEEN) and readings_in(text):
+        if is_output and text and (each.role is Role.SEEN or (each.fenced and readings_in(text))):
             output.append(text)
         if not (each.fenced and is_code):
             prose.append(each)
@@ -144,6 +147,8 @@ def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
     about = " ".join([title, *(each.text[:2000] for each in told if each.role is Role.SEEN)])
     about = re.sub(r"dtype=\w+", "", about)
     exact = tuple(kind for kind, pattern in _SLIGHT.items() if re.search(pattern, about, re.I))
+    if "rounding" not in exact and any(map(differs_slightly, output)):
+        exact = (*exact, "rounding")
     return ReportedResult(
         tuple(output[:8]), tuple(dict.fromkeys(wrong))[:12], tuple(dict.fromkeys(right))[:12], exact
     )
@@ -152,7 +157,8 @@ def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
 def _stated(passage: Passage) -> Iterator[tuple[bool, str]]:
     """Values that it calls wrong, and those that it calls right."""
     text = passage.text[:_MOST_OUTPUT].replace("`", " ").replace("**", "")
-    for reading in readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", text)):
+    readings = readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", text))
+    for reading in readings:
         near = set(reading.label[-4:])
         if near & {"input", "inputs", "shape", "for", "with", "on", "at", "axis", "axes", "if"}:
             continue
@@ -168,5 +174,5 @@ def _stated(passage: Passage) -> Iterator[tuple[bool, str]]:
         if hoped and {"not", "instead"} & near:
             continue
         is_right = reading.side is Side.REFERENCE or hoped
-        if is_right or cued or passage.role is Role.SEEN:
+        if is_right or cued or (passage.role is Role.SEEN and len(readings) == 1):
             yield not is_right, f"[{', '.join(reading.values)}]"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from tvmrepro.verdict.model import Sign
+from tvmrepro.verdict.model import Sign, Slight
 from tvmrepro.verdict.readings import Side, readings_in
 
 _HEADER = re.compile(r"(?mi)^#\s*///\s*script\s*\n(?:#.*\n)*?#\s*///\s*$")
@@ -62,10 +62,12 @@ class Checks:
         delegated = re.search(r"\b(?:raise|raises|check\w*|verify\w*)\b", self.code)
         return bool(self._statements or delegated or not self._nodes)
 
-    def held(self) -> Sign | None:
+    def held(self, exact: Sequence[Slight]) -> Sign | None:
         """For a script that ran to its end with no failed assertion."""
+        beside = [r"\blen\(|version|None|returncode"]
+        beside += [r"\.shape\b"] * ("ranks" not in exact) + [r"\.dtype\b"] * ("dtypes" not in exact)
         compared = [each for each in self._statements if _COMPARES.search(each)]
-        of_values = [each for each in compared if not re.search(r"\blen\(|version|None", each)]
+        of_values = [each for each in compared if not re.search("|".join(beside), each)]
         if not of_values or self.awaits_the_bug:
             return None
         return Sign(False, "The script's own checks held")

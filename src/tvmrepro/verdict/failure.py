@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 import signal
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.model import Failure, Kind, Outcome, Raised
@@ -30,7 +28,6 @@ _BOILERPLATE = re.compile(
 )
 RPC_WRAPPER = re.compile(r"(?:[\w.]*RPCError: *)*Error caught from (?:RPC call|session \w+):\s*")
 _REFERENCE_FILE = re.compile(r"-packages/(?:torch|onnx)")
-_PRINTED = re.compile(r"\b((?:[a-z_]\w*\.)*[A-Z]\w*Error): *(.*)")
 
 
 def signal_name(number: int) -> str:
@@ -46,18 +43,18 @@ def describe(outcome: Outcome) -> Failure | None:
     if outcome.limit is not None:
         failure = Failure(outcome.limit, outcome.limit_text)
     elif outcome.returncode < 0:
-        failure = _signal(-outcome.returncode, outcome.log)
+        failure = of_signal(-outcome.returncode, outcome.log)
     elif outcome.returncode == 0:
         return None
     elif outcome.raised is not None:
         failure = (
             _server_crash(outcome.raised, outcome.log)
             or _child_crash(outcome.raised, outcome.log)
-            or _exception(outcome.raised)
+            or of_exception(outcome.raised)
         )
         stack = outcome.raised.stack
     elif outcome.returncode in _SEGFAULT_STATUSES and frames.SEGFAULT_BANNER.search(outcome.log):
-        failure = _signal(signal.SIGSEGV, outcome.log)
+        failure = of_signal(signal.SIGSEGV, outcome.log)
     else:
         words = last_words(outcome.log)
         failure = Failure("exception", words or f"exited with status {outcome.returncode}")
@@ -68,27 +65,12 @@ def describe(outcome: Outcome) -> Failure | None:
     return replace(failure, line=lines[-1], statement=source[lines[-1] - 1].strip()[:300])
 
 
-def printed_failures(outcome: Outcome) -> Iterator[Failure]:
-    """Errors of which there is only the text, less those that the script merely recites."""
-    lines = outcome.log[-200_000:].splitlines()
-    code = "\n".join(x for x in outcome.source.split("\n") if not x.lstrip().startswith("#"))
-    found = ((i, error) for i, x in enumerate(lines) if (error := _PRINTED.search(x[:2000])))
-    ended_with = outcome.raised.message[:40] if outcome.raised else None
-    for index, error in islice(found, 50):
-        message = "\n".join([error[2], *lines[index + 1 : index + 4]]).strip()
-        above = "\n".join(lines[max(0, index - 6) : index])
-        out_of_tvm = re.search(r"(?i)tvm|InternalError|Check failed", above + lines[index])
-        is_the_end = ended_with is not None and ended_with.partition("\n")[0] in message
-        if out_of_tvm and not is_the_end and message.partition("\n")[0][:40] not in code:
-            yield _exception(Raised(error[1], (), message))
-
-
 def last_words(log: str) -> str:
     tail = "\n".join(line[:500] for line in log[-20_000:].splitlines())
     return str(found[-1].strip()) if (found := _LAST_WORDS.findall(tail)) else ""
 
 
-def _signal(number: int, log: str) -> Failure:
+def of_signal(number: int, log: str) -> Failure:
     name = signal_name(number)
     words = last_words(log) if number == signal.SIGABRT else ""
     if "std::bad_alloc" in words:
@@ -108,20 +90,20 @@ def _server_crash(raised: Raised, log: str) -> Failure | None:
     numbers = [number for number in numbers if number not in (signal.SIGKILL, signal.SIGTERM)]
     if not numbers and not frames.SEGFAULT_BANNER.search(evidence):
         return None
-    failure = _signal(numbers[0] if numbers else signal.SIGSEGV, evidence)
+    failure = of_signal(numbers[0] if numbers else signal.SIGSEGV, evidence)
     return replace(failure, message=f"{failure.message} (in the RPC server)", in_server=True)
 
 
 def _child_crash(raised: Raised, log: str) -> Failure | None:
     """A script may run its crash in a process of its own, and fail on how that ended."""
     if "CalledProcessError" in raised.bases and (found := _CHILD_DEATH.search(raised.message)):
-        return _signal(signal.Signals[found[1]], log)
+        return of_signal(signal.Signals[found[1]], log)
     if "BrokenProcessPool" in raised.bases and frames.SEGFAULT_BANNER.search(log):
-        return _signal(signal.SIGSEGV, log)
+        return of_signal(signal.SIGSEGV, log)
     return None
 
 
-def _exception(raised: Raised) -> Failure:
+def of_exception(raised: Raised) -> Failure:
     lines = [
         line.strip()
         for line in RPC_WRAPPER.sub("", raised.message).splitlines()
@@ -148,7 +130,7 @@ def _exception(raised: Raised) -> Failure:
     if not raised.wraps or raised.cause is None or kind != "exception":
         return failure
     # The script's own words are the same whatever went wrong beneath them.
-    inner = _exception(raised.cause)
+    inner = of_exception(raised.cause)
     return replace(
         failure,
         kind=inner.kind,

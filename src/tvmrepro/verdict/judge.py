@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tvmrepro.verdict.blame import TVMS_FAULT, Blame, fault_of, refusal_warning
-from tvmrepro.verdict.failure import describe, printed_failures
+from tvmrepro.verdict.failure import describe
+from tvmrepro.verdict.logged import (
+    last_printed_error,
+    printed_crash,
+    printed_failures,
+    skipped_step,
+)
 from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, Verdict
 from tvmrepro.verdict.sameness import same_failure
 from tvmrepro.verdict.signature import ReportedResult, Signature
@@ -131,11 +137,12 @@ def _shown(outcome: Outcome, bug: _Bug, *, results: bool = True) -> Judgement | 
     for caught, judgement in judged:
         if judgement.verdict is Verdict.REPRODUCED and _counts(caught, judgement, bug):
             return _noting(caught, judgement)
-    spelt = [each for each in bug.signatures if each.spells_message]
     # With nothing caught here, it was printed by a child process or by a test.
-    for failure in printed_failures(outcome) if spelt and not outcome.caught else ():
-        if any(each.matches(failure) for each in spelt):
-            return Judgement(Verdict.REPRODUCED, f"It printed {failure.message}", failure)
+    printed = [] if outcome.caught or not bug.signatures else list(printed_failures(outcome))
+    crash = printed_crash(outcome) if any(each.signal for each in bug.signatures) else None
+    for failure in [*printed, *filter(None, [crash])]:
+        if any((s.spells_message or s.signal) and s.matches(failure) for s in bug.signatures):
+            return Judgement(Verdict.REPRODUCED, f"Its output shows {failure.message}", failure)
     result = None
     if results and bug.is_wrong_result:
         from tvmrepro.verdict.results import judge_result
@@ -158,6 +165,13 @@ def _shown(outcome: Outcome, bug: _Bug, *, results: bool = True) -> Judgement | 
                 "If that is the bug, let it rise, or give the recipe a signature."
             )
             return replace(_RAN, warnings=(note,))
+    if not bug.signatures:
+        return result
+    if excuse := skipped_step(outcome):
+        return Judgement(Verdict.NOT_APPLICABLE, f"The script left a step out: {excuse}")
+    if "subprocess" in outcome.source and (other := crash or last_printed_error(outcome)):
+        reason = f"A child process failed in another way: {other.message}"
+        return Judgement(Verdict.OTHER_FAILURE, reason, other)
     return result
 
 
@@ -187,7 +201,11 @@ def _stood_in_the_way(caught: Caught, judgement: Judgement, outcome: Outcome, bu
     start = caught.raised.message.strip().partition("\n")[0][:30]
     reached_tvm = any(frame.origin in ("tvm", "native") for frame in caught.raised.stack)
     if out_of_tvm or (judgement.verdict is Verdict.NOT_APPLICABLE and reached_tvm):
-        return out_of_tvm or start in outcome.log
+        # Scripts try one release's spelling, and then another's.
+        respelt = {"AttributeError", "ImportError", "TypeError"} & set(caught.raised.bases)
+        return out_of_tvm or not respelt or start in outcome.log
+    if {"FileNotFoundError", "NameError"} & set(caught.raised.bases):
+        return True
     # A reference that refuses the model is often the very point of a report.
     of_reference = any("onnx" in f.file or "torch" in f.file for f in caught.raised.stack[-1:])
     shown = (start and start in outcome.log) or caught.raised.type in outcome.log

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
+Slight = Literal["dtypes", "ranks", "zeros", "rounding"]
+"""Differences between results whose values agree. `ranks` is any change of shape."""
 Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
 
 
@@ -75,7 +77,7 @@ class Caught:
 class Comparison:
     """One result of TVM's VM, beside a reference's for the same inputs."""
 
-    difference: Literal["unknown", "none", "rounding", "zeros", "dtypes", "values", "shapes"]
+    difference: Literal["unknown", "none", "values", "shapes"] | Slight
     reference: str = ""
     got: str = ""
     wanted: str = ""

@@ -70,6 +70,13 @@ def shows_a_mismatch(text: str) -> bool:
     return any(not any(map(ours.resembles, theirs)) for ours, theirs in pairs)
 
 
+def differs_slightly(text: str) -> bool:
+    """Whether its only differences are in the last digits."""
+    pairs = pairs_in(readings_in(text))[0]
+    unequal = any(not any(map(ours.equals, theirs)) for ours, theirs in pairs)
+    return unequal and not shows_a_mismatch(text)
+
+
 @dataclass(frozen=True)
 class Printed:
     log: str
@@ -93,7 +100,7 @@ class Printed:
         return _by_label(self.readings)
 
     @cached_property
-    def _quoted(self) -> list[list[Reading]]:
+    def quoted(self) -> list[list[Reading]]:
         """The report's blocks that are this script's output."""
         blocks = (readings_in(_REMARK.sub("", text)) for text in self.reported.output)
         results = ([each for each in block if not each.incidental] for block in blocks)
@@ -123,7 +130,7 @@ class Printed:
         return Sign(False, f"It printed {_quote(ours)} and {_quote(theirs[0])}")
 
     def _would_show_the_bug(self, pairs: list[tuple[Reading, list[Reading]]]) -> bool:
-        quoted = [pair for block in self._quoted for pair in pairs_in(block)[0]]
+        quoted = [pair for block in self.quoted for pair in pairs_in(block)[0]]
         if any(not any(map(ours.resembles, theirs)) for ours, theirs in quoted):
             return True
         # Otherwise the bug may lie in the last digits, or in values of which only shapes are shown.
@@ -132,7 +139,7 @@ class Printed:
 
     def measures(self) -> Sign | None:
         """Lines such as `match: False` and `max diff: 3.0`."""
-        quoted = _by_label([each for block in self._quoted for each in block])
+        quoted = _by_label([each for block in self.quoted for each in block])
         signs = [
             (_is_bad(each, quoted.get(each.label, [])), each)
             for each in self.readings
@@ -147,8 +154,10 @@ class Printed:
 
     def replay(self) -> Sign | None:
         """The report's own output, value for value."""
+        if not self.quoted:
+            return self._same_words()
         shown = None
-        for block in self._quoted:
+        for block in self.quoted:
             for label, quoted in _by_label(block).items():
                 own = self._by_label.get(label, [])
                 if not own and quoted[0].side is Side.REFERENCE:
@@ -160,14 +169,25 @@ class Printed:
                     shown = own[-1]
         return shown and Sign(True, f"It printed what the report shows: {_quote(shown)}")
 
+    def _same_words(self) -> Sign | None:
+        """For output with no values, such as `TVM: accepted`."""
+        own = {" ".join(line.split()) for line in self.log.splitlines()}
+        for block in self.reported.output:
+            lines = [" ".join(line.split()) for line in block.splitlines() if line.strip(" .")]
+            ours = [line for line in lines if re.match(r"(?i)\W*(?:tvm|relax)\b.*\w", line)]
+            whole = ours[-1:] == lines[-1:] or own.issuperset(lines)
+            if ours and whole and own.issuperset(ours) and not any(map(readings_in, lines[-1:])):
+                return Sign(True, f"It printed what the report shows: `{ours[-1][:140]}`")
+        return None
+
     def convergence(self) -> Sign | None:
         """Two lines that differ in the report and no longer do, whatever their labels."""
-        for block in self._quoted:
+        for block in self.quoted:
             lines = [
                 (quoted, own)
-                for label, all_quoted in _by_label(block).items()
-                if len(all_quoted) == len(self._by_label.get(label, ()))
-                for quoted, own in zip(all_quoted, self._by_label[label], strict=True)
+                for label, allquoted in _by_label(block).items()
+                if len(allquoted) == len(self._by_label.get(label, ()))
+                for quoted, own in zip(allquoted, self._by_label[label], strict=True)
             ]
             if len(block) == len(lines) == 2 and not any(own.abridged for _, own in lines):
                 (first, own), (second, other) = lines

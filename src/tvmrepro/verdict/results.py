@@ -8,8 +8,10 @@ from tvmrepro.verdict.printed import Printed
 from tvmrepro.verdict.signature import ReportedResult
 
 _PLAIN = ("values", "shapes")
+_VISIBLE = ("dtypes", "ranks")
 _SLIGHT = {
     "dtypes": "in their types",
+    "ranks": "in their shapes",
     "zeros": "in the sign of a zero",
     "rounding": "in their last digits",
 }
@@ -23,20 +25,27 @@ def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement
     reported = reported or ReportedResult()
     printed = Printed(outcome.log, checks.code, reported)
     compared, replay = _compared(outcome), printed.replay()
-    held = checks.held() if outcome.returncode == 0 else None
+    failed = outcome.returncode or any("AssertionError" in c.raised.bases for c in outcome.caught)
+    held = None if failed else checks.held(reported.exact)
     shown = [printed.side_by_side(), printed.measures(), checks.announced(outcome.log)]
     wrong = next((sign for sign in (*shown, replay) if sign and sign.wrong), None)
     right = next(
         (sign for sign in (*shown, printed.convergence()) if sign and not sign.wrong), None
     )
-    stated = printed.stated()
+    # The report's output is the fuller account of the values in its prose.
+    stated = None if right and printed.quoted else printed.stated()
     doubt = "nothing tells a right result from a wrong one"
     slight = [each for each in outcome.comparisons if each.difference in _SLIGHT]
+    slight.sort(
+        key=lambda each: (each.difference not in reported.exact, each.difference not in _VISIBLE)
+    )
     identical = compared is not None and not compared.wrong and not slight
 
     sign: Sign | None
     if compared and compared.wrong and (wrong or not (held and checks.compares_values)):
         sign = compared
+    elif compared and compared.wrong:
+        sign, doubt = None, f"the signs disagree. Its checks held, but {compared.text}"
     elif wrong and compared and not compared.wrong and (identical or not replay):
         sign, doubt = None, f"the signs disagree. {wrong.text}, but {compared.text}"
     elif wrong is replay and wrong and right and held:
@@ -47,7 +56,7 @@ def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement
         sign = stated
     elif stated and stated.wrong and not identical and not (held and checks.compares_values):
         sign, doubt = None, f"the signs disagree. {stated.text}. {(right or held or stated).text}"
-    elif slight and (reported.exact or slight[0].difference == "dtypes") and not held:
+    elif slight and slight[0].difference in (*reported.exact, *_VISIBLE) and not held:
         sign, doubt = _slight(slight[0], reported)
     else:
         agreed = compared if compared and not compared.wrong else None
@@ -67,8 +76,6 @@ def _slight(comparison: Comparison, reported: ReportedResult) -> tuple[Sign | No
     text += f": {comparison.got} and {comparison.wanted}"
     if comparison.difference in reported.exact and comparison.difference != "rounding":
         return Sign(True, text), ""
-    if comparison.difference not in reported.exact and comparison.difference != "dtypes":
-        return Sign(False, f"{text}, which the report is not about"), ""
     return None, text
 
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 import signal as signals
-from typing import Literal
 
 import msgspec
 
 from tvmrepro.verdict import wording
-from tvmrepro.verdict.model import Failure, Kind
+from tvmrepro.verdict.model import Failure, Kind, Slight
 from tvmrepro.verdict.sameness import normalise
 
 _ALIKE = 0.8
@@ -25,7 +24,7 @@ class ReportedResult(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
     """What the script printed with the bug, a block each."""
     wrong: tuple[str, ...] = ()
     right: tuple[str, ...] = ()
-    exact: tuple[Literal["dtypes", "zeros", "rounding"], ...] = ()
+    exact: tuple[Slight, ...] = ()
     """Slight differences that the report is about."""
 
 

@@ -1,0 +1,102 @@
+"""Reports in the forms that people post, imported and run on real releases."""
+
+import textwrap
+from pathlib import Path
+
+from conftest import NEWEST, OLDEST
+
+from tvmrepro.importing.importer import import_report
+
+
+def recipe(name, title, said, code):
+    steps = f"### Steps to reproduce\n\n```python\n{textwrap.dedent(code).strip()}\n```\n"
+    Path("report.md").write_text(f"# {title}\n\n### Actual behavior\n\n{said}\n\n{steps}")
+    return import_report("report.md", Path(f"{name}.py")).recipe.path
+
+
+def results(cli, *paths, tvm=(NEWEST,)):
+    flags = [word for each in tvm for word in ("--tvm", each)]
+    return cli("run", *paths, *flags, "--json").json["results"]
+
+
+MODEL = """
+import numpy as np, onnxruntime, tvm
+from onnx import TensorProto, helper
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, [3])] for n in "xy"]
+graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "g", *ends)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+x = np.random.rand(3).astype("float32") + 1
+a = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {{"x": x}})[0]
+model.graph.node[0].op_type = "{}"
+vm = relax.VirtualMachine(tvm.compile(from_onnx(model), "llvm"), tvm.cpu())
+b = vm["main"](tvm.runtime.tensor(x)).numpy()
+print(a, b, sep="\\n")
+"""
+
+
+def test_unlabelled_results_are_compared_with_onnxruntime_s(cli):
+    # TVM is handed another operator, so that one of the two must differ on any release.
+    paths = [recipe(op, "Wrong values", "They differ.", MODEL.format(op)) for op in ("Abs", "Neg")]
+    apart, alike = results(cli, *paths)
+    assert (apart["verdict"], alike["verdict"]) == ("reproduced", "passed")
+    assert "onnxruntime gave [-1." in apart["reason"]
+    assert "TVM and onnxruntime agree" in alike["reason"]
+
+
+def test_printed_value_is_judged_by_the_prose(cli):
+    code = """
+        import numpy as np, tvm
+        from tvm import relax
+        from tvm.script import relax as R
+
+        @R.function
+        def main(v: R.Tensor((2,), "float32")):
+            return R.maximum(v, R.const(1.0, "float32"))
+
+        vm = relax.VirtualMachine(tvm.compile(tvm.IRModule({"main": main}), "llvm"), tvm.cpu())
+        out = vm["main"](tvm.runtime.tensor(np.float32([np.nan, 3]))).numpy()
+        print(out)
+    """
+    told = recipe("told", "maximum drops NaN", "It gives `[1, 3]`, and should be `[nan, 3]`.", code)
+    untold = recipe("untold", "maximum drops NaN", "The first value is wrong.", code)
+    first, second = results(cli, told, untold)
+    assert (first["verdict"], second["verdict"]) == ("reproduced", "unchecked")
+    assert "np.testing.assert_allclose(out, EXPECTED" in second["reason"]
+
+
+def test_errors_that_do_not_end_the_script(cli, script):
+    start = "from tvm import te, topi\n\na = te.placeholder((4,))\n"
+    attempt = "try:\n    topi.nn.matmul(a, a)\nexcept Exception as e:\n"
+    said = "```\nAssertionError: 1-dim matmul is not supported yet.\n```"
+    caught = recipe("caught", "matmul fails", said, f"{start}{attempt}    print('no')")
+    demanded = f"{start}{attempt}    print(e)\nelse:\n    raise SystemExit('accepted')"
+    expected = recipe("expected", "Another crash", "Segmentation fault", demanded)
+    thread = script(f"{start}import threading\nthreading.Timer(0, topi.nn.matmul, (a, a)).start()")
+    verdicts = [each["verdict"] for each in results(cli, caught, expected, thread)]
+    assert verdicts == ["reproduced", "passed", "reproduced"]
+
+
+def test_stack_of_one_release_finds_the_crash_on_another(cli):
+    frame = '  File "<unknown>", line 0, in tvm::tir::StmtMutator::VisitStmt_(AttrStmtNode const*)'
+    code = """
+        import tvm
+        from tvm.script import tir as T
+
+        @T.prim_func
+        def clear(out: T.Buffer((9,), "int32")):
+            for i in T.serial(9, annotations={"pragma_auto_unroll_max_step": None}):
+                out[i] = 0
+
+        tvm.compile(clear, "llvm")
+    """
+    said = f"```\n!!!!!!! Segfault encountered !!!!!!!\n{frame}\n```"
+    [result] = results(cli, recipe("crash", "A crash", said, code), tvm=[OLDEST])
+    assert result["verdict"] == "reproduced"
+
+
+def test_script_that_is_terminated_is_an_error(cli, script):
+    [result] = results(cli, script("import os, signal\nos.kill(os.getpid(), signal.SIGTERM)\n"))
+    assert (result["verdict"], result["failure"]) == ("error", None)
