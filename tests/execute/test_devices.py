@@ -92,14 +92,20 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
 
 
 @needs_compiler
-def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script):
+def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script, home):
     with servers(wheel(MIDDLE), "pi-7", "untracked") as (_, port):
         device = f"rpc://127.0.0.1:{port}"
         refused = run(device)
         assert refused["verdict"] == "not-applicable" and "/KEY" in refused["reason"]
         device += "/pi-7"
         flags = ("--tvm", MIDDLE, "--device", device, "--timeout", 20, "--json")
+        # With no compiler for the uploaded library, only the session's limit frees the server.
+        (home / "settings.toml").write_text('remote-cc = "false"')
         assert cli("run", script(HANG), *flags).result["failure"]["kind"] == "timeout"
+        (home / "settings.toml").unlink()
+        # This client dies long before its session's limit.
+        killed = run(device, MIDDLE, script("import signal\nsignal.alarm(2)\n" + HANG))
+        assert killed["failure"]["signal"] == "SIGALRM"
         assert_server_crash(run(device, MIDDLE))
         crashed = run(device, MIDDLE, CASES / "floor_divide_sigfpe.py")
         assert crashed["failure"]["in_server"] and crashed["server_tvm"] == MIDDLE

@@ -21,7 +21,9 @@ pytestmark = [
 
 DETECTION = """
 int cuDriverGetVersion(int *version) { *version = SUPPORTS; return 0; }
-int cuInit(int flags) { return 0; }
+int cuDeviceGetName(char *name, int size, int card) { name[0] = 'X', name[1] = 0; return 0; }
+int cuGetErrorName(int error, const char **name) { *name = "STAND_IN"; return 0; }
+int cuInit(int flags) { return 100; }
 int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cudaGetDeviceCount(int *count) { *count = 2; return 0; }
 int cudaDeviceGetAttribute(int *value, int attribute, int card) {
@@ -42,11 +44,16 @@ def main(v: R.Tensor((64,), "float16")):
 executable = relax.build(tvm.IRModule({"main": main}), "llvm", relax_pipeline="default_build")
 """
 KEEP_CUBIN = """
-import shutil
+import pathlib, shutil, tvm
 assert shutil.which("nvcc") is None
-(kernels,) = executable.mod._collect_from_import_tree(lambda module: module.kind == "cuda")
-kernels.write_to_file("kernels.cubin")
-shutil.copyfile("/proc/self/maps", "maps")
+compile_kernels = tvm.get_global_func("tvm_callback_cuda_compile")
+
+@tvm.register_global_func("tvm_callback_cuda_compile", override=True)
+def keep(*arguments):
+    cubin = compile_kernels(*arguments)
+    pathlib.Path("kernels.cubin").write_bytes(bytes(cubin))
+    shutil.copyfile("/proc/self/maps", "maps")
+    return cubin
 """
 
 
@@ -99,7 +106,7 @@ def test_nvidias_wheels_compile_a_cubin_for_the_chosen_card(
     variables = driver()
     if tvm != OLDEST:  # For the oldest, tvmrepro has to preload it.
         variables["LD_PRELOAD"] = "libcuda.so.1"
-    path = script(source + KEEP_CUBIN)
+    path = script(KEEP_CUBIN + source)
     result = cli("run", path, "--tvm", tvm, "--device", device, "--json", env=variables).result
     assert (result["verdict"], result["device"]) == ("passed", device), result["reason"]
     assert result["ran_on"] is None and "nothing was seen to run" in result["warnings"][0]

@@ -147,6 +147,8 @@ def _kind(target: Any) -> str:
 
     if target is None:
         target = tvm.target.Target.current(allow_none=True) or "llvm"
+    if type(target).__name__ in ("list", "Array") and len(target) == 1:
+        target = target[0]  # As Relay's executors pass it.
     if isinstance(target, dict):
         return str(target.get("kind", ""))
     if isinstance(target, str) and not target.startswith("{") and "/" not in target.split(" ")[0]:

@@ -163,7 +163,7 @@ class MovedRuns:
 
     def _call_statefully(self, vm: Any, name: str, *arguments: Any) -> Any:
         """RPC passes bare views to a direct call, and cannot bring back a tuple or an argument."""
-        vm.module["set_input"](name, *arguments)
+        vm._set_input(name, *arguments)  # `set_input` would turn numbers into tensors.
         vm.invoke_stateful(name)
         return vm.get_outputs(name)
 
@@ -244,8 +244,10 @@ class MovedRuns:
         try:
             yield
         except Exception as error:
-            self._placement.raise_if_fatal(error)
-            found = _UNKNOWN_FUNCTION.search(str(error)) if self._placement.session else None
+            if self._placement.link is None:
+                raise
+            self._placement.link.raise_if_fatal(error)
+            found = _UNKNOWN_FUNCTION.search(str(error))
             if found and self._move and tvm.get_global_func(found[1], True) is not None:
                 self._seen.give_up(f"it calls {found[1]}, which the server does not have")
             raise

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import os
-import re
-import shutil
-import signal
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from typing import Any
-
-CONNECT_SECONDS = 30
-_GRACE_SECONDS = 2
 
 
 class Unavailable(Exception):
     """This TVM or machine does not have the device."""
 
 
-class ServerDied(BaseException):
-    """A crash that the script could not have caught, had it been in its own process."""
-
-
 class Placement:
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._started = time.monotonic()
-        self._server: Any = None
-        self._crash_reporter: Any = None
+        self.link: Any = None
         self._uploads = 0
         self._seen: Any = None
         self._runs: Any = None
@@ -53,6 +40,7 @@ class Placement:
         if request.get("link") is None and self.kind == "cpu" and not watch:
             return {"target": "llvm"}
         from tvmrepro.guest import patching
+        from tvmrepro.guest.link import Link
         from tvmrepro.guest.moved_builds import MovedBuilds
         from tvmrepro.guest.moved_runs import MovedRuns
         from tvmrepro.guest.whereabouts import Whereabouts, decode
@@ -62,7 +50,8 @@ class Placement:
             own_server = bool(watch["link"])
             asked = (-1 if own_server else 0, watch["kind"], watch["index"])
             if watch["link"] in ("rpc", "tracker"):
-                patching.stand_in_for_function("tvm.rpc.connect", self._connect_guarded)
+                connect = Link(request, self._started).connect_guarded
+                patching.stand_in_for_function("tvm.rpc.connect", connect)
         else:
             own_server = request.get("link") == "loopback" and bool(request.get("own_server"))
             asked = decode(self.device())
@@ -77,11 +66,13 @@ class Placement:
         import tvm
 
         from tvmrepro.guest import gpu_loading
+        from tvmrepro.guest.link import Link
 
         link = self._request.get("link")
         if link is not None:
-            self._require_compiler()
-            self._connect(link)
+            self.link = Link(self._request, self._started)
+            self.link.open()
+            self.session = self.link.session
             name = getattr(getattr(self.target(), "kind", None), "name", "llvm")
             self.kind = {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(name, name)
         elif not tvm.runtime.enabled(self.kind):
@@ -99,7 +90,7 @@ class Placement:
                 f"TVM finds no {self.kind} device {self.index}{cause and f' ({cause})'}; "
                 "check the driver, or use another --device."
             )
-        return self._describe(link)
+        return self._describe()
 
     def hand_out(self, value: Any) -> Any:
         """The device or the session, on its way to a script that asked for it."""
@@ -113,33 +104,13 @@ class Placement:
             self._seen.gave_target()
         return self.target()
 
-    def raise_if_fatal(self, error: Exception) -> None:
-        if self.session and re.search(self._request["connection_lost"], str(error)):
-            raise ServerDied(str(error)) from None
-
     def check_server(self) -> None:
-        """After a script that has ended well, perhaps by catching its server's death."""
-        if self.session is None:
-            return
-        errors: list[Exception] = []
-
-        def ask() -> None:
-            try:
-                self.session.cpu().sync()
-            except Exception as error:
-                errors.append(error)
-
-        # A session that an earlier error left out of step may never answer.
-        thread = threading.Thread(target=ask, daemon=True)
-        thread.start()
-        thread.join(_GRACE_SECONDS)
-        for error in errors:
-            self.raise_if_fatal(error)
+        if self.link is not None:
+            self.link.check_server()
 
     def close(self) -> None:
-        if self._server is not None:
-            with suppress(Exception):
-                self._server.terminate()
+        if self.link is not None:
+            self.link.close()
 
     def target(self) -> Any:
         import tvm
@@ -193,92 +164,10 @@ class Placement:
         suffix = "a" if int(number) >= 90 and hasattr(tvm, "tirx") else ""
         return f"sm_{number}{suffix}"
 
-    def _require_compiler(self) -> None:
-        own = self._request.get("cc") or os.environ.get("CXX") or os.environ.get("CC")
-        names = [own] if own else ["g++", "gcc", "clang++", "clang", "c++", "cc"]
-        if not any(shutil.which(name) or shutil.which(name.split()[0]) for name in names):
-            raise Unavailable(
-                f"RPC uploads a linked library, and there is no {own or 'C++ compiler'} to link "
-                "it; install one, or set remote-cc for a remote device."
-            )
-
-    def _connect(self, link: str) -> None:
-        from tvm import rpc
-
-        host, port = self._request.get("host"), self._request.get("port")
-        # A busy server or an empty tracker queue would otherwise wait for ever.
-        signal.alarm(CONNECT_SECONDS)
-        if link == "loopback":
-            # rpc.Server listens on every interface unless it is given a host, and refuses port 0.
-            first = 20000 + os.getpid() % 1000 * 10
-            try:
-                self._server = rpc.Server(host="127.0.0.1", port=first, port_end=first + 200)
-            except ImportError as error:
-                raise Unavailable(
-                    f"TVM's RPC server needs a package ({error}); install `apache-tvm[rpc]`."
-                ) from error
-            self.session = rpc.connect("127.0.0.1", self._server.port)
-        elif link == "rpc":
-            self.session = self._connect_to(host, port)
-        else:
-            self.session = self._request_from(rpc.connect_tracker(host, port))
-        signal.alarm(0)
-        if link != "loopback":
-            self._guard(self.session)
-
-    def _connect_guarded(self, connect: Any, call: Any) -> Any:
-        session = connect(*call.args, **call.kwargs)
-        self._guard(session)
-        return session
-
-    def _guard(self, session: Any) -> None:
-        from tvmrepro.guest import crash_reporter
-
-        self._crash_reporter = crash_reporter.install(
-            session, self._request.get("cc"), self._request.get("cc_options", [])
-        )
-
-    def _session_seconds(self) -> int:
-        """A server ends a session after this long, and without it waits for ever on a hung one.
-
-        It is a little more than the run has left, so that the run's own limit gives the verdict.
-        """
-        limit = self._request.get("seconds")
-        spent = time.monotonic() - self._started
-        return math.ceil(max(limit - spent, 0)) + _GRACE_SECONDS if limit else 0
-
-    def _connect_to(self, host: Any, port: Any) -> Any:
-        from tvm import rpc
-
-        key = self._request.get("key", "")
-        try:
-            return rpc.connect(host, port, key, session_timeout=self._session_seconds())
-        except Exception as error:
-            if "cannot find server that matches key" not in str(error):
-                raise
-            wrong = "has another key, or none" if key else "was started with a key"
-            raise Unavailable(
-                f"The RPC server {wrong}; name it as rpc://HOST:PORT/KEY, with the server's --key."
-            ) from error
-
-    def _request_from(self, tracker: Any) -> Any:
-        key = self._request["key"]
-        keys = sorted(tracker.summary()["queue_info"])
-        if key not in keys:
-            raise Unavailable(
-                f"The tracker has no server with the key {key!r} (it has: "
-                f"{', '.join(keys) or 'none'}); start one, or correct the key."
-            )
-        return tracker.request(key, session_timeout=self._session_seconds())
-
-    def _describe(self, link: str | None) -> dict[str, str]:
+    def _describe(self) -> dict[str, str]:
         facts = {"target": str(self.target()), "device_kind": self.kind}
-        if link is not None:
-            facts["rpc"] = link
-        if self._crash_reporter is not None:
-            from tvmrepro.guest import crash_reporter
-
-            facts.update(crash_reporter.server_facts(self.session))
+        if self.link is not None:
+            facts.update(self.link.describe())
         if self.kind == "cuda" and self.index:
             facts["arch"] = self._cuda_arch()
         if self.kind != "cpu":

@@ -120,7 +120,8 @@ def _with_argument(script: Script, call: ast.Call, position: int, name: str, val
         return replace(script, call, script.span(call.func), f"({name}={value})")
     # After the last argument's own brackets, if it has any.
     end = script.span(call).end - 1
-    last = max(script.span(each).end for each in [*call.args, *call.keywords])
+    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    last = max(script.span(each).end for each in arguments)
     has_comma = b"," in re.sub(rb"#.*", b"", script.data[last:end])
     return Edit(Span(end, end), (f"{' ' if has_comma else ', '}{name}={value}",))
 
