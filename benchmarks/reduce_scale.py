@@ -18,7 +18,7 @@ from tvmrepro.reduce.search import moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.script import Script
 
-LINES, TIMES, LIMIT, TIME_LIMIT = 500, 10, 12, 3
+LINES, TIMES, LIMIT, ROUNDS, TIME_LIMIT = 500, 10, 12, 3, 3
 CRASH = (Path(__file__).parents[1] / "tests" / "cases" / "floor_divide_sigfpe.py").read_text()
 KINDS = {
     "unused variables": "unused{n} = [{n}, 2]\n",
@@ -69,7 +69,7 @@ def compare(label: str, small: float, large: float) -> float:
 def main() -> int:
     sizes, ratios = (LINES, LINES * TIMES), []
     for kind, piece in KINDS.items():
-        rounds = [[search_seconds(padded(piece, lines)) for lines in sizes] for _ in range(3)]
+        rounds = [[search_seconds(padded(piece, lines)) for lines in sizes] for _ in range(ROUNDS)]
         ratios.append(compare(kind, *map(min, zip(*rounds, strict=True))))
     sources = [padded(KINDS["a chain"], lines) for lines in sizes]
     (small, _), (large, whole) = map(command, sources)

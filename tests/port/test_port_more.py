@@ -80,6 +80,35 @@ def test_dtype_of_a_tensor_is_text_again_where_text_is_needed(wheel, script):
     assert port_for(as_a_type, wheel(MIDDLE)) == Ported(as_a_type)
 
 
+MID_RENAME = """
+import tvm
+from tvm import relax
+from tvm.script import relax as R
+from tvm.script import tirx as T
+
+
+@R.function
+def attend(q: R.Tensor((1, 2, 2, 2), "float32")):
+    scale = T.FloatImm("float32", 0.1)
+    return R.nn.attention(q, q, q, scale=scale)
+
+
+x = relax.Var("x", relax.ObjectType())
+assert isinstance(x.ty, tvm.ir.Type) and relax.Var("n", relax.PrimType("int32")).ty is not None
+assert relax.op.add(x, x).ty is None
+assert str(x.ty) == "R.Object"
+assert str(relax.TensorType((2,), "void")) == "R.Tensor((2,))"
+print("R.Object")
+"""
+
+
+@pytest.mark.parametrize("version", [OLDEST, MIDDLE])
+def test_script_from_between_two_releases_runs_on_both(wheel, script, version):
+    ported = port_for(MID_RENAME, wheel(version))
+    assert output_of(wheel(version), script(ported.text)) == "R.Object"
+    assert port_for(ported.text, wheel(version)) == Ported(ported.text)
+
+
 OWN_TARGET = "import pytest\n@pytest.fixture\ndef target():\n    return {'kind': 'c'}\n"
 TEST = "import tvm.testing\ndef test_t(target, dev):\n    assert target == {'kind': 'c'}\n"
 

@@ -13,6 +13,7 @@ from tvmrepro.port.literals import port_literals
 from tvmrepro.port.members import port_members
 from tvmrepro.port.names import port_names
 from tvmrepro.port.plan import EditPlan, NodeEdit
+from tvmrepro.port.printed import port_printed
 from tvmrepro.port.tir_vars import port_tir_vars
 from tvmrepro.port.tvmscript import port_tvmscript
 from tvmrepro.source.script import Script, is_tvm
@@ -37,6 +38,7 @@ def plan_edits(script: Script, dialect: Dialect, conftests: Iterable[str] = ()) 
         port_members,
         port_dtypes,
         port_literals,
+        port_printed,
         port_names,
     ):
         rules(plan)

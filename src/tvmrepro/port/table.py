@@ -334,7 +334,16 @@ TELLS_VOID_FROM_NONE = f"tvm.relax.op.matmul({_VAR}, {_VAR}).attrs.out_dtype is 
 DTYPE_IS_A_TYPE = "isinstance(tvm.relax.const(1).ty.dtype, tvm.ir.PrimType)"
 TE_DTYPE_IS_A_TYPE = "isinstance(tvm.te.placeholder((1,)).dtype, tvm.ir.PrimType)"
 HAS_A_MISSING_TYPE = f"{_VAR}.ty.is_missing()"
+# Words in printed IR: newer, older, and the check that holds where the newer one is printed.
+PRINTED = (
+    ("R.Any", "R.Object", "tvm.relax.AnyType"),
+    ("AnyType", "ObjectType", "tvm.relax.AnyType"),
+    ("T.sblock", "T.block", "tvm.s_tir"),
+    ("out_ty", "out_sinfo", "not hasattr(tvm.relax, 'StructInfo')"),
+    ("ty_args", "sinfo_args", "not hasattr(tvm.relax, 'StructInfo')"),
+)
 CHECKS = (
+    *(check for *_, check in PRINTED),
     HAS_A_MISSING_TYPE,
     TE_DTYPE_IS_A_TYPE,
     DTYPE_IS_A_TYPE,
