@@ -97,6 +97,13 @@ def test_commit_without_a_build_command_says_how_to_give_one(cli, script):
     assert ran.code == 2 and "--build-cmd" in ran.err and "--releases-only" in ran.err
 
 
+def test_python_that_the_script_refuses_costs_no_build(history, run):
+    source = '# /// script\n# requires-python = "<3"\n# ///\nimport tvm\n'
+    result = run(*history.line("."), source=source)
+    assert result["verdict"] == "not-applicable" and "requires Python <3" in result["reason"]
+    assert history.builds == []
+
+
 def test_built_checkout_is_used_as_it_is(history, cli, script):
     (commit,) = history.line("B")
     arguments = ["run", script(SCRIPT), "--tvm", history.path, "--python", sys.executable, "--json"]

@@ -76,7 +76,8 @@ class Commits:
         """`--tvm REVISION`. Nothing is cloned unless a build, or a commit's files, need it."""
         self._settings.require_trust("build-cmd", "python")
         commit = self._look(revision)
-        if commit is None:
+        may_have_built = self._settings.build_cmd and self._origin.clone and not self._origin.local
+        if commit is None and not may_have_built:
             if wheel := self._wheel(revision):
                 return self._announced(wheel)
             self.require_command(revision)

@@ -31,8 +31,8 @@ class Era:
 def era_of(paths: Collection[str], read: Callable[[str], str]) -> Era:
     """Told by what the tree holds, because forks and release branches make dates unreliable."""
     if FFI_SUBMODULE in paths or "ffi/pyproject.toml" in paths:
-        scipy = ("scipy",) if '"scipy"' in read("pyproject.toml") else ()
-        packages = ("numpy", "ml_dtypes", "packaging", *scipy)
+        # tvm.topi.testing still imports SciPy, which the tree no longer declares.
+        packages = ("numpy", "ml_dtypes", "packaging", "scipy")
         return Era("tvm-ffi", ("3.11", "3.12", "3.10", "3.13"), (*_ALWAYS, *packages))
     if "python/setup.py" not in paths or "include/tvm/runtime/module.h" not in paths:
         return Era("unknown", (), ("pip", "numpy"))

@@ -51,7 +51,7 @@ def python_for(versions: Sequence[str], requires: str, chosen: str | None, tvm: 
         listed = ", ".join(sorted(versions or _ANY, key=lambda v: int(v.partition(".")[2])))
         raise UnsuitablePython(
             f"The script requires Python {requires}, and {tvm} runs on {listed}.",
-            "widen the script's requires-python, or name a Python to try with --python",
+            "widen the script's requires-python, or choose another --tvm",
         )
     return python_among(admitted, requires)
 
