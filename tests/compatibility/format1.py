@@ -34,7 +34,9 @@ def repository(root):
 def without_index(root):
     """The stand-in needs no packages, so none are looked for outside an empty folder."""
     (root / "index").mkdir()
-    (root / "home/settings.toml").write_text(f'index = "{(root / "index").as_uri()}"\n')
+    # Under a lower limit than the stored runs had, their verdicts would not be reused.
+    text = f'index = "{(root / "index").as_uri()}"\nmemory = "16G"\n'
+    (root / "home/settings.toml").write_text(text)
 
 
 def records(files):
