@@ -251,3 +251,21 @@ def test_crash_that_the_script_runs_in_a_child(log, expected):
 def test_script_that_leaves_out_its_gpu_step_has_not_passed():
     outcome = Outcome(0, "CUDA is not available", "print('CUDA is not available')")
     assert verdict("Segmentation fault", outcome) == "not-applicable"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "TVM: FAILED ValueError {}",
+        "TVM -> ValueError('{}')",
+        "[tvm] crashed: {}",
+        "error: {}",
+        "{}",
+        "TVM: InternalError: Check failed: (n == 2) is false: {}",
+    ],
+)
+def test_error_is_found_however_the_script_printed_it(line):
+    message = "The step of a slice must be positive"
+    said = f"```\nORT: [1. 2.]\n{line.format(message)}\n```"
+    outcomes = (raising("ValueError", message), raising("ValueError", "No axis"), Outcome(0))
+    assert [verdict(said, each) for each in outcomes] == ["reproduced", "other-failure", "passed"]

@@ -65,7 +65,7 @@ def _fate(attempt: Any, handler: Any) -> str:
         never = isinstance(node, ast.Assert) and getattr(node.test, "value", True) in (False, 0)
         return never or isinstance(node, ast.Raise)
 
-    parts = [part for node in handler.body for part in ast.walk(node)]
+    parts: list[Any] = [part for node in handler.body for part in ast.walk(node)]
     words = " ".join(p.value for p in parts if isinstance(getattr(p, "value", None), str))
     demanded = any(map(fails, [*attempt.body[1:][-1:], *attempt.orelse]))
     if demanded or any(isinstance(p, ast.Assert) for p in parts) or _ANNOUNCED.search(words):

@@ -17,11 +17,16 @@ _CLASS = (
     r"([A-Z]\w*(?:Error|Exception)|Exception|OpNotImplemented|OpAttribute\w+)"
 )
 _ERROR = re.compile(rf"""{_CLASS}(?:`?:[ \t]*|\((?=['"])|$)(.*)""")
+_SPACED = re.compile(rf"(?<=[ \[]){_CLASS}\]? +(?:[-|] +)?(?!Traceback|as \w+:)(\S.*)")
 _NAMED = re.compile(rf"{_CLASS}\b")
 _CHECK = re.compile(r"Check failed: *(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
 # What a script prints before an error that it caught, and what TVMScript's parser does.
 _LABELLED = re.compile(
     r"(?i)^[^:]{0,40}?(?:error|fail|crash|exception|rais|reject)\w*[^:]{0,30}: +(.+)"
+)
+_BARE = re.compile(
+    r"(?i)(?:tvm\W+)?((?=[^:=]*\b(?:unsupported|not supported|cannot|must be)\b)"
+    r"[A-Za-z][\w ,'.`-]+)$"
 )
 _PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|except|print|#)")
 _OF_REFERENCE = re.compile(
@@ -134,10 +139,14 @@ def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
 
 def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | None]:
     """The class and the start of the message, if the line has an error."""
-    error, check = _ERROR.search(line), line.find("Check failed:")
+    # `print("TVM:", type(e).__name__, e)` leaves the colon out.
+    error = _ERROR.search(line) or (_SPACED.search(line) if fenced else None)
+    check = line.find("Check failed:")
     start = error.start() if error else check
     if start < 0:
-        labelled = _LABELLED.match(line) if fenced and not strict else None
+        if line.startswith("error: ") and fenced:
+            return None, line.removeprefix("error: ")
+        labelled = (_LABELLED.match(line) or _BARE.match(line)) if fenced and not strict else None
         enough = labelled and len(re.findall(r"[A-Za-z]{2,} ", labelled[1])) >= 3
         return None, labelled[1] if labelled and enough else None
     alone = not re.search(r"[A-Za-z]{2}", line[:start])
@@ -146,6 +155,8 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     if error and not error[2] and not (alone or fenced):
         return None, None
     message = error[2] if error else line[check:]
+    if error and line[error.end(1) :].startswith("("):
+        message = message[1:].removesuffix(f"{message[0]})")
     if not fenced and line[:start].count("`") % 2 and "`:" not in line[start : start + 40]:
         message = message.rpartition("`")[0] if alone else message.partition("`")[0]
     return error[1] if error else None, message.strip("* ")

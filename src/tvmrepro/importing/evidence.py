@@ -6,10 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TypeVar
 
 from tvmrepro.importing.markdown import Block
 
-_MOST_LINES = 1500
+T = TypeVar("T")
+
+_MOST_BLOCKS = 60
+_MOST_LINES = 1000
+_IR = re.compile(r"\A(?:#.*\n|\n)*@[IRT]\.(?:ir_module|function|prim_func)")
 _HOPED = re.compile(r"\W*(?:\d\W*)?(?:what you )?expect")
 _SEEN = re.compile(r"actual|observed|current|output|result|error|traceback|log\b|symptom|happen")
 _SETTING = re.compile(r"environment|versions?\b|system info|platform|setup")
@@ -58,13 +63,18 @@ class Passage:
 
 
 def passages(blocks: Sequence[Block], script: str) -> list[Passage]:
-    """A post, less its script. Of a long log, only the start and the end are read."""
+    """A post, less its script and its IR. Of a long one, only the start and the end are read."""
     code = {line.strip() for line in script.split("\n")}
     found, after_aside, after_hope = [], False, False
-    for block in blocks:
-        lines = block.lines
-        if len(lines) > 2 * _MOST_LINES:
-            lines = lines[:_MOST_LINES] + lines[-_MOST_LINES:]
+    for block in _ends(blocks, _MOST_BLOCKS):
+        lines = _ends(block.lines, _MOST_LINES)
+        if (
+            block.fenced
+            and _IR.search("\n".join(lines[:12]))
+            and not any("rror" in x for x in lines)
+        ):
+            after_aside = after_hope = False
+            continue
         kept = [x[:2000].rstrip() for x in lines if not x.strip() or x.strip() not in code]
         role = _role(block.heading)
         if block.fenced:
@@ -79,6 +89,10 @@ def passages(blocks: Sequence[Block], script: str) -> list[Passage]:
         if any(kept):
             found.append(Passage(tuple(kept), block.fenced, role))
     return found
+
+
+def _ends(items: Sequence[T], most: int) -> Sequence[T]:
+    return items if len(items) <= 2 * most else [*items[:most], *items[-most:]]
 
 
 def _role(heading: str) -> Role:

@@ -127,7 +127,7 @@ def _crash_stack(said: Sequence[Passage]) -> tuple[str, ...]:
 
 
 def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
-    output, wrong, right = [], [], []
+    output, wrong, right = list[str](), list[str](), list[str]()
     comments = re.findall(r"(?m)(?:^|\s)# (.{1,300})$", script[:200_000])
     prose = [Passage(tuple(comments), False, Role.OTHER)]
     for each in sorted(told, key=lambda each: each.role is Role.OTHER)[:60]:

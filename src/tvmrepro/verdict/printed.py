@@ -134,7 +134,7 @@ class Printed:
         if any(not any(map(ours.resembles, theirs)) for ours, theirs in quoted):
             return True
         # Otherwise the bug may lie in the last digits, or in values of which only shapes are shown.
-        exact = all(ours.equals(each) for ours, theirs in pairs for each in theirs)
+        exact = all(_replays(ours, each) for ours, theirs in pairs for each in theirs)
         return exact and not quoted and any(not ours.topic & _SHAPE for ours, _ in pairs)
 
     def measures(self) -> Sign | None:
@@ -167,7 +167,7 @@ class Printed:
                     return None
                 if own[-1].side is not Side.REFERENCE and (shown is None or not shown.side):
                     shown = own[-1]
-        return shown and Sign(True, f"It printed what the report shows: {_quote(shown)}")
+        return Sign(True, f"It printed what the report shows: {_quote(shown)}") if shown else None
 
     def _same_words(self) -> Sign | None:
         """For output with no values, such as `TVM: accepted`."""
@@ -209,7 +209,7 @@ class Printed:
                 return Sign(True, f"It printed the report's wrong value: {_quote(reading)}")
         last = own[-1]
         counted = own if last.side is Side.TVM else [last]
-        if all(any(map(each.equals, right)) for each in counted):
+        if all(any(_replays(each, wanted) for wanted in right) for each in counted):
             return Sign(False, f"It printed the value that the report wants: {_quote(last)}")
         fixed_inputs = not re.search(r"\brand", self.code) or "seed" in self.code
         if len(own) == len(right) == 1 and fixed_inputs and not last.topic & _SHAPE:

@@ -29,8 +29,10 @@ _IN_LABEL = re.compile(
     r"\([^()\n]{0,80}\)(?= ?[:=])|(?<=\w)\[[\d:, ]{1,20}\](?= ?[:=])|(?<=[A-Za-z] )\d+(?= ?:)"
     r"|(?i:opt[_ ]?level|opset) ?[=:]? ?\d+"
 )
+_NAN_IN_LABEL = re.compile(r"(?i)(?<=[a-z] )(?:nan|inf)(?=(?: count| mask| in \w+)?\?? ?[:=])")
 _NOT_OUTPUT = re.compile(
-    r'(?m)^(?:\[\d\d:\d\d:\d\d\].*|\d{4}-\d\d-\d\d .*|\s*File ".*|.*\b\w*Warning: .*)$'
+    r'(?m)^(?:\[\d\d:\d\d:\d\d\].*|\d{4}-\d\d-\d\d .*|\s*File ".*'
+    r"|.*(?:Warning: |[a-z]Error\b|Check failed).*)$"
 )
 
 
@@ -123,7 +125,7 @@ def _rounding(value: str) -> float:
         return 0.0
     decimals = len(mantissa.partition(".")[2])
     scale = max(-300, min(300, int(exponent[:6] or 0))) if value[-1].isdigit() else 0
-    return float(0.51 * 10.0 ** (scale - (decimals if decimals > 2 or exponent else 7)))
+    return float(0.51 * 10.0 ** (scale - (decimals if decimals > 2 or exponent else 30)))
 
 
 def readings_in(text: str) -> list[Reading]:
@@ -138,6 +140,7 @@ def readings_in(text: str) -> list[Reading]:
 
 def _scan(text: str) -> Iterator[Reading]:
     masked = _IN_LABEL.sub(lambda found: re.sub(r"[^A-Za-z]", "_", found[0]), text)
+    masked = _NAN_IN_LABEL.sub("___", masked)
     label: list[str] = []
     above: list[str] = []
     values: list[str] = []
