@@ -85,6 +85,8 @@ def home(tmp_path, shared_cache, monkeypatch, request):
     monkeypatch.setenv("TVMREPRO_DEBUG", "1")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    # Each of the many processes would compile the source again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name in ("GITHUB_TOKEN", "GH_TOKEN", "FORCE_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     return folder

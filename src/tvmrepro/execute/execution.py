@@ -63,6 +63,9 @@ def script_command(case: Case, module: str, request: object, scratch: Path) -> C
     """The command for a guest module that executes the case's script."""
     command = guest_command(case.install, module, request, scratch)
     variables = {**command.variables, **case.subject.extras.variables}
+    if case.install.identity.kind != "environment":
+        # Python compiles a script's packages when they are first used, into our own cache.
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in case.install.variables.keys() & case.subject.extras.variables.keys():
         if name.endswith("PATH"):  # The install's own entries must stay, and come first.
             variables[name] = case.install.variables[name] + os.pathsep + variables[name]

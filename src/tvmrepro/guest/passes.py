@@ -135,7 +135,9 @@ def _callers() -> list[FrameType]:
     found = []
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        if os.path.dirname(frame.f_code.co_filename) != os.path.dirname(__file__):
+        ours = os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__)
+        # Without Cython, TVM makes each callback from a frame of its own, which is no caller.
+        if not ours and frame.f_code.co_name != "cfun":
             found.append(frame)
         frame = frame.f_back
     return found[::-1]
