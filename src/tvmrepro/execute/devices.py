@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tvmrepro.errors import UsageError
 from tvmrepro.settings import Settings
+from tvmrepro.store.files import digest
 
 GPUS = ("cuda", "rocm", "opencl", "vulkan", "metal")
 _LOCAL = re.compile(rf"({'|'.join(GPUS)})(?::(\d+))?", re.IGNORECASE)
@@ -67,3 +69,8 @@ def parse_device(text: str) -> Device:
         f"use cpu, {', '.join(GPUS)} (with :N for another card), rpc, rpc://HOST:PORT[/KEY] "
         "or tracker://HOST:PORT/KEY",
     )
+
+
+def placement_key(request: Mapping[str, Any]) -> str:
+    """Differs when a remote device's target or compiler does, which its name does not show."""
+    return digest([request.get(name) for name in ("target", "cc", "cc_options")])

@@ -139,8 +139,9 @@ def _device(run: Run) -> dict[str, str | None]:
         rows["GPU"] = f"{machine.get('device_name', UNKNOWN)} ({kind}:{device.index})"
         rows["GPU driver"] = machine.get("cuda_driver") or machine.get("driver_version", UNKNOWN)
         if device.kind == "cuda":
-            rows["CUDA toolkit"] = machine.get("cuda_toolkit", UNKNOWN)
-            if nvrtc := run.tvm.facts.packages.get("nvidia-cuda-nvrtc"):
+            nvrtc = run.tvm.facts.packages.get("nvidia-cuda-nvrtc")
+            rows["CUDA toolkit"] = machine.get("cuda_toolkit", "none found" if nvrtc else UNKNOWN)
+            if nvrtc:
                 rows["NVRTC"] = f"{nvrtc}, with the runtime and headers, from NVIDIA's wheels"
         rows |= {label: machine.get(key) for key, label in _GPU_FACTS.items()}
     return rows

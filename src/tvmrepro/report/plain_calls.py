@@ -15,12 +15,13 @@ _CALL = """
 def {name}(vm, name):
     # Over RPC, a direct call cannot return a tuple or an argument.
     def run(*arguments):
-        moved = [x.copyto({device}) if hasattr(x, "copyto") else x for x in arguments]
+        moved = [{tensor}(x, {device}) if hasattr(x, "dtype") else x for x in arguments]
         vm.module["set_input"](name, *moved)
         vm.invoke_stateful(name)
         return vm.get_outputs(name)
 
     return run
+
 """
 _SCHEDULE = """
 def {name}(mod):
@@ -29,6 +30,7 @@ def {name}(mod):
     with {target}:
         mod = tvm.relax.transform.LegalizeOps()(mod)
         return tvm.{tir}.transform.DefaultGPUSchedule()(mod)
+
 """
 
 
@@ -105,7 +107,11 @@ class PlainCalls:
         """What must come before the calls that have been spelled so far."""
         parts = [self._rpc_set_up(uploads="upload" in self._needed)] if self.remote else []
         if "call" in self._needed:
-            parts.append(_CALL.format(name=self._fresh("call"), device=self.value("device")) + "\n")
+            tensor = "tvm.runtime.tensor" if self.era >= (0, 22) else "tvm.nd.array"
+            parts.append(
+                _CALL.format(name=self._fresh("call"), tensor=tensor, device=self.value("device"))
+                + "\n"
+            )
         if "scheduled" in self._needed:
             tir = "s_tir" if self.era >= (0, 24) else "tir"
             names = {"name": self._fresh("scheduled"), "target": self.value("target"), "tir": tir}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tvmrepro.execute.devices import parse_device
+from tvmrepro.install.guests import GUEST
 from tvmrepro.markdown.redact import Private, Redactor, code_tokens
 from tvmrepro.records.runs import Run
 from tvmrepro.store import home
@@ -38,6 +39,7 @@ def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
         paths[run.tvm.spec] = Path(run.tvm.spec).name
     elif run.tvm.facts.file and Path(run.tvm.facts.file).match("python/tvm/__init__.py"):
         paths[str(Path(run.tvm.facts.file).parents[2])] = "<tvm>"
+    paths[str(GUEST)] = "<tvmrepro>"
     paths |= {str(home.data()): "<cache>", str(home.cache()): "<cache>"}
     # Replacing /tmp would hide nothing, and break a script that writes there.
     paths = {path: name for path, name in paths.items() if path.count("/") > 1}
