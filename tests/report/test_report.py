@@ -117,7 +117,9 @@ def test_remote_server_is_read_from_variables_when_only_it_fails(script, wheel):
         api.run(script(case), tvms=[NEWEST], devices=[f"rpc://127.0.0.1:{port}"], timeout=60)
         draft = api.draft_report()
     assert draft.script_status == "confirmed" and port not in draft.script
-    assert "set `RPC_HOST`, `RPC_PORT`" in draft.body and "server's TVM version" in draft.body
+    assert (
+        "set `RPC_HOST`, `RPC_PORT`" in draft.body and f"RPC server's TVM: {NEWEST}" in draft.body
+    )
 
 
 def test_script_that_needs_the_users_files_is_said_not_to_reproduce(script):

@@ -10,7 +10,7 @@ from pathlib import Path
 from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.execute.case import RunOptions, limits_for
-from tvmrepro.execute.devices import Device
+from tvmrepro.execute.devices import Device, placement_key
 from tvmrepro.execute.runner import Result, run_subject
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
@@ -22,7 +22,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import reuse, runs
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.store.files import digest, fingerprint_file
+from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.model import Failure, Ground
 
 
@@ -55,7 +55,7 @@ class LocalTester:
             device.name,
             limits_for(subject.recipe, settings, options),
             options.port,
-            digest(device.request(settings)) if device.remote else None,
+            placement_key(device.request(settings)) if device.remote else None,
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
         for run in reversed([run for run in runs.history() if run.id >= since]):

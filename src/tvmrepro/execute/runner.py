@@ -13,7 +13,7 @@ from pathlib import Path
 from tvmrepro.errors import DiskFull, InstallError, StoreError, explained
 from tvmrepro.execute import machine
 from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
-from tvmrepro.execute.devices import CPU, Device
+from tvmrepro.execute.devices import CPU, Device, placement_key
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.tests import Execution
 from tvmrepro.install.model import Identity, Install, UnsuitablePython
@@ -23,7 +23,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.store.files import digest, fingerprint_file
+from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Ground, Judgement, Outcome, Verdict
@@ -108,7 +108,7 @@ def run_case(case: Case, options: RunOptions) -> Result:
             python=case.install.python,
             files_read=read,
             tests=outcome.tests,
-            placement_key=digest(case.placement),
+            placement_key=placement_key(case.placement),
         )
         if case.device != CPU:
             from tvmrepro.execute.moving import as_used
