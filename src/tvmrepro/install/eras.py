@@ -40,8 +40,8 @@ def era_of(paths: Collection[str], read: Callable[[str], str]) -> Era:
     synr = [_synr(declared, paths)] if "synr" in declared else []
     if "python/tvm/relax/__init__.py" in paths:
         # Relax grew up in a fork, on the TVM of 2021 and 2022.
-        packages = ("numpy<1.23" if synr else _numpy_since_2023(read), "ml_dtypes", "cython", *synr)
-        return Era("relax", ("3.10", "3.9", "3.11"), (*_ALWAYS, *_BEFORE_2025, *packages))
+        extras = ["numpy<1.23" if synr else _numpy_since_2023(read), "ml_dtypes", "cython", *synr]
+        return Era("relax", ("3.10", "3.9", "3.11"), (*_ALWAYS, *_BEFORE_2025, *extras))
     # NumPy 1.20 deprecated names such as np.float, which TVM used until 2021.
     extras = ["numpy<1.23" if "python/gen_requirements.py" in paths else "numpy<1.20", "cython<3"]
     extras += ["ml_dtypes"] if "ml_dtypes" in declared else []
