@@ -269,3 +269,10 @@ def test_error_is_found_however_the_script_printed_it(line):
     said = f"```\nORT: [1. 2.]\n{line.format(message)}\n```"
     outcomes = (raising("ValueError", message), raising("ValueError", "No axis"), Outcome(0))
     assert [verdict(said, each) for each in outcomes] == ["reproduced", "other-failure", "passed"]
+
+
+def test_test_from_another_release_is_not_reproduced_for_a_rename():
+    wrapper = raising("TypeError", "Mismatched type on argument #0", "get_static_type")
+    awaited = raising("AssertionError", "Regex pattern did not match.", "")
+    assert judge(wrapper).verdict.value == "not-applicable"
+    assert judge(awaited).verdict.value == "other-failure"

@@ -116,7 +116,10 @@ def _crash(outcome: Outcome, failure: Failure) -> Blame:
 
 
 def _guard(outcome: Outcome, failure: Failure) -> Blame | None:
-    """An assertion about the script's surroundings, and not about a result."""
+    """An assertion about the script's surroundings or TVM's spelling, and not about a result."""
+    if "Regex pattern did not match" in failure.message:
+        reason = "TVM raised the error that the test awaits, in other words"
+        return Blame(Verdict.OTHER_FAILURE, reason, may_be_the_bug=True)
     if not failure.statement.startswith(("assert ", "assert(", "raise ")):
         return None
     condition = re.sub(r""", *f?["'].*""", "", failure.statement)
@@ -193,7 +196,7 @@ def _blame(raised: Raised, source: str) -> Blame:
         return _OWN_MISTAKE
     if "Undefined variable: " in raised.message and in_parser:
         return _OWN_MISTAKE
-    if _constructor_refused(raised):
+    if _arguments_refused(raised):
         return _changed(f"This TVM takes other arguments ({headline})")
     if not by_script and _unported(raised, source):
         return _changed(f"This TVM lacks an API ({headline})")
@@ -238,12 +241,12 @@ def _is_lookup_hook(raised: Raised) -> bool:
     return False
 
 
-def _constructor_refused(raised: Raised) -> bool:
-    """Whether a node that the script built directly was given arguments of another era."""
+def _arguments_refused(raised: Raised) -> bool:
+    """Whether a node or a function that the script called directly was given arguments of another era."""
     in_tvm = [frame.function for frame in raised.stack if frame.origin == "tvm"]
     deeper = any("tvm::" in frame.function for frame in raised.stack)
     refused = raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg"))
-    return refused and in_tvm == ["__init__"] and not deeper
+    return refused and len(in_tvm) == 1 and not deeper
 
 
 def _calls_tvm_wrongly(raised: Raised) -> bool:
