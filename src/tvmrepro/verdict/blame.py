@@ -242,7 +242,7 @@ def _is_lookup_hook(raised: Raised) -> bool:
 
 
 def _arguments_refused(raised: Raised) -> bool:
-    """Whether a node or a function that the script called directly was given arguments of another era."""
+    """Whether something that the script called directly was given arguments of another era."""
     in_tvm = [frame.function for frame in raised.stack if frame.origin == "tvm"]
     deeper = any("tvm::" in frame.function for frame in raised.stack)
     refused = raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg"))
