@@ -73,6 +73,11 @@ class Run:
     placement_key: str = ""
     """Differs when a remote device's target or compiler does."""
 
+    @property
+    def asked_device(self) -> str:
+        """It differs from `device` when the script failed before it got there."""
+        return self.environment.get("asked_device", self.device)
+
     def document(self) -> dict[str, object]:
         """One of the `results` that `--json` prints."""
         tvm = self.tvm
@@ -95,7 +100,7 @@ class Run:
             "warnings": self.warnings,
             "tests": [vars(test) | {"verdict": test.verdict.value} for test in self.tests],
             "ran_on": self.environment.get("ran_on"),
-            "asked_device": self.environment.get("asked_device", self.device),
+            "asked_device": self.asked_device,
             "server_tvm": self.environment.get("server_tvm"),
             "args": self.extras.arguments,
             "env": dict(self.extras.variables),
