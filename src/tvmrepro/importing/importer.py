@@ -33,6 +33,7 @@ from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.files import write_atomically
 from tvmrepro.text import encode_script, read_text
+from tvmrepro.verdict.signature import Signature
 
 _PRESENT = {"tvm", "tvm_ffi", "topi", "tvmrepro", "numpy", "ml_dtypes", "pytest"}
 
@@ -192,7 +193,7 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
         )
     if not chosen.uses_tvm and recipe.header.needs_tvm:
         yield "The script does not use TVM."
-    if not signatures:
+    if not signatures or Signature(kind="exception") in signatures:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."
     result = recipe.header.result
     if result is not None and not (names.asserts(tree) or result.output or result.right):
