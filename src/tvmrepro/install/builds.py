@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.install.eras import Era
-from tvmrepro.install.trees import Tree
+from tvmrepro.install.trees import TreeSummary
 from tvmrepro.store import cache
 
 # It starts the fingerprint in a folder's name. Format 1 has the bare fingerprint there.
@@ -32,7 +32,7 @@ class Build:
 @dataclass(frozen=True)
 class BuildPlan:
     commit: str
-    tree: Tree
+    tree: TreeSummary
     python: str
     folder: Path
 
@@ -50,10 +50,10 @@ class BuildCache:
     """The builds of one configuration. A folder is named CONFIGURATION-FINGERPRINT-ABI."""
 
     configuration: str
-    tree_of: Callable[[str], Tree | None]
+    tree_of: Callable[[str], TreeSummary | None]
     """By the start of a commit's id. None if the repository has no such commit."""
 
-    def folder_for(self, tree: Tree, abi: str) -> Path:
+    def folder_for(self, tree: TreeSummary, abi: str) -> Path:
         """A build of format 1 stays where it is, since its environment may be in use."""
         current, former = (
             cache.folder("builds", f"{self.configuration}-{sources}-{abi}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
-from tvmrepro.errors import BuildFailed, InstallError
+from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.git.origin import Origin
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.assembly import assemble
@@ -16,7 +16,7 @@ from tvmrepro.install.guide import missing_build_command
 from tvmrepro.install.model import NO_NEEDS, BuildSettings, Identity, Install, Needs
 from tvmrepro.install.pythons import abi_of, find_python, python_for
 from tvmrepro.install.released import ReleasedCommits
-from tvmrepro.install.trees import Tree, read_tree, remembered_tree
+from tvmrepro.install.trees import TreeSummary, read_tree, remembered_tree
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
@@ -92,8 +92,11 @@ class Commits:
 
     def cached_install(self, commit: str) -> Install | None:
         """The install, if an earlier build gives it with no download of the repository."""
-        if not self._settings.build_cmd or not self._origin.clone:
-            return None
+        try:
+            if not self._settings.build_cmd or not Origin.named(self._settings.repo).clone:
+                return None
+        except UsageError:
+            return None  # The repository has gone.
         found = self._look(commit)
         plan = self._plan(found) if found else None
         return self._built(plan) if plan and self._usable(plan.folder) else None
@@ -234,7 +237,7 @@ class Commits:
             self._unfetched.remove(commit)
         return self.repository
 
-    def _tree_if_present(self, name: str) -> Tree | None:
+    def _tree_if_present(self, name: str) -> TreeSummary | None:
         if known := remembered_tree(name):
             return known
         commit = self._look(name)

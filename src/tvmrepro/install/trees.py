@@ -14,20 +14,20 @@ from tvmrepro.store import cache, files
 
 
 @dataclass(frozen=True)
-class Tree:
+class TreeSummary:
     era: eras.Era
     fingerprint: str
     former_fingerprint: str
     """As format 1 of the build cache had it, to which every Python file was inert."""
 
 
-def remembered_tree(commit: str) -> Tree | None:
-    return files.read_cached(_memo(commit), Tree)
+def remembered_tree(commit: str) -> TreeSummary | None:
+    return files.read_cached(_memo(commit), TreeSummary)
 
 
-def read_tree(repository: Repository, commit: str) -> Tree:
+def read_tree(repository: Repository, commit: str) -> TreeSummary:
     listed = repository.files(commit)
-    tree = Tree(
+    tree = TreeSummary(
         eras.era_of({file.path for file in listed}, lambda path: repository.read(commit, path)),
         f"{sources.fingerprint(listed):024x}",
         f"{sources.fingerprint(f for f in listed if not f.path.endswith('.py')):024x}",
