@@ -83,7 +83,7 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
     )
     with servers(wheel()) as (_, port):
         device = f"rpc://127.0.0.1:{port}"
-        healthy = run(device, recipe="rpc-input-lifetime")
+        healthy = run(device, recipe=CASES / "builtin_reshape_alias_wrong.py")
         assert healthy["verdict"] == "passed", healthy["reason"]
         assert_server_crash(run(device))
     assert "num-cores" in (home / "runs" / healthy["id"] / "run.json").read_text()
