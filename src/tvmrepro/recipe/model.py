@@ -133,6 +133,11 @@ def header_lines(source: str) -> range:
 def _block(source: str, where: str) -> str:
     """The block's TOML, padded so that its line numbers are the file's."""
     span = header_lines(source)
+    if len(span) == 1 and "\x1b[" in source:
+        raise UsageError(
+            f"{where} has a terminal's colour codes in it.",
+            "copy the file, not what was shown of it",
+        )
     if len(span) == 1:
         raise UsageError(
             f"{where}, line {span.start + 1}: the `# /// script` block is never closed.",
