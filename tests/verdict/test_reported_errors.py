@@ -274,5 +274,6 @@ def test_error_is_found_however_the_script_printed_it(line):
 def test_test_from_another_release_is_not_reproduced_for_a_rename():
     wrapper = raising("TypeError", "Mismatched type on argument #0", "get_static_type")
     awaited = raising("AssertionError", "Regex pattern did not match.", "")
-    assert judge(wrapper).verdict.value == "not-applicable"
+    node = raising("TypeError", "DeclBuffer requires a data binding", "__init__")
+    assert {judge(each).verdict.value for each in (wrapper, node)} == {"not-applicable"}
     assert judge(awaited).verdict.value == "other-failure"

@@ -86,10 +86,9 @@ def _from_text(text: str, script: str) -> dict[str, Any]:
 
 def show(error: BaseException) -> None:
     """Print the traceback as Python would, without the runner's own frames."""
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_code.co_filename.startswith(_GUEST):
-        trace = trace.tb_next
-    traceback.print_exception(type(error), error, trace)
+    shown = traceback.TracebackException.from_exception(error)
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_GUEST)]
+    sys.stderr.write("".join(shown.format()))
 
 
 def _message(error: BaseException) -> str:

@@ -246,6 +246,7 @@ def _arguments_refused(raised: Raised) -> bool:
     in_tvm = [frame.function for frame in raised.stack if frame.origin == "tvm"]
     deeper = any("tvm::" in frame.function for frame in raised.stack)
     refused = raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg"))
+    refused = refused or ("TypeError" in raised.bases and in_tvm == ["__init__"])
     return refused and len(in_tvm) == 1 and not deeper
 
 
