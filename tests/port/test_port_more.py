@@ -99,6 +99,17 @@ assert relax.op.add(x, x).ty is None
 assert str(x.ty) == "R.Object"
 assert str(relax.TensorType((2,), "void")) == "R.Tensor((2,))"
 print("R.Object")
+
+
+@tvm.script.ir_module
+class Module:
+    @T.prim_func(s_tir=True)
+    def fill(out: T.Buffer((1,), "int64"), n: T.int64):
+        out[0] = n
+
+    @R.function
+    def main():
+        return R.call_tir(Module.fill, R.tuple(), R.Tensor((1,), "int64"), tir_vars=R.shape([7]))
 """
 
 
@@ -107,6 +118,16 @@ def test_script_from_between_two_releases_runs_on_both(wheel, script, version):
     ported = port_for(MID_RENAME, wheel(version))
     assert output_of(wheel(version), script(ported.text)) == "R.Object"
     assert port_for(ported.text, wheel(version)) == Ported(ported.text)
+
+
+def test_long_script_is_ported_in_pieces_with_nothing_lost(wheel):
+    piece = (
+        "@wrap\ndef f():  # é\n    kept = (1,\n  2); x = 1\n    return tvm.{}(1)\n\n\nkept = 2\n"
+    )
+    old, new = ("import tvm\n" + piece.format(x) * 40 for x in ("nd.array", "runtime.tensor"))
+    ported = port_for(old.rstrip(), wheel())
+    assert ported.text == new.rstrip()
+    assert [rewrite.line for rewrite in ported.rewrites] == list(range(6, 322, 8))
 
 
 OWN_TARGET = "import pytest\n@pytest.fixture\ndef target():\n    return {'kind': 'c'}\n"

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.reduce import expressions, statements
+from tvmrepro.reduce.dead_code import drop_dead_code
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.script import Script
@@ -102,7 +103,7 @@ def test_without_a_control_nothing_that_feeds_the_comparison_goes():
 
 @pytest.mark.parametrize(
     ("piece", "most_tests"),
-    [("x{n} = x{before} + 1\n", 1), ("def x{before}():\n    x{n}()\n", 2), ("note({n})\n", 40)],
+    [("x{n} = x{before} + 1\n", 2), ("def x{before}():\n    x{n}()\n", 3), ("note({n})\n", 40)],
 )
 def test_long_padding_goes_in_a_few_tests(piece, most_tests):
     padding = "".join(piece.format(n=n + 1, before=n) for n in range(200))
@@ -114,6 +115,19 @@ def test_long_padding_goes_in_a_few_tests(piece, most_tests):
 
     assert reduced(f"{padding}crash()\n", holds, line=padding.count("\n") + 1) == "crash()\n"
     assert len(tried) <= most_tests
+
+
+def test_a_chain_goes_quickly_past_a_statement_that_only_looks_dead():
+    chain = "".join(f"x{n + 1} = x{n}\n" for n in range(200))
+    variant = first_variant(Script(f"x0 = 0\n{chain}unread = arm()\ncrash()\n"), 203)
+    steps = []
+
+    def accepts(batch):
+        return ["arm()" in each.text for each in batch]
+
+    *_, last = shrink(variant, [Move(drop_dead_code, True)], accepts, 2, lambda: steps.append(1))
+    assert last.text == "unread = arm()\ncrash()\n"
+    assert len(steps) < 5 * 200
 
 
 def test_the_search_can_be_ended_while_it_has_nothing_to_test():

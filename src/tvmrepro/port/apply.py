@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -29,27 +30,48 @@ _EDITABLE: dict[Action, tuple[type[cst.CSTNode], ...]] = {
     "import": _IMPORTS,
     "append": _IMPORTS,
 }
+_RELAX_TUPLE = matchers.Call(matchers.Attribute(attr=matchers.Name("tuple")))
+_PIECE_LINES = 100
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
 def apply(script: Script, edits: Sequence[NodeEdit]) -> Ported:
     """The edited script; the same text where the syntax is beyond LibCST or an edit."""
     lines, stand_ins = _lines(script.source), _untouched(script, edits)
+    starts = _piece_starts(script)
+    by_piece = defaultdict(list)
+    for edit in edits:
+        by_piece[bisect_right(starts, edit.span[0]) - 1].append(edit)
+    done: list[Rewrite] = []
     try:
-        module = cst.parse_module("".join(stand_ins.get(n, line) for n, line in lines))
-        editor = _Editor(module, edits)
-        changed = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
-        pairs = zip(lines, _lines(changed), strict=True)
-        text = "".join(old if n in stand_ins else new for (n, old), (_, new) in pairs)
+        for piece, its_edits in sorted(by_piece.items()):
+            numbers = range(starts[piece], min(starts[piece + 1], len(lines) + 1))
+            module = cst.parse_module("".join(stand_ins.get(n, lines[n - 1]) for n in numbers))
+            editor = _Editor(module, its_edits, numbers[0] - 1)
+            changed = MetadataWrapper(module, unsafe_skip_copy=True).visit(editor).code
+            for number, line in zip(numbers, _lines(changed), strict=True):
+                if number not in stand_ins:
+                    lines[number - 1] = line
+            done += editor.done
     except (cst.ParserSyntaxError, cst.CSTValidationError, ValueError):
         return Ported(script.source)
-    if parse(text) is None:
+    if parse(text := "".join(lines)) is None:
         return Ported(script.source)
-    return Ported(text, tuple(sorted(editor.done, key=lambda rewrite: rewrite.line)))
+    return Ported(text, tuple(sorted(done, key=lambda rewrite: rewrite.line)))
 
 
-def _lines(text: str) -> list[tuple[int, str]]:
-    return list(enumerate(io.StringIO(text, newline=""), 1))
+def _lines(text: str) -> list[str]:
+    return list(io.StringIO(text, newline=""))
+
+
+def _piece_starts(script: Script) -> list[int]:
+    """Lines at which to cut the script, and its end: LibCST slows down as its tree grows."""
+    starts = [1]
+    for node in script.tree.body:
+        line = script.line_at(script.span(node).start)
+        if node.col_offset == 0 and line - starts[-1] >= _PIECE_LINES:
+            starts.append(line)
+    return [*starts, len(script.lines) + 1]
 
 
 def _untouched(script: Script, edits: Sequence[NodeEdit]) -> dict[int, str]:
@@ -71,7 +93,9 @@ def _untouched(script: Script, edits: Sequence[NodeEdit]) -> dict[int, str]:
 class _Editor(cst.CSTTransformer):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
-    def __init__(self, module: cst.Module, edits: Sequence[NodeEdit]) -> None:
+    def __init__(self, module: cst.Module, edits: Sequence[NodeEdit], above: int) -> None:
+        """`above` is the number of the script's lines that come before `module`."""
+        self._above = above
         self.done: list[Rewrite] = []
         self._module = module
         self._quotes: list[str] = []
@@ -109,7 +133,7 @@ class _Editor(cst.CSTTransformer):
             first, last = node.name, node.annotation.annotation if node.annotation else node.name
         start = self.get_metadata(PositionProvider, first).start
         end = self.get_metadata(PositionProvider, last).end
-        return start.line, start.column, end.line, end.column
+        return start.line + self._above, start.column, end.line + self._above, end.column
 
     def _edit(self, node: Any, edit: NodeEdit) -> cst.CSTNode:
         if edit.action == "rename":
@@ -226,6 +250,10 @@ def _rekey(call: cst.Call, old: str, new: str) -> cst.Call:
 
 def _extend(call: cst.Call, position: int, items: Sequence[str]) -> cst.Call:
     value = call.args[position].value
+    if matchers.matches(value, _RELAX_TUPLE):
+        value = cst.Tuple(
+            [cst.Element(each.value) for each in cst.ensure_type(value, cst.Call).args]
+        )
     if not isinstance(value, (cst.Tuple, cst.List)):
         value = cst.Tuple([cst.Element(value)])
     elements = list(value.elements)

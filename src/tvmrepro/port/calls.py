@@ -122,10 +122,19 @@ def _is_no_device(_: Script, target: ast.expr) -> bool:
 
 def _port_types_back(plan: EditPlan) -> None:
     older = {new: old for old, new in table.STRUCT_INFO.items()} | table.TYPE_ALIASES
+    # Round `get_static_type` one name stands for both kinds, and a wrong guess fails like a bug.
+    mixed = {
+        function
+        for node, reference in plan.script.references()
+        if reference.path.endswith(".get_static_type")
+        for function in plan.script.ancestors(node)
+        if isinstance(function, ast.FunctionDef)
+    }
     found = {
         node: older[reference.path]
         for node, reference in plan.script.references()
         if reference.path in older and node not in plan.guarded
+        if mixed.isdisjoint(plan.script.ancestors(node))
         # The types in tvm.ir have other uses, which they had all along.
         if not reference.path.startswith("tvm.ir.") or _is_given_to_relax(plan, node)
     }

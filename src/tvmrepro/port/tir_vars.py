@@ -10,6 +10,7 @@ from collections import defaultdict
 
 from tvmrepro.port import table
 from tvmrepro.port.plan import EditPlan
+from tvmrepro.source.tree import callee
 
 
 def port_tir_vars(plan: EditPlan) -> None:
@@ -66,4 +67,6 @@ def _scalars(plan: EditPlan, call: ast.Call) -> list[ast.expr]:
 
 
 def _items(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.Call) and callee(node) == "tuple":
+        return node.args
     return node.elts if isinstance(node, (ast.List, ast.Tuple)) else [node]

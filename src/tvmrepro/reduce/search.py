@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ Accepts = Callable[[Sequence[Variant]], Sequence[bool]]
 # Editing the arguments of such a call could turn it on other files.
 _DESTRUCTIVE = re.compile(r"\b(rmtree|unlink|remove|rmdir|rename|system|subprocess|popen)\b")
 # A move with more changes than this is tried in bulk, whatever its odds.
-_ONE_BY_ONE = 100
+_MANY = 100
+_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,11 @@ def _exhaust(
     refused: set[str],
     on_step: Callable[[], None],
 ) -> Iterator[Variant]:
-    """One sweep for each run length: all of the move's changes at once, then halves, and so on."""
+    """One sweep for each run length: all of the move's changes at once, then halves, and so on.
+
+    Among many changes, a run that fails is shortened on the spot, and one that holds is lengthened.
+    Later changes often depend on earlier ones, so a sweep past a failure would find nothing.
+    """
 
     def changes_to(variant: Variant) -> list[Change]:
         found = []
@@ -92,21 +98,24 @@ def _exhaust(
         return found
 
     changes = changes_to(variant)
-    run = len(changes) if move.in_bulk or len(changes) > _ONE_BY_ONE else 1
+    position, run = 0, len(changes) if move.in_bulk or len(changes) > _MANY else 1
     while changes and run:
-        position = 0
-        while position < len(changes):
-            batch: dict[str, tuple[int, Variant]] = {}
-            while position < len(changes) and len(batch) < width:
-                on_step()
-                candidate = variant.with_changes(changes[position : position + run])
-                if candidate is not None and candidate.text not in refused:
-                    batch.setdefault(candidate.text, (position, candidate))
+        batch: dict[str, tuple[int, int, Variant]] = {}
+        while position < len(changes) and len(batch) < width:
+            on_step()
+            candidate = variant.with_changes(changes[position : position + run])
+            if candidate is not None and candidate.text not in refused:
+                batch.setdefault(candidate.text, (position, run, candidate))
+            if len(changes) > _MANY and run > 1:
+                run = math.ceil(min(run, len(changes) - position) / _STRIDE)
+            else:
                 position += run
-            answers = accepts([candidate for _, candidate in batch.values()]) if batch else []
-            refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
-            if accepted := [entry for text, entry in batch.items() if text not in refused]:
-                position, variant = accepted[0]
-                yield variant
-                changes = changes_to(variant)
-        run = min((run + 1) // 2, len(changes)) if run > 1 else 0
+        answers = accepts([candidate for *_, candidate in batch.values()]) if batch else []
+        refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
+        if accepted := [entry for text, entry in batch.items() if text not in refused]:
+            position, run, variant = accepted[0]
+            yield variant
+            run *= _STRIDE if len(changes) > _MANY else 1
+            changes = changes_to(variant)
+        if position >= len(changes):
+            position, run = 0, min((run + 1) // 2, len(changes)) if run > 1 else 0
