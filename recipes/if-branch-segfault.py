@@ -5,11 +5,12 @@
 # link = "https://github.com/apache/tvm/issues/17348"
 # expected = "Both branches run and give the same values as NumPy."
 # needs = ["relax", "llvm"]
-# affected = ["0.25.0", "0.26.0", "0.27.0.post1", "68ba2b31c2"]
+# affected = ["0.25.0", "0.26.0", "0.27.0.post1", "68ba2b31c2", "c4dc0c29ff"]
 #
 # [[tool.tvmrepro.signature]]
 # signal = "SIGSEGV"
-# frames = ["StorageObj::Alloc"]
+# statement = "invoke_stateful"
+# stack = ["StorageObj::AllocTensor"]
 # ///
 """Memory planning lets the else branch reuse storage that only the then branch allocates."""
 

@@ -19,26 +19,28 @@
 import numpy as np
 import tvm
 from tvm import relax
-from tvm.script import ir as I
-from tvm.script import relax as R
 
 from tvmrepro import guest
 
-
-@I.ir_module
-class Module:
-    @R.function
-    def identity(v: R.Tensor((64,), "int32")):
-        return v
-
+# No TVMScript parses both in 2022, when this was reported, and today.
+if hasattr(relax, "RuntimeDepShape"):
+    x = relax.Var("x", [64], relax.DynTensorType(1, "int32"))
+else:
+    x = relax.Var("x", relax.TensorType((64,), "int32"))
+builder = relax.BlockBuilder()
+with builder.function("identity", [x]):
+    builder.emit_func_output(x)
 
 device = guest.device()
-vm = relax.VirtualMachine(guest.load(relax.build(Module, guest.target())), device)
+vm = relax.VirtualMachine(guest.load(relax.build(builder.get(), guest.target())), device)
 
 v = np.arange(64, dtype="int32")
 vm.set_input("identity", tvm.runtime.tensor(v, device))
 # If the server freed the input, these take over its memory.
 others = [tvm.runtime.tensor(np.full_like(v, -1), device) for _ in range(8)]
-vm.invoke_stateful("identity")
-result = vm.get_outputs("identity").numpy()
-np.testing.assert_array_equal(result, v, err_msg="the input was freed")
+if hasattr(vm, "invoke_stateful"):
+    vm.invoke_stateful("identity")
+    result = vm.get_outputs("identity")
+else:
+    result = vm["identity"]()
+np.testing.assert_array_equal(result.numpy(), v, err_msg="the input was freed")
