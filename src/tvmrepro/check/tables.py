@@ -49,7 +49,8 @@ def status_table(recipes: Iterable[Recipe]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(_CONTROL.sub(" ", text).split()))
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(_CONTROL.sub(" ", text).split()))
+    return escaped.replace("|", "&#124;")
 
 
 def _linked(text: str, url: str) -> str:
