@@ -338,6 +338,7 @@ HAS_A_MISSING_TYPE = f"{_VAR}.ty.is_missing()"
 PRINTED = (
     ("R.Any", "R.Object", "tvm.relax.AnyType"),
     ("AnyType", "ObjectType", "tvm.relax.AnyType"),
+    ("Expr(value", "PrimExpr(value", "tvm.ir.is_prim_expr"),
     ("T.sblock", "T.block", "tvm.s_tir"),
     ("out_ty", "out_sinfo", "not hasattr(tvm.relax, 'StructInfo')"),
     ("ty_args", "sinfo_args", "not hasattr(tvm.relax, 'StructInfo')"),
