@@ -117,15 +117,19 @@ def test_long_padding_goes_in_a_few_tests(piece, most_tests):
     assert len(tried) <= most_tests
 
 
-def test_a_chain_goes_quickly_past_a_statement_that_only_looks_dead():
+@pytest.mark.parametrize("width", [2, 3])
+def test_a_chain_goes_quickly_past_a_statement_that_only_looks_dead(width):
     chain = "".join(f"x{n + 1} = x{n}\n" for n in range(200))
     variant = first_variant(Script(f"x0 = 0\n{chain}unread = arm()\ncrash()\n"), 203)
     steps = []
 
+    def step():
+        steps.append(1)
+
     def accepts(batch):
         return ["arm()" in each.text for each in batch]
 
-    *_, last = shrink(variant, [Move(drop_dead_code, True)], accepts, 2, lambda: steps.append(1))
+    *_, last = shrink(variant, [Move(drop_dead_code, True)], accepts, width, step)
     assert last.text == "unread = arm()\ncrash()\n"
     assert len(steps) < 5 * 200
 

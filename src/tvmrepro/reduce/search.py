@@ -110,6 +110,8 @@ def _exhaust(
                 run = math.ceil(min(run, len(changes) - position) / _STRIDE)
             else:
                 position += run
+            if batch and candidate is None and len(changes) > _MANY:
+                break  # The rest may all wait on what is in the batch.
         answers = accepts([candidate for *_, candidate in batch.values()]) if batch else []
         refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
         if accepted := [entry for text, entry in batch.items() if text not in refused]:
