@@ -37,3 +37,12 @@ def test_wheel_stands_in_only_on_its_own_word_and_never_for_the_user_s_build(tmp
     Commits(settings, rebuild_since=new_id()).install(released)
     assert Commits(settings).install(released).identity.kind == "commit"
     assert history.builds == [released]
+
+
+@pytest.mark.parametrize(
+    ("tag", "version"), [("v0.26.0", "0.26.0"), ("v0.25.0.rc0", None), ("v0.19.0", None)]
+)
+def test_tag_alone_gives_only_a_wheel_that_was_built_from_it(monkeypatch, tag, version):
+    monkeypatch.setattr(wheels, "release", lambda v, *_: Install("", Identity("release", v)))
+    wheel = Commits(Settings()).wheel_for(tag)
+    assert (wheel and wheel.identity.spec) == version

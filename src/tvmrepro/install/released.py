@@ -15,6 +15,7 @@ from tvmrepro.settings import Settings
 
 _TAG = re.compile(r"(?:refs/)?(?:tags/)?v(\d+)\.(\d+)(\.\d+)(?:\.?(rc\d+)|(\.post\d+))?")
 _FIRST_WHEEL = (0, 25)
+_NOT_FROM_ITS_TAG = "0.25.0rc0"
 # As each wheel reports it, for those who have no clone or no tags. It only says which wheel to ask.
 _BUILT_FROM = {
     "0.25.0rc0": "7e93b733b",
@@ -40,7 +41,7 @@ class ReleasedCommits:
         if not COMMIT_ID.fullmatch(commit):
             # Only in TVM's own repository is a tag known, unseen, to be the release.
             version = _version(commit) if self.origin.address == DEFAULT_REPOSITORY else None
-            return self._install(version) if version else None
+            return self._install(version) if version and version != _NOT_FROM_ITS_TAG else None
         likely = [version for version, source in self._sources if _same(source, commit)]
         for version in sorted(dict.fromkeys(likely), key=lambda version: "rc" in version):
             install = self._install(version)
