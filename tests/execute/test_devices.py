@@ -29,6 +29,17 @@ print(tracker.port, server.port, flush=True)
 sys.stdin.read()
 """
 HANG = "from tvmrepro import guest\nguest.session().get_function('hang')()"
+OWN_SESSION = """
+import tvm
+from tvm import rpc, te
+
+remote = rpc.{connect}
+tvm.compile(te.create_prim_func([te.compute((2,), lambda i: 7)])).export_library("seven.so")
+remote.upload("seven.so")
+out = tvm.runtime.empty((2,), "int32", remote.cpu())
+remote.load_module("seven.so")["main"](out)
+assert list(out.numpy()) == [7, 7]
+"""
 
 
 @contextmanager
@@ -112,6 +123,18 @@ def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script, 
     draft = cli("report", "--no-verify").out
     assert f"RPC server's TVM: {MIDDLE}" in draft and 'os.environ["RPC_KEY"]' in draft
     assert "pi-7" not in draft and port not in draft
+
+
+@needs_compiler
+@pytest.mark.parametrize("link", ["rpc", "tracker"])
+def test_script_that_connects_to_the_same_server_does_not_wait_for_us(run, wheel, script, link):
+    with servers(wheel(), "board") if link == "tracker" else servers(wheel()) as (tracker, server):
+        device, connect = f"rpc://127.0.0.1:{server}", f"connect('localhost', {server})"
+        if link == "tracker":
+            device = f"tracker://127.0.0.1:{tracker}/board"
+            connect = f"connect_tracker('127.0.0.1', {tracker}).request('board')"
+        result = run(device, recipe=script(OWN_SESSION.format(connect=connect)))
+    assert (result["verdict"], result["ran_on"]) == ("passed", "the RPC server's cpu")
 
 
 def test_rpc_recipe_is_not_applicable_on_the_cpu(run):

@@ -7,11 +7,13 @@ import os
 import re
 import shutil
 import signal
+import socket
 import threading
 import time
 from contextlib import suppress
 from typing import Any
 
+from tvmrepro.guest import patching
 from tvmrepro.guest.placement import Unavailable
 
 CONNECT_SECONDS = 30
@@ -32,7 +34,13 @@ class Link:
 
     def open(self) -> None:
         self._require_compiler()
-        self._connect(self._request["link"])
+        link = self._request["link"]
+        self._connect(link)
+        # A server takes one session at a time, so a second from the script would wait for ours.
+        if link == "rpc":
+            patching.stand_in_for_function("tvm.rpc.connect", self._share)
+        elif link == "tracker":
+            patching.stand_in_for_method("tvm.rpc.client.TrackerSession", "request", self._share)
 
     def describe(self) -> dict[str, str]:
         facts = {"rpc": self._request["link"]}
@@ -100,6 +108,18 @@ class Link:
         signal.alarm(0)
         if link != "loopback":
             self._guard(self.session)
+
+    def _share(self, connect: Any, call: patching.Call) -> Any:
+        """The open session, for a script that asks for the same server by itself."""
+        given, ours = call.arguments, self._request
+        host, port = given["self"]._addr if "self" in given else (given["url"], given["port"])
+        with suppress(OSError):
+            if (str(port), given.get("key", "")) == (str(ours["port"]), ours["key"]) and (
+                host == ours["host"]
+                or socket.gethostbyname(host) == socket.gethostbyname(ours["host"])
+            ):
+                return self.session
+        return connect(*call.args, **call.kwargs)
 
     def connect_guarded(self, connect: Any, call: Any) -> Any:
         """Stands in for the `rpc.connect` of a script that reaches the server by itself."""
