@@ -122,3 +122,13 @@ def test_nvidias_wheels_compile_a_cubin_for_the_chosen_card(
     packages = json.loads((record / "run.json").read_text())["tvm"]["facts"]["packages"]
     assert "nvidia-cuda-nvrtc" in packages
     assert not list(Path(wheel(tvm).identity.facts.file).parents[1].glob("nvidia*"))
+
+
+@needs_compiler
+def test_kernel_that_calls_a_cpu_library_is_not_given_to_the_gpu(cli, script, driver):
+    source = "import tvm\nfrom tvm import te, topi\na = te.placeholder((8,))\n"
+    source += 'tvm.compile(te.create_prim_func([a, topi.sort(a)]), "llvm")'
+    variables = driver() | {"LD_PRELOAD": "libcuda.so.1"}
+    flags = ("--tvm", NEWEST, "--device", "cuda", "--json")
+    result = cli("run", script(source), *flags, env=variables).result
+    assert result["verdict"] == "not-applicable" and "tvm.contrib.sort" in result["reason"]

@@ -29,6 +29,7 @@ _CPU_TARGETS = ("llvm", "c")
 # These build and run for their own ends, such as folding a constant.
 _INTERNAL = re.compile(r"tvm\..*(frontend\.(?!nn)|meta_schedule|auto_scheduler|autotvm|quantize)")
 _UNBOUND = re.compile(r"Did you forget to bind|directly accessed by (the )?host memory")
+_CPU_CODE = re.compile(r"tvm\.contrib\.(sort|cblas|mkl|dnnl)\.\w+|call_llvm_\w*intrin")
 
 
 class MovedBuilds(threading.local):
@@ -133,11 +134,16 @@ class MovedBuilds(threading.local):
 
     def _needs_schedule(self, function: Any) -> bool:
         attributes = {str(key): value for key, value in dict(function.attrs or {}).items()}
-        if any(key.endswith((".is_host_func", ".is_scheduled")) for key in attributes):
+        if any(key.endswith(".is_host_func") for key in attributes):
             return False
         if "target" in attributes and _kind(attributes["target"]) in _CPU_TARGETS:
             self._seen.give_up("a kernel names the CPU in its own `target` attribute")
         text = function.script()
+        found = _CPU_CODE.search(text)
+        if found:
+            self._seen.give_up(f"a kernel uses {found[0]}, which is for the CPU")
+        if any(key.endswith(".is_scheduled") for key in attributes):
+            return False
         return bool(re.search(r"\.s?block\(", text)) and not re.search(r"(block|thread)Idx", text)
 
 
