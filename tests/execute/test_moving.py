@@ -1,12 +1,15 @@
 """`--device` on scripts that name the CPU."""
 
+from types import SimpleNamespace
+
 import pytest
 from conftest import CASES, NEWEST, OLDEST, needs_compiler
 
 from tvmrepro import api
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.moving import account_for, plan_move
-from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
+from tvmrepro.guest.whereabouts import Whereabouts
+from tvmrepro.verdict.model import Failure, Judgement, Outcome, Raised, Verdict
 
 GUEST = "import tvm\nfrom tvmrepro import guest\n"
 MODULE = """
@@ -37,6 +40,7 @@ built = tvm.compile(Module, "llvm")
 vm = relax.VirtualMachine(built, tvm.cpu())
 quotient, (same, shape) = vm["main"](v)
 assert (there(quotient), there(same), list(shape)) == ([3, 2], [2, 3], [4, 5])
+assert type(vm["main"](v)).__name__ == "Array"
 vm.set_input("main", values)
 vm.invoke_stateful("main")
 assert there(vm.get_outputs("main")[0]) == [3, 2]
@@ -52,6 +56,15 @@ kernel(v, out)
 assert list(out.numpy()) == [3, 4]
 kernel["main"](out, out)
 assert list(out.numpy()) == [4, 5]
+backwards = tvm.compile(te.create_prim_func([te.compute((2,), lambda i: a[i] + 1), a]))
+backwards(values[:], values[:])
+assert list(values) == [3, 4]
+try:
+    relax.VirtualMachine(built, tvm.cpu(), memory_cfg={tvm.cpu(): 12345})
+except Exception as error:
+    assert "allocator" in str(error).lower()
+else:
+    raise AssertionError("the choice of allocator was lost")
 assert kernel.jit().time_evaluator("main", tvm.cpu(), number=1)(v, out).mean > 0
 """
 CALLBACK = """
@@ -95,6 +108,8 @@ def test_only_a_script_that_does_not_reach_the_device_is_moved(source, device, b
         ({"use": "none"}, False, "not-applicable", False),
         ({"use": "none"}, True, "reproduced", True),
         ({"use": "compiled"}, False, "passed", True),
+        ({"use": "compiled", "ran_on": "cpu"}, True, "reproduced", True),
+        ({"use": "compiled", "ran_on": "cpu"}, False, "not-applicable", False),
     ],
 )
 def test_verdict_follows_what_was_done_with_the_device(facts, fails, verdict, warns):
@@ -104,11 +119,30 @@ def test_verdict_follows_what_was_done_with_the_device(facts, fails, verdict, wa
     assert (judged.verdict.value, bool(judged.warnings)) == (verdict, warns)
 
 
-def test_check_of_an_argument_changed_in_place_behind_rpc_decides_nothing():
-    wrong = Judgement(Verdict.REPRODUCED, "", Failure("wrong-result", "AssertionError"))
-    outcome = Outcome(1, source="R.call_tir_inplace()", device={"use": "ran", "moved_runs": "yes"})
-    assert account_for(wrong, outcome, parse_device("rpc")).verdict is Verdict.NOT_APPLICABLE
-    assert account_for(wrong, outcome, parse_device("cuda")) == wrong
+def test_build_for_the_device_counts_after_a_reference_run_and_not_before_one():
+    cpu = SimpleNamespace(device_type=1, device_id=0)
+    seen = Whereabouts({}, (0, "cuda", 0), False)
+    for _ in range(2):
+        seen.ran_on(cpu)
+        assert seen.facts["use"] == "none"
+        seen.building(for_device=True)
+        assert seen.facts["use"] == "compiled"
+
+
+@pytest.mark.parametrize("source", ["R.call_tir_inplace()", "DataflowUseInplaceCalls()(mod)"])
+@pytest.mark.parametrize("failure", [Failure("wrong-result", "AssertionError"), None])
+def test_check_of_an_argument_changed_in_place_behind_rpc_decides_nothing(source, failure):
+    plain = Judgement(Verdict.REPRODUCED if failure else Verdict.PASSED, "", failure)
+    outcome = Outcome(1, source=source, device={"use": "ran", "moved_runs": "yes"})
+    assert account_for(plain, outcome, parse_device("rpc")).verdict is Verdict.NOT_APPLICABLE
+    assert account_for(plain, outcome, parse_device("cuda")) == plain
+
+
+def test_result_that_dlpack_cannot_reach_is_nobody_s_failure():
+    raised = Raised("RuntimeError", (), "Unsupported device in DLTensor.")
+    outcome = Outcome(1, raised=raised, device={"use": "ran", "moved_runs": "yes"})
+    plain = Judgement(Verdict.OTHER_FAILURE, "", Failure("exception", "RuntimeError"))
+    assert account_for(plain, outcome, parse_device("rpc")).verdict is Verdict.NOT_APPLICABLE
 
 
 @pytest.fixture
@@ -137,8 +171,12 @@ def test_half_guest_script_crashes_in_the_server(on_rpc):
 @needs_compiler
 @pytest.mark.parametrize(
     ("extra", "call", "cause"),
-    [("", 'vm["pair"]((v,))', "tuple"), (CALLBACK, 'vm["callback"](v)', "only.here")],
-    ids=["tuple", "callback"],
+    [
+        ("", 'vm["pair"]((v,))', "tuple"),
+        (CALLBACK, 'vm["callback"](v)', "only.here"),
+        ("", 'vm["main"](np.arange(1, 5)[::2])', "not contiguous"),
+    ],
+    ids=["tuple", "callback", "strided"],
 )
 def test_what_rpc_cannot_carry_is_not_blamed_on_tvm(on_rpc, extra, call, cause):
     result = on_rpc(f"{MODULE}{extra}{VM}try:\n    {call}\nexcept Exception:\n    pass")

@@ -21,7 +21,9 @@ from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 GUEST_FUNCTIONS = ("target", "device", "load", "session")
 
 _DEVICE_FUNCTIONS = {"cuda": ("cuda", "gpu"), "opencl": ("opencl", "cl")}
-_IN_PLACE = re.compile(r"call_tir_inplace|call_inplace_packed")
+_IN_PLACE = re.compile(r"call_tir_inplace|call_inplace_packed|DataflowUseInplaceCalls")
+# NumPy's and torch's words for a tensor that is not on the CPU.
+_NO_DLPACK = re.compile(r"Unsupported device in DLTensor|Unsupported device_type: \d+")
 _TARGET_PREFIXES = {"cuda": "cuda|nvptx|nvidia/.*"}
 
 
@@ -93,23 +95,15 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
     use, elsewhere = outcome.device.get("use"), outcome.device.get("ran_on")
     if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return judgement
-    wrong = judgement.failure is not None and judgement.failure.kind == "wrong-result"
-    if (
-        wrong
-        and device.link
-        and "moved_runs" in outcome.device
-        and _IN_PLACE.search(outcome.source)
-    ):
-        return Judgement(
-            Verdict.NOT_APPLICABLE,
-            "The script changes an argument in place, which a VM behind RPC does to its own copy, "
-            "so its failed check shows nothing; leave --device out.",
-        )
+    if "moved_runs" in outcome.device and (cause := _spoilt_by_move(judgement, outcome, device)):
+        return Judgement(Verdict.NOT_APPLICABLE, f"{cause}; leave --device out.")
     if use == "ran":
         return judgement
     # Warnings reach drafts, which must not hold an address.
     name = "the RPC server" if device.link else device.name
-    if elsewhere or (use == "none" and judgement.failure is None):
+    # A build for the device may fail after a reference has run on the CPU.
+    failed_compiling = use == "compiled" and judgement.failure is not None
+    if (elsewhere and not failed_compiling) or (use == "none" and judgement.failure is None):
         did = f"ran on {elsewhere}, and could not be moved to" if elsewhere else "ran nothing on"
         return Judgement(
             Verdict.NOT_APPLICABLE,
@@ -120,6 +114,18 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
     else:
         warning = f"It failed before anything reached {name}, so the result is not about it."
     return replace(judgement, warnings=(*judgement.warnings, warning))
+
+
+def _spoilt_by_move(judgement: Judgement, outcome: Outcome, device: Device) -> str:
+    if outcome.raised and _NO_DLPACK.search(outcome.raised.message):
+        return "The script reads a result through DLPack, which it cannot do on this device"
+    by_its_check = judgement.failure is None or judgement.failure.kind == "wrong-result"
+    if by_its_check and device.link and _IN_PLACE.search(outcome.source):
+        return (
+            "The script has an in-place operator, and a VM behind RPC changes its own copy of an "
+            "argument, so the script's check shows nothing"
+        )
+    return ""
 
 
 def as_used(run: Run) -> Run:

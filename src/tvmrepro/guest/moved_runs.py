@@ -99,6 +99,9 @@ class MovedRuns:
                     call.arguments[module_name] = self._arrived(module, mark)
                 devices = [self._device]
                 call.arguments[device_name] = self._device
+                if isinstance(call.arguments.get("memory_cfg"), dict):
+                    allocators = call.arguments["memory_cfg"].items()
+                    call.arguments["memory_cfg"] = {self._moved(d, {}): a for d, a in allocators}
                 self._seen.note(moved_runs="yes")
             self._seen.ran_on(devices[0])
         with self._blaming_the_move():
@@ -163,9 +166,13 @@ class MovedRuns:
 
     def _call_statefully(self, vm: Any, name: str, *arguments: Any) -> Any:
         """RPC passes bare views to a direct call, and cannot bring back a tuple or an argument."""
+        import tvm
+
         vm._set_input(name, *arguments)  # `set_input` would turn numbers into tensors.
         vm.invoke_stateful(name)
-        return vm.get_outputs(name)
+        result = vm.get_outputs(name)
+        # A direct call gives an `Array`, and scripts ask whether they got one.
+        return tvm.runtime.convert(result) if type(result) is tuple else result
 
     def _run(self, function: Any, arguments: tuple[Any, ...], held: list[Any]) -> Any:
         copies: dict[int, tuple[Any, Any]] = {}
@@ -178,8 +185,7 @@ class MovedRuns:
             result = function(*moved)
         # A kernel writes its results into its arguments.
         for tensor, copy in copies.values():
-            if 0 not in tuple(tensor.shape):
-                copy.copyto(tensor)
+            copy.copyto(tensor)
         if isinstance(result, self._module):
             self.adopt(result, fits=True, arrived=True)
         return self._fetched(result) if "RPCObjectRef" in _type_name(result) else result
@@ -190,17 +196,7 @@ class MovedRuns:
         if self._is_device(value):
             return self._device if self._is_ours(value) else value
         if self._is_data(value):
-            if id(value) not in copies:
-                known = isinstance(value, self._tensor)
-                tensor = value if known else _ffi().from_dlpack(value)
-                if decode(_device_of(tensor))[:2] != (0, "cpu"):
-                    return value
-                make = getattr(tvm.runtime, "empty", None) or tvm.nd.empty
-                copy = make(tensor.shape, tensor.dtype, self._device)
-                if 0 not in tuple(tensor.shape):
-                    tensor.copyto(copy)
-                copies[id(value)] = tensor, copy
-            return copies[id(value)][1]
+            return self._moved_tensor(value, copies)
         session, kind = self._placement.session, type(value).__name__
         if kind in ("Shape", "ShapeTuple") and session is not None:
             maker = "ffi.Shape" if kind == "Shape" else "runtime.ShapeTuple"
@@ -213,6 +209,26 @@ class MovedRuns:
         if session is not None and callable(value) and not isinstance(value, self._module):
             self._seen.give_up("TVM's RPC cannot send a Python function to the server")
         return value
+
+    def _moved_tensor(self, value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
+        """Arguments that share memory share a copy, or copying one back would undo the other."""
+        import tvm
+
+        tensor = value if isinstance(value, self._tensor) else _ffi().from_dlpack(value)
+        if decode(_device_of(tensor))[:2] != (0, "cpu"):
+            return value
+        make = getattr(tvm.runtime, "empty", None) or tvm.nd.empty
+        if 0 in tuple(tensor.shape):
+            return make(tensor.shape, tensor.dtype, self._device)
+        if hasattr(tensor, "is_contiguous") and not tensor.is_contiguous():
+            self._seen.give_up("TVM cannot copy an argument that is not contiguous")
+        start = tensor.data_ptr() if hasattr(tensor, "data_ptr") else id(value)
+        if start not in copies:
+            copies[start] = tensor, tensor.copyto(make(tensor.shape, tensor.dtype, self._device))
+        copy = copies[start][1]
+        if (tuple(copy.shape), copy.dtype) != (tuple(tensor.shape), tensor.dtype):
+            self._seen.give_up("two arguments are different views of the same memory")
+        return copy
 
     def _fetched(self, reference: Any) -> Any:
         """Of the objects that stay in the server, only a shape can be read from here."""

@@ -25,7 +25,10 @@ def decode(device: Any) -> tuple[int, str, int]:
 
 
 class Whereabouts:
-    """Adds to the device's facts: `ran_on`, and `use`, which is `ran`, `compiled` or `none`."""
+    """Adds to the device's facts: `ran_on`, and `use`, which is `ran`, `compiled` or `none`.
+
+    A build for the device counts until something runs elsewhere, and so also after a reference.
+    """
 
     def __init__(
         self, facts: dict[str, str], asked: tuple[int, str, int], own_server_counts: bool
@@ -44,7 +47,8 @@ class Whereabouts:
         if session:
             whose = "the" if session == self._asked[0] else "the script's own"
             name = f"{whose} RPC server's {name}"
-        if name not in self._places:
+        if name not in self._places or self._compiled:
+            self._compiled = False
             self._places[name] = where == self._asked or stands_in
             self._write()
 
@@ -82,8 +86,7 @@ class Whereabouts:
     def _write(self) -> None:
         if self._places:
             self.facts["ran_on"] = ", ".join(self._places)
-            use = "ran" if any(self._places.values()) else "none"
-        elif self._handed_out and not self._built:
+        if any(self._places.values()) or (self._handed_out and not (self._built or self._places)):
             use = "ran"
         else:
             use = "compiled" if self._compiled else "none"
