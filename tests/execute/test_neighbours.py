@@ -1,11 +1,15 @@
 """A script reads the user's files, and never changes them."""
 
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from history import History
+
+from tvmrepro.guest import view
 
 READS = """\
 import os, helper
@@ -81,10 +85,79 @@ def test_overlay_copies_nothing_and_covers_absolute_paths(folder, script, run):
     text = f"""
         import os
         assert os.stat("huge.bin").st_blocks == 0 and len(open("huge.bin", "rb").read(9)) == 9
-        open({str(folder / "bug/results.csv")!r}, "w").write("theirs")
+        open({str(folder / "alias/results.csv")!r}, "w").write("theirs")
+        os.remove({str(folder / "alias/results.csv")!r})
+        os.remove({str(folder / "alias/data")!r} + "/a.txt")
         """
+    (folder / "alias").symlink_to("bug")
     assert run(script(text, "../bug/case.py"))[0]["verdict"] == "passed"
     assert (folder / "bug/results.csv").read_text() == "mine"
+    assert (folder / "bug/data/a.txt").exists()
+
+
+def test_copies_hold_what_is_imported_or_read_indirectly(folder, script, run):
+    script("import os\nNAMES = os.listdir(os.path.dirname(__file__))", "../bug/browser.py")
+    for name in ("bug/plain/inner.py", "bug/late.py", "bug/second.py", "lib/shared.py"):
+        script("", f"../{name}")
+    texts = [
+        "from plain.inner import *",
+        "import importlib; import second; importlib.import_module('late')",
+        "import browser\nassert 'results' + '.csv' in browser.NAMES",
+        "import sys\nsys.path.append('../lib')\nimport shared",
+        "import pathlib\n(pathlib.Path(__file__).parent.parent / 'far' / 'away.txt').read_text()",
+    ]
+    paths = [script(text, f"../bug/case{number}.py") for number, text in enumerate(texts)]
+    results = run(*paths, TVMREPRO_NO_OVERLAY="1")
+    assert [each["log"] for each in results if each["verdict"] != "passed"] == []
+
+
+def test_copying_the_root_folder_leaves_the_kernel_s_files_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(view, "_copy", lambda *_: None)
+    monkeypatch.setattr(view, "_SPARE_FILES", 500)
+    view._copy_folders(["/"], str(tmp_path / "cwd"))
+    made = set(os.listdir(tmp_path / "cwd"))
+    assert made and not made & {"proc", "sys", "dev"}
+
+
+AS_A_USER = """\
+import ctypes, os, shutil
+from pathlib import Path
+from tvmrepro.execute.view import View
+from tvmrepro.guest.view import enter
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.recipe.subject import subject_of
+
+TEXT = '''
+open("group.csv", "w"), open("shared/new", "w"), os.remove("shared/old"), shutil.rmtree("own")
+os.mkdir("closed"), open("closed/file", "w"), os.chmod("closed", 0o400)
+'''
+view = View(subject_of(parse_recipe(TEXT, "case", Path("case.py").absolute())), Path.cwd().parent)
+os.setgroups([555]), os.setgid(1234), os.setuid(1234)
+ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)  # As after an exec, /proc/self is the user's.
+request, kept = view.lay_out(TEXT.encode()), Path.cwd().parent / "kept"
+if os.fork() == 0:
+    enter(request)
+    exec(TEXT)
+    os._exit(0)
+assert os.wait()[1] == 0
+view.keep_written(kept)
+assert (kept / "shared/new").exists()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="only root can change user")
+def test_ordinary_user_can_write_in_the_view_of_a_group_s_files():
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        bug = Path(scratch, "bug")
+        for name in ("group.csv", "shared/old", "own/file"):
+            (bug / name).parent.mkdir(parents=True, exist_ok=True)
+            (bug / name).write_text("mine")
+        for path in (bug.parent, bug, *bug.rglob("*")):
+            os.chown(path, 1234, 1234 if "own" in path.parts else 555)
+        before = state(bug)
+        subprocess.run([sys.executable, "-c", AS_A_USER], cwd=bug, check=True)
+        assert state(bug) == before
 
 
 def test_log_shows_the_user_s_own_paths(folder, script, run):

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,6 @@ from tvmrepro.recipe.subject import Subject
 
 KEPT_BYTES = 64 * 2**20
 KEPT_FILES = 200
-_BROWSES = re.compile(r"__file__|\b(r?glob|listdir|scandir|iterdir|walk)\b")
 
 
 class View:
@@ -55,11 +55,11 @@ class View:
             for name in {p.relative_to(home).parts[0] for p in near if home in p.parents}:
                 if not os.path.lexists(homes[0] / name):
                     self._link(homes[0] / name, home / name)
-        text = data.decode()
         files = list(map(os.path.realpath, named.files))
-        browsed = [*named.folders, *(reversed(homes) if _BROWSES.search(text) else ())]
-        spelled = [home for home in homes if any(str(home) in word for word in named.words)]
-        reached = (*files, *map(os.path.realpath, named.absolute))
+        browsed = [*named.folders, *(reversed(homes) if named.browses else ())]
+        # An ordinary user's overlay could not make these itself, if they are another group's.
+        for name in {*map(os.path.dirname, files), *map(os.path.realpath, named.folders)}:
+            self.of(Path(name)).mkdir(parents=True, exist_ok=True)
         self._stamp.touch()
         return {
             "root": str(self._root),
@@ -67,10 +67,7 @@ class View:
             "folders": list(map(str, folders)),
             "files": files,
             "browsed": list(map(os.path.realpath, browsed)),
-            # An absolute path goes round the view, so these are covered where they are.
-            "pinned": [
-                path for path in reached if any(Path(path).is_relative_to(h) for h in spelled)
-            ],
+            "pinned": _pinned(self._subject),
         }
 
     def _link(self, link: Path, target: Path) -> bool:
@@ -88,14 +85,37 @@ class View:
         since, room, count = self._stamp.stat().st_mtime_ns, KEPT_BYTES, KEPT_FILES
         for parent, _, names in os.walk(self._root):
             for path in (Path(parent, name) for name in sorted(names) if name[-4:] != ".pyc"):
-                real, about = Path("/", path.relative_to(self._root)), path.lstat()
-                written = real != script and about.st_mtime_ns >= since and not path.is_symlink()
-                if written and path.is_file() and about.st_size <= room and count:
-                    room, count = room - about.st_size, count - 1
-                    base = next(p for p in (start, script.parent, Path("/")) if p in real.parents)
-                    with suppress(OSError):
+                with suppress(OSError):
+                    real, about = Path("/", path.relative_to(self._root)), path.lstat()
+                    written = real != script and about.st_mtime_ns >= since
+                    if written and stat.S_ISREG(about.st_mode) and about.st_size <= room and count:
+                        room, count = room - about.st_size, count - 1
+                        bases = (start, script.parent, Path("/"))
+                        base = next(each for each in bases if each in real.parents)
                         (folder / real.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
                         shutil.move(path, folder / real.relative_to(base))
+
+
+def _pinned(subject: Subject) -> list[str]:
+    """An absolute path goes round the view, so what it names in a home is covered where it is.
+
+    Folders come first, and stand for their files: a file that is covered alone cannot be deleted.
+    """
+    homes = [home for home in subject.homes if home != home.parent]
+    whole = (os.path.expanduser(word) for word in subject.named.words if word[:1] in ("/", "~"))
+    paths = {Path(os.path.realpath(word)) for word in whole if os.path.exists(word)}
+    paths = {path for path in paths if any(path.is_relative_to(home) for home in homes)}
+    folders = {path if path.is_dir() else path.parent for path in paths}
+    # Scratch cannot be covered, and a cache in the user's home folder is there to be filled.
+    spared = (
+        Path(tempfile.gettempdir()).resolve(),
+        Path(os.path.realpath(os.path.expanduser("~"))),
+    )
+    covered = {each for each in folders if not any(x.is_relative_to(each) for x in spared)}
+    joined = (path for path in subject.named.files if not folders.isdisjoint(path.parents))
+    files = {*filter(Path.is_file, paths), *(path.resolve() for path in joined)}
+    alone = (path for path in files if covered.isdisjoint(path.parents))
+    return list(map(str, (*sorted(covered), *alone)))
 
 
 def _links(homes: Sequence[Path], named: Sequence[Path]) -> Iterator[Path]:

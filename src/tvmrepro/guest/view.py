@@ -22,11 +22,15 @@ _BIND, _RECURSIVE_SLAVE = 0x1000, 0x4000 | 0x80000
 _CLONE_FILE = 0x40049409
 # What is copied of folders, beyond the files that the script names.
 _SPARE_FILES, _SPARE_BYTES = 2000, 64 * 2**20
+_NOT_FILES = ("/proc", "/sys", "/dev")
 
 
 def enter(request: dict[str, Any]) -> None:
     root, folders = request["root"], request["folders"]
-    tops = _overlay(root, folders) if folders and _own_mounts() else []
+    for path in filter(_is_shared, request["files"]) if os.geteuid() else ():
+        _copy(path, root + path)
+    own_mounts = bool(folders) and _own_mounts()
+    tops = _overlay(root, folders) if own_mounts else []
 
     def is_laid(path: str) -> bool:
         return any(_within(path, top) for top in tops)
@@ -36,12 +40,22 @@ def enter(request: dict[str, Any]) -> None:
             _copy(path, root + path)
     _copy_folders([path for path in request["browsed"] if not is_laid(path)], root)
     for path in filter(is_laid, request["pinned"]):
-        with suppress(OSError):
-            _mount(root + path, path, "", _BIND)
-    if tops and os.geteuid():
+        if not _within(root, path):
+            with suppress(OSError):
+                _mount(root + path, path, "", _BIND)
+    if own_mounts and os.geteuid():
         _drop_capabilities()
     os.chdir(request["start"])
     os.environ["PWD"] = request["start"]
+
+
+def _is_shared(path: str) -> bool:
+    """An ordinary user's overlay refuses writes to a file of another owner or group."""
+    with suppress(OSError):
+        about = os.stat(path)
+        foreign = (about.st_uid, about.st_gid) != (os.geteuid(), os.getegid())
+        return foreign and about.st_size <= _SPARE_BYTES and os.access(path, os.W_OK)
+    return False
 
 
 def _within(path: str, folder: str) -> bool:
@@ -154,7 +168,8 @@ def _copy_folders(folders: list[str], root: str) -> None:
         with suppress(PermissionError, FileNotFoundError), os.scandir(folder) as entries:
             os.makedirs(root + folder, exist_ok=True)
             for entry in entries:
-                if entry.name.startswith((".", "tvmrepro-")) or count <= 0:
+                skipped = entry.name.startswith((".", "tvmrepro-")) or entry.path in _NOT_FILES
+                if skipped or count <= 0:
                     continue
                 count -= 1
                 if entry.is_dir(follow_symlinks=False):

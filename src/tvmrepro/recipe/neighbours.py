@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from pathlib import Path
 
 _LITERAL = re.compile(r"""["']([^"'\n\0]{1,1000})(?=["'])""")
-_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+\.*(\w+)|import[ \t]+([\w., \t]+))")
+_IMPORT = re.compile(
+    r"(?m)(?:^|[:;])[ \t]*(?:from[ \t]+\.*([\w.]+)|import[ \t]+([\w., \t]+))"
+    r"""|\b(?:import_module|__import__)\(["']([\w.]+)"""
+)
+_BROWSES = re.compile(r"__file__|\b([ir]?glob|listdir|scandir|iterdir|walk)\b")
+_GOES_UP = re.compile(r"""\.parent\.parent|\.parents\[|dirname\([\w.]*dirname|["']\.\.["']""")
+_PATTERN = re.compile(r"[\w-]*\*[\w-]*\.\w+")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _MOST_MODULES = 500
+_MOST_LISTED = 2000
 _MODULE_BYTES = 2**20
 
 
@@ -24,6 +32,17 @@ class Neighbours:
     """Files that it names by their whole path."""
     words: frozenset[str] = frozenset()
     """Every string in the script and those modules."""
+    browses: bool = False
+    """Whether they can come by files that they do not name."""
+
+    def listed(self, homes: Sequence[Path]) -> list[Path]:
+        """What a script that browses finds in the folders that it names, and by its patterns."""
+        if not self.browses:
+            return []
+        patterns = [word for word in self.words if _PATTERN.fullmatch(word)]
+        found = (path for folder in self.folders for path in folder.glob("*"))
+        matched = (path for home in homes for each in patterns for path in home.glob(each))
+        return sorted({*islice(found, _MOST_LISTED), *islice(matched, _MOST_LISTED)})
 
 
 def find_neighbours(
@@ -31,41 +50,75 @@ def find_neighbours(
 ) -> Neighbours:
     """What the `texts` and the `words` name, relative to any of `homes`.
 
-    Modules are looked for in the last of them, which is the script's own folder.
+    Modules are looked for in the last of them, which is the script's own folder, and in the
+    folders that it may add to `sys.path`.
     """
     pending, strings = list(texts), set(words)
     modules: dict[Path, None] = {}
+    sought: set[tuple[Path, str]] = set()
+    places, import_path, browses = dict.fromkeys(homes), dict.fromkeys(homes[-1:]), False
     while pending:
         text = pending.pop()
         strings.update(_LITERAL.findall(text))
-        for module in _modules(text, homes[-1]) if homes else ():
+        browses = browses or bool(_BROWSES.search(text))
+        if homes and _GOES_UP.search(text):
+            places |= dict.fromkeys(homes[-1].parents[:-1][:2])
+        if "sys.path" in text:
+            import_path |= dict.fromkeys((*places, *_folders(_names(strings), places)))
+        wanted = sorted(set(product(import_path, _imported(text))) - sought)
+        sought.update(wanted)
+        for module in (each for folder, name in wanted for each in _modules(folder, name)):
             if module not in modules and len(modules) < _MOST_MODULES:
                 modules[module] = None
                 with module.open("rb") as file:
-                    pending.append(file.read(_MODULE_BYTES).decode(errors="replace"))
-    # `data/{name}.npy` names its folder at least.
-    names = sorted({name for text in strings for name in (text, os.path.dirname(text))})
-    names = [name for name in names if name.strip("./") and not name.startswith(_NOT_FILES)]
+                    data = file.read(_MODULE_BYTES * (module.suffix == ".py"))
+                pending.append(data.decode(errors="replace"))
+    names = _names(strings)
     relative = [name for name in names if not name.startswith("/")]
-    folders = [home / name for home in homes for name in relative if os.path.isdir(home / name)]
+    folders = _folders(names, places)
     files = [
         home / name
-        for home in (*homes, *folders)
+        for home in (*places, *folders)
         for name in relative
         if os.path.isfile(home / name)
     ]
     absolute = [Path(name) for name in names if name.startswith("/") and os.path.isfile(name)]
     return Neighbours(
-        _tidy([*modules, *files]), _tidy(folders), _tidy(absolute), frozenset(strings)
+        _tidy([*modules, *files]), folders, _tidy(absolute), frozenset(strings), browses
     )
 
 
-def _modules(text: str, folder: Path) -> Iterator[Path]:
-    for single, several in _IMPORT.findall(text):
-        for name in [single] if single else re.findall(r"(?:^|,)\s*(\w+)", several):
-            package = os.path.isfile(folder / name / "__init__.py")
-            paths = sorted((folder / name).rglob("*.py")) if package else [folder / f"{name}.py"]
-            yield from (path for path in paths if os.access(path, os.R_OK) and path.is_file())
+def _names(strings: Iterable[str]) -> list[str]:
+    # `data/{name}.npy` names its folder at least.
+    names = sorted({name for text in strings for name in (text, os.path.dirname(text))})
+    return [name for name in names if name.strip("./") and not name.startswith(_NOT_FILES)]
+
+
+def _folders(names: Sequence[str], places: Iterable[Path]) -> tuple[Path, ...]:
+    paths = (place / name for place in places for name in names if not name.startswith("/"))
+    return _tidy(list(filter(os.path.isdir, paths)))
+
+
+def _imported(text: str) -> Iterator[str]:
+    for found in _IMPORT.findall(text):
+        yield from re.findall(r"(?:^|,)\s*(\w[\w.]*)", "".join(found))
+
+
+def _modules(folder: Path, name: str) -> Iterator[Path]:
+    paths = _module_files(folder, name.split("."))
+    return (path for path in paths if os.access(path, os.R_OK) and path.is_file())
+
+
+def _module_files(folder: Path, parts: Sequence[str]) -> list[Path]:
+    if (
+        not parts or not parts[0]
+    ):  # A package with no `__init__.py`, of which any file may be meant.
+        return sorted(folder.glob("*.py"))
+    inner = folder / parts[0]
+    if os.path.isfile(inner / "__init__.py"):
+        return sorted((*inner.rglob("*.py"), *inner.rglob("*.so")))
+    own = [folder / f"{parts[0]}.py", *folder.glob(f"{parts[0]}.*so")]
+    return own + (_module_files(inner, parts[1:]) if os.path.isdir(inner) else [])
 
 
 def _tidy(paths: list[Path]) -> tuple[Path, ...]:

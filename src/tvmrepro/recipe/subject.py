@@ -86,7 +86,8 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     if homes and (under_pytest or "def test" in recipe.source):
         named = replace(named, files=(*named.files, *pytest_settings(homes[-1])))
     seen = {n: value for n, value in os.environ.items() if n in named.words or _STEERING.match(n)}
-    files = {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
+    files = dict.fromkeys(map(str, named.listed(homes)), "")
+    files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
     key = digest(recipe.source, ascii(given))
     return Subject(recipe, extras, homes, named, key, under_pytest)
