@@ -75,6 +75,7 @@ UNITTEST = "import unittest\nclass Case(unittest.TestCase):\n    def test_a(self
         ("import absent\ndef test_a(): pass", "", "n/a", "absent"),
         ("import absent_too\ndef test_a(): pass", "::test_a", "n/a", "absent_too"),
         ("def test_a(): pass\ndef test_b(): import absent", "", "n/a", "absent"),
+        ("async def test_a(): assert 0", "", "n/a", "async"),
         ("def check_a(): assert 0", "", "n/a", "No test was collected"),
         ("def test_add(): pass", "::test_ad", "n/a", "test_add"),
         ("import pytest\n@pytest.mark.xfail\ndef test_a(): assert 0", "::test_a", "reproduced", ""),
@@ -86,6 +87,23 @@ def test_tests_that_did_not_run_are_never_a_pass(script, source, test, verdict, 
     result = run(f"{script(source, 'test_case.py')}{test}")
     assert result.verdict.value == verdict.replace("n/a", "not-applicable")
     assert words in result.reason
+
+
+PASSES = UNITTEST.format("pass") + "unittest.main(exit=False)\n"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["raise SystemExit(1)", "import threading; threading.Thread(target=lambda: 1 / 0).start()"],
+)
+def test_passing_test_does_not_hide_what_the_script_does_next(script, rest):
+    alone = run(script(rest, "alone.py"))
+    assert run(script(PASSES + rest)).verdict == alone.verdict != api.Verdict.PASSED
+
+
+def test_known_failure_that_passes_is_a_pass(script):
+    source = "import pytest\n@pytest.mark.xfail(strict=True)\ndef test_a(): pass"
+    assert run(script(source, "test_case.py")).verdict.value == "passed"
 
 
 @pytest.mark.parametrize("no_overlay", ["", "1"], ids=["overlay", "copies"])

@@ -31,6 +31,12 @@ def notebook(*cells):
         ("bug.py", "@T.prim_func\ndef test_kernel(): pass", False),
         ("test_a.py", "def test_a(): pass\nif __name__ == '__main__':\n    work()", False),
         ("test_a.py", "print('a plain script with that name')", False),
+        ("test_a.py", "with context():\n    library = build()", False),
+        ("test_a.py", "@I.ir_module\nclass Module: pass", False),
+        ("test_a.py", "if ready():\n    def test_a(): pass", True),
+        ("bug.py", "def test_unused(): pass\nsys.exit(main())", False),
+        ("test_a.py", "test_a = make_test(3)", True),
+        ("bug.py", "import tvm.testing\n@tvm.register_func\ndef test_hook(x): pass", False),
     ],
 )
 def test_only_tests_that_would_not_run_go_to_pytest(script, name, source, under_pytest):
@@ -55,6 +61,16 @@ def test_key_follows_all_that_could_change_a_verdict(script, monkeypatch):
     flags = [("-v", None, None), (None, ["A=b"], None), (None, None, ["scipy"])]
     keys += [subject(path, api.Extras.from_flags(*each)).key for each in flags]
     assert len(set(keys)) == len(keys)
+
+
+def test_key_follows_new_files_only_where_the_script_would_find_them(script):
+    script("", "data/a.bin")
+    path = script("import glob, os\nos.listdir('data'), glob.glob('*.npy')")
+    keys = [subject(path).key]
+    for name in ("draft.md", "data/b.bin", "input.npy"):
+        script("", name)
+        keys.append(subject(path).key)
+    assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
 @pytest.mark.parametrize("flags", [("'open", None, None), (None, ["NAME"], None)])
@@ -99,6 +115,23 @@ def test_notebook_becomes_the_script_of_its_cells():
         exec(found.recipe.source + "import os; mode = os.environ['MODE']", names)
     assert (names["size"], names["mode"], found.requirements) == (5, "fast", ("six>=1.0",))
     assert [text.split("`")[1] for text in found.warnings] == ["!rm -r data", "%%bash"]
+
+
+def test_notebook_keeps_its_long_strings_and_future_imports():
+    relay = "\n  %0 = add(%x, %x);\n  %0\n"
+    cells = [
+        "x = 1",
+        "from __future__ import annotations",
+        f"%time y: Later = 2\nir = '''{relay}'''",
+    ]
+    names = {}
+    exec(notebook(*cells).recipe.source, names)
+    assert (names["ir"], names["y"]) == (relay, 2)
+
+
+def test_notebook_whose_work_is_all_left_out_is_not_run_to_a_pass():
+    with pytest.raises(api.UsageError, match=r"!python bug\.py"):
+        notebook("import tvm", "%%writefile bug.py\nassert 0", "!python bug.py")
 
 
 @pytest.mark.parametrize("text", ["{", '{"worksheets": []}', '{"cells": []}'])

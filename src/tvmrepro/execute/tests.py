@@ -25,6 +25,7 @@ _NO_TESTS = 5
 @dataclass(frozen=True)
 class TestEvent:
     event: str
+    """`excused` is a test that makes its runner fail, and is no failure to us."""
     id: str = ""
     raised: Raised | None = None
     reason: str = ""
@@ -64,7 +65,7 @@ def execute_all(case: Case, once: Once) -> Execution:
     if not events:
         return Execution(**vars(process), whole_log=process.log)
     ended: dict[str, _Ended] = {}
-    logs, seconds = [process.log], process.seconds
+    logs, seconds, read = [process.log], process.seconds, process.files_read
     known = next((event.known for event in events if event.known), ())
     while True:
         before = len(ended)
@@ -74,8 +75,11 @@ def execute_all(case: Case, once: Once) -> Execution:
         process, events = once({"tests_done": list(ended)})
         logs.append(process.log)
         seconds += process.seconds
+        read = tuple(dict.fromkeys(read + process.files_read))
     if not ended:
         ended[""] = _Ended(_nothing_ran(case, process, known))
+    elif len(logs) == 1 and not any(event.raised or event.event == "excused" for event in events):
+        _note_rest(case, process, ended)
     judged = {name: case.judge(each.outcome) for name, each in ended.items()}
     deciding = min(
         ended, key=lambda name: (ended[name].skipped, _WEIGHT.index(judged[name].verdict.value))
@@ -86,7 +90,7 @@ def execute_all(case: Case, once: Once) -> Execution:
         for name, each in judged.items()
         if name
     )
-    outcome = replace(ended[deciding].outcome, seconds=seconds, files_read=process.files_read)
+    outcome = replace(ended[deciding].outcome, seconds=seconds, files_read=read)
     return Execution(**vars(outcome), whole_log="\n".join(logs), tests=tests)
 
 
@@ -121,6 +125,20 @@ def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _End
     elif not process.limit or died_in == started[0]:
         ended[died_in] = _Ended(replace(process, returncode=process.returncode or 1))
     return died_in is not None
+
+
+def _note_rest(case: Case, process: Outcome, ended: dict[str, _Ended]) -> None:
+    """No test failed, but the script's own code may have, or a plugin that fails tests its way."""
+    if process.returncode == _NO_TESTS or any(
+        each.outcome.returncode and not each.skipped for each in ended.values()
+    ):
+        return
+    parts = re.split(rf"\n{MARK}.*\n", process.log)
+    rest = replace(process, log="" if case.subject.under_pytest else parts[0] + parts[-1])
+    if process.returncode:
+        ended[""] = _Ended(process)
+    elif case.judge(rest).verdict.value in _WEIGHT[:2]:
+        ended[""] = _Ended(rest)
 
 
 def _outputs(log: str) -> dict[str, str]:

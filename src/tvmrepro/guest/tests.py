@@ -95,11 +95,17 @@ def _plugin(recorder: Recorder) -> object:
                 recorder.write("skip", name(report), reason=f"it is expected to fail: {why}")
             elif report.skipped:
                 recorder.write("skip", name(report), reason=reason(report))
+            elif report.failed and str(report.longrepr).startswith("[XPASS(strict)]"):
+                recorder.write("excused", name(report))
 
         def pytest_exception_interact(self, node: Any, call: Any) -> None:
             error = call.excinfo.value
             if type(error).__name__ == "CollectError":
                 error = error.__cause__ or error.__context__ or error
+            if "async def functions are not natively supported" in str(error):
+                recorder.write("skip", name(node), reason="it needs a plugin for async tests")
+                recorder.write("excused", name(node))
+                return
             recorder.fail(name(node) if call.when != "collect" else "", error)
 
         def pytest_internalerror(self, excinfo: Any) -> None:
@@ -138,6 +144,7 @@ def watch_unittest(recorder: Recorder) -> None:
         before(method, fail)
     before("addSkip", skip)
     before("addExpectedFailure", lambda test, _: skip(test, "it is expected to fail"))
+    before("addUnexpectedSuccess", lambda test: recorder.write("excused", name(test)))
     run = unittest.TestCase.run
     if recorder.done:
         unittest.TestCase.run = lambda t, *a, **k: (

@@ -13,7 +13,13 @@ from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.source.script import parse
 
-_MAGIC = re.compile(r"(?m)^([ \t]*)((?:\w+ *= *)?[%!?].*(?:(?<=\\)\n.*)*|[\w.]+\?\??$)")
+# Long strings are matched in order to be passed over: each line of Relay's text starts with a %.
+_MAGIC = re.compile(
+    r"(?m)^([ \t]*)((?:\w+ *= *)?[%!?].*(?:(?<=\\)\n.*)*|[\w.]+\?\??$)"
+    r"""|#.*|(\"{3}|'{3})(?s:.*?)\3"""
+)
+_FUTURE = re.compile(r"(?m)^from __future__ import [\w, ]+$")
+_NO_STEP = re.compile(r"\s*(#|pass\b|import |from |$)")
 _AROUND_CODE = re.compile(r"(\w+ *= *)?%(?:time|timeit|prun)(?: +-\w+(?: +\d+)?)* +(.*)", re.DOTALL)
 _CELL_AROUND_CODE = re.compile(r"%%(time|timeit|capture|prun)\b")
 _PIP = re.compile(r"[%!] *(?:(?:python3?|\{sys\.executable\}) -m )?pip3? install (.*)", re.DOTALL)
@@ -49,13 +55,19 @@ class Notebook:
         if not code:
             raise UsageError(f"{name} has no code.", "put the failing steps in a code cell")
         body = "\n".join(code)
-        self.script = self._preamble(body) + body
+        if self.left_out and all(map(_NO_STEP.match, body.split("\n"))):
+            raise UsageError(
+                f"{name} does its work in `{self.left_out[-1][:80]}`, which is not Python.",
+                "put the failing steps in a code cell, or run the script that it starts",
+            )
+        self.script = self._preamble(body) + _FUTURE.sub(r"# \g<0>", body)
 
     def _preamble(self, body: str) -> str:
         lines = []
         if self._packages and not header_lines(body):
             packages = msgspec.json.encode(self._packages).decode()
             lines += ["# /// script", f"# dependencies = {packages}", "# ///"]
+        lines += _FUTURE.findall(body)  # Any cell may have one, and a script only at its top.
         if re.search(r"(?<![\w.])display\(", body):
             lines.append("display = print")
         return "".join(f"{line}\n" for line in lines)
@@ -69,7 +81,9 @@ class Notebook:
             self.left_out.append(first)
             return textwrap.indent(cell, "# ")
         # In code that parses, a line that starts with % or != continues an expression.
-        return cell if parse(cell) else _MAGIC.sub(lambda m: m[1] + self._line(m[2]), cell)
+        if parse(cell):
+            return cell
+        return _MAGIC.sub(lambda m: m[1] + self._line(m[2]) if m[2] else m[0], cell)
 
     def _line(self, magic: str) -> str:
         if around := _AROUND_CODE.fullmatch(magic):

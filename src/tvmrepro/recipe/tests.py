@@ -13,8 +13,11 @@ SEPARATOR = "::"
 """Between a file and a test in a node id, and so in the name of such a recipe."""
 _SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _DEFINES_TEST = re.compile(r"(?m)^(?:def test|class \w*Test)")
+_PROGRAM = re.compile(r"^(sys\.)?exit\(|^raise SystemExit|\.parse_args\(\)")
 _STARTS_RUNNER = re.compile(r"\b(pytest|testing|unittest)\.main\b")
-_TVMSCRIPT = re.compile(r"\b(prim_func|function|ir_module|macro|inline|script)\b")
+_USED_BY_TVM = re.compile(
+    r"\b(prim_func|function|ir_module|macro|inline|script|template)\b|register"
+)
 
 
 def chosen_test(recipe: Recipe) -> str:
@@ -35,8 +38,8 @@ def needs_pytest(recipe: Recipe) -> bool:
     tests = _tests(script, with_fixtures=named_so or "pytest" in source or ".testing" in source)
     used = {node.id for node in script.all(ast.Name)}
     if not tests:
-        return named_so and not any(isinstance(x, ast.Expr | ast.Assert) for x in _code(script))
-    return bool(tests - used)
+        return named_so and (_hides_tests(script) or not any(map(_does_work, script.tree.body)))
+    return bool(tests - used) and (named_so or not any(map(_is_program_s, script.tree.body)))
 
 
 def pytest_settings(folder: Path) -> list[Path]:
@@ -55,15 +58,33 @@ def with_runner(source: str, test: str) -> str:
     return "\n".join(lines).rstrip() + f'\n\n\nif __name__ == "__main__":\n{runner}'
 
 
-def _code(script: Script) -> list[ast.stmt]:
-    return script.tree.body[ast.get_docstring(script.tree) is not None :]
+def _is_program_s(node: ast.stmt) -> bool:
+    """Whether it reads the command line or exits, which pytest's import of the file cannot bear."""
+    simple = isinstance(node, ast.Expr | ast.Assign | ast.Raise)
+    return simple and bool(_PROGRAM.search(ast.unparse(node)))
+
+
+def _hides_tests(script: Script) -> bool:
+    """Whether some are defined under a condition."""
+    blocks = (node for node in script.tree.body if isinstance(node, ast.If | ast.Try))
+    inner = (each for block in blocks for each in block.body if isinstance(each, ast.FunctionDef))
+    return any(each.name.startswith("test") for each in inner)
+
+
+def _does_work(node: ast.stmt) -> bool:
+    """Whether it is a step of a plain script, and not a definition that pytest may collect."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return any(_USED_BY_TVM.search(ast.unparse(each)) for each in node.decorator_list)
+    if isinstance(node, ast.Assign) and re.match(r"test_|Test|pytestmark", ast.unparse(node)):
+        return False
+    return any(isinstance(each, ast.Call | ast.Assert) for each in ast.walk(node))
 
 
 def _tests(script: Script, *, with_fixtures: bool) -> set[str]:
     found = set()
     for node in script.tree.body:
         decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
-        if _TVMSCRIPT.search(re.sub(r"\(.*\)", "", decorators)):
+        if _USED_BY_TVM.search(re.sub(r"\(.*\)", "", decorators)):
             continue
         if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
             if with_fixtures or len(node.args.args) <= len(node.args.defaults):
