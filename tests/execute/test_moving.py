@@ -9,6 +9,8 @@ from tvmrepro import api
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.moving import account_for, plan_move
 from tvmrepro.guest.whereabouts import Whereabouts
+from tvmrepro.report import trial
+from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Raised, Verdict
 
 GUEST = "import tvm\nfrom tvmrepro import guest\n"
@@ -205,3 +207,19 @@ def test_draft_makes_the_move_in_plain_calls(wheel):
     assert draft.script_status == "confirmed" and "tvmrepro" not in draft.script
     assert 'VirtualMachine(upload(tvm.compile(Mod, target="llvm")), remote.cpu())' in draft.script
     assert "Ran on: the RPC server's cpu" in draft.body
+
+
+@needs_compiler
+def test_draft_gives_a_tuple_the_type_that_the_run_saw(wheel, script):
+    check = 'out = vm["main"](v)\nassert list(out[0].numpy()) == [3, 3] or type(out) is tuple\n'
+    api.run(script(MODULE + VM + check), tvms=[NEWEST], devices=["rpc"])
+    assert api.draft_report().script_status == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("source", "links"),
+    [(GUEST + "guest.session()", ["loopback", "rpc"]), ("tvm.rpc.connect('pi', 1)", ["rpc"])],
+)
+def test_draft_tries_a_server_of_its_own_only_if_the_script_would_use_it(source, links):
+    places = trial._places(GuestValues(parse_device("rpc://pi:1")), source)
+    assert [place.device.link for place in places] == links

@@ -18,7 +18,8 @@ def {name}(vm, name):
         moved = [{tensor}(x, {device}) if hasattr(x, "dtype") else x for x in arguments]
         vm.module["set_input"](name, *moved)
         vm.invoke_stateful(name)
-        return vm.get_outputs(name)
+        result = vm.get_outputs(name)
+        return tvm.runtime.convert(result) if type(result) is tuple else result
 
     return run
 

@@ -67,7 +67,8 @@ def choose_script(
             install = _recorded_install(dossier, settings, notify)
             sources = [port_for(reduced, install).text] if reduced else []
             notify("Running the script as it will be pasted")
-            for source, place in product([*sources, dossier.script], _places(setting)):
+            places = _places(setting, dossier.script)
+            for source, place in product([*sources, dossier.script], places):
                 trial = _try(pasted(source, place), place, dossier, install)
                 if trial.status == "confirmed":
                     trial = replace(trial, own_server=place != setting)
@@ -103,10 +104,13 @@ def _setting(run: Run, settings: Settings) -> GuestValues:
     )
 
 
-def _places(setting: GuestValues) -> Iterator[GuestValues]:
+def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
     """A reader has no access to the user's server, so one that the script starts is tried first."""
     if setting.device.remote and setting.kind == "cpu":
-        yield GuestValues(parse_device("rpc"), setting.version, moved_runs=setting.moved_runs)
+        own = GuestValues(parse_device("rpc"), setting.version, moved_runs=setting.moved_runs)
+        # A script that connects by itself would still reach the user's server, and unguarded.
+        if standalone(source, own) != standalone(source, setting):
+            yield own
     yield setting
 
 
