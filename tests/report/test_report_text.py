@@ -19,9 +19,9 @@ from tvmrepro.records.findings import Bisection, Diagnosis
 from tvmrepro.records.runs import Run
 from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, RunCount
+from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.standalone import standalone
 from tvmrepro.report.trial import Trial
 from tvmrepro.verdict.model import Failure, Verdict
