@@ -90,10 +90,11 @@ def run(added: AddedTests, names: list[str], release: str, folder: Path) -> dict
     [result] = api.run_matrix(file, tvms=[release], timeout=300, extras=extras).document()[
         "results"
     ]
+    cases = {test["id"].partition("::")[2]: test for test in result.get("tests", ())}
     found = {
-        test["id"]: [test["verdict"], test["reason"]]
-        for test in result.get("tests", ())
-        if function_of(test["id"]) in names
+        case: [test["verdict"], test["reason"]]
+        for case, test in cases.items()
+        if function_of(case) in names
     }
     unseen = set(names) - set(map(function_of, found))
     whole = "error" if found else result["verdict"]
