@@ -134,6 +134,29 @@ def test_a_chain_goes_quickly_past_a_statement_that_only_looks_dead(width):
     assert len(steps) < 5 * 200
 
 
+def lengths_tried(count, needed):
+    """The lines of each candidate, in a script of calls of which only `needed` matter."""
+    lengths = []
+
+    def holds(text):
+        lengths.append(text.count("\n"))
+        return all(f"note({n})" in text for n in needed)
+
+    text = "".join(f"note({n})\n" for n in range(count))
+    result = reduced(text, holds, [Move(statements.drop_statements)])
+    assert result == "".join(f"note({n})\n" for n in sorted(needed))
+    return lengths
+
+
+def test_more_padding_takes_no_more_candidates_to_get_past_the_last_statements():
+    short, long = (lengths_tried(count, [count - 1, count - 4]) for count in (120, 1200))
+    assert len(short) == len(long)
+
+
+def test_statements_that_matter_are_found_anywhere_in_the_padding():
+    assert len(lengths_tried(400, [0, 131, 132, 290])) < 70
+
+
 def test_the_search_can_be_ended_while_it_has_nothing_to_test():
     def stop():
         raise TimeoutError

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import partial
 
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.dead_code import drop_dead_code
+from tvmrepro.reduce.stretches import Gallop, Stretch, first_stretch
 from tvmrepro.reduce.variant import Variant
 from tvmrepro.source.editing import Change
 from tvmrepro.source.script import Script
@@ -18,9 +18,6 @@ Accepts = Callable[[Sequence[Variant]], Sequence[bool]]
 
 # Editing the arguments of such a call could turn it on other files.
 _DESTRUCTIVE = re.compile(r"\b(rmtree|unlink|remove|rmdir|rename|system|subprocess|popen)\b")
-# A move with more changes than this is tried in bulk, whatever its odds.
-_MANY = 100
-_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -84,11 +81,7 @@ def _exhaust(
     refused: set[str],
     on_step: Callable[[], None],
 ) -> Iterator[Variant]:
-    """One sweep for each run length: all of the move's changes at once, then halves, and so on.
-
-    Among many changes, a run that fails is shortened on the spot, and one that holds is lengthened.
-    Later changes often depend on earlier ones, so a sweep past a failure would find nothing.
-    """
+    """Each candidate of a batch is the one that would come next if those before it were refused."""
 
     def changes_to(variant: Variant) -> list[Change]:
         found = []
@@ -98,26 +91,23 @@ def _exhaust(
         return found
 
     changes = changes_to(variant)
-    position, run = 0, len(changes) if move.in_bulk or len(changes) > _MANY else 1
-    while changes and run:
-        batch: dict[str, tuple[int, int, Variant]] = {}
-        while position < len(changes) and len(batch) < width:
+    stretch = first_stretch(len(changes), in_bulk=move.in_bulk)
+    while stretch:
+        batch: dict[str, tuple[Stretch, Variant]] = {}
+        while stretch and len(batch) < width:
             on_step()
-            candidate = variant.with_changes(changes[position : position + run])
+            candidate = variant.with_changes(
+                changes[stretch.start : stretch.start + stretch.length]
+            )
             if candidate is not None and candidate.text not in refused:
-                batch.setdefault(candidate.text, (position, run, candidate))
-            if len(changes) > _MANY and run > 1:
-                run = math.ceil(min(run, len(changes) - position) / _STRIDE)
-            else:
-                position += run
-            if batch and candidate is None and len(changes) > _MANY:
+                batch.setdefault(candidate.text, (stretch, candidate))
+            stretch = stretch.refused(len(changes))
+            if batch and candidate is None and isinstance(stretch, Gallop):
                 break  # The rest may all wait on what is in the batch.
-        answers = accepts([candidate for *_, candidate in batch.values()]) if batch else []
+        answers = accepts([candidate for _, candidate in batch.values()]) if batch else []
         refused.update(text for text, good in zip(batch, answers, strict=True) if not good)
         if accepted := [entry for text, entry in batch.items() if text not in refused]:
-            position, run, variant = accepted[0]
+            held, variant = accepted[0]
             yield variant
-            run *= _STRIDE if len(changes) > _MANY else 1
             changes = changes_to(variant)
-        if position >= len(changes):
-            position, run = 0, min((run + 1) // 2, len(changes)) if run > 1 else 0
+            stretch = held.held(len(changes))
