@@ -81,7 +81,7 @@ def _exhaust(
     refused: set[str],
     on_step: Callable[[], None],
 ) -> Iterator[Variant]:
-    """Each candidate of a batch is the one that would come next if those before it were refused."""
+    """Each candidate of a batch is the one that comes next if those before it are refused."""
 
     def changes_to(variant: Variant) -> list[Change]:
         found = []
