@@ -176,6 +176,8 @@ class LocalTester:
 
 def _revision_of(run: Run) -> Revision | None:
     tvm = run.tvm
+    if tvm.patches:
+        return None
     if tvm.kind == "release" and tvm.version:
         return Revision("release", tvm.version)
     return Revision("commit", tvm.commit) if tvm.kind == "commit" and tvm.commit else None

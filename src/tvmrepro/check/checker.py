@@ -15,6 +15,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.matrix import run_cells
 from tvmrepro.execute.runner import Result
+from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import (
     find_recipe,
@@ -38,6 +39,8 @@ def check(
     timeout: float | None = None,
     memory: str | None = None,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Checkup:
@@ -46,7 +49,10 @@ def check(
     every = select(recipes, settings)
     chosen = parse_shard(shard).take(every)
     _prepare([path for path in (junit, markdown) if path], every)
-    options = RunOptions(timeout=timeout, memory=memory, until_reproduced=True, origin="check")
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(
+        timeout=timeout, memory=memory, until_reproduced=True, origin="check", patches=patches
+    )
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
     subjects = [subject_of(recipe, extras) for recipe in chosen]
     results = run_cells(subjects, tvms, devices, settings, options, notify)

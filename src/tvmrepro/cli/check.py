@@ -35,6 +35,8 @@ def command(
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
     build_timeout: options.BuildTimeout = None,
@@ -66,6 +68,8 @@ def command(
             timeout=timeout,
             memory=memory,
             extras=api.Extras.from_flags(args, env, packages),
+            patch=patch or (),
+            revert=revert or (),
             settings=settings,
             notify=notify,
         )

@@ -26,6 +26,8 @@ def command(
     memory: options.Memory = None,
     jobs: options.Jobs = None,
     no_port: options.NoPort = False,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
     build_timeout: options.BuildTimeout = None,
@@ -53,6 +55,8 @@ def command(
             memory=memory,
             port=not no_port,
             extras=api.Extras.from_flags(args, env, packages),
+            patch=patch or (),
+            revert=revert or (),
             settings=settings,
             notify=notify,
         )

@@ -76,6 +76,13 @@ Submodules = Annotated[
     list[str] | None,
     typer.Option("--submodule", metavar="PATH", help="A submodule to check out, or `none` (all)."),
 ]
+CHANGE_HELP = "A diff file, a commit of --repo, or a pull request (URL or OWNER/NAME#N)"
+Patch = Annotated[
+    list[str] | None, typer.Option("--patch", metavar="CHANGE", help=f"{CHANGE_HELP}, to apply.")
+]
+Revert = Annotated[
+    list[str] | None, typer.Option("--revert", metavar="CHANGE", help="The same, to take back.")
+]
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Ignore cached and failed builds.")]
 
 

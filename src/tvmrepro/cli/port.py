@@ -19,6 +19,8 @@ def command(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
     build_timeout: options.BuildTimeout = None,
@@ -32,7 +34,15 @@ def command(
         submodules, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python
     )
     with output.progress() as notify:
-        ported = api.port(script, tvm=tvm, output=destination, settings=settings, notify=notify)
+        ported = api.port(
+            script,
+            tvm=tvm,
+            output=destination,
+            patch=patch or (),
+            revert=revert or (),
+            settings=settings,
+            notify=notify,
+        )
 
     identity = ported.tvm
     for rewrite in ported.rewrites:

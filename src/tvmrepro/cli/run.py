@@ -42,6 +42,8 @@ def command(
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit as `git bisect run` wants: 0, 1 or 125.")
     ] = False,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
     build_timeout: options.BuildTimeout = None,
@@ -88,6 +90,8 @@ def command(
             port=not no_port,
             rebuild=rebuild,
             extras=api.Extras.from_flags(args, env, packages),
+            patch=patch or (),
+            revert=revert or (),
             settings=settings,
             notify=notify,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tvmrepro.execute import debugger
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import Case, RunOptions, find_case
 from tvmrepro.execute.stage import Stage, place_of
+from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
@@ -59,13 +61,16 @@ def diagnose(
     memory: str | None = None,
     port: bool = True,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Diagnosed:
     """The stage, pass and native frames of a script's failure. It is stored for `report`."""
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
-    options = RunOptions(repeat, timeout, memory, port, origin="diagnose")
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(repeat, timeout, memory, port, origin="diagnose", patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
     return diagnose_case(case, options, settings.jobs, notify)
 

@@ -10,6 +10,7 @@ from typing import Any
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
 from tvmrepro.install.model import Identity, Install, Needs
+from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
 from tvmrepro.port import port_for
 from tvmrepro.process.launcher import Launcher
@@ -44,6 +45,8 @@ class RunOptions:
     until_reproduced: bool = False
     origin: str = "run"
     batch: str = field(default_factory=new_id)
+    patches: tuple[Patch, ...] = ()
+    """For the TVM that `--tvm` names."""
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout < math.inf:
@@ -78,6 +81,11 @@ class Case:
     def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
         header = self.recipe.header
         judgement = judge(outcome, header.signature, header.healthy, reference, header.result)
+        if patches := self.install.identity.patches:
+            from tvmrepro.verdict.misfit import excuse_misfit
+
+            looked_for = bool(header.signature or reference)
+            judgement = excuse_misfit(judgement, [each.diff for each in patches], looked_for)
         if self.device == CPU:
             return judgement
         from tvmrepro.execute.moving import account_for
@@ -103,7 +111,7 @@ def find_case(
     where = parse_device(device) if device else default_device(recipe, settings)
     needs = Needs.of(recipe, where.kind)
     if recipe.header.needs_tvm:
-        install = find_install(tvm, settings, notify, needs)
+        install = find_install(tvm, settings, notify, needs, options.patches)
     else:
         install = resolve(NO_TVM, settings, notify, needs=needs)
     return resolve_case(subject, install, where, settings, options, notify)
@@ -123,7 +131,7 @@ def resolve_case(
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
     source, rewrites = recipe.source, tuple[str, ...]()
     if options.port:
-        ported = port_for(source, install, recipe.path)
+        ported = port_for(source, install.unpatched or install, recipe.path)
         source = ported.text
         rewrites = tuple(
             f"line {r.line}: {r.old or '(nothing)'} -> {r.new or '(nothing)'}"

@@ -13,7 +13,15 @@ from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
 from tvmrepro.install.model import Identity, Install, Needs
-from tvmrepro.install.spec import NO_TVM, Spec, default_spec, parse_spec, resolve, unresolved
+from tvmrepro.install.spec import (
+    NO_TVM,
+    Spec,
+    default_spec,
+    find_patches,
+    parse_spec,
+    resolve,
+    unresolved,
+)
 from tvmrepro.parallel import core_count, parallel_map
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject, runnable_recipes
@@ -55,12 +63,15 @@ def run_matrix(
     port: bool = True,
     rebuild: bool = False,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Matrix:
     """`tvmrepro run`. A run that cannot be stored still has its verdict here."""
     settings = settings or load_settings()
-    options = RunOptions(repeat, timeout, memory, port)
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(repeat, timeout, memory, port, patches=patches)
     subjects = [subject_of(each, extras) for each in runnable_recipes(settings)] if every else []
     subjects += [find_subject(name, settings, extras) for name in recipes]
     subjects = list({(each.recipe.path, each.key): each for each in subjects}.values())
@@ -77,12 +88,15 @@ def run(
     memory: str | None = None,
     port: bool = True,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> list[Run]:
     """One stored run for each recipe, TVM and device."""
     settings = settings or load_settings()
-    options = RunOptions(repeat, timeout, memory, port)
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(repeat, timeout, memory, port, patches=patches)
     subjects = [find_subject(name, settings, extras) for name in recipes]
     matrix = Matrix(tuple(run_cells(subjects, tvms, devices, settings, options, notify)))
     if matrix.unsaved:
@@ -106,6 +120,7 @@ def run_cells(
     if not specs:
         needed = any(subject.recipe.header.needs_tvm for subject in subjects)
         specs = [default_spec(settings) if needed else NO_TVM]
+    specs = [replace(spec, patches=options.patches) for spec in specs]
     cells = [
         (subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device)
         for subject in subjects

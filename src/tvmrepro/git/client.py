@@ -41,6 +41,7 @@ class GitFailed(InstallError):
             f"git failed: {without_credentials(' '.join(errors.split()))[-500:]}",
             next(hints, "check --repo, and that you can reach it"),
         )
+        self.errors = errors
 
 
 @dataclass(frozen=True)

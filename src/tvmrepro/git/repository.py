@@ -18,6 +18,7 @@ from tvmrepro.git import partial
 from tvmrepro.git.client import Git, GitFailed
 from tvmrepro.git.model import CommitDiff, CommitInfo, File
 from tvmrepro.git.origin import COMMIT_ID, Origin, git_in
+from tvmrepro.git.staging import DIFF_FLAGS
 from tvmrepro.progress import Notify, silent
 from tvmrepro.store import cache, files
 from tvmrepro.store.locks import Lock
@@ -262,6 +263,20 @@ class Repository:
             CommitDiff(commit, text[len(commit) :], tuple(changed))
             for commit, (text, changed) in zip(path[1:], found, strict=True)
         ]
+
+    def diff(self, commit: str, *paths: str) -> str:
+        """What it changes from its first parent, in these paths or in all."""
+        parents = self.parents(commit)[:1]
+        self.complete(commit, *parents)
+        ends = [*parents, commit] if parents else ["--root", "--no-commit-id", commit]
+        return self._run("diff-tree", "-r", "-M", *DIFF_FLAGS, *ends, "--", *paths) + "\n"
+
+    def commit_tree(self, tree: str, parent: str) -> str:
+        """The same tree and parent always give the same commit, so its build is found again."""
+        who = {"NAME": "tvmrepro", "EMAIL": "", "DATE": "946684800 +0000"}
+        variables = {f"GIT_{r}_{k}": v for r in ("AUTHOR", "COMMITTER") for k, v in who.items()}
+        flags = ["--no-gpg-sign", "-p", parent, "-m", "Patched"]
+        return self._run("commit-tree", *flags, tree, input="", **variables)
 
     def export(self, commit: str, folder: Path, patch: str = "") -> None:
         """Write the commit's files into `folder`, with `patch` where it still applies."""

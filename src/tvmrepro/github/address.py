@@ -16,6 +16,7 @@ PUBLIC_SITE = "https://github.com"
 
 _REPO = r"[A-Za-z0-9][\w-]*/(?!\.\.?(?:[/#]|$))[\w.-]+"
 _ISSUE_URL = re.compile(rf"https?://([^/\s@]+)/({_REPO})/issues/(\d{{1,10}})/?(?:[?#]\S*)?", re.A)
+_PULL_URL = re.compile(rf"https?://([^/\s@]+)/({_REPO})/pull/(\d{{1,10}})(?:[/.?#]\S*)?", re.A)
 _ISSUE_NAME = re.compile(rf"({_REPO})#(\d{{1,10}})", re.A)
 
 
@@ -30,9 +31,17 @@ class IssueRef:
 
 def parse_issue(text: str, site: str = PUBLIC_SITE) -> IssueRef | None:
     """The issue that `OWNER/NAME#N`, or a URL on github.com or on `site`, names."""
+    return _parse(text, site, _ISSUE_URL)
+
+
+def parse_pull_request(text: str, site: str = PUBLIC_SITE) -> IssueRef | None:
+    return _parse(text, site, _PULL_URL)
+
+
+def _parse(text: str, site: str, address: re.Pattern[str]) -> IssueRef | None:
     if named := _ISSUE_NAME.fullmatch(text.strip()):
         return IssueRef(named[1], int(named[2]))
-    url = _ISSUE_URL.fullmatch(text.strip())
+    url = address.fullmatch(text.strip())
     if url and url[1].lower().removeprefix("www.") in ("github.com", urlsplit(site).netloc):
         return IssueRef(url[2], int(url[3]))
     return None

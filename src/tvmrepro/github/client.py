@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import urlencode, urljoin
 
 import msgspec
@@ -31,7 +31,7 @@ _SECONDS = (10, 60)
 _HINTS = {
     401: "renew the token in GITHUB_TOKEN or GH_TOKEN, or run `gh auth login`",
     403: "check that the token may read and write this repository's issues",
-    404: "check the repository and the issue's number; a private one needs a token that can see it",
+    404: "check the repository and the number; a private one needs a token that can see it",
     410: "the issue was deleted, or the repository has issues turned off; choose another",
     422: "check the repository's name, and the text that GitHub objects to",
 }
@@ -141,6 +141,16 @@ class GitHub:
             cut_short, total = cut_short or page.incomplete_results, page.total_count
         return Matches(tuple(found), not cut_short and len(found) >= total)
 
+    def get(self, path: str, kind: type[T]) -> T:
+        return self._decode(self._request("GET", self._url(path)), kind)
+
+    def get_all(self, path: str, kind: type[list[T]]) -> Iterator[T]:
+        for page in self._pages(self._url(path, per_page=100)):
+            yield from self._decode(page, kind)
+
+    def get_bytes(self, path: str, media: Literal["diff", "raw"], **query: object) -> bytes:
+        return self._request("GET", self._url(path, **query), media=f".{media}").content
+
     def create_issue(self, repo: str, title: str, body: str) -> str:
         """The new issue's URL."""
         url = self._url(f"repos/{repo}/issues")
@@ -168,14 +178,14 @@ class GitHub:
         )
 
     def _request(
-        self, method: str, url: str, data: Mapping[str, str] | None = None
+        self, method: str, url: str, data: Mapping[str, str] | None = None, media: str = "+json"
     ) -> requests.Response:
         """Reads are repeated after a fault. Writes are repeated only after a rate limit."""
         attempt = 0
         while True:
             attempt += 1
             try:
-                response = self._follow(method, url, data)
+                response = self._follow(method, url, data, media)
             except NoAnswer:
                 if method != "GET" or attempt == _ATTEMPTS:
                     raise
@@ -197,10 +207,12 @@ class GitHub:
             self._notify(Progress("Waiting for GitHub's rate limit", f"{wait:.0f} s"))
             self._sleep(wait)
 
-    def _follow(self, method: str, url: str, data: Mapping[str, str] | None) -> requests.Response:
+    def _follow(
+        self, method: str, url: str, data: Mapping[str, str] | None, media: str
+    ) -> requests.Response:
         # Left to itself, requests would turn a redirected POST into a GET.
         for _ in range(_REDIRECTS):
-            response = self._send(method, url, data)
+            response = self._send(method, url, data, media)
             if response.status_code >= 500 or (response.status_code, method) == (303, "POST"):
                 raise NoAnswer(self._describe(response), "try again later", response.status_code)
             if not response.is_redirect:
@@ -208,9 +220,11 @@ class GitHub:
             url = self._on_same_origin(response, response.headers["location"])
         raise GitHubError(f"{self.api} redirects without end.", "check --api-url")
 
-    def _send(self, method: str, url: str, data: Mapping[str, str] | None) -> requests.Response:
+    def _send(
+        self, method: str, url: str, data: Mapping[str, str] | None, media: str
+    ) -> requests.Response:
         headers = {
-            "Accept": "application/vnd.github+json",
+            "Accept": f"application/vnd.github{media}",
             "User-Agent": f"tvmrepro/{__version__}",
             "X-GitHub-Api-Version": "2022-11-28",
         }

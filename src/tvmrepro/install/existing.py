@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from contextlib import suppress
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.git.client import Git
-from tvmrepro.install.model import Facts, Identity, Install
+from tvmrepro.install.edits import edits_of, python_files
+from tvmrepro.install.model import Edits, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.process.supervisor import output_of
 from tvmrepro.settings import Settings
@@ -23,6 +25,7 @@ from tvmrepro.store import cache, files, home
 class _Remembered:
     facts: Facts
     stamp: str
+    edits: Edits | None
 
 
 def interpreter_at(text: str) -> str | None:
@@ -82,12 +85,14 @@ def checkout(tree: Path, settings: Settings) -> Install:
     commit = git.commit_of("HEAD") if git.tree and shutil.which("git") else None
     diff = git.run("diff-index", "-p", "HEAD") if commit else ""
     changes = diff.strip().encode(errors="replace").decode()
+    edited = re.findall(r"(?m)^diff --git a/(.*) b/", changes)
     return install.with_facts(
         facts,
         key=files.digest(install.identity.key, commit or "", changes),
         version=facts.version,
         commit=commit,
         modified=bool(changes),
+        edits=Edits(tuple(edited), files.digest(changes)) if changes else None,
     )
 
 
@@ -142,9 +147,12 @@ def check_own_libraries(facts: Facts, tree: Path, libraries: Path) -> None:
 
 def _installed_version(facts: Facts) -> str | None:
     """The package's version, unless the `tvm` that imports is some other one."""
-    version = facts.packages.get("apache-tvm")
+    return facts.packages.get("apache-tvm") if _metadata(facts).is_dir() else None
+
+
+def _metadata(facts: Facts) -> Path:
     site = Path(facts.file or "").parent.parent
-    return version if (site / f"apache_tvm-{version}.dist-info").is_dir() else None
+    return site / f"apache_tvm-{facts.packages.get('apache-tvm')}.dist-info"
 
 
 def _probed(install: Install) -> Install:
@@ -158,10 +166,12 @@ def _probed(install: Install) -> Install:
     known = files.read_cached(path, _Remembered)
     if known is None or known.stamp != _stamp(install, known.facts):
         facts = probe(install)
-        known = _Remembered(facts, _stamp(install, facts))
+        stamp = _stamp(install, facts)
+        known = _Remembered(facts, stamp, edits_of(Path(facts.file or "").parent, _metadata(facts)))
         with suppress(StoreError):
             files.write_json(path, known)
-    return install.with_facts(known.facts, key=files.digest(name, known.stamp))
+    key, edits = files.digest(name, known.stamp), known.edits
+    return install.with_facts(known.facts, key=key, edits=edits, modified=edits is not None)
 
 
 def _stamp(install: Install, facts: Facts) -> str:
@@ -169,6 +179,7 @@ def _stamp(install: Install, facts: Facts) -> str:
     prefix = Path(install.python).parent.parent
     watched = [install.python, facts.file, package, package.parent, *facts.libraries]
     watched += sorted(prefix.glob("lib/python*/site-packages"))
+    watched += python_files(package) if facts.file else []
     if folder := install.variables.get("TVM_LIBRARY_PATH"):
         watched.append(folder)
     times = []

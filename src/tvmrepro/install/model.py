@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from tvmrepro.errors import InstallError
+from tvmrepro.install.revision import Patch, with_labels
 from tvmrepro.process.launcher import inherited_variables
 from tvmrepro.recipe.model import Recipe
 
@@ -72,6 +73,15 @@ class BuildSettings:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """What its owner changed in a checkout or an environment."""
+
+    files: tuple[str, ...]
+    mark: str
+    """Differs when their contents do."""
+
+
+@dataclass(frozen=True)
 class Identity:
     kind: InstallKind
     spec: str
@@ -84,14 +94,25 @@ class Identity:
     resolved_as_of: str | None = None
     """The date at which a wheel's dependencies were resolved."""
     modified: bool = False
-    """Whether a checkout differs from its commit."""
+    """Whether a checkout differs from its commit, or an environment's package from its wheel."""
     built_with: BuildSettings | None = None
+    patches: tuple[Patch, ...] = ()
+    """Each as it fits this very TVM."""
+    edits: Edits | None = None
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether its version or its commit says all."""
+        return not (self.modified or self.patches)
 
     @property
     def label(self) -> str:
+        name = "none" if self.kind == "none" else self.version or self.spec
         if self.kind in ("commit", "checkout") and self.commit:
-            return self.commit[:10] + ("+changes" if self.modified else "")
-        return "none" if self.kind == "none" else self.version or self.spec
+            name = self.commit[:10]
+        if self.modified:
+            name += f"+changes@{self.edits.mark[:6]}" if self.edits else "+changes"
+        return with_labels(name, self.patches)
 
 
 @dataclass(frozen=True)
@@ -103,6 +124,8 @@ class Install:
     """Locks that keep its cache entries from being pruned."""
     bounds: tuple[str, ...] = ()
     """Those of its era, such as `numpy<2`."""
+    unpatched: Install | None = field(default=None, compare=False, repr=False)
+    """What lies under its Python patches. A script is ported to that, so both run one text."""
 
     def constraints(self) -> tuple[str, ...]:
         """The versions that it works with, for packages that are laid over it."""

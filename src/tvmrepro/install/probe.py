@@ -22,6 +22,10 @@ from tvmrepro.verdict.failure import signal_name
 class ProbeFailed(InstallError):
     """The install could not answer, most often because `import tvm` fails."""
 
+    def __init__(self, message: str, hint: str, cause: str = "") -> None:
+        super().__init__(message, hint)
+        self.cause = cause
+
 
 def probe(install: Install) -> Facts:
     request = {"tvm": install.identity.kind != "none"}
@@ -57,4 +61,5 @@ def ask_afresh(install: Install, module: str, request: object) -> Any:
     raise ProbeFailed(
         f"TVM does not import in {install.identity.spec}: {cause}",
         f"check `import tvm` with {install.python}, or name another TVM with --tvm",
+        cause,
     )

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from tvmrepro.git.model import SUBMODULE_MODE, File
 
+PACKAGE = "python/tvm/"
+
 _UNUSED_FOLDERS = (
     *("tests/", "docs/", "gallery/", "tutorials/", "licenses/"),
     *(".github/", "ci/", "docker/", "conda/"),
@@ -22,6 +24,17 @@ def is_unused(path: str) -> bool:
     return (
         path.startswith(_UNUSED_FOLDERS) or path.endswith((".md", ".rst")) or path in _UNUSED_FILES
     )
+
+
+def is_in_package(path: str) -> bool:
+    """Whether an installed `tvm` has the file as the tree does, so that it can be replaced."""
+    return path.startswith(PACKAGE) and "/_cython/" not in path and not path.endswith(".pyx")
+
+
+def is_beside_tvm(path: str) -> bool:
+    """Whether no change to the file could alter what an installed TVM does."""
+    other_python = path.endswith(".py") and not path.startswith(("python/", "topi/", "ffi/"))
+    return other_python or (is_unused(path) and not path.startswith(PACKAGE))
 
 
 def is_inert(file: File) -> bool:

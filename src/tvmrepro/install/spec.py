@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from tvmrepro.errors import UsageError
 from tvmrepro.install import existing, wheels
 from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
-from tvmrepro.install.revision import Revision
+from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.settings import RELEASE, Settings
 
@@ -24,6 +25,7 @@ class LocalTvm:
 
     kind: Literal["wheel", "environment", "checkout", "none"]
     name: str
+    patches: tuple[Patch, ...] = ()
 
 
 Spec = Revision | LocalTvm
@@ -33,8 +35,8 @@ NO_TVM = LocalTvm("none", "none")
 def spec_of(tvm: Identity) -> Spec:
     """What names this install again."""
     if tvm.kind == "release" or tvm.kind == "commit":
-        return Revision(tvm.kind, tvm.spec)
-    return LocalTvm(tvm.kind, tvm.spec)
+        return Revision(tvm.kind, tvm.spec, tvm.patches)
+    return LocalTvm(tvm.kind, tvm.spec, tvm.patches)
 
 
 def parse_spec(text: str) -> Spec:
@@ -78,6 +80,8 @@ def resolve(
     needs: Needs = NO_NEEDS,
 ) -> Install:
     """Make the install ready, from the cache where it can be."""
+    if spec.patches:
+        return _patched(spec, settings, notify, rebuild_since, needs)
     if spec.kind == "release":
         return wheels.release(spec.name, settings, notify, needs)
     if spec.kind == "wheel":
@@ -94,13 +98,46 @@ def resolve(
     return wheels.without_tvm(settings, needs)
 
 
+def _patched(
+    spec: Spec, settings: Settings, notify: Notify, rebuild_since: str, needs: Needs
+) -> Install:
+    from tvmrepro.install import patched
+    from tvmrepro.install.commits import Commits
+
+    def stock() -> Install:
+        plain = replace(spec, patches=())
+        return resolve(plain, settings, notify, rebuild_since=rebuild_since, needs=needs)
+
+    commits = Commits(settings, notify, rebuild_since=rebuild_since, needs=needs)
+    if not any(patch.compiled for patch in spec.patches):
+        return patched.with_python_patches(stock(), spec.patches, commits, settings, notify)
+    patched.require_builds_for(spec.patches, spec.kind, settings)
+    name = stock().identity.commit if spec.kind == "release" else spec.name
+    commit = commits.repository.resolve(name or f"refs/tags/v{spec.name}")
+    return patched.built_with_patches(commits, commit, spec.patches)
+
+
+def find_patches(
+    patch: Sequence[str], revert: Sequence[str], settings: Settings, notify: Notify
+) -> tuple[Patch, ...]:
+    """What `--patch` and `--revert` name."""
+    if not (patch or revert):
+        return ()
+    from tvmrepro.install.changes import read_patches
+
+    return read_patches(patch, revert, settings, notify)
+
+
 def find_install(
-    tvm: str | None, settings: Settings, notify: Notify = silent, needs: Needs = NO_NEEDS
+    tvm: str | None,
+    settings: Settings,
+    notify: Notify = silent,
+    needs: Needs = NO_NEEDS,
+    patches: tuple[Patch, ...] = (),
 ) -> Install:
     """The install that one `--tvm` value names, or the default one."""
-    return resolve(
-        parse_spec(tvm) if tvm else default_spec(settings), settings, notify, needs=needs
-    )
+    spec = parse_spec(tvm) if tvm else default_spec(settings)
+    return resolve(replace(spec, patches=patches), settings, notify, needs=needs)
 
 
 def unresolved(spec: Spec) -> Identity:
@@ -112,4 +149,4 @@ def unresolved(spec: Spec) -> Identity:
         version = wheels.version_of(Path(spec.name))
     elif spec.kind == "commit" and COMMIT.fullmatch(spec.name):
         commit = spec.name
-    return Identity(spec.kind, spec.name, version=version, commit=commit)
+    return Identity(spec.kind, spec.name, version=version, commit=commit, patches=spec.patches)

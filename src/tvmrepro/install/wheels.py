@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import sys
@@ -179,10 +178,6 @@ def _content_hash(path: Path) -> str:
     name = files.digest(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     memo = cache.folder("answers", "wheels") / name
     if (known := files.read_cached(memo, str)) is None:
-        content = hashlib.sha256()
-        with path.open("rb") as file:
-            while chunk := file.read(2**20):
-                content.update(chunk)
-        known = content.hexdigest()[:12]
+        known = files.hash_of(path).hex()[:12]
         files.write_json(memo, known)
     return known

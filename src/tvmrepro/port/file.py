@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.install.model import Identity
-from tvmrepro.install.spec import find_install
+from tvmrepro.install.spec import find_install, find_patches
 from tvmrepro.port import Rewrite, port_for
 from tvmrepro.port.missing import Missing, missing_apis
 from tvmrepro.progress import Notify, silent
@@ -49,6 +50,8 @@ def port(
     *,
     tvm: str | None = None,
     output: Path | None = None,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> PortedFile:
@@ -58,7 +61,9 @@ def port(
     if not path.is_file():
         path = recipe_paths(settings).get(str(script), path)
     source = _read_source(path, output)  # Before the install, which may take minutes.
-    install = find_install(tvm, settings, notify)
+    install = find_install(
+        tvm, settings, notify, patches=find_patches(patch, revert, settings, notify)
+    )
     ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
     result = PortedFile(ported.text, ported.rewrites, missing, path, output, install.identity)

@@ -94,7 +94,14 @@ class Run:
         return {key: getattr(self, key) for key in plain} | {
             "verdict": self.verdict.value,
             "seconds": self.seconds,
-            "tvm": {"version": tvm.version, "commit": tvm.commit, "kind": tvm.kind},
+            "tvm": {
+                "version": tvm.version,
+                "commit": tvm.commit,
+                "kind": tvm.kind,
+                "label": tvm.label,
+                "modified": not tvm.is_stock,
+                "patches": [patch.document() for patch in tvm.patches],
+            },
             "failure": asdict(self.failure) if self.failure else None,
             "rewrites": self.rewrites,
             "warnings": self.warnings,

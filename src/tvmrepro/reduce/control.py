@@ -85,6 +85,7 @@ def _known_healthy(baseline: Baseline) -> Iterator[str]:
     now = reuse.Conditions(baseline.case.subject, baseline.case.device.name, baseline.case.limits)
     for run in islice(runs.history(), _RECORDS_READ):
         other = run.tvm.key != affected.key and run.tvm.kind not in ("commit", "none")
+        other = other and not run.tvm.patches
         if other and run.verdict is Verdict.PASSED and reuse.stands(run, now):
             yield run.tvm.spec
     revisions = list(recipe.header.fixed)

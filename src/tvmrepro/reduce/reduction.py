@@ -12,7 +12,7 @@ from pathlib import Path
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import RunOptions, find_case
-from tvmrepro.install.spec import parse_spec
+from tvmrepro.install.spec import find_patches, parse_spec
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
@@ -80,6 +80,8 @@ def reduce(
     memory: str | None = None,
     port: bool = True,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
     on_saved: Callable[[str], None] = silent,
@@ -92,7 +94,8 @@ def reduce(
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
     found = subject.recipe
-    options = RunOptions(repeat, timeout, memory, port, origin="reduce")
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
     # Wrong usage is found before anything is installed.
     target = _checked_output(Path(output), found)
     if control is not None:

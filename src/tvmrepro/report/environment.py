@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.model import Identity
 from tvmrepro.install.packages import own_requirements
+from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
@@ -44,6 +45,7 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
             "TVM": tvm.version or UNKNOWN,
             "Commit": (tvm.commit or UNKNOWN) + (", with local changes" if tvm.modified else ""),
             "Installed as": _INSTALLED[tvm.kind],
+            "Patched": ", ".join(f"{patch.name} {patch.how}" for patch in tvm.patches),
             "Built with": ", ".join(sorted(enabled)),
             "tvm-ffi": facts.packages.get(_FFI),
             "LLVM": llvm if _on(llvm) else facts.llvm or _no_llvm(tvm),
@@ -108,6 +110,15 @@ def install_line(run: Run, recipe: Recipe, script: str) -> str:
                 f"{name}{'[' + ','.join(extras) + ']' if extras else ''}=={packages[name]}"
             )
     return shlex.join(["pip", "install", *wanted]) if wanted else ""
+
+
+def patch_line(tvm: Identity, patch: Patch, file: str) -> str:
+    """The command that puts a patch, saved as `file`, on the TVM that the install line gives."""
+    back = " -R" if patch.how == "reverted" else ""
+    if tvm.kind in ("commit", "checkout"):
+        return f"git apply{back} {file}"
+    site = "python -c 'import pathlib, tvm; print(pathlib.Path(tvm.__file__).parents[1])'"
+    return f'patch{back} -p2 -d "$({site})" < {file}'
 
 
 def _on(value: str) -> bool:

@@ -16,6 +16,7 @@ from tvmrepro.verdict.model import Failure
 
 _ROWS = 20
 _LISTED = 8
+_DIFF_ROOM = 20_000
 _COMMIT = re.compile(r"[0-9a-f]{9,40}")
 
 
@@ -137,17 +138,44 @@ class Sections:
         elif tvm.kind != "none" and not environment.is_from_index(tvm):
             commit = f"commit {self.revision(tvm.commit)}" if tvm.commit else ""
             setup = f"Build TVM at {commit}." if commit else f"{TODO} say how to get this TVM."
-            setup += f" {TODO} describe the checkout's local changes." if tvm.modified else ""
         variables = ", ".join(f"`{name}`" for name in script.variables)
         return blocks(
             setup,
             line and markdown.excerpt(self.redact(line), 3000, "sh"),
+            self._own_changes(),
+            *map(self._patch, range(len(tvm.patches))),
             variables and f"Start an RPC server, and set {variables} for it.",
             fence(script.text, "python")
             if with_script
             else f"{TODO} attach the script, which is too long for GitHub to take as text.",
             self._invocation(),
             self._trial(),
+        )
+
+    def _own_changes(self) -> str:
+        tvm = self._run.tvm
+        if not tvm.modified:
+            return ""
+        edited = tvm.edits.files if tvm.edits else ()
+        named = ", ".join(map(self.code, edited[:_LISTED])) + (
+            ", and more" * bool(edited[_LISTED:])
+        )
+        return (
+            f"{TODO} give the local changes{named and f' to {named}'}. "
+            "The stock TVM may not give this result."
+        )
+
+    def _patch(self, index: int) -> str:
+        tvm = self._run.tvm
+        patch, file = tvm.patches[index], f"change{index + 1 if tvm.patches[1:] else ''}.diff"
+        name = self.revision(patch.name)
+        diff = self.redact(patch.diff)
+        return blocks(
+            f"With {name} {patch.how}, saved as `{file}`:",
+            folded(file, fence(diff, "diff"))
+            if len(diff) <= _DIFF_ROOM // len(tvm.patches)
+            else f"{TODO} attach the diff, which is too long to show.",
+            fence(environment.patch_line(tvm, patch, file), "sh"),
         )
 
     def _invocation(self) -> str:

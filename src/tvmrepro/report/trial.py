@@ -65,7 +65,7 @@ def choose_script(
     try:
         if verify:
             install = _recorded_install(dossier, settings, notify)
-            sources = [port_for(reduced, install).text] if reduced else []
+            sources = [port_for(reduced, install.unpatched or install).text] if reduced else []
             notify("Running the script as it will be pasted")
             places = _places(setting, dossier.script)
             for source, place in product([*sources, dossier.script], places):
@@ -119,10 +119,15 @@ def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> I
     install: Install | None
     if tvm.kind == "commit":
         from tvmrepro.install.commits import Commits
+        from tvmrepro.install.patched import cached_with_patches
 
         if tvm.built_with is not None:
             settings = msgspec.structs.replace(settings, **vars(tvm.built_with), withheld=())
-        install = Commits(settings).cached_install(tvm.commit or tvm.spec)
+        commits = Commits(settings)
+        if tvm.patches:
+            install = cached_with_patches(commits, tvm, settings, notify)
+        else:
+            install = commits.cached_install(tvm.commit or tvm.spec)
     elif tvm.kind in ("wheel", "environment", "checkout") and not os.path.exists(tvm.spec):
         install = None
     else:

@@ -17,7 +17,7 @@ from tvmrepro.store.locks import Lock
 
 T = TypeVar("T")
 
-KINDS = ("installs", "packages", "builds", "checkouts", "repos", "answers", "uv")
+KINDS = ("installs", "packages", "builds", "checkouts", "patched", "repos", "answers", "uv")
 _READY = "ready.json"
 _SUCCESSOR = "~"
 

@@ -103,3 +103,11 @@ def fingerprint_file(path: Path | str) -> str:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:20]
     except OSError:
         return ""
+
+
+def hash_of(path: Path | str, algorithm: str = "sha256") -> bytes:
+    content = hashlib.new(algorithm)
+    with open(path, "rb") as file:
+        while chunk := file.read(2**20):
+            content.update(chunk)
+    return content.digest()
