@@ -46,6 +46,7 @@ from tvmrepro.report.form import prefilled_form as prefilled_form
 from tvmrepro.report.submit import Filed as Filed
 from tvmrepro.report.submit import require_token as require_token
 from tvmrepro.report.submit import submit_report as submit_report
+from tvmrepro.report.verification import verification_comment as verification_comment
 from tvmrepro.settings import Settings as Settings
 from tvmrepro.settings import find_settings_file as find_settings_file
 from tvmrepro.settings import load_settings as load_settings
@@ -56,3 +57,5 @@ from tvmrepro.store.cache import cache_entries as cache_entries
 from tvmrepro.store.cache import prune_cache as prune_cache
 from tvmrepro.verdict.model import Failure as Failure
 from tvmrepro.verdict.model import Verdict as Verdict
+from tvmrepro.verify.session import Verification as Verification
+from tvmrepro.verify.session import verify as verify

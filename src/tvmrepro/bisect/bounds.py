@@ -72,25 +72,16 @@ def _names(named: Revision, revision: Revision) -> bool:
     return revision.name.startswith(named.name)
 
 
-def release_tag(repository: Repository, release: Revision) -> Revision | None:
-    """The commit of a release's tag, which some branches share a name with."""
-    version = release.name.lower().removeprefix("v")
-    for name in (version, version.replace("rc", ".rc"), f"{version}.0"):
-        if commit := repository.find(f"refs/tags/v{name}"):
-            return Revision("commit", commit)
-    return None
-
-
 def exact_commit(repository: Repository, revision: Revision) -> Revision:
     if not revision.is_release:
         return Revision("commit", repository.resolve(revision.name))
-    tag = release_tag(repository, revision)
+    tag = repository.release_tag(revision.name)
     if tag is None:
         raise UsageError(
             f"{repository.name} has no tag for the release {revision.name}.",
             "fetch its tags, or give a commit",
         )
-    return tag
+    return Revision("commit", tag)
 
 
 def commit_for(repository: Repository, revision: Revision) -> Revision:

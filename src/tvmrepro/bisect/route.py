@@ -60,7 +60,7 @@ class Route:
             )
         repository = self.open_repository()
         for release in (wheels.old, wheels.new):
-            if bounds.release_tag(repository, release) is None:
+            if repository.release_tag(release.name) is None:
                 return no_tighter(
                     f"{repository.name} has no tag for {release.name}; fetch it, or give commits."
                 )

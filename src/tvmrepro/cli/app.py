@@ -19,6 +19,7 @@ from tvmrepro.errors import InternalError, TvmreproError, UsageError, explained
 COMMANDS = {
     "run": "run",
     "bisect": "bisect",
+    "verify": "verify",
     "diagnose": "diagnose",
     "reduce": "reduce",
     "report": "report",

@@ -27,9 +27,7 @@ def command(
         int | None, typer.Option(metavar="N", min=1, help="Which of several scripts to take.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
-    api_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="GitHub's API, for another host.")
-    ] = None,
+    api_url: options.ApiUrl = None,
     as_json: options.Json = False,
 ) -> None:
     """Turn a bug report into a recipe, without running it."""

@@ -76,6 +76,10 @@ Submodules = Annotated[
     list[str] | None,
     typer.Option("--submodule", metavar="PATH", help="A submodule to check out, or `none` (all)."),
 ]
+ApiUrl = Annotated[
+    str | None,
+    typer.Option("--api-url", metavar="URL", help="GitHub's API, if not the public one."),
+]
 CHANGE_HELP = "A diff file, a commit of --repo, or a pull request (URL or OWNER/NAME#N)"
 Patch = Annotated[
     list[str] | None, typer.Option("--patch", metavar="CHANGE", help=f"{CHANGE_HELP}, to apply.")

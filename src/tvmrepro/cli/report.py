@@ -51,9 +51,7 @@ def command(
         str | None,
         typer.Option(metavar="OWNER/NAME", help="Where it goes; the recipe's, else apache/tvm."),
     ] = None,
-    api_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="GitHub's API, if not the public one.")
-    ] = None,
+    api_url: options.ApiUrl = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft an issue from a stored run. Only --submit publishes it.

@@ -173,6 +173,12 @@ class Repository:
         shallow = "it is a shallow clone: run `git fetch --unshallow` there"
         return shallow if self._is_shallow() else otherwise
 
+    def release_tag(self, version: str) -> str | None:
+        """The commit of a release's tag, which some branches share a name with."""
+        version = version.lower().removeprefix("v")
+        names = (version, version.replace("rc", ".rc"), f"{version}.0")
+        return next(filter(None, (self.find(f"refs/tags/v{name}") for name in names)), None)
+
     def main_branch(self) -> str:
         """The tip of the main branch: of several copies, the one that is furthest ahead."""
         names = [f"refs/{name}" for name in _MAIN_BRANCHES] if self.local else []

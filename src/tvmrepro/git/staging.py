@@ -71,6 +71,9 @@ class Stage:
         text = self._run("diff-tree", "-r", *DIFF_FLAGS, "--no-renames", old, new)
         return re.sub(r"(?m)^index \w+\.\.\w+( 100\d+)?\n", "", text + "\n") if text else ""
 
+    def read(self, tree: str, path: str) -> str:
+        return self._run("cat-file", "blob", f"{tree}:{path}") + "\n"
+
     def export(self, tree: str, folder: Path) -> None:
         self._run("read-tree", tree)
         git = replace(self._git, tree=folder)

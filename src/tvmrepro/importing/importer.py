@@ -17,7 +17,7 @@ import tomli_w
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import evidence, names
 from tvmrepro.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
-from tvmrepro.importing.packages import PACKAGES, packages_for
+from tvmrepro.importing.packages import packages_for
 from tvmrepro.importing.snippets import LARGE, Snippet, is_text, parse, with_spaces
 from tvmrepro.importing.symptoms import symptoms_of
 from tvmrepro.importing.thread import (
@@ -30,6 +30,7 @@ from tvmrepro.importing.thread import (
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
 from tvmrepro.recipe.notebook import Notebook
+from tvmrepro.recipe.packages import PACKAGES
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.files import write_atomically
 from tvmrepro.text import encode_script, read_text

@@ -7,18 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tvmrepro.importing.evidence import Passage, Role
+from tvmrepro.recipe.packages import known_packages
 
-# Only these become dependencies: anybody can publish a package under some other import's name.
-PACKAGES = {
-    "matplotlib": "matplotlib",
-    "onnx": "onnx",
-    "onnxruntime": "onnxruntime",
-    "onnxscript": "onnxscript",
-    "PIL": "pillow",
-    "scipy": "scipy",
-    "torch": "torch",
-    "torchvision": "torchvision",
-}
 # How people write the name, and the oldest release that works beside the NumPy 2 of TVM's wheels.
 _PINNED = {
     "torch": (r"(?:py)?torch", (2, 3)),
@@ -41,11 +31,7 @@ class Needed:
 
 
 def packages_for(imported: set[str], script: str, told: Sequence[Passage]) -> Needed:
-    wanted = {PACKAGES[name]: "" for name in imported & set(PACKAGES)}
-    # TVM's importers need them, though the script may never say so.
-    for name in ("onnx", "torch"):
-        if re.search(rf"frontend\.{name}\b", script):
-            wanted.setdefault(name, "")
+    wanted = dict.fromkeys(known_packages(imported, script), "")
     warnings, minors = [], {}
     for name in sorted(wanted.keys() & _PINNED.keys()):
         spelling, oldest = _PINNED[name]

@@ -59,8 +59,8 @@ class Fitting:
         self._tree, fitted = fit(self._area, tree, patch, with_labels(self._label, self.patches))
         self.patches += (fitted,)
 
-    def take_folders(self, files: Iterable[File], folders: set[str], commit: str) -> None:
-        """Put a commit's Python files in place of those that lie directly in these folders."""
+    def swap(self, folders: set[str], files: Iterable[File]) -> str:
+        """The diff that puts these files in place of the Python that lies directly in `folders`."""
         theirs = [
             file._replace(mode="100644")
             for file in files
@@ -68,10 +68,7 @@ class Fitting:
         ]
         ours = [f"{f}/{path.name}" for f in folders for path in self._source(f"{f}/").glob("*.py")]
         before = self._with([*ours, *(file.path for file in theirs)])
-        self._tree = self._area.tree(before, theirs, drop=ours)
-        if diff := self._area.diff(before, self._tree):
-            names = ",".join(sorted(posixpath.basename(folder) for folder in folders))
-            self.patches += (Patch("applied", f"{names}@{commit[:10]}", diff, commit),)
+        return self._area.diff(before, self._area.tree(before, theirs, drop=ours))
 
     def export(self, top: Path) -> None:
         """Write those of `paths` that exist now under `top`."""
@@ -104,3 +101,20 @@ def for_merging(
     """The repository, if it may hold the versions that these diffs were made from."""
     useful = any((each.commit or named) and "\nindex " in each.diff for each in patches)
     return repository() if useful else None
+
+
+def parent_folders(package: Path, patch: Patch, repository: Repository) -> Patch | None:
+    """What gives a package the folders that a commit changes, as its parent had them.
+
+    The commit then applies, whatever came between. None where that changes nothing, or is
+    the top of the package, which goes with its libraries.
+    """
+    folders = {posixpath.dirname(path) for file in parse_diff(patch.diff) for path in file.paths}
+    parents = repository.parents(patch.commit) if patch.commit else []
+    if not parents or PACKAGE.rstrip("/") in folders:
+        return None
+    repository.complete(parents[0])
+    with fitting(package, "", repository) as fitted:
+        diff = fitted.swap(folders, repository.files(parents[0]))
+    names = ",".join(sorted(map(posixpath.basename, folders)))
+    return Patch("applied", f"{names}@{parents[0][:10]}", diff, parents[0]) if diff else None

@@ -42,6 +42,17 @@ def needs_pytest(recipe: Recipe) -> bool:
     return bool(tests - used) and (named_so or not any(map(_is_program_s, script.tree.body)))
 
 
+def tests_by_name(tree: ast.Module | ast.ClassDef) -> dict[str, ast.FunctionDef]:
+    """The functions and methods that pytest would collect, by their ids within the file."""
+    found: dict[str, ast.FunctionDef] = {}
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and node.name.startswith("Test"):
+            found |= {f"{node.name}{SEPARATOR}{n}": each for n, each in tests_by_name(node).items()}
+        elif isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
+            found[node.name] = node
+    return found
+
+
 def pytest_settings(folder: Path) -> list[Path]:
     """The files by which the user configures a test in this folder."""
     paths = (parent / name for parent in (folder, *folder.parents) for name in _SETTINGS)

@@ -86,6 +86,11 @@ def same_on_one_build(first: Failure, second: Failure) -> bool:
     )
 
 
+def same_message(first: str, second: str) -> bool:
+    """For failures of which only the headline is kept."""
+    return _words(first.partition("\n")[0]) == _words(second.partition("\n")[0])
+
+
 def same_to_the_digit(first: Failure, second: Failure) -> bool:
     return (first.kind, first.detail) == (second.kind, second.detail)
 

@@ -1,0 +1,107 @@
+"""`tvmrepro verify`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from tvmrepro import api
+from tvmrepro.cli import options, output
+from tvmrepro.errors import UsageError
+
+_STATUS = {"fixes": 0, "undecided": 3}
+_STYLES = {"fixes": "bold green", "undecided": "bold yellow"}
+
+
+def command(
+    patch: Annotated[list[str], typer.Option(metavar="CHANGE", help=f"{options.CHANGE_HELP}.")],
+    recipe: Annotated[
+        str | None,
+        typer.Argument(
+            help="What shows the bug. By default, the tests that the change adds or edits.",
+            autocompletion=options.complete_recipe,
+        ),
+    ] = None,
+    tvm: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="Only this TVM. By default, a wheel that can answer."),
+    ] = None,
+    device: options.Device = None,
+    repeat: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Runs on each side (3).")
+    ] = None,
+    args: options.Args = None,
+    env: options.Env = None,
+    packages: options.With = None,
+    timeout: options.Timeout = None,
+    memory: options.Memory = None,
+    no_port: options.NoPort = False,
+    repo: options.Repo = None,
+    build_cmd: options.BuildCmd = None,
+    build_timeout: options.BuildTimeout = None,
+    python: options.Python = None,
+    submodule: options.Submodules = None,
+    api_url: options.ApiUrl = None,
+    comment: Annotated[
+        bool,
+        typer.Option("--comment", help="Print a comment for the pull request. None is posted."),
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Say whether a change fixes a bug, and whether its own tests prove that.
+
+    Exits 0 if it does, 1 if not, and 3 if no TVM could tell.
+    """
+
+    if len(patch) > 1:
+        raise UsageError("verify takes one change.", "join them into one diff, or verify each")
+    settings = options.settings_with(
+        submodule,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
+        api_url=api_url,
+    )
+    with output.progress() as notify:
+        found = api.verify(
+            recipe,
+            patch=patch[0],
+            tvm=tvm,
+            device=device,
+            repeat=repeat,
+            timeout=timeout,
+            memory=memory,
+            port=not no_port,
+            extras=api.Extras.from_flags(args, env, packages),
+            settings=settings,
+            notify=notify,
+        )
+    text = api.verification_comment(found) if comment else None
+    if as_json:
+        output.print_json(found.document() | {"comment": text})
+    elif text:
+        print(output.printable(text), end="")
+    else:
+        _print(found)
+    raise typer.Exit(_STATUS.get(found.outcome, 1))
+
+
+def _print(found: api.Verification) -> None:
+    table = output.table("Test", "Before", "After", "Effect", "Evidence")
+    for row in found.tests:
+        failing = next((seen for seen in (row.after, row.before) if not seen.passed), None)
+        table.add_row(
+            output.printable(row.id),
+            output.verdict_text(row.before.verdict.value),
+            output.verdict_text(row.after.verdict.value),
+            row.effect,
+            output.printable(failing.reason.partition("\n")[0][:160]) if failing else "",
+        )
+    if found.tests:
+        output.console().print(table, "")
+    style = _STYLES.get(found.outcome, "bold red")
+    output.say((found.outcome, style), f"  {found.change}: {found.reason}")
+    if found.method:
+        output.say((f"  {found.method}", "dim"))

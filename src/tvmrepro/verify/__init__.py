@@ -1,0 +1,1 @@
+"""Whether a change fixes a bug, and whether its tests prove that."""

@@ -1,0 +1,100 @@
+"""`tvmrepro verify`, for Python programs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tvmrepro.execute.case import RunOptions, default_device, limits_for
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.install.changes import read_change
+from tvmrepro.install.commits import Commits
+from tvmrepro.install.model import Needs
+from tvmrepro.install.spec import parse_spec
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.verify.outcome import Answer, Findings, Row, Way
+from tvmrepro.verify.own_tests import Suite, own_suites
+from tvmrepro.verify.trials import Trials
+from tvmrepro.verify.venues import Venues
+
+
+@dataclass(frozen=True)
+class Verification:
+    change: str
+    outcome: Answer
+    reason: str
+    tvm: str | None
+    way: Way | None
+    tests: tuple[Row, ...]
+    device: str = "cpu"
+    last_run: Run | None = None
+
+    @property
+    def method(self) -> str:
+        """How the two sides were made."""
+        return {
+            "applied": "The change was applied to that TVM's Python.",
+            "reverted": "That TVM has the change, which was reverted from its Python.",
+            "transplanted": "That TVM was given the changed folders as of the commit's parent, "
+            "and then the change.",
+            "built": "That commit was built without the change, and with it.",
+            None: "",
+        }[self.way]
+
+    def document(self) -> dict[str, object]:
+        return {
+            "change": self.change,
+            "outcome": self.outcome,
+            "reason": self.reason,
+            "tvm": self.tvm,
+            "how": "applied" if self.way == "transplanted" else self.way,
+            "method": self.method,
+            "device": self.device,
+            "tests": [row.document() for row in self.tests],
+        }
+
+
+def verify(
+    recipe: str | Path | None = None,
+    *,
+    patch: str,
+    tvm: str | None = None,
+    device: str | None = None,
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | None = None,
+    port: bool = True,
+    extras: Extras = NO_EXTRAS,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> Verification:
+    """Run the recipe, or else the tests that `patch` adds or edits, without it and with it."""
+    settings = settings or load_settings()
+    options = RunOptions(repeat, timeout, memory, port, origin="verify")
+    named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
+    suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
+    clone = Commits(settings, notify)
+    change = read_change(patch, lambda: clone.repository, settings, notify)
+    suites = suites or own_suites(change, lambda: clone.repository, extras)
+    first = suites[0].subject.recipe
+    limits_for(first, settings, options)
+    where = where or default_device(first, settings)
+    needs = Needs.of(first, where.kind)
+    trials = Trials(suites, where, settings, options, notify)
+    findings, commits = Findings(own_tests=recipe is None), Commits(settings, notify, needs=needs)
+    decision = Venues(change, trials, findings, commits, settings, needs, notify).decide(named)
+    tried = decision.attempt
+    return Verification(
+        change.name,
+        decision.answer,
+        decision.reason,
+        tried.tvm if tried else None,
+        tried.way if tried else None,
+        decision.rows,
+        where.name,
+        trials.last,
+    )

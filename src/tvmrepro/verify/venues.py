@@ -1,0 +1,165 @@
+"""Where a change is tried, and in which direction: wheels first, and builds as a last resort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.install import patched
+from tvmrepro.install.changes import Change
+from tvmrepro.install.commits import Commits
+from tvmrepro.install.model import Install, Needs
+from tvmrepro.install.patching import ChangesNothing, DoesNotFit, parent_folders
+from tvmrepro.install.releases import list_releases
+from tvmrepro.install.revision import How, Patch, Revision
+from tvmrepro.install.spec import Spec, resolve
+from tvmrepro.progress import Notify
+from tvmrepro.settings import Settings
+from tvmrepro.verify.outcome import Attempt, Decision, Findings, Way
+from tvmrepro.verify.trials import Trials
+
+
+@dataclass
+class Venues:
+    change: Change
+    trials: Trials
+    findings: Findings
+    commits: Commits
+    settings: Settings
+    needs: Needs
+    notify: Notify
+    _sides: dict[int, tuple[Install, Install]] = field(default_factory=dict)
+
+    def decide(self, named: Spec | None) -> Decision:
+        patch = self.change.patch("applied")
+        if patch.compiled:
+            self._by_building(patch, named)
+        elif named:
+            self._on(named)
+            if not self._is_settled():
+                self._transplant(named)
+        else:
+            self._on_releases()
+            if self._confirmed().answer == "undecided" and self.settings.build_cmd:
+                self._by_building(patch, None)
+        return self._confirmed()
+
+    def _confirmed(self) -> Decision:
+        """The attempt that decides is repeated, which may leave the decision to another."""
+        attempts = self.findings.attempts
+        while True:
+            decision = self.findings.decide()
+            index = next((i for i, each in enumerate(attempts) if each is decision.attempt), -1)
+            if decision.answer == "undecided" or index not in self._sides:
+                return decision
+            before, after = self.trials.confirmed(*self._sides.pop(index))
+            attempts[index] = replace(attempts[index], before=before, after=after)
+
+    def _is_settled(self) -> bool:
+        return self.findings.decide().answer == "fixes" and self._confirmed().answer == "fixes"
+
+    # ---- Wheels
+
+    def _on_releases(self) -> None:
+        findings, tried = self.findings, list[Revision]()
+        for release, has_it in self._releases():
+            older = [seen.passed for each in findings.without.values() for seen in each.values()]
+            # Its own tests belong to its own time; a recipe may fail only on an older release.
+            far_enough = older and (findings.own_tests or not all(older))
+            if far_enough and not has_it:
+                continue
+            tried.append(release)
+            self._on(release, has_it)
+            # Reverting can break a script in any number of ways; an older release shows which.
+            if (findings.own_tests or findings.without) and self._is_settled():
+                return
+            if findings.decide().answer == "breaks" and has_it is None:
+                return
+        for release in tried[:2]:
+            if not self._is_settled():
+                self._transplant(release)
+
+    def _releases(self) -> Iterator[tuple[Revision, bool | None]]:
+        """The nearest first, each with whether it has the change, where history tells."""
+        finals = (each.version for each in list_releases(self.settings) if each.final)
+        newest_first = list({tuple(v.split(".")[:2]): v for v in finals}.values())[::-1]
+        has: dict[str, bool | None] = dict.fromkeys(newest_first)
+        if commit := self.change.commit:
+            repository = self.commits.repository
+            for version in newest_first:
+                if tag := repository.release_tag(version):
+                    has[version] = repository.is_ancestor(commit, tag)
+        if having := [version for version in newest_first if has[version]]:
+            older = newest_first[newest_first.index(having[-1]) + 1 :]
+            newest_first = [*older[:1], having[-1], *older[1:]]
+        return ((Revision("release", version), has[version]) for version in newest_first)
+
+    def _on(self, spec: Spec, has_it: bool | None = None) -> None:
+        stock = self._install(spec)
+        label, findings = stock.identity.label, self.findings
+        if not self.change.alters_tvm:
+            findings.without[label] = self.trials.results(stock)
+            return self._attempt(label, "applied", stock, stock)
+        ways: tuple[How, ...] = ("reverted",) if has_it else ("applied", "reverted")
+        for how in ways:
+            try:
+                other = self._install(spec, self.change.patch(how))
+            except ChangesNothing:
+                has_it = has_it or how == "applied"
+                continue
+            except (DoesNotFit, patched.BrokenByPatch) as error:
+                if how == ways[0] or has_it:
+                    findings.obstacles.append(error.message)
+                continue
+            has_it = how == "reverted"
+            self._attempt(label, how, *((other, stock) if has_it else (stock, other)))
+            break
+        if has_it is not None:
+            (findings.having if has_it else findings.without)[label] = self.trials.results(stock)
+
+    def _transplant(self, spec: Spec) -> None:
+        if self.change.commit is None or not self.change.alters_tvm:
+            return
+        stock, patch = self._install(spec), self.change.patch("applied")
+        with suppress(InstallError):
+            if base := parent_folders(patched.package_of(stock), patch, self.commits.repository):
+                sides = self._install(spec, base), self._install(spec, base, patch)
+                self._attempt(stock.identity.label, "transplanted", *sides)
+
+    # ---- Builds
+
+    def _by_building(self, patch: Patch, named: Spec | None) -> None:
+        try:
+            if patch.compiled:
+                patched.require_builds_for(
+                    [patch], named.kind if named else "commit", self.settings
+                )
+        except UsageError as error:
+            self.findings.obstacles.append(f"{error.message} To go on, {error.hint}.")
+            return
+        repository = self.commits.repository
+        if named and named.kind == "release":
+            base = repository.resolve(self._install(named).identity.commit or named.name)
+        elif named:
+            base = repository.resolve(named.name)
+        elif self.change.commit:
+            base = repository.resolve(f"{self.change.commit}^")
+        else:
+            pull = self.change.pull
+            base = repository.resolve(pull.base) if pull else repository.main_branch()
+        try:
+            # The side that may not apply comes first, so that a conflict costs no build.
+            after = patched.built_with_patches(self.commits, base, [patch])
+            self._attempt(base[:10], "built", self.commits.install(base), after)
+        except InstallError as error:
+            self.findings.obstacles.insert(0, error.message)
+
+    def _install(self, spec: Spec, *patches: Patch) -> Install:
+        return resolve(replace(spec, patches=patches), self.settings, self.notify, needs=self.needs)
+
+    def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
+        attempts = self.findings.attempts
+        self._sides[len(attempts)] = before, after
+        attempts.append(Attempt(tvm, way, self.trials.results(before), self.trials.results(after)))
