@@ -186,10 +186,11 @@ def test_what_rpc_cannot_carry_is_not_blamed_on_tvm(on_rpc, extra, call, cause):
 
 
 @needs_compiler
-def test_server_crash_that_the_script_swallows_is_no_pass(on_rpc):
+@pytest.mark.parametrize("ending", ["pass", "raise SystemExit(0)"])
+def test_server_crash_that_the_script_swallows_is_no_pass(on_rpc, ending):
     vm = "vm = relax.VirtualMachine(guest.load(tvm.compile(Module, 'llvm')), guest.device())\n"
     call = "vm['main'](tvm.runtime.tensor(0 * values, guest.device()))"
-    result = on_rpc(f"{MODULE}{GUEST}{vm}try:\n    {call}\nexcept BaseException:\n    pass")
+    result = on_rpc(f"{MODULE}{GUEST}{vm}try:\n    {call}\nexcept BaseException:\n    {ending}")
     assert (result["verdict"], result["failure"]["signal"]) == ("reproduced", "SIGFPE")
 
 

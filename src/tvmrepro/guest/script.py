@@ -35,14 +35,16 @@ def main(request: dict[str, Any]) -> None:
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)
         reads.watch(request["reads"])
-        _execute(request)
+        try:
+            _execute(request)
+        except SystemExit as stop:
+            if stop.code:
+                raise
         placement.current.check_server()
     except placement.Unavailable as error:
         journal.add(unavailable=str(error))
         sys.exit(1)
     except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            raise
         from tvmrepro.guest import raised
 
         if isinstance(error, SystemExit):
