@@ -92,6 +92,16 @@ REPORTS = {
         raising("ValueError", "Gather wants indices of int32 or int64", "tvm::relax::InferTake()"),
         raising("ValueError", "Gather wants indices of int32 or int64", "tvm::relax::Fold()"),
     ),
+    "error, then a crash": (
+        "```\nerror: the axis is repeated\nSegmentation fault (core dumped)\n```",
+        crash("tvm::Report()"),
+        raising("DiagnosticError", "error: the axis is repeated"),
+    ),
+    "condition of any check": (
+        "```\nInternalError: Check failed: (it != map_.end()) is false: no buffer for it\n```",
+        raising("InternalError", "Check failed: (found) is false: no buffer for it"),
+        raising("InternalError", "Check failed: (it != map_.end()) is false: unknown device"),
+    ),
     "debugger's stack": (
         "```\nProgram received signal SIGSEGV\n#0  0x7f01 in tvm::tir::Pool::Free(int) ()\n```",
         crash("tvm::tirx::Pool::Free(int)"),
@@ -277,3 +287,18 @@ def test_test_from_another_release_is_not_reproduced_for_a_rename():
     node = raising("TypeError", "DeclBuffer requires a data binding", "__init__")
     assert {judge(each).verdict.value for each in (wrapper, node)} == {"not-applicable"}
     assert judge(awaited).verdict.value == "other-failure"
+
+
+def test_error_beside_the_crash_in_the_title_is_not_the_bug_unless_it_aborts():
+    said = (
+        "With one axis more I get the usual message:\n\n```\nValueError: the axis is repeated\n```"
+    )
+    refusal = raising("ValueError", "the axis is repeated")
+    assert verdict(said, refusal, "Segfault in sum") == "other-failure"
+    assert verdict(said, refusal, "SIGABRT in sum") == "reproduced"
+
+
+def test_script_that_shows_nothing_is_about_the_failure_that_its_report_tells_of():
+    said, title = "The import fails with a type mismatch.", "Shape gives int32 instead of int64"
+    assert verdict(said, raising("TypeError", "operands differ"), title) == "reproduced"
+    assert verdict(said, Outcome(0), title) == "passed"

@@ -142,7 +142,8 @@ def test_script_that_is_not_about_a_result_stays_passed():
 def test_output_with_no_values_is_known_by_its_words():
     quoted = "```\nonnxruntime: rejected\nTVM: accepted\n```"
     assert verdict(quoted, "onnxruntime: rejected\nTVM: accepted") == "reproduced"
-    assert verdict(quoted, "onnxruntime: rejected\nTVM: rejected") == "unchecked"
+    assert verdict(quoted, "onnxruntime: rejected\nTVM: rejected") == "passed"
+    assert verdict(quoted, "onnxruntime: rejected\nTVM: skipped") == "unchecked"
 
 
 @pytest.mark.parametrize("title", ["FoldConstant fails to fold a tuple", "Softmax is slow"])
@@ -154,3 +155,99 @@ def test_assertion_beside_the_point_does_not_pass_the_script():
     checks = ("assert got.shape == (2,)\n", "assert got.tolist() == [1, 2]\n")
     verdicts = [verdict("The values are off.", "[1 2]", PRINTS + each) for each in checks]
     assert verdicts == ["unchecked", "passed"]
+
+
+def test_result_that_is_wrong_only_where_the_report_s_was_right_is_another_failure():
+    layout = "numpy: [1. 2. nan]\ntvm: [{}]"
+    said = f"```\n{layout.format('0. 0. nan')}\n```"
+    values = ("1. 2. 0.", "1. 7. nan", "0. 2. 0.")
+    verdicts = [verdict(said, layout.format(each)) for each in values]
+    assert verdicts == ["other-failure", "reproduced", "reproduced"]
+    assert verdict(said, "numpy: [4. 5. 6.]\ntvm: [4. 5. 0.]") == "reproduced"
+    assert verdict("It returns [0, 6] instead of [5, 6].", "[5 1]") == "other-failure"
+
+
+@pytest.mark.parametrize(
+    ("said", "layout"),
+    [
+        ("The index goes from int64 to int32.", "FoldConstant: dtype int64 -> {}"),
+        ("It is `int32` instead of `int64`.", "index dtype: {}"),
+        ("```\noriginal: int64\nrewritten: int32\n```", "original: int64\nrewritten: {}\nn: 4"),
+        (
+            "```\nORT: [bool, int64]\nTVM: [bool, int32]\n```",
+            "ORT: ['bool', 'int64']\nTVM: ['bool', '{}']",
+        ),
+    ],
+)
+def test_result_that_is_a_name_is_judged_by_the_change_that_the_report_tells_of(said, layout):
+    verdicts = [verdict(said, layout.format(each)) for each in ("int32", "int64", "int8")]
+    assert verdicts == ["reproduced", "passed", "unchecked"]
+
+
+def test_name_is_no_evidence_as_an_input_or_beside_unread_values():
+    said = "The padding changes from `reflect` to `edge`."
+    assert verdict(said, "before: reflect\nafter: edge") == "reproduced"
+    assert verdict(said, "input mode: edge") == "unchecked"
+    cast = "Cast from float32 to int8 gives wrong values"
+    assert verdict("It drops the sign.", "dtype: int8", title=cast) == "unchecked"
+    assert verdict(said, "before: reflect\nafter: reflect\nout: [0 0]") == "unchecked"
+
+
+@pytest.mark.parametrize(
+    "said", ["I get 7 but expected 3.", "The result is 7. The expected result is 3."]
+)
+def test_single_numbers_in_prose_tell_a_bare_print(said):
+    said = said.replace(" The expected", "\n\n### Expected behavior\n\nThe expected")
+    assert [verdict(said, log) for log in ("7", "3", "5")] == ["reproduced", "passed", "unchecked"]
+
+
+def test_tiny_value_is_not_a_zero():
+    said = "```\nTVM: [0.0000 0.5000]\n```"
+    assert verdict(said, "TVM: [2e-09 5e-01]", comparisons=(SAME,)) == "passed"
+    assert verdict("Wrong.", "expected: [0. 0.]\nTVM: [1e-45 3e-41]") == "unchecked"
+
+
+def test_rounding_that_is_left_after_a_fix_is_not_the_report_s_error():
+    said = "```\nmax diff: 3e-6\n```"
+    verdicts = [verdict(said, f"max diff: {each}") for each in ("2.9e-6", "4e-7", "0.0")]
+    assert verdicts == ["reproduced", "unchecked", "passed"]
+
+
+def test_quoted_input_is_not_the_wrong_result():
+    assert verdict("```\ndata: [1. 2.]\n```", "data: [1. 2.]\nout: [3. 4.]") == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("check", "log"),
+    [
+        ("print('plain matches:', tvm.plain() == 1)", "plain matches: True\n"),
+        ("print('plain OK' if tvm.plain() else 'plain FAIL')", "plain OK\n"),
+        ("assert tvm.plain() == 1", ""),
+    ],
+)
+def test_check_of_the_case_that_works_does_not_pass_what_is_printed_after_it(check, log):
+    code = PRINTS.replace("got =", f"{check}\ngot =")
+    assert verdict("The second is off.", f"{log}[9 9]", code) == "unchecked"
+    assert verdict("It gives [9, 9].", f"{log}[9 9]", code) == "reproduced"
+
+
+def test_colours_are_not_values():
+    assert verdict("Wrong.", "\x1b[32mORT: [1]\x1b[0m\n\x1b[31mTVM: [2]\x1b[0m") == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("title", "said"),
+    [
+        ("Take reads past its input", "It returns garbage, and may segfault."),
+        ("Numerical error in Exp", "See the two lines."),
+    ],
+)
+def test_word_of_a_crash_or_an_error_does_not_hide_a_wrong_result(title, said):
+    assert verdict(said, "ORT: [1.]\nTVM: [2.]", title=title) == "reproduced"
+
+
+@pytest.mark.parametrize(
+    "title", ["No error for a repeated axis", "reshape does not throw on bad sizes"]
+)
+def test_report_of_a_missing_refusal_is_not_passed_for_finishing(title):
+    assert verdict("It compiles.", "", "import tvm\ntvm.compile(1)\n", title) == "unchecked"

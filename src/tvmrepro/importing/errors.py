@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tvmrepro.importing.evidence import Passage
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.failure import RPC_WRAPPER
+from tvmrepro.verdict.readings import vocabulary
 from tvmrepro.verdict.signature import Signature
 from tvmrepro.verdict.wording import DISTINCTIVE, words_of
 
@@ -38,6 +39,9 @@ _MISMATCH = re.compile(
     r"|Tensor-likes are not"
 )
 _NOISE = re.compile(r"-{20,}|An error occurred during the execution|For more information|\^+$")
+_IN_ANY_CHECK = vocabulary(
+    "it iter end map map_ find count ptr nullptr null op node obj defined has_value size empty i n"
+)
 _MOST = 6
 
 
@@ -71,6 +75,7 @@ class Quoted:
             condition = re.sub(r"^\((.*)\)$", r"\1", check[1].strip(" :"))
             # Every failure inside a compiled kernel once passed through the same check.
             telling = len(condition) >= 8 and not condition.isidentifier()
+            telling = telling and bool(set(words_of(re.sub(r"\W", " ", condition))) - _IN_ANY_CHECK)
             if condition not in ("ret == 0", "false", "0", "") and (telling or not words_of(text)):
                 # A refactoring seldom changes both the condition and the explanation.
                 yield _of_condition(condition, telling)

@@ -29,7 +29,13 @@ _RESULTS = r"(?:results?|outputs?|values?|answers?|shapes?|dtypes?|ind(?:ex|ices
 _WRONG_RESULT = re.compile(
     rf"(?i)\b(?:wrong|incorrect|inconsistent|different|unexpected|bad)(?: \w+){{0,2}} {_RESULTS}\b"
     rf"|\b{_RESULTS} (?:is |are )?(?:wrong|incorrect|differ|mismatch|inconsisten)"
-    r"|\bmiscompil|\bwrong[- ]code|\bsilently|\bmishandl"
+    r"|\bmiscompil|\bwrong[- ]code|\bsilently|\bmishandl|\bgarbage\b(?! collect)"
+    r"|\b(?:numerical|precision|rounding|accuracy|relative|absolute) errors?\b"
+)
+# The bug is that it ends well.
+_NOT_REFUSED = re.compile(
+    r"(?i)(?:\bno|(?<!should )\bnot|(?<!should)n't|\bmissing|\bwithout|\bshould|\bfails to)"
+    r"(?: an?| any| be)? (?:error|exception|rais|throw|reject|refus)"
 )
 _WRONG = re.compile(
     r"(?i)\b(?:wrong\w*|incorrect\w*|inconsisten\w*|differ\w*|corrupt\w*|mismatch\w*|garbage"
@@ -37,6 +43,7 @@ _WRONG = re.compile(
 )
 _FAILS = re.compile(r"(?i)\b(?:crash|fail|rais|throw|abort|reject|refus|cannot|unsupported|error)")
 _CRASHES = re.compile(r"(?i)crash|\brais|\bthrow|abort|error|exception|unsupported|not supported")
+_SEEN_TO_FAIL = re.compile(r"(?i)\b(?:fails?|crash(?:es)?) (?:with|during)\b")
 _SLOW = re.compile(r"(?i)\bslow|performance|\bleak")
 _RUNAWAY = re.compile(
     r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
@@ -51,6 +58,14 @@ _SLIGHT: dict[Slight, str] = {
 _SAYS_WRONG = vocabulary(
     "returns returned gives gave produces produced prints printed outputs yields back"
 )
+_NAME = r"""(?:`"?[A-Za-z]\w*"?`|\b(?:u?int|b?float)\d+\b)"""
+_CHANGES = (
+    re.compile(rf"(?P<wrong>{_NAME}),?\s+(?:instead of|rather than)\s+(?P<right>{_NAME})"),
+    re.compile(rf"\bfrom\s+(?P<right>{_NAME})\s+to\s+(?P<wrong>{_NAME})"),
+    re.compile(rf"(?P<right>{_NAME}) (?:->|\u2192) (?P<wrong>{_NAME})"),
+)
+_CHANGED = re.compile(r"(?i)\b(?:chang|becom|turn|goes|regress|drop)")
+_CAST = re.compile(r"(?i)\bcast|astype|quantiz")
 _MOST_OUTPUT = 6000
 
 
@@ -79,7 +94,15 @@ def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Modu
         titled = error_in_title(title, [] if wrong else said)
         errors = [titled] if titled and (titled.message or not errors) else errors
     found = list(dict.fromkeys(signature for each in errors for signature in each.signatures()))
-    found += _signals(title, said, remarks=not found and not wrong)
+    signals = list(_signals(title, said, remarks=not found and not wrong))
+    if any(_outweighs_errors(each, title, said) for each in signals):
+        found = []
+    if not found and not _CRASHES.search(title):
+        # A crash that the prose only mentions may be one face of a wrong result.
+        remarked = signals and not any(_signals(title, said, remarks=False))
+        wrong = wrong or bool(remarked and _WRONG_RESULT.search(text))
+    found += signals
+    wrong = wrong or (not found and bool(_NOT_REFUSED.search(title)))
     if found and not (checks or mismatch or names.asserts(tree)) and _FAILS.search(title):
         wrong = False
     if not found and not wrong and (_RUNAWAY.search(text) or _SLOW.search(title)):
@@ -91,6 +114,9 @@ def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Modu
         # With no error to look for, exit 0 says little of a script that prints for its reader.
         hinted = _WRONG_RESULT.search(text) or _WRONG.search(text)
         wrong = bool(names.prints(tree) or hinted) and not _CRASHES.search(title)
+        mute = not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
+        if mute and any(_SEEN_TO_FAIL.search(each.text) for each in seen):
+            wrong = False  # Failing is the only way in which this script can show anything.
         if _FAILS.search(text if not hinted else title) and (wrong or names.swallows_errors(tree)):
             found += [Signature(kind="exception"), Signature(kind="signal")]
     if not wrong:
@@ -116,6 +142,19 @@ def _signals(title: str, said: Sequence[Passage], *, remarks: bool) -> Iterator[
             for each in mentions
         ):
             yield Signature(signal=name, stack=_crash_stack(said) if name == "SIGSEGV" else ())
+
+
+def _outweighs_errors(crash: Signature, title: str, said: Sequence[Passage]) -> bool:
+    """Whether the signal is the bug, and an error beside it is what a sound TVM says too.
+
+    An abort is not: it is how an error ends a process when nothing can catch it.
+    """
+    pattern = _SIGNALS[crash.signal or ""]
+    if crash.signal == "SIGABRT" or error_in_title(title, []):
+        return False
+    logs = [each.text.strip() for each in said if each.fenced and quoted_errors([each], title)]
+    ended = logs and all(re.search(pattern, log.rpartition("\n")[2], re.I) for log in logs)
+    return bool(ended or re.search(pattern, title, re.I))
 
 
 def _crash_stack(said: Sequence[Passage]) -> tuple[str, ...]:
@@ -145,6 +184,11 @@ def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
         for is_wrong, value in _stated(each):
             (wrong if is_wrong else right).append(value)
     about = " ".join([title, *(each.text[:2000] for each in told if each.role is Role.SEEN)])
+    # A cast changes a type on purpose.
+    for pattern in _CHANGES if _CHANGED.search(about) and not _CAST.search(title) else _CHANGES[:1]:
+        for change in pattern.finditer(about):
+            wrong.append(change["wrong"].strip('`"'))
+            right.append(change["right"].strip('`"'))
     about = re.sub(r"dtype=\w+", "", about)
     exact = tuple(kind for kind, pattern in _SLIGHT.items() if re.search(pattern, about, re.I))
     if "rounding" not in exact and any(map(differs_slightly, output)):
@@ -165,14 +209,18 @@ def _stated(passage: Passage) -> Iterator[tuple[bool, str]]:
         if not 0 < len(reading.values) <= 64 or reading.abridged:
             continue
         cued = reading.side is not None or bool(near & _SAYS_WRONG)
-        if not (reading.bracketed and (cued or passage.fenced)) and not (
-            reading.label[-1:]
-            and reading.label[-1] in {*_SAYS_WRONG, "be", "of", "expected", "got"}
-        ):
+        verb = "".join(reading.label[-1:])
+        of_result = reading.side is not None or bool({"result", "output"} & set(reading.label))
+        announced = verb in {*_SAYS_WRONG, "be", "of", "expected", "got", "get"} or (
+            verb in ("is", "was") and of_result and passage.role is not Role.OTHER
+        )
+        if not (announced or (reading.bracketed and (cued or passage.fenced))):
             continue
         hoped = passage.role is Role.HOPED
         if hoped and {"not", "instead"} & near:
             continue
         is_right = reading.side is Side.REFERENCE or hoped
-        if is_right or cued or (passage.role is Role.SEEN and len(readings) == 1):
+        # Under a label of the script's own, a quoted value may be an input.
+        alone = len(readings) == 1 and not (passage.fenced and reading.topic)
+        if is_right or cued or (passage.role is Role.SEEN and alone):
             yield not is_right, f"[{', '.join(reading.values)}]"

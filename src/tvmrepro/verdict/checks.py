@@ -42,18 +42,18 @@ class Checks:
         return []
 
     @cached_property
-    def _statements(self) -> list[str]:
+    def _statements(self) -> dict[ast.stmt | ast.Call, str]:
         """Those that fail the script unless something holds."""
-        found = []
+        found: dict[ast.stmt | ast.Call, str] = {}
         for node in self._nodes:
             if isinstance(node, ast.Assert):
-                found.append(f"assert {ast.unparse(node.test)}")
+                found[node] = f"assert {ast.unparse(node.test)}"
             elif isinstance(node, ast.Call) and "assert" in _called(node):
-                found.append(f"{_called(node)}(equal)")
+                found[node] = f"{_called(node)}(equal)"
             elif isinstance(node, ast.If) and not _is_main_guard(node):
                 branches = (*node.body, *node.orelse)
                 if any(isinstance(each, ast.Raise) or _exits(each) for each in branches):
-                    found.append(f"if {ast.unparse(node.test)}")
+                    found[node] = f"if {ast.unparse(node.test)}"
         return found
 
     @property
@@ -66,22 +66,36 @@ class Checks:
         """For a script that ran to its end with no failed assertion."""
         beside = [r"\blen\(|version|None|returncode"]
         beside += [r"\.shape\b"] * ("ranks" not in exact) + [r"\.dtype\b"] * ("dtypes" not in exact)
-        compared = [each for each in self._statements if _COMPARES.search(each)]
+        compared = [each for each in self._statements.values() if _COMPARES.search(each)]
         of_values = [each for each in compared if not re.search("|".join(beside), each)]
         if not of_values or self.awaits_the_bug:
             return None
         return Sign(False, "The script's own checks held")
 
     @property
+    def _prints(self) -> list[ast.Call]:
+        calls = (n for n in self._nodes if isinstance(n, ast.Call) and _called(n) == "print")
+        return sorted(calls, key=lambda node: node.lineno)
+
+    @property
+    def prints_past_them(self) -> bool:
+        """Whether it prints last, after all its checks, something that none of them mentions."""
+        if not self._prints or any(n.lineno > self._prints[-1].lineno for n in self._statements):
+            return False
+        checked = "\n".join(map(ast.unparse, self._statements))
+        shown = (re.sub(r"\.(?:numpy|tolist)\(\)", "", v) for _, v in _shown_by(self._prints[-1]))
+        return not any(re.search(rf"(?<!\w){re.escape(each)}(?!\w)", checked) for each in shown)
+
+    @property
     def compares_values(self) -> bool:
-        return any(re.search(r"allclose|equal", each) for each in self._statements)
+        return any(re.search(r"allclose|equal", each) for each in self._statements.values())
 
     @property
     def awaits_the_bug(self) -> bool:
         """Whether it asserts that two results differ, so that it fails once the bug is fixed."""
-        return any(_AWAITS_THE_BUG.match(each) for each in self._statements)
+        return any(_AWAITS_THE_BUG.match(each) for each in self._statements.values())
 
-    def announced(self, log: str) -> Sign | None:
+    def announced(self, whole: str, ending: str) -> Sign | None:
         """Its own conclusion: words such as MISMATCH, which it prints only on a condition."""
         spoken = {text: _means_wrong(text) for text in self._conditional_texts()}
         constant = [n.value for n in self._nodes if isinstance(n, ast.Constant)]
@@ -92,6 +106,7 @@ class Checks:
             if wrong is None or any(text in each for each in others):
                 continue
             word = rf"(?<!\w){re.escape(text)}" + (r"(?!\w)" if text[-1].isalnum() else "")
+            log = whole if wrong else ending
             if found := re.search(word, log):
                 start = max(log.rfind("\n", 0, found.start()) + 1, found.start() - 100)
                 line = log[start : found.end() + 100].partition("\n")[0].strip()
@@ -114,26 +129,18 @@ class Checks:
 
     def line_to_add(self, right: tuple[str, ...]) -> str:
         """An assertion on what the script prints last, or prints for TVM."""
-        printed = sorted(
-            (
-                node
-                for node in self._nodes
-                if isinstance(node, ast.Call) and _called(node) == "print"
-            ),
-            key=lambda node: node.lineno,
-        )
+        printed = self._prints
         shown = [(side, value, call) for call in printed for side, value in _shown_by(call)]
         theirs = [value for side, value, _ in shown if side is Side.REFERENCE]
         ours = [each for each in shown if each[0] is Side.TVM] or [e for e in shown if not e[0]]
-        wanted = theirs[-1] if theirs else right[0] if right else "EXPECTED"
-        wanted = (
-            wanted
-            if theirs
-            else re.sub(r"(?i)\b(nan|inf)\b", lambda n: f"np.{n[1].lower()}", wanted)
-        )
+        stated = next((each for each in right if each.startswith("[")), "EXPECTED")
+        stated = re.sub(r"(?i)\b(nan|inf)\b", lambda n: f"np.{n[1].lower()}", stated)
+        wanted = theirs[-1] if theirs else stated
         got, where = ("RESULT", "at the end")
         if ours:
             got, where = ours[-1][1], f"after line {printed[-1].end_lineno}"
+        if "dtype" in got:
+            return f"add {where}: assert {got} == {wanted}"
         return f"add {where}: np.testing.assert_allclose({got}, {wanted}, rtol=1e-5)"
 
 

@@ -18,7 +18,7 @@ from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, 
 from tvmrepro.verdict.sameness import same_failure
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
-JUDGE = 2
+JUDGE = 3
 """Stored with each run. Raise it when an outcome could get another verdict than before."""
 
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 
 from tvmrepro.verdict.model import Sign
-from tvmrepro.verdict.readings import Reading, Side, readings_in, vocabulary
+from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in, vocabulary
 from tvmrepro.verdict.signature import ReportedResult
 
 _DISTANCE = vocabulary(
@@ -110,6 +110,21 @@ class Printed:
             if any(r.label in self._by_label and r.side is not Side.REFERENCE for r in block)
         ]
 
+    @cached_property
+    def loose_end(self) -> Reading | None:
+        """An array that is printed last, with nothing to set it beside."""
+        last = self.readings[-1] if self.readings else None
+        if last is None or not last.bracketed or last.side is Side.REFERENCE:
+            return None
+        paired = any(ours is last for ours, _ in pairs_in(self.readings)[0])
+        return None if paired or last.topic & _SHAPE else last
+
+    @property
+    def ending(self) -> str:
+        """The output from there on. An earlier "OK" may be about another case."""
+        start = self.loose_end.line if self.loose_end else 0
+        return "\n".join(output_lines(self.log)[start:])
+
     def side_by_side(self) -> Sign | None:
         """Lines for TVM against lines for a reference."""
         pairs, unpaired = pairs_in(self.readings)
@@ -148,7 +163,7 @@ class Printed:
         for bad, reading in signs:
             if bad:
                 return Sign(True, f"It printed {_quote(reading)}")
-        if signs and all(bad is False for bad, _ in signs):
+        if signs and all(bad is False for bad, _ in signs) and not self.loose_end:
             return Sign(False, f"It printed {_quote(signs[-1][1])}")
         return None
 
@@ -162,12 +177,24 @@ class Printed:
                 own = self._by_label.get(label, [])
                 if not own and quoted[0].side is Side.REFERENCE:
                     continue
-                same = len(own) == len(quoted) and all(map(_replays, own, quoted))
+                same = len(own) == len(quoted) and all(map(_repeats, own, quoted))
                 if not same:
                     return None
                 if own[-1].side is not Side.REFERENCE and (shown is None or not shown.side):
                     shown = own[-1]
-        return Sign(True, f"It printed what the report shows: {_quote(shown)}") if shown else None
+        if shown is None or not self._quotes_the_result(shown):
+            return None
+        return Sign(True, f"It printed what the report shows: {_quote(shown)}")
+
+    def _quotes_the_result(self, shown: Reading) -> bool:
+        """A report may quote only an input, or the case that works."""
+        quoted = [each for block in self.quoted for each in block]
+        last = next(each for each in reversed(self.readings) if each.side is not Side.REFERENCE)
+        contrast = any(
+            len(first.values) == len(second.values) and not first.resembles(second)
+            for first, second in pairwise(quoted)
+        )
+        return bool(shown.side or contrast) or any(each.label == last.label for each in quoted)
 
     def _same_words(self) -> Sign | None:
         """For output with no values, such as `TVM: accepted`."""
@@ -194,6 +221,26 @@ class Printed:
                 if not first.resembles(second) and own.equals(other):
                     return Sign(False, f"It printed {_quote(own)} and {_quote(other)}")
         return None
+
+    def wrong_elsewhere(self) -> list[Reading]:
+        """TVM's wrong results, if each is right at every place where the report's was wrong."""
+        wrong, right = (list(_values(t)) for t in (self.reported.wrong, self.reported.right))
+        told = [(r, t) for block in self.quoted for r, theirs in pairs_in(block)[0] for t in theirs]
+        told += product(wrong, right)
+        own = [(ours, theirs[0]) for ours, theirs in pairs_in(self.readings)[0]]
+        if not own and len(right) == 1:
+            own = [(each, right[0]) for each in self.readings[-1:]]
+        mismatches = [(ours, wanted) for ours, wanted in own if not ours.resembles(wanted)]
+        for ours, wanted in mismatches:
+            places = {
+                place
+                for then, its in told
+                if its.equals(wanted) and len(then.values) == len(its.values) == len(ours.values)
+                for place in then.apart(its)
+            }
+            if not places or places & ours.apart(wanted):
+                return []
+        return [ours for ours, _ in mismatches]
 
     def stated(self) -> Sign | None:
         """The values that the report's prose, or the script's comments, call wrong and right."""
@@ -240,6 +287,12 @@ def _replays(own: Reading, quoted: Reading) -> bool:
     return own.equals(quoted) and _same_dtype(own, quoted) and signs
 
 
+def _repeats(own: Reading, quoted: Reading) -> bool:
+    """`0.0000` could be any tiny number rounded, but the same script rounds the same way."""
+    zeros = ((a == 0) == (b == 0) for a, b in zip(own.numbers, quoted.numbers, strict=False))
+    return _replays(own, quoted) and all(zeros)
+
+
 def _is_bad(measure: Reading, quoted: Sequence[Reading]) -> bool | None:
     """None where it could be either."""
     words, number = set(measure.label[-4:]), measure.numbers[0]
@@ -253,7 +306,9 @@ def _is_bad(measure: Reading, quoted: Sequence[Reading]) -> bool | None:
         return None  # The difference of two equal NaNs is one too.
     worst = max((abs(each.numbers[0]) for each in quoted if each.values), default=math.nan)
     if 0 < worst < math.inf:
-        return True if abs(number) >= worst / 10 else False if abs(number) < worst / 1000 else None
+        # Near rounding's own size, a tenth of the report's error may be all that a fix can do.
+        least = worst / 10 if abs(number) > 1e-5 else worst / 2
+        return True if abs(number) >= least else False if abs(number) < worst / 1000 else None
     return True if abs(number) > 0.05 else False if abs(number) < 1e-5 else None
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 
 _MOST_CHARACTERS = 400_000
 _MOST_READINGS = 2000
@@ -86,9 +87,7 @@ class Reading:
 
     @property
     def incidental(self) -> bool:
-        """An input, a time or a version: no result."""
-        words = set(self.label) & _INCIDENTAL
-        return bool(words - {"x", "input", "inputs"} if self.side else words)
+        return is_incidental(self.label, self.side)
 
     def equals(self, other: Reading) -> bool:
         """To the digits that the shorter of the two shows."""
@@ -96,6 +95,15 @@ class Reading:
             return False
         pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
         return all(_within(a, b, max(_rounding(x), _rounding(y)), 2e-7) for x, y, a, b in pairs)
+
+    def apart(self, other: Reading) -> set[int]:
+        """The places where two readings of one length differ."""
+        pairs = zip(self.values, other.values, strict=True)
+        return {
+            place
+            for place, (ours, theirs) in enumerate(pairs)
+            if not replace(self, values=(ours,)).resembles(replace(other, values=(theirs,)))
+        }
 
     def resembles(self, other: Reading) -> bool:
         """Allowing, too, for another order of summing."""
@@ -107,6 +115,12 @@ class Reading:
             _within(a, b, max(_rounding(x), _rounding(y), 1e-5), relative if "." in x + y else 0)
             for x, y, a, b in pairs
         )
+
+
+def is_incidental(label: Sequence[str], side: Side | None = None) -> bool:
+    """An input, a time or a version: no result."""
+    words = set(label) & _INCIDENTAL
+    return bool(words - {"x", "input", "inputs"} if side else words)
 
 
 def _within(first: float, second: float, absolute: float, relative: float) -> bool:
@@ -121,21 +135,21 @@ def _within(first: float, second: float, absolute: float, relative: float) -> bo
 def _rounding(value: str) -> float:
     """Half of the last digit. `5.`, `0.5` and `0.25` are taken to be exact."""
     mantissa, _, exponent = value.partition("e")
-    if "." not in mantissa and not exponent:
-        return 0.0
     decimals = len(mantissa.partition(".")[2])
+    if decimals <= 2 and not exponent:
+        return 0.0
     scale = max(-300, min(300, int(exponent[:6] or 0))) if value[-1].isdigit() else 0
-    return float(0.51 * 10.0 ** (scale - (decimals if decimals > 2 or exponent else 30)))
+    return float(0.51 * 10.0 ** (scale - decimals))
+
+
+def output_lines(text: str) -> list[str]:
+    """Without colours, and with logs and errors left blank. `Reading.line` counts these."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text[-_MOST_CHARACTERS:]).replace("\u2212", "-")
+    return _NOT_OUTPUT.sub("", text).split("\n")
 
 
 def readings_in(text: str) -> list[Reading]:
-    text = _NOT_OUTPUT.sub("", text[-_MOST_CHARACTERS:].replace("\u2212", "-"))
-    found: list[Reading] = []
-    for reading in _scan(text):
-        found.append(reading)
-        if len(found) == _MOST_READINGS:
-            break
-    return found
+    return list(islice(_scan("\n".join(output_lines(text))), _MOST_READINGS))
 
 
 def _scan(text: str) -> Iterator[Reading]:
@@ -153,7 +167,7 @@ def _scan(text: str) -> Iterator[Reading]:
         if ends and (values or (bracketed and depth == 0)):
             if not label and above:
                 label, start = above, above_start
-            side = _side(label) or side
+            side = side_of(label) or side
             shown = " ".join(text[start:end].split()).lstrip(",;|) ")
             yield Reading(
                 tuple(label), side, tuple(values), shown, line, dtype, bracketed, abridged
@@ -183,7 +197,7 @@ def _scan(text: str) -> Iterator[Reading]:
             end = token.end()
 
 
-def _side(label: list[str]) -> Side | None:
+def side_of(label: list[str]) -> Side | None:
     """`ONNX Relu in TVM` is TVM's, and `TVM should give` the reference's."""
     cues = [word for word in label if word in _OURS or word in _THEIRS]
     if not cues:

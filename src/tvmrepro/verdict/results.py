@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tvmrepro.verdict.checks import Checks
-from tvmrepro.verdict.model import Comparison, Failure, Judgement, Outcome, Sign, Verdict
+from tvmrepro.verdict.model import Comparison, Failure, Ground, Judgement, Outcome, Sign, Verdict
+from tvmrepro.verdict.named import named_result
 from tvmrepro.verdict.printed import Printed
 from tvmrepro.verdict.signature import ReportedResult
 
@@ -18,7 +19,7 @@ _SLIGHT = {
 
 
 def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement:
-    """`reproduced`, `passed` or `unchecked`."""
+    """`reproduced`, `passed` or `unchecked`; `other-failure` if it is wrong in another way."""
     checks = Checks(outcome.source)
     if reported is None and checks.can_fail:
         return Judgement(Verdict.PASSED, "The script ran to its end.")
@@ -26,8 +27,13 @@ def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement
     printed = Printed(outcome.log, checks.code, reported)
     compared, replay = _compared(outcome), printed.replay()
     failed = outcome.returncode or any("AssertionError" in c.raised.bases for c in outcome.caught)
-    held = None if failed else checks.held(reported.exact)
-    shown = [printed.side_by_side(), printed.measures(), checks.announced(outcome.log)]
+    beside = printed.loose_end and checks.prints_past_them
+    held = None if failed or beside else checks.held(reported.exact)
+    named = named_result(outcome.log, checks.code, reported)
+    shown = [printed.side_by_side(), printed.measures()]
+    shown += [checks.announced(outcome.log, printed.ending)]
+    # A name that is right says nothing of the values that are printed after it.
+    shown += [named if named and (named.wrong or not printed.loose_end) else None]
     wrong = next((sign for sign in (*shown, replay) if sign and sign.wrong), None)
     right = next(
         (sign for sign in (*shown, printed.convergence()) if sign and not sign.wrong), None
@@ -46,7 +52,9 @@ def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement
         sign = compared
     elif compared and compared.wrong:
         sign, doubt = None, f"the signs disagree. Its checks held, but {compared.text}"
-    elif wrong and compared and not compared.wrong and (identical or not replay):
+    elif wrong and named and not named.wrong and not replay:
+        sign, doubt = None, f"the signs disagree. {wrong.text}. {named.text}"
+    elif wrong and compared and not compared.wrong and (identical or not (replay or named)):
         sign, doubt = None, f"the signs disagree. {wrong.text}, but {compared.text}"
     elif wrong is replay and wrong and right and held:
         sign, doubt = None, f"the signs disagree. {wrong.text}. {right.text}"
@@ -67,7 +75,12 @@ def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement
         return Judgement(Verdict.UNCHECKED, reason, hint=checks.line_to_add(reported.right))
     if not sign.wrong:
         return Judgement(Verdict.PASSED, f"{sign.text}.")
-    return Judgement(Verdict.REPRODUCED, sign.text, Failure("wrong-result", sign.text))
+    failure = Failure("wrong-result", sign.text)
+    elsewhere = printed.wrong_elsewhere()
+    if elsewhere and len(elsewhere) >= sum(c.difference in _PLAIN for c in outcome.comparisons):
+        reason = f"A different wrong result: the report's wrong values are now right. {sign.text}"
+        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)
+    return Judgement(Verdict.REPRODUCED, sign.text, failure)
 
 
 def _slight(comparison: Comparison, reported: ReportedResult) -> tuple[Sign | None, str]:
