@@ -9,11 +9,10 @@ from conftest import CASES, MIDDLE, NEWEST, OLDEST, TVMREPRO, wait_until
 from history import SCRIPT, History
 
 from tvmrepro import api
-from tvmrepro.bisect import bounds, line, local, state
+from tvmrepro.bisect import bounds, evidence, line, narrowing, state
 from tvmrepro.bisect import search as core
 from tvmrepro.bisect.tester import RigBroke
 from tvmrepro.errors import InstallError
-from tvmrepro.execute import runner
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -102,35 +101,6 @@ def test_bare_bisect_resumes_and_repeats_no_finished_build(
     assert history.snapshot() == before
 
 
-def test_dry_run_ranks_suspects_and_builds_nothing(history, bisect):
-    commits = history.line("....")
-    guilty = history.commit("bug", message="Do less work")
-    plan = bisect(commits[0], history.commit(), "--dry-run")
-    assert plan["suspects"][0]["id"] == guilty
-    assert 2 < plan["expected_builds"] <= plan["most_builds"]
-    assert history.builds == []
-
-
-def test_releases_lead_to_their_fork_points(history, search):
-    """The wheels are real, and fail before 0.26. The repository stands in for their sources."""
-    commits = history.line("BB..")
-    history.line(".")
-    for fork, versions in ((commits[0], ["0.25.0", "0.25.0.post1"]), (commits[3], ["0.26.0"])):
-        history.git("checkout", "-q", "-b", f"v{versions[0]}", fork)
-        history.commit("fine" if fork == commits[3] else "bug")
-        for version in versions:
-            history.git("tag", f"v{version}")
-    source = """
-        import tvm
-
-        fails = "bug" in getattr(tvm, "STATE", "")
-        if tvm.__version__.startswith("0.25"):
-            fails = True
-        assert not fails
-        """
-    assert search(OLDEST, MIDDLE, source=source, repo=history).culprit.id == commits[2]
-
-
 def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search, wheel):
     case = CASES / "zero_extent_transpose_ice.py"
 
@@ -146,7 +116,7 @@ def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search,
     assert [version for version, run in place().items() if run != first[version]] == [MIDDLE]
 
 
-def test_bug_in_every_release_is_no_change_without_a_build(home):
+def test_bug_in_every_release_is_no_change_without_a_build(home, search):
     api.run("if-branch-segfault", tvms=[NEWEST])
     result = api.bisect(old=MIDDLE)
     assert (result.outcome, result.builds) == ("no-change", 0)
@@ -160,10 +130,13 @@ def test_bare_bisect_with_no_run_says_what_to_do(cli):
 
 @pytest.fixture
 def search(history, script, monkeypatch):
-    """Bisects in this process, and takes few passes for proof."""
-    monkeypatch.setattr(line, "QUIET_RUNS", 1)
-    monkeypatch.setattr(core, "MAX_RUNS", 1)
-    monkeypatch.setattr(core, "_RATE_RUNS", 1)
+    """Bisects in this process, and takes one run for proof."""
+    monkeypatch.setattr(evidence, "QUIET_RUNS", 1)
+    monkeypatch.setattr(evidence, "_TELLING_RUNS", 1)
+    monkeypatch.setattr(narrowing, "CONFIRMING_RUNS", 0)
+    monkeypatch.setattr(line, "_LEAST_CONFIDENCE", 0)
+    for doubt in ("STEP_DOUBT", "FINAL_DOUBT"):
+        monkeypatch.setattr(core, doubt, 0.4)
 
     def run(old, new, *, source=SCRIPT, command=None, repo=None, **flags):
         command = command or history.command
@@ -299,21 +272,46 @@ def test_each_search_resumes_by_itself_with_its_extras_and_its_folder(
     assert state.unfinished(pytest.fail) == []
 
 
-def test_set_up_that_fails_is_held_against_a_commit_only_while_another_starts(
-    history, search, monkeypatch
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        ("raise OSError('Connect to 127.0.0.1:9 failed')", "server is not there"),
+        ("tvm.STATE.append('bug')", "widget"),
+    ],
+    ids=["server", "like the bug"],
+)
+def test_broken_rig_stops_the_search_whether_or_not_it_looks_like_the_bug(
+    history, search, tmp_path, monkeypatch, trouble, cause
 ):
-    commits = python_only(history, "", "", "bug")
-    failing = {commits[0]}
-    run_subject = local.run_subject
+    """From the third build on, every run fails."""
+    monkeypatch.setattr(evidence, "_CONTROL_RUNS", 1)
+    commits = history.line("....B")
+    third = f"[ $(wc -l < {history.log}) != 3 ] || mkdir {tmp_path}/down"
+    source = f"""
+        import os, tvm
 
-    def run(subject, install, device, settings, options, notify):
-        if install.identity.commit not in failing:
-            return run_subject(subject, install, device, settings, options, notify)
-        judgement = runner.failed_setup(InstallError("The device is gone.", "plug it in"))
-        return runner.not_run(subject, install.identity, device, options, judgement)
+        if os.access("{tmp_path}/down", os.F_OK):
+            {trouble}
+        tvm.work()
+        """
+    with pytest.raises(RigBroke, match=f"worked before.*{cause}"):
+        search(commits[0], commits[-1], source=source, command=history.command + third)
+    assert len(history.builds) == 3
+    (tmp_path / "down").rmdir()
+    resumed = api.bisect()
+    assert resumed.culprit.id == commits[-1]
+    assert [step.revision for step in resumed.steps if step.reproduced_runs] == commits[-1:]
+    assert len(history.builds) == len(set(history.builds))
 
-    monkeypatch.setattr(local, "run_subject", run)
-    with pytest.raises(RigBroke, match="device is gone"):
-        search(commits[0], commits[2])
-    failing = {commits[1]}
-    assert api.bisect().candidates == tuple(commits[1:])
+
+def test_time_out_of_the_last_run_is_not_taken_for_the_bug(history, script, tmp_path):
+    """With as many runs as a real search makes."""
+    commits = python_only(history, "bug", "")
+    settings = Settings(repo=str(history.path), build_cmd=history.command)
+    busy = f"import os, time\n\nif os.access('{tmp_path}/busy', os.F_OK):\n    time.sleep(600)\n"
+    (tmp_path / "busy").mkdir()
+    (run,) = api.run(script(busy + SCRIPT), tvms=[commits[1]], timeout=3, settings=settings)
+    assert run.failure.kind == "timeout"
+    (tmp_path / "busy").rmdir()
+    result = api.bisect(old=commits[0], new=commits[1], settings=settings)
+    assert (result.outcome, result.direction) == ("found", "fix")

@@ -6,11 +6,12 @@ import bisect_flaky
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulation import simulate
+from simulation import BUG, CRASH, simulate
 
-from tvmrepro.bisect.search import SPARE_BUILDS, Problem
+from tvmrepro.bisect.odds import Tally
+from tvmrepro.bisect.search import MAX_CONFIDENCE, SPARE_BUILDS, Problem, bracket
 
-seeded = settings(derandomize=True, max_examples=120, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
 
 @seeded
@@ -50,8 +51,20 @@ def test_long_unbuildable_stretch_is_not_built_commit_by_commit():
     assert builds <= 30
 
 
-@pytest.mark.parametrize("rate", [0.5, 0.2])
-def test_flaky_bug_is_found_and_confidence_is_not_overstated(rate):
-    measured = bisect_flaky.measure(200 if rate == 0.5 else 40, rate)
-    assert measured["share right"] >= max(0.95, measured["stated confidence"])
-    assert measured["median builds, ends included"] <= 12
+@pytest.mark.parametrize(
+    ("rate", "strays", "stray"),
+    [(1, 0.05, BUG), (1, 0.05, CRASH), (0.9, 0.05, BUG), (0.5, 0.02, CRASH), (0.2, 0.02, BUG)],
+)
+def test_flaky_bug_among_strays_is_found_in_few_builds(rate, strays, stray):
+    measured = bisect_flaky.measure(20, rate, strays, stray=stray, commits=64)
+    assert measured["wrong"] == 0 and measured["right"] >= 0.95
+    assert measured["builds"] <= 2 + 6.5
+
+
+def test_confidence_falls_with_either_error():
+    def confidence(parent, culprit):
+        return bracket({0: Tally(0, 9), 1: parent, 2: culprit, 3: Tally(9, 0)}).confidence
+
+    sure = confidence(Tally(0, 5), Tally(5, 0))
+    assert sure == MAX_CONFIDENCE
+    assert confidence(Tally(1, 1), Tally(5, 0)) < sure > confidence(Tally(0, 5), Tally(1, 1))

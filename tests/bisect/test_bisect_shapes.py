@@ -1,131 +1,16 @@
-"""The whole search over real repositories, with a `Tester` that builds and runs in memory."""
+"""Shapes of history, in real repositories, with the `Tester` that works in memory."""
 
-import random
-import re
-from functools import cache
+# ruff: noqa: F811 (imported fixtures)
 
 import pytest
-from history import SCRIPT, History
+from history import SCRIPT
+from in_memory import InMemory, each_question_once, history, line, search, ten_commits  # noqa: F401
 
-from tvmrepro.bisect.bounds import End, parse_revision
-from tvmrepro.bisect.commit_search import Plan
-from tvmrepro.bisect.conclusion import conclude
-from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence
-from tvmrepro.bisect.route import Route
-from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable
+from tvmrepro.bisect.evidence import QUIET_RUNS
+from tvmrepro.bisect.tester import Observation, RigBroke
 from tvmrepro.errors import UsageError
-from tvmrepro.git.repository import Repository
-from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
-from tvmrepro.install.sources import fingerprint
-from tvmrepro.recipe.model import parse_recipe
-from tvmrepro.verdict.model import Failure, Verdict
-
-BUG = Failure("exception", "Check failed: widget != nullptr", exception="RuntimeError")
-CRASH = Failure("signal", "SIGABRT", signal="SIGABRT")
-QUESTIONS = "find main_branch is_ancestor depth fork_point parents path between describe files"
-
-
-class InMemory:
-    """Behaves as the words in a commit's files say, or in `wheels` for a release."""
-
-    def __init__(self, history, wheels=None, words=None, repository=None):
-        self.repository = repository or Repository(str(history.path))
-        self.history, self.wheels, self.words = history, wheels or {}, words or {}
-        self.built, self.seen, self.cache = [], {}, {}
-        self.max_builds = None
-        self.chance = random.Random(0)
-
-    def can_build(self):
-        return True
-
-    def require_builds(self):
-        pass
-
-    def costs(self, revisions, builds):
-        pairs = zip(revisions, builds, strict=True)
-        return [Cost("ready" if r.is_release else self.cache.get(b, "needed")) for r, b in pairs]
-
-    def remembered(self):
-        return list(self.seen)
-
-    def recall(self, revision):
-        return list(self.seen[revision])
-
-    def test(self, revision, reference):
-        words = self.wheels[revision.name] if revision.is_release else self.build(revision)
-        if "broken" in words:
-            return Untestable("It does not compile.")
-        seen = self.observe(words)
-        self.seen.setdefault(revision, []).append(seen)
-        return seen
-
-    def build(self, commit):
-        build = fingerprint(self.repository.files(commit.name))
-        if commit.name not in self.words:
-            paths = ("src/state.cc", "python/tvm/__init__.py")
-            text = self.history.git("show", *(f"{commit.name}:{path}" for path in paths))
-            self.words[commit.name] = re.findall(r"\w+", " ".join(text.splitlines()[:2]))
-        words = self.words[commit.name]
-        if build not in self.cache:
-            if len(self.built) == self.max_builds:
-                raise OutOfBuilds
-            self.built.append(commit)
-            self.cache[build] = "broken" if "broken" in words else "ready"
-        return words
-
-    def observe(self, words):
-        if "crash" in words:
-            return Observation(Verdict.REPRODUCED, "", CRASH, reproduced_runs=1)
-        if "bug" in words or ("flaky" in words and self.chance.random() < 0.5):
-            return Observation(Verdict.REPRODUCED, "", BUG, reproduced_runs=1)
-        return Observation(next((v for v in Verdict if v.value in words), Verdict.PASSED))
-
-
-def search(tester, old=None, new=None, source=SCRIPT, **flags):
-    evidence = Evidence(parse_recipe(source, "case"), tester)
-    releases = [Release(version) for version in tester.wheels]
-    route = Route(evidence, lambda: tester.repository, lambda: releases, **flags)
-    found = route.search(*(e and End(parse_revision(e), e in tester.wheels) for e in (old, new)))
-    if isinstance(found, Plan):
-        return found
-    return conclude(evidence, route.open_repository, "cpu", found)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def each_question_once():
-    """No history changes once it is searched, and starting git is most of what these tests cost."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in QUESTIONS.split():
-            patch.setattr(Repository, name, cache(getattr(Repository, name)))
-        yield
-
-
-@pytest.fixture
-def history(tmp_path):
-    return History(tmp_path / "tvm")
-
-
-@pytest.fixture(scope="module")
-def ten_commits(tmp_path_factory):
-    history = History(tmp_path_factory.mktemp("line") / "tvm")
-    commits = history.line("." * 10)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TVMREPRO_HOME", str(history.path.with_name("home")))
-        return history, commits, Repository(str(history.path))
-
-
-@pytest.fixture
-def line(ten_commits):
-    """A tester and its commits, one for each letter. Every such test shares one repository."""
-    history, commits, repository = ten_commits
-    letters = {".": "fine", "B": "bug", "f": "flaky", "x": "broken", "c": "crash"}
-
-    def make(states):
-        words = {commit: [letters[state]] for commit, state in zip(commits, states, strict=False)}
-        return InMemory(history, words=words, repository=repository), commits[: len(states)]
-
-    return make
+from tvmrepro.verdict.model import Verdict
 
 
 @pytest.mark.parametrize(
@@ -209,7 +94,7 @@ def test_end_that_cannot_be_judged_is_never_assumed(line, states):
     assert (result.outcome, result.culprit) == ("inconclusive", None)
 
 
-@pytest.mark.parametrize(("hiccups", "outcome"), [(1, "found"), (2, "inconclusive")])
+@pytest.mark.parametrize(("hiccups", "outcome"), [(1, "found"), (2, "found"), (3, "inconclusive")])
 def test_one_off_unrelated_failure_is_forgiven(line, hiccups, outcome):
     tester, commits = line(".B")
     observe, pending = tester.observe, [Observation(Verdict.OTHER_FAILURE)] * hiccups
@@ -295,3 +180,28 @@ def test_change_between_wheels_is_sought_on_main_then_on_the_newer_branch(histor
         assert (result.outcome, result.old, result.new, result.builds) == ("range", *wheels, 2)
     else:
         assert result.culprit.id == (commits[1] if main == "B.." else picked)
+
+
+@pytest.mark.slow
+def test_releases_lead_to_their_fork_points_past_branches_of_the_same_name(history):
+    commits = history.line("BB...")
+    wheels = {"0.1.0": ["bug"], "0.1.0.post1": ["bug"], "0.2.0": ["fine"]}
+    for fork, versions in ((commits[0], list(wheels)[:2]), (commits[3], ["0.2.0"])):
+        history.git("checkout", "-q", "-b", f"v{versions[0]}", fork)
+        history.commit(*wheels[versions[0]])
+        for version in versions:
+            history.git("tag", f"v{version}")
+    tester = InMemory(history, wheels)
+    assert search(tester, "0.1.0", "0.2.0").culprit.id == commits[2]
+    assert {commit.name for commit in tester.built} <= set(commits[:4])
+
+
+@pytest.mark.slow
+def test_dry_run_ranks_suspects_and_builds_nothing(history):
+    commits = history.line("....")
+    guilty = history.commit("bug", message="Do less work")
+    tester = InMemory(history)
+    plan = search(tester, commits[0], history.commit(), dry_run=True).document()
+    assert plan["suspects"][0]["id"] == guilty
+    assert 2 < plan["expected_builds"] <= plan["most_builds"]
+    assert tester.built == []

@@ -59,10 +59,9 @@ def claims(evidence: Evidence) -> dict[Revision, bool]:
     listed = dict.fromkeys(header.affected, True) | dict.fromkeys(header.fixed, False)
     said = {parse_revision(text): fails for text, fails in listed.items()}
     for revision in evidence.revisions():
-        tally = evidence.tally(revision)
         said = {r: fails for r, fails in said.items() if not _names(r, revision)}
-        if not tally.skipped:
-            said[revision] = tally.failures > 0
+        if not evidence.tally(revision).skipped:
+            said[revision] = evidence.fails(revision)
     return said
 
 

@@ -2,17 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.line import SearchResult, Unchanged, Undecided
+from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.revision import Revision
 from tvmrepro.records.findings import Bisection
 
 
 def conclude(
+    evidence: Evidence, open_repository: Callable[[], Repository], device: str, found: SearchResult
+) -> Bisection:
+    result = _outcome(evidence, open_repository, device, found)
+    if isinstance(found, Undecided):
+        return result
+    return replace(result, reason=" ".join([result.reason, *_caveats(evidence, found)]))
+
+
+def _caveats(evidence: Evidence, found: Changed | Unchanged) -> Iterator[str]:
+    pair = (found.old, found.new)
+    if contrary := [each for each in evidence.contrary if each not in pair]:
+        seen = (f"{'fails' if evidence.fails(r) else 'passes'} on {r.label}" for r in contrary)
+        yield (
+            f"The bug came and went: it {' and '.join(seen)}. "
+            "Give that as --old or --new to find another change."
+        )
+    if stored := [each.label for each in pair if each in evidence.unconfirmed]:
+        yield (
+            f"Stored runs stand for {' and '.join(stored)}, with no build left to confirm them; "
+            "--reset builds and runs again."
+        )
+
+
+def _outcome(
     evidence: Evidence, open_repository: Callable[[], Repository], device: str, found: SearchResult
 ) -> Bisection:
     result = Bisection(
@@ -30,7 +54,12 @@ def conclude(
     if isinstance(found, Unchanged):
         passes = min(evidence.tally(end).passes for end in (found.old, found.new))
         how = "fails on" if found.fails else f"passed {passes} runs on each of"
-        reason = f"It {how} {pair}. To look further, give other ends with --old and --new."
+        what = f"It {how} {pair}"
+        if not found.fails and any(evidence.tally(end).failures for end in (found.old, found.new)):
+            what = (
+                f"It failed {evidence.counts(found.old, found.new)}, too seldom to tell from strays"
+            )
+        reason = f"{what}. To look further, give other ends with --old and --new."
         return replace(result, outcome="no-change", reason=reason)
 
     verb = "Fixed" if found.direction == "fix" else "Broken"

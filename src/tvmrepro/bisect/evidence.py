@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from tvmrepro.bisect.search import Tally
-from tvmrepro.bisect.tester import Observation, Tester, Untestable
+from collections.abc import Iterable
+
+from tvmrepro.bisect.odds import NONE, Tally
+from tvmrepro.bisect.search import is_quiet
+from tvmrepro.bisect.tester import Observation, Tester, Untestable, stopped_at
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
@@ -11,8 +14,18 @@ from tvmrepro.records.findings import Step
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.sameness import same_failure
 
-QUIET_RUNS = 20
-"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 1% of the time."""
+QUIET_RUNS = 30
+"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 0.3% of times."""
+_STEADY_FAILURES, _STEADY_QUIET_RUNS = 3, 5
+"""So many failures with no pass show a bug to be steady, and then so many passes its absence."""
+_TELLING_RUNS = 8
+"""The most that are spent on learning what the bug looks like."""
+_CONTROL_RUNS = 4
+# A run that is neither good nor bad puts its revision in debt, which good and bad runs pay off.
+# A busy machine can crash any run, but what a revision lacks once it nearly always lacks.
+_DEBT = {Verdict.NOT_APPLICABLE: 12, Verdict.UNCHECKED: 12}
+_USUAL_DEBT = 8
+_HOPELESS = 24
 
 
 class Evidence:
@@ -25,20 +38,62 @@ class Evidence:
     ) -> None:
         self.recipe = recipe
         self.tester = tester
-        self.reference = reference
+        # A busy machine can push any run to a limit, so such a failure has to show again.
+        self._favourite = reference if reference and _met_a_limit(reference) else None
+        self.reference = None if self._favourite else reference
         """For a script with no signature, the failure that counts."""
         self.on_outlook = on_outlook
         """Is told the state of the search, to show beside whatever is being done."""
+        self.rulings: dict[Revision, bool] = {}
+        """Whether the bug is there, for the revisions that a search has weighed."""
+        self.contrary: dict[Revision, None] = {}
+        """Revisions that were proven not to fit a single change."""
+        self.unconfirmed: set[Revision] = set()
+        """Those that an answer rests on, and that could not be run afresh without a build."""
+        self.streak: list[Observation] = []
+        """The fresh runs since the last that passed."""
         self._seen: dict[Revision, list[Observation]] = {}
+        self._tallies: dict[Revision, Tally] = {}
+        self._debts: dict[Revision, int] = {}
         self._unrecalled = set(tester.remembered())
         self._untestable: dict[Revision, str] = {}
         self._consulted: dict[Revision, None] = {}
 
+    # ---- What is known
+
     def _at(self, revision: Revision) -> list[Observation]:
         if revision in self._unrecalled:
             self._unrecalled.remove(revision)
-            self._seen[revision] = list(self.tester.recall(revision))
+            self._seen[revision] = []
+            for seen in self.tester.recall(revision):
+                self._seen[revision].append(seen)
+                self._count(revision, seen)
         return self._seen.get(revision, [])
+
+    def _verdict(self, seen: Observation) -> Verdict:
+        if seen.failure and self.reference and not _alike(self.reference, seen.failure):
+            return Verdict.OTHER_FAILURE if seen.verdict is Verdict.REPRODUCED else seen.verdict
+        return seen.verdict
+
+    def _count(self, revision: Revision, seen: Observation) -> None:
+        failures, passes, _ = self._tallies.get(revision, NONE)
+        debt, verdict = self._debts.get(revision, 0), self._verdict(seen)
+        if verdict.conclusive:
+            failed, passed = seen.reproduced_runs, seen.runs - seen.reproduced_runs
+            failures, passes = failures + failed, passes + passed
+            # That failure may be a flaky bug in disguise. Beside a steady one, passes say more.
+            worth = 3 if debt > 0 and self._is_steady(revision) else 1
+            debt -= worth * passed + _HOPELESS * failed
+        else:
+            debt += _DEBT.get(verdict, _USUAL_DEBT)
+        # Credit is capped, or a rig that broke would take long to notice.
+        self._debts[revision] = debt = max(debt, -_HOPELESS)
+        self._tallies[revision] = Tally(failures, passes, debt >= _HOPELESS)
+
+    def tally(self, revision: Revision) -> Tally:
+        if self._unrecalled:
+            self._at(revision)
+        return self._tallies.get(revision, NONE)
 
     def has_run(self, revision: Revision) -> bool:
         return bool(self._at(revision))
@@ -46,70 +101,154 @@ class Evidence:
     def revisions(self) -> list[Revision]:
         return list(filter(self.has_run, dict.fromkeys((*self.tester.remembered(), *self._seen))))
 
-    def failure_at(self, revision: Revision) -> Failure | None:
+    def fails(self, revision: Revision) -> bool:
+        """A search's ruling, or until there is one, a first impression."""
+        tally = self.tally(revision)
+        return not tally.skipped and self.rulings.get(revision, not is_quiet(tally, 0))
+
+    def quiet_runs(self, like: Revision) -> int:
+        """Passes that show the bug to be absent."""
+        return _STEADY_QUIET_RUNS if self._is_steady(like) else QUIET_RUNS
+
+    def _is_steady(self, like: Revision) -> bool:
+        """A wheel's rate says little about a build's."""
+        peers = (tally for each, tally in self._tallies.items() if each.kind == like.kind)
+        return any(tally.failures >= _STEADY_FAILURES and not tally.passes for tally in peers)
+
+    # ---- What the bug looks like
+
+    def _failures(self, revision: Revision) -> list[Failure]:
         failed = (seen for seen in self._at(revision) if self._verdict(seen) is Verdict.REPRODUCED)
-        return next((seen.failure for seen in failed), None)
+        return [seen.failure for seen in failed if seen.failure]
+
+    def failure_at(self, revision: Revision) -> Failure | None:
+        """The commonest, unless the bug is absent there."""
+        return _commonest(self._failures(revision))[0] if self.fails(revision) else None
+
+    def hangs(self, revision: Revision) -> bool:
+        """Whether it has failed, and each time by using up the time limit."""
+        return {failure.kind for failure in self._failures(revision)} == {"timeout"}
+
+    @property
+    def knows_the_bug(self) -> bool:
+        return bool(self.recipe.header.signature or self.reference)
 
     def adopt_failure_at(self, *revisions: Revision) -> None:
-        """Let the first of these that fails say what the bug looks like, unless that is known."""
-        if not self.recipe.header.signature:
-            self.reference = self.reference or next(
-                filter(None, map(self.failure_at, revisions)), None
-            )
+        """Let the first of these that keeps failing alike say what the bug looks like."""
+        if self.knows_the_bug:
+            return
+        repeated = list(filter(None, map(self._repeated_failure, revisions)))
+        liked = [each for each in repeated if self._favourite and _alike(self._favourite, each)]
+        self.reference = next(iter(liked or repeated), None)
+        for revision in [each for each in self._seen if each not in self._untestable]:
+            self._tallies[revision], self._debts[revision] = NONE, 0
+            for seen in self._seen[revision]:
+                self._count(revision, seen)
 
-    def _verdict(self, seen: Observation) -> Verdict:
-        if seen.failure and self.reference and not same_failure(self.reference, seen.failure):
-            return Verdict.OTHER_FAILURE if seen.verdict is Verdict.REPRODUCED else seen.verdict
-        return seen.verdict
+    def _repeated_failure(self, revision: Revision) -> Failure | None:
+        for more in reversed(range(_TELLING_RUNS)):
+            failures = self._failures(revision)
+            failure, times = _commonest(failures)
+            if times - (len(failures) - times) > 1 or not self.tester.is_ready(revision):
+                return failure
+            if not more or self.run(revision).skipped:
+                break
+        return failure if times > 1 else None
 
-    def tally(self, revision: Revision) -> Tally:
-        failures = passes = 0
-        for seen in self._at(revision):
-            if self._verdict(seen).conclusive:
-                failures += seen.reproduced_runs
-                passes += seen.runs - seen.reproduced_runs
-        strays = len(self._strays(revision))
-        untestable = revision in self._untestable or strays > (passes >= QUIET_RUNS)
-        return Tally(failures, passes, untestable)
-
-    def _strays(self, revision: Revision) -> list[Verdict]:
-        """The verdicts there that are neither good nor bad."""
-        verdicts = map(self._verdict, self._at(revision))
-        return [verdict for verdict in verdicts if not verdict.conclusive]
+    # ---- Running
 
     def consult(self, revision: Revision) -> Tally:
         """The tally, after a first run if there has been none."""
         self._consulted[revision] = None
-        return self.run(revision) if self.tally(revision) == Tally() else self.tally(revision)
+        return self.run(revision) if self.tally(revision) == NONE else self.tally(revision)
 
     def run(self, revision: Revision) -> Tally:
-        """One more run; more if it fails in another way, which a busy machine can cause once."""
-        tally = self._run_once(revision)
-        while (
-            tally.skipped
-            and revision not in self._untestable
-            and self._strays(revision) in ([Verdict.OTHER_FAILURE], [Verdict.ERROR])
-        ):
-            tally = self._run_once(revision)
-        return tally
+        """One more run; more if it is neither good nor bad, until it is forgiven or skipped."""
+        control = None
+        while True:
+            builds = len(self.tester.built)
+            seen = self._run_once(revision)
+            if isinstance(seen, Untestable):
+                if len(self.tester.built) > builds:
+                    self._check_rig(revision)
+                return self.tally(revision)
+            verdict, debt = self._verdict(seen), self._debts[revision]
+            if debt >= _HOPELESS:
+                if not (control or self._check_rig(revision)):
+                    self._blame_rig_alone(revision, seen)
+                return self.tally(revision)
+            if verdict.conclusive:
+                if debt <= 0:
+                    return self.tally(revision)
+                control = None
+            elif debt + _DEBT.get(verdict, _USUAL_DEBT) >= _HOPELESS:
+                # Before its last chance, so that a rig that has just come back gives it one.
+                control = self._check_rig(revision)
 
-    def _run_once(self, revision: Revision) -> Tally:
+    def _run_once(self, revision: Revision, *, control: bool = False) -> Observation | Untestable:
+        """A control's trouble is not held against it."""
         self._consulted[revision] = None
-        earlier = self._at(revision)
+        self._at(revision)  # Stored runs come first.
         seen = self.tester.test(revision, self.reference)
         if isinstance(seen, Untestable):
             self._untestable[revision] = seen.reason
-        else:
-            self._seen[revision] = [*earlier, seen]
-        return self.tally(revision)
+            self._tallies[revision] = self.tally(revision)._replace(skipped=True)
+            return seen
+        if self._verdict(seen).conclusive or not control:
+            self._seen.setdefault(revision, []).append(seen)
+            self._count(revision, seen)
+        self.streak = [] if seen.verdict is Verdict.PASSED else [*self.streak, seen]
+        return seen
+
+    # ---- Telling a broken rig from a broken revision
+
+    def _check_rig(self, suspect: Revision) -> Revision | None:
+        """Run a revision that worked before, if one needs no build, and give it."""
+        worked = [r for r in self._seen if r != suspect and self._worked(r)]
+        worked.sort(key=lambda each: (self.fails(each), each.kind != suspect.kind))
+        control = next(filter(self.tester.is_ready, worked), None)
+        if control:
+            self._expect(control, {Verdict.PASSED, Verdict.REPRODUCED})
+        return control
+
+    def _worked(self, revision: Revision) -> bool:
+        tally = self.tally(revision)
+        return tally.runs > 0 and not tally.skipped
+
+    def _blame_rig_alone(self, revision: Revision, seen: Observation) -> None:
+        """With no control, only what the revision cannot have caused is the rig's doing."""
+        went_missing = self.tally(revision).runs and seen.verdict is Verdict.NOT_APPLICABLE
+        if went_missing or not seen.started:
+            raise stopped_at(revision, *_cause_and_cure(seen), seen.run_id)
+
+    def require_pass(self, healthy: Revision) -> None:
+        """A broken rig may also fail just as the bug does. It then fails every revision."""
+        self._expect(healthy, {Verdict.PASSED})
+
+    def _expect(self, control: Revision, verdicts: set[Verdict]) -> None:
+        for _ in range(_CONTROL_RUNS):
+            seen = self._run_once(control, control=True)
+            if isinstance(seen, Untestable) or self._verdict(seen) in verdicts:
+                return
+        assert isinstance(seen, Observation)
+        self.tester.forget(self.streak)
+        cause, cure = _cause_and_cure(seen)
+        cause = f"it worked before, so this is no commit's doing: {cause}"
+        cure += " (if it really behaves so now, start again with --reset)"
+        raise stopped_at(control, cause, cure, seen.run_id)
+
+    # ---- The record
 
     def step(self, revision: Revision) -> Step:
         found, tally = self._at(revision), self.tally(revision)
         built = revision in self.tester.built
-        if not found or (revision in self._untestable and tally.skipped):
+        if not found or revision in self._untestable:
             return Step(revision.name, "error", self._untestable.get(revision, ""), built=built)
-        order = {Verdict.REPRODUCED: 0, Verdict.PASSED: 1 if tally.passed else 3}
-        telling = min(found, key=lambda seen: order.get(self._verdict(seen), 2))
+        ruled = Verdict.REPRODUCED if self.fails(revision) else Verdict.PASSED
+        if tally.skipped:
+            telling = next(s for s in reversed(found) if not self._verdict(s).conclusive)
+        else:
+            telling = next((s for s in found if self._verdict(s) is ruled), found[0])
         return Step(
             revision.name,
             self._verdict(telling).value,
@@ -121,6 +260,35 @@ class Evidence:
             telling.run_id,
         )
 
+    def counts(self, *revisions: Revision) -> str:
+        tallies = ((each.label, self.tally(each)) for each in revisions)
+        return " and ".join(f"{t.failures} of {t.runs} runs on {label}" for label, t in tallies)
+
     def steps(self) -> tuple[Step, ...]:
-        known = (r for r in self._consulted if self.tally(r) != Tally())
+        known = (r for r in self._consulted if self.tally(r) != NONE)
         return tuple(map(self.step, known))
+
+
+def _met_a_limit(failure: Failure) -> bool:
+    return failure.kind in ("timeout", "memory")
+
+
+def _alike(first: Failure, second: Failure) -> bool:
+    return first == second or same_failure(first, second)
+
+
+def _commonest(failures: Iterable[Failure]) -> tuple[Failure | None, int]:
+    """With how often it showed. A limit loses a tie."""
+    kinds: list[list[Failure]] = []
+    for failure in failures:
+        if kind := next((kind for kind in kinds if _alike(kind[0], failure)), None):
+            kind.append(failure)
+        else:
+            kinds.append([failure])
+    best = max(kinds, key=lambda kind: (len(kind), not _met_a_limit(kind[0])), default=[])
+    return (best[0] if best else None), len(best)
+
+
+def _cause_and_cure(seen: Observation) -> tuple[str, str]:
+    cause, _, cure = seen.reason.partition("\nhint: ")
+    return cause or seen.verdict.value, cure or "mend that"

@@ -6,20 +6,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import xor
-from statistics import median
 from typing import Literal
 
 from tvmrepro.bisect import search, suspects
-from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence
-from tvmrepro.bisect.search import Done, Problem, Tally
+from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.narrowing import Narrowing, note_contrary
+from tvmrepro.bisect.search import Knowledge, Problem, Try
 from tvmrepro.bisect.tester import OutOfBuilds
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.revision import Revision
 from tvmrepro.install.sources import fingerprint
-from tvmrepro.units import format_duration
 
 Direction = Literal["regression", "fix"]
+_LEAST_CONFIDENCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -83,24 +83,42 @@ def problem_of(line: Line, words: set[str], *, fix: bool) -> Problem:
 def compare_ends(
     evidence: Evidence, old: Revision, new: Revision
 ) -> Direction | Unchanged | Undecided:
-    """Run both. An end that cannot be judged is never assumed."""
+    """Run both until it is clear how they differ. An end that cannot be judged is never assumed."""
     ends = (old, new)
+    found = _compare(evidence, ends)
+    if not (isinstance(found, Undecided) or evidence.knows_the_bug):
+        # So far any failure has counted. From here on, only the one that keeps showing does.
+        evidence.adopt_failure_at(*(end for end in (new, old) if found[end]))
+        found = _compare(evidence, ends)
+    if isinstance(found, Undecided):
+        return found
+    evidence.rulings |= found
+    if found[old] == found[new]:
+        return Unchanged(old, new, found[old])
+    return "fix" if found[old] else "regression"
+
+
+def _compare(
+    evidence: Evidence, ends: tuple[Revision, Revision]
+) -> dict[Revision, bool] | Undecided:
+    """Whether each fails."""
     for end in ends:
         if evidence.consult(end).skipped:
             return _cannot_judge(evidence, end)
-    for _ in range(QUIET_RUNS):
-        for end in ends:
-            tallies = [evidence.tally(each) for each in ends]
-            if all(t.passed for t in tallies) and evidence.tally(end).passes < QUIET_RUNS:
-                evidence.run(end)
-    evidence.adopt_failure_at(new, old)
-    for end in ends:
-        if evidence.tally(end).skipped:
-            return _cannot_judge(evidence, end)
-    old_fails, new_fails = (evidence.tally(end).failures > 0 for end in ends)
-    if old_fails == new_fails:
-        return Unchanged(old, new, old_fails)
-    return "fix" if old_fails else "regression"
+    lost = {i for i, end in enumerate(ends) if not evidence.tester.is_ready(end)}
+    while True:
+        known = Knowledge(dict(enumerate(map(evidence.tally, ends))), lost=lost)
+        known.hangs = any(map(evidence.hangs, ends))
+        move = search.compare(known, evidence.quiet_runs(ends[0]))
+        if not isinstance(move, Try):
+            break
+        lost.discard(move.position)
+        if evidence.run(ends[move.position]).skipped:
+            return _cannot_judge(evidence, ends[move.position])
+    if move == "unclear":
+        return _unclear(evidence, *ends)
+    failing = (move in ("first fails", "both fail"), move in ("second fails", "both fail"))
+    return dict(zip(ends, failing, strict=True))
 
 
 def _cannot_judge(evidence: Evidence, end: Revision) -> Undecided:
@@ -111,72 +129,53 @@ def _cannot_judge(evidence: Evidence, end: Revision) -> Undecided:
     )
 
 
+def _unclear(evidence: Evidence, old: Revision, new: Revision) -> Undecided:
+    return Undecided(
+        f"It failed {evidence.counts(old, new)}, which does not tell the bug from stray failures. "
+        "Make the script fail more surely, or give it a tighter signature."
+    )
+
+
 def search_line(evidence: Evidence, line: Line) -> SearchResult:
     old, new = line.revisions[0], line.revisions[-1]
     evidence.on_outlook("")
     try:
-        direction = compare_ends(evidence, old, new)
+        ends = compare_ends(evidence, old, new)
     except OutOfBuilds:
         return Undecided(
-            "--max-builds was reached before both ends were run; run it again to go on."
+            "--max-builds was reached before both ends were judged; run it again to go on."
         )
-    if not isinstance(direction, str):
-        return direction
+    found = _search_between(evidence, line, ends) if isinstance(ends, str) else ends
+    if not isinstance(found, Undecided):
+        check_others(evidence, line.revisions, found)
+    return found
+
+
+def _search_between(evidence: Evidence, line: Line, direction: Direction) -> SearchResult:
     fix = direction == "fix"
     revisions = line.revisions[:: -1 if fix else 1]
     words = suspects.clues(evidence.recipe, evidence.failure_at(revisions[-1]))
-    problem = problem_of(line, words, fix=fix)
-    out_of_builds = False
-    while True:
-        tallies, ready, seconds = _survey(evidence, revisions, problem)
-        if not tallies[0].passed:
-            # A flaky bug showed at the end that had passed, or something else went wrong there.
-            return (
-                Unchanged(old, new, True)
-                if tallies[0].failures
-                else _cannot_judge(evidence, revisions[0])
-            )
-        move = search.result(tallies) if out_of_builds else search.decide(problem, tallies, ready)
-        if isinstance(move, Done):
-            break
-        evidence.on_outlook(_outlook(revisions, problem, tallies, ready, seconds))
-        try:
-            evidence.run(revisions[move.position])
-        except OutOfBuilds:
-            out_of_builds = True
+    narrowing = Narrowing(evidence, revisions, problem_of(line, words, fix=fix))
+    found = narrowing.finish()
     evidence.on_outlook("")
-    for revision in filter(evidence.has_run, revisions):
-        evidence.consult(revision)  # Stored runs are steps too.
-    pair = (revisions[move.healthy], revisions[move.affected])
-    adjacent = move.affected - move.healthy == 1
-    return Changed(direction, pair[fix], pair[not fix], move.confidence, adjacent, out_of_builds)
+    if isinstance(found, Revision):
+        return _cannot_judge(evidence, found)
+    if found.healthy < 0 or found.affected == len(revisions):
+        return Unchanged(line.revisions[0], line.revisions[-1], found.healthy < 0)
+    pair = (revisions[found.healthy], revisions[found.affected])
+    old, new = pair[fix], pair[not fix]
+    if narrowing.refuted or (found.confidence < _LEAST_CONFIDENCE and not narrowing.out_of_builds):
+        return _unclear(evidence, old, new)
+    adjacent = found.affected - found.healthy == 1 and found.confidence >= _LEAST_CONFIDENCE
+    return Changed(direction, old, new, found.confidence, adjacent, narrowing.out_of_builds)
 
 
-def _survey(
-    evidence: Evidence, revisions: Sequence[Revision], problem: Problem
-) -> tuple[list[Tally], set[Hashable], float | None]:
-    """The tallies, the builds that cost nothing, and how long a build has been taking."""
-    tallies = [evidence.tally(revision) for revision in revisions]
-    costs = evidence.tester.costs(revisions, problem.builds)
-    for i, cost in enumerate(costs):
-        if cost.build == "broken" and tallies[i] == Tally():
-            tallies[i] = Tally(untestable=True)
-    by_build = dict(zip(problem.builds, costs, strict=True))
-    ready = {build for build, cost in by_build.items() if cost.build == "ready"}
-    times = [cost.seconds for cost in by_build.values() if cost.seconds]
-    return tallies, ready, median(times) if times else None
-
-
-def _outlook(
-    revisions: Sequence[Revision],
-    problem: Problem,
-    tallies: Sequence[Tally],
-    ready: set[Hashable],
-    seconds: float | None,
-) -> str:
-    low, high = search.bounds(tallies)
-    text = f"{high - low} left between {revisions[low].label} and {revisions[high].label}"
-    builds, _ = search.expected_builds(problem, ready, low, high)
-    if builds and seconds is not None:
-        text += f"; about {builds} builds, {format_duration(builds * seconds)}"
-    return text
+def check_others(
+    evidence: Evidence, revisions: Sequence[Revision], found: Changed | Unchanged
+) -> None:
+    """Hold an answer against every other revision of these that was run, now or earlier."""
+    pair, turn = (found.old, found.new), revisions.index(found.new)
+    for i, revision in enumerate(revisions):
+        # Consulted, because stored runs are steps too.
+        if evidence.has_run(revision) and evidence.consult(revision).runs and revision not in pair:
+            note_contrary(evidence, revision, evidence.fails(pair[i >= turn]), pair)

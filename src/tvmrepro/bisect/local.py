@@ -7,7 +7,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable
+from tvmrepro.bisect import state
+from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable, stopped_at
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.execute.case import RunOptions, limits_for
 from tvmrepro.execute.devices import Device, placement_key
@@ -47,8 +48,6 @@ class LocalTester:
         self.files_read: set[str] = set()
         """The user's files that the runs behind its observations opened."""
         self._current: tuple[Revision, Install] | None = None
-        self._control: Revision | None = None
-        """The last revision on which the script was seen to start."""
         self._inputs = self._fingerprint_inputs()
         now = reuse.Conditions(
             subject,
@@ -58,8 +57,13 @@ class LocalTester:
             placement_key(device.request(settings)) if device.remote else None,
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
+        disowned = state.disowned_runs(subject.recipe.hash)
         for run in reversed([run for run in runs.history() if run.id >= since]):
-            if reuse.stands(run, now) and (revision := _revision_of(run)):
+            if (
+                run.id not in disowned
+                and reuse.stands(run, now)
+                and (revision := _revision_of(run))
+            ):
                 self._stored[revision].append(run)
 
     def can_build(self) -> bool:
@@ -93,30 +97,19 @@ class LocalTester:
             stored = [run for run in stored if run.tvm.key == key]
         else:
             stored = [r for r in stored if self._commits.stands_behind(r.tvm, r.python, r.id)]
-        if stored:
-            self._control = self._control or revision
         return list(map(self._observe, stored))
+
+    def forget(self, observations: Sequence[Observation]) -> None:
+        ids = {seen.run_id for seen in observations if seen.run_id}
+        state.disown_runs(self._subject.recipe.hash, ids)
 
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         try:
             result = self._run(revision, reference)
-            if _did_not_start(result) and self._rig_works(revision, reference):
-                result = self._run(revision, reference)
-                if _did_not_start(result):
-                    return Untestable(result.judgement.reason)
         except (BuildFailed, ProbeFailed, UnsuitablePython) as error:
             return Untestable(f"{error.message} ({error.hint})")
-        if _did_not_start(result):
-            raise _rig_broke(result, "mend that")
-        self._control = revision if result.run.runs else self._control
-        return self._observe(result.run)
-
-    def _rig_works(self, suspect: Revision, reference: Failure | None) -> bool:
-        """A revision may break the set-up itself. Only one that still starts can show that."""
-        control = self._control
-        if control is None or control == suspect or not self._is_ready(control):
-            return False
-        return not _did_not_start(self._run(control, reference))
+        started = result.judgement.ground is not Ground.SET_UP
+        return replace(self._observe(result.run), started=started)
 
     def _run(self, revision: Revision, reference: Failure | None) -> Result:
         install = self._install(revision)
@@ -134,7 +127,7 @@ class LocalTester:
         if result.unsaved:
             raise result.unsaved
         if result.judgement.ground is Ground.DISK_FULL:
-            raise _rig_broke(result, "free some space")
+            raise stopped_at(revision, result.judgement.reason, "free some space", result.run.id)
         self.files_read.update(result.run.files_read)
         self._inputs = self._fingerprint_inputs()  # What the script itself changed is no edit.
         return result
@@ -151,7 +144,7 @@ class LocalTester:
             run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds, run.id
         )
 
-    def _is_ready(self, revision: Revision) -> bool:
+    def is_ready(self, revision: Revision) -> bool:
         return revision.is_release or self._commits.is_built(revision.name)
 
     def _install(self, revision: Revision) -> Install:
@@ -165,7 +158,7 @@ class LocalTester:
             needs = Needs.of(self._subject.recipe, self._device.kind)
             return wheels.release(revision.name, self._settings, self._notify, needs)
         spent = self._max_builds is not None and len(self.built) >= self._max_builds
-        if spent and not self._is_ready(revision):
+        if spent and not self.is_ready(revision):
             raise OutOfBuilds
         before = self._commits.builds
         try:
@@ -181,16 +174,3 @@ def _revision_of(run: Run) -> Revision | None:
     if tvm.kind == "release" and tvm.version:
         return Revision("release", tvm.version)
     return Revision("commit", tvm.commit) if tvm.kind == "commit" and tvm.commit else None
-
-
-def _did_not_start(result: Result) -> bool:
-    return result.judgement.ground is Ground.SET_UP
-
-
-def _rig_broke(result: Result, cure: str) -> RigBroke:
-    judgement = result.judgement
-    return RigBroke(
-        f"The search stopped at {result.run.tvm.label}: {judgement.reason}",
-        f"{judgement.hint or cure}; then the same command goes on "
-        f"(`tvmrepro history {result.run.id} --log` shows the log)",
-    )

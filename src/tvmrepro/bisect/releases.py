@@ -5,10 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tvmrepro.bisect.evidence import QUIET_RUNS, Evidence
-from tvmrepro.bisect.line import SearchResult, Unchanged, Undecided, line_of_releases, search_line
+from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.line import (
+    Changed,
+    SearchResult,
+    Undecided,
+    check_others,
+    line_of_releases,
+    search_line,
+)
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
+from tvmrepro.verdict.sameness import same_failure
+
+_REPEATS = 3
 
 
 def search_releases(
@@ -25,25 +35,24 @@ def search_releases(
     ]
     for version in reversed(versions):
         evidence.consult(version)
-    for _ in range(QUIET_RUNS):
-        passing = [version for version in versions if evidence.tally(version).passed]
-        if passing and not any(evidence.tally(version).failures for version in versions):
-            for end in dict.fromkeys((passing[0], passing[-1])):
-                if evidence.tally(end).passes < QUIET_RUNS:
-                    evidence.run(end)
-    evidence.adopt_failure_at(*reversed(versions))
+    _learn_the_bug(evidence, [v for v in reversed(versions) if evidence.fails(v)])
+    # One run each only says where to look. Each search revises that, at its two ends.
+    searched: dict[tuple[Revision, Revision], SearchResult] = {}
     while True:
         judged = [version for version in versions if not evidence.tally(version).skipped]
-        turns = [pair for pair in pairwise(judged) if _differ(evidence, *pair)]
-        if not turns:
+        turns = [(a, b) for a, b in pairwise(judged) if evidence.fails(a) != evidence.fails(b)]
+        whole = [(judged[0], judged[-1])] if judged[1:] else []
+        ends = next((pair for pair in (*turns[::-1], *whole) if pair not in searched), None)
+        if ends is None:
             break
-        first, last = map(versions.index, turns[-1])
-        found = search_line(evidence, line_of_releases(versions[first : last + 1]))
-        if _differ(evidence, *turns[-1]) and not isinstance(found, Undecided):
+        first, last = map(versions.index, ends)
+        found = searched[ends] = search_line(evidence, line_of_releases(versions[first : last + 1]))
+        if isinstance(found, Changed):
+            check_others(evidence, versions, found)
             return found
     unjudged = [v for v in (versions[0], versions[-1]) if v not in judged]
-    if len(judged) >= 2 and not unjudged:
-        return Unchanged(judged[0], judged[-1], evidence.tally(judged[0]).failures > 0)
+    if whole and not unjudged:
+        return searched[whole[0]]
     if not unjudged:
         return Undecided(f"Only {versions[0].label} is in range; give --old or --new a commit.")
     step = evidence.step(unjudged[-1])
@@ -52,5 +61,12 @@ def search_releases(
     )
 
 
-def _differ(evidence: Evidence, first: Revision, second: Revision) -> bool:
-    return bool(evidence.tally(first).failures) != bool(evidence.tally(second).failures)
+def _learn_the_bug(evidence: Evidence, failing: Sequence[Revision]) -> None:
+    """Of releases that fail in different ways, the newest that does so each time has the bug."""
+    failures = list(filter(None, map(evidence.failure_at, failing)))
+    if evidence.knows_the_bug or all(same_failure(failures[0], each) for each in failures):
+        return
+    for version in failing:
+        for _ in range(_REPEATS - evidence.tally(version).runs):
+            evidence.run(version)
+    evidence.adopt_failure_at(*(v for v in failing if not evidence.tally(v).passes))

@@ -87,9 +87,11 @@ class Route:
         first, last = (
             bounds.commit_for(repository, end.revision) if end else None for end in (old, new)
         )
+        given = None
         if first == last and len(tips) == 2:  # Two releases from one branch.
             first, last = tips
         elif wheels or not (first and last):
+            given = (first, last)
             first, last = self._known_bounds(first, last, wheels)
         assert first and last
         first, last = order_ends(repository, first, last)
@@ -97,6 +99,14 @@ class Route:
             direction = wheels.direction if wheels else None
             return plan(self.evidence, repository, first, last, direction)
         found = search_commits(self.evidence, repository, first, last)
+        tried = [(first, last)]
+        # A stored stray, or a stored miss, may have pointed to the wrong pair.
+        while given and isinstance(found, Unchanged):
+            pair = self._claimed_pair(*given, wheels)
+            if pair is None or pair in tried:
+                break
+            tried.append(pair)
+            found = search_commits(self.evidence, repository, *pair)
         if not (isinstance(found, Unchanged) and old and new):
             return found
         # What the older release's own branch changed is not the change that the wheels show.
@@ -104,20 +114,25 @@ class Route:
             found, {t: e for t, e in tips.items() if e == new or not wheels}
         )
 
-    def _known_bounds(
+    def _claimed_pair(
         self, first: Revision | None, last: Revision | None, wheels: Changed | None
-    ) -> tuple[Revision, Revision]:
+    ) -> tuple[Revision, Revision] | None:
         repository, said = self.open_repository(), bounds.claims(self.evidence)
         if wheels and first and last:
             fix = wheels.direction == "fix"
             said = {first: fix, last: not fix} | {r: f for r, f in said.items() if not r.is_release}
-        if pair := bounds.tightest_pair(repository, said, first, last):
+        return bounds.tightest_pair(repository, said, first, last)
+
+    def _known_bounds(
+        self, first: Revision | None, last: Revision | None, wheels: Changed | None
+    ) -> tuple[Revision, Revision]:
+        if pair := self._claimed_pair(first, last, wheels):
             return pair
         if first is None:
             raise UsageError(
                 "No older revision is known to behave differently.", "give one with --old"
             )
-        return first, last or Revision("commit", repository.main_branch())
+        return first, last or Revision("commit", self.open_repository().main_branch())
 
     def _along_branches(self, found: Unchanged, tips: dict[Revision, End]) -> SearchResult:
         """An end on a branch of its own carries cherry-picks, and may differ from its fork."""
@@ -127,7 +142,7 @@ class Route:
                 continue
             if end.has_wheel:
                 wheel = self.evidence.consult(end.revision)
-                if not wheel.skipped and bool(wheel.failures) == found.fails:
+                if not wheel.skipped and self.evidence.fails(end.revision) == found.fails:
                     continue
             fork = found.new if repository.is_ancestor(found.new.name, tip.name) else found.old
             beyond = search_commits(self.evidence, repository, *order_ends(repository, fork, tip))

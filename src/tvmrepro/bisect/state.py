@@ -15,6 +15,7 @@ from tvmrepro.verdict.model import Failure
 FORMAT = 2
 """Format 1 kept one search, in `unfinished.json`, and lacks the fields after `format`."""
 _RESET_FORMAT = 1
+_DISOWNED_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ class _Reset:
     format: int = _RESET_FORMAT
 
 
+@dataclass(frozen=True)
+class _Disowned:
+    run_ids: tuple[str, ...]
+    format: int = _DISOWNED_FORMAT
+
+
 def _path(name: str) -> Path:
     return home.data() / "bisect" / f"{name}.json"
 
@@ -112,3 +119,16 @@ def forget_verdicts(script_hash: str | None) -> None:
 def reuse_since(script_hash: str) -> str:
     paths = filter(Path.exists, (_path("reset-all"), _path(f"reset-{script_hash}")))
     return max((files.read_record(path, _Reset, _RESET_FORMAT).since for path in paths), default="")
+
+
+def disown_runs(script_hash: str, run_ids: set[str]) -> None:
+    """No search reuses these, because the rig was broken when they ran. Their records stay."""
+    every = tuple(sorted(run_ids | disowned_runs(script_hash)))
+    files.write_record(_path(f"disowned-{script_hash}"), _Disowned(every))
+
+
+def disowned_runs(script_hash: str) -> set[str]:
+    path = _path(f"disowned-{script_hash}")
+    if not path.exists():
+        return set()
+    return set(files.read_record(path, _Disowned, _DISOWNED_FORMAT).run_ids)

@@ -19,6 +19,14 @@ class RigBroke(InstallError):
     """Trouble that is no revision's own. The search stops, and can be resumed."""
 
 
+def stopped_at(revision: Revision, cause: str, cure: str, run_id: str | None) -> RigBroke:
+    log = f" (`tvmrepro history {run_id} --log` shows the log)" if run_id else ""
+    return RigBroke(
+        f"The search stopped at {revision.label}: {cause}",
+        f"{cure}; then the same command goes on{log}",
+    )
+
+
 @dataclass(frozen=True)
 class Observation:
     """The verdict of the subject's runs at one revision, on one occasion."""
@@ -30,6 +38,8 @@ class Observation:
     reproduced_runs: int = 0
     seconds: float = 0.0
     run_id: str | None = None
+    started: bool = True
+    """False when the set-up failed before the script could start."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +73,17 @@ class Tester(Protocol):
     def costs(self, revisions: Sequence[Revision], builds: Sequence[Hashable]) -> list[Cost]:
         """For each revision, given the name of the build that it needs. It builds nothing."""
 
+    def is_ready(self, revision: Revision) -> bool:
+        """Whether `test` would need no build."""
+
     def remembered(self) -> Sequence[Revision]:
         """The revisions for which `recall` may have something."""
 
     def recall(self, revision: Revision) -> Sequence[Observation]:
         """Earlier observations that still hold, oldest first. It builds nothing."""
+
+    def forget(self, observations: Sequence[Observation]) -> None:
+        """These came from a broken rig, and must never be recalled."""
 
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         """One fresh run, which looks for `reference` if given. Raises `OutOfBuilds`."""
