@@ -27,6 +27,7 @@ _DEAR_DOUBT = 0.1
 """What it takes to repeat a build, or a run that is likely to use up its time limit."""
 _DEAR_RUNS = 3
 """How many quick runs at one end are made for each such at the other."""
+_RUNS_PER_END = 3
 _PASSES_PER_STRAY = 10
 _MAX_UNTESTABLE_BUILDS = 16
 
@@ -132,7 +133,7 @@ def decide(problem: Problem, known: Knowledge, *, final: bool = False) -> Try | 
         dear = position in known.lost or (known.hangs and position == high and not final)
         limit = _DEAR_DOUBT if dear else FINAL_DOUBT if final else STEP_DOUBT
         if doubt > limit and known.tallies[position].runs < MAX_RUNS:
-            return Try(position)
+            return Try(_or_an_end(position, known, len(problem.builds) - 1))
     if (between := _most_informative(problem, known, low, high)) is not None:
         return Try(between)
     for doubt, position in sides:
@@ -142,6 +143,15 @@ def decide(problem: Problem, known: Knowledge, *, final: bool = False) -> Try | 
         if final and position in known.lost and doubt > STEP_DOUBT and untried:
             return Try(witness)
     return found
+
+
+def _or_an_end(position: int, known: Knowledge, last: int) -> int:
+    """When many runs leave a position in doubt, it is the rates that are unknown."""
+    ends = [end for end in (0, last) if end not in known.lost and not (known.hangs and end)]
+    end = min(ends, key=lambda end: known.tallies[end].runs, default=position)
+    return (
+        end if known.tallies[position].runs > _RUNS_PER_END * known.tallies[end].runs else position
+    )
 
 
 def expected_builds(problem: Problem, ready: Set[Hashable], low: int, high: int) -> tuple[int, int]:
