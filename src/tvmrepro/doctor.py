@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +12,8 @@ from tvmrepro.errors import TvmreproError
 from tvmrepro.install import cuda
 from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
-from tvmrepro.install.spec import default_spec, find_install
+from tvmrepro.install.revision import Patch
+from tvmrepro.install.spec import default_spec, find_install, find_patches
 from tvmrepro.progress import Notify, silent
 from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
@@ -37,7 +38,14 @@ class Finding:
         return dict(vars(self))
 
 
-def examine(tvm: str | None = None, notify: Notify = silent, **flags: object) -> list[Finding]:
+def examine(
+    tvm: str | None = None,
+    notify: Notify = silent,
+    *,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
+    **flags: object,
+) -> list[Finding]:
     """Only a TVM that is named, or already installed by the user, is looked into."""
     findings = []
 
@@ -57,7 +65,8 @@ def examine(tvm: str | None = None, notify: Notify = silent, **flags: object) ->
     notify("Asking the package index")
     check("releases", lambda: _releases(settings), "warning")
     broken: dict[str, str] = {}
-    check("TVM", lambda: _tvm(tvm, settings, notify, broken), "problem")
+    patches = find_patches(patch, revert, settings, notify)
+    check("TVM", lambda: _tvm(tvm, patches, settings, notify, broken), "problem")
     findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
     for names, purpose in _PROGRAMS:
         path = next(filter(None, map(shutil.which, names)), None)
@@ -92,11 +101,20 @@ def _releases(settings: Settings) -> str:
     return ", ".join(release.version for release in list_releases(settings, refresh=True))
 
 
-def _tvm(tvm: str | None, settings: Settings, notify: Notify, broken: dict[str, str]) -> str:
+def _tvm(
+    tvm: str | None,
+    patches: tuple[Patch, ...],
+    settings: Settings,
+    notify: Notify,
+    broken: dict[str, str],
+) -> str:
     """Each GPU that this TVM was built for and cannot use goes into `broken`, with the reason."""
-    if tvm is None and (spec := default_spec(settings)).kind not in ("environment", "checkout"):
+    if not (tvm or patches) and (spec := default_spec(settings)).kind not in (
+        "environment",
+        "checkout",
+    ):
         return f"the default is {spec.name}; `doctor --tvm {spec.name}` looks into it"
-    install = find_install(tvm, settings, notify)
+    install = find_install(tvm, settings, notify, patches=patches)
     facts = install.identity.facts
     features = [name for name, present in facts.features.items() if present]
     pending = cuda.is_yet_to_fetch(install)

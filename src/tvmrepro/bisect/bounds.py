@@ -58,7 +58,7 @@ def claims(evidence: Evidence) -> dict[Revision, bool]:
     header = evidence.recipe.header
     listed = dict.fromkeys(header.affected, True) | dict.fromkeys(header.fixed, False)
     said = {parse_revision(text): fails for text, fails in listed.items()}
-    for revision in evidence.revisions():
+    for revision in (each for each in evidence.revisions() if not each.patches):
         said = {r: fails for r, fails in said.items() if not _names(r, revision)}
         if not evidence.tally(revision).skipped:
             said[revision] = evidence.fails(revision)

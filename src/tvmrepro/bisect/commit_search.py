@@ -86,7 +86,9 @@ def plan(
     failing = next((r for r in (new, old, *evidence.revisions()) if evidence.failure_at(r)), None)
     if direction is None and bool(evidence.failure_at(old)) != bool(evidence.failure_at(new)):
         direction = "fix" if failing == old else "regression"
-    words = suspects.clues(evidence.recipe, evidence.failure_at(failing) if failing else None)
+    words = suspects.clues(
+        evidence.recipe, evidence.failure_at(failing) if failing else None, evidence.leads
+    )
     fix = direction == "fix"
     problem = problem_of(line, words, fix=fix)
     costs = zip(line.builds, evidence.tester.costs(line.revisions, line.builds), strict=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from tvmrepro.bisect.odds import NONE, Tally
 from tvmrepro.bisect.search import is_quiet
+from tvmrepro.bisect.suspects import NO_LEADS
 from tvmrepro.bisect.tester import Observation, Tester, Untestable, stopped_at
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
@@ -42,6 +43,7 @@ class Evidence:
         self._favourite = reference if reference and _met_a_limit(reference) else None
         self.reference = None if self._favourite else reference
         """For a script with no signature, the failure that counts."""
+        self.leads = NO_LEADS
         self.on_outlook = on_outlook
         """Is told the state of the search, to show beside whatever is being done."""
         self.rulings: dict[Revision, bool] = {}
@@ -266,7 +268,7 @@ class Evidence:
 
     def steps(self) -> tuple[Step, ...]:
         known = (r for r in self._consulted if self.tally(r) != NONE)
-        return tuple(map(self.step, known))
+        return tuple(self.step(each) for each in known if not each.patches)
 
 
 def _met_a_limit(failure: Failure) -> bool:

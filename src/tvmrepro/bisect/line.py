@@ -71,7 +71,7 @@ def line_of_commits(repository: Repository, old: Revision, new: Revision) -> Lin
     return Line([Revision("commit", commit) for commit in path], list(builds), changes)
 
 
-def problem_of(line: Line, words: set[str], *, fix: bool) -> Problem:
+def problem_of(line: Line, words: suspects.Clues, *, fix: bool) -> Problem:
     """The line as the core wants it, with the healthy end first."""
     weights = [1.0] * (len(line.revisions) - 1)
     if line.changes:
@@ -154,7 +154,7 @@ def search_line(evidence: Evidence, line: Line) -> SearchResult:
 def _search_between(evidence: Evidence, line: Line, direction: Direction) -> SearchResult:
     fix = direction == "fix"
     revisions = line.revisions[:: -1 if fix else 1]
-    words = suspects.clues(evidence.recipe, evidence.failure_at(revisions[-1]))
+    words = suspects.clues(evidence.recipe, evidence.failure_at(revisions[-1]), evidence.leads)
     narrowing = Narrowing(evidence, revisions, problem_of(line, words, fix=fix))
     found = narrowing.finish()
     evidence.on_outlook("")

@@ -10,12 +10,14 @@ from pathlib import Path
 from tvmrepro.bisect import state
 from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable, stopped_at
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
-from tvmrepro.execute.case import RunOptions, limits_for
+from tvmrepro.execute.case import Case, RunOptions, limits_for, resolve_case
 from tvmrepro.execute.devices import Device, placement_key
 from tvmrepro.execute.runner import Result, run_subject
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Install, Needs, UnsuitablePython
+from tvmrepro.install.patched import with_python_patches
+from tvmrepro.install.patching import DoesNotFit
 from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify
@@ -85,7 +87,8 @@ class LocalTester:
         return [free if each.is_release else known.get(build, unbuilt) for each, build in pairs]
 
     def remembered(self) -> list[Revision]:
-        return list(self._stored)
+        """Nothing under the user's own patches, which stored runs did not have."""
+        return [] if self._options.patches else list(self._stored)
 
     def recall(self, revision: Revision) -> list[Observation]:
         stored = self._stored.get(revision, [])
@@ -106,7 +109,7 @@ class LocalTester:
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         try:
             result = self._run(revision, reference)
-        except (BuildFailed, ProbeFailed, UnsuitablePython) as error:
+        except (BuildFailed, DoesNotFit, ProbeFailed, UnsuitablePython) as error:
             return Untestable(f"{error.message} ({error.hint})")
         started = result.judgement.ground is not Ground.SET_UP
         return replace(self._observe(result.run), started=started)
@@ -121,6 +124,8 @@ class LocalTester:
                 )
         self._notify(f"Running {self._subject.recipe.name} on {revision.label}")
         options = replace(self._options, repeat=1, reference=reference)
+        if revision.patches:  # Drafts leave these out of their table of versions.
+            options = replace(options, origin="bisect-patches")
         result = run_subject(
             self._subject, install, self._device, self._settings, options, self._notify
         )
@@ -131,6 +136,10 @@ class LocalTester:
         self.files_read.update(result.run.files_read)
         self._inputs = self._fingerprint_inputs()  # What the script itself changed is no edit.
         return result
+
+    def case_on(self, release: Revision) -> Case:
+        install, given = self._stock(release), (self._device, self._settings, self._options)
+        return resolve_case(self._subject, install, *given, self._notify)
 
     def _fingerprint_inputs(self) -> dict[str, str]:
         homes = self._subject.homes
@@ -154,6 +163,12 @@ class LocalTester:
         return self._current[1]
 
     def _obtain(self, revision: Revision) -> Install:
+        stock = self._stock(revision)
+        if patches := (*self._options.patches, *revision.patches):
+            return with_python_patches(stock, patches, self._commits, self._settings, self._notify)
+        return stock
+
+    def _stock(self, revision: Revision) -> Install:
         if revision.is_release:
             needs = Needs.of(self._subject.recipe, self._device.kind)
             return wheels.release(revision.name, self._settings, self._notify, needs)

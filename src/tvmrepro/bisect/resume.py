@@ -11,6 +11,7 @@ from tvmrepro.bisect.state import Request
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import default_device
 from tvmrepro.execute.devices import parse_device
+from tvmrepro.install.revision import Patch
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe
@@ -32,6 +33,7 @@ class Wanted:
     device: str | None = None
     releases_only: bool = False
     extras: Extras = NO_EXTRAS
+    patches: tuple[Patch, ...] = ()
 
     def over(self, request: Request) -> Request:
         if self.old or self.new:
@@ -40,6 +42,8 @@ class Wanted:
             request = replace(request, device=parse_device(self.device).name)
         if self.extras != NO_EXTRAS:  # They may name files from here.
             request = replace(request, extras=self.extras, start=os.getcwd())
+        if self.patches:
+            request = replace(request, patches=self.patches)
         return replace(request, releases_only=self.releases_only or request.releases_only)
 
 

@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 
 from tvmrepro.bisect import bounds
 from tvmrepro.bisect.bounds import End
+from tvmrepro.bisect.by_patches import ByPatches
 from tvmrepro.bisect.commit_search import Plan, order_ends, plan, search_commits
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.bisect.releases import search_releases
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
+
+_TO_BUILD = (
+    "To be sure of one commit, add --build-cmd CMD: it runs in a checkout of TVM, and leaves the "
+    "libraries in build/."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Route:
     list_releases: Callable[[], Sequence[Release]]
     releases_only: bool = False
     dry_run: bool = False
+    by_patches: ByPatches | None = None
 
     def search(self, old: End | None, new: End | None) -> SearchResult | Plan:
         if old and old == new and old.has_wheel:
@@ -51,20 +58,30 @@ class Route:
 
         if self.releases_only:
             return no_tighter(
-                "Without --releases-only, a build command can narrow it to one commit."
+                "Without --releases-only, patches on the wheels or builds can narrow it."
             )
-        if not (self.dry_run or self.evidence.tester.can_build()):
+        builds = self.dry_run or self.evidence.tester.can_build()
+        try:
+            repository = self.open_repository()
+        except (InstallError, UsageError) as error:
+            if builds:
+                raise
             return no_tighter(
-                "To narrow it to one commit, add --build-cmd CMD: it runs in a checkout of TVM, "
-                "and leaves the libraries in build/."
+                f"No commit was tried as a patch: {error.message.rstrip('.')}; {error.hint}. "
+                + _TO_BUILD
             )
-        repository = self.open_repository()
         for release in (wheels.old, wheels.new):
             if repository.release_tag(release.name) is None:
                 return no_tighter(
                     f"{repository.name} has no tag for {release.name}; fetch it, or give commits."
                 )
-        found = self._among_commits(End(wheels.old, True), End(wheels.new, True), wheels)
+        if patches := self.by_patches:
+            (patches.rank if self.dry_run else patches.search)(repository, wheels)
+        if not builds:
+            return no_tighter(f"{patches.remark if patches else ''} {_TO_BUILD}".strip())
+        found = self._at_likely(wheels) or self._among_commits(
+            End(wheels.old, True), End(wheels.new, True), wheels
+        )
         if isinstance(found, Undecided):
             return no_tighter(found.reason)
         if isinstance(found, Plan) or (
@@ -75,6 +92,19 @@ class Route:
             f"Builds of {found.old.label} and {found.new.label} do not show that change: it lies "
             f"in what {wheels.old.name} carries on its own branch, or in how the wheels are built."
         )
+
+    def _at_likely(self, wheels: Changed) -> SearchResult | None:
+        """A commit that changes only Python shares one build with its parent."""
+        if not (self.by_patches and (likely := self.by_patches.likely)):
+            return None
+        repository, commit = self.open_repository(), likely.commit.id
+        pair = (Revision("commit", name) for name in (repository.parents(commit)[0], commit))
+        found = search_commits(self.evidence, repository, *pair)
+        if isinstance(found, Changed) and found.direction == wheels.direction:
+            return found
+        if not isinstance(found, Undecided):
+            self.by_patches.likely = None
+        return None
 
     def _among_commits(
         self, old: End | None, new: End | None, wheels: Changed | None = None

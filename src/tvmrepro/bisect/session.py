@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from tvmrepro.bisect import state
+from tvmrepro.bisect.bench import LocalBench
 from tvmrepro.bisect.bounds import find_end
+from tvmrepro.bisect.by_patches import ByPatches
 from tvmrepro.bisect.commit_search import Plan
 from tvmrepro.bisect.conclusion import conclude
 from tvmrepro.bisect.evidence import Evidence
@@ -15,14 +19,17 @@ from tvmrepro.bisect.local import LocalTester
 from tvmrepro.bisect.resume import Wanted, agree_on_builds, find_request, start_request
 from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.state import Request
-from tvmrepro.errors import UsageError
+from tvmrepro.bisect.suspects import NO_LEADS, Leads
+from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases
+from tvmrepro.install.revision import with_labels
+from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, Progress, silent
-from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
@@ -45,12 +52,21 @@ def bisect(
     reset: bool = False,
     rebuild: bool = False,
     extras: Extras = NO_EXTRAS,
+    patch: Sequence[str] = (),
+    revert: Sequence[str] = (),
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Bisection | Plan:
     """`tvmrepro bisect`. A `Plan` comes only from a `dry_run` that would go on to build."""
     settings = settings or load_settings()
-    wanted = Wanted(old, new, device, releases_only, extras)
+    patches = find_patches(patch, revert, settings, notify)
+    if compiled := next((each for each in patches if each.compiled), None):
+        raise UsageError(
+            f"{compiled.name} changes compiled code ({compiled.compiled[0]}), and bisect lays only "
+            "Python over each revision.",
+            "let the build command apply it",
+        )
+    wanted = Wanted(old, new, device, releases_only, extras, patches)
     request = find_request(recipe, wanted, settings, notify)
     resumed = request if request.started and not reset else None
     if reset:
@@ -111,6 +127,14 @@ class _Narrator:
         self.outlook = outlook
 
 
+def _leads(recipe: Recipe) -> Leads:
+    with suppress(StoreError):
+        if found := findings.diagnosis_for(recipe.hash):
+            passes = [found.culprit] if found.culprit else found.suspects[:3]
+            return Leads((*passes, *(frame.rpartition("::")[2] for frame in found.frames[:1])))
+    return NO_LEADS
+
+
 def _carry_out(
     request: Request,
     settings: Settings,
@@ -125,7 +149,11 @@ def _carry_out(
         raise UsageError(f"{recipe.name} does not use TVM.", "there is nothing to bisect; `run` it")
     subject, device = subject_of(recipe, request.extras, start), parse_device(request.device)
     options = RunOptions(
-        timeout=request.timeout, memory=request.memory, port=request.port, origin="bisect"
+        timeout=request.timeout,
+        memory=request.memory,
+        port=request.port,
+        origin="bisect",
+        patches=request.patches,
     )
     needs = Needs.of(recipe, device.kind)
     commits = Commits(settings, narrator.tell, rebuild_since=request.rebuild_since, needs=needs)
@@ -141,7 +169,18 @@ def _carry_out(
     )
     evidence = Evidence(recipe, tester, request.reference, narrator.look_ahead)
     releases = partial(list_releases, settings)
-    route = Route(evidence, lambda: commits.repository, releases, request.releases_only, dry_run)
+    evidence.leads = _leads(recipe)
+    by_patches = ByPatches(
+        evidence, LocalBench(tester.case_on, lambda: commits.repository, narrator.tell)
+    )
+    route = Route(
+        evidence,
+        lambda: commits.repository,
+        releases,
+        request.releases_only,
+        dry_run,
+        None if request.patches else by_patches,
+    )
     old, new = (
         find_end(end, settings, releases_only=request.releases_only) if end else None
         for end in (request.old, request.new)
@@ -150,9 +189,13 @@ def _carry_out(
     if isinstance(found, Plan):
         return found
     result = conclude(evidence, route.open_repository, device.name, found)
+    result = by_patches.added_to(result)
     if dry_run:
         return result
-    if result.outcome != "inconclusive":
+    if request.patches:
+        under = with_labels("", request.patches)
+        result = replace(result, reason=f"{result.reason} Every revision was run with {under}.")
+    elif result.outcome != "inconclusive":
         topic = findings.topic_of(subject, device.name, evidence.reference, tester.files_read)
         if not findings.save(recipe.hash, result, topic, since=request.since):
             kept = "An earlier result says more, and stays stored for `report`."

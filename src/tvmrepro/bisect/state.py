@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import StoreError
+from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
@@ -49,6 +50,8 @@ class Request:
     build_timeout: float | None = None
     since: str = ""
     """Runs with ids before this one had been reset when it began. Later resets are others'."""
+    patches: tuple[Patch, ...] = ()
+    """Laid over every revision."""
 
     @property
     def script_hash(self) -> str:
@@ -59,7 +62,7 @@ class Request:
         """Tells one search from another. Limits and build settings may change along the way."""
         path = self.path and str(Path(self.path).resolve())
         extras = ascii(replace(self.extras, variables=dict(sorted(self.extras.variables.items()))))
-        ends = (self.old, self.new, self.releases_only)
+        ends = (self.old, self.new, self.releases_only, *self.patches)
         return files.digest(self.source, ascii([path, self.start]), self.device, extras, ends)
 
 

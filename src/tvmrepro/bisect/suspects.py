@@ -1,6 +1,6 @@
-"""A prior over commits, from how their messages and paths match the script and its failure.
+"""A prior over commits, from their messages and paths, and from the code that the script reaches.
 
-Diffs are left out on purpose: a large refactoring's matches everything.
+A diff's words are left out on purpose: a large refactoring's matches everything.
 """
 
 from __future__ import annotations
@@ -9,18 +9,23 @@ import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.install.sources import is_unused
 from tvmrepro.recipe.model import Recipe, header_lines
+from tvmrepro.recipe.tests import chosen_test, only_tests
 from tvmrepro.verdict.model import Failure
 
 _FLAT_SHARE = 0.2
 """Spread evenly, for the culprit that shares no word with its bug."""
 _UNUSED_WEIGHT = 0.01
+_UNREACHED_WEIGHT = 0.1
+_TELLING_WEIGHT = 3.0
+"""For the words of a diagnosis, and of a test's name."""
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FIX = re.compile(r"(?i)\b(bug)?fix|\bhandle\b|\bavoid\b|\bcorrect\b|\bprevent\b")
@@ -46,24 +51,47 @@ def _terms(text: str) -> list[str]:
     return [term for name in _NAME.findall(text) for term in _terms_of(name)]
 
 
-def clues(recipe: Recipe, failure: Failure | None) -> set[str]:
+@dataclass(frozen=True)
+class Leads:
+    """What is known beyond the script's text."""
+
+    diagnosed: tuple[str, ...] = ()
+    """The passes and functions that `diagnose` named."""
+    reached: Mapping[str, float] = field(default_factory=dict)
+    """For a commit that changes only Python, the share of that in functions which ran."""
+
+
+@dataclass(frozen=True)
+class Clues:
+    words: Mapping[str, float]
+    """Each with its weight."""
+    reached: Mapping[str, float] = field(default_factory=dict)
+
+
+NO_LEADS = Leads()
+
+
+def clues(recipe: Recipe, failure: Failure | None, leads: Leads = NO_LEADS) -> Clues:
     """The distinctive words of a script and its failure."""
-    header = header_lines(recipe.source)
-    code = [line for i, line in enumerate(recipe.source.split("\n")) if i not in header]
+    header, source = header_lines(recipe.source), recipe.source
+    if test := chosen_test(recipe):
+        source = only_tests(source, [test])
+    code = [line for i, line in enumerate(source.split("\n")) if i not in header]
     texts = [recipe.header.title, *code]
     if failure is not None and failure.kind != "wrong-result":
         texts += [failure.message, *failure.frames[:4]]
     issue = re.search(r"/issues/(\d+)", recipe.header.link)
-    return {*_terms("\n".join(texts)), *([f"#{issue[1]}"] if issue else [])}
+    words = dict.fromkeys([*_terms("\n".join(texts)), *([f"#{issue[1]}"] if issue else [])], 1.0)
+    telling = _terms(" ".join([*leads.diagnosed, test]))
+    return Clues(words | dict.fromkeys(telling, _TELLING_WEIGHT), leads.reached)
 
 
-def scores(changes: Sequence[CommitDiff], words: Iterable[str]) -> list[float]:
+def scores(changes: Sequence[CommitDiff], wanted: Mapping[str, float]) -> list[float]:
     """BM25, with a commit's subject counted three times."""
-    wanted = set(words)
     counts, lengths = [], []
     for change in changes:
         subject, _, body = change.message.partition("\n")
-        paths = " ".join(dict.fromkeys(file.path for file in change.files))
+        paths = " ".join(dict.fromkeys(f.path for f in change.files if not is_unused(f.path)))
         terms = _terms(subject) * 3 + _terms(body[:5000]) + _terms(paths[:5000])
         terms += [f"#{n}" for n in re.findall(r"(?:#|/issues/)(\d+)", change.message)] * 3
         counts.append(Counter(term for term in terms if term in wanted))
@@ -73,20 +101,28 @@ def scores(changes: Sequence[CommitDiff], words: Iterable[str]) -> list[float]:
     usual = max(1.0, sum(lengths) / max(1, len(lengths)))
     return [
         sum(
-            rarity[t] * n * 2.2 / (n + 1.2 * (0.25 + 0.75 * length / usual))
+            wanted[t] * rarity[t] * n * 2.2 / (n + 1.2 * (0.25 + 0.75 * length / usual))
             for t, n in count.items()
         )
         for count, length in zip(counts, lengths, strict=True)
     ]
 
 
-def prior(changes: Sequence[CommitDiff], words: Iterable[str], *, fix: bool) -> list[float]:
+def prior(changes: Sequence[CommitDiff], found: Clues, *, fix: bool) -> list[float]:
     """A probability for each change. Only ranks count: scores are not comparable across bugs."""
     matters = [any(not is_unused(file.path) for file in change.files) for change in changes]
     scored = [
         score * matter * (1.25 if fix and _FIX.search(change.message.partition("\n")[0]) else 1)
-        for score, matter, change in zip(scores(changes, words), matters, changes, strict=True)
+        for score, matter, change in zip(
+            scores(changes, found.words), matters, changes, strict=True
+        )
     ]
+    best = max(scored, default=0.0) or 1.0
+    for i, change in enumerate(changes):
+        if (share := found.reached.get(change.commit)) is not None:
+            scored[i] = (
+                scored[i] + best * math.sqrt(share) if share else scored[i] * _UNREACHED_WEIGHT
+            )
     ranked = [0.0] * len(changes)
     rank = 0
     order = sorted(range(len(changes)), key=lambda i: -scored[i])

@@ -10,6 +10,7 @@ from tvmrepro import api
 from tvmrepro.cli import options, output
 
 _CANDIDATES_SHOWN = 12
+_TRIAL_EVIDENCE = 100
 
 
 def command(
@@ -27,8 +28,13 @@ def command(
         str | None, typer.Option(metavar="REV", help="The newer release or commit.")
     ] = None,
     releases_only: Annotated[
-        bool, typer.Option("--releases-only", help="Use only wheels, and never build.")
+        bool,
+        typer.Option(
+            "--releases-only", help="Use only wheels as they are: no patches and no builds."
+        ),
     ] = False,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
     repo: options.Repo = None,
     build_cmd: options.BuildCmd = None,
     build_timeout: options.BuildTimeout = None,
@@ -82,6 +88,8 @@ def command(
             reset=reset,
             rebuild=rebuild,
             extras=api.Extras.from_flags(args, env, packages),
+            patch=patch or (),
+            revert=revert or (),
             settings=settings,
             notify=notify,
         )
@@ -113,24 +121,29 @@ def _print_plan(plan: api.Plan) -> None:
 def _print_result(result: api.Bisection) -> None:
 
     table = output.table("Revision", "Verdict", "Failed", "Built", "Evidence")
-    for step in result.steps:
+    for step in (*result.steps, *result.trials):
+        room = _TRIAL_EVIDENCE if step in result.trials else None
         table.add_row(
             step.label,
             output.verdict_text(step.verdict),
             f"{step.reproduced_runs} of {step.runs}" if step.runs else "",
             "yes" if step.built else "",
-            "" if step.verdict == "passed" else output.printable(step.reason),
+            "" if step.verdict == "passed" else output.printable(step.reason[:room]),
         )
     if result.steps:
         output.console().print(table, "")
     output.say((result.outcome, "bold"), f"  {result.recipe}: {result.reason}")
-    if commit := result.culprit:
-        output.say(("  commit  ", "dim"), commit.id)
+    likely = result.likely
+    if commit := result.culprit or (likely and likely.commit):
+        output.say(("  commit  " if result.culprit else "  likely  ", "dim"), commit.id)
         output.say(("  subject ", "dim"), commit.subject)
         output.say(("  author  ", "dim"), f"{commit.author}, {commit.date}")
         if commit.pull_request:
             output.say(("  pull    ", "dim"), f"#{commit.pull_request}")
+        if likely and not result.culprit:
+            output.say(("  shown   ", "dim"), likely.shown)
     elif 0 < len(result.candidates) <= _CANDIDATES_SHOWN:
         output.say(f"  candidates: {' '.join(each[:10] for each in result.candidates)}")
-    confidence = f"confidence {result.confidence:.0%}, " if result.confidence else ""
+    of = " in the range" if likely and not result.culprit else ""
+    confidence = f"confidence {result.confidence:.0%}{of}, " if result.confidence else ""
     output.say(f"  {confidence}{result.builds} builds")

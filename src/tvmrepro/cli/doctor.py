@@ -11,12 +11,19 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
 def command(
-    tvm: options.Tvm = None, python: options.Python = None, as_json: options.Json = False
+    tvm: options.Tvm = None,
+    patch: options.Patch = None,
+    revert: options.Revert = None,
+    repo: options.Repo = None,
+    python: options.Python = None,
+    as_json: options.Json = False,
 ) -> None:
     """Check the settings, the package index, the tools and a TVM's devices."""
 
     with output.progress() as notify:
-        findings = api.examine(tvm, notify, python=python)
+        findings = api.examine(
+            tvm, notify, patch=patch or (), revert=revert or (), repo=repo, python=python
+        )
     if as_json:
         output.print_json({"checks": [finding.document() for finding in findings]})
     else:

@@ -19,6 +19,7 @@ from tvmrepro.process.supervisor import supervise
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
+from tvmrepro.recipe.tests import chosen_test, only_tests
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
@@ -130,6 +131,8 @@ def resolve_case(
     if reason := _why_not_applicable(recipe, install.identity, device):
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
     source, rewrites = recipe.source, tuple[str, ...]()
+    if test := chosen_test(recipe):
+        source = only_tests(source, [test])
     if options.port:
         ported = port_for(source, install.unpatched or install, recipe.path)
         source = ported.text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,8 +34,11 @@ class Patch:
         return {"how": self.how, "name": self.name, "commit": self.commit, "label": self.label}
 
 
-def with_labels(label: str, patches: Iterable[Patch]) -> str:
-    return label + "".join(patch.label for patch in patches)
+def with_labels(label: str, patches: Sequence[Patch]) -> str:
+    each = [patch.label for patch in patches]
+    if len(each) > 3:
+        each = [f"{each[0][0]}{len(each)}patches@{digest(each)[:6]}"]
+    return label + "".join(each)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 from tvmrepro.recipe.model import Recipe
@@ -53,6 +55,30 @@ def tests_by_name(tree: ast.Module | ast.ClassDef) -> dict[str, ast.FunctionDef]
     return found
 
 
+def only_tests(source: str, chosen: Collection[str]) -> str:
+    """With blank lines for the other test functions, unless something names them.
+
+    In a long file they cost seconds to port and collect, and may not even be defined on this TVM.
+    """
+    script = parse(source)
+    tests = tests_by_name(script.tree) if script else {}
+    kept = {name.partition("[")[0].partition(SEPARATOR)[0] for name in chosen}
+    if not script or not kept <= {name.partition(SEPARATOR)[0] for name in tests}:
+        return source
+    words = Counter(re.findall(r"\btest\w*", source))
+    lines = source.split("\n")
+    for name, node in tests.items():
+        if name not in kept and words[name] == 1:
+            start, end = lines_of(node).start - 1, lines_of(node).stop - 1
+            lines[start:end] = [""] * (end - start)
+    return "\n".join(lines)
+
+
+def lines_of(node: ast.stmt) -> range:
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
+
+
 def pytest_settings(folder: Path) -> list[Path]:
     """The files by which the user configures a test in this folder."""
     paths = (parent / name for parent in (folder, *folder.parents) for name in _SETTINGS)
@@ -62,8 +88,14 @@ def pytest_settings(folder: Path) -> list[Path]:
 def with_runner(source: str, test: str) -> str:
     """A test file that runs its tests, or this one, when it is given to Python."""
     script, lines = parse(source), source.split("\n")
-    for node in filter(_is_main_guard, script.tree.body[::-1] if script else ()):
-        del lines[node.lineno - 1 : node.end_lineno]
+    if script:
+        inside = {n: _is_main_guard(node) for node in script.tree.body for n in lines_of(node)}
+
+        def is_spare(n: int) -> bool:
+            """`only_tests` leaves long gaps."""
+            return inside.get(n, n > 2 and not "".join(lines[n - 3 : n]))
+
+        lines = [line for n, line in enumerate(lines, 1) if not is_spare(n)]
     target = f"__file__ + {SEPARATOR + test!r}" if test else "__file__"
     runner = f"    import pytest, sys\n\n    sys.exit(pytest.main([{target}, *sys.argv[1:]]))\n"
     return "\n".join(lines).rstrip() + f'\n\n\nif __name__ == "__main__":\n{runner}'

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, from_os_error
 from tvmrepro.git.model import CommitInfo
-from tvmrepro.install.revision import Revision
+from tvmrepro.install.revision import How, Revision
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
@@ -76,6 +76,20 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Likely:
+    """A commit whose diff flips the verdict on a wheel. It and its parent were not run."""
+
+    commit: CommitInfo
+    tvm: str
+    how: How
+    shown: str
+
+    def document(self) -> dict[str, object]:
+        about = {"subject": self.commit.subject, "pull_request": self.commit.pull_request}
+        return vars(self) | about | {"commit": self.commit.id}
+
+
+@dataclass(frozen=True)
 class Bisection:
     recipe: str
     device: str
@@ -92,12 +106,15 @@ class Bisection:
     steps: tuple[Step, ...] = ()
     format: int = FORMAT
     topic: Topic | None = None
+    likely: Likely | None = None
+    trials: tuple[Step, ...] = ()
+    """The wheels with patches that were run, each by its label."""
 
     def document(self) -> dict[str, object]:
         document = asdict(self)
         del document["format"], document["topic"]
-        commit = document["culprit"]
-        return document | {"culprit": commit and commit["id"], "commit": commit}
+        commit, likely = document["culprit"], self.likely and self.likely.document()
+        return document | {"culprit": commit and commit["id"], "commit": commit, "likely": likely}
 
 
 @dataclass(frozen=True)
@@ -206,7 +223,8 @@ def _refutes(new: Bisection, stored: Bisection) -> bool:
 def _is_tighter(first: Bisection, second: Bisection) -> bool:
     order = ("inconclusive", "no-change", "range", "found")
     ranks = [
-        (order.index(b.outcome), bool(b.candidates), -len(b.candidates)) for b in (first, second)
+        (order.index(b.outcome), bool(b.candidates), -len(b.candidates), bool(b.likely))
+        for b in (first, second)
     ]
     if ranks[0] != ranks[1] or first.outcome != "range" or first.candidates:
         return ranks[0] > ranks[1]

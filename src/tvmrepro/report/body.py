@@ -81,7 +81,8 @@ def comment(sections: Sections) -> Body:
         lead = f"Fixed by {sections.revision(found.culprit.id)}."
     elif found:
         old, new = (sections.revision(end or "unknown") for end in (found.old, found.new))
-        lead = f"Fixed between {old} and {new}."
+        lead = f"Fixed between {old} and {new}"
+        lead += f", likely by {sections.revision(found.likely.commit.id)}." if found.likely else "."
     elif failure is None:
         seen = any(tally.same for tally in dossier.tallies)
         lead = f"The script below passes {sections.place()}."

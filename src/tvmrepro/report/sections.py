@@ -95,6 +95,10 @@ class Sections:
             sure = found.confidence is None or found.confidence > 0.995
             doubt = "" if sure else f", with {found.confidence:.0%} confidence"
             return f"{on} {'fixed' if fix else 'introduced'} by {commit}{doubt}. {pair}"
+        if likely := found.likely:
+            commit = f"{self.revision(likely.commit.id)} ({self.code(likely.commit.subject)})"
+            verb = "fixed" if fix else "introduced"
+            return f"{on} likely {verb} by {commit}. {self.prose(likely.shown)} {pair}"
         if not found.candidates:
             return f"{on} only releases were compared. {pair}"
         named = ", ".join(map(self.revision, found.candidates[:_LISTED]))

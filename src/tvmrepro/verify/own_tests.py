@@ -18,7 +18,7 @@ from tvmrepro.install.changes import Change
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.packages import known_packages
 from tvmrepro.recipe.subject import Extras, Subject, subject_of
-from tvmrepro.recipe.tests import SEPARATOR, tests_by_name
+from tvmrepro.recipe.tests import SEPARATOR, lines_of, only_tests, tests_by_name
 from tvmrepro.source.script import parse
 from tvmrepro.store import cache, files
 
@@ -44,7 +44,7 @@ def own_suites(change: Change, repository: Callable[[], Repository], extras: Ext
         if script is None:
             raise UsageError(f"{change.name} leaves {path} as invalid Python.", "correct the test")
         if tests := changed_tests(script.tree, [f for f in change.files if f.new == path]):
-            suites.append(_suite(path, text, script.tree, tests, reader, extras))
+            suites.append(_suite(path, only_tests(text, tests), tests, reader, extras))
     if not suites:
         raise UsageError(
             f"{change.name} adds or edits no Python test.",
@@ -59,8 +59,7 @@ def changed_tests(tree: ast.Module, diffs: list[FileDiff]) -> list[str]:
     gaps = {place for each in diffs for place, line in each.removed if line.strip()}
 
     def changed(node: ast.stmt) -> bool:
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        lines = range(first, (node.end_lineno or first) + 1)
+        lines = lines_of(node)
         return not (added.isdisjoint(lines) and gaps.isdisjoint(lines[1:]))
 
     tests = tests_by_name(tree)
@@ -86,9 +85,7 @@ def _is_test_file(path: str | None) -> bool:
     return bool(path and re.fullmatch(r"tests/(.+/)?(test_[^/]*|[^/]*_test)\.py", path))
 
 
-def _suite(
-    path: str, text: str, tree: ast.Module, tests: list[str], reader: _Reader, extras: Extras
-) -> Suite:
+def _suite(path: str, text: str, tests: list[str], reader: _Reader, extras: Extras) -> Suite:
     folder, name = posixpath.split(path)
     imported = set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", text))
     texts = {name: text} | {
@@ -100,33 +97,17 @@ def _suite(
     for each, content in texts.items():
         if not (place / each).exists():
             files.write_atomically(place / each, content.encode(errors="surrogateescape"))
-    # What only the file's other tests import may be gigabytes.
-    nodes = tests_by_name(tree)
-    needed = "\n".join(
-        ast.unparse(n) for n in tree.body if n not in nodes.values() or _among(n, tests)
+    modules = re.findall(r"""(?m)(?:^\s*(?:from|import) +|importorskip\(['"])(\w+)""", text)
+    packages = [p for p in known_packages(set(modules), text) if not _names(extras, p)]
+    given = Extras(
+        ("--runxfail", *extras.arguments), extras.variables, (*extras.packages, *packages)
     )
-    modules = re.findall(r"""(?m)(?:^\s*(?:from|import) +|importorskip\(['"])(\w+)""", needed)
-    packages = [p for p in known_packages(set(modules), needed) if not _names(extras, p)]
-    chosen = ("-k", _expression(tests, list(nodes)), "--runxfail")
-    given = Extras((*chosen, *extras.arguments), extras.variables, (*extras.packages, *packages))
     recipe = parse_recipe(text, Path(name).stem, place / name)
     return Suite(subject_of(recipe, given, place), tuple(tests))
 
 
-def _among(node: ast.stmt, tests: list[str]) -> bool:
-    return getattr(node, "name", None) in tests
-
-
 def _names(extras: Extras, package: str) -> bool:
     return any(re.match(rf"{package}(?![\w-])", each) for each in extras.packages)
-
-
-def _expression(chosen: list[str], every: list[str]) -> str:
-    """pytest's `-k` takes each name for part of a name."""
-    wanted, names = ({test.rpartition(SEPARATOR)[2] for test in each} for each in (chosen, every))
-    longer = (n for n in sorted(names - wanted) if any(w in n for w in wanted))
-    others = [n for n in longer if not any(n in w for w in wanted)]
-    return " and not ".join([f"({' or '.join(sorted(wanted))})", *others])
 
 
 @dataclass

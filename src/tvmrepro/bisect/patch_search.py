@@ -1,0 +1,211 @@
+"""The search that needs no compiler: Python commits, tried as patches on the two wheels.
+
+A patch flips a wheel when it makes it behave as the other one does. A conflict, or a failure of
+another kind, is no evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from tvmrepro.bisect.bench import Bench
+from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.line import Changed, Line, search_line
+from tvmrepro.bisect.python_commits import PythonCommit
+from tvmrepro.bisect.tester import Untestable
+from tvmrepro.install.revision import How, Patch, Revision
+from tvmrepro.records.findings import Step
+from tvmrepro.verdict.model import Verdict
+
+MOST_TRIALS = 24
+_TRIED_ALONE = 4
+_WORTH_A_TRANSPLANT = 0.02
+"""Less of a commit than this is reached when it is a sweeping one, whose folders fit no wheel."""
+_MISSED = 0.1
+"""How often a first look may miss a bug that shows only sometimes."""
+
+
+@dataclass(frozen=True)
+class Flip:
+    """`before` and `after` are one wheel, and differ only in this commit."""
+
+    commit: PythonCommit
+    how: How
+    before: Revision
+    after: Revision
+    transplanted: bool = False
+
+
+class _Effect(Enum):
+    FLIPS = auto()
+    NONE = auto()
+    OTHER_FAILURE = auto()
+    UNKNOWN = auto()
+
+
+class _OutOfTrials(Exception):
+    pass
+
+
+@dataclass
+class PatchSearch:
+    evidence: Evidence
+    bench: Bench
+    wheels: Changed
+    tried: dict[Revision, Step] = field(default_factory=dict)
+    cleared: set[str] = field(default_factory=set)
+    """Commits that were tried, and changed nothing."""
+
+    def search(self, suspects: Sequence[PythonCommit]) -> Flip | None:
+        """`suspects` are best first."""
+        reached = [each for each in suspects if each.share] or list(suspects[:1])
+        alone, others = reached[:_TRIED_ALONE], reached[_TRIED_ALONE:]
+        rest = [each for each in suspects if each.imported and each not in reached]
+        with suppress(_OutOfTrials):
+            for suspect in alone:
+                if flip := self._alone(suspect):
+                    return self._unless_shared(flip, reached)
+            # Those that were tried alone may work only together.
+            for group in ([*alone, *others], rest):
+                for how in self._ways:
+                    if flip := self._together(group, how):
+                        return self._unless_shared(flip, reached)
+            for suspect in others:
+                if suspect.id not in self.cleared and (flip := self._alone(suspect)):
+                    return self._unless_shared(flip, reached)
+        return None
+
+    @property
+    def _ways(self) -> tuple[How, How]:
+        """The one that cures comes first: there are many ways to fail alike, and one to pass."""
+        return ("applied", "reverted") if self._is_fix else ("reverted", "applied")
+
+    @property
+    def _is_fix(self) -> bool:
+        return self.wheels.direction == "fix"
+
+    def _wheel(self, how: How, patches: Sequence[Patch] = ()) -> Revision:
+        wheel = self.wheels.old if how == "applied" else self.wheels.new
+        return replace(wheel, patches=tuple(patches))
+
+    def _effect(self, revision: Revision, *, towards_new: bool) -> _Effect:
+        if revision not in self.tried:
+            if len(self.tried) >= MOST_TRIALS:
+                raise _OutOfTrials
+            self.tried[revision] = self._trial(revision)
+        verdict = Verdict(self.tried[revision].verdict)
+        if not verdict.conclusive:
+            return _Effect.OTHER_FAILURE if verdict is Verdict.OTHER_FAILURE else _Effect.UNKNOWN
+        as_new = (verdict is Verdict.PASSED) == self._is_fix
+        return _Effect.FLIPS if as_new == towards_new else _Effect.NONE
+
+    def _trial(self, revision: Revision) -> Step:
+        """A first look, which for a steady bug is one run. Only a flip is then confirmed."""
+        evidence, step = self.evidence, Step(revision.label, Verdict.PASSED.value, "")
+        tally = evidence.tally(self.wheels.old if self._is_fix else self.wheels.new)
+        missed = tally.passes / (max(1, tally.failures) + tally.passes)
+        while step.verdict == Verdict.PASSED.value and missed**step.runs > _MISSED:
+            seen = evidence.tester.test(revision, evidence.reference)
+            if isinstance(seen, Untestable):
+                return replace(step, verdict=Verdict.ERROR.value, reason=seen.reason)
+            runs, seconds = step.runs + 1, round(step.seconds + seen.seconds, 2)
+            step = replace(step, verdict=seen.verdict.value, reason=seen.reason, runs=runs)
+            step = replace(
+                step, reproduced_runs=seen.reproduced_runs, seconds=seconds, run_id=seen.run_id
+            )
+        return step
+
+    def _try(self, commits: Sequence[PythonCommit], how: How) -> _Effect:
+        patches = [each.change.patch(how) for each in commits]
+        if len(self.bench.fitting(self._wheel(how), patches)) < len(patches):
+            return _Effect.UNKNOWN
+        return self._effect(self._wheel(how, patches), towards_new=how == "applied")
+
+    def _confirmed(self, flip: Flip) -> Flip | None:
+        pair = [flip.before, flip.after]
+        found = search_line(self.evidence, Line(pair, pair))
+        holds = isinstance(found, Changed) and found.direction == self.wheels.direction
+        return flip if holds else None
+
+    def _flip(
+        self, commit: PythonCommit, how: How, under: Sequence[PythonCommit] = ()
+    ) -> Flip | None:
+        patches = [each.change.patch(how) for each in (*under, commit)]
+        pair = self._wheel(how, patches[:-1]), self._wheel(how, patches)
+        before, after = pair if how == "applied" else pair[::-1]
+        return self._confirmed(Flip(commit, how, before, after))
+
+    def _alone(self, suspect: PythonCommit) -> Flip | None:
+        effects = {}
+        for how in self._ways:
+            effects[how] = self._try([suspect], how)
+            if effects[how] is _Effect.FLIPS and (flip := self._flip(suspect, how)):
+                return flip
+        if effects["reverted"] is _Effect.NONE:
+            self.cleared.add(suspect.id)
+            return None
+        return self._transplanted(suspect) if suspect.share >= _WORTH_A_TRANSPLANT else None
+
+    def _transplanted(self, suspect: PythonCommit) -> Flip | None:
+        """With its folders as its parent had them, a commit applies whatever came between."""
+        patch = suspect.change.patch("applied")
+        for wheel in (self.wheels.new, self.wheels.old):
+            if base := self.bench.parent_folders(wheel, patch):
+                before, after = (replace(wheel, patches=p) for p in ((base,), (base, patch)))
+                at_parent = self._effect(before, towards_new=False)
+                if at_parent is _Effect.NONE:
+                    return None
+                if at_parent is _Effect.FLIPS:
+                    at_commit = self._effect(after, towards_new=True)
+                    if at_commit is _Effect.FLIPS:
+                        return self._confirmed(Flip(suspect, "applied", before, after, True))
+                    if at_commit is _Effect.NONE:
+                        return None
+        return None
+
+    def _together(self, group: Sequence[PythonCommit], how: How) -> Flip | None:
+        """All that combine, in the order of history; halves, if together they spoil the run."""
+        ordered = sorted(group, key=lambda each: each.place, reverse=how == "reverted")
+        patches = self.bench.fitting(self._wheel(how), [e.change.patch(how) for e in ordered])
+        stack = [each for each in ordered if each.id in {patch.commit for patch in patches}]
+        effect = self._try(stack, how) if stack else _Effect.NONE
+        if effect is _Effect.FLIPS:
+            return self._within(stack, how)
+        if effect is _Effect.NONE:
+            self.cleared.update(each.id for each in stack if how == "reverted")
+        elif len(stack) > 1:
+            ranked, half = [each for each in group if each in stack], len(stack) // 2
+            return self._together(ranked[:half], how) or self._together(ranked[half:], how)
+        return None
+
+    def _within(self, stack: Sequence[PythonCommit], how: How) -> Flip | None:
+        low, high = 0, len(stack)
+        while high - low > 1:
+            middle = (low + high) // 2
+            if self._try(stack[:middle], how) is _Effect.FLIPS:
+                high = middle
+            else:
+                low = middle
+        commit = stack[low]
+        if self._try([commit], how) is _Effect.FLIPS:
+            return self._flip(commit, how)
+        return self._flip(commit, how, stack[:low])
+
+    def _unless_shared(self, flip: Flip, reached: Sequence[PythonCommit]) -> Flip | None:
+        """Taking back any of several commits that a fix needs brings the failure back.
+
+        The last of them is the fix. A patch that cures needs no such care.
+        """
+        if not self._is_fix or flip.how == "applied":
+            return flip
+        later = [each for each in reached if each.place > flip.commit.place]
+        for each in sorted(later, key=lambda commit: -commit.place):
+            effect = _Effect.NONE if each.id in self.cleared else self._try([each], "reverted")
+            if effect is _Effect.FLIPS:
+                return self._flip(each, "reverted")
+            if effect is _Effect.OTHER_FAILURE:
+                return None
+        return flip

@@ -1,0 +1,69 @@
+"""The commits between two releases that change only Python, and which of them a run reaches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tvmrepro.bisect.bench import Reached
+from tvmrepro.git.diffs import FileDiff
+from tvmrepro.git.model import CommitDiff
+from tvmrepro.git.repository import Repository
+from tvmrepro.install.changes import Change, change_at
+from tvmrepro.install.sources import PACKAGE, is_beside_tvm, is_in_package
+
+# Lines that say nothing about where they are, or that do nothing.
+_BLAND = re.compile(r"\W*(?:\w{,6}\W*)?|#.*")
+
+
+@dataclass(frozen=True)
+class PythonCommit:
+    id: str
+    place: int
+    """Greater for a later one."""
+    change: Change
+    imported: bool
+    """Whether the run loads a file that it changes."""
+    share: float
+    """How much of what it changes lies in functions that ran, from 0 to 1."""
+
+
+def between_releases(repository: Repository, old_tag: str, new_tag: str) -> list[CommitDiff]:
+    """What the newer one has and the older lacks, its own branch included."""
+    fork = repository.fork_point(old_tag, new_tag)
+    picked = {_subject(each) for each in repository.changes(repository.path(fork, old_tag))}
+    changes = repository.changes(repository.path(fork, new_tag))
+    return [each for each in changes if _subject(each) not in picked]
+
+
+def python_commits(
+    repository: Repository, changes: Sequence[CommitDiff], runs: Sequence[Reached]
+) -> list[PythonCommit]:
+    found = []
+    for place, each in enumerate(changes):
+        paths = {file.path for file in each.files if not is_beside_tvm(file.path)}
+        if paths and all(map(is_in_package, paths)):
+            # Tests are not read: a fix's own test would give it away.
+            change = change_at(repository, each.commit, PACKAGE)
+            if all(file.is_text for file in change.files):
+                imported = not all(runs) or any(path in run for run in runs for path in paths)
+                found.append(
+                    PythonCommit(each.commit, place, change, imported, _share(change.files, runs))
+                )
+    return found
+
+
+def _share(files: Sequence[FileDiff], runs: Sequence[Reached]) -> float:
+    shares = [
+        max((run.get(path, {}).get(line, 0.0) for run in runs for path in file.paths), default=0.0)
+        for file in files
+        for line in map(str.strip, file.changed_lines)
+        if not _BLAND.fullmatch(line)
+    ]
+    # A line that the file also has elsewhere may be another function's.
+    return sum(share**4 for share in shares) / len(shares) if 1.0 in shares else 0.0
+
+
+def _subject(change: CommitDiff) -> str:
+    return change.message.strip().partition("\n")[0]
