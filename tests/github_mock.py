@@ -1,4 +1,4 @@
-"""GitHub's REST API on the loopback interface: the issue, comment and search endpoints.
+"""GitHub's REST API on the loopback interface: issues, comments, search and pull requests.
 
 Statuses, headers, fields and limits follow GitHub's published description of them.
 """
@@ -9,9 +9,10 @@ import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import pytest
+from patches import diff_of
 
 TOKEN = "token-for-the-mock-0123456789"
 
@@ -62,6 +63,7 @@ class MockGitHub:
     def __init__(self):
         self.repos = {"apache/tvm": [], "apache/mxnet": [], "tlc-pack/relax": []}
         self.comments = {}
+        self.pulls = {}
         self.issues_disabled = set()
         self.incomplete_results = False
         self.requests = []
@@ -93,6 +95,11 @@ class MockGitHub:
         url = f"{self.url}/{repo}/issues/{number}#issuecomment-{len(comments) + 1}"
         comments.append(self._post(url, body))
         return comments[-1]
+
+    def add_pull(self, number, files, *, too_large=False, without_hunks=()):
+        """`files` gives each path's text before and after; None where it does not exist."""
+        self.pulls[number] = files, too_large, without_hunks
+        return f"{self.url}/apache/tvm/pull/{number}"
 
     def fail(self, method, *replies, after_acting=False):
         """Answer the next requests of this method so, with or without doing what they ask."""
@@ -128,6 +135,8 @@ class MockGitHub:
             return refusal(401, "Requires authentication")
         if request.path == "/search/issues":
             return self._search(request)
+        if found := re.fullmatch(r"/repos/apache/tvm/(pulls|compare|contents)/(.+)", request.path):
+            return self._pull(request, found[1], unquote(found[2]))
         path = re.fullmatch(r"/repos/([^/]+/[^/]+)/issues(?:/(\d+)(/comments)?)?", request.path)
         if path is None or path[1] not in self.repos:
             return refusal(404, "Not Found")
@@ -145,6 +154,35 @@ class MockGitHub:
         posts = self.comments[repo, number] if number else issues
         since = request.query.get("since", "")
         return self._page(request, [post for post in posts if post["updated_at"] >= since])
+
+    def _pull(self, request, kind, rest):
+        """A pull request's commits are named `base-N`, `fork-N` and `head-N`."""
+        number = int(re.search(r"\d+", request.query.get("ref", rest))[0])
+        if number not in self.pulls:
+            return refusal(404, "Not Found")
+        files, too_large, without_hunks = self.pulls[number]
+        accept = request.headers["accept"]
+        if kind == "compare":
+            return Reply(200, {"merge_base_commit": {"sha": f"fork-{number}"}})
+        if kind == "contents":
+            side = ["fork", "head"].index(request.query["ref"].partition("-")[0])
+            assert accept.endswith(".raw")
+            return Reply(200, files[rest][side].encode())
+        if rest.endswith("/files"):
+            listed = []
+            for path, (old, new) in files.items():
+                status = "added" if old is None else "removed" if new is None else "modified"
+                hunks = diff_of({path: (old, new)}).partition("\n@@")[2].removesuffix("\n")
+                patch = {} if path in without_hunks else {"patch": f"@@{hunks}"}
+                listed.append({"filename": path, "status": status, "changes": 1, **patch})
+            return self._page(request, listed[:3000])
+        if not accept.endswith(".diff"):
+            ends = {side: {"sha": f"{side}-{number}"} for side in ("base", "head")}
+            return Reply(200, {"changed_files": len(files), **ends})
+        if too_large:
+            error = {"resource": "PullRequest", "field": "diff", "code": "too_large"}
+            return refusal(406, "The diff exceeded the maximum number of lines", errors=[error])
+        return Reply(200, diff_of(files).encode())
 
     def _create(self, repo, number, data):
         title, body = data.get("title", ""), data.get("body", "")

@@ -1,0 +1,93 @@
+"""`verify` on real wheels, with pull requests from the loopback mock."""
+
+from pathlib import Path
+
+import pytest
+from conftest import MIDDLE, NEWEST, OLDEST
+from history import SCRIPT, History
+from patches import GROUPED, GROUPED_SCRIPT, GROUPED_TEST, grouped_fix, in_conv2d, saved, unrelated
+
+from tvmrepro import api
+from tvmrepro.git.repository import Repository
+from tvmrepro.install.changes import read_change
+from tvmrepro.progress import silent
+from tvmrepro.verify.own_tests import own_suites
+
+TEST_FILE = "tests/python/relax/test_lower.py"
+EARLIER = GROUPED + "def test_earlier():\n    raise SystemError\n\n\n"
+
+
+def test_pull_request_too_large_for_one_diff_is_proven_by_its_own_test(cli, wheel, github):
+    tests = {TEST_FILE: (EARLIER, EARLIER + GROUPED_TEST.removeprefix(GROUPED))}
+    url = github.add_pull(5, grouped_fix(wheel(OLDEST)) | tests, too_large=True)
+    ran = cli("verify", "--patch", url, "--tvm", OLDEST, "--repeat", 1, "--comment", "--json")
+    found = ran.json
+    assert (ran.code, found["outcome"], found["tvm"], found["how"]) == (
+        0,
+        "fixes",
+        OLDEST,
+        "applied",
+    )
+    rows = [(test["id"], test["before"], test["after"]) for test in found["tests"]]
+    assert rows == [("test_lower.py::test_grouped", "reproduced", "passed")]
+    assert "| `test_lower.py::test_grouped` | reproduced | passed | fixed |" in found["comment"]
+    assert github.sent("POST") == []
+
+
+def test_unrelated_diff_does_not_fix_what_only_an_older_wheel_shows(cli, wheel, script):
+    change = saved(unrelated(wheel(NEWEST)))
+    ran = cli("verify", script(GROUPED_SCRIPT), "--patch", change, "--repeat", 1)
+    assert (ran.code, "does-not-fix" in ran.out, "On TVM 0.25.0" in ran.out) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("statement", "outcome"),
+    [("return call", "breaks"), ("pass", "not-failing"), ("call.absent_field", "undecided")],
+)
+def test_change_with_a_test_that_passes_without_it(statement, outcome, wheel):
+    change = saved(in_conv2d(wheel(MIDDLE), statement) | {TEST_FILE: (None, GROUPED_TEST)})
+    assert api.verify(patch=change, tvm=MIDDLE, repeat=1).outcome == outcome
+
+
+def test_compiled_change_is_built_or_left_undecided(cli, script, tmp_path):
+    history = History(tmp_path / "tvm")
+    parent, fix = history.commit("bug", ""), history.commit("fine")
+    command = ["verify", script(SCRIPT), "--patch", fix, "--json"]
+    ran = cli(*command, "--repo", history.path)
+    assert (ran.code, ran.json["outcome"]) == (3, "undecided")
+    assert "changes compiled code" in ran.json["reason"]
+    found = cli(*command, *history.flags).json
+    assert (found["outcome"], found["how"], found["tvm"]) == ("fixes", "built", parent[:10])
+    assert len(history.builds) == 2
+
+
+@pytest.mark.slow
+def test_bug_that_shows_every_other_time_is_not_fixed_by_luck(script, tmp_path):
+    history = History(tmp_path / "tvm")
+    history.commit("bug", "")
+    change, counter = history.commit(), tmp_path / "runs"
+    case = script("""
+        import os, tvm
+        if len(os.listdir(os.environ["RUNS"])) % 2 == 0:
+            os.mkdir(os.path.join(os.environ["RUNS"], os.urandom(4).hex()))
+            tvm.work()
+        os.mkdir(os.path.join(os.environ["RUNS"], os.urandom(4).hex()))
+    """)
+    counter.mkdir()
+    settings = api.Settings(repo=str(history.path), build_cmd=history.command)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUNS", str(counter))
+        found = api.verify(case, patch=change, settings=settings)
+    assert found.outcome == "does-not-fix"
+
+
+def test_diff_file_takes_the_rest_of_its_test_from_the_repository(tmp_path):
+    history = History(tmp_path / "tvm")
+    history.write(TEST_FILE, EARLIER)
+    history.commit()
+    history.write(TEST_FILE, EARLIER + "def test_new():\n    import onnx\n")
+    Path("own.diff").write_text(history.git("diff") + "\n")
+    change = read_change("own.diff", None, api.Settings(), silent)
+    (suite,) = own_suites(change, lambda: Repository(str(history.path)), api.Extras())
+    assert (suite.tests, suite.subject.extras.packages) == (("test_new",), ("onnx",))
+    assert "def lower" in suite.subject.recipe.source
