@@ -16,6 +16,7 @@ from tvmrepro.progress import silent
 from tvmrepro.settings import Settings
 
 PATH = "python/tvm/topi/sums.py"
+INSTALLED = "lib/site-packages/tvm/topi/sums.py"
 OLD = "# café\n\ndef total(a, b):\n\n    return a - b\n\n\nEND = 1\n"
 NEW = OLD.replace("a - b", "a + b")
 GIT = diff_of({PATH: (OLD, NEW)})
@@ -48,11 +49,11 @@ FORMS = {
     "git": GIT,
     "no prefix": GIT.replace(" a/", " ").replace(" b/", " "),
     "mnemonic prefix": GIT.replace(" a/", " i/").replace(" b/", " w/"),
-    "mail": f"From 1 Mon Sep 17 2001\nSubject: [PATCH] Add\n\n---\n sums.py | 2 +-\n\n{GIT}-- \n2.39\n",
+    "mail": f"From 1 Mon\nSubject: [PATCH] Add\n\n---\n sums.py | 2 +-\n\n{GIT}-- \n2.39\n",
     "fenced": f"Try this:\n\n```diff\n{GIT}```\n",
     "two trees": f"--- old/{PATH}\t2026-01-01\n+++ new/{PATH}\t2026-01-02\n{HUNKS}",
     "backup file": f"--- tvm/topi/sums.py.orig\n+++ tvm/topi/sums.py\n{HUNKS}",
-    "environment": f"--- a/lib/site-packages/tvm/topi/sums.py\n+++ b/lib/site-packages/tvm/topi/sums.py\n{HUNKS}",
+    "environment": f"--- a/{INSTALLED}\n+++ b/{INSTALLED}\n{HUNKS}",
     "blank lines trimmed": re.sub(r"(?m)^ $", "", GIT),
     "no last newline": GIT.rstrip("\n"),
     "windows": b"\xef\xbb\xbf" + GIT.replace("\n", "\r\n").encode(),
@@ -136,7 +137,7 @@ def test_commit_is_merged_where_its_context_moved_and_then_applies_with_plain_pa
 
 def test_renamed_file_moves(package):
     moved = PATH.replace("sums", "adds")
-    text = f"diff --git a/{PATH} b/{moved}\nsimilarity index 100%\nrename from {PATH}\nrename to {moved}\n"
+    text = f"diff --git a/{PATH} b/{moved}\nrename from {PATH}\nrename to {moved}\n"
     assert patched(package, read(text).patch("applied")) == {moved: OLD}
 
 

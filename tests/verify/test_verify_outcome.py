@@ -27,7 +27,7 @@ def results(letters):
 
 
 def answer(story, own_tests):
-    """Each step is a way, with the tests before and after; or a stock wheel `having` or `without`."""
+    """A step is a way, with the tests before and after; or a wheel `having` or `without`."""
     found = Findings(own_tests)
     for way, *sides in map(str.split, story.split(",")):
         if way in ("applied", "without"):

@@ -15,7 +15,7 @@ from tvmrepro.bisect.bench import Bench
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed, Line, search_line
 from tvmrepro.bisect.python_commits import PythonCommit
-from tvmrepro.bisect.tester import Untestable
+from tvmrepro.bisect.tester import RigBroke, Untestable
 from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.records.findings import Step
 from tvmrepro.verdict.model import Verdict
@@ -126,7 +126,12 @@ class PatchSearch:
 
     def _confirmed(self, flip: Flip) -> Flip | None:
         pair = [flip.before, flip.after]
-        found = search_line(self.evidence, Line(pair, pair))
+        try:
+            found = search_line(self.evidence, Line(pair, pair))
+        except RigBroke:
+            # A side that passed by luck looks like that. The healthy wheel tells which it is.
+            self.evidence.require_pass(self.wheels.new if self._is_fix else self.wheels.old)
+            return None
         holds = isinstance(found, Changed) and found.direction == self.wheels.direction
         return flip if holds else None
 
