@@ -104,7 +104,12 @@ class InMemory:
 def search(tester, old=None, new=None, source=SCRIPT, reference=None, **flags):
     evidence = Evidence(parse_recipe(source, "case"), tester, reference)
     releases = [Release(version) for version in tester.wheels]
-    route = Route(evidence, lambda: tester.repository, lambda: releases, **flags)
+    route = Route(
+        evidence,
+        lambda: tester.repository or pytest.fail("It was cloned."),
+        lambda: releases,
+        **flags,
+    )
     found = route.search(*(e and End(parse_revision(e), e in tester.wheels) for e in (old, new)))
     if isinstance(found, Plan):
         return found

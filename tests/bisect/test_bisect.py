@@ -1,18 +1,19 @@
-"""End to end: real builds, runs and records. The shapes of history are in test_bisect_shapes."""
+"""End to end: real builds, runs and records. The shapes of history are in test_bisect_shapes,
+and runs that mislead in test_bisect_faults.
+"""
 
 import os
 import signal
 import subprocess
 
 import pytest
-from conftest import CASES, MIDDLE, NEWEST, OLDEST, TVMREPRO, wait_until
+from conftest import CASES, MIDDLE, OLDEST, TVMREPRO, wait_until
 from history import SCRIPT, History
 
 from tvmrepro import api
-from tvmrepro.bisect import bounds, evidence, line, narrowing, state
+from tvmrepro.bisect import evidence, line, narrowing, state
 from tvmrepro.bisect import search as core
 from tvmrepro.bisect.tester import RigBroke
-from tvmrepro.errors import InstallError
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -70,18 +71,6 @@ def test_submodule_bump_is_built_and_blamed(history, search, tmp_path):
     assert len(history.builds) == 2
 
 
-def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, search, tmp_path):
-    commits = history.line("...B")
-    shallow = History(tmp_path / "shallow")
-    shallow.git("pull", "-q", "--depth=2", history.path.as_uri(), "main")
-    with pytest.raises(api.UsageError) as refusal:
-        search(commits[0], commits[-1], repo=shallow)
-    assert "--unshallow" in refusal.value.hint
-    assert search(commits[2], commits[-1], repo=shallow).culprit.id == commits[3]
-    shallow.git("fetch", "-q", "--unshallow", history.path.as_uri(), "main")
-    assert search(commits[0], commits[-1], repo=shallow).culprit.id == commits[3]
-
-
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_bare_bisect_resumes_and_repeats_no_finished_build(
     history, search, script, tmp_path, number
@@ -116,13 +105,6 @@ def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search,
     assert [version for version, run in place().items() if run != first[version]] == [MIDDLE]
 
 
-def test_bug_in_every_release_is_no_change_without_a_build(home, search):
-    api.run("if-branch-segfault", tvms=[NEWEST])
-    result = api.bisect(old=MIDDLE)
-    assert (result.outcome, result.builds) == ("no-change", 0)
-    assert not (home / "cache" / "repos").exists()
-
-
 def test_bare_bisect_with_no_run_says_what_to_do(cli):
     ran = cli("bisect")
     assert ran.code == 2 and "bisect RECIPE" in ran.err
@@ -146,20 +128,6 @@ def search(history, script, monkeypatch):
         return api.bisect(script(source), old=old, new=new, settings=settings, **flags)
 
     return run
-
-
-def test_tags_of_one_release_branch_need_no_index(history, search, monkeypatch):
-    def unreachable(*_):
-        raise InstallError("The package index cannot be reached.", "")
-
-    monkeypatch.setattr(bounds, "find_release", unreachable)
-    history.line(".")
-    history.git("checkout", "-q", "-b", "release")
-    for tag, word in (("v0.9.0", ""), ("v0.9.1", "bug")):
-        tip = history.commit(python=word, touch="docs/{}")
-        history.git("tag", tag)
-    history.git("checkout", "-q", "main")
-    assert search("0.9.0", "0.9.1").culprit.id == tip
 
 
 def test_rebuild_outlives_its_call(history, search, tmp_path):

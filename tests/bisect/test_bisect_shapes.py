@@ -3,13 +3,15 @@
 # ruff: noqa: F811 (imported fixtures)
 
 import pytest
-from history import SCRIPT
+from history import SCRIPT, History
 from in_memory import InMemory, each_question_once, history, line, search, ten_commits  # noqa: F401
 
+from tvmrepro.bisect import bounds
 from tvmrepro.bisect.evidence import QUIET_RUNS
 from tvmrepro.bisect.tester import Observation, RigBroke
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.revision import Revision
+from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 
 
@@ -205,3 +207,40 @@ def test_dry_run_ranks_suspects_and_builds_nothing(history):
     assert plan["suspects"][0]["id"] == guilty
     assert 2 < plan["expected_builds"] <= plan["most_builds"]
     assert tester.built == []
+
+
+@pytest.mark.slow
+def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, tmp_path):
+    commits = history.line("...B")
+    shallow = History(tmp_path / "shallow")
+    shallow.git("pull", "-q", "--depth=2", history.path.as_uri(), "main")
+    with pytest.raises(UsageError) as refusal:
+        search(InMemory(shallow), commits[0], commits[-1])
+    assert "--unshallow" in refusal.value.hint
+    assert search(InMemory(shallow), commits[2], commits[-1]).culprit.id == commits[3]
+    shallow.git("fetch", "-q", "--unshallow", history.path.as_uri(), "main")
+    assert search(InMemory(shallow), commits[0], commits[-1]).culprit.id == commits[3]
+
+
+@pytest.mark.slow
+def test_tags_of_one_release_branch_need_no_index(history, monkeypatch):
+    def unreachable(*_):
+        raise InstallError("The package index cannot be reached.", "")
+
+    monkeypatch.setattr(bounds, "find_release", unreachable)
+    settings = Settings(repo=str(history.path))
+    assert not bounds.find_end("0.9.0", settings, releases_only=False).has_wheel
+    history.line(".")
+    history.git("checkout", "-q", "-b", "release")
+    for tag, word in (("v0.9.0", ""), ("v0.9.1", "bug")):
+        tip = history.commit(python=word, touch="docs/{}")
+        history.git("tag", tag)
+    history.git("checkout", "-q", "main")
+    assert search(InMemory(history), "0.9.0", "0.9.1").culprit.id == tip
+
+
+def test_bug_in_every_release_is_no_change_without_a_clone(line):
+    tester, _ = line(".")
+    tester.wheels, tester.repository = {"0.1.0": ["bug"], "0.2.0": ["bug"]}, None
+    result = search(tester, "0.1.0")
+    assert (result.outcome, result.builds) == ("no-change", 0)
