@@ -122,6 +122,8 @@ def each_question_once():
     with pytest.MonkeyPatch.context() as patch:
         for name in QUESTIONS.split():
             patch.setattr(Repository, name, cache(getattr(Repository, name)))
+        changes = cache(Repository.changes)
+        patch.setattr(Repository, "changes", lambda self, path: changes(self, tuple(path)))
         yield
 
 

@@ -212,6 +212,31 @@ def test_rig_that_breaks_at_any_run_stops_the_search_until_it_is_mended(line, tr
         assert "came and went" not in result.reason
 
 
+def test_rig_that_fails_like_the_bug_does_not_make_a_later_pair_alike(line):
+    tester, commits = line(".B.B")
+    evidence = Evidence(parse_recipe("", "case"), tester)
+    first, second = ([Revision("commit", c) for c in pair] for pair in (commits[:2], commits[2:]))
+    search_line(evidence, Line(first, first))
+    tester.interfere = lambda _: BUG
+    with pytest.raises(RigBroke, match="worked before"):
+        search_line(evidence, Line(second, second))
+    assert tester.recall(second[0]) == []
+
+
+def test_build_that_fails_is_the_rig_s_doing_when_a_control_no_longer_starts(line):
+    tester, commits = line("..x.B")
+    build = tester.build
+
+    def breaking(commit):
+        words = build(commit)
+        return ["broken"] if len(tester.built) > 2 else words
+
+    tester.build = breaking
+    with pytest.raises(RigBroke, match="worked before"):
+        search(tester, commits[0], commits[-1])
+    assert len(tester.built) == 3
+
+
 def test_set_up_that_fails_is_held_against_a_commit_only_while_another_starts(line):
     tester, commits = line("..B")
     tester.interfere = lambda _: NO_START

@@ -229,10 +229,10 @@ class Evidence:
 
     def _expect(self, control: Revision, verdicts: set[Verdict]) -> None:
         for _ in range(_CONTROL_RUNS):
-            seen = self._run_once(control, control=True)
-            if isinstance(seen, Untestable) or self._verdict(seen) in verdicts:
+            ran = self._run_once(control, control=True)
+            seen = Observation(Verdict.ERROR, ran.reason) if isinstance(ran, Untestable) else ran
+            if self._verdict(seen) in verdicts:
                 return
-        assert isinstance(seen, Observation)
         self.tester.forget(self.streak)
         cause, cure = _cause_and_cure(seen)
         cause = f"it worked before, so this is no commit's doing: {cause}"

@@ -92,6 +92,11 @@ def compare_ends(
         found = _compare(evidence, ends)
     if isinstance(found, Undecided):
         return found
+    if all(found.values()) and evidence.streak:
+        healthy = (r for r, fails in evidence.rulings.items() if not fails and r not in ends)
+        controls = (r for r in healthy if evidence.tally(r).passed and evidence.tester.is_ready(r))
+        if control := next(controls, None):
+            evidence.require_pass(control)
     evidence.rulings |= found
     if found[old] == found[new]:
         return Unchanged(old, new, found[old])
