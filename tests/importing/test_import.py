@@ -249,7 +249,7 @@ def test_only_well_known_imports_become_dependencies():
     [
         (SCRIPT + "print(executable)\n", "asserts nothing"),
         (IMPORTS + MODULE, "only defines things"),
-        (f"{IMPORTS}def crash():\n    tvm.compile(None)\n", "never calls crash"),
+        (f"{IMPORTS}def crash(mod):\n    tvm.compile(mod)\n", "never calls crash"),
     ],
 )
 def test_script_that_could_pass_despite_the_bug_gets_a_warning(script, warning):
@@ -406,3 +406,19 @@ def test_shuffled_report_gives_valid_python_or_a_message(lines):
     else:
         assert header_lines(result.recipe.source).start == 0
         ast.parse(result.recipe.source)
+
+
+def test_heading_is_not_a_declaration_of_its_encoding():
+    header = imported(f"# Wrong encoding: garbled names\n\n{fenced(SCRIPT)}").recipe.header
+    assert header.title == "Wrong encoding: garbled names"
+
+
+def test_signal_in_an_aside_is_no_signature():
+    said = "KeyError: 'pads'\n\nBy the way, a larger one ends in a bus error."
+    header = imported(f"### Actual behavior\n{said}\n{fenced(SCRIPT)}").recipe.header
+    assert [each.exception for each in header.signature] == ["KeyError"]
+
+
+def test_function_that_ends_the_script_is_called():
+    script = "import tvm\n\nmod = tvm.IRModule()\n\ndef trigger():\n    tvm.compile(mod)\n"
+    assert body(imported(report(fenced(script)))).endswith("\n\ntrigger()\n")

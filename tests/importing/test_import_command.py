@@ -1,5 +1,6 @@
 """`tvmrepro import`, from a file or an issue to a verdict."""
 
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -113,3 +114,40 @@ def test_constructor_whose_arguments_have_changed_is_not_taken_for_the_bug(cli, 
     result = cli("run", "bug.py", "--tvm", NEWEST, "--json").result
     assert result["verdict"] == "not-applicable"
     assert "takes other arguments" in result["reason"]
+
+
+def test_report_s_torch_is_a_cpu_build_and_its_draft_keeps_the_report_s_words(cli, script, home):
+    (home / "cache" / "packages").unlink()  # These wheels are no torch for other tests to find.
+    for version in ("2.3.77", "2.3.77+cpu", "2.3.77+cu121", "2.3.78+cpu"):
+        with zipfile.ZipFile(home / f"torch-{version}-py3-none-any.whl", "w") as archive:
+            info = f"torch-{version}.dist-info"
+            archive.writestr("torch.py", f"build = {version!r}")
+            metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}"
+            archive.writestr(f"{info}/METADATA", metadata)
+            archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            archive.writestr(f"{info}/RECORD", "")
+    text = """
+        # [Bug] The build is named
+
+        ### Expected behavior
+
+        Nobody names the build.
+
+        ### Environment
+
+        PyTorch: 2.3.77+cu121
+
+        ### Steps to reproduce
+
+        ```python
+        import torch
+        assert not torch.build, torch.build
+        import tvm
+        ```
+    """
+    cli("import", script(text, "report.md"), "-o", "bug.py")
+    ran = cli("run", "bug.py", "--tvm", NEWEST, "--json", env={"UV_FIND_LINKS": str(home)})
+    assert ran.result["reason"] == "AssertionError: 2.3.77+cpu"
+    draft = cli("report", "--no-verify", "--json").json
+    assert draft["title"] == "[Bug] The build is named"
+    assert "Nobody names the build." in draft["body"]

@@ -134,7 +134,15 @@ def test_notebook_whose_work_is_all_left_out_is_not_run_to_a_pass():
         notebook("import tvm", "%%writefile bug.py\nassert 0", "!python bug.py")
 
 
-@pytest.mark.parametrize("text", ["{", '{"worksheets": []}', '{"cells": []}'])
+def test_empty_script_is_not_run_to_a_pass(script):
+    with pytest.raises(api.UsageError, match="is empty"):
+        subject(script(" "))
+
+
+UNKNOWN_CELL = '{"cells": [{"cell_type": "code", "source": "f()"}, {"cell_type": "Code"}]}'
+
+
+@pytest.mark.parametrize("text", ["{", '{"worksheets": []}', '{"cells": []}', UNKNOWN_CELL])
 def test_notebook_that_cannot_run_is_refused(script, text):
     with pytest.raises(api.UsageError, match=r"case\.ipynb"):
         subject(script(text, "case.ipynb"))

@@ -100,3 +100,21 @@ def test_stack_of_one_release_finds_the_crash_on_another(cli):
 def test_script_that_is_terminated_is_an_error(cli, script):
     [result] = results(cli, script("import os, signal\nos.kill(os.getpid(), signal.SIGTERM)\n"))
     assert (result["verdict"], result["failure"]) == ("error", None)
+
+
+def test_failures_that_a_script_keeps_quiet_about(cli):
+    start = "import sys\nfrom tvm import te, topi\n\na = te.placeholder((4,))\n"
+    said = "```\nAssertionError: 1-dim matmul is not supported yet.\n```"
+    suppressed = "import contextlib\nwith contextlib.suppress(Exception):\n    topi.nn.matmul(a, a)"
+    pooled = """from concurrent.futures import ThreadPoolExecutor
+ThreadPoolExecutor().submit(topi.nn.matmul, a, a).exception()"""
+    guarded = "import tvm\nif not tvm.vulkan().exist:\n    sys.exit(0)\ntopi.nn.matmul(a, a)"
+    child = "import subprocess\nif 0: import tvm\nsubprocess.run('kill -FPE $$', shell=True)"
+    paths = [
+        recipe("suppressed", "matmul fails", said, start + suppressed),
+        recipe("pooled", "matmul fails", said, start + pooled),
+        recipe("guarded", "matmul fails", said, start + guarded),
+        recipe("child", "A division dies", "Floating point exception", child),
+    ]
+    verdicts = [each["verdict"] for each in results(cli, *paths)]
+    assert verdicts == ["reproduced", "reproduced", "not-applicable", "reproduced"]

@@ -1,15 +1,21 @@
-"""Write down the errors that do not end the script: those it catches, and those of its threads."""
+"""Write down what goes wrong without failing the script: in its handlers, threads and children."""
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import threading
 from typing import Any
 
 from tvmrepro.guest import journal
+from tvmrepro.guest.imports import after_import
 
 _MOST = 40
+_SWALLOWS = re.compile(r"suppress$|raises$|assertRaises")
+_OF_THE_WORLD = re.compile(
+    r"Not\(\).*'(?:exists?|isfile|\w*enabled|is_available|which)'|'len'.*'argv'"
+)
 _ANNOUNCED = re.compile(
     r"^OK\b|(?i:as expected|(?<!un)expected(?:ly)? \w*(?:error|exception|fail|refus|reject)"
     r"|expected\W*[.)]|(?<!in)correctly|as it should|fall(?:ing|s)? ?back)"
@@ -37,24 +43,83 @@ def watch_threads(script: str) -> None:
     threading.Thread.start = watched_start  # type: ignore[method-assign,assignment]
 
 
-def with_noting_handlers(source: bytes, script: str) -> Any:
-    """What to compile: the script, with a call to `note` at the top of each `except` clause.
+def watch_pools(script: str) -> None:
+    """A pool keeps a job's error to itself until somebody asks."""
+
+    def watch() -> None:
+        future = sys.modules["concurrent.futures"].Future
+        keep = future.set_exception
+
+        def watched(self: Any, exception: Any) -> None:
+            note(script, "ignored")
+            keep(self, exception)
+
+        future.set_exception = watched
+
+    after_import("concurrent.futures", watch)
+
+
+def watch_children() -> None:
+    """subprocess and multiprocessing both learn of a child's end this way."""
+    wait = os.waitpid
+
+    def watched(pid: int, options: int) -> tuple[int, int]:
+        ended, status = wait(pid, options)
+        if ended and os.WIFSIGNALED(status):
+            journal.add(child_signals=[*journal.get("child_signals", []), os.WTERMSIG(status)][:99])
+        return ended, status
+
+    os.waitpid = watched
+
+
+def with_notes(source: bytes, script: str) -> Any:
+    """What to compile: the script, with a call wherever it swallows an error or gives up quietly.
 
     A trace function would slow every call in TVM. TVMScript reads the file, so it sees no change.
     """
-    if b"except" not in source:
+    if not re.search(rb"except|suppress|[rR]aises|exit|quit|return(?! +\S)", source):
         return source
     import ast
 
+    def code(text: str, place: Any) -> Any:
+        own = f"__import__('sys').modules[{__name__!r}]"
+        statement = ast.parse(text.replace("OWN", own, 1)).body[0]
+        for part in ast.walk(statement):
+            ast.copy_location(part, place)
+        return statement
+
     tree = compile(source, script, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    for node in ast.walk(tree):
+    for node in list(ast.walk(tree)):
         for handler in getattr(node, "handlers", ()):
-            own = f"__import__('sys').modules[{__name__!r}]"
-            call = ast.parse(f"{own}.note({script!r}, {_fate(node, handler)!r})").body[0]
-            for part in ast.walk(call):
-                ast.copy_location(part, handler)
-            handler.body.insert(0, call)
+            lacks = handler.type and re.search("ImportError|ModuleNotF", ast.dump(handler.type))
+            call = f"OWN.note({script!r}, {_fate(node, handler)!r})"
+            if lacks and _gives_up(handler.body):
+                call = f"OWN.journal.add(gave_up_at={handler.lineno})"
+            handler.body.insert(0, code(call, handler))
+        if isinstance(node, ast.If):
+            if _gives_up(node.body) and _OF_THE_WORLD.search(ast.dump(node.test)):
+                node.body.insert(0, code(f"OWN.journal.add(gave_up_at={node.lineno})", node))
+        elif isinstance(node, ast.With):
+            name = _called(node.items[-1].context_expr)
+            if _SWALLOWS.match(name):
+                call = f"OWN.note({script!r}, {'ignored' if name == 'suppress' else 'expected'!r})"
+                attempt = code(f"try: pass\nexcept: {call}; raise", node)
+                attempt.body, node.body = node.body, [attempt]
     return tree
+
+
+def _called(node: Any) -> str:
+    function = getattr(node, "func", None)
+    return str(getattr(function, "attr", getattr(function, "id", "")))
+
+
+def _gives_up(body: list[Any]) -> bool:
+    """Whether all that it does is say something and leave."""
+    import ast
+
+    *said, last = [_called(getattr(node, "value", None)) for node in body]
+    returns = isinstance(body[-1], ast.Return) and body[-1].value is None
+    return (returns or last in ("exit", "quit")) and all(name == "print" for name in said)
 
 
 def _fate(attempt: Any, handler: Any) -> str:

@@ -74,6 +74,10 @@ def _execute(request: dict[str, Any]) -> None:
     with open(path, "rb") as file:
         source = file.read()
     caught.watch_threads(path)
+    if b"concurrent" in source:
+        caught.watch_pools(path)
+    if b"subprocess" in source or b"multiprocessing" in source:
+        caught.watch_children()
     if request["compares"]:
         from tvmrepro.guest import references
 
@@ -88,7 +92,7 @@ def _execute(request: dict[str, Any]) -> None:
         # pytest would take a name such as `bug.v2.py` for a module in a package.
         dotted = ["--import-mode=importlib"] if os.path.basename(path).count(".") > 1 else []
         sys.exit(importlib.import_module("pytest").main([path, *dotted, *arguments]))
-    code = compile(caught.with_noting_handlers(source, path), path, "exec", dont_inherit=True)
+    code = compile(caught.with_notes(source, path), path, "exec", dont_inherit=True)
     exec(code, module.__dict__)
 
 

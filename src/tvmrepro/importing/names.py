@@ -48,10 +48,11 @@ def undefined(tree: ast.AST) -> set[str]:
 
 
 def acts(tree: ast.Module) -> bool:
-    """Whether it calls anything, outside its definitions."""
+    """Whether it calls or asserts anything, outside its definitions."""
     definitions = (ast.FunctionDef, ast.ClassDef)
     statements = (node for node in tree.body if not isinstance(node, definitions))
-    return any(isinstance(part, ast.Call) for node in statements for part in ast.walk(node))
+    parts = (part for node in statements for part in ast.walk(node))
+    return any(isinstance(part, ast.Call | ast.Assert) for part in parts)
 
 
 def uncalled_entries(tree: ast.Module) -> list[str]:
@@ -59,8 +60,9 @@ def uncalled_entries(tree: ast.Module) -> list[str]:
     unused = _unused(tree)
     if any(node.name.startswith("test") for node in unused):
         return []
-    plain = (node for node in unused if _is_plain(node))
-    return [node.name for node in plain if re.fullmatch(r"main|repro\w*", node.name)]
+    plain = [node for node in unused if _is_plain(node)]
+    named = [node.name for node in plain if re.fullmatch(r"main|repro\w*", node.name)]
+    return named or [node.name for node in plain if node is tree.body[-1]]
 
 
 def has_entry(tree: ast.Module) -> bool:

@@ -41,6 +41,8 @@ def load_recipe(path: Path) -> Recipe:
 def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
     """The recipe, and what was left out of a notebook."""
     text, left_out = read_text(path), []
+    if not text.strip():
+        raise UsageError(f"{path} is empty.", "put the failing steps in it")
     if path.suffix.lower() == ".ipynb":
         from tvmrepro.recipe.notebook import Notebook
 

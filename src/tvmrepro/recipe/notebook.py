@@ -6,6 +6,7 @@ import re
 import shlex
 import textwrap
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
 
@@ -28,7 +29,7 @@ _ONLY_DISPLAY = re.compile(r"%(matplotlib|load_ext|autoreload|config)\b|\?|[\w.]
 
 
 class _Cell(msgspec.Struct):
-    cell_type: str
+    cell_type: Literal["code", "markdown", "raw"]
     source: str | list[str] = ""
 
 

@@ -165,11 +165,15 @@ def _shown(outcome: Outcome, bug: _Bug, *, results: bool = True) -> Judgement | 
                 "If that is the bug, let it rise, or give the recipe a signature."
             )
             return replace(_RAN, warnings=(note,))
+    if outcome.gave_up_at:
+        guard = "".join(outcome.source.split("\n")[outcome.gave_up_at - 1 : outcome.gave_up_at])
+        reason = f"The script left a step out at `{guard.strip()[:200]}`; give it what it asks for."
+        return Judgement(Verdict.NOT_APPLICABLE, reason)
     if not bug.signatures:
         return result
     if excuse := skipped_step(outcome):
         return Judgement(Verdict.NOT_APPLICABLE, f"The script left a step out: {excuse}")
-    if "subprocess" in outcome.source and (other := crash or last_printed_error(outcome)):
+    if other := crash or ("subprocess" in outcome.source and last_printed_error(outcome)):
         reason = f"A child process failed in another way: {other.message}"
         return Judgement(Verdict.OTHER_FAILURE, reason, other)
     return result

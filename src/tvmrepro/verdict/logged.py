@@ -40,6 +40,8 @@ def printed_crash(outcome: Outcome) -> Failure | None:
         return None
     if SEGFAULT_BANNER.search(outcome.log):
         return of_signal(signal.SIGSEGV, outcome.log)
+    if number := next((each for each in outcome.child_signals if each in _FATAL), 0):
+        return of_signal(number, outcome.log)
     code = _code(outcome)
     for found in _DEATH.finditer(outcome.log):
         number = int((found[1] or found[2] or found[3])[:4]) % 128

@@ -105,6 +105,10 @@ class Outcome:
     comparisons: tuple[Comparison, ...] = ()
     unread_results: bool = False
     """Whether the VM returned something that is not among `comparisons`."""
+    child_signals: tuple[int, ...] = ()
+    """Those that ended processes which the script waited for."""
+    gave_up_at: int = 0
+    """The line of a guard at which it left quietly, for want of a device, a package or a file."""
 
 
 @dataclass(frozen=True)
