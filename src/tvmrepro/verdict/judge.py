@@ -142,7 +142,8 @@ def _shown(outcome: Outcome, bug: _Bug, *, results: bool = True) -> Judgement | 
     crash = printed_crash(outcome) if any(each.signal for each in bug.signatures) else None
     for failure in [*printed, *filter(None, [crash])]:
         if any((s.spells_message or s.signal) and s.matches(failure) for s in bug.signatures):
-            return Judgement(Verdict.REPRODUCED, f"Its output shows {failure.message}", failure)
+            source = "A child process died of" if failure is crash else "Its output shows"
+            return Judgement(Verdict.REPRODUCED, f"{source} {failure.message}", failure)
     result = None
     if results and bug.is_wrong_result:
         from tvmrepro.verdict.results import judge_result
