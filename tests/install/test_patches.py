@@ -26,12 +26,11 @@ def copy_of(install, folder):
     (own,) = folder.glob("lib/*/site-packages")
 
     def place(source, target):
-        (os.symlink if source.endswith(".so") else shutil.copy2)(source, target)
+        (shutil.copy2 if source.endswith((".py", ".pyc")) else os.symlink)(source, target)
 
     for each in site.iterdir():
         if each.name.startswith("apache_tvm-") or each.name == "tvm":
-            ignored = shutil.ignore_patterns("3rdparty", "include", "src", "web")
-            shutil.copytree(each, own / each.name, copy_function=place, ignore=ignored)
+            shutil.copytree(each, own / each.name, copy_function=place)
         else:
             (own / each.name).symlink_to(each)
     return folder
