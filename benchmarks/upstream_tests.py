@@ -31,6 +31,9 @@ ELSEWHERE = re.compile(
     r"cuda|gpu|adreno|hexagon|nnapi|tensorrt|cutlass|cublas|vulkan|metal|opencl|rocm|nccl|coreml"
     r"|iket|/trn/|torch|tflite|tensorflow"
 )
+MAIN_GUARD = re.compile(r"(?m)^if __name__ == .*\n(?:[ \t].*\n?|\n)*")
+# A few tests compile for minutes. They are listed as timeouts, and not waited for.
+SECONDS = 90
 PACKAGES = ("onnx", "onnxruntime", "scipy", "hypothesis")
 
 
@@ -83,11 +86,12 @@ def run(added: AddedTests, names: list[str], release: str, folder: Path) -> dict
     """The verdict and reason of each case of these tests. They share one process, for speed."""
     file = folder / added.commit / Path(added.path).name
     file.parent.mkdir(exist_ok=True)
-    file.write_text(added.text)
+    # As under a node id, pytest is to import the file, and Python is not to run it first.
+    file.write_text(MAIN_GUARD.sub("", added.text))
     chosen = " or ".join(name.rpartition("::")[2] for name in names)
     packages = tuple(name for name in PACKAGES if re.search(rf"\b{name}\b", added.text))
     extras = api.Extras(("-k", chosen, "--runxfail"), packages=packages)
-    [result] = api.run_matrix(file, tvms=[release], timeout=300, extras=extras).document()[
+    [result] = api.run_matrix(file, tvms=[release], timeout=SECONDS, extras=extras).document()[
         "results"
     ]
     cases = {test["id"].partition("::")[2]: test for test in result.get("tests", ())}
