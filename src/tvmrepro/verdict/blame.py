@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from tvmrepro.verdict.failure import CONNECTION_LOST, last_words
 from tvmrepro.verdict.model import Failure, Outcome, Raised, Verdict
@@ -53,8 +54,13 @@ _MISSING_API = re.compile(
     r"|CLI target string form.*no longer supported|Target kind \S+ is not defined"
     r"|Operator \S+ is not registered|Unknown pre-built pipeline \S+"
     r"|unknown dtype \S+|\S+ is only available on a Var with BufferType"
+    r"|Unexpected type for TIR Arg: \S*String"  # An annotation that could not be evaluated.
     r"|Legacy json graph format|Invalid JSON Object Graph|Cannot find type `\S+`"
 )
+_SAVED_IR = re.compile(r"""tvm_version\\?["']\s*:""")
+_OTHER_FIELDS = re.compile(r"Required field `\w+` not set in type `\S+`")
+_QUOTED_LINE = re.compile(r"(?m)^ *\d+ \| +(\S.*)")
+_BUILDS_IR = re.compile(r"/script/|/(?:expr|op|stmt|type|struct_info)\.py$")
 _NO_SERVER = re.compile(r"Connect to \S+ failed|Failed to connect to server \(.*?\)")
 UNSENT_ERROR = "`ffi.Error` does not support ToJSONGraph"
 """All that is left of a native error that a pool's worker tried to pickle."""
@@ -105,6 +111,10 @@ def refusal_warning(raised: Raised | None) -> tuple[str, ...]:
 
 
 def _crash(outcome: Outcome, failure: Failure) -> Blame:
+    if any("/_pytest/" in f.file and f.function == "repr_args" for f in outcome.fault_stack):
+        # An object whose constructor raised has no handle, and printing it crashes.
+        reason = "A test failed, and pytest crashed in printing why (try --args=--tb=short)"
+        return Blame(Verdict.OTHER_FAILURE, reason)
     files = [frame.file for frame in outcome.fault_stack]
     library = _OTHER_LIBRARY.search(files[-1]) if files else None
     if library is None or failure.frames or any("/tvm/" in file for file in files):
@@ -119,6 +129,9 @@ def _guard(outcome: Outcome, failure: Failure) -> Blame | None:
     """An assertion about the script's surroundings or TVM's spelling, and not about a result."""
     if "Regex pattern did not match" in failure.message:
         reason = "TVM raised the error that the test awaits, in other words"
+        return Blame(Verdict.OTHER_FAILURE, reason, may_be_the_bug=True)
+    if "'root_index'" in failure.message and _SAVED_IR.search(outcome.source):
+        reason = "The script expects saved IR with the field names of another version"
         return Blame(Verdict.OTHER_FAILURE, reason, may_be_the_bug=True)
     if not failure.statement.startswith(("assert ", "assert(", "raise ")):
         return None
@@ -166,6 +179,9 @@ def _blame(raised: Raised, source: str) -> Blame:
         return _blame(raised.cause, source)
     # TVMScript evaluates the script's expressions, and wraps what they raise.
     in_parser = "DiagnosticError" in raised.bases
+    # What TVM printed and then cannot parse is TVM's own doing.
+    quoted = _QUOTED_LINE.search(raised.message) if in_parser else None
+    as_written = not in_parser or (quoted is not None and quoted[1].strip() in source)
     while "DiagnosticError" in raised.bases and raised.cause is not None:
         raised = raised.cause
     origins = [frame.origin for frame in raised.stack if frame.origin != "other"]
@@ -182,6 +198,8 @@ def _blame(raised: Raised, source: str) -> Blame:
         return TVMS_FAULT
     if found := _MISSING_API.search(raised.message):
         return _changed(f"This TVM lacks an API ({found[0]})")
+    if (found := _OTHER_FIELDS.search(raised.message)) and _SAVED_IR.search(source):
+        return _changed(f"This TVM cannot load IR that another version saved ({found[0]})")
     if {"_linux_compile", "_execute_child"} <= {frame.function for frame in raised.stack}:
         return _lacks("TVM cannot start a C++ compiler to link a library", "install one")
     if "ImportError" in raised.bases:
@@ -196,7 +214,7 @@ def _blame(raised: Raised, source: str) -> Blame:
         return _OWN_MISTAKE
     if "Undefined variable: " in raised.message and in_parser:
         return _OWN_MISTAKE
-    if _arguments_refused(raised):
+    if as_written and _arguments_refused(raised):
         return _changed(f"This TVM takes other arguments ({headline})")
     if not by_script and _unported(raised, source):
         return _changed(f"This TVM lacks an API ({headline})")
@@ -243,11 +261,19 @@ def _is_lookup_hook(raised: Raised) -> bool:
 
 def _arguments_refused(raised: Raised) -> bool:
     """Whether something that the script called directly was given arguments of another era."""
-    in_tvm = [frame.function for frame in raised.stack if frame.origin == "tvm"]
-    deeper = any("tvm::" in frame.function for frame in raised.stack)
-    refused = raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg"))
-    refused = refused or ("TypeError" in raised.bases and in_tvm == ["__init__"])
-    return refused and len(in_tvm) == 1 and not deeper
+    if any("tvm::" in frame.function for frame in raised.stack):
+        return False
+    in_tvm = [frame for frame in raised.stack if frame.origin == "tvm"]
+    # TVMScript's evaluator makes the script's calls for it.
+    called = list(takewhile(lambda frame: frame.function != "_eval_expr", reversed(in_tvm)))
+    if raised.message.startswith(("Mismatched type on argument", "Mismatched number of arg")):
+        # These functions only hand their arguments on to a node's constructor.
+        builds_ir = all(_BUILDS_IR.search(frame.file) for frame in called)
+        parses = any("/parser/" in frame.file for frame in called)
+        return len(called) == 1 or (bool(called) and builds_ir and not parses)
+    if "TypeError" not in raised.bases or len(in_tvm) != 1:
+        return False
+    return in_tvm[0].function == "__init__" or "() got unexpected arg" in raised.message
 
 
 def _calls_tvm_wrongly(raised: Raised) -> bool:
