@@ -120,6 +120,66 @@ def test_script_from_between_two_releases_runs_on_both(wheel, script, version):
     assert port_for(ported.text, wheel(version)) == Ported(ported.text)
 
 
+SCALARS = """
+import tvm
+from tvm import relax
+
+cells = relax.Var("cells", relax.TensorStructInfo((2,), "int32"))
+on = relax.{0}(1.0)
+call = relax.op.one_hot(cells, on, relax.{0}(0.0), 3)
+print(relax.BlockBuilder().normalize(call).struct_info.dtype)
+"""
+
+
+@pytest.mark.parametrize(
+    ("spelling", "version", "dtype"),
+    [("PrimValue", MIDDLE, "float32"), ("prim_value", OLDEST, "float64")],
+)
+def test_a_float_scalar_keeps_its_dtype(wheel, script, spelling, version, dtype):
+    ported = port_for(SCALARS.format(spelling), wheel(version))
+    assert output_of(wheel(version), script(ported.text)) == dtype
+
+
+ALIASES = """
+import tvm
+from tvm import relax
+from tvm.relax.testing import dump_ast
+
+size = tvm.ir.PrimType("int64")
+pair = tvm.ir.TupleType([size, relax.FuncType.opaque_func()])
+x = relax.Var("x", pair)
+assert type(relax.TupleType([])) is tvm.ir.TupleType and isinstance(x.ty, tvm.ir.TupleType)
+pointer = tvm.ir.PointerType(tvm.ir.PrimType("int8"))
+assert 'R.Prim("int64")' in str(x.ty)
+assert 'Var(name_hint="x"' in "".join(dump_ast(x).split())
+assert "R.Tuple" in relax.Function([x], x, x.ty).script(show_all_ty=False)
+settings = {"out_ty": 1, "sinfo_args": 2}
+assert settings["out_ty"] == 1
+cuda = tvm.device_from_target({"kind": "llvm", "target_device_type": 2})
+print(cuda.dlpack_device_type() == 2)
+"""
+
+
+@pytest.mark.parametrize("version", [OLDEST, MIDDLE])
+def test_types_and_their_text_mean_the_same_on_both_sides(wheel, script, version):
+    ported = port_for(ALIASES, wheel(version))
+    assert output_of(wheel(version), script(ported.text)) == "True"
+
+
+@pytest.mark.parametrize(
+    ("version", "line"),
+    [
+        (OLDEST, "one = relax.prim_value(1); assert isinstance(one, tvm.tirx.IntImm)"),
+        (MIDDLE, "assert relax.PrimValue(1).value.value == 1"),
+        (MIDDLE, "assert relax.analysis.well_formed(tvm.IRModule()) is None"),
+        (MIDDLE, "x = relax.Var('x'); assert x.ty is not None and x.ty.is_missing()"),
+    ],
+)
+def test_a_rewrite_that_would_change_the_meaning_is_not_made(wheel, version, line):
+    source = f"import tvm\nfrom tvm import relax\n{line}\n"
+    assert port_for(source, wheel(version)) == Ported(source)
+
+
 def test_long_script_is_ported_in_pieces_with_nothing_lost(wheel):
     piece = (
         "@wrap\ndef f():  # é\n    kept = (1,\n  2); x = 1\n    return tvm.{}(1)\n\n\nkept = 2\n"

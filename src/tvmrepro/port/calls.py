@@ -9,12 +9,11 @@ from tvmrepro.port import table
 from tvmrepro.port.dialect import spellings
 from tvmrepro.port.plan import EditPlan
 from tvmrepro.source.script import Script
-from tvmrepro.source.tree import callee
+from tvmrepro.source.tree import callee, is_tested_for_none
 
 _WELL_FORMED = "tvm.relax.analysis.well_formed"
 _CHECK_WELL_FORMED = "tvm.relax.analysis.check_well_formed"
 _DEVICE = ("tvm.device", "tvm.context", *spellings("tvm.runtime.device"))
-_TYPE_ERA_WORDS = re.compile(r"\b(out_ty|ty_args|ret_ty|AnyType)\b|\.ty\b")
 
 
 def port_calls(plan: EditPlan) -> None:
@@ -30,7 +29,6 @@ def port_calls(plan: EditPlan) -> None:
             _port_well_formed(plan, call)
         elif is_device_call(plan, call):
             _port_device(plan, call)
-    _port_types_back(plan)
 
 
 def _port_keywords(plan: EditPlan, call: ast.Call, path: str) -> None:
@@ -75,9 +73,9 @@ def _port_unknown_dtype(plan: EditPlan, call: ast.Call) -> None:
 
 def _port_well_formed(plan: EditPlan, call: ast.Call) -> None:
     # It used to return a bool. Now it raises or returns None, so `assert well_formed(m)` fails.
-    result_is_used = not isinstance(plan.script.parent[call], ast.Expr)
     if (
-        result_is_used
+        not isinstance(plan.script.parent[call], ast.Expr)
+        and not is_tested_for_none(plan.script, call)
         and not plan.uses(_CHECK_WELL_FORMED)
         and plan.dialect.has(_CHECK_WELL_FORMED)
     ):
@@ -118,54 +116,3 @@ def _has_options(_: Script, target: ast.expr) -> bool:
 
 def _is_no_device(_: Script, target: ast.expr) -> bool:
     return _text(target).partition(" ")[0] in ("llvm", "c", "nvptx")
-
-
-def _port_types_back(plan: EditPlan) -> None:
-    older = {new: old for old, new in table.STRUCT_INFO.items()} | table.TYPE_ALIASES
-    # Round `get_static_type` one name stands for both kinds, and a wrong guess fails like a bug.
-    mixed = {
-        function
-        for node, reference in plan.script.references()
-        if reference.path.endswith(".get_static_type")
-        for function in plan.script.ancestors(node)
-        if isinstance(function, ast.FunctionDef)
-    }
-    found = {
-        node: older[reference.path]
-        for node, reference in plan.script.references()
-        if reference.path in older and node not in plan.guarded
-        if mixed.isdisjoint(plan.script.ancestors(node))
-        # The types in tvm.ir have other uses, which they had all along.
-        if not reference.path.startswith("tvm.ir.") or _is_given_to_relax(plan, node)
-    }
-    if not found or any(plan.uses(name) for name in table.STRUCT_INFO):
-        return
-    means_struct_info = (
-        _TYPE_ERA_WORDS.search(plan.script.source)
-        or "tvm.relax.PrimStructInfo" in found.values()
-        or any(_is_given_a_shape(plan, node) for node in found)
-    )
-    if means_struct_info:
-        plan.chosen.update({node: old for node, old in found.items() if plan.dialect.has(old)})
-
-
-def _is_given_a_shape(plan: EditPlan, node: ast.expr) -> bool:
-    """The static types of the same names took a rank."""
-    call = plan.script.call_of(node)
-    if call is None or not plan.script.path(node).endswith((".TensorType", ".ShapeType")):
-        return False
-    if any(keyword.arg in ("shape", "values", "vdevice") for keyword in call.keywords):
-        return True
-    return bool(call.args) and not isinstance(call.args[0], (ast.Constant, ast.UnaryOp))
-
-
-def _is_given_to_relax(plan: EditPlan, node: ast.expr) -> bool:
-    return any(
-        plan.script.path(parent.func).startswith("tvm.relax.")
-        or (
-            callee(parent) == "isinstance"
-            and any(getattr(x, "attr", "") == "ty" for x in parent.args)
-        )
-        for parent in plan.script.ancestors(node)
-        if isinstance(parent, ast.Call)
-    )

@@ -14,6 +14,7 @@ from tvmrepro.port.members import port_members
 from tvmrepro.port.names import port_names
 from tvmrepro.port.plan import EditPlan, NodeEdit
 from tvmrepro.port.printed import port_printed
+from tvmrepro.port.struct_info import port_types_back
 from tvmrepro.port.tir_vars import port_tir_vars
 from tvmrepro.port.tvmscript import port_tvmscript
 from tvmrepro.source.script import Script, is_tvm
@@ -31,6 +32,7 @@ def plan_edits(script: Script, dialect: Dialect, conftests: Iterable[str] = ()) 
 
         port_metadata(plan)
     port_calls(plan)
+    port_types_back(plan)
     supply_fixtures(plan, conftests)
     for rules in (
         port_tir_vars,

@@ -46,7 +46,7 @@ def spellings(name: str) -> tuple[str, ...]:
 @cache
 def question() -> dict[str, Any]:
     """The probe's request. It is the same for every script, so an install is asked once."""
-    shims = [*table.SHIMS.values(), *table.FIXTURES.values(), table.DEVICE_OR_TARGET]
+    shims = [*(table.SHIMS | table.SCALARS | table.FIXTURES).values(), table.DEVICE_OR_TARGET]
     witnesses = [table.PRIM_FUNC, *(keyword.witness for keyword in table.KEYWORDS)]
     signatures = [spelling for witness in witnesses for spelling in spellings(witness)]
     names = {
@@ -55,6 +55,7 @@ def question() -> dict[str, Any]:
         *table.CONSTRUCTORS,
         *table.CONSTRUCTORS.values(),
         *table.SHIMS,
+        *table.SCALARS,
         *(shim.needs for shim in shims),
         *table.PRELOADED,
         *table.OTHER_NAMES,

@@ -8,7 +8,7 @@ from tvmrepro.port import table
 from tvmrepro.port.members import own_attributes
 from tvmrepro.port.plan import ITSELF, EditPlan
 from tvmrepro.source.script import Script
-from tvmrepro.source.tree import callee
+from tvmrepro.source.tree import arguments, callee
 
 _MAKERS = ("tvm.te.", "tvm.topi.", "topi.")
 _BUFFERS = ("decl_buffer", "buffer_map")
@@ -57,7 +57,7 @@ def _used_as_text(plan: EditPlan) -> list[ast.expr]:
         # `.astype` of a TE expression takes a string as well as NumPy's does.
         outside = callee(call) == "astype" or plan.origins.owner(call.func) == "other"
         if outside or script.path(call.func).startswith(_AT_RUN_TIME):
-            found += [*call.args, *(keyword.value for keyword in call.keywords)]
+            found += arguments(call)
     found += [node.value for node in script.all(ast.Attribute) if node.attr in _STRING_METHODS]
     for comparison in script.all(ast.Compare):
         if isinstance(comparison.left, ast.Constant) and isinstance(

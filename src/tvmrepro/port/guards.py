@@ -40,7 +40,7 @@ def guarded_nodes(script: Script) -> set[ast.AST]:
 @cache
 def _renamed_words() -> frozenset[str]:
     rows = [*table.NAMES, *table.ONE_WAY, *table.ONE_WAY.values(), *table.CONSTRUCTORS]
-    rows += [*table.SHIMS, *(member.spellings for member in table.MEMBERS)]
+    rows += [*table.SHIMS, *table.SCALARS, *(member.spellings for member in table.MEMBERS)]
     return frozenset(re.findall(r"\w+", " ".join(rows)))
 
 

@@ -9,6 +9,7 @@ import re
 from tvmrepro.port import table
 from tvmrepro.port.calls import is_device_call
 from tvmrepro.port.plan import EditPlan
+from tvmrepro.source.tree import arguments
 
 _KEY_PREFIXES = tuple(prefix for row in table.KEY_PREFIXES for prefix in row.split())
 _TARGET_STARTS = tuple(f"{kind} -" for kind in table.TARGET_KINDS)
@@ -46,13 +47,13 @@ def port_literals(plan: EditPlan) -> None:
 
 
 def _given_to_tvm(plan: EditPlan) -> set[ast.Constant]:
-    arguments: list[ast.expr] = []
+    given: list[ast.expr] = []
     for call in plan.script.all(ast.Call):
         if is_device_call(plan, call) and isinstance(call.args[0], ast.Constant):
             continue
         if plan.origins.owner(call.func) == "tvm":
-            arguments += [*call.args, *(keyword.value for keyword in call.keywords)]
-    return set(plan.origins.strings(*arguments))
+            given += arguments(call)
+    return set(plan.origins.strings(*given))
 
 
 def _key(plan: EditPlan, key: str) -> str | None:

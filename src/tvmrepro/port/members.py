@@ -9,7 +9,7 @@ from tvmrepro.port import table
 from tvmrepro.port.origin import Test
 from tvmrepro.port.plan import ITSELF, RECEIVER, EditPlan
 from tvmrepro.source.script import ROOTS, Script
-from tvmrepro.source.tree import callee
+from tvmrepro.source.tree import callee, is_tested_for_none
 
 _ROWS = {
     spelling.removesuffix("()"): row for row in table.MEMBERS for spelling in row.spellings.split()
@@ -40,7 +40,8 @@ def port_members(plan: EditPlan) -> None:
             continue
         present = plan.dialect.members(row.sample)
         new = next((s for s in row.spellings.split() if s.removesuffix("()") in present), None)
-        if new in ("ty", "struct_info") and node.attr not in defined and _is_tested(script, node):
+        is_type = new in ("ty", "struct_info") and node.attr not in defined
+        if new and is_type and is_tested_for_none(script, node):
             new = _port_unknown_type(plan, node, new)
         if new is None or node.attr in present:
             continue
@@ -55,17 +56,10 @@ def port_members(plan: EditPlan) -> None:
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
 
 
-def _is_tested(script: Script, node: ast.Attribute) -> bool:
-    """As in `x.ty is None`."""
-    test = script.parent[node]
-    other = test.comparators[0] if isinstance(test, ast.Compare) else None
-    return isinstance(other, ast.Constant) and other.value is None
-
-
 def _port_unknown_type(plan: EditPlan, node: ast.Attribute, new: str) -> str:
     """Before inference, `.struct_info` raised and `.ty` was None; `.ty` is now a placeholder."""
-    if plan.dialect.holds(table.HAS_A_MISSING_TYPE):
-        code = f"(lambda t: None if t is None or t.is_missing() else t)({ITSELF})"
+    if plan.dialect.holds(table.HAS_A_MISSING_TYPE) and "is_missing" not in plan.words:
+        code = f"(lambda t: None if getattr(t, 'is_missing', bool)() else t)({ITSELF})"
         described = "None for a missing type"
         plan.edit(node, "replace", code, old=f".{node.attr}", new=described, line=node.end_lineno)
     return "struct_info_" if new == "struct_info" else new

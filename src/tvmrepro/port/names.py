@@ -63,6 +63,8 @@ def _successor(plan: EditPlan, node: ast.expr, path: str) -> str | Shim:
     dialect = plan.dialect
     name = dialect.spell(path)
     shim = table.SHIMS.get(path)
+    if path in table.SCALARS and (call := plan.script.call_of(node)):
+        shim = None if call in plan.inspected else table.SCALARS[path]
     if shim and dialect.lacks(name) and dialect.has(shim.needs):
         return shim
     function = table.CONSTRUCTORS.get(path)

@@ -13,6 +13,7 @@ from tvmrepro.port.model import Rewrite
 from tvmrepro.port.origin import Origins
 from tvmrepro.port.table import Shim
 from tvmrepro.source.script import ImportStatement, Script, Variable, imported, is_tvm
+from tvmrepro.source.tree import callee
 
 Span = tuple[int, int, int, int]
 Action = Literal[
@@ -123,6 +124,14 @@ class EditPlan:
             elif last:
                 break
         return last
+
+    @cached_property
+    def inspected(self) -> set[ast.expr]:
+        """The values whose class or `.value` the script looks at, so that no stand-in will do."""
+        looked_at = [node.value for node in self.script.all(ast.Attribute) if node.attr == "value"]
+        for call in self.script.all(ast.Call):
+            looked_at += call.args[:1] if callee(call) in ("isinstance", "type") else ()
+        return set(self.origins.values(*looked_at))
 
     @cached_property
     def _used(self) -> set[str]:

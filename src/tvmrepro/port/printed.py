@@ -9,31 +9,44 @@ from tvmrepro.port import table
 from tvmrepro.port.plan import EditPlan
 from tvmrepro.source.tree import callee
 
-_ROWS = {word: row for row in table.PRINTED for word in row[:2]}
-_WORD = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, _ROWS))})\b")
+_WORD = r"(?<![\w.]){}\b"
+# A pattern, its replacement, a check, and the answer to it for which the replacement is right.
+_RESPELLINGS = [
+    *(
+        (re.compile(_WORD.format(re.escape(old))), new, check, new == newer)
+        for newer, older, check in table.PRINTED
+        for old, new in ((older, newer), (newer, older))
+    ),
+    *((re.compile(pattern), new, check, True) for pattern, new, check in table.PRINTED_FORMS),
+]
+_ANY = re.compile("|".join(pattern.pattern for pattern, *_ in _RESPELLINGS))
 
 
 def port_printed(plan: EditPlan) -> None:
     script = plan.script
+    own_keys = {
+        x.value for d in script.all(ast.Dict) for x in d.keys if isinstance(x, ast.Constant)
+    }
     candidates = [
         node
         for node in script.all(ast.Constant)
-        if isinstance(node.value, str) and _WORD.search(node.value)
+        if isinstance(node.value, str) and _ANY.search(node.value) and node.value not in own_keys
         if node not in plan.guarded and not isinstance(script.parent[node], ast.JoinedStr)
     ]
     expected = _asserted(plan) if candidates else set()
     for node in filter(expected.__contains__, candidates):
-        text = script.text_of(node)
-        words = {word: _as_printed(plan, word) for word in _WORD.findall(text)}
-        if changed := {old: new for old, new in words.items() if old != new}:
-            code = _WORD.sub(lambda found: _as_printed(plan, found[0]), text)
-            old, new = (", ".join(f'"{w}"' for w in side) for side in (changed, changed.values()))
+        code, changed = script.text_of(node), dict[str, str]()
+        for pattern, replacement, check, answer in _RESPELLINGS:
+            if pattern.search(code) and plan.dialect.holds(check) == answer:
+                changed |= {each[0]: each.expand(replacement) for each in pattern.finditer(code)}
+                code = pattern.sub(replacement, code)
+        if changed:
+            old, new = (", ".join(map(_quoted, side)) for side in (changed, changed.values()))
             plan.edit(node, "replace", code, old=old, new=new)
 
 
-def _as_printed(plan: EditPlan, word: str) -> str:
-    newer, older, check = _ROWS[word]
-    return newer if plan.dialect.holds(check) else older
+def _quoted(words: str) -> str:
+    return '"' + "".join(words.split()) + '"'
 
 
 def _asserted(plan: EditPlan) -> set[ast.AST]:

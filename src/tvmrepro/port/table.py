@@ -90,6 +90,7 @@ NAMES: tuple[str, ...] = (
     "tvm.script.tirx.float8_e4m3fn tvm.script.tir.e4m3_float8",
     "tvm.script.tirx.float8_e5m2 tvm.script.tir.e5m2_float8",
     "tvm.script.relax.Any tvm.script.relax.Object",
+    "tvm.script.relax.emit_with_ty tvm.script.relax.emit_with_sinfo",
     "tvm.script.relax.func_ret_type tvm.script.relax.func_ret_struct_info",
     # Relax
     "tvm.relax.build tvm.relax.vm.build",
@@ -141,6 +142,7 @@ TYPE_ALIASES: dict[str, str] = {
     "tvm.relax.ObjectType": "tvm.relax.ObjectStructInfo",
     "tvm.relax.PrimType": "tvm.relax.PrimStructInfo",
     "tvm.ir.Type": "tvm.relax.StructInfo",
+    "tvm.ir.TupleType": "tvm.relax.TupleStructInfo",
 }
 
 # Replacements that do not hold in reverse, because the right side is older or means more.
@@ -157,9 +159,6 @@ ONE_WAY: dict[str, str] = {
 
 # Classes that became functions: the same when called, but no use to `isinstance`.
 CONSTRUCTORS: dict[str, str] = {
-    "tvm.relax.PrimValue": "tvm.relax.prim_value",
-    "tvm.relax.expr.PrimValue": "tvm.relax.prim_value",
-    "tvm.relax.prim_value": "tvm.script.relax.prim_value",
     "tvm.relax.DataTypeImm": "tvm.script.relax.dtype",
     "tvm.relax.Constant": "tvm.relax.const",
     "tvm.relax.expr.Constant": "tvm.relax.const",
@@ -185,6 +184,7 @@ KEYWORDS = (
     Keyword("name name_hint", "tvm.relax.Var", "Var DataflowVar"),
     Keyword("ret_ty ret_struct_info", "tvm.relax.Function"),
     Keyword("check_ty check_struct_info", "tvm.relax.analysis.well_formed"),
+    Keyword("show_all_ty show_all_struct_info", "tvm.IRModule.script"),
     Keyword("relax_pipeline pipeline", "tvm.relax.build", "build compile"),
     Keyword("ty dtype", "tvm.tirx.Var", "Var"),
     Keyword("device ctx", "tvm.runtime.tensor", "tensor array empty"),
@@ -280,10 +280,30 @@ SHIMS: dict[str, Shim] = {
         "tvm.relax",
     ),
     "tvm.device_from_target": Shim(
-        "lambda target, index=0: tvm.device(tvm.target.Target(target).kind.name, index)",
+        "lambda target, index=None:"
+        " tvm.device(tvm.target.Target(target).get_target_device_type(), index or 0)",
         "tvm.device",
     ),
     "tvm.target.cuda": Shim("lambda: tvm.target.Target('cuda')", "tvm.target.Target"),
+}
+
+# Calls that make a scalar for Relax. The two differ in its class, and in the dtype of a float.
+_PRIM_VALUE = Shim(
+    "lambda value, span=None: tvm.relax.prim_value(tvm.runtime.const(value, 'float32')"
+    " if isinstance(value, float) else int(value) if isinstance(value, int) else value)",
+    "tvm.relax.prim_value",
+    "tvm.relax",
+)
+SCALARS: dict[str, Shim] = {
+    "tvm.relax.PrimValue": _PRIM_VALUE,
+    "tvm.relax.expr.PrimValue": _PRIM_VALUE,
+    "tvm.relax.prim_value": Shim(
+        "lambda value, dtype=None: tvm.relax.PrimValue(tvm.runtime.const(value, dtype or"
+        " {bool: 'bool', int: 'int64'}.get(type(value), 'float64'))"
+        " if isinstance(value, (int, float)) else value)",
+        "tvm.relax.PrimValue",
+        "tvm.relax",
+    ),
 }
 
 # `tvm.device` as it was while it also took targets.
@@ -343,8 +363,17 @@ PRINTED = (
     ("out_ty", "out_sinfo", "not hasattr(tvm.relax, 'StructInfo')"),
     ("ty_args", "sinfo_args", "not hasattr(tvm.relax, 'StructInfo')"),
 )
+# The same for more than a word, and forwards only: a pattern, its replacement and the check.
+PRINTED_FORMS = (
+    (
+        r"""\bR\.Prim\(\\?["'](\w+)\\?["']\)""",
+        r"T.\1",
+        "'R.Prim' not in str(tvm.relax.Var('x', tvm.ir.PrimType('int8')).ty)",
+    ),
+    (r"\b((?:Dataflow)?Var\(\s*)name_hint=", r"\1name=", f"not hasattr({_VAR}, 'name_hint')"),
+)
 CHECKS = (
-    *(check for *_, check in PRINTED),
+    *(check for *_, check in (*PRINTED, *PRINTED_FORMS)),
     HAS_A_MISSING_TYPE,
     TE_DTYPE_IS_A_TYPE,
     DTYPE_IS_A_TYPE,

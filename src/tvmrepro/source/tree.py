@@ -179,3 +179,14 @@ def callee(node: ast.AST) -> str:
     call = node.value if isinstance(node, ast.Expr) else node
     function = call.func if isinstance(call, ast.Call) else None
     return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+def arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def is_tested_for_none(tree: Tree, node: ast.expr) -> bool:
+    """As in `node is None` and `node != None`."""
+    test = tree.parent[node]
+    other = test.comparators[0] if isinstance(test, ast.Compare) else None
+    return isinstance(other, ast.Constant) and other.value is None
