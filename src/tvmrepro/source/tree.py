@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import gc
 import itertools
 import threading
 import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar, cast
@@ -26,6 +28,18 @@ _PARSING = threading.Lock()
 warnings.filterwarnings("ignore", module=_FILE_NAME)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A tree has no cycles, but each long one would set off a search of the whole heap for some."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 @dataclass(frozen=True)
 class Span:
     """Bytes of the script. As part of a replacement, they are copied with their own edits."""
@@ -39,7 +53,7 @@ class Tree:
     def __init__(self, source: str) -> None:
         """Raises `SyntaxError`."""
         self.source = source
-        with _PARSING:
+        with _PARSING, _collector_paused():
             self.tree = ast.parse(source, _FILE_NAME)
 
     @cached_property
