@@ -170,6 +170,7 @@ def test_types_and_their_text_mean_the_same_on_both_sides(wheel, script, version
     ("version", "line"),
     [
         (OLDEST, "one = relax.prim_value(1); assert isinstance(one, tvm.tirx.IntImm)"),
+        (OLDEST, "k = tvm.tirx.Var('k', 'int8'); assert relax.prim_value(k).same_as(k)"),
         (MIDDLE, "assert relax.PrimValue(1).value.value == 1"),
         (MIDDLE, "assert relax.analysis.well_formed(tvm.IRModule()) is None"),
         (MIDDLE, "x = relax.Var('x'); assert x.ty is not None and x.ty.is_missing()"),

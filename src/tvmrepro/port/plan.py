@@ -127,8 +127,9 @@ class EditPlan:
 
     @cached_property
     def inspected(self) -> set[ast.expr]:
-        """The values whose class or `.value` the script looks at, so that no stand-in will do."""
-        looked_at = [node.value for node in self.script.all(ast.Attribute) if node.attr == "value"]
+        """The values whose class, identity or `.value` the script looks at. No stand-in will do."""
+        reads = self.script.all(ast.Attribute)
+        looked_at = [node.value for node in reads if node.attr in ("value", "same_as")]
         for call in self.script.all(ast.Call):
             looked_at += call.args[:1] if callee(call) in ("isinstance", "type") else ()
         return set(self.origins.values(*looked_at))
