@@ -7,7 +7,7 @@
 # needs = ["relax", "llvm", "rpc"]
 # devices = ["rpc"]
 # device = "rpc"
-# never-seen-failing = true
+# affected = ["29c83292ee"]
 # fixed = ["0.25.0", "0.26.0", "0.27.0.post1"]
 #
 # [[tool.tvmrepro.signature]]

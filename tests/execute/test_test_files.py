@@ -1,7 +1,7 @@
 """pytest and unittest files, and node ids."""
 
 import pytest
-from conftest import NEWEST
+from conftest import NEWEST, OLDEST
 
 from tvmrepro import api
 
@@ -126,3 +126,9 @@ def test_draft_runs_the_chosen_test_with_its_arguments_and_variables(script):
     draft = api.draft_report()
     assert draft.script_status == "confirmed" and "::test_b" in draft.script
     assert "MODE='a b' python script.py -q" in draft.body and "pytest==" in draft.body
+
+
+def test_error_in_a_constructor_is_not_lost_to_a_crash_in_printing_it(script):
+    source = "import tvm\n\n\ndef test_var():\n    tvm.relax.Var('v', 3.5)\n"
+    (only,) = api.run(script(source, "test_var.py"), tvms=[OLDEST])
+    assert only.failure.kind == "exception"

@@ -239,3 +239,8 @@ def test_relax_script_does_not_get_the_relay_vm(source, expected):
     answer = {"names": {}, "modules": modules, "unloaded": [], "has_pytest": True}
     script = Script(source)
     assert expected in apply(script, plan_edits(script, Dialect(lambda _: answer))).text
+
+
+def test_type_of_a_variable_is_ported_back_though_it_has_no_shape(wheel):
+    source = 'from tvm import relax\nrelax.Var("v", relax.TensorType(dtype="int8", ndim=2))\n'
+    assert "TensorStructInfo(" in port_for(source, wheel(OLDEST)).text

@@ -14,6 +14,7 @@ from tvmrepro.progress import silent
 from tvmrepro.verify.own_tests import own_suites
 
 TEST_FILE = "tests/python/relax/test_lower.py"
+IDLE_MAIN = '\n\nif __name__ == "__main__":\n    print("No test is called here.")\n'
 EARLIER = GROUPED + "def test_earlier():\n    raise SystemError\n\n\n"
 
 
@@ -45,7 +46,9 @@ def test_unrelated_diff_does_not_fix_what_only_an_older_wheel_shows(cli, wheel, 
     [("return call", "breaks"), ("pass", "not-failing"), ("call.absent_field", "undecided")],
 )
 def test_change_with_a_test_that_passes_without_it(statement, outcome, wheel):
-    change = saved(in_conv2d(wheel(MIDDLE), statement) | {TEST_FILE: (None, GROUPED_TEST)})
+    change = saved(
+        in_conv2d(wheel(MIDDLE), statement) | {TEST_FILE: (None, GROUPED_TEST + IDLE_MAIN)}
+    )
     assert api.verify(patch=change, tvm=MIDDLE, repeat=1).outcome == outcome
 
 

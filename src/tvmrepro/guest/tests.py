@@ -16,7 +16,8 @@ from tvmrepro.guest import journal
 MARK = "tvmrepro: test "
 """Starts the line of the log at which a test's own output begins or ends."""
 # pytest's capture would swallow the stack of a crash, and its handler would replace TVM's.
-_OPTIONS = ["--capture=no", "-p", "no:faulthandler", "-p", "no:cacheprovider"]
+# Its long tracebacks print every argument, and printing a half-made TVM object crashes.
+_OPTIONS = ["--capture=no", "--tb=short", "-p", "no:faulthandler", "-p", "no:cacheprovider"]
 
 
 class Recorder:

@@ -45,10 +45,16 @@ def port_types_back(plan: EditPlan) -> None:
     means_struct_info = (
         _TYPE_ERA_WORDS.search(script.source)
         or "tvm.relax.PrimStructInfo" in found.values()
-        or any(_is_given_a_shape(plan, node) for node in found)
+        or any(_is_given_a_shape(plan, node) or _annotates_a_var(script, node) for node in found)
     )
     if found and means_struct_info and plan.dialect.has("tvm.relax.StructInfo"):
         plan.chosen.update(found.items())
+
+
+def _annotates_a_var(script: Script, node: ast.expr) -> bool:
+    """A variable never took a static type."""
+    calls = (each for each in script.ancestors(node) if isinstance(each, ast.Call))
+    return any(script.path(c.func) in ("tvm.relax.Var", "tvm.relax.DataflowVar") for c in calls)
 
 
 def _is_given_a_shape(plan: EditPlan, node: ast.expr) -> bool:

@@ -113,7 +113,7 @@ def refusal_warning(raised: Raised | None) -> tuple[str, ...]:
 def _crash(outcome: Outcome, failure: Failure) -> Blame:
     if any("/_pytest/" in f.file and f.function == "repr_args" for f in outcome.fault_stack):
         # An object whose constructor raised has no handle, and printing it crashes.
-        reason = "A test failed, and pytest crashed in printing why (try --args=--tb=short)"
+        reason = "A test failed, and pytest crashed in printing why"
         return Blame(Verdict.OTHER_FAILURE, reason)
     files = [frame.file for frame in outcome.fault_stack]
     library = _OTHER_LIBRARY.search(files[-1]) if files else None

@@ -6,7 +6,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import TvmreproError, UsageError
@@ -103,7 +103,8 @@ def _suite(path: str, text: str, tests: list[str], reader: _Reader, extras: Extr
         ("--runxfail", *extras.arguments), extras.variables, (*extras.packages, *packages)
     )
     recipe = parse_recipe(text, Path(name).stem, place / name)
-    return Suite(subject_of(recipe, given, place), tuple(tests))
+    # A file's own `__main__` block may list its tests by hand, and miss the new one.
+    return Suite(replace(subject_of(recipe, given, place), under_pytest=True), tuple(tests))
 
 
 def _names(extras: Extras, package: str) -> bool:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.runner import run_subject
 from tvmrepro.install.model import Install
+from tvmrepro.parallel import core_count, parallel_map
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
@@ -29,37 +30,52 @@ class Trials:
     options: RunOptions
     notify: Notify
     last: Run | None = None
-    _rounds: dict[str, list[Results]] = field(default_factory=lambda: defaultdict(list))
+    _rounds: dict[tuple[str, str], list[Results]] = field(default_factory=dict)
 
-    def results(self, install: Install, runs: int = 1) -> Results:
-        rounds = self._rounds[install.identity.key]
-        while len(rounds) < runs:
-            rounds.append(self._round(install))
-        merged = {}
+    def results(self, install: Install) -> Results:
+        """All that its runs have shown, after a first one of each suite."""
+        self._run([(suite, install) for suite in self.suites], 1)
+        return {t: s for suite in self.suites for t, s in self._merged(suite, install).items()}
+
+    def confirm(self, tests: Collection[str], *sides: Install) -> None:
+        """One run of each proves nothing about a bug that shows only sometimes."""
+        every = product(self.suites, sides)
+        cells = [cell for cell in every if not self._merged(*cell).keys().isdisjoint(tests)]
+        self._run(cells, self.options.repeat or _RUNS)
+        merged = (self._merged(*cell) for cell in cells)
+        if not all(each[test].steady for each in merged for test in tests if test in each):
+            self._run(cells, _RUNS_WHEN_FLAKY)
+
+    def _of(self, suite: Suite, install: Install) -> list[Results]:
+        return self._rounds.setdefault((suite.subject.key, install.identity.key), [])
+
+    def _merged(self, suite: Suite, install: Install) -> Results:
+        rounds, merged = self._of(suite, install), {}
         for test in dict.fromkeys(test for each in rounds for test in each):
             seen = [each[test] for each in rounds if test in each]
             worst = min(seen, key=lambda s: (s.verdict is not Verdict.REPRODUCED, s.passed))
             merged[test] = replace(worst, steady=len({each.passed for each in seen}) == 1)
         return merged
 
-    def confirmed(self, *sides: Install) -> list[Results]:
-        """One run of each proves nothing about a bug that shows only sometimes."""
-        found = [self.results(side, self.options.repeat or _RUNS) for side in sides]
-        if all(seen.steady for results in found for seen in results.values()):
-            return found
-        return [self.results(side, _RUNS_WHEN_FLAKY) for side in sides]
+    def _run(self, cells: Sequence[tuple[Suite, Install]], runs: int) -> None:
+        def fill(cell: tuple[Suite, Install]) -> None:
+            rounds = self._of(*cell)
+            while len(rounds) < runs:
+                rounds.append(self._once(*cell))
 
-    def _round(self, install: Install) -> Results:
-        found: dict[str, Seen] = {}
+        # Two runs of one script could want one port, and a remote server has one session.
+        alone = self.device.remote or len({suite.subject.key for suite, _ in cells}) < len(cells)
+        parallel_map(fill, cells, 1 if alone else self.settings.jobs or core_count())
+
+    def _once(self, suite: Suite, install: Install) -> Results:
+        subject = suite.subject
+        self.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
         # A recipe that is known to need many runs gets them each time.
         options = replace(self.options, repeat=None, until_reproduced=True)
-        for suite in self.suites:
-            subject = suite.subject
-            self.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
-            run = run_subject(
-                subject, install, self.device, self.settings, options, self.notify
-            ).run
-            self.last = run
-            tests = {t.id: Seen(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)}
-            found |= tests or {subject.place.name: Seen(run.verdict, run.reason)}
-        return found
+        run = run_subject(subject, install, self.device, self.settings, options, self.notify).run
+        self.last = run
+        if tests := {t.id: Seen(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)}:
+            return tests
+        if suite.tests and run.verdict is Verdict.PASSED:
+            return {subject.place.name: Seen(Verdict.NOT_APPLICABLE, "None of its tests ran.")}
+        return {subject.place.name: Seen(run.verdict, run.reason)}

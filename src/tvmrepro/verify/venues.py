@@ -20,6 +20,13 @@ from tvmrepro.settings import Settings
 from tvmrepro.verify.outcome import Attempt, Decision, Findings, Way
 from tvmrepro.verify.trials import Trials
 
+_TELLING = {
+    "fixes": "fixed",
+    "breaks": "broken",
+    "does-not-fix": "still fails",
+    "not-failing": "passes anyway",
+}
+
 
 @dataclass
 class Venues:
@@ -54,7 +61,10 @@ class Venues:
             index = next((i for i, each in enumerate(attempts) if each is decision.attempt), -1)
             if decision.answer == "undecided" or index not in self._sides:
                 return decision
-            before, after = self.trials.confirmed(*self._sides.pop(index))
+            sides = self._sides.pop(index)
+            telling = [row.id for row in decision.rows if row.effect == _TELLING[decision.answer]]
+            self.trials.confirm({*telling, *(test.partition("::")[0] for test in telling)}, *sides)
+            before, after = map(self.trials.results, sides)
             attempts[index] = replace(attempts[index], before=before, after=after)
 
     def _is_settled(self) -> bool:
