@@ -24,7 +24,6 @@ from typing import NamedTuple
 import platformdirs
 
 from tvmrepro import api
-from tvmrepro.recipe.tests import only_tests
 
 RANGE = "b172d5ea32..68ba2b31c2"
 RELEASES = ("0.25.0", "0.26.0")
