@@ -21,6 +21,7 @@ OLD = "# café\n\ndef total(a, b):\n\n    return a - b\n\n\nEND = 1\n"
 NEW = OLD.replace("a - b", "a + b")
 GIT = diff_of({PATH: (OLD, NEW)})
 HUNKS = GIT[GIT.index("@@") :]
+NEXT = "diff --git a/python/tvm/b.py b/python/tvm/b.py\n"
 
 
 @pytest.fixture
@@ -56,6 +57,8 @@ FORMS = {
     "environment": f"--- a/{INSTALLED}\n+++ b/{INSTALLED}\n{HUNKS}",
     "blank lines trimmed": re.sub(r"(?m)^ $", "", GIT),
     "no last newline": GIT.rstrip("\n"),
+    "with bytecode": "Only in new/tvm: __pycache__\nBinary files old/tvm/__pycache__/a.pyc and "
+    f"new/tvm/__pycache__/a.pyc differ\n--- old/{PATH}\n+++ new/{PATH}\n{HUNKS}",
     "windows": b"\xef\xbb\xbf" + GIT.replace("\n", "\r\n").encode(),
     "powershell": GIT.replace("\n", "\r\n").encode("utf-16"),
 }
@@ -75,6 +78,15 @@ def test_every_usual_form_gives_the_same_file(form, package):
         (GIT.replace(PATH, "python/tvm/.git/config"), "outside TVM's tree"),
         (GIT.replace(PATH, "relax/op/sums.py"), "not a path from the top"),
         (GIT[:-30], "cut short"),
+        (f"{GIT}+MORE = 1\n", "longer than expected, at '.MORE"),
+        (f"{GIT}@@\n-END = 1\n+END = 2\n", "longer than expected, at '@@'"),
+        (f"{GIT}{NEXT}index 1234567..2345678 100644\n", "No lines are given for python/tvm/b"),
+        (f"{GIT}{NEXT}new file mode 100644\nindex 0000000..2345678\n", "No lines are given"),
+        (f"{NEXT}--- a/python/tvm/b.py\n+++ b/python/tvm/b.py\n@@ -4,0 +5 @@\n+a\n", "no context"),
+        (f"--- /dev/null\n+++ /dev/null\n{HUNKS}", "names no file"),
+        (f"Only in new/tvm/topi: more.py\n{GIT}", "without giving it"),
+        (f"{GIT}diff --cc python/tvm/b.py\n", "without giving it"),
+        (f"{GIT}Submodule 3rdparty/tvm-ffi 1234567..2345678:\n", "without giving it"),
         ("It is attached.\n", "holds no diff"),
         (diff_of({PATH: (None, "/etc\n")}).replace("100644", "120000"), "symbolic link"),
     ],

@@ -19,6 +19,12 @@ TOP_FOLDERS = (
 _FROM_TOP = re.compile(rf"(?:[^/]+/)??((?:{'|'.join(TOP_FOLDERS)})/.+)")
 _INSTALLED = re.compile(r"(?:.*-packages/|[^/]+/)??(tvm/.+)")
 _KEPT_HEADER = ("index ", "old mode ", "new mode ")
+_WITHOUT_LINES = re.compile(
+    r"(?m)^(?:diff --(?:cc|combined) \S+$|Submodule \S+ \w+\.\.+\w+"
+    r"|Only in \S*\b(?:tvm|src|include)\b\S*: (?!__pycache__)\w+(?:\.(?:py|cc|h))?$)"
+)
+# What can follow a hunk is another hunk, a file's header, or a mail's signature.
+_PAST_HUNK = re.compile(r"(?:(?: .*|\\.*)\n)*((?:\+|-(?!-)|@@(?! -\d)).*)")
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,41 @@ class FileDiff:
 
 def parse_diff(text: str, name: str = "The diff") -> tuple[FileDiff, ...]:
     """A mail's headers and any other text round the diff are passed over."""
+    text = text if text.endswith("\n") else text + "\n"
+    if named := _WITHOUT_LINES.search(text):
+        raise UsageError(
+            f"{name} names a change without giving it as plain lines: {named[0]!r}.",
+            "make it again with `git diff OLD NEW` or `diff -ruN`",
+        )
     try:
-        found = PatchSet(text if text.endswith("\n") else text + "\n")
+        found = [each for each in PatchSet(text) if "/__pycache__/" not in each.path]
+        starts = [0, *(line.end() for line in re.finditer("\n", text))]
+        for file in found:
+            _check_whole(file, text, starts)
     except UnidiffParseError as error:
         raise UsageError(
             f"{name} is cut short or was edited: {str(error).strip()[:200]}.",
             "make it again with `git diff`",
         ) from None
     return tuple(_file_diff(each, name) for each in found)
+
+
+def _check_whole(file: PatchedFile, text: str, starts: list[int]) -> None:
+    """The parser, like git, passes over such lines, and would leave the change half applied."""
+    told = str(file.patch_info or "")
+    lineless = re.search(r"(?m)^(?:old mode |(?:rename|copy) from |index .*e69de29)", told)
+    empty = "index " not in told and "/dev/null" in (file.source_file, file.target_file)
+    if file.source_file == file.target_file == "/dev/null":
+        raise UnidiffParseError("A hunk names no file")
+    if not (file or file.is_binary_file or lineless or empty):
+        raise UnidiffParseError(f"No lines are given for {file.path}")
+    for hunk in file:
+        end = max((line.diff_line_no or 0 for line in hunk), default=0)
+        if more := _PAST_HUNK.match(text, starts[end]):
+            raise UnidiffParseError(f"Hunk is longer than expected, at {more[1]!r}")
+        # git would put its lines at the end of the file.
+        if max(hunk.source_start, hunk.target_start) > 1 and not any(e.is_context for e in hunk):
+            raise UnidiffParseError(f"A hunk of {file.path} has no context, as with -U0")
 
 
 def join(files: Iterable[FileDiff]) -> str:

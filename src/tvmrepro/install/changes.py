@@ -110,6 +110,7 @@ def _pull_request(text: str, settings: Settings, notify: Notify) -> Change:
         diff = decode(data, str(ref))
     else:
         files = pull.files(lambda path: path.endswith(".py") or not is_beside_tvm(path))
+        files = [f for f in files if f.hunks or f.old != f.new]
         diff = "".join(diffs.header(f.old, f.new, hunks=bool(f.hunks)) + f.hunks for f in files)
     return _checked(Change(str(ref), parse_diff(diff, str(ref)), pull=pull))
 
