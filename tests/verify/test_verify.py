@@ -63,6 +63,11 @@ def test_compiled_change_is_built_or_left_undecided(cli, script, tmp_path):
     assert (found["outcome"], found["how"], found["tvm"]) == ("fixes", "built", parent[:10])
     assert len(history.builds) == 2
 
+    # The main branch has this diff already, so it is taken back there.
+    Path("merged.diff").write_text(history.git("show", fix) + "\n")
+    found = cli("verify", script(SCRIPT), "--patch", "merged.diff", "--json", *history.flags).json
+    assert (found["outcome"], found["tvm"], len(history.builds)) == ("fixes", fix[:10], 2)
+
 
 @pytest.mark.slow
 def test_bug_that_shows_every_other_time_is_not_fixed_by_luck(script, tmp_path):

@@ -14,7 +14,9 @@ from tvmrepro.verify.own_tests import changed_tests
 SEEN = {
     ".": Seen(Verdict.PASSED),
     "B": Seen(Verdict.REPRODUCED, "AssertionError: 3 is not 4"),
-    "b": Seen(Verdict.REPRODUCED, "AssertionError: 5 is not 4", steady=False),
+    "b": Seen(Verdict.REPRODUCED, "AssertionError: 5 is not 4", runs=20, passes=15),
+    "s": Seen(Verdict.REPRODUCED, "SIGSEGV", runs=20, passes=19),
+    "U": Seen(Verdict.UNCHECKED, "It compares nothing."),
     "O": Seen(Verdict.REPRODUCED, "ValueError: the rank must be known"),
     "N": Seen(Verdict.REPRODUCED, "AttributeError: 'Var' object has no attribute 'ty'"),
     "-": Seen(Verdict.NOT_APPLICABLE, "It was skipped."),
@@ -26,7 +28,7 @@ def results(letters):
     return {f"t.py::test_{n}": SEEN[letter] for n, letter in enumerate(letters)}
 
 
-def answer(story, own_tests):
+def decision(story, own_tests):
     """A step is a way, with the tests before and after; or a wheel `having` or `without`."""
     found = Findings(own_tests)
     for way, *sides in map(str.split, story.split(",")):
@@ -34,9 +36,10 @@ def answer(story, own_tests):
             found.without["old"] = results(sides[0])
         if way in ("reverted", "having"):
             found.having["new"] = results(sides[-1])
+        found.released |= way == "released"
         if len(sides) == 2:
             found.attempts.append(Attempt("1.0", way, *map(results, sides)))
-    return found.decide().answer
+    return found.decide()
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,9 @@ def answer(story, own_tests):
         ("applied . ., reverted . .", "not-failing", "not-failing"),
         ("applied B b", "undecided", "undecided"),
         ("applied b b", "does-not-fix", "does-not-fix"),
+        ("applied b .", "fixes", "fixes"),
+        ("applied s .", "undecided", "undecided"),
+        ("applied B B, released", "undecided", "does-not-fix"),
         ("applied E .", "undecided", "undecided"),
         ("built B N", "does-not-fix", "does-not-fix"),
     ],
@@ -78,7 +84,16 @@ def answer(story, own_tests):
 def test_only_a_failure_that_the_change_leaves_as_it_was_counts_against_it(
     story, with_own_tests, with_a_recipe
 ):
-    assert (answer(story, True), answer(story, False)) == (with_own_tests, with_a_recipe)
+    assert decision(story, True).answer == with_own_tests
+    assert decision(story, False).answer == with_a_recipe
+
+
+@pytest.mark.parametrize(
+    ("story", "wanted"),
+    [("applied B N", True), ("applied U U", False), ("applied s .", False), ("applied B B", False)],
+)
+def test_nothing_is_built_where_a_build_could_tell_no_more(story, wanted):
+    assert decision(story, False).wants_build == wanted
 
 
 TESTS = """\

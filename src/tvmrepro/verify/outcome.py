@@ -20,6 +20,8 @@ Way = Literal["applied", "reverted", "transplanted", "built"]
 """`transplanted` is applied, after the wheel was given the folders of the commit's parent."""
 
 _NOT_RUN = (Verdict.ERROR, Verdict.UNCHECKED)
+_PAST_CHANCE = 5
+"""Stray failures hit both sides alike, so this many fall on one side only once in 32 times."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,17 @@ class Seen:
 
     verdict: Verdict
     reason: str = ""
-    steady: bool = True
+    runs: int = 1
+    passes: int = 0
+    """Of a failing one, the runs that passed all the same."""
+
+    @property
+    def steady(self) -> bool:
+        return self.passed or not self.passes
+
+    @property
+    def may_be_chance(self) -> bool:
+        return not self.steady and self.runs - self.passes < _PAST_CHANCE
 
     @property
     def passed(self) -> bool:
@@ -69,12 +81,21 @@ class Decision:
     attempt: Attempt | None = None
     rows: tuple[Row, ...] = ()
 
+    @property
+    def wants_build(self) -> bool:
+        """A build is no help to a script that checks nothing, or that fails too rarely."""
+        sides = [seen for row in self.rows for seen in (row.before, row.after)]
+        futile = any(seen.verdict is Verdict.UNCHECKED or seen.may_be_chance for seen in sides)
+        return self.answer == "undecided" and not futile
+
 
 @dataclass
 class Findings:
     """All that has been seen so far."""
 
     own_tests: bool
+    released: bool = False
+    """Whether history shows that a release has the change, be it one that is not run."""
     attempts: list[Attempt] = field(default_factory=list)
     without: dict[str, Results] = field(default_factory=dict)
     """On each stock TVM that lacks the change, the nearest first."""
@@ -104,6 +125,8 @@ class Findings:
         if before.verdict in _NOT_RUN or after.verdict in _NOT_RUN:
             return "unknown"
         if after.passed:
+            if before.may_be_chance:
+                return "unknown"
             if way in ("applied", "built") or before.fails_like(stock):
                 return "fixed"
             another_bug = not self.own_tests and stock and stock.verdict is Verdict.REPRODUCED
@@ -150,7 +173,7 @@ class Findings:
                 )
             return "breaks", f"{on} {count(broken, 'pass')} only without the change."
         # What was merged had passed its own tests, so their failure on a wheel says little.
-        excused = self.own_tests and attempt.way != "built" and bool(self.having)
+        excused = self.own_tests and attempt.way != "built" and bool(self.released or self.having)
         if failing and not excused:
             if attempt.way == "transplanted":
                 return "undecided", f"{on} {count(failing, 'fail')} either way."
@@ -163,7 +186,8 @@ class Findings:
             row = doubtful[0]
             side, seen = ("without", row.before) if row.after.passed else ("with", row.after)
             said = seen.reason.partition("\n")[0].rstrip(".")
-            often = "" if seen.steady else " in some runs"
+            often = "" if seen.steady else f" in {seen.runs - seen.passes} of {seen.runs} runs"
+            said += ". That may be chance; give a greater --repeat" * seen.may_be_chance
             return (
                 "undecided",
                 f"{on} {side} the change, {row.id} is {seen.verdict.value}{often}: {said}.",

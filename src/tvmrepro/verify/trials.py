@@ -54,7 +54,7 @@ class Trials:
         for test in dict.fromkeys(test for each in rounds for test in each):
             seen = [each[test] for each in rounds if test in each]
             worst = min(seen, key=lambda s: (s.verdict is not Verdict.REPRODUCED, s.passed))
-            merged[test] = replace(worst, steady=len({each.passed for each in seen}) == 1)
+            merged[test] = replace(worst, runs=len(seen), passes=sum(e.passed for e in seen))
         return merged
 
     def _run(self, cells: Sequence[tuple[Suite, Install]], runs: int) -> None:

@@ -44,12 +44,15 @@ class Venues:
         if patch.compiled:
             self._by_building(patch, named)
         elif named:
+            if commit := self.change.commit:
+                tags = self.commits.repository.git.run("tag", "--contains", commit, "v[0-9]*")
+                self.findings.released = bool(tags)
             self._on(named)
             if not self._is_settled():
                 self._transplant(named)
         else:
             self._on_releases()
-            if self._confirmed().answer == "undecided" and self.settings.build_cmd:
+            if self._confirmed().wants_build and self.settings.build_cmd:
                 self._by_building(patch, None)
         return self._confirmed()
 
@@ -160,11 +163,21 @@ class Venues:
             pull = self.change.pull
             base = repository.resolve(pull.base) if pull else repository.main_branch()
         try:
-            # The side that may not apply comes first, so that a conflict costs no build.
-            after = patched.built_with_patches(self.commits, base, [patch])
-            self._attempt(base[:10], "built", self.commits.install(base), after)
+            self._attempt(base[:10], "built", *self._built_sides(base, patch))
         except InstallError as error:
             self.findings.obstacles.insert(0, error.message)
+
+    def _built_sides(self, base: str, patch: Patch) -> tuple[Install, Install]:
+        """The side that may not apply is made first, so that a conflict costs no build."""
+        commits = self.commits
+        if not self.change.alters_tvm:
+            return commits.install(base), commits.install(base)
+        try:
+            after = patched.built_with_patches(commits, base, [patch])
+        except ChangesNothing:
+            before = patched.built_with_patches(commits, base, [self.change.patch("reverted")])
+            return before, commits.install(base)
+        return commits.install(base), after
 
     def _install(self, spec: Spec, *patches: Patch) -> Install:
         return resolve(replace(spec, patches=patches), self.settings, self.notify, needs=self.needs)
