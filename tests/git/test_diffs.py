@@ -181,8 +181,10 @@ def test_pull_request_that_github_lists_in_part_is_refused(github):
     assert "pull/8/head" in caught.value.hint
 
 
-@pytest.mark.parametrize("name", ["fix.dif", "", "https://example.invalid/apache/tvm/pull/1"])
+@pytest.mark.parametrize(
+    "name", ["fix.diff", "", ".", "19966", "v1..v2", "https://example.invalid/apache/tvm/pull/1"]
+)
 def test_what_names_no_change_says_the_forms(name):
     with pytest.raises(UsageError) as caught:
-        read_change(name, None, Settings(), silent)
+        read_change(name, None, Settings(repo="tvm"), silent)
     assert "a diff file, a commit" in caught.value.hint

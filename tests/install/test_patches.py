@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from history import SCRIPT, History
 from patches import GROUPED_SCRIPT, LEGALIZE, diff_of, edit, grouped_fix, in_conv2d, saved
 
 from tvmrepro import api
+from tvmrepro.store import cache
 
 
 def stamps(install):
@@ -120,3 +122,24 @@ def test_bisect_lays_a_patch_over_every_commit(cli, script, tmp_path):
         "bisect", script(SCRIPT), *ends, "--patch", "calm.diff", *history.flags, "--json"
     ).json
     assert (found["culprit"], "+calm.diff" in found["reason"]) == (commits[2], True)
+
+
+def test_edits_to_the_checkout_behind_an_environment_show_and_stay(script, tmp_path, monkeypatch):
+    history = History(tmp_path / "tvm")
+    history.commit("fine", "")
+    subprocess.run(history.command, shell=True, cwd=history.path, check=True)
+    monkeypatch.setenv("PYTHONPATH", str(history.path / "python"))
+    monkeypatch.setenv("TVM_LIBRARY_PATH", str(history.path / "build"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    case, source = script(SCRIPT), history.path / "python/tvm/__init__.py"
+    (stock,) = api.run(case, tvms=[sys.executable])
+    source.write_text(source.read_text().replace("STATE = []", "STATE = ['bug']"))
+    (edited,) = api.run(case, tvms=[sys.executable])
+    assert (stock.verdict.value, edited.verdict.value) == ("passed", "reproduced")
+    assert edited.tvm.label.startswith(f"{stock.tvm.label}+changes@")
+
+    Path("own.diff").write_text(history.git("diff") + "\n")
+    before = history.snapshot()
+    (reverted,) = api.run(case, tvms=[sys.executable], revert=["own.diff"])
+    cache.prune_cache(max_size=0, kinds=("patched",))
+    assert (reverted.verdict.value, history.snapshot()) == ("passed", before)

@@ -52,6 +52,14 @@ def test_change_with_a_test_that_passes_without_it(statement, outcome, wheel):
     assert api.verify(patch=change, tvm=MIDDLE, repeat=1).outcome == outcome
 
 
+def test_script_with_a_mistake_of_its_own_costs_no_build(cli, script, tmp_path):
+    history = History(tmp_path / "tvm")
+    history.commit("bug", "")
+    change = saved({"python/tvm/more.py": (None, "MORE = 1\n")})
+    ran = cli("verify", script("1 / 0\nimport tvm\n"), "--patch", change, *history.flags)
+    assert (ran.code, "failed by itself" in ran.out, history.builds) == (3, True, [])
+
+
 def test_compiled_change_is_built_or_left_undecided(cli, script, tmp_path):
     history = History(tmp_path / "tvm")
     parent, fix = history.commit("bug", ""), history.commit("fine")

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from tvmrepro.github.pulls import PullRequest
 
 _FORMS = "give a diff file, a commit of --repo, or a pull request as its URL or OWNER/NAME#N"
+# Not a pull request's bare number, a range, a folder or a diff file's name.
+_GIT_NAME = r"(?!\d+$|.*\.\.|.*\.(?:diff|patch)$)[\w@].*"
 _TOP_SCRIPTS = ("conftest.py", "version.py", "setup.py")
 
 
@@ -85,7 +87,7 @@ def read_change(
         return _pull_request(text, settings, notify)
     if text.startswith("git:") or COMMIT_ID.fullmatch(text.lower()):
         name = text.removeprefix("git:") if text.startswith("git:") else text.lower()
-    elif settings.repo and text and not re.search(r"\.(diff|patch)$", text):
+    elif settings.repo and re.fullmatch(_GIT_NAME, text):
         name = text
     else:
         raise UsageError(f"There is no file {text!r}, and it is no commit id.", _FORMS)

@@ -52,6 +52,10 @@ def active_interpreter() -> str | None:
 def environment(python: str) -> Install:
     install = _probed(Install(python, Identity("environment", python)))
     facts = install.identity.facts
+    # An editable install, or PYTHONPATH, gives a checkout's package, which no RECORD lists.
+    tree, in_tree, _ = (facts.file or "").rpartition("/python/tvm/")
+    if in_tree:
+        install, _ = _with_checkout_edits(install, Path(tree))
     return install.with_facts(
         facts,
         version=_installed_version(facts) or facts.version,
@@ -81,19 +85,24 @@ def checkout(tree: Path, settings: Settings) -> Install:
         ) from error
     facts = install.identity.facts
     check_own_libraries(facts, tree, Path(variables["TVM_LIBRARY_PATH"]))
+    install, commit = _with_checkout_edits(install, tree)
+    return install.with_facts(facts, version=facts.version, commit=commit)
+
+
+def _with_checkout_edits(install: Install, tree: Path) -> tuple[Install, str | None]:
+    """And the commit that the checkout differs from."""
     git = Git.at(tree)
     commit = git.commit_of("HEAD") if git.tree and shutil.which("git") else None
     diff = git.run("diff-index", "-p", "HEAD") if commit else ""
     changes = diff.strip().encode(errors="replace").decode()
     edited = re.findall(r"(?m)^diff --git a/(.*) b/", changes)
-    return install.with_facts(
-        facts,
+    install = install.with_facts(
+        install.identity.facts,
         key=files.digest(install.identity.key, commit or "", changes),
-        version=facts.version,
-        commit=commit,
         modified=bool(changes),
         edits=Edits(tuple(edited), files.digest(changes)) if changes else None,
     )
+    return install, commit
 
 
 def _active_prefix() -> str | None:

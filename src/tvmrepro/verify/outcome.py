@@ -33,6 +33,8 @@ class Seen:
     runs: int = 1
     passes: int = 0
     """Of a failing one, the runs that passed all the same."""
+    own_fault: bool = False
+    """The script failed outside TVM, as it would on any."""
 
     @property
     def steady(self) -> bool:
@@ -83,10 +85,11 @@ class Decision:
 
     @property
     def wants_build(self) -> bool:
-        """A build is no help to a script that checks nothing, or that fails too rarely."""
+        """A build is no help to a script that checks nothing, or fails too rarely or by itself."""
         sides = [seen for row in self.rows for seen in (row.before, row.after)]
         futile = any(seen.verdict is Verdict.UNCHECKED or seen.may_be_chance for seen in sides)
-        return self.answer == "undecided" and not futile
+        mistaken = bool(sides) and all(seen.own_fault for seen in sides)
+        return self.answer == "undecided" and not (futile or mistaken)
 
 
 @dataclass

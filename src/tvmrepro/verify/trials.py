@@ -72,10 +72,11 @@ class Trials:
         self.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
         # A recipe that is known to need many runs gets them each time.
         options = replace(self.options, repeat=None, until_reproduced=True)
-        run = run_subject(subject, install, self.device, self.settings, options, self.notify).run
-        self.last = run
+        result = run_subject(subject, install, self.device, self.settings, options, self.notify)
+        self.last = run = result.run
         if tests := {t.id: Seen(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)}:
             return tests
         if suite.tests and run.verdict is Verdict.PASSED:
             return {subject.place.name: Seen(Verdict.NOT_APPLICABLE, "None of its tests ran.")}
-        return {subject.place.name: Seen(run.verdict, run.reason)}
+        own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.ground is None
+        return {subject.place.name: Seen(run.verdict, run.reason, own_fault=own_fault)}
