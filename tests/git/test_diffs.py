@@ -174,6 +174,13 @@ def test_pull_request_is_the_same_change_however_large(size, github, package):
     assert len(github.requests) < 25
 
 
+def test_binary_file_of_a_large_pull_request_is_refused(github):
+    data = "python/tvm/table.bin"
+    github.add_pull(9, {PATH: (OLD, NEW), data: (None, "\0")}, too_large=True, without_hunks={data})
+    with pytest.raises(UsageError, match=r"table\.bin, a binary file"):
+        read_change("apache/tvm#9", None, Settings(), silent).patch("applied")
+
+
 def test_pull_request_that_github_lists_in_part_is_refused(github):
     github.add_pull(8, {f"docs/{n}.rst": (None, "") for n in range(3001)}, too_large=True)
     with pytest.raises(Exception, match="lists only 3000") as caught:

@@ -1,15 +1,18 @@
 """What runs on wheels that are older or newer than a change may say about it."""
 
 import ast
+from pathlib import Path
 
 import pytest
 from patches import diff_of
 
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.recipe.tests import only_tests, with_runner
+from tvmrepro.report.verification import verification_comment
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Attempt, Findings, Seen
 from tvmrepro.verify.own_tests import changed_tests
+from tvmrepro.verify.session import Verification
 
 SEEN = {
     ".": Seen(Verdict.PASSED),
@@ -136,6 +139,20 @@ def test_tests_of_a_change_are_those_that_it_touches(old, new, chosen):
     after = TESTS.replace(old, new)
     diffs = parse_diff(diff_of({"tests/test_a.py": (TESTS, after)}))
     assert changed_tests(ast.parse(after), list(diffs)) == chosen
+
+
+@pytest.mark.parametrize("top", ["", "import os\n" * 9 + "SIZE = 3\n"])
+def test_later_commit_of_a_series_does_not_lose_an_earlier_ones_test(top):
+    first = TESTS.replace("assert 2", "assert 3")
+    last = first.replace("SIZE = 3\n\n\n", top)
+    series = "".join(diff_of({"tests/test_a.py": s}) for s in ((TESTS, first), (first, last)))
+    assert changed_tests(ast.parse(last), list(parse_diff(series))) == ["test_one_more"]
+
+
+def test_comment_hides_the_home_folder_when_nothing_ran():
+    reason = f"It does not import: no name x in {Path.home()}/tvm/a.py"
+    comment = verification_comment(Verification("a.diff", "undecided", reason, None, None, ()))
+    assert f"{Path.home()}/" not in comment and "/tvm/a.py" in comment
 
 
 def test_other_tests_are_left_out_and_every_line_keeps_its_number():

@@ -45,7 +45,10 @@ class ByPatches:
         cleared = dict.fromkeys(search.cleared, 0.0)
         evidence.leads = replace(evidence.leads, reached={**evidence.leads.reached, **cleared})
         if flip is None:
-            self.remark = f"No patch of the {len(ranked)} commits that change only Python flips it."
+            self.remark = (
+                f"No patch flips it, in {len(self.trials)} trials among the {len(ranked)} commits "
+                "that change only Python."
+            )
             return
         self.remark = f"Likely by {flip.commit.id[:10]}."
         shown = _shown(flip, fix=wheels.direction == "fix")

@@ -47,6 +47,14 @@ class FileDiff:
     def changed_lines(self) -> list[str]:
         return [line for _, line in (*self.added, *self.removed)]
 
+    def moved(self, place: int) -> int:
+        """Where a line of the old file is in the new one."""
+        steps = [(at, -1) for at, _ in self.removed] + [(at, 1) for at, _ in self.added]
+        for at, step in sorted(steps):
+            if at <= min(place, place + step):
+                place += step
+        return place
+
 
 def parse_diff(text: str, name: str = "The diff") -> tuple[FileDiff, ...]:
     """A mail's headers and any other text round the diff are passed over."""

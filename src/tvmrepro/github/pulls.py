@@ -96,10 +96,12 @@ class PullRequest:
     def _changed(self, file: _File) -> ChangedFile:
         old = None if file.status == "added" else file.previous_filename or file.filename
         new = None if file.status == "removed" else file.filename
-        if file.patch is not None or not file.changes:
+        if file.patch is not None or (file.status == "renamed" and not file.changes):
             return ChangedFile(old, new, f"{file.patch}\n" if file.patch else "")
-        # GitHub leaves a large file's hunks out.
+        # GitHub leaves out the hunks of a large or a binary file, and may count no changes in it.
         sides = (self.read(old, self.base) if old else "", self.read(new) if new else "")
+        if any("\0" in side for side in sides):
+            return ChangedFile(old, new, f"Binary files a/{old or new} and b/{new or old} differ\n")
         before, after = (side.removesuffix("\n").split("\n") if side else [] for side in sides)
         lines = list(difflib.unified_diff(before, after, lineterm=""))[2:]
         return ChangedFile(old, new, "".join(f"{line}\n" for line in lines))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 from tvmrepro import __version__
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import blocks, code
+from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.report.dossier import device_label
 from tvmrepro.report.privacy import redactor_for
+from tvmrepro.store import home
 from tvmrepro.verify.session import Verification
 
 _ROWS = 40
@@ -19,10 +23,15 @@ _LEADS = {
 }
 
 
+def _without_a_run() -> Redactor:
+    """The reason may still quote an import's or a build's error, with its paths."""
+    paths = {str(home.cache()): "<cache>", os.path.expanduser("~").rstrip("/"): "~"}
+    return Redactor(Private((), paths, (), ()))
+
+
 def verification_comment(found: Verification) -> str:
     """Markdown. Nothing is posted."""
-    # With no run, the reason is made of names that the user gave.
-    redact = redactor_for(found.last_run, "").text if found.last_run else str
+    redact = (redactor_for(found.last_run, "") if found.last_run else _without_a_run()).text
     telling = sorted(found.tests, key=lambda row: row.effect == "passes anyway")
     rows = [
         (code(redact(row.id)), row.before.verdict.value, row.after.verdict.value, row.effect)

@@ -55,8 +55,11 @@ def own_suites(change: Change, repository: Callable[[], Repository], extras: Ext
 
 def changed_tests(tree: ast.Module, diffs: list[FileDiff]) -> list[str]:
     """Those whose own lines changed; with none, those that use something that did."""
-    added = {place for each in diffs for place, line in each.added if line.strip()}
-    gaps = {place for each in diffs for place, line in each.removed if line.strip()}
+    added, gaps = set[int](), set[int]()
+    for each in diffs:
+        added, gaps = ({each.moved(place) for place in places} for places in (added, gaps))
+        added.update(place for place, line in each.added if line.strip())
+        gaps.update(place for place, line in each.removed if line.strip())
 
     def changed(node: ast.stmt) -> bool:
         lines = lines_of(node)

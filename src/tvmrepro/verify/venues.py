@@ -20,6 +20,7 @@ from tvmrepro.settings import Settings
 from tvmrepro.verify.outcome import Attempt, Decision, Findings, Way
 from tvmrepro.verify.trials import Trials
 
+_TO_BUILD = "With --build-cmd CMD, it is tried on a build of its own base."
 _TELLING = {
     "fixes": "fixed",
     "breaks": "broken",
@@ -52,7 +53,9 @@ class Venues:
                 self._transplant(named)
         else:
             self._on_releases()
-            if self._confirmed().wants_build and self.settings.build_cmd:
+            if (decision := self._confirmed()).wants_build:
+                if not self.settings.build_cmd:
+                    return replace(decision, reason=f"{decision.reason} {_TO_BUILD}")
                 self._by_building(patch, None)
         return self._confirmed()
 
