@@ -7,11 +7,12 @@ import pytest
 from patches import diff_of
 
 from tvmrepro.git.diffs import parse_diff
+from tvmrepro.install.changes import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
 from tvmrepro.report.verification import verification_comment
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Attempt, Findings, Seen
-from tvmrepro.verify.own_tests import changed_tests
+from tvmrepro.verify.own_tests import changed_tests, files_to_run
 from tvmrepro.verify.session import Verification
 
 SEEN = {
@@ -162,3 +163,10 @@ def test_other_tests_are_left_out_and_every_line_keeps_its_number():
     assert kept.split("\n").index("    assert 2") == source.split("\n").index("    assert 2")
     assert "\n\n\n\n" not in with_runner(kept, "test_one_more")
     assert only_tests(source, ["test_misspelt"]) == source
+
+
+def test_of_a_sweeping_change_only_the_files_with_new_tests_are_run():
+    edited = {f"tests/test_{n}.py": (TESTS, TESTS.replace("SIZE", "N")) for n in range(12)}
+    new = {"tests/test_new.py": (TESTS, TESTS + "def test_new(): pass\n")}
+    change = Change("rename.diff", parse_diff(diff_of(edited | new)))
+    assert files_to_run(change) == (["tests/test_new.py"], 12)

@@ -22,6 +22,8 @@ from tvmrepro.recipe.tests import SEPARATOR, lines_of, only_tests, tests_by_name
 from tvmrepro.source.script import parse
 from tvmrepro.store import cache, files
 
+MOST_FILES = 10
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -34,11 +36,21 @@ class Suite:
         return self.tests is None or test.partition(SEPARATOR)[2].partition("[")[0] in self.tests
 
 
+def files_to_run(change: Change) -> tuple[list[str], int]:
+    """With how many are left out. A rename can touch enough tests to run for hours."""
+    touched = [file for file in change.files if _is_test_file(file.new)]
+    paths = list(dict.fromkeys(file.new or "" for file in touched))
+    if len(paths) <= MOST_FILES:
+        return paths, 0
+    adding = (f for f in touched if any(re.match(r"\s*def test", line) for _, line in f.added))
+    chosen = (list(dict.fromkeys(file.new or "" for file in adding)) or paths)[:MOST_FILES]
+    return chosen, len(paths) - len(chosen)
+
+
 def own_suites(change: Change, repository: Callable[[], Repository], extras: Extras) -> list[Suite]:
     reader = _Reader(change, repository)
     suites = []
-    for path in dict.fromkeys(file.new for file in change.files if _is_test_file(file.new)):
-        assert path is not None
+    for path in files_to_run(change)[0]:
         text = reader.read(path)
         script = parse(text)
         if script is None:

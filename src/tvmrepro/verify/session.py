@@ -17,7 +17,7 @@ from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verify.outcome import Answer, Findings, Row, Way
-from tvmrepro.verify.own_tests import Suite, own_suites
+from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
 from tvmrepro.verify.venues import Venues
 
@@ -87,11 +87,13 @@ def verify(
     trials = Trials(suites, where, settings, options, notify)
     findings, commits = Findings(own_tests=recipe is None), Commits(settings, notify, needs=needs)
     decision = Venues(change, trials, findings, commits, settings, needs, notify).decide(named)
-    tried = decision.attempt
+    tried, reason = decision.attempt, decision.reason
+    if recipe is None and (left_out := files_to_run(change)[1]):
+        reason += f" {left_out} more test files that it edits were not run."
     return Verification(
         change.name,
         decision.answer,
-        decision.reason,
+        reason,
         tried.tvm if tried else None,
         tried.way if tried else None,
         decision.rows,
