@@ -90,7 +90,7 @@ def fixed_by(*numbers):
 
 
 def test_best_suspect_takes_one_trial_in_the_direction_that_cures():
-    assert likely(fixed_by(7), [7, 3]) == (7, "applied", 1)
+    assert likely(fixed_by(7), [7, 9]) == (7, "applied", 1)
     assert likely(lambda has: BUG if 7 in has else PASS, [7, 3]) == (7, "reverted", 1)
 
 
@@ -130,6 +130,14 @@ def test_of_commits_that_a_fix_needs_the_last_is_named_or_none():
         return BUG if 4 not in has else PASS if 20 in has else OTHER
 
     assert likely(in_two_steps, [4, 20]) is None
+
+
+def test_regression_that_takes_two_commits_came_with_the_later():
+    assert likely(lambda has: BUG if has >= {4, 20} else PASS, [4, 20])[0] == 20
+
+
+def test_of_two_commits_that_each_cure_it_the_earlier_is_the_fix():
+    assert likely(lambda has: PASS if has & {4, 20} else BUG, [20, 4])[0] == 4
 
 
 @pytest.mark.parametrize("seed", range(5))

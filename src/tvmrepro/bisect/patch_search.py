@@ -200,12 +200,12 @@ class PatchSearch:
         return self._flip(commit, how, stack[:low])
 
     def _unless_shared(self, flip: Flip, reached: Sequence[PythonCommit]) -> Flip | None:
-        """Taking back any of several commits that a fix needs brings the failure back.
-
-        The last of them is the fix. A patch that cures needs no such care.
-        """
-        if not self._is_fix or flip.how == "applied":
-            return flip
+        """Of commits that each suffice, the first made the change; of those it needs, the last."""
+        if flip.how == "applied":
+            earlier = [each for each in reached if each.place < flip.commit.place]
+            if flip.before.patches or not earlier:
+                return flip
+            return self._together(earlier, "applied") or flip
         later = [each for each in reached if each.place > flip.commit.place]
         for each in sorted(later, key=lambda commit: -commit.place):
             effect = _Effect.NONE if each.id in self.cleared else self._try([each], "reverted")
