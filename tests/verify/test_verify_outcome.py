@@ -11,7 +11,7 @@ from tvmrepro.install.changes import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
 from tvmrepro.report.verification import verification_comment
 from tvmrepro.verdict.model import Verdict
-from tvmrepro.verify.outcome import Attempt, Findings, Seen
+from tvmrepro.verify.outcome import Findings, Pairing, Seen
 from tvmrepro.verify.own_tests import changed_tests, files_to_run
 from tvmrepro.verify.session import Verification
 
@@ -42,7 +42,7 @@ def decision(story, own_tests):
             found.having["new"] = results(sides[-1])
         found.released |= way == "released"
         if len(sides) == 2:
-            found.attempts.append(Attempt("1.0", way, *map(results, sides)))
+            found.attempts.append(Pairing("1.0", way, *map(results, sides)))
     return found.decide()
 
 

@@ -30,7 +30,7 @@ class _Comparison(msgspec.Struct):
     merge_base_commit: _Commit
 
 
-class _File(msgspec.Struct):
+class _ListedFile(msgspec.Struct):
     filename: str
     status: str
     changes: int = 1
@@ -75,7 +75,7 @@ class PullRequest:
             return None
 
     def files(self, wanted: Callable[[str], bool]) -> list[ChangedFile]:
-        listed = list(self.github.get_all(f"{self._path}/files", list[_File]))
+        listed = list(self.github.get_all(f"{self._path}/files", list[_ListedFile]))
         if len(listed) < self._about.changed_files:
             raise GitHubError(
                 f"{self.ref} changes {self._about.changed_files} files, and GitHub lists only "
@@ -93,7 +93,7 @@ class PullRequest:
         data = self.github.get_bytes(where, "raw", ref=commit or self._about.head.sha)
         return data.decode(errors="replace")
 
-    def _changed(self, file: _File) -> ChangedFile:
+    def _changed(self, file: _ListedFile) -> ChangedFile:
         old = None if file.status == "added" else file.previous_filename or file.filename
         new = None if file.status == "removed" else file.filename
         if file.patch is not None or (file.status == "renamed" and not file.changes):

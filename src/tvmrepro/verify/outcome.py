@@ -56,7 +56,7 @@ Results = Mapping[str, Seen]
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Pairing:
     tvm: str
     way: Way
     before: Results
@@ -80,7 +80,7 @@ class Row:
 class Decision:
     answer: Answer
     reason: str
-    attempt: Attempt | None = None
+    attempt: Pairing | None = None
     rows: tuple[Row, ...] = ()
 
     @property
@@ -99,14 +99,14 @@ class Findings:
     own_tests: bool
     released: bool = False
     """Whether history shows that a release has the change, be it one that is not run."""
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[Pairing] = field(default_factory=list)
     without: dict[str, Results] = field(default_factory=dict)
     """On each stock TVM that lacks the change, the nearest first."""
     having: dict[str, Results] = field(default_factory=dict)
     """On each that has it."""
     obstacles: list[str] = field(default_factory=list)
 
-    def rows(self, attempt: Attempt) -> tuple[Row, ...]:
+    def rows(self, attempt: Pairing) -> tuple[Row, ...]:
         absent = Seen(Verdict.NOT_APPLICABLE, "The test did not start.")
 
         def side(results: Results, test: str) -> Seen:
@@ -152,12 +152,12 @@ class Findings:
                 return found
         return Decision("undecided", " ".join(self.obstacles[:3]) or "No TVM could take it.")
 
-    def _of(self, attempt: Attempt) -> Decision:
+    def _of(self, attempt: Pairing) -> Decision:
         rows = self.rows(attempt)
         answer, reason = self._weigh(attempt, rows)
         return Decision(answer, reason, attempt, rows)
 
-    def _weigh(self, attempt: Attempt, rows: Sequence[Row]) -> tuple[Answer, str]:
+    def _weigh(self, attempt: Pairing, rows: Sequence[Row]) -> tuple[Answer, str]:
         def those(effect: Effect) -> list[Row]:
             return [row for row in rows if row.effect == effect]
 
@@ -204,7 +204,7 @@ class Findings:
                 return tvm
         return None
 
-    def _was_due_to_fail(self, attempt: Attempt) -> bool:
+    def _was_due_to_fail(self, attempt: Pairing) -> bool:
         """The bug may be newer than an older wheel, or have been fixed twice in a newer one."""
         if attempt.way == "built" or not self.having:
             return True

@@ -17,7 +17,7 @@ from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.install.spec import Spec, resolve
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
-from tvmrepro.verify.outcome import Attempt, Decision, Findings, Way
+from tvmrepro.verify.outcome import Decision, Findings, Pairing, Way
 from tvmrepro.verify.trials import Trials
 
 _TO_BUILD = "With --build-cmd CMD, it is tried on a build of its own base."
@@ -188,4 +188,4 @@ class Venues:
     def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
         attempts = self.findings.attempts
         self._sides[len(attempts)] = before, after
-        attempts.append(Attempt(tvm, way, self.trials.results(before), self.trials.results(after)))
+        attempts.append(Pairing(tvm, way, self.trials.results(before), self.trials.results(after)))
