@@ -26,13 +26,11 @@ from tvmrepro.report import environment
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("github")]
 
 HEADINGS = ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
 FIX = CommitInfo("1" * 40, "[VM] Mend it for @someone (#77)", "author", "2026-01-01", 77)
-
-pytestmark = pytest.mark.usefixtures("github")
 
 
 def headings(text):
