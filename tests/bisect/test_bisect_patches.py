@@ -27,11 +27,12 @@ from tvmrepro.bisect.conclusion import conclude
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import line_of_releases, search_line
 from tvmrepro.bisect.patch_search import MOST_TRIALS, PatchSearch
-from tvmrepro.bisect.python_commits import PythonCommit
+from tvmrepro.bisect.python_commits import PythonCommit, python_commits
 from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.tester import Observation
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.model import CommitDiff, File
+from tvmrepro.git.repository import Repository
 from tvmrepro.install.changes import Change
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Patch, Revision
@@ -229,3 +230,15 @@ def test_fix_between_real_wheels_is_named_with_no_compiler(cli, wheel, script, t
     assert len(found["trials"]) == 1
     body = api.draft_report(found["steps"][0]["run_id"], issue="apache/tvm#1", verify=False).body
     assert f"likely by {commits[0]}" in body and f"+{commits[0][:10]}" not in body
+
+
+def test_commit_that_changes_every_copy_of_a_line_is_reached_if_one_ran(tmp_path):
+    history, path = History(tmp_path / "tvm"), "python/tvm/a.py"
+    old, new = "size = int(value.numpy())\n", "size = value.numpy().item()\n"
+    commits = []
+    for text in (old * 3, new + old * 2, new * 3):
+        history.write(path, text)
+        commits.append(history.commit(touch="docs/{}.rst"))
+    repository = Repository(str(history.path))
+    found = python_commits(repository, repository.changes(commits), [{path: {old.strip(): 0.5}}])
+    assert [bool(each.share) for each in found] == [False, True]

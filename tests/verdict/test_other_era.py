@@ -3,7 +3,8 @@
 import pytest
 
 from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import Outcome, Raised, StackFrame, Verdict
+from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame, Verdict
+from tvmrepro.verdict.sameness import same_failure
 from tvmrepro.verdict.signature import Signature
 
 MISMATCH = "Mismatched type on argument #1 when calling: `tirx.Ramp(...)`. Expected `int`"
@@ -73,3 +74,12 @@ def test_a_crash_in_the_report_of_a_failure_is_not_the_bug():
     reporting = StackFrame("other", "repr_args", file="/env/_pytest/_code/code.py")
     assert judge(Outcome(-11, fault_stack=(printing,))).verdict is Verdict.REPRODUCED
     assert judge(Outcome(-11, fault_stack=(reporting, printing))).verdict is Verdict.OTHER_FAILURE
+
+
+def test_a_comparison_of_ir_is_one_failure_wherever_the_modules_first_differ():
+    def unequal(place, line=9):
+        message = f"ValueError: StructuralEqual check failed, caused by lhs at <root>.{place}:"
+        return Failure("exception", message, line=line, functions=("assert_structural_equal",))
+
+    assert same_failure(unequal("body.args[2]"), unequal("ty.ret"))
+    assert not same_failure(unequal("ty.ret"), unequal("ty.ret", line=12))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,14 +56,16 @@ def python_commits(
 
 
 def _share(files: Sequence[FileDiff], runs: Sequence[Reached]) -> float:
-    shares = [
-        max((run.get(path, {}).get(line, 0.0) for run in runs for path in file.paths), default=0.0)
-        for file in files
-        for line in map(str.strip, file.changed_lines)
-        if not _BLAND.fullmatch(line)
-    ]
+    shares = []
+    for file in files:
+        for side in (file.added, file.removed):
+            lines = Counter(line.strip() for _, line in side if not _BLAND.fullmatch(line.strip()))
+            for line, copies in lines.items():
+                ran = (run.get(path, {}).get(line, 0.0) for run in runs for path in file.paths)
+                # The more of a line's copies it changes, the surer that one of those ran.
+                shares.append(min(1.0, max(ran, default=0.0) * copies))
     # A line that the file also has elsewhere may be another function's.
-    return sum(share**4 for share in shares) / len(shares) if 1.0 in shares else 0.0
+    return sum(s**4 for s in shares) / len(shares) if max(shares, default=0) > 0.99 else 0.0
 
 
 def _subject(change: CommitDiff) -> str:

@@ -33,6 +33,9 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
         return False
     if runaway or first.kind == "wrong-result":
         return True
+    # The script's own comparison of IR. Where two modules first differ depends on the version.
+    if first.functions == second.functions == ("assert_structural_equal",) and first.line:
+        return True
     # Builds differ in what they inline, so the top frame may sit a little lower in the other.
     both_have_frames = bool(first.frames and second.frames)
     same_place = both_have_frames and (
