@@ -14,7 +14,14 @@ from tvmrepro.store.ids import new_id
 def test_release_s_commit_runs_with_no_command_and_no_clone(cli, script, wheel, home):
     commit = wheel(MIDDLE).identity.commit
     ran = cli("run", script("print()"), "--tvm", commit, "--json")
-    assert ran.result["tvm"] == {"kind": "release", "version": MIDDLE, "commit": commit}
+    assert ran.result["tvm"] == {
+        "kind": "release",
+        "version": MIDDLE,
+        "commit": commit,
+        "label": MIDDLE,
+        "modified": False,
+        "patches": [],
+    }
     assert ran.result["verdict"] == "passed" and not (home / "cache/repos").exists()
 
 
