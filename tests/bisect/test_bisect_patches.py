@@ -183,6 +183,7 @@ class WithPatches(InMemory):
         return tuple(p for p in patches if p.how == "applied")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truly", [True, False])
 def test_with_a_build_command_the_likely_commit_is_built_first_and_has_to_hold(truly, tmp_path):
     history = History(tmp_path / "tvm")

@@ -64,6 +64,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_usual_form_gives_the_same_file(form, package):
     assert patched(package, read(FORMS[form]).patch("applied")) == {PATH: NEW}
@@ -110,6 +111,7 @@ def test_only_what_tvm_uses_is_applied_and_compiled_files_are_named():
         read_patches(["fix.diff"], [], Settings(), silent)
 
 
+@pytest.mark.slow
 def test_a_conflict_in_one_file_leaves_all_as_it_was(package):
     both = read(GIT + diff_of({"python/tvm/absent.py": ("a\n", "b\n")}))
     with fitting(package, "1.0", None) as fitted:
@@ -122,6 +124,7 @@ def test_a_conflict_in_one_file_leaves_all_as_it_was(package):
             fitted.add(read(GIT).patch("applied"))
 
 
+@pytest.mark.slow
 def test_commit_is_merged_where_its_context_moved_and_then_applies_with_plain_patch(
     package, tmp_path
 ):
@@ -181,6 +184,7 @@ def test_binary_file_of_a_large_pull_request_is_refused(github):
         read_change("apache/tvm#9", None, Settings(), silent).patch("applied")
 
 
+@pytest.mark.slow
 def test_pull_request_that_github_lists_in_part_is_refused(github):
     github.add_pull(8, {f"docs/{n}.rst": (None, "") for n in range(3001)}, too_large=True)
     with pytest.raises(Exception, match="lists only 3000") as caught:

@@ -18,6 +18,9 @@ from tvmrepro.verdict.model import Failure
 REPO = "apache/tvm"
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture
 def failing(script, github):
     """Stores a real failing run of a script with these header lines."""
