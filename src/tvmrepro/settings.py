@@ -68,6 +68,8 @@ class _File(_Keys, frozen=True, kw_only=True):
     """Later keys are keyword-only, so that `Settings` keeps its positional order."""
 
     build_timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    sandbox: bool | None = None
+    """None leaves it to the command, and to the record that it goes on from."""
 
 
 class Settings(_File, frozen=True):

@@ -44,6 +44,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     no_port: options.NoPort = False,
@@ -58,6 +62,7 @@ def command(
         bool, typer.Option("--reset", help="Forget the search and its verdicts. Alone, do no more.")
     ] = False,
     rebuild: options.Rebuild = False,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the commit that broke or fixed a recipe, with as few builds as it can."""
@@ -71,7 +76,12 @@ def command(
             output.say(f"Forgot {search}the stored verdicts. Builds stay cached.")
         return
     settings = options.settings_with(
-        submodule, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python
+        submodule,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
+        sandbox=sandbox,
     )
     with output.progress() as notify:
         result = api.bisect(
@@ -87,7 +97,7 @@ def command(
             dry_run=dry_run,
             reset=reset,
             rebuild=rebuild,
-            extras=api.Extras.from_flags(args, env, packages),
+            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
             patch=patch or (),
             revert=revert or (),
             settings=settings,

@@ -32,6 +32,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -42,6 +46,7 @@ def command(
     build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the catalogue, and report only what differs from its recorded status.
@@ -56,6 +61,7 @@ def command(
         build_cmd=build_cmd,
         build_timeout=build_timeout,
         python=python,
+        sandbox=sandbox,
     )
     with output.progress() as notify:
         checkup = api.check(
@@ -67,7 +73,7 @@ def command(
             markdown=markdown,
             timeout=timeout,
             memory=memory,
-            extras=api.Extras.from_flags(args, env, packages),
+            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
             patch=patch or (),
             revert=revert or (),
             settings=settings,

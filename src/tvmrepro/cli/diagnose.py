@@ -22,6 +22,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -33,6 +37,7 @@ def command(
     build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Name the stage and the compiler pass that a failure comes from."""
@@ -44,6 +49,7 @@ def command(
         build_cmd=build_cmd,
         build_timeout=build_timeout,
         python=python,
+        sandbox=sandbox,
     )
     with output.progress() as notify:
         result = api.diagnose(
@@ -54,7 +60,7 @@ def command(
             timeout=timeout,
             memory=memory,
             port=not no_port,
-            extras=api.Extras.from_flags(args, env, packages),
+            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
             patch=patch or (),
             revert=revert or (),
             settings=settings,

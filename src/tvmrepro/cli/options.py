@@ -25,7 +25,7 @@ TVM_HELP = "A release, `latest`, a wheel, an environment, a built checkout, a co
 DEVICE_HELP = (
     "cpu, cuda[:N], rocm, opencl, vulkan, metal, rpc, rpc://HOST:PORT or tracker://HOST:PORT/KEY."
 )
-RECIPE_HELP = "A recipe's name, a script, a notebook, a pytest file or a node id."
+RECIPE_HELP = "A recipe's name, a script, a notebook, a pytest file or node id, or a model."
 
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP, autocompletion=complete_recipe)
@@ -49,6 +49,23 @@ Env = Annotated[
 ]
 With = Annotated[
     list[str] | None, typer.Option("--with", metavar="PACKAGE", help="A package for the script.")
+]
+Input = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=FILE.npy", help="A model's input; else it is seeded."),
+]
+Shape = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=1,3,8,8", help="The size of a model's dynamic input."),
+]
+Rtol = Annotated[
+    float | None, typer.Option("--rtol", metavar="X", help="A model's relative tolerance.")
+]
+Atol = Annotated[
+    float | None, typer.Option("--atol", metavar="X", help="A model's absolute tolerance.")
+]
+Sandbox = Annotated[
+    bool | None, typer.Option("--sandbox/--no-sandbox", help="Confine the script, or do not.")
 ]
 NoPort = Annotated[bool, typer.Option("--no-port", help="Do not rewrite renamed TVM APIs.")]
 Jobs = Annotated[

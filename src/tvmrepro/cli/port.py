@@ -26,12 +26,18 @@ def command(
     build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodules: options.Submodules = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Rewrite a script for a newer or older TVM, without running it."""
 
     settings = options.settings_with(
-        submodules, repo=repo, build_cmd=build_cmd, build_timeout=build_timeout, python=python
+        submodules,
+        repo=repo,
+        build_cmd=build_cmd,
+        build_timeout=build_timeout,
+        python=python,
+        sandbox=sandbox,
     )
     with output.progress() as notify:
         ported = api.port(

@@ -32,6 +32,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -43,6 +47,7 @@ def command(
     build_timeout: options.BuildTimeout = None,
     python: options.Python = None,
     submodule: options.Submodules = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Shrink a script for as long as it keeps the same failure."""
@@ -57,6 +62,7 @@ def command(
         build_cmd=build_cmd,
         build_timeout=build_timeout,
         python=python,
+        sandbox=sandbox,
     )
     saved: list[int] = []
     try:
@@ -72,7 +78,7 @@ def command(
                 timeout=timeout,
                 memory=memory,
                 port=not no_port,
-                extras=api.Extras.from_flags(args, env, packages),
+                extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
                 patch=patch or (),
                 revert=revert or (),
                 settings=settings,

@@ -52,6 +52,7 @@ def command(
         typer.Option(metavar="OWNER/NAME", help="Where it goes; the recipe's, else apache/tvm."),
     ] = None,
     api_url: options.ApiUrl = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft an issue from a stored run. Only --submit publishes it.
@@ -63,10 +64,7 @@ def command(
         raise UsageError("--submit and --open would both file it.", "use one of them")
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
-    settings = options.settings_with(
-        api_url=api_url,
-        issue_repo=issue_repo,
-    )
+    settings = options.settings_with(api_url=api_url, issue_repo=issue_repo, sandbox=sandbox)
     with output.progress() as notify:
         draft = api.draft_report(
             run_id,

@@ -29,6 +29,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     jobs: options.Jobs = None,
@@ -50,6 +54,7 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     rebuild: options.Rebuild = False,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Run recipes or scripts on real TVM, and give a verdict.
@@ -73,6 +78,7 @@ def command(
         build_cmd=build_cmd,
         build_timeout=build_timeout,
         python=python,
+        sandbox=sandbox,
     )
     if not as_json:
         # Rich loads while TVM does, rather than after it.
@@ -89,7 +95,7 @@ def command(
             memory=memory,
             port=not no_port,
             rebuild=rebuild,
-            extras=api.Extras.from_flags(args, env, packages),
+            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
             patch=patch or (),
             revert=revert or (),
             settings=settings,

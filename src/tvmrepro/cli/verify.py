@@ -34,6 +34,10 @@ def command(
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
+    inputs: options.Input = None,
+    shapes: options.Shape = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     timeout: options.Timeout = None,
     memory: options.Memory = None,
     no_port: options.NoPort = False,
@@ -47,6 +51,7 @@ def command(
         bool,
         typer.Option("--comment", help="Print a comment for the pull request. None is posted."),
     ] = False,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Say whether a change fixes a bug, and whether its own tests prove that.
@@ -63,6 +68,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         api_url=api_url,
+        sandbox=sandbox,
     )
     with output.progress() as notify:
         found = api.verify(
@@ -74,7 +80,7 @@ def command(
             timeout=timeout,
             memory=memory,
             port=not no_port,
-            extras=api.Extras.from_flags(args, env, packages),
+            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
             settings=settings,
             notify=notify,
         )

@@ -38,6 +38,8 @@ class Diagnosed:
             "tvm": found.tvm,
             "stage": found.stage,
             "pass": found.culprit,
+            "operator": found.operator and asdict(found.operator),
+            "workaround": found.workaround and asdict(found.workaround),
             "suspects": found.suspects,
             "evidence": found.evidence,
             "diff": found.diff,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.model_flags import ModelFlags
 from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
@@ -26,10 +27,19 @@ class Extras:
     arguments: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     packages: tuple[str, ...] = ()
+    model: ModelFlags = field(default_factory=ModelFlags, repr=False)
+    """These become part of a model's script, so a subject and a record never have any."""
 
     @classmethod
     def from_flags(
-        cls, args: str | None, env: Iterable[str] | None, packages: Iterable[str] | None
+        cls,
+        args: str | None,
+        env: Iterable[str] | None,
+        packages: Iterable[str] | None,
+        inputs: Iterable[str] | None = None,
+        shapes: Iterable[str] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
     ) -> Extras:
         try:
             arguments = tuple(shlex.split(args or ""))
@@ -41,7 +51,9 @@ class Extras:
         for name, equals, _ in pairs:
             if not (equals and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
                 raise UsageError(f"--env {name!r} does not set a variable.", "write NAME=VALUE")
-        return cls(arguments, {name: value for name, _, value in pairs}, tuple(packages or ()))
+        model = ModelFlags.parse(inputs or (), shapes or (), rtol, atol)
+        variables = {name: value for name, _, value in pairs}
+        return cls(arguments, variables, tuple(packages or ()), model)
 
 
 NO_EXTRAS = Extras()

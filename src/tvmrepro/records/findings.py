@@ -118,6 +118,22 @@ class Bisection:
 
 
 @dataclass(frozen=True)
+class Operator:
+    """The node of a model at which TVM first goes wrong."""
+
+    type: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """A change to the script that was run, and cured it."""
+
+    text: str
+    code: str
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     tvm: str
     """The install's label."""
@@ -134,6 +150,8 @@ class Diagnosis:
     reproduced_runs: int = 0
     format: int = FORMAT
     topic: Topic | None = None
+    operator: Operator | None = None
+    workaround: Workaround | None = None
 
 
 @dataclass(frozen=True)

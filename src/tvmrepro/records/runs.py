@@ -72,6 +72,7 @@ class Run:
     """Whether porting was allowed."""
     placement_key: str = ""
     """Differs when a remote device's target or compiler does."""
+    confined: bool = False
 
     @property
     def asked_device(self) -> str:
@@ -112,6 +113,7 @@ class Run:
             "args": self.extras.arguments,
             "env": dict(self.extras.variables),
             "with": self.extras.packages,
+            "confined": self.confined,
         }
 
 
