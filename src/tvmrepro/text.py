@@ -6,13 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-from charset_normalizer.utils import any_specified_encoding
-
 from tvmrepro.errors import UsageError
 
 MAX_BYTES = 8 * 2**20
+DIRECTION_CONTROLS = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
+"""For a character class. They make a line read in another order than it has."""
 
+_CONTROL = re.compile(
+    rf"\x1b\[[0-9;:?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029{DIRECTION_CONTROLS}]"
+)
 _CODING_LINE = re.compile(rb"\A(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)")
 
 
@@ -34,6 +36,8 @@ def decode(data: bytes, name: str) -> str:
             f"{name} is larger than {MAX_BYTES // 2**20} MB, too large for a script or a report.",
             "cut it down to the script, and keep weights and logs in files of their own",
         )
+    import charset_normalizer  # Here, because every command prints through this module.
+
     best = charset_normalizer.from_bytes(data, **_candidates(data)).best()
     if best is None or "\0" in (text := str(best)):
         raise UsageError(f"{name} holds binary data, not text.", "save the file as UTF-8 text")
@@ -42,6 +46,8 @@ def decode(data: bytes, name: str) -> str:
 
 def _candidates(data: bytes) -> dict[str, Any]:
     """The library judges by what looks like prose, and would take terse code for Chinese."""
+    from charset_normalizer.utils import any_specified_encoding
+
     if b"\0" in data:
         return {"cp_isolation": ["utf_16", "utf_32", "utf_16_le", "utf_16_be"], "threshold": 0.9}
     declared = any_specified_encoding(data) or "cp1252"
@@ -57,6 +63,11 @@ def encode_script(source: str) -> bytes:
     if declared is None:
         return data
     return data[: declared.start(1)] + b"utf-8" + data[declared.end(1) :]
+
+
+def printable(text: str) -> str:
+    """`text` without the controls by which a log could drive a terminal or mislead its reader."""
+    return _CONTROL.sub("", text)
 
 
 def without_credentials(text: str) -> str:

@@ -52,3 +52,10 @@ def redactor_for(run: Run, script: str, token: str | None = None) -> Redactor:
     frames = re.findall(r"\w+", " ".join(run.failure.frames)) if run.failure else []
     private = Private((*secrets, token or ""), paths, tuple(users), tuple(hosts))
     return Redactor(private, [*frames, *(word for _, word in code_tokens(script))])
+
+
+def fit_to_publish(text: str, *runs: Run) -> str:
+    """`text` without what is private about these runs, this user or this machine."""
+    for run in runs:
+        text = redactor_for(run, "").text(text)
+    return Redactor(Private()).text(text)
