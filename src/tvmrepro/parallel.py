@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -18,10 +20,32 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class TimeIsUp(KeyboardInterrupt):
+    """A `deadline` has passed. It unwinds as Ctrl-C does, so nothing takes it for a verdict."""
+
+
 def check_cancelled() -> None:
     """Called from loops that wait: only the main thread hears Ctrl-C by itself."""
     if any(event.is_set() for event in getattr(_local, "cancelled", ())):
         raise KeyboardInterrupt
+    if seconds_left() <= 0:
+        raise TimeIsUp
+
+
+def seconds_left() -> float:
+    """Until the nearest `deadline`."""
+    return float(getattr(_local, "ends", math.inf)) - time.monotonic()
+
+
+@contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """After so long, whatever waits in the block, or in its `parallel_map`, raises `TimeIsUp`."""
+    outer = getattr(_local, "ends", math.inf)
+    _local.ends = min(outer, time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _local.ends = outer
 
 
 @contextmanager
@@ -50,10 +74,8 @@ def parallel_map(work: Callable[[T], R], items: Sequence[T], jobs: int) -> list[
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     cancelled = threading.Event()
-    events = (*getattr(_local, "cancelled", ()), cancelled)
-    with ThreadPoolExecutor(
-        jobs, initializer=setattr, initargs=(_local, "cancelled", events)
-    ) as pool:
+    inherited = vars(_local) | {"cancelled": (*getattr(_local, "cancelled", ()), cancelled)}
+    with ThreadPoolExecutor(jobs, initializer=lambda: vars(_local).update(inherited)) as pool:
         try:
             futures = [pool.submit(work, item) for item in items]
             for future in as_completed(futures):

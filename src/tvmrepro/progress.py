@@ -15,6 +15,18 @@ class Notice(str):
     """Something to be read now, which the next activity must not replace on the screen."""
 
 
+class LargeDownload(Notice):
+    """Comes before a gigabyte or more is fetched. A listener that raises prevents it."""
+
+    size: str
+    packages: str
+
+    def __new__(cls, size: str, packages: str) -> LargeDownload:
+        text = super().__new__(cls, f"Downloading {size} for {packages}; Ctrl-C stops it")
+        text.size, text.packages = size, packages
+        return text
+
+
 class Progress(str):
     """An activity with a count or a time, which changes while the activity stays the same."""
 
