@@ -33,6 +33,7 @@ class Inquiry:
     evidence: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     diff: str = ""
+    complaint: str = ""
 
 
 def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
@@ -129,7 +130,7 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Inquiry) -
             continue
         else:
             found.evidence.append(fact)
-        found.culprit, found.diff = name, breaker.diff
+        found.culprit, found.diff, found.complaint = name, breaker.diff, complaint
         return
 
 

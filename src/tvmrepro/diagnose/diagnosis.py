@@ -136,6 +136,8 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         warnings=tuple(found.warnings),
         runs=baseline.runs,
         reproduced_runs=baseline.failed_runs,
+        watched=bool(found.watched and found.watched.trace.watched and not baseline.flaky),
+        complaint=found.complaint,
     )
 
 

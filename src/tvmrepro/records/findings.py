@@ -152,6 +152,10 @@ class Diagnosis:
     topic: Topic | None = None
     operator: Operator | None = None
     workaround: Workaround | None = None
+    watched: bool = False
+    """Whether a pass that is to blame could have been found."""
+    complaint: str = ""
+    """What TVM's checker says of the IR that the culprit made."""
 
 
 @dataclass(frozen=True)

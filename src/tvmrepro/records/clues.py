@@ -1,0 +1,135 @@
+"""What the stored runs and findings say of a bug, and which known bugs it looks like."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from packaging.version import InvalidVersion, Version
+
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
+from tvmrepro.recipe.known import KnownBug, lookalikes
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import findings, runs
+from tvmrepro.records.findings import Bisection, Diagnosis
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings
+from tvmrepro.verdict.judge import JUDGE
+from tvmrepro.verdict.kinship import Clues
+from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.sameness import same_failure
+
+
+def gather(
+    failure: Failure | None,
+    diagnosis: Diagnosis | None = None,
+    bisection: Bisection | None = None,
+    tried: Iterable[Run] = (),
+) -> Clues:
+    """From results that are all about one subject. `tried` are its runs."""
+    fails, passes, script = set[str](), set[str](), ""
+    for run in tried:
+        script = run.subject_key
+        if not run.tvm.is_stock:
+            continue
+        if run.verdict is Verdict.PASSED and run.judge == JUDGE:
+            passes.add(run.tvm.label)
+        elif run.verdict is Verdict.REPRODUCED:
+            fails.add(run.tvm.label)
+    clues = Clues(failure, fails_on=_ordered(fails), passes_on=_ordered(passes - fails))
+    if bisection and bisection.direction == "fix":
+        commit = bisection.culprit or (bisection.likely and bisection.likely.commit)
+        clues = replace(clues, fix=commit.id if commit else None)
+    if diagnosis is None:
+        return replace(clues, script=script)
+    if diagnosis.reproduced_runs < diagnosis.runs:
+        clues = replace(clues, passes_on=())  # A flaky script passes where the bug is, too.
+    return replace(
+        clues,
+        failure=failure and replace(failure, frames=failure.frames or diagnosis.frames),
+        diagnosed=diagnosis.watched,
+        culprit=diagnosis.culprit,
+        suspects=diagnosis.suspects,
+        complaint=diagnosis.complaint,
+        operator=diagnosis.operator.type if diagnosis.operator else None,
+        script=script,
+    )
+
+
+def clues_of(
+    run: Run, diagnosis: Diagnosis | None = None, history: Iterable[Run] | None = None
+) -> Clues:
+    """All that is stored of the bug that `run` shows. `diagnosis` replaces the stored one."""
+    bisection = None
+    with suppress(StoreError):
+        stored = findings.diagnosis_for(run.script_hash)
+        diagnosis = diagnosis or (stored if stored and _explains(stored, run) else None)
+    with suppress(StoreError):
+        found = findings.bisection_for(run.script_hash)
+        bisection = found if found and _explains(found, run) else None
+    others = runs.history() if history is None else history
+    tried = [run, *(each for each in others if _same_trial(each, run))]
+    return gather(run.failure, diagnosis, bisection, tried)
+
+
+def known_bugs(clues: Clues, settings: Settings, itself: Recipe | None = None) -> list[KnownBug]:
+    """The recipes, bundled and the user's, that look like this bug, the likeliest first."""
+
+    @cache
+    def by_script() -> dict[str, list[Run]]:
+        found = defaultdict(list)
+        for run in runs.history():
+            found[run.script_hash].append(run)
+        return found
+
+    def stored(recipe: Recipe) -> Clues | None:
+        if recipe.path and recipe.path.parent == bundled_folder():
+            return None  # Reading the history is too dear for the few that no wheel can run.
+        own = by_script().get(recipe.hash, [])
+        failed = next((run for run in own if run.verdict is Verdict.REPRODUCED), None)
+        return clues_of(failed, history=own) if failed else None
+
+    try:
+        recipes = all_recipes(settings, broken=lambda _: None)
+    except UsageError:  # A missing folder is for the commands that need it to complain of.
+        recipes = all_recipes(Settings())
+    return lookalikes(clues, recipes, itself, stored)
+
+
+def releases(labels: Iterable[str]) -> tuple[str, ...]:
+    """Those that are versions and not commits, oldest first."""
+    return tuple(label for label in _ordered(labels) if _version(label))
+
+
+def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
+    topic = finding.topic
+    if not findings.is_about(finding, run) or (topic and topic.device != run.asked_device):
+        return False
+    seen = topic and topic.failure
+    return not (seen and run.failure) or same_failure(seen, run.failure)
+
+
+def _same_trial(other: Run, run: Run) -> bool:
+    """Whether only the TVM differs, and no other bug showed."""
+    same = (other.script_hash, other.subject_key, other.device)
+    if same != (run.script_hash, run.subject_key, run.device):
+        return False
+    if any(run.files_read.get(path, then) != then for path, then in other.files_read.items()):
+        return False
+    return not (other.failure and run.failure) or (
+        other.verdict is Verdict.PASSED or same_failure(other.failure, run.failure)
+    )
+
+
+def _version(label: str) -> Version | None:
+    with suppress(InvalidVersion):
+        return Version(label) if "." in label else None
+    return None
+
+
+def _ordered(labels: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(labels), key=lambda each: (_version(each) or Version("0"), each)))

@@ -1,0 +1,250 @@
+"""Whether two scripts show one bug. A false match is a wrong blame, so doubt means no."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from tvmrepro.verdict import wording
+from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.sameness import same_failure, same_message, same_on_one_build
+
+_ALIKE = 0.8
+_TELLING_FRAMES = 3
+_COMPARED_FRAMES = 6
+# With these two, an item costs a bounded number of comparisons however many share its keys.
+_CANDIDATES = 24
+_WITNESSES = 4
+_SHORT_COMMIT = 7
+_VARIABLE = re.compile(r"(?<![\w.])(?:[A-Za-z]|[a-z]v|alloc|storage)[\d_]*(?![\w.])")
+_NAMED_OPERATOR = re.compile(r"""(?:\bOp\(|\bname=")([\w.]+)""")
+_ENTRY = re.compile(r"__call__|\w*pipeline|_?build\w*|compile")
+_CONVERTER = re.compile(r"_impl_v\d+")
+_ANY_KERNEL = re.compile(r"(?:__tvm_ffi_)?_*(?:\w*main|\w*func|kernel|f|before)?_*(?:compute_)?")
+_PYTHONS_OWN = re.compile(r"(?:Assertion|Attribute|Index|Key|Name|Type|UnboundLocal|ZeroDiv)\w*")
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What is known of one bug. Leave out what is not."""
+
+    failure: Failure | None = None
+    """With a debugger's frames, where it printed none."""
+    diagnosed: bool = False
+    """Whether its passes were watched, so that naming none says something."""
+    culprit: str | None = None
+    suspects: tuple[str, ...] = ()
+    complaint: str = ""
+    """What TVM's checker says of the IR that the culprit made."""
+    operator: str | None = None
+    """The type of the model's node at which TVM first goes wrong."""
+    fix: str | None = None
+    """The id of the commit that fixed it."""
+    fails_on: tuple[str, ...] = ()
+    passes_on: tuple[str, ...] = ()
+    script: str = ""
+    """A key that only the very same case has."""
+
+    @property
+    def passes(self) -> tuple[str, ...]:
+        return (self.culprit, *self.suspects) if self.culprit else self.suspects
+
+
+def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
+    """The evidence that they are one bug, each a phrase such as `the pass FuseOps`; or none."""
+    if at_odds(first, second):
+        return ()
+    blamed = _blamed(first, second)
+    if first.script and first.script == second.script:
+        return ("the script", *blamed)
+    if first.failure is None or second.failure is None:
+        return ()
+    if symptom := _symptom(first.failure, second.failure, blamed=bool(blamed)):
+        return (*symptom, *blamed)
+    culprit = bool(first.culprit and second.culprit)
+    if culprit and first.complaint and second.complaint:
+        # One script may check the IR where another goes on to crash on it.
+        alike = _alike(_nameless(first.complaint), _nameless(second.complaint))
+        return (*blamed, "the fault in its IR") if alike else ()
+    # A commit can fix several bugs, and so can a pass hold them, but seldom both.
+    if first.fix and second.fix and len(blamed) > 1:
+        return blamed
+    if not _alike_without_a_trace(first.failure, second.failure):
+        return ()
+    # Many bugs go away without memory planning or fusion, so a shared suspect is not enough.
+    pinned = (first.fix and second.fix) or (first.operator and second.operator)
+    return blamed if pinned or (culprit and first.failure.kind != "wrong-result") else ()
+
+
+def at_odds(first: Clues, second: Clues) -> bool:
+    """Whether something shows them to be two bugs, however alike they fail."""
+    if first.fix and second.fix and not _same_commit(first.fix, second.fix):
+        return True
+    if first.operator and second.operator and first.operator != second.operator:
+        return True
+    if first.culprit and second.culprit and first.culprit != second.culprit:
+        return True
+    if first.passes and second.passes and set(first.passes).isdisjoint(second.passes):
+        return True
+    return any(
+        not set(one.fails_on).isdisjoint(other.passes_on)
+        or bool(one.culprit and other.diagnosed and one.culprit not in other.passes)
+        for one, other in ((first, second), (second, first))
+    )
+
+
+def _same_commit(first: str, second: str) -> bool:
+    return first.startswith(second) or second.startswith(first)
+
+
+def _blamed(first: Clues, second: Clues) -> tuple[str, ...]:
+    """What both point at, given that they are not at odds."""
+    found = [f"the pass {name}" for name in first.passes if name in second.passes][:1]
+    if first.operator and second.operator:
+        found.append(f"the operator {first.operator}")
+    if first.fix and second.fix:
+        found.append(f"the fix {first.fix[:10]}")
+    return tuple(found)
+
+
+def _symptom(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...]:
+    """What singles out both failures. `blamed` lets less of it do."""
+    if (first.kind, first.signal) != (second.kind, second.signal):
+        return ()
+    if not _agree(first.frames, second.frames, 2 if blamed else _COMPARED_FRAMES):
+        return ()
+    if first.kind == "exception":
+        return _error(first, second, blamed=blamed)
+    if first.kind != "signal" or not (first.frames and second.frames):
+        return ()
+    if not same_message(_nameless(first.detail), _nameless(second.detail)):
+        return ()
+    top = first.frames[0]
+    # A kernel divides by zero on its own account, but is handed its bad pointers.
+    own_fault = first.signal == "SIGFPE" and not _ANY_KERNEL.fullmatch(top)
+    return (f"the {first.signal} in {top}",) if "::" in top or own_fault else ()
+
+
+def _error(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...]:
+    callers = [[x for x in each.functions if not _ENTRY.fullmatch(x)] for each in (first, second)]
+    operators = [set(_NAMED_OPERATOR.findall(each.detail)[:1]) for each in (first, second)]
+    if not _agree(callers[0], callers[1], 2) or operators[0] != operators[1]:
+        return ()
+    frames = min(first.frames, second.frames, key=len)
+    shortest = min(callers, key=len)
+    thrower = next(iter((*frames, *shortest)), "")
+    one, other = (replace(each, message=_nameless(each.message)) for each in (first, second))
+    same = same_message(one.message, other.message) and same_failure(one, other, same_script=False)
+    if not same and not (blamed and thrower and _alike(_said(first), _said(second))):
+        return ()
+    # Every converter of a frontend has one name, so the stack does not say whose error it is.
+    converter = any(_CONVERTER.fullmatch(name) for name in callers[0] + callers[1])
+    if frames:
+        long = len(wording.words_of(_said(first))) >= wording.DISTINCTIVE
+        telling = not converter and (long or len(frames) >= _TELLING_FRAMES)
+    else:
+        anonymous = converter and _PYTHONS_OWN.fullmatch(first.exception or "")
+        telling = bool(thrower) and not anonymous
+    if not (telling or blamed):
+        return ()
+    return (f"the error in {thrower}" if thrower else "the error",)
+
+
+def _alike_without_a_trace(first: Failure, second: Failure) -> bool:
+    """For failures that have no words or place of their own."""
+    if first.kind == "exception" or not same_failure(first, second, same_script=False):
+        return False
+    return first.kind != "wrong-result" or same_on_one_build(first, second)
+
+
+def _agree(first: Sequence[str], second: Sequence[str], depth: int) -> bool:
+    """As far as both go: builds and debuggers show more or less of a stack."""
+    return all(map(wording.same_function, first[:depth], second[:depth]))
+
+
+def _nameless(text: str) -> str:
+    """Each script has its own names for its variables."""
+    return _VARIABLE.sub("v", wording.modern(text))
+
+
+def _said(failure: Failure) -> str:
+    return _nameless(failure.detail or failure.message)
+
+
+def _alike(first: str, second: str) -> bool:
+    return min(wording.likeness(first, second), wording.likeness(second, first)) >= _ALIKE
+
+
+@dataclass
+class _Group:
+    facts: Clues
+    """Its members' together, so that no newcomer is at odds with any of them."""
+    members: list[int] = field(default_factory=list)
+    witnesses: list[Clues] = field(default_factory=list)
+
+    def admits(self, clues: Clues) -> bool:
+        return not at_odds(self.facts, clues) and any(kinship(x, clues) for x in self.witnesses)
+
+    def add(self, index: int, clues: Clues) -> None:
+        facts = self.facts
+        self.members.append(index)
+        if len(self.witnesses) < _WITNESSES:
+            self.witnesses.append(clues)
+        self.facts = Clues(
+            diagnosed=facts.diagnosed or clues.diagnosed,
+            culprit=facts.culprit or clues.culprit,
+            suspects=facts.suspects or clues.suspects,
+            operator=facts.operator or clues.operator,
+            fix=facts.fix or clues.fix,
+            fails_on=tuple({*facts.fails_on, *clues.fails_on}),
+            passes_on=tuple({*facts.passes_on, *clues.passes_on}),
+        )
+
+
+def group(many: Sequence[Clues]) -> list[list[int]]:
+    """The indexes of each bug's reports, in order. One that could be either of two stays alone."""
+    groups: list[_Group] = []
+    by_key: dict[Hashable, dict[int, None]] = defaultdict(dict)
+    # Those that say most go first, or a vague report would join two bugs together.
+    for index in sorted(range(len(many)), key=lambda each: -_weight(many[each])):
+        clues = many[index]
+        keys = list(_keys(clues))
+        near = dict.fromkeys(number for key in keys for number in by_key[key])
+        fitting = [number for number in near if groups[number].admits(clues)]
+        if not fitting or any(at_odds(groups[fitting[0]].facts, groups[x].facts) for x in fitting):
+            fitting = [len(groups)]
+            groups.append(_Group(clues))
+        groups[fitting[0]].add(index, clues)
+        for key in keys:
+            if len(by_key[key]) < _CANDIDATES:
+                by_key[key][fitting[0]] = None
+    return sorted(sorted(each.members) for each in groups)
+
+
+def _weight(clues: Clues) -> int:
+    told = (clues.fix, clues.culprit, clues.operator, clues.diagnosed, clues.passes_on)
+    return sum(map(bool, told))
+
+
+def _keys(clues: Clues) -> Iterator[Hashable]:
+    """Kin share at least one. The narrowest come first."""
+    failure = clues.failure
+    if clues.script:
+        yield "script", clues.script
+    if clues.fix:
+        yield "fix", clues.fix[:_SHORT_COMMIT]
+    if failure is None:
+        return
+    words = tuple(wording.words_of(_nameless(failure.message).partition(": ")[2]))
+    place = next(iter(failure.frames), "").rpartition("::")[2]
+    if failure.kind == "exception":
+        yield "whole", words, place, clues.culprit, clues.operator
+        yield "words", words
+    if place:
+        yield "place", place
+    if clues.operator:
+        yield "operator", clues.operator
+    for name in clues.passes:
+        yield "pass", name
