@@ -9,11 +9,14 @@ from typing import Any
 from tvmrepro.errors import UsageError
 
 MAX_BYTES = 8 * 2**20
+HIDDEN = "<token>"
+"""What stands for a secret in a stored record."""
+COLOUR_CODE = r"\x1b\[[0-9;:?]*[a-zA-Z]"
 DIRECTION_CONTROLS = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
 """For a character class. They make a line read in another order than it has."""
 
 _CONTROL = re.compile(
-    rf"\x1b\[[0-9;:?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029{DIRECTION_CONTROLS}]"
+    rf"{COLOUR_CODE}|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029{DIRECTION_CONTROLS}]"
 )
 _CODING_LINE = re.compile(rb"\A(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)")
 

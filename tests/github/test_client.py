@@ -142,15 +142,57 @@ def test_netrc_and_proxy_are_not_given_the_request(github, script, monkeypatch):
     assert [r.headers.get("authorization") for r in github.requests] == [None, f"Bearer {TOKEN}"]
 
 
-def test_token_comes_from_the_variables_and_then_from_gh(script, monkeypatch):
-    gh = script('#!/bin/sh\necho "$1-$2-for-$4"\n', "bin/gh")
+PUBLIC, SERVER = "https://api.github.com", "https://git.example.org/api/v3"
+GH, GITHUB = "GH_TOKEN", "GITHUB_TOKEN"
+ENTERPRISE = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+@pytest.fixture
+def token_order(script, monkeypatch):
+    """Every source that gives an API's token, from first to last. Nothing is sent anywhere."""
+    answer = 'echo "${GH_TOKEN}${GH_ENTERPRISE_TOKEN}gh:$4"'
+    gh = script(f'#!/bin/sh\n[ -z "$LOGGED_OUT" ] && {answer}\n', "bin/gh")
     gh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{gh.parent}{os.pathsep}{os.environ['PATH']}")
-    assert find_token("https://api.github.com") == "auth-token-for-github.com"
-    assert find_token("https://git.example.org/api/v3") == "auth-token-for-git.example.org"
-    for name in ("GH_TOKEN", "GITHUB_TOKEN"):
-        monkeypatch.setenv(name, f"from-{name}\n")
-        assert find_token("https://api.github.com") == f"from-{name}"
+    for name in (GH, GITHUB, *ENTERPRISE):
+        monkeypatch.setenv(name, f"{name}\n")
+    for name in ("GH_HOST", "GITHUB_API_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+    def order(api):
+        while token := find_token(api):
+            yield token
+            if token.startswith("gh:"):
+                monkeypatch.setenv("LOGGED_OUT", "1")
+            else:
+                monkeypatch.delenv(token)
+
+    return order
+
+
+@pytest.mark.parametrize(
+    ("api", "beside", "expected"),
+    [
+        (PUBLIC, {}, [GH, GITHUB, "gh:github.com"]),
+        ("https://api.acme.ghe.com", {}, [GH, GITHUB, "gh:acme.ghe.com"]),
+        (SERVER, {}, [*ENTERPRISE, "gh:git.example.org", GH, GITHUB]),
+        ("http://127.0.0.1:9", {}, [*ENTERPRISE, GH, GITHUB, "gh:127.0.0.1:9"]),
+        (SERVER, {"GH_HOST": "other.example.org"}, ["gh:git.example.org", GH, GITHUB]),
+        (SERVER, {"GITHUB_API_URL": PUBLIC}, [*ENTERPRISE, "gh:git.example.org"]),
+        (SERVER, {"GITHUB_API_URL": SERVER}, [*ENTERPRISE, "gh:git.example.org", GH, GITHUB]),
+        (PUBLIC, {"GITHUB_API_URL": SERVER}, [GH, "gh:github.com"]),
+    ],
+)
+def test_token_is_chosen_as_gh_does_and_not_for_another_host(
+    token_order, monkeypatch, api, beside, expected
+):
+    for name, value in beside.items():
+        monkeypatch.setenv(name, value)
+    assert list(token_order(api)) == expected
+
+
+def test_token_is_not_for_plain_http_and_a_broken_one_is_not_quoted(token_order, monkeypatch):
+    monkeypatch.delenv(GH)
     assert find_token("http://git.example.org/api/v3") is None
     monkeypatch.setenv("GITHUB_TOKEN", "two\nlines")
     with pytest.raises(UsageError, match="GITHUB_TOKEN") as caught:

@@ -14,6 +14,7 @@ from tvmrepro.check.tables import summary
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.matrix import run_cells
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.execute.runner import Result
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
@@ -97,4 +98,6 @@ def _checked(recipe: Recipe, result: Result) -> Checked:
     checked = compare(recipe, result.run)
     if checked.status in (Status.AS_RECORDED, Status.SKIPPED):
         return checked
-    return replace(checked, log=result.full_log[-_LOG_TAIL:])
+    # Before it is cut, which could part a secret from what gives it away.
+    log = redactor_for_runs([result.run]).text(result.full_log)
+    return replace(checked, log=log[-_LOG_TAIL:])

@@ -6,6 +6,7 @@ import re
 from xml.etree import ElementTree
 
 from tvmrepro.check.news import Checked, Checkup, Status
+from tvmrepro.execute.privacy import redactor_for_runs
 
 # XML 1.0 has no way at all to write these, and ElementTree does not check.
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -46,4 +47,8 @@ def _case(checked: Checked) -> ElementTree.Element:
         failure.text = f"{message}\n{checked.recipe.header.link}".strip()
     if checked.log:
         ElementTree.SubElement(case, "system-out").text = checked.log
+    redact = redactor_for_runs([run]).text
+    for element in case.iter():
+        element.text = element.text and redact(element.text)
+        element.attrib = {name: redact(value) for name, value in element.attrib.items()}
     return case

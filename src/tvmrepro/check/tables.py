@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from tvmrepro.markdown.building import table
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.text import printable
 
 if TYPE_CHECKING:
     from tvmrepro.check.news import Checkup
@@ -18,18 +19,22 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def summary(checkup: Checkup) -> str:
+    # Not at the top, because `list` needs none of what a run does.
+    from tvmrepro.execute.privacy import redactor_for_runs
+
+    redact = redactor_for_runs([each.run for each in checkup.results]).text
     rows = [
         (
-            _linked(each.recipe.name, each.recipe.header.link),
-            _text(each.run.tvm.label),
+            _linked(redact(each.recipe.name), redact(each.recipe.header.link)),
+            _text(redact(each.run.tvm.label)),
             each.status.words,
-            _text(each.expected.basis),
-            _text(each.run.reason[:300]),
+            _text(redact(each.expected.basis)),
+            _text(redact(each.run.reason)[:300]),
         )
         for each in (*checkup.news, *checkup.errors)
     ]
     news = f"\n{table(('Recipe', 'TVM', 'Status', 'Before', 'Now'), rows)}\n" if rows else ""
-    return f"### {_text(checkup.headline)}\n{news}"
+    return f"### {_text(redact(checkup.headline))}\n{news}"
 
 
 def status_table(recipes: Iterable[Recipe]) -> str:
@@ -49,7 +54,7 @@ def status_table(recipes: Iterable[Recipe]) -> str:
 
 
 def _text(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(_CONTROL.sub(" ", text).split()))
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(_CONTROL.sub(" ", text)).split()))
     return escaped.replace("|", "&#124;")
 
 

@@ -73,7 +73,7 @@ def command(
             output.print_json({"reset": True, "recipe": name})
         else:
             search = f"the unfinished search for {name}, and " if name else ""
-            output.say(f"Forgot {search}the stored verdicts. Builds stay cached.")
+            output.prose(f"Forgot {search}the stored verdicts. Builds stay cached.")
         return
     settings = options.settings_with(
         submodule,
@@ -117,43 +117,50 @@ def command(
 
 
 def _print_plan(plan: api.Plan) -> None:
-    output.say(f"{len(plan.candidates)} commits from {plan.old[:10]} to {plan.new[:10]}. Suspects:")
+    output.prose(
+        f"{len(plan.candidates)} commits from {plan.old[:10]} to {plan.new[:10]}. Suspects:"
+    )
     table = output.table("Commit", "Prior", "Subject")
     for commit, probability in plan.suspects:
         table.add_row(commit.id[:10], f"{probability:.0%}", output.printable(commit.subject))
     output.console().print(table)
-    output.say(
+    output.prose(
         f"Expect about {plan.expected_builds} builds, the ends included; "
         f"at most {plan.most_builds} if every commit can be tested."
     )
 
 
 def _print_result(result: api.Bisection) -> None:
+    from tvmrepro.cli.results import print_evidence
 
-    table = output.table("Revision", "Verdict", "Failed", "Built", "Evidence")
-    for step in (*result.steps, *result.trials):
-        room = _TRIAL_EVIDENCE if step in result.trials else None
-        table.add_row(
+    rows = [
+        (
             step.label,
             output.verdict_text(step.verdict),
             f"{step.reproduced_runs} of {step.runs}" if step.runs else "",
             "yes" if step.built else "",
-            "" if step.verdict == "passed" else output.printable(step.reason[:room]),
+            "" if step.verdict == "passed" else step.reason[:room],
         )
+        for steps, room in ((result.steps, None), (result.trials, _TRIAL_EVIDENCE))
+        for step in steps
+    ]
     if result.steps:
-        output.console().print(table, "")
-    output.say((result.outcome, "bold"), f"  {result.recipe}: {result.reason}")
+        print_evidence(("Revision", "Verdict", "Failed", "Built"), rows)
+        output.say()
+    summary = f"  {result.recipe}: {result.reason}"
+    output.prose((result.outcome, "bold"), summary, hang=len(result.outcome) + 2)
     likely = result.likely
     if commit := result.culprit or (likely and likely.commit):
         output.say(("  commit  " if result.culprit else "  likely  ", "dim"), commit.id)
-        output.say(("  subject ", "dim"), commit.subject)
+        output.prose(("subject ", "dim"), commit.subject, indent=2, hang=8)
         output.say(("  author  ", "dim"), f"{commit.author}, {commit.date}")
         if commit.pull_request:
             output.say(("  pull    ", "dim"), f"#{commit.pull_request}")
         if likely and not result.culprit:
-            output.say(("  shown   ", "dim"), likely.shown)
+            output.prose(("shown   ", "dim"), likely.shown, indent=2, hang=8)
     elif 0 < len(result.candidates) <= _CANDIDATES_SHOWN:
-        output.say(f"  candidates: {' '.join(each[:10] for each in result.candidates)}")
+        ids = " ".join(each[:10] for each in result.candidates)
+        output.prose("candidates: ", ids, indent=2, hang=len("candidates: "))
     of = " in the range" if likely and not result.culprit else ""
     confidence = f"confidence {result.confidence:.0%}{of}, " if result.confidence else ""
     output.say(f"  {confidence}{result.builds} builds")

@@ -89,9 +89,10 @@ def command(
 def _print(checkup: api.Checkup) -> None:
     for each in checkup.news:
         style = "bold green" if each.run.verdict.value == "passed" else "bold red"
-        output.say((each.status.words, style), f"  {each.run.recipe} ({each.expected.basis})")
+        title = f"  {each.run.recipe} ({each.expected.basis})"
+        output.prose((each.status.words, style), title, hang=len(each.status.words) + 2)
         if each.run.failure:
-            output.say(f"  {each.run.reason}")
+            output.prose(each.run.reason, indent=2, hang=2)
             output.say((f"  log: tvmrepro history {each.run.id} --log", "dim"))
     # An install that fails does so for every recipe.
     by_reason: dict[str, list[str]] = {}
@@ -100,8 +101,8 @@ def _print(checkup: api.Checkup) -> None:
     for reason, names in by_reason.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         output.say(output.verdict_text("error"), f"  {names[0]}{more}")
-        for line in reason.splitlines():
-            output.say(f"  {line}")
-    output.say(checkup.headline)
+        output.prose(reason, indent=2, hang=2)
+    confined = {each.run.confined for each in checkup.results if each.run.runs} == {True}
+    output.prose(checkup.headline, (" Every run was confined." if confined else "", "dim"))
     if checkup.news:
         output.note("if that is right, record this TVM under `affected` or `fixed` in the header")

@@ -27,8 +27,8 @@ def command(
     if run_id or log:
         run = api.find_run(run_id or None)
         if as_json:
-            details = {"environment": run.environment} | ({"log": api.log_of(run)} if log else {})
-            output.print_json({"results": [run.document() | details]})
+            details = {"log": api.log_of(run)} if log else {}
+            output.print_json({"results": [run.document(full=True) | details]})
             return
         if log:
             results.print_log(run, api.log_of(run))
@@ -44,6 +44,6 @@ def command(
     if as_json:
         output.print_json({"results": [run.document() for run in shown]})
     elif shown:
-        results.print_table(shown, ids=True)
+        results.print_history(shown)
     else:
-        output.say("No stored runs. Make one: tvmrepro run RECIPE")
+        output.prose("No stored runs. Make one: tvmrepro run RECIPE")

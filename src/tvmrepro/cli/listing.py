@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Annotated
 
 import typer
 
 from tvmrepro import api
 from tvmrepro.cli import options, output
+
+_ROOM_FOR_TITLES = 36
 
 
 def command(
@@ -31,10 +34,15 @@ def command(
 
     # One text, because laying out a Rich table costs a millisecond a row.
     width = max(len(recipe.name) for recipe in recipes)
-    text = Text()
+    columns = output.console().width if sys.stdout.isatty() else 0
+    # Titles hang in their column, unless the names leave that too narrow.
+    hang = width + 2 if columns - width >= _ROOM_FOR_TITLES else 4
+    lines = []
     for recipe in recipes:
         header = recipe.header
-        text.append(output.printable(recipe.name).ljust(width), "bold")
-        text.append(f"  {output.printable(header.title)}")
-        text.append(" (never seen failing)\n" if header.never_seen_failing else "\n")
-    output.console().print(text, soft_wrap=True, end="")
+        name = output.printable(recipe.name).ljust(width if hang > width or not columns else 0)
+        line = Text.assemble((name, "bold"), f"  {output.printable(header.title)}")
+        line.append(" (never seen failing)" if header.never_seen_failing else "")
+        first, *rest = output.wrapped(line, columns, hang) if columns else [line]
+        lines += [first, *(Text(" " * hang) + each for each in rest)]
+    output.say(Text("\n").join(lines))

@@ -86,7 +86,8 @@ def wrapped(line: Text, width: int, hang: int = 0) -> list[Text]:
     """Lines after the first are `hang` narrower. A word that fits no line is left whole."""
     from rich.cells import cell_len
 
-    plain, lines = line.plain, []
+    plain = line.plain
+    lines: list[Text] = []
     start = end = used = 0
     for word in _WORD.finditer(plain):
         used += cell_len(plain[end : word.end()])

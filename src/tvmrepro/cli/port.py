@@ -52,17 +52,19 @@ def command(
 
     identity = ported.tvm
     for rewrite in ported.rewrites:
-        change = f"{rewrite.old} -> {rewrite.new}" if rewrite.old and rewrite.new else ""
-        change = change or (f"added {rewrite.new}" if rewrite.new else f"removed {rewrite.old}")
-        output.say((f"line {rewrite.line}: ", "dim"), change, stderr=True)
+        verb = "" if rewrite.old and rewrite.new else "added " if rewrite.new else "removed "
+        change = ((rewrite.old, "red"), "" if verb else " -> ", (rewrite.new, "green"))
+        output.say((f"line {rewrite.line}: ", "dim"), verb, *change, stderr=True)
     for absent in ported.missing:
         lack = f"TVM {identity.label} has no {absent.name}, and no successor is known."
         output.note(f"line {absent.line}: {lack}", "warning")
     count = len(ported.rewrites)
     summary = f"{count or 'No'} rewrite{'' if count == 1 else 's'} for TVM {identity.label}"
-    output.say(summary, f"; wrote {destination}." if destination else ".", stderr=True)
+    output.prose(summary, f"; wrote {destination}." if destination else ".", stderr=True)
 
     if as_json:
         output.print_json(ported.document())
+    elif destination is None and sys.stdout.isatty():
+        print(output.printable(ported.text), end="")
     elif destination is None:
         sys.stdout.buffer.write(ported.data)

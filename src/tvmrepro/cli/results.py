@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tvmrepro import api
 from tvmrepro.cli import output
 
-_WIDE = 120
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_ROOM_FOR_EVIDENCE = 50
+_NEVER_FOLDED = 32
 _FRAMES_SHOWN = 3
 _TESTS_SHOWN = 20
 _REWRITES_SHOWN = 8
@@ -21,11 +28,13 @@ def print_run(run: api.Run) -> None:
     """The verdict, and the few lines that show it."""
     tvm = "" if run.tvm.kind == "none" else f" on TVM {run.tvm.label}"
     device = "its own device" if run.own_device and run.device == "cpu" else run.device
-    output.say(
-        output.verdict_text(run.verdict.value), f"  {run.recipe}{tvm}, {device}{_count(run)}"
+    output.prose(
+        output.verdict_text(run.verdict.value),
+        f"  {run.recipe}{tvm}, {device}{', confined' * run.confined}{_count(run)}",
+        hang=len(run.verdict.value) + 2,
     )
-    for line in run.reason.splitlines():
-        output.say(f"  {line}")
+    if run.reason:
+        output.prose(run.reason, indent=2, hang=2)
     if run.failure is not None and run.verdict is not api.Verdict.NOT_APPLICABLE:
         for frame in run.failure.frames[:_FRAMES_SHOWN]:
             if frame not in run.reason:
@@ -58,32 +67,78 @@ def print_rewrites(rewrites: Sequence[str]) -> None:
         output.say((f"  and {len(rewrites) - _REWRITES_SHOWN} more: see `tvmrepro port`", "dim"))
 
 
-def print_table(runs: Sequence[api.Run], *, ids: bool = False) -> None:
-    """On a narrow terminal the evidence follows the table as notes, each said once."""
-    wide = output.console().width >= _WIDE
-    table = output.table(*(["Run"] if ids else []), "Recipe", "TVM", "Device", "Verdict")
-    for column in table.columns:
-        column.no_wrap = wide or column.header in ("Run", "Verdict")
-    table.add_column("Evidence" if wide else "Note", overflow="fold")
-    notes: dict[str, int] = {}
+def print_matrix(runs: Sequence[api.Run]) -> None:
+    """A row for each recipe and device, a column for each TVM, and the reasons below."""
+    from tvmrepro.cli import grid
+
+    columns: dict[tuple[str, str, str], str] = {}
+    rows: dict[tuple[str, str, str], dict[tuple[str, str, str], grid.Cell]] = {}
+    for run in runs:
+        # The label alone would not part two environments that hold one version.
+        column = (run.tvm.label, run.tvm.kind, run.tvm.spec)
+        columns[column] = "no TVM" if run.tvm.kind == "none" else run.tvm.label
+        count = f"{run.reproduced_runs}/{run.runs}" if run.runs > 1 else ""
+        cell = grid.Cell(grid.VERDICTS[run.verdict.value], count, _evidence(run))
+        rows.setdefault((run.recipe, run.path or "", run.asked_device), {})[column] = cell
+    labels = Counter(columns.values())
+    headings = [
+        name if labels[name] == 1 else f"{name} ({key[2]})" for key, name in columns.items()
+    ]
+    namesakes = Counter(recipe for recipe, _ in {key[:2] for key in rows})
+    devices = {device for *_, device in rows}
+
+    def name(recipe: str, path: str, device: str) -> str:
+        where = f" in {Path(path).parent}" if namesakes[recipe] > 1 else ""
+        return recipe + where + (f" on {device}" if len(devices) > 1 else "")
+
+    lines = [grid.Row(name(*key), [row.get(c) for c in columns]) for key, row in rows.items()]
+    corner = f"On {devices.pop()}" if len(devices) == 1 else ""
+    grid.print_grid(headings, lines, corner)
+    if confined := sum(run.confined for run in runs):
+        share = "Every run was" if confined == len(runs) else f"{confined} of {len(runs)} runs were"
+        output.prose((f"{share} confined.", "dim"))
+    for warning in dict.fromkeys(f"{r.recipe}: {w}" for r in runs for w in r.warnings):
+        output.note(warning, "warning")
+
+
+def _evidence(run: api.Run, room: int | None = None) -> str:
+    reason = "" if run.verdict is api.Verdict.PASSED else run.reason
+    reason = reason.partition("\n")[0][:room] if room else reason
+    return (reason + (f" [{len(run.rewrites)} ported]" if run.rewrites else "")).strip()
+
+
+def print_history(runs: Sequence[api.Run]) -> None:
+    rows = []
     for run in runs:
         verdict = output.verdict_text(run.verdict.value)
         if run.runs > 1:
             verdict.append(f" {run.reproduced_runs}/{run.runs}")
-        evidence = "" if run.verdict is api.Verdict.PASSED else run.reason
-        evidence = evidence.partition("\n")[0][:100] if ids else evidence
-        if run.rewrites:
-            evidence += f" [{len(run.rewrites)} ported]"
-        evidence = output.printable(evidence.strip())
+        device = run.device + ", confined" * run.confined
+        rows.append((run.id, run.recipe, run.tvm.label, device, verdict, _evidence(run, 100)))
+    print_evidence(("Run", "Recipe", "TVM", "Device", "Verdict"), rows)
+
+
+def print_evidence(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
+    """A table whose rows end in their evidence. Where there is no room for that, it follows the
+    table as notes, each said once."""
+    from rich.text import Text
+
+    cells = [[Text(output.printable(c)) if isinstance(c, str) else c for c in row] for row in rows]
+    sizes = [max(len(h), *(row[i].cell_len for row in cells)) + 3 for i, h in enumerate(headings)]
+    wide = output.console().width - sum(sizes) >= _ROOM_FOR_EVIDENCE
+    table = output.table(*headings, "Evidence" if wide else "Note")
+    for column, size in zip(table.columns, sizes, strict=False):
+        column.no_wrap = wide or size <= _NEVER_FOLDED
+    notes: dict[str, str] = {}
+    for *row, evidence in cells:
         if evidence and not wide:
-            evidence = str(notes.setdefault(evidence, len(notes) + 1))
-        cells = map(output.printable, (run.recipe, run.tvm.label, run.device))
-        table.add_row(*([run.id] if ids else []), *cells, verdict, evidence)
+            evidence = Text(notes.setdefault(evidence.plain, f"[{len(notes) + 1}]"), "dim")
+        table.add_row(*row, evidence)
     output.console().print(table)
+    if notes:
+        output.say()
     for text, number in notes.items():
-        output.say((f"{number}: ", "dim"), text)
-    for warning in dict.fromkeys(f"{r.recipe}: {w}" for r in runs if not ids for w in r.warnings):
-        output.note(warning, "warning")
+        output.prose((f"{number} ", "dim"), text, hang=len(number) + 1)
 
 
 def print_log(run: api.Run, log: str) -> None:

@@ -115,7 +115,9 @@ def _print(matrix: api.Matrix, *, log: bool) -> None:
         results.print_log(each.run, each.full_log)
     first, *others = matrix.runs
     if others:
-        results.print_table(matrix.runs)
+        results.print_matrix(matrix.runs)
+        if any(run.failure for run in matrix.runs) and not (log or matrix.unsaved):
+            output.note("`tvmrepro history` lists these runs, and `history ID --log` prints a log")
         return
     results.print_run(first)
     if first.failure and not (log or matrix.unsaved):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tvmrepro import api
 from tvmrepro.cli import options, output
 
@@ -14,7 +16,7 @@ def command(name: options.RecipeName, as_json: options.Json = False) -> None:
         output.print_json(recipe.document() | {"source": recipe.source})
         return
     header = recipe.header
-    output.say((recipe.name, "bold"), f": {header.title}" if header.title else "")
+    output.prose((recipe.name, "bold"), f": {header.title}" if header.title else "", hang=2)
     facts = {
         "Report": header.link,
         "Fails on": "never seen failing"
@@ -25,7 +27,8 @@ def command(name: options.RecipeName, as_json: options.Json = False) -> None:
     }
     for label, value in facts.items():
         if value:
-            output.say((f"{label:10}", "dim"), value)
+            printer = output.say if label == "File" else partial(output.prose, hang=10)
+            printer((f"{label:10}", "dim"), value)
     source = output.printable(recipe.source)
     if output.console().is_terminal:
         from rich.syntax import Syntax

@@ -95,19 +95,19 @@ def command(
 
 
 def _print(found: api.Verification) -> None:
-    table = output.table("Test", "Before", "After", "Effect", "Evidence")
+    from tvmrepro.cli.results import print_evidence
+
+    rows = []
     for row in found.tests:
         failing = next((seen for seen in (row.after, row.before) if not seen.passed), None)
-        table.add_row(
-            output.printable(row.id),
-            output.verdict_text(row.before.verdict.value),
-            output.verdict_text(row.after.verdict.value),
-            row.effect,
-            output.printable(failing.reason.partition("\n")[0][:160]) if failing else "",
-        )
-    if found.tests:
-        output.console().print(table, "")
-    style = _STYLES.get(found.outcome, "bold red")
-    output.say((found.outcome, style), f"  {found.change}: {found.reason}")
+        before, after = (output.verdict_text(s.verdict.value) for s in (row.before, row.after))
+        evidence = failing.reason.partition("\n")[0][:160] if failing else ""
+        rows.append((row.id, before, after, row.effect, evidence))
+    if rows:
+        print_evidence(("Test", "Before", "After", "Effect"), rows)
+        output.say()
+    lead = (found.outcome, _STYLES.get(found.outcome, "bold red"))
+    output.prose(lead, f"  {found.change}: {found.reason}", hang=len(found.outcome) + 2)
     if found.method:
-        output.say((f"  {found.method}", "dim"))
+        confined = " The runs were confined." if found.last_run and found.last_run.confined else ""
+        output.prose((found.method + confined, "dim"), indent=2)

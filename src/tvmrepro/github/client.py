@@ -29,7 +29,8 @@ _SEARCH_PAGES = 3
 _LIST_PAGES = 100
 _SECONDS = (10, 60)
 _HINTS = {
-    401: "renew the token in GITHUB_TOKEN or GH_TOKEN, or run `gh auth login`",
+    401: "renew the token in GH_TOKEN or GITHUB_TOKEN (GH_ENTERPRISE_TOKEN for an Enterprise "
+    "Server), or run `gh auth login`",
     403: "check that the token may read and write this repository's issues",
     404: "check the repository and the number; a private one needs a token that can see it",
     410: "the issue was deleted, or the repository has issues turned off; choose another",

@@ -5,14 +5,17 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.install.model import Identity
+from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
+from tvmrepro.records.hiding import known_secrets, without_secrets
 from tvmrepro.store import files, home
+from tvmrepro.text import HIDDEN
 from tvmrepro.verdict.model import Failure, Verdict
 
 FORMAT = 2
@@ -73,15 +76,22 @@ class Run:
     placement_key: str = ""
     """Differs when a remote device's target or compiler does."""
     confined: bool = False
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Those that its script, extras or test ids hold. These are stored as given, so that it can be
+    run again, and this tells a draft what to take out of them."""
 
     @property
     def asked_device(self) -> str:
         """It differs from `device` when the script failed before it got there."""
         return self.environment.get("asked_device", self.device)
 
-    def document(self) -> dict[str, object]:
-        """One of the `results` that `--json` prints."""
-        tvm = self.tvm
+    def document(self, *, full: bool = False) -> dict[str, object]:
+        """One of the `results` that `--json` prints. `history ID` prints the `full` one."""
+        tvm, hide = self.tvm, Secrets(self.secrets).hide
+
+        def given(value: str) -> str:
+            return HIDDEN if value in self.secrets else hide(value)
+
         plain = (
             "id",
             "time",
@@ -106,14 +116,18 @@ class Run:
             "failure": asdict(self.failure) if self.failure else None,
             "rewrites": self.rewrites,
             "warnings": self.warnings,
-            "tests": [vars(test) | {"verdict": test.verdict.value} for test in self.tests],
+            "tests": [
+                vars(test) | {"id": hide(test.id), "verdict": test.verdict.value}
+                for test in self.tests
+            ],
             "ran_on": self.environment.get("ran_on"),
             "asked_device": self.asked_device,
             "server_tvm": self.environment.get("server_tvm"),
-            "args": self.extras.arguments,
-            "env": dict(self.extras.variables),
-            "with": self.extras.packages,
+            "args": tuple(map(given, self.extras.arguments)),
+            "env": {name: given(value) for name, value in self.extras.variables.items()},
+            "with": tuple(map(given, self.extras.packages)),
             "confined": self.confined,
+            **({"environment": self.environment} if full else {}),
         }
 
 
@@ -125,8 +139,17 @@ def _folder() -> Path:
     return home.data() / "runs"
 
 
-def save(run: Run, *, script: str, executed: str, log: str, written: Path | None = None) -> None:
-    """The folder `written` is moved into the record."""
+def save(run: Run, *, script: str, executed: str, log: str, written: Path | None = None) -> Run:
+    """Gives the run as stored, without secrets. The folder `written` is moved into the record."""
+    if values := known_secrets(run.extras):
+        extras = run.extras
+        given = [*extras.arguments, *extras.variables.values(), *extras.packages]
+        kept = [script, run.recipe, *given, *run.environment.values(), *(t.id for t in run.tests)]
+        secrets = Secrets(values)
+        # As they are spelled there, so that the record tells nothing that it did not already.
+        held = (*secrets.held_by("\n".join(kept)), *(each for each in values if each in given))
+        run = replace(without_secrets(run, values), secrets=tuple(dict.fromkeys(held)))
+        log = secrets.hide(log)
     target = folder_of(run)
     try:
         files.write_atomically(target / "script.py", script.encode(), private=True)
@@ -141,6 +164,7 @@ def save(run: Run, *, script: str, executed: str, log: str, written: Path | None
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
+    return run
 
 
 def find_run(run_id: str | None = None) -> Run:
