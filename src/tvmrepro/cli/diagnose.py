@@ -9,8 +9,6 @@ import typer
 from tvmrepro import api
 from tvmrepro.cli import options, output
 
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "[": "dim"}
-
 
 def command(
     recipe: options.RecipeName,
@@ -87,6 +85,30 @@ def _print(result: api.Diagnosed) -> None:
     for index, frame in enumerate(found.frames):
         output.say(" " * 11 if index else "  frames   ", frame)
     print_rewrites(result.rewrites)
-    output.say(f"\n{found.evidence}" + ("\n" if found.diff else ""))
-    for line in found.diff.splitlines():
-        output.say((line, _DIFF_STYLES.get(line[:1], "")))
+    output.say()
+    output.prose(found.evidence)
+    if found.diff:
+        output.say()
+        output.diff(found.diff)
+    _print_advice(result)
+
+
+def _print_advice(result: api.Diagnosed) -> None:
+    for bug in result.known:
+        output.say()
+        output.prose("It looks like the known bug ", (bug.name, "bold"), ".")
+        for text in filter(None, (bug.title, bug.link)):
+            output.prose(text, indent=2)
+        output.prose(f"In common: {', '.join(bug.evidence)}.", indent=2)
+        if bug.fixed:
+            output.prose(f"That recipe passes on TVM {', '.join(bug.fixed)}.", indent=2)
+    if result.healthy:
+        output.say()
+        output.prose("It passes on TVM ", (", ".join(result.healthy), "bold green"), ".")
+    if workaround := result.diagnosis.workaround:
+        output.say()
+        output.prose(("Workaround: ", "bold"), workaround.text)
+        output.say()
+        # Not indented, so that it can be pasted.
+        for line in workaround.code.splitlines():
+            output.say((line, "cyan"))

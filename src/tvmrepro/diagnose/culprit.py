@@ -30,6 +30,8 @@ class Inquiry:
     in_pass: bool = False
     culprit: str | None = None
     suspects: list[str] = field(default_factory=list)
+    untied: list[str] = field(default_factory=list)
+    """Passes that broke the IR of a flaky script, which may or may not be why it fails."""
     evidence: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     diff: str = ""
@@ -91,6 +93,11 @@ def _watch_until_it_fails(baseline: Baseline, found: Inquiry) -> Watched | None:
     return None
 
 
+def cured_without(baseline: Baseline, watched: Watched, name: str) -> bool:
+    """Whether one run passes when this pass is left out."""
+    return _cured(watched, _watch(baseline, leave_out=name))
+
+
 def _cured(watched: Watched, without: Watched) -> bool:
     new_errors = without.trace.error_lines - watched.trace.error_lines
     # A script that only prints its wrong result ends well too.
@@ -116,6 +123,7 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Inquiry) -
         fact += f"{f' in {function}' if function else ''}: {complaint.rstrip('.')}."
         if baseline.flaky:
             found.warnings.append(f"{fact} A failure that comes and goes cannot be tied to that.")
+            found.untied.append(name)
             continue
         without = _watch(baseline, check=True, leave_out=name)
         if _cured(watched, without):
@@ -166,7 +174,7 @@ def _blame_failing_pass(
 
 def _find_suspects(baseline: Baseline, watched: Watched, found: Inquiry) -> None:
     def cures(name: str) -> bool:
-        return all(_cured(watched, _watch(baseline, leave_out=name)) for _ in range(_CURES_NEEDED))
+        return all(cured_without(baseline, watched, name) for _ in range(_CURES_NEEDED))
 
     trace = watched.trace
     names = [name for name in trace.changers() if name != found.culprit]

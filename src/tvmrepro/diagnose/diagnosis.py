@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tvmrepro.diagnose.culprit import Inquiry, investigate
+from tvmrepro.diagnose.workaround import find_workaround
 from tvmrepro.errors import StoreError
 from tvmrepro.execute import debugger
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
@@ -15,8 +16,10 @@ from tvmrepro.execute.stage import Stage, place_of
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.known import KnownBug, with_header
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import findings
+from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure, Ground, Verdict
@@ -30,6 +33,10 @@ class Diagnosed:
     diagnosis: Diagnosis
     failure: Failure
     rewrites: tuple[str, ...]
+    known: tuple[KnownBug, ...] = ()
+    """The recipes that look like the same bug, the likeliest first."""
+    healthy: tuple[str, ...] = ()
+    """The releases on which it passes, by stored runs or by its header, oldest first."""
 
     def document(self) -> dict[str, object]:
         found = self.diagnosis
@@ -40,6 +47,9 @@ class Diagnosed:
             "pass": found.culprit,
             "operator": found.operator and asdict(found.operator),
             "workaround": found.workaround and asdict(found.workaround),
+            "known": [each.name for each in self.known],
+            "known_bugs": [asdict(each) for each in self.known],
+            "healthy": self.healthy,
             "suspects": found.suspects,
             "evidence": found.evidence,
             "diff": found.diff,
@@ -74,13 +84,26 @@ def diagnose(
     patches = find_patches(patch, revert, settings, notify)
     options = RunOptions(repeat, timeout, memory, port, origin="diagnose", patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
-    return diagnose_case(case, options, settings.jobs, notify)
+    return diagnose_case(case, options, settings.jobs, notify, settings)
 
 
-def diagnose_case(case: Case, options: RunOptions, jobs: int | None, notify: Notify) -> Diagnosed:
-    found = case.recipe
+def diagnose_case(
+    case: Case,
+    options: RunOptions,
+    jobs: int | None,
+    notify: Notify,
+    settings: Settings | None = None,
+) -> Diagnosed:
     with establish(case, options, jobs, notify) as baseline:
-        diagnosis = _examine(baseline, notify)
+        return diagnose_baseline(baseline, notify, settings)
+
+
+def diagnose_baseline(
+    baseline: Baseline, notify: Notify, settings: Settings | None = None
+) -> Diagnosed:
+    """`settings` name the user's own recipes, to be matched beside the bundled ones."""
+    case, found = baseline.case, baseline.case.recipe
+    diagnosis = _examine(baseline, notify)
     # A report on a recipe's bug must not quote the diagnosis of another.
     if baseline.judgement.verdict is Verdict.REPRODUCED or not found.header.signature:
         try:
@@ -92,7 +115,13 @@ def diagnose_case(case: Case, options: RunOptions, jobs: int | None, notify: Not
         except StoreError as error:
             warning = f"The diagnosis was not stored. {error.message}"
             diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))
-    return Diagnosed(found.name, diagnosis, baseline.failure, baseline.case.rewrites)
+    clues = clues_of_subject(case.subject, case.device.name, baseline.failure, diagnosis)
+    listed = with_header(clues, found)
+    if baseline.judgement.verdict is Verdict.REPRODUCED:
+        clues = listed
+    known = known_bugs(clues, settings or Settings(), found)
+    healthy = releases(set(listed.passes_on) - {diagnosis.tvm})
+    return Diagnosed(found.name, diagnosis, baseline.failure, case.rewrites, (*known,), healthy)
 
 
 def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
@@ -106,6 +135,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     stage = _stage(baseline, found, place)
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
         found.warnings.append(baseline.judgement.reason)
+    workaround = find_workaround(baseline, found, notify)
 
     often = ""
     if baseline.flaky:
@@ -136,6 +166,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         warnings=tuple(found.warnings),
         runs=baseline.runs,
         reproduced_runs=baseline.failed_runs,
+        workaround=workaround,
         watched=bool(found.watched and found.watched.trace.watched and not baseline.flaky),
         complaint=found.complaint,
     )

@@ -14,8 +14,10 @@ from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
 from tvmrepro.recipe.known import KnownBug, lookalikes
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis
+from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.judge import JUDGE
@@ -76,6 +78,21 @@ def clues_of(
     return gather(run.failure, diagnosis, bisection, tried)
 
 
+def clues_of_subject(
+    subject: Subject, device: str, failure: Failure, diagnosis: Diagnosis
+) -> Clues:
+    """For a subject that has just been diagnosed."""
+    own = [
+        run
+        for run in runs.history()
+        if (run.subject_key, run.asked_device) == (subject.key, device)
+        and unchanged(run.files_read)
+    ]
+    if not own:
+        return gather(failure, diagnosis)
+    return clues_of(replace(own[0], failure=failure), diagnosis, own)
+
+
 def known_bugs(clues: Clues, settings: Settings, itself: Recipe | None = None) -> list[KnownBug]:
     """The recipes, bundled and the user's, that look like this bug, the likeliest first."""
 
@@ -115,8 +132,8 @@ def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
 
 def _same_trial(other: Run, run: Run) -> bool:
     """Whether only the TVM differs, and no other bug showed."""
-    same = (other.script_hash, other.subject_key, other.device)
-    if same != (run.script_hash, run.subject_key, run.device):
+    same = (other.script_hash, other.subject_key, other.asked_device)
+    if same != (run.script_hash, run.subject_key, run.asked_device):
         return False
     if any(run.files_read.get(path, then) != then for path, then in other.files_read.items()):
         return False
