@@ -15,6 +15,7 @@ from tvmrepro.errors import StoreError, from_os_error
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.revision import How, Revision
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
+from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.store import files, home
@@ -193,7 +194,7 @@ def save(script_hash: str, finding: F, topic: Topic | None = None, *, since: str
             stored = topic and _load(script_hash, type(finding))
             if topic and stored and _shares(stored, topic) and _outranks(stored, finding, since):
                 return False
-        files.write_record(path, replace(finding, format=FORMAT, topic=topic))
+        files.write_record(path, without_secrets(replace(finding, format=FORMAT, topic=topic)))
     return True
 
 
