@@ -21,7 +21,10 @@ def command(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the draft here.")
     ] = None,
     comment: Annotated[
-        bool, typer.Option("--comment", help="Draft a note for the recipe's existing issue.")
+        bool, typer.Option("--comment", help="Draft a note for an existing issue.")
+    ] = False,
+    reply: Annotated[
+        bool, typer.Option("--reply", help="Draft an answer to someone else's report.")
     ] = False,
     issue: Annotated[
         str | None, typer.Option(metavar="NUMBER_OR_URL", help="Draft a note for this issue.")
@@ -69,6 +72,7 @@ def command(
         draft = api.draft_report(
             run_id,
             comment=comment,
+            reply=reply,
             issue=issue,
             repo=issue_repo,
             title=title,
@@ -78,6 +82,8 @@ def command(
             settings=settings,
             notify=notify,
         )
+    if submit or browse:
+        draft.require_destination()
     if file is not None:
         api.write_draft(draft, file)
         output.note(str(file), "wrote")
@@ -107,13 +113,15 @@ def _advise(draft: api.Draft, *, publishing: bool) -> None:
         output.note(", ".join(removed), "removed")
     for warning in draft.warnings:
         output.note(warning, "warning")
-    if draft.existing and not draft.issue:
+    if draft.existing and draft.title:
         note = f"; `tvmrepro report {draft.run.id} --comment` drafts a note for it"
         output.note(
             f"this bug is already reported at {draft.existing}"
             + (note if draft.existing_takes_comments else "")
         )
-    if not publishing:
+    if not (draft.title or draft.issue):
+        output.note("nothing was published; paste it, or add --issue NUMBER and --submit")
+    elif not publishing:
         where = draft.issue or draft.repo
         output.note(f"nothing was published; add --open or --submit to send it to {where}")
 

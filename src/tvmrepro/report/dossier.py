@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from packaging.version import InvalidVersion, Version
 
-from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.errors import StoreError, TvmreproError, UsageError
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.install.releases import find_release
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, with_runner
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
+from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
+from tvmrepro.report.attachments import files_missing, files_used
+from tvmrepro.report.standing import (
+    RunCount,
+    Showing,
+    Standing,
+    release_of,
+    standing_of,
+    version_order,
+)
+from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.sameness import same_failure, same_in_another_text
 
 T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
-
-@dataclass
-class RunCount:
-    """The runs on one TVM and device."""
-
-    tvm: str
-    device: str
-    same: int = 0
-    passed: int = 0
-    other: int = 0
-    total: int = 0
-    """Zero where the script could not run."""
+# `diagnose` and `reduce` run the script under changed conditions.
+_AS_WRITTEN = ("run", "check", "bisect", "triage", "report")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,28 @@ class Dossier:
     warnings: tuple[str, ...] = ()
     fix: Bisection | None = None
     """The bisection, if it found where this run's failure ends."""
+    comment: bool = False
+    reply: bool = False
+    """Whether the comment answers someone else's report, and so can leave nothing to fill in."""
+    standing: Standing = field(default_factory=Standing)
+    healthy: Run | None = None
+    """A run on the newest release that passes, where others fail."""
+    without_rpc: Showing | None = None
+    """How a failure over RPC shows on this machine's own device. None if that was not tried."""
+    files: tuple[str, ...] = ()
+    """The user's own, which the script read."""
+    missing: tuple[str, ...] = ()
+    """Files that the script wanted and did not find."""
+
+    @property
+    def has_result(self) -> bool:
+        return _has_result(self.run)
+
+    @property
+    def over_rpc(self) -> bool:
+        """Whether it failed with RPC in play."""
+        link = parse_device(self.run.device).link
+        return self.has_result and self.run.failure is not None and link is not None
 
     @property
     def alone(self) -> Subject:
@@ -69,9 +94,8 @@ class Dossier:
         return (same_failure if same_script else same_in_another_text)(recorded, failure)
 
 
-def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
-    """For this run, or the last one. With `passing`, a run that passed will do as well."""
-    run = runs.find_run(run_id)
+def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool = False) -> Dossier:
+    """For a comment, a run that passed will do as well, and for a reply any."""
     warnings: list[str] = []
 
     def damaged(error: StoreError) -> None:
@@ -84,14 +108,23 @@ def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
             damaged(error)
             return None
 
-    related = [other for other in runs.history(damaged) if _same_subject(run, other)]
-    _check_reportable(run, related, passing)
+    stored = runs_of(run.script_hash, damaged)
+    related = [run, *(each for each in stored if each.id != run.id and _same_subject(run, each))]
+    if not reply:
+        _check_reportable(run, related, comment)
     recipe = runs.recipe_of(run)
 
     def runnable(text: str) -> str:
         return with_runner(text, chosen_test(recipe)) if needs_pytest(recipe) else text
 
-    dossier = Dossier(run, recipe, runnable(runs.executed_script(run)), runs.log_of(run))
+    script = runnable(runs.executed_script(run))
+    dossier = Dossier(run, recipe, script, runs.log_of(run), comment=comment, reply=reply)
+
+    def is_the_bug(each: Run) -> bool:
+        """A comment is about the reported bug, whatever this run showed."""
+        if comment and not dossier.as_described:
+            return each.verdict is Verdict.REPRODUCED
+        return dossier.is_same_bug(each.verdict, each.failure, same_script=True)
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
@@ -114,15 +147,57 @@ def gather(run_id: str | None, *, passing: bool = False) -> Dossier:
     if reduction := finding(findings.reduction_for):
         reduced = reduction.tvm
         reduction = unless_other_bug(reduction, "reduction", lambda r: r.tvm.label == reduced)
+    plain = [each for each in related if each.origin in _AS_WRITTEN or each is run]
+    here = [each for each in plain if each.asked_device == run.asked_device]
+    standing = standing_of(here, _newest_release(run, settings), is_the_bug)
+    last_failing, last_passing = (standing.where(each)[-1:] for each in ("fails", "passes"))
+    latest = [r for r in here if release_of(r.tvm) in last_failing and is_the_bug(r)]
+    fixed = bisection and all(_is_fix_of(r, bisection, related) for r in (run, *latest))
+    healthy = (r for r in here if release_of(r.tvm) in last_passing and r.failure is None)
     return replace(
         dossier,
-        tallies=_tallies(dossier, related),
+        tallies=_tallies(plain, is_the_bug),
+        standing=standing,
+        healthy=next(healthy, None) if standing.status in ("fixed", "regressed") else None,
+        without_rpc=_without_rpc(dossier, plain),
+        files=files_used(run, script),
+        missing=files_missing(run, script),
         bisection=bisection,
-        fix=bisection if bisection and _is_fix_of(run, bisection, related) else None,
+        fix=bisection if fixed else None,
         diagnosis=diagnosis,
         reduction=reduction and replace(reduction, script=runnable(reduction.script)),
         warnings=tuple(warnings),
     )
+
+
+def _newest_release(run: Run, settings: Settings) -> str | None:
+    if run.tvm.kind != "none":
+        with suppress(TvmreproError, OSError):
+            return find_release("latest", settings).version
+    return None
+
+
+def local_kind(run: Run) -> str:
+    """The device that stands for the run's, without RPC."""
+    return run.environment.get("device_kind", "cpu")
+
+
+def _without_rpc(dossier: Dossier, related: list[Run]) -> Showing | None:
+    run = dossier.run
+    local = [r for r in related if (r.tvm.key, r.device) == (run.tvm.key, local_kind(run))]
+    if not (dossier.over_rpc and local):
+        return None
+    count = RunCount(run.tvm.label, local_kind(run))
+    for each in local:
+        same = dossier.is_same_bug(each.verdict, each.failure, same_script=True)
+        count = count.plus(each, is_the_bug=same)
+    return count.showing
+
+
+def _has_result(run: Run) -> bool:
+    if run.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+        return False
+    return run.verdict is Verdict.PASSED or run.failure is not None
 
 
 def _same_subject(run: Run, other: Run) -> bool:
@@ -167,34 +242,24 @@ def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:
                 f"{subject} passed, so there is no bug to report.",
                 f"{step}, or tell an existing issue that it passes with --comment",
             )
-    elif run.failure is None or run.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
+    elif not _has_result(run):
         reason = run.reason.partition("\n")[0]
         raise UsageError(f"{subject} is {run.verdict.value}, and shows no bug: {reason}", step)
 
 
-def _tallies(dossier: Dossier, related: list[Run]) -> tuple[RunCount, ...]:
-    """The reported run's first, then releases in order, then commits."""
+def _tallies(related: list[Run], is_the_bug: Callable[[Run], bool]) -> tuple[RunCount, ...]:
+    """Releases in order, then commits."""
     tallies: dict[tuple[str, str], RunCount] = {}
 
-    def order(run: Run) -> tuple[bool, bool, list[int]]:
+    def order(run: Run) -> tuple[object, ...]:
         from_source = run.tvm.kind in ("commit", "checkout")
-        version = [int(number) for number in re.findall(r"\d+", run.tvm.version or "")[:3]]
-        return run.id != dossier.run.id, from_source, version
+        version = version_order(run.tvm.version or "")
+        return from_source, version, not run.tvm.is_stock, run.device != "cpu", run.device, run.id
 
     for run in sorted(related, key=order):
-        # `diagnose` and `reduce` run the script under changed conditions.
-        plain = run.origin in ("run", "check", "bisect") or run.id == dossier.run.id
-        if not plain or run.verdict is Verdict.ERROR:
+        # A try without RPC that could not start says nothing that the user asked.
+        if run.verdict is Verdict.ERROR or (run.origin == "report" and not _has_result(run)):
             continue
         key = run.tvm.label, device_label(run.device)
-        tally = tallies.setdefault(key, RunCount(*key))
-        if run.verdict is Verdict.NOT_APPLICABLE:
-            continue
-        tally.total += run.runs
-        if run.verdict is Verdict.PASSED:
-            tally.passed += run.runs
-        elif dossier.is_same_bug(run.verdict, run.failure, same_script=True):
-            tally.same += run.reproduced_runs or 1
-        else:
-            tally.other += 1
+        tallies[key] = tallies.get(key, RunCount(*key)).plus(run, is_the_bug=is_the_bug(run))
     return tuple(tallies.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -16,12 +16,15 @@ from tvmrepro.github.token import find_token
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, gather
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
+from tvmrepro.report.standing import Standing
+from tvmrepro.report.title import title as title_of
 from tvmrepro.report.trial import ScriptStatus, choose_script
+from tvmrepro.report.without_rpc import try_without_rpc
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
@@ -39,7 +42,7 @@ class Draft:
     body: str
     repo: str
     issue: IssueRef | None
-    """The issue that a comment is for."""
+    """The issue that a comment is for, if one is known."""
     existing: str
     """Where the recipe's bug has been reported already, if it has."""
     script: str
@@ -50,6 +53,9 @@ class Draft:
     """The failure's message and then its frames, redacted."""
     fix: str | None = None
     """The first revision that a bisection found to pass."""
+    standing: Standing = field(default_factory=Standing)
+    files: tuple[str, ...] = ()
+    """The user's own, which a reader needs beside the script."""
 
     def document(self) -> dict[str, object]:
         return {
@@ -63,7 +69,17 @@ class Draft:
             "script_status": self.script_status,
             "removed": self.removed,
             "warnings": self.warnings,
+            "standing": self.standing.document(),
+            "files": self.files,
         }
+
+    def require_destination(self) -> None:
+        if not (self.title or self.issue):
+            elsewhere = f": the bug is at {self.existing}, not on GitHub" if self.existing else ""
+            raise UsageError(
+                f"The comment has no issue to go to{elsewhere}.",
+                "name one with --issue NUMBER, or paste the draft yourself",
+            )
 
     @property
     def existing_takes_comments(self) -> bool:
@@ -77,9 +93,10 @@ class Draft:
 
 
 def draft_report(
-    run_id: str | None = None,
+    run_id: str | Run | None = None,
     *,
     comment: bool = False,
+    reply: bool = False,
     issue: str | None = None,
     repo: str | None = None,
     title: str | None = None,
@@ -91,10 +108,11 @@ def draft_report(
 ) -> Draft:
     """`tvmrepro report`, which publishes nothing.
 
-    `issue` implies `comment`. `edited` is a saved draft, whose text replaces a new one.
+    `issue` and `reply` imply `comment`. A reply answers someone else's report, whatever the run's
+    verdict. `edited` is a saved draft, whose text replaces a new one.
     """
     settings = settings or load_settings()
-    comment = comment or issue is not None
+    comment = comment or reply or issue is not None
     if (comment and (title or expected)) or (edited and expected):
         raise UsageError(
             "--title is for an issue, and --expected for a newly drafted one.", "leave it out"
@@ -102,8 +120,9 @@ def draft_report(
     own_text = read_text(edited) if edited else None
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
-    dossier = gather(run_id, passing=comment)
-    run, header = dossier.run, dossier.recipe.header
+    run = run_id if isinstance(run_id, Run) else find_run(run_id)
+    dossier = gather(run, settings, comment=comment, reply=reply)
+    header = dossier.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
     target = _comment_target(dossier, issue, repo, address.site_of(api)) if comment else None
     if not (target or repo or header.issue_repo):
@@ -115,7 +134,13 @@ def draft_report(
     with suppress(UsageError):  # A broken token matters only once it is to be sent.
         token = find_token(api)
     redactor = redactor_for(run, dossier.script, token)
-    trial = choose_script(dossier, redactor, settings, notify, verify=verify and not edited)
+    shows_script = dossier.has_result and not (comment and dossier.missing)
+    verify = verify and shows_script and not edited
+    if verify and dossier.over_rpc and dossier.without_rpc is None:
+        try_without_rpc(dossier, settings, notify)
+        dossier = gather(run, settings, comment=comment, reply=reply)
+    trial = choose_script(dossier, redactor, settings, notify, verify=verify)
+    files = () if trial.status == "confirmed" else tuple(map(redactor.text, dossier.files))
     sections = Sections(dossier, trial, redactor)
     warnings = [*dossier.warnings, *run.warnings]
     if own_text is not None:
@@ -127,18 +152,24 @@ def draft_report(
         if not written.has_script:
             path = _keep(f"{run.id}-script", ".py.txt", trial.script.text)
             warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
-        if trial.status != "confirmed":
+        if files and not reply:
+            warnings.append(f"Attach what the script reads: {', '.join(files)}.")
+        if shows_script and trial.status in ("differs", "not-run"):
             verb = "was not run" if trial.status == "not-run" else "did not reproduce the result"
             warnings.append(f"The script as printed {verb}: {trial.reason}")
         if verify and trial.status == "not-run" and run.tvm.kind == "commit":
             warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
     if run.failure and not dossier.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
+    if not comment and dossier.standing.status == "fixed":
+        warnings.append(f"A new issue may not be needed. {dossier.standing.reason}")
+    elif run.failure and (untried := dossier.standing.untried):
+        warnings.append(f"TVM {untried} may have fixed it: run the script with --tvm latest too.")
     if TODO in text:
         warnings.append("The draft has parts marked TODO that only you can write.")
     failure = (run.failure.message, *run.failure.frames) if run.failure else ()
     search_text = tuple(map(redactor.text, failure))
-    title = "" if comment else body.title(sections, title)
+    title = "" if comment else title_of(sections, title)
     return Draft(
         run=run,
         title=title,
@@ -152,6 +183,8 @@ def draft_report(
         warnings=tuple(warnings),
         search_text=search_text,
         fix=dossier.fix.new if dossier.fix else None,
+        standing=dossier.standing,
+        files=files,
     )
 
 
@@ -168,7 +201,7 @@ def write_draft(draft: Draft, file: Path) -> None:
 
 def keep_draft(draft: Draft) -> Path:
     """Keep the text among the records, where it outlives a failure to publish it."""
-    return _keep(f"{draft.run.id}-{'comment' if draft.issue else 'issue'}", ".md", draft.text)
+    return _keep(f"{draft.run.id}-{'issue' if draft.title else 'comment'}", ".md", draft.text)
 
 
 def _keep(stem: str, suffix: str, text: str) -> Path:
@@ -181,7 +214,9 @@ def _keep(stem: str, suffix: str, text: str) -> Path:
     return path
 
 
-def _comment_target(dossier: Dossier, issue: str | None, repo: str | None, site: str) -> IssueRef:
+def _comment_target(
+    dossier: Dossier, issue: str | None, repo: str | None, site: str
+) -> IssueRef | None:
     header = dossier.recipe.header
     repo = repo and address.checked_repo(repo)
     linked = address.parse_issue(header.link, site)
@@ -195,11 +230,7 @@ def _comment_target(dossier: Dossier, issue: str | None, repo: str | None, site:
                 "give its number, its URL, or OWNER/NAME#NUMBER",
             )
     elif linked is None:
-        where = f"was reported at {header.link}, not" if header.link else "links to no issue"
-        raise UsageError(
-            f"{dossier.run.recipe} {where} on GitHub.",
-            "name the issue with --issue, or leave --comment out to draft a new one",
-        )
+        return None
     else:
         target = linked
     if repo and repo.lower() != target.repo.lower():
@@ -210,10 +241,11 @@ def _comment_target(dossier: Dossier, issue: str | None, repo: str | None, site:
     return target
 
 
-def _run_of(text: str, run_id: str | None, *, comment: bool) -> str | None:
+def _run_of(text: str, run_id: str | Run | None, *, comment: bool) -> str | Run | None:
     """An edited draft's own run decides where it goes, and whether it was filed before."""
     head = _TITLE_LINE.match(text)
-    if not (head or comment) and f"<summary>{body.COMMENT_FOLD}</summary>" in text:
+    short = body.FOOTER in text and "\n### " not in f"\n{text}"
+    if not (head or comment) and (short or f"<summary>{body.COMMENT_FOLD}</summary>" in text):
         raise UsageError(
             "The edited draft is a comment, and would become a new issue.",
             "add --comment, or --issue NUMBER",

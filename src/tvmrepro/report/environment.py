@@ -15,6 +15,7 @@ from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
+from tvmrepro.report.standing import is_from_index
 
 UNKNOWN = "not recorded"
 
@@ -75,19 +76,24 @@ def unknown_of_server(run: Run) -> str:
     return f"{missing} and hardware" if missing else "hardware"
 
 
-def is_from_index(tvm: Identity) -> bool:
-    """Whether pip can fetch this TVM by its version."""
-    packaged = tvm.kind == "environment" and tvm.facts.packages.get("apache-tvm") == tvm.version
-    released = re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", tvm.version or "") is not None
-    return tvm.kind == "release" or (packaged and released)
+def release_line(run: Run, script: str) -> str:
+    """The command that installs this run's release in place of another."""
+    ffi = run.tvm.facts.packages.get(_FFI)
+    wanted = [f"apache-tvm{_extra(run, script)}=={run.tvm.version}", ffi and f"{_FFI}=={ffi}"]
+    return shlex.join(["pip", "install", *filter(None, wanted)])
+
+
+def _extra(run: Run, script: str) -> str:
+    packages = run.tvm.facts.packages
+    needs = ["rpc"] if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else []
+    needs += ["cuda"] if "cuda-bindings" in packages and run.device.startswith("cuda") else []
+    return f"[{','.join(needs)}]" if needs else ""
 
 
 def install_line(run: Run, recipe: Recipe, script: str) -> str:
     """For a TVM from source, it installs only what goes with it. Empty if that is nothing."""
     tvm, packages = run.tvm, run.tvm.facts.packages
-    needs = ["rpc"] if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else []
-    needs += ["cuda"] if "cuda-bindings" in packages and run.device.startswith("cuda") else []
-    extra = f"[{','.join(needs)}]" if needs else ""
+    extra = _extra(run, script)
     wanted = []
     if is_from_index(tvm):
         wanted.append(f"apache-tvm{extra}=={tvm.version}")
@@ -106,9 +112,9 @@ def install_line(run: Run, recipe: Recipe, script: str) -> str:
             wanted.append(str(requirement))
         elif name in packages and name not in ("tvm", "tvmrepro", "topi"):
             extras = sorted(requirement.extras) if requirement else []
-            wanted.append(
-                f"{name}{'[' + ','.join(extras) + ']' if extras else ''}=={packages[name]}"
-            )
+            # The index has no local versions, such as PyTorch's `+cpu`.
+            version = packages[name].partition("+")[0]
+            wanted.append(f"{name}{'[' + ','.join(extras) + ']' if extras else ''}=={version}")
     return shlex.join(["pip", "install", *wanted]) if wanted else ""
 
 

@@ -26,6 +26,7 @@ class Form:
 
 
 def prefilled_form(draft: Draft, site: str) -> Form:
+    draft.require_destination()
     issues = f"{site}/{draft.repo}/issues"
     if draft.issue:
         return Form(f"{issues}/{draft.issue.number}", keep_draft(draft))

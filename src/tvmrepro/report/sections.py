@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Sequence
 
+from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.report import environment
-from tvmrepro.report.dossier import Dossier, RunCount, device_label
+from tvmrepro.report.dossier import Dossier, device_label
+from tvmrepro.report.standing import RunCount, is_from_index
 from tvmrepro.report.trial import Trial
 from tvmrepro.units import format_size
-from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.model import Failure, Verdict
 
 _ROWS = 20
 _LISTED = 8
 _DIFF_ROOM = 20_000
 _COMMIT = re.compile(r"[0-9a-f]{9,40}")
+_LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
 
 
 class Sections:
@@ -25,6 +29,7 @@ class Sections:
         self.dossier = dossier
         self.trial = trial
         self.redact = redactor.text
+        self._script = redactor.script
         self._run = dossier.run
 
     def code(self, text: str) -> str:
@@ -32,6 +37,17 @@ class Sections:
 
     def prose(self, text: str) -> str:
         return markdown.prose(self.redact(text))
+
+    def listed(self, names: Sequence[str]) -> str:
+        more = f", and {len(names) - _LISTED} more" if names[_LISTED:] else ""
+        return ", ".join(map(self.code, names[:_LISTED])) + more
+
+    def todo(self, text: str) -> str:
+        """Nobody is left to fill in a reply."""
+        return "" if self.dossier.reply else f"{TODO} {text}"
+
+    def link(self, url: str) -> str:
+        return f"<{url}>" if _LINK.fullmatch(url) and self.redact(url) == url else ""
 
     def revision(self, name: str) -> str:
         """A commit id is left bare, so that GitHub links it."""
@@ -65,23 +81,66 @@ class Sections:
             markdown.excerpt(self.redact("\n".join(lines)), 4000),
         )
 
-    def versions(self) -> str:
-        tallies = self.dossier.tallies
-        if not tallies:
+    def obstacle(self) -> str:
+        """What kept the script from running. A fault of our own machine is not the reader's."""
+        if self._run.verdict is not Verdict.NOT_APPLICABLE or self.dossier.missing:
             return ""
+        failure = self._run.failure
+        # After a semicolon comes advice on tvmrepro's flags.
+        said = failure.message if failure else re.split(r"; (?!.*`)|\n", self._run.reason)[0]
+        return blocks(f"It stops {self.place()}:", markdown.excerpt(self.redact(said), 2000))
+
+    def known(self) -> str:
+        dossier = self.dossier
+        link = self.link(dossier.recipe.header.link)
+        return (
+            f"Reported earlier: {link}"
+            if link and dossier.as_described and not dossier.comment
+            else ""
+        )
+
+    def findings(self) -> str:
+        return blocks(
+            self._rpc(), self._versions(), self._bisection(), self._diagnosis(), self._workaround()
+        )
+
+    def _rpc(self) -> str:
+        dossier = self.dossier
+        if not dossier.over_rpc:
+            return ""
+        if dossier.without_rpc == "fails":
+            return "It fails in the same way without RPC, so RPC is not the cause."
+        if dossier.without_rpc == "passes":
+            remote = parse_device(self._run.device).remote
+            cause = "RPC, or the server's machine or TVM" if remote else "RPC"
+            return f"It passes without RPC on the same install, which points to {cause}."
+        return {
+            "cannot-run": "The script needs RPC, so it could not be tried without.",
+            "other": "Without RPC it fails too, in another way.",
+        }.get(
+            dossier.without_rpc or "", "It was not tried without RPC, so RPC may not be the cause."
+        )
+
+    def _versions(self) -> str:
+        """Only what the lead has not said."""
+        tallies, standing = self.dossier.tallies, self.dossier.standing
         if len(tallies) == 1:
             only = tallies[0]
-            if only.total == 1:
-                return "It was run once."
             count, verb = (only.same, "failed so") if self._run.failure else (only.passed, "passed")
-            return f"{count} of {only.total} runs {verb}."
+            return f"{count} of {only.total} runs {verb}." if count and only.total > 1 else ""
+        told = {(version, device_label(self._run.device)) for version, _ in standing.releases}
+        if all((t.tvm, t.device) in told and t.same in (0, t.total) for t in tallies):
+            return ""
         rows = [(self.code(t.tvm), t.device, _outcome(t)) for t in tallies[:_ROWS]]
         more = f"{len(tallies) - _ROWS} more rows are left out." if len(tallies) > _ROWS else ""
         return blocks(markdown.table(("TVM", "Device", "Result"), rows), more)
 
-    def bisection(self) -> str:
+    def _bisection(self) -> str:
         found = self.dossier.bisection
         if found is None or found.outcome == "inconclusive":
+            return ""
+        told = dict(self.dossier.standing.releases)
+        if found.old in told and found.new in told and not found.likely:
             return ""
         old, new = self.revision(found.old or "unknown"), self.revision(found.new or "unknown")
         on = f"**Bisection** on {device_label(found.device)}:"
@@ -96,9 +155,10 @@ class Sections:
             doubt = "" if sure else f", with {found.confidence:.0%} confidence"
             return f"{on} {'fixed' if fix else 'introduced'} by {commit}{doubt}. {pair}"
         if likely := found.likely:
+            pair = "" if found.old in told and found.new in told else pair
             commit = f"{self.revision(likely.commit.id)} ({self.code(likely.commit.subject)})"
             verb = "fixed" if fix else "introduced"
-            return f"{on} likely {verb} by {commit}. {self.prose(likely.shown)} {pair}"
+            return f"{on} likely {verb} by {commit}. {self.prose(likely.shown)} {pair}".strip()
         if not found.candidates:
             return f"{on} only releases were compared. {pair}"
         named = ", ".join(map(self.revision, found.candidates[:_LISTED]))
@@ -106,11 +166,14 @@ class Sections:
         left = f" Candidates: {named}." if count <= _LISTED else f" {count} candidates remain."
         return f"{on} no single commit was found. {pair}{left}"
 
-    def diagnosis(self) -> str:
+    def _diagnosis(self) -> str:
         found = self.dossier.diagnosis
         if found is None:
             return ""
         said = f"it fails at the {found.stage} stage."
+        if operator := found.operator:
+            node = f", at the node {self.code(operator.name)}" if operator.name else ""
+            said += f" The guilty operator is {self.code(operator.type)}{node}."
         if found.culprit:
             said += f" The guilty pass is {self.code(found.culprit)}."
         elif found.suspects:
@@ -126,22 +189,31 @@ class Sections:
             diff and folded("What the pass changed", diff),
         )
 
+    def _workaround(self) -> str:
+        found = self.dossier.diagnosis
+        if found is None or found.workaround is None:
+            return ""
+        said = f"**Workaround**, run on TVM {self.code(found.tvm)}:"
+        # Not `python`, by which readers and programs find the draft's script.
+        code = markdown.excerpt(self._script(found.workaround.code), 6000, "py")
+        return blocks(f"{said} {self.prose(found.workaround.text)}", code)
+
     def environment(self) -> str:
         rows = environment.describe(self._run, self.dossier.recipe)
         items = [f"{label}: {self._value(value)}" for label, value in rows.items()]
         if unknown := environment.unknown_of_server(self._run):
-            items.append(f"{TODO} add the RPC server's {unknown}.")
-        return bullets(items)
+            items.append(self.todo(f"add the RPC server's {unknown}."))
+        return bullets(filter(None, items))
 
     def steps(self, *, with_script: bool) -> str:
         tvm, script = self._run.tvm, self.trial.script
         line = environment.install_line(self._run, self.dossier.recipe, script.text)
         setup = ""
         if tvm.kind == "wheel":
-            setup = f"{TODO} say where this wheel can be had."
-        elif tvm.kind != "none" and not environment.is_from_index(tvm):
+            setup = self.todo("say where this wheel can be had.")
+        elif tvm.kind != "none" and not is_from_index(tvm):
             commit = f"commit {self.revision(tvm.commit)}" if tvm.commit else ""
-            setup = f"Build TVM at {commit}." if commit else f"{TODO} say how to get this TVM."
+            setup = f"Build TVM at {commit}." if commit else self.todo("say how to get this TVM.")
         variables = ", ".join(f"`{name}`" for name in script.variables)
         return blocks(
             setup,
@@ -151,7 +223,8 @@ class Sections:
             variables and f"Start an RPC server, and set {variables} for it.",
             fence(script.text, "python")
             if with_script
-            else f"{TODO} attach the script, which is too long for GitHub to take as text.",
+            else self.todo("attach the script, which is too long for GitHub to take as text."),
+            self._files(),
             self._invocation(),
             self._trial(),
         )
@@ -160,14 +233,16 @@ class Sections:
         tvm = self._run.tvm
         if not tvm.modified:
             return ""
-        edited = tvm.edits.files if tvm.edits else ()
-        named = ", ".join(map(self.code, edited[:_LISTED])) + (
-            ", and more" * bool(edited[_LISTED:])
-        )
-        return (
-            f"{TODO} give the local changes{named and f' to {named}'}. "
-            "The stock TVM may not give this result."
-        )
+        named = f" to {self.listed(tvm.edits.files)}" if tvm.edits and tvm.edits.files else ""
+        said = self.todo(f"give the local changes{named}.") or f"It has local changes{named}."
+        return f"{said} The stock TVM may not give this result."
+
+    def _files(self) -> str:
+        files = self.dossier.files
+        if not files or self.trial.status == "confirmed":
+            return ""
+        attach = self.todo(f"attach {'them' if files[1:] else 'it'}.")
+        return f"The script reads {self.listed(files)}. {attach}".strip()
 
     def _patch(self, index: int) -> str:
         tvm = self._run.tvm
@@ -178,7 +253,7 @@ class Sections:
             f"With {name} {patch.how}, saved as `{file}`:",
             folded(file, fence(diff, "diff"))
             if len(diff) <= _DIFF_ROOM // len(tvm.patches)
-            else f"{TODO} attach the diff, which is too long to show.",
+            else self.todo("attach the diff, which is too long to show."),
             fence(environment.patch_line(tvm, patch, file), "sh"),
         )
 
@@ -214,10 +289,13 @@ class Sections:
                 f"Instead: {self.code(trial.reason)}"
             )
         result = "failed in the same way" if self._run.failure else "passed"
-        said = f"This exact text was run as a file in the environment above, and {result}"
+        beside = f" beside {self.listed(self.dossier.files)}" * (trial.status == "needs-files")
+        said = f"This exact text was run as a file{beside} in the environment above, and {result}"
         said += f" on try {trial.tries}." if trial.tries > 1 else "."
         if trial.reduced and reduction:
             said += f" It is reduced from a script of {reduction.original_lines} lines."
+        elif self.dossier.reply and self._run.rewrites:
+            said += " It is the report's script, with names brought up to date for this TVM."
         if trial.own_server:
             said += " It starts its own RPC server in place of the recorded run's."
         return said
@@ -228,6 +306,6 @@ def _outcome(tally: RunCount) -> str:
         return "cannot run there"
     if tally.same:
         return f"fails ({tally.same} of {tally.total})"
-    if tally.other:
-        return "fails in another way"
+    if not tally.passed or tally.other:
+        return "fails in another way" if tally.other else "runs, with its result unchecked"
     return f"passes ({tally.passed} of {tally.total})"

@@ -26,7 +26,7 @@ class Standalone:
 
 
 def standalone(source: str, setting: GuestValues) -> Standalone:
-    source = _without_header(source)
+    source = without_header(source)
     moved = setting.moved_builds or setting.moved_runs
     script = parse(source) if moved or "tvmrepro" in source else None
     if script is None:
@@ -71,7 +71,7 @@ def _anchor(script: Script, imports: list[ImportStatement], first_use: int) -> a
     return script.tree.body[-1]
 
 
-def _without_header(source: str) -> str:
+def without_header(source: str) -> str:
     lines = source.split("\n")
     span = header_lines(source)
     return "\n".join(lines[: span.start] + lines[span.stop :]).strip("\n") + "\n"

@@ -131,18 +131,29 @@ class Standing:
         else:
             said = [f"Neither reproduced nor ruled out{on}."]
             said += [f"The script passes on TVM {_listed(passing)}."] if passing else []
-        said += [
+        return [*said, *self._doubts()]
+
+    def overview(self) -> list[str]:
+        """To follow an answer that is about some other TVM, such as a commit."""
+        seen = [
+            f"{verb} on {self._named(versions)}"
+            for verb in ("fails", "passes")
+            if (versions := self.where(verb))
+        ]
+        said = [f"Of the releases, it {', and '.join(seen)}."] if seen else []
+        return [*said, *self._doubts()] if self.releases or self.newest else self.sentences()
+
+    def _doubts(self) -> list[str]:
+        said = [
             text.format(self._named(versions))
             for showing, text in _UNCLEAR.items()
             if (versions := self.where(showing))
         ]
-        return [*said, *filter(None, [self.caveat])]
-
-    @property
-    def caveat(self) -> str:
         if self.untried:
-            return f"The newest release, {self.untried}, was not tried."
-        return "" if self.newest else "A newer release, if there is one, was not tried."
+            said.append(f"The newest release, {self.untried}, was not tried.")
+        elif not self.newest:
+            said.append("A newer release, if there is one, was not tried.")
+        return said
 
     def document(self) -> dict[str, object]:
         return {

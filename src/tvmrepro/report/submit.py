@@ -56,6 +56,7 @@ def require_token(github: GitHub) -> None:
 
 def submit_report(draft: Draft, github: GitHub) -> Filed:
     """Asks nobody: the caller has the user's yes."""
+    draft.require_destination()
     require_token(github)
     kept = keep_draft(draft)
     path = home.data() / "submissions" / f"{_subject(draft, github)}.json"

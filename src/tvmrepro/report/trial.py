@@ -23,15 +23,18 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.records import runs
+from tvmrepro.records.reuse import is_self_contained
 from tvmrepro.records.runs import Run
 from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.plain_calls import GuestValues
-from tvmrepro.report.standalone import Standalone, standalone
+from tvmrepro.report.standalone import Standalone, standalone, without_header
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Verdict
 
-ScriptStatus = Literal["confirmed", "differs", "not-run"]
+ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
 _FEWEST_TRIES = 3
 _MOST_TRIES = 30
@@ -41,7 +44,7 @@ _MOST_TRIES = 30
 class Trial:
     script: Standalone
     status: ScriptStatus
-    """`confirmed` when this text did what the recorded run did."""
+    """`confirmed` when this text did what the recorded run did; `needs-files` if not alone."""
     reason: str = ""
     tries: int = 0
     reduced: bool = False
@@ -62,15 +65,19 @@ def choose_script(
         return replace(plain, text=redactor.script(plain.text))
 
     trial = Trial(pasted(dossier.script), "not-run", "the check was turned off")
+    if verify and dossier.reply and not reduced and _ran_as_pasted(dossier, trial.script.text):
+        return Trial(trial.script, "confirmed")
     try:
         if verify:
-            install = _recorded_install(dossier, settings, notify)
+            install = _equipped(
+                recorded_install(dossier, settings, notify), dossier, settings, notify
+            )
             sources = [port_for(reduced, install.unpatched or install).text] if reduced else []
             notify("Running the script as it will be pasted")
             places = _places(setting, dossier.script)
             for source, place in product([*sources, dossier.script], places):
                 trial = _try(pasted(source, place), place, dossier, install)
-                if trial.status == "confirmed":
+                if trial.status in ("confirmed", "needs-files"):
                     trial = replace(trial, own_server=place != setting)
                     if source in sources:
                         return replace(trial, reduced=True)
@@ -79,6 +86,13 @@ def choose_script(
         problem = explained(error)
         trial = Trial(pasted(dossier.script), "not-run", problem.message)
     return replace(trial, unconfirmed_reduction=pasted(reduced).text if reduced else "")
+
+
+def _ran_as_pasted(dossier: Dossier, text: str) -> bool:
+    """Whether the recorded run was itself of this text, with nothing beside it."""
+    run = dossier.run
+    alone = is_self_contained(dossier.alone) and not (run.files_read or dossier.files)
+    return alone and run.device == "cpu" and text == without_header(runs.executed_script(run))
 
 
 def _setting(run: Run, settings: Settings) -> GuestValues:
@@ -114,7 +128,7 @@ def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
     yield setting
 
 
-def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> Install:
+def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> Install:
     run, tvm = dossier.run, dossier.run.tvm
     install: Install | None
     if tvm.kind == "commit":
@@ -137,7 +151,11 @@ def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> I
     if install is None or install.identity.key != tvm.key:
         state = "was not found" if install is None else "has changed since the run"
         raise InstallError(f"the recorded install {state}", "run the script again")
-    device = parse_device(run.device)
+    return install
+
+
+def _equipped(install: Install, dossier: Dossier, settings: Settings, notify: Notify) -> Install:
+    device = parse_device(dossier.run.device)
     gpu = device.kind != "cpu" or "cuda" in dossier.script
     install = with_packages(install, dossier.alone, settings, notify, gpu=gpu)
     return equipped(install, device, dossier.alone, settings, notify)
@@ -146,9 +164,20 @@ def _recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> I
 def _try(script: Standalone, place: GuestValues, dossier: Dossier, install: Install) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
+    trial = _try_as(dossier.alone, script, place, dossier, install)
+    if trial.status == "differs" and dossier.files:
+        trial = _try_as(runs.subject_as_run(dossier.run), script, place, dossier, install)
+        if trial.status == "confirmed":
+            return replace(trial, status="needs-files")
+    return trial
+
+
+def _try_as(
+    subject: Subject, script: Standalone, place: GuestValues, dossier: Dossier, install: Install
+) -> Trial:
     run = dossier.run
     limits = Limits(run.timeout or None, run.memory or None)
-    case = Case(dossier.alone, script.text, install, limits, placement=_watch(place))
+    case = Case(subject, script.text, install, limits, placement=_watch(place))
     case = case.with_variables(script.variables)
     # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
     rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)

@@ -1,0 +1,65 @@
+"""One line that says what goes wrong, and where in TVM."""
+
+from __future__ import annotations
+
+import re
+
+from tvmrepro.markdown import building as markdown
+from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.sections import Sections
+from tvmrepro.report.topics import operators_in, own_words, place_of
+from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.sameness import normalise
+
+TITLE_LIMIT = 256
+
+_PREFIX = "[Bug] "
+_ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
+_FEW = 3
+
+
+def title(sections: Sections, chosen: str | None = None) -> str:
+    dossier = sections.dossier
+    run, found = dossier.run, dossier.diagnosis
+    text = chosen or (dossier.recipe.header.title if dossier.as_described else "")
+    if not text and run.failure:
+        text = _inert(_summary(run.failure, dossier, sections), sections, 140)
+    if not chosen and found:
+        guilty = found.operator.type if found.operator else found.culprit
+        notes = [guilty] if guilty and guilty not in text else []
+        if found.operator and found.operator.name and found.operator.name not in text:
+            notes.append(f"node {found.operator.name}")
+        text += f" ({_inert(', '.join(notes), sections, 80)})" if notes else ""
+    text = _ANY_PREFIX.sub(" ", re.sub(r"<!--+|--+!?>", " ", sections.redact(text)))
+    line = markdown.one_line(_PREFIX + text, TITLE_LIMIT)
+    return line if markdown.size(line) <= TITLE_LIMIT else markdown.one_line(line, TITLE_LIMIT // 2)
+
+
+def _inert(text: str, sections: Sections, limit: int) -> str:
+    """A log's words must not mention or link from the title either."""
+    text = re.sub(r"@|#(?=\d)|(?<=GH)-(?=\d)|https?://", " ", sections.redact(text))
+    return markdown.one_line(text, limit)
+
+
+def _summary(failure: Failure, dossier: Dossier, sections: Sections) -> str:
+    place, found = place_of(failure), dossier.diagnosis
+    statement = f"`{failure.statement}`" if failure.statement else dossier.run.recipe
+    operators = operators_in(sections.trial.script.text)
+    subject = ", ".join(operators) if len(operators) <= _FEW else ""
+    if found and found.operator:
+        subject = found.operator.type
+    over_rpc = " over RPC" if dossier.without_rpc == "passes" else ""
+    if failure.kind == "signal":
+        words = f": {normalise(failure.detail)}" if failure.detail else ""
+        return f"{failure.signal} in {place or subject or statement}{over_rpc}{words}"
+    if failure.kind in ("timeout", "memory"):
+        what = "Hang" if failure.kind == "timeout" else "Memory runs out"
+        return f"{what} in {statement}{over_rpc}"
+    said = own_words(failure)
+    if failure.kind == "wrong-result":
+        source = subject if found and found.operator else (found and found.culprit) or subject
+        if not source:
+            return f"Wrong result in {dossier.run.recipe}{over_rpc}: {said or statement}"
+        return f"Wrong result from {source}{over_rpc}{said and ': '}{said}"
+    where = subject if found and found.operator else place
+    return f"{where}{over_rpc}: {said}" if where else f"{said}{over_rpc}"

@@ -1,0 +1,60 @@
+"""What a failure and its script are about, in the words that TVM's developers would use."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from tvmrepro.source.script import parse
+from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.sameness import normalise
+
+_OPERATOR = re.compile(r"tvm\.(?:script\.relax|relax\.op|topi)\.((?:\w+\.)?[a-z]\w*)")
+_PLUMBING = re.compile(
+    r"function|dataflow|output|const|shape|tuple|prim_value|str|dtype|match_cast|emit\w*|func_\w+"
+    r"|call_\w+|ones|zeros|print|assert_op"
+)
+_PASS = re.compile(r"(tvm\.\w+)\.(?:\w+\.)?transform\.([A-Z]\w+)")
+_NO_PASS = ("Sequential", "PassContext")
+# The headlines of NumPy's, PyTorch's and pytest's comparisons fit every wrong result.
+_BOILERPLATE = re.compile(
+    r"Not equal to tolerance|Arrays are not|Items are not|Mismatched elements|Tensor-likes are not"
+    r"|Max (?:absolute|relative)|assert\b"
+)
+_ERROR_TYPE = re.compile(r"^(?:\w+\.)*(?:Internal|TVM|Assertion)Error(?:: |$)|^(?:\w+\.)+(?=\w+: )")
+
+
+def place_of(failure: Failure) -> str:
+    """The innermost function of TVM's, with its class."""
+    return "::".join(failure.frames[0].split("::")[-2:]) if failure.frames else ""
+
+
+def own_words(failure: Failure) -> str:
+    """The message, without what any failure of its kind would say."""
+    message = normalise(_ERROR_TYPE.sub("", failure.message)).rstrip(" :")
+    if failure.kind != "wrong-result":
+        return re.sub(r"^Check failed: .*? is false: (?=\w)", "", message) or failure.message
+    by_the_script = failure.exception is not None and not _BOILERPLATE.match(message)
+    return message if by_the_script and " " in message else ""
+
+
+def operators_in(source: str) -> list[str]:
+    """Those of Relax, TOPI and ONNX that the script calls, in order."""
+    script = parse(source)
+    if script is None:
+        return []
+    names = []
+    for call in script.all(ast.Call):
+        if found := _OPERATOR.fullmatch(script.path(call.func)):
+            names.append(found[1])
+        elif ast.unparse(call.func).endswith("make_node") and call.args:
+            names.append(str(getattr(call.args[0], "value", "")))
+    plain = (name for name in names if re.fullmatch(r"[\w.]+", name))
+    return [name for name in dict.fromkeys(plain) if not _PLUMBING.fullmatch(name)]
+
+
+def passes_in(source: str) -> dict[str, str]:
+    """Those that the script applies by name, each with its package, such as `tvm.relax`."""
+    script = parse(source)
+    found = (_PASS.fullmatch(r.path) for _, r in script.references()) if script else ()
+    return {each[2]: each[1] for each in found if each and each[2] not in _NO_PASS}

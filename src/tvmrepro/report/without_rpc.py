@@ -1,0 +1,34 @@
+"""A failure over RPC is RPC's only if the same case passes without it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from tvmrepro.errors import TvmreproError
+from tvmrepro.execute.case import RunOptions
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.runner import run_subject
+from tvmrepro.progress import Notify
+from tvmrepro.records import runs
+from tvmrepro.report.dossier import Dossier, local_kind
+from tvmrepro.report.trial import recorded_install
+from tvmrepro.settings import Settings
+from tvmrepro.units import format_size
+
+
+def try_without_rpc(dossier: Dossier, settings: Settings, notify: Notify) -> None:
+    """Store a run of the same subject and install on this machine's own device."""
+    run = dossier.run
+    options = RunOptions(
+        repeat=max(run.runs, 1),
+        timeout=run.timeout or None,
+        memory=format_size(run.memory) if run.memory else None,
+        port=run.port,
+        origin="report",
+    )
+    # With no such run, the draft says that it was not tried.
+    with suppress(TvmreproError, OSError):
+        install = recorded_install(dossier, settings, notify)
+        notify("Running it without RPC")
+        device = parse_device(local_kind(run))
+        run_subject(runs.subject_as_run(run), install, device, settings, options, notify)
