@@ -120,12 +120,23 @@ def test_remote_server_is_read_from_variables_when_only_it_fails(script, wheel):
     )
 
 
-def test_script_that_needs_the_users_files_is_said_not_to_reproduce(script):
-    script("3", "data.txt")
-    api.run(script(NO_TVM + 'assert open("data.txt").read() == "4"'))
+def test_script_that_reads_the_users_files_asks_for_them(script):
+    script("3", "data/values.txt")
+    api.run(script(NO_TVM + 'assert open("data/values.txt").read() == "4"'))
     draft = api.draft_report()
-    assert draft.script_status == "differs"
-    assert "did not reproduce the recorded result.** Instead: `FileNotFoundError" in draft.body
+    assert (draft.script_status, draft.files) == ("needs-files", ("data/values.txt",))
+    assert "The script reads `data/values.txt`. **TODO:** attach it." in draft.body
+    assert "did not reproduce" not in draft.body + " ".join(draft.warnings)
+    assert "TODO" not in api.draft_report(reply=True).body
+
+
+def test_reply_asks_for_a_file_that_the_report_left_out(script):
+    api.run(script(NO_TVM + 'name = "weights"\nopen(name + ".bin")'))
+    for draft in (api.draft_report(reply=True), api.draft_report(comment=True)):
+        assert draft.text.startswith(
+            "This could not be tried, because the script reads `weights.bin`"
+        )
+        assert "Could you attach it" in draft.text and "fails" not in draft.text
 
 
 def test_redacted_text_is_the_text_that_is_run(script, cli):
@@ -227,8 +238,9 @@ def test_failure_after_the_fix_or_on_another_device_is_not_called_fixed(script):
     findings.save(run.script_hash, Bisection("c", "cpu", "range", "", "fix", OLDEST, MIDDLE))
     for version, device, lead in (
         (OLDEST, "cpu", "Fixed between"),
-        (OLDEST, "cuda", "This still fails"),
-        (NEWEST, "cpu", "This still fails"),
+        (OLDEST, "cuda", f"Fails on TVM {OLDEST} with cuda."),
+        (NEWEST, "cpu", f"Still fails on TVM {NEWEST}"),
+        (OLDEST, "cpu", f"Still fails on TVM {NEWEST}"),
     ):
         later = copied(run, tvm=Identity("release", version, "k", version), device=device)
         assert api.draft_report(later.id, issue="5", verify=False).text.startswith(lead)

@@ -169,8 +169,10 @@ def test_comment_goes_to_the_recipes_issue(cli, failing, github):
     ran = cli("report", "--comment", "--submit", "--yes")
     assert [comment["body"] for comment in github.comments["tlc-pack/relax", 206]] == [ran.out]
     failing('link = "https://forum.example.org/t/1"')
-    with pytest.raises(UsageError, match="not on GitHub"):
-        api.draft_report(comment=True)
+    assert api.draft_report(comment=True).issue is None
+    for publish in (["--submit", "--yes"], ["--open"]):
+        ran = cli("report", "--comment", "--no-verify", *publish)
+        assert ran.code == 2 and "not on GitHub" in " ".join(ran.err.split())
 
 
 def test_duplicates_are_ranked_by_how_much_of_the_signature_they_hold(draft, github, client):

@@ -14,15 +14,18 @@ from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.redact import Private, Redactor
+from tvmrepro.recipe.known import KnownBug
 from tvmrepro.recipe.model import parse_recipe
-from tvmrepro.records.findings import Bisection, Diagnosis
+from tvmrepro.records.findings import Bisection, Diagnosis, Operator, Workaround
 from tvmrepro.records.runs import Run
 from tvmrepro.report import body
-from tvmrepro.report.dossier import Dossier, RunCount
+from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import standalone
+from tvmrepro.report.standing import RunCount
+from tvmrepro.report.title import title as title_of
 from tvmrepro.report.trial import Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -72,7 +75,17 @@ def sections(text, *, log=None, script="pass\n"):
         text if log is None else log,
         (RunCount(text, "cpu", 1, total=1), RunCount("0.25.0", "cpu", passed=1, total=1)),
         Bisection("case", "cpu", "found", "", "regression", "2" * 40, culprit.id, culprit),
-        Diagnosis(text, "run", text, text, diff=text),
+        Diagnosis(
+            text,
+            "run",
+            text,
+            text,
+            diff=text,
+            operator=Operator(text, text),
+            workaround=Workaround(text, f"x = {text!r}"),
+        ),
+        files=(text,),
+        known=(KnownBug(text, text, text, (text,)),),
     )
     plain = standalone(script, GuestValues(CPU))
     trial = Trial(replace(plain, text=redactor.script(plain.text)), "differs", text)
@@ -103,7 +116,7 @@ def test_no_text_changes_the_structure_mentions_anyone_or_links_an_issue(text):
         written = render(text)
         assert shape(written) == shape(render("plain"))
         assert not re.search(r"@\w|#\d|\bGH-\d|://", outside_code(written))
-    title = body.title(sections(text))
+    title = title_of(sections(text))
     assert not re.search(r"[\n\r@]|#\d|-->", title) and len(title) <= 256
 
 
@@ -149,7 +162,7 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
     text, value = secret
     line = f"{'.' * padding} {gap}{text}{gap}{noise}"
     made = sections(line, log=f"{noise} {line}", script=f"vm = {text!r}  # {text}\n")
-    written = body.title(made) + body.issue(made, line).text + body.comment(made).text
+    written = title_of(made) + body.issue(made, line).text + body.comment(made).text
     assert value not in written and value not in outside_code(written)
     assert re.fullmatch(r"vm = '.*'?  # .*\n", made.trial.script.text)
 

@@ -119,6 +119,10 @@ def _advise(draft: api.Draft, *, publishing: bool) -> None:
             f"this bug is already reported at {draft.existing}"
             + (note if draft.existing_takes_comments else "")
         )
+    for bug in draft.known:
+        if bug.link != draft.existing or not bug.link:
+            issue = f", reported at {bug.link}" if bug.link else ""
+            output.note(f"it looks like the recipe {bug.name}{issue}", "known")
     if not (draft.title or draft.issue):
         output.note("nothing was published; paste it, or add --issue NUMBER and --submit")
     elif not publishing:
@@ -140,7 +144,7 @@ def _search(draft: api.Draft, settings: api.Settings) -> api.Duplicates:
     if not found.queries:
         output.note("This run has no failure with words to search for.", "warning")
     elif not found.ranked:
-        output.say(f"No similar issue was found in {draft.repo}.", stderr=True)
+        output.prose(f"No similar issue was found in {draft.repo}.", stderr=True)
     elif not draft.issue:
         output.note("to add to one of these instead: --issue NUMBER")
     if not found.complete:

@@ -11,11 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.install.releases import find_release
+from tvmrepro.install.releases import list_releases
+from tvmrepro.recipe.known import KnownBug
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, with_runner
-from tvmrepro.records import findings, runs
+from tvmrepro.records import clues, findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
@@ -64,6 +65,9 @@ class Dossier:
     """The user's own, which the script read."""
     missing: tuple[str, ...] = ()
     """Files that the script wanted and did not find."""
+    other: Run | None = None
+    """The run on a later release whose other failure hides whether this one is fixed."""
+    known: tuple[KnownBug, ...] = ()
 
     @property
     def has_result(self) -> bool:
@@ -149,13 +153,27 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         reduction = unless_other_bug(reduction, "reduction", lambda r: r.tvm.label == reduced)
     plain = [each for each in related if each.origin in _AS_WRITTEN or each is run]
     here = [each for each in plain if each.asked_device == run.asked_device]
-    standing = standing_of(here, _newest_release(run, settings), is_the_bug)
+    published = _published(run, settings)
+    standing = standing_of(here, published[-1] if published else None, is_the_bug, published)
     last_failing, last_passing = (standing.where(each)[-1:] for each in ("fails", "passes"))
     latest = [r for r in here if release_of(r.tvm) in last_failing and is_the_bug(r)]
     fixed = bisection and all(_is_fix_of(r, bisection, related) for r in (run, *latest))
     healthy = (r for r in here if release_of(r.tvm) in last_passing and r.failure is None)
+    hiding = standing.where("other")[-1:] if standing.status == "undecided" else ()
+    others = (r for r in here if release_of(r.tvm) in hiding and r.failure and not is_the_bug(r))
+    known: list[KnownBug] = []
+    if dossier.has_result and run.failure:
+        seen = clues.gather(
+            run.failure, diagnosis, bisection, here if run.verdict.conclusive else ()
+        )
+        try:
+            known = clues.known_bugs(seen, settings, itself=recipe)
+        except TvmreproError as error:
+            warnings.append(f"Known bugs were not compared: {error.message}")
     return replace(
         dossier,
+        known=tuple(known),
+        other=next(others, None),
         tallies=_tallies(plain, is_the_bug),
         standing=standing,
         healthy=next(healthy, None) if standing.status in ("fixed", "regressed") else None,
@@ -170,11 +188,11 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     )
 
 
-def _newest_release(run: Run, settings: Settings) -> str | None:
+def _published(run: Run, settings: Settings) -> list[str]:
     if run.tvm.kind != "none":
         with suppress(TvmreproError, OSError):
-            return find_release("latest", settings).version
-    return None
+            return [release.version for release in list_releases(settings) if release.final]
+    return []
 
 
 def local_kind(run: Run) -> str:

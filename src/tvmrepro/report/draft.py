@@ -16,6 +16,7 @@ from tvmrepro.github.token import find_token
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.known import KnownBug
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, gather
@@ -23,6 +24,7 @@ from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
+from tvmrepro.report.topics import blamed
 from tvmrepro.report.trial import ScriptStatus, choose_script
 from tvmrepro.report.without_rpc import try_without_rpc
 from tvmrepro.settings import Settings, load_settings
@@ -56,6 +58,10 @@ class Draft:
     standing: Standing = field(default_factory=Standing)
     files: tuple[str, ...] = ()
     """The user's own, which a reader needs beside the script."""
+    known: tuple[KnownBug, ...] = ()
+    """Recipes that look like the same bug."""
+    blamed: tuple[str, ...] = ()
+    """The operator and passes at fault, likeliest first; else those of a script that names few."""
 
     def document(self) -> dict[str, object]:
         return {
@@ -71,6 +77,8 @@ class Draft:
             "warnings": self.warnings,
             "standing": self.standing.document(),
             "files": self.files,
+            "known": [bug.name for bug in self.known],
+            "known_issues": [bug.link for bug in self.known if bug.link],
         }
 
     def require_destination(self) -> None:
@@ -185,6 +193,8 @@ def draft_report(
         fix=dossier.fix.new if dossier.fix else None,
         standing=dossier.standing,
         files=files,
+        known=dossier.known,
+        blamed=tuple(map(redactor.text, blamed(dossier.diagnosis, run.failure, trial.script.text))),
     )
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from tvmrepro.github.client import GitHub, Issue
 from tvmrepro.report.draft import Draft
+from tvmrepro.report.topics import own_words
 from tvmrepro.verdict.sameness import normalise
 
 _SHOWN = 10
+_QUERIES = 3
 _QUERY_WORDS = 8
 _QUERY_LENGTH = 150
 _SIGNAL_WORDS = {
@@ -22,6 +24,10 @@ _SIGNAL_WORDS = {
 # Nearly every report holds these. The last two are search operators.
 _COMMON = re.compile(
     r"(?i)(assertion|internal|tvm)?error|bug|check|failed|false|for|from|that|the|tvm|with|and|not"
+)
+_OF_ANY_WRONG_RESULT = re.compile(
+    r"(?i)\b(?:equal|tolerance|[ra]tol|arrays|are|mismatch(?:ed)?|elements|wrong|results?|node"
+    r"|(?:assert_)?allclose|assert\w*|testing)\b"
 )
 
 
@@ -55,13 +61,19 @@ class _Clue:
 
 def find_duplicates(draft: Draft, github: GitHub) -> Duplicates:
     message, *frames = draft.search_text or ("",)
-    signal = draft.run.failure.signal if draft.run.failure else None
+    failure = draft.run.failure
+    signal = failure.signal if failure else None
     functions = ["::".join(frame.split("::")[-2:]) for frame in frames]
     phrase = "" if signal else normalise(re.sub(r"^[\w.]+: ", "", message)).strip(" :")
-    words, title = _words(phrase), _words(draft.title)
+    heading = draft.title
+    if failure and failure.kind == "wrong-result":
+        phrase = own_words(replace(failure, message=message))
+        heading = _OF_ANY_WRONG_RESULT.sub(" ", heading)
+    words, title, blamed = _words(phrase), _words(heading), _words(" ".join(draft.blamed))
 
     signal_words = (signal, *_SIGNAL_WORDS.get(signal, ())) if signal else ()
     clues = [_Clue((name,), 4 if name == functions[0] else 1) for name in functions[:4]]
+    clues += [_Clue((name,), 4 if name == blamed[0] else 1) for name in blamed]
     # A class outlives the renaming of its methods.
     owner = functions[0].partition("::")[0] if functions else ""
     clues += [_Clue((owner,), 1)] if owner[:1].isupper() else []
@@ -71,17 +83,19 @@ def find_duplicates(draft: Draft, github: GitHub) -> Duplicates:
 
     # GitHub wants every word of a query, so a broad one is sent beside the exact ones.
     crash = signal_words[1:2] or signal_words
-    wanted = [_words(" ".join(functions[:1])), words or title]
-    wanted.append([owner, *crash] if owner[:1].isupper() and signal else title[:3] or words[:3])
-    queries = [" ".join(terms)[:_QUERY_LENGTH] for terms in wanted if terms]
-    results = [github.search(draft.repo, query) for query in dict.fromkeys(queries)]
+    wanted = [blamed[:1], _words(" ".join(functions[:1])), words]
+    wanted.append([owner, *crash] if owner[:1].isupper() and signal else [])
+    wanted += [blamed[1:2], [] if words else title, title[:3] or words[:3]]
+    texts = dict.fromkeys(" ".join(terms)[:_QUERY_LENGTH] for terms in wanted if terms)
+    queries = tuple(texts)[:_QUERIES]
+    results = [github.search(draft.repo, query) for query in queries]
     issues = {issue.number: issue for result in results for issue in result.issues}
     ranked = sorted(
         (_score(issue, clues) for issue in issues.values()),
         key=lambda found: (-found.score, found.state != "open", -found.number),
     )
     complete = all(result.complete for result in results)
-    return Duplicates(tuple(ranked[:_SHOWN]), complete, tuple(dict.fromkeys(queries)))
+    return Duplicates(tuple(ranked[:_SHOWN]), complete, queries)
 
 
 def _words(text: str) -> list[str]:

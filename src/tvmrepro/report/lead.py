@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown.building import blocks
 from tvmrepro.records.findings import Bisection
 from tvmrepro.report import environment
-from tvmrepro.report.dossier import device_label
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import release_of, version_order
 
@@ -30,7 +30,8 @@ def _sentences(sections: Sections) -> list[str]:
     if dossier.comment and dossier.missing:
         files = sections.listed(dossier.missing)
         return [f"This could not be tried, because the script reads {files}."]
-    on = "" if run.asked_device == "cpu" else f" with the device {device_label(run.asked_device)}"
+    device = parse_device(run.asked_device)
+    on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     before, after = standing.turn or ("", "")
     # A build from before the fix says nothing against it.
     is_older = run.tvm.is_stock and version_order(run.tvm.version or after) < version_order(after)
@@ -89,7 +90,7 @@ def _healthy_release(sections: Sections) -> str:
     dossier = sections.dossier
     if dossier.healthy is None:
         return ""
-    line = sections.code(environment.release_line(dossier.healthy, dossier.script))
+    line = sections.code(environment.release_line(dossier.healthy, sections.trial.script.text))
     if dossier.standing.status == "fixed":
         return f"To get the fix: {line}"
     return f"To go back to a release that works: {line}"

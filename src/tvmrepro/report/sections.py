@@ -19,6 +19,7 @@ from tvmrepro.verdict.model import Failure, Verdict
 
 _ROWS = 20
 _LISTED = 8
+_KNOWN = 2
 _DIFF_ROOM = 20_000
 _COMMIT = re.compile(r"[0-9a-f]{9,40}")
 _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
@@ -67,11 +68,15 @@ class Sections:
         what = {
             "signal": f"dies by {failure.signal}",
             "exception": "fails with an error",
-            "wrong-result": "fails its check of the result",
+            "wrong-result": "fails its check of the result"
+            if failure.exception
+            else "gives a wrong result",
             "timeout": f"does not finish within {self._run.timeout:g} s",
             "memory": f"runs out of memory{memory}",
         }[failure.kind]
-        at = f", at {self.code(failure.statement)}" if failure.statement else ""
+        # A decorator is where TVMScript is parsed, and says nothing of the line at fault.
+        telling = failure.statement and not re.match(r"@[IRT]\.|@tvm\.", failure.statement)
+        at = f", at {self.code(failure.statement)}" if telling else ""
         detail = [line for line in failure.detail.split("\n") if line not in failure.message]
         frames = [f"  in {frame}" for frame in failure.frames]
         headline = failure.message.replace(frames[0][1:], "") if frames else failure.message
@@ -92,16 +97,35 @@ class Sections:
 
     def known(self) -> str:
         dossier = self.dossier
-        link = self.link(dossier.recipe.header.link)
-        return (
-            f"Reported earlier: {link}"
-            if link and dossier.as_described and not dossier.comment
-            else ""
-        )
+        own = dossier.recipe.header.link
+        link = self.link(own) if dossier.as_described and not dossier.comment else ""
+        said = [link and f"Reported earlier: {link}"]
+        for bug in [each for each in dossier.known if not own or each.link != own][:_KNOWN]:
+            title = f" ({self.prose(bug.title)})" if bug.title else ""
+            issue = self.link(bug.link)
+            what = f"{issue}, which is" if issue else "a known bug,"
+            said.append(
+                f"This looks like {what} tvmrepro's recipe {self.code(bug.name)}{title}. "
+                f"The two share {self.prose(', and '.join(bug.evidence))}."
+            )
+        return blocks(*said)
 
     def findings(self) -> str:
         return blocks(
-            self._rpc(), self._versions(), self._bisection(), self._diagnosis(), self._workaround()
+            self._other(),
+            self._rpc(),
+            self._versions(),
+            self._bisection(),
+            self._diagnosis(),
+            self._workaround(),
+        )
+
+    def _other(self) -> str:
+        other = self.dossier.other
+        if other is None or other.failure is None or other.id == self._run.id:
+            return ""
+        return (
+            f"On TVM {self.code(other.tvm.label)} it is instead: {self.code(other.failure.message)}"
         )
 
     def _rpc(self) -> str:

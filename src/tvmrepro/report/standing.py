@@ -62,6 +62,8 @@ class Standing:
     """Those that were tried, oldest first."""
     newest: str | None = None
     """The newest that there is, if that is known."""
+    published: tuple[str, ...] = ()
+    """All that there are, if that is known."""
 
     def where(self, *showings: Showing) -> tuple[str, ...]:
         return tuple(version for version, showing in self.releases if showing in showings)
@@ -107,9 +109,7 @@ class Standing:
         before, after = self.turn or ("", "")
         later = [v for v, _ in self.releases if after and version_order(v) >= version_order(after)]
         since = [version for version in later if version in (*failing, *passing)]
-        tried = [version for version, _ in self.releases]
-        # A release in between, which showed nothing, may already have had the change.
-        at = "in" if after and tried[tried.index(after) - 1] == before else "in or before"
+        at = "in or before" if after and self._has_gap(before, after) else "in"
         if status == "fixed":
             said = [
                 f"Fixed {at} TVM {after}{on}{by}.",
@@ -164,6 +164,12 @@ class Standing:
             "newest": self.newest,
         }
 
+    def _has_gap(self, before: str, after: str) -> bool:
+        """Whether a release in between, untried or unclear, may already have had the change."""
+        first, last = (version_order(each).release for each in (before, after))
+        others = (*self.published, *dict(self.releases))
+        return any(first < version_order(each).release < last for each in others)
+
     def _is_newest(self, version: str) -> bool:
         return self.newest is not None and version_order(version) == version_order(self.newest)
 
@@ -175,6 +181,7 @@ def standing_of(
     runs: Iterable[Run],
     newest: str | None = None,
     is_the_bug: Callable[[Run], bool] = lambda run: run.verdict is Verdict.REPRODUCED,
+    published: Iterable[str] = (),
 ) -> Standing:
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
@@ -189,8 +196,8 @@ def standing_of(
         by_luck = count.showing == "passes" and (1 - min(rate, 1)) ** count.passed > _DOUBT
         return "lucky" if by_luck else count.showing
 
-    ordered = sorted(counts, key=version_order)
-    return Standing(tuple((version, showing(counts[version])) for version in ordered), newest)
+    seen = tuple((each, showing(counts[each])) for each in sorted(counts, key=version_order))
+    return Standing(seen, newest, tuple(published))
 
 
 def telling_run(runs: Iterable[Run]) -> Run:

@@ -7,7 +7,7 @@ import re
 from tvmrepro.markdown import building as markdown
 from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.topics import operators_in, own_words, place_of
+from tvmrepro.report.topics import FEW, operators_in, own_words, place_of
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import normalise
 
@@ -15,7 +15,6 @@ TITLE_LIMIT = 256
 
 _PREFIX = "[Bug] "
 _ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
-_FEW = 3
 
 
 def title(sections: Sections, chosen: str | None = None) -> str:
@@ -45,7 +44,7 @@ def _summary(failure: Failure, dossier: Dossier, sections: Sections) -> str:
     place, found = place_of(failure), dossier.diagnosis
     statement = f"`{failure.statement}`" if failure.statement else dossier.run.recipe
     operators = operators_in(sections.trial.script.text)
-    subject = ", ".join(operators) if len(operators) <= _FEW else ""
+    subject = ", ".join(operators) if len(operators) <= FEW else ""
     if found and found.operator:
         subject = found.operator.type
     over_rpc = " over RPC" if dossier.without_rpc == "passes" else ""
@@ -61,5 +60,7 @@ def _summary(failure: Failure, dossier: Dossier, sections: Sections) -> str:
         if not source:
             return f"Wrong result in {dossier.run.recipe}{over_rpc}: {said or statement}"
         return f"Wrong result from {source}{over_rpc}{said and ': '}{said}"
-    where = subject if found and found.operator else place
+    said = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", said)[0]
+    function = next((name for name in failure.functions[:1] if name[:1].isalpha()), "")
+    where = subject if found and found.operator else place or function
     return f"{where}{over_rpc}: {said}" if where else f"{said}{over_rpc}"

@@ -5,9 +5,13 @@ from __future__ import annotations
 import ast
 import re
 
+from tvmrepro.records.findings import Diagnosis
 from tvmrepro.source.script import parse
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import normalise
+
+FEW = 3
+"""A script with no more operators or passes than this is about them."""
 
 _OPERATOR = re.compile(r"tvm\.(?:script\.relax|relax\.op|topi)\.((?:\w+\.)?[a-z]\w*)")
 _PLUMBING = re.compile(
@@ -21,7 +25,10 @@ _BOILERPLATE = re.compile(
     r"Not equal to tolerance|Arrays are not|Items are not|Mismatched elements|Tensor-likes are not"
     r"|Max (?:absolute|relative)|assert\b"
 )
-_ERROR_TYPE = re.compile(r"^(?:\w+\.)*(?:Internal|TVM|Assertion)Error(?:: |$)|^(?:\w+\.)+(?=\w+: )")
+_ERROR_TYPE = re.compile(
+    r"^(?:\w+\.)*(?:Internal|TVM|Assertion|Diagnostic)Error(?:: (?:error: )?|$)"
+    r"|^(?:\w+\.)+(?=\w+: )"
+)
 
 
 def place_of(failure: Failure) -> str:
@@ -36,6 +43,17 @@ def own_words(failure: Failure) -> str:
         return re.sub(r"^Check failed: .*? is false: (?=\w)", "", message) or failure.message
     by_the_script = failure.exception is not None and not _BOILERPLATE.match(message)
     return message if by_the_script and " " in message else ""
+
+
+def blamed(found: Diagnosis | None, failure: Failure | None, source: str) -> list[str]:
+    """The diagnosed operator and passes. A wrong result has no words, so its script's stand in."""
+    names: list[str | None] = []
+    if found:
+        names = [found.operator.type if found.operator else None, found.culprit, *found.suspects]
+    if not any(names) and failure and failure.kind == "wrong-result":
+        own = (list(passes_in(source)), operators_in(source))
+        names = [name for each in own if len(each) <= FEW for name in each]
+    return list(dict.fromkeys(name.rpartition(".")[2] for name in names if name))
 
 
 def operators_in(source: str) -> list[str]:
