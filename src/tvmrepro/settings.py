@@ -31,6 +31,8 @@ _GUARDED = (
     "issue-repo",
     "remote-cc",
     "remote-cc-options",
+    "sandbox-paths",
+    "sandbox-remote",
 )
 _PATHS = ("tvm", "repo", "python", "remote-cc")
 
@@ -70,6 +72,8 @@ class _File(_Keys, frozen=True, kw_only=True):
     build_timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     sandbox: bool | None = None
     """None leaves it to the command, and to the record that it goes on from."""
+    sandbox_paths: tuple[str, ...] = ()
+    sandbox_remote: bool = False
 
 
 class Settings(_File, frozen=True):
@@ -93,6 +97,15 @@ class Settings(_File, frozen=True):
         withheld = tuple(key for key in self.withheld if key.replace("-", "_") not in given)
         from_files = tuple(key for key in self.from_files if key not in given)
         return msgspec.structs.replace(self, **given, withheld=withheld, from_files=from_files)
+
+    @property
+    def refuses_sandbox(self) -> bool:
+        """Whether `--no-sandbox` was given. A file's `false` does not undo what a record says."""
+        return self.sandbox is False and "sandbox" not in self.from_files
+
+    def after(self, confined: bool) -> Settings:
+        """For a command that goes on from a run or a search, which may have been `confined`."""
+        return self.override(sandbox=True) if confined and not self.refuses_sandbox else self
 
     def require_trust(self, *keys: str) -> None:
         """Refuse to go on with a default in place of a value that the user may be counting on."""
@@ -166,6 +179,8 @@ def _guarded_keys(table: dict[str, Any]) -> list[str]:
         keys.append("tvm")
     if "://" in table.get("device", ""):
         keys.append("device")
+    if table.get("sandbox") is False:
+        keys.append("sandbox")
     return keys
 
 
@@ -176,8 +191,8 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         value = table.get(key, "")
         if value.startswith((".", "~")) or ("/" in value and ":" not in value):
             table[key] = _beside(path, value)
-    if "recipes" in table:
-        table["recipes"] = [_beside(path, folder) for folder in table["recipes"]]
+    for key in table.keys() & {"recipes", "sandbox-paths"}:
+        table[key] = [_beside(path, folder) for folder in table[key]]
     return table
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,8 +17,10 @@ from tvmrepro.install.patched import package_of
 from tvmrepro.install.patching import DoesNotFit, fitting, parent_folders
 from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.install.sources import PACKAGE
-from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.progress import Notify
+
+_SPAN = re.compile(r"(?m)^(\d{1,5}) (\d{1,5}) ((?:[\w-]+/)*[\w-]+\.py)\n")
 
 Reached = dict[str, dict[str, float]]
 """For each file that was imported, and each text of a line: the share of its copies that lie in
@@ -49,15 +52,17 @@ class LocalBench:
         self.notify(f"Noting the code that it runs on {release.label}")
         package = package_of(self._stock(release))
         spans: dict[str, set[int]] = defaultdict(set)
-        with scratch_folder() as scratch:
+        with scratch_folder() as outer, scratch_folder(outer) as scratch:
             (log := scratch / "executed").touch()
             hook = {"hook": "executed", "executed": str(log), "package": str(package)}
-            execute(self._cases[release], hook, within=scratch)
-            for entry in log.read_text(errors="replace").split("\n")[:-1]:
-                first, last, path = entry.split(" ", 2)
+            execute(self._cases[release].sharing(scratch), hook, within=outer)
+            # The script could have written anything there.
+            for first, last, path in set(_SPAN.findall(read_left(log).decode(errors="replace"))):
                 spans[path].update(range(int(first), int(last) + 1))
         reached = {}
         for path, numbers in spans.items():
+            if not (package / path).is_file():
+                continue
             text = (package / path).read_text(errors="replace") if numbers else ""
             lines = [line.strip() for line in text.split("\n")]
             every, ran = Counter(lines), Counter(lines[n - 1] for n in numbers if n <= len(lines))

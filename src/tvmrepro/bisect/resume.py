@@ -99,6 +99,7 @@ def _last_run(unfinished: list[Request]) -> Run | None:
 def _request_after(run: Run) -> Request:
     recipe = runs.recipe_of(run)
     request = replace(_new_request(recipe, run.asked_device, run.start), extras=run.extras)
+    request = replace(request, confined=run.confined)
     if run.verdict is Verdict.REPRODUCED and run.failure is not None:
         if not recipe.header.signature:
             request = replace(request, reference=run.failure)

@@ -21,7 +21,8 @@ from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.state import Request
 from tvmrepro.bisect.suspects import NO_LEADS, Leads
 from tvmrepro.errors import StoreError, UsageError
-from tvmrepro.execute.case import RunOptions
+from tvmrepro.execute.case import RunOptions, require_confinable
+from tvmrepro.execute.confinement import as_last_run
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
@@ -68,6 +69,10 @@ def bisect(
         )
     wanted = Wanted(old, new, device, releases_only, extras, patches)
     request = find_request(recipe, wanted, settings, notify)
+    settings = settings.after(request.confined)
+    if recipe is not None:
+        settings = as_last_run(_recipe_of(request), settings, notify)
+    require_confinable([parse_device(request.device)], settings)
     resumed = request if request.started and not reset else None
     if reset:
         state.finish(request)
@@ -83,6 +88,7 @@ def bisect(
         timeout=request.timeout if timeout is None else timeout,
         memory=request.memory if memory is None else memory,
         port=port and request.port,
+        confined=bool(settings.sandbox),
         rebuild_since=new_id() if rebuild else request.rebuild_since,
     )
     request, settings = agree_on_builds(request, settings)
@@ -127,6 +133,10 @@ class _Narrator:
         self.outlook = outlook
 
 
+def _recipe_of(request: Request) -> Recipe:
+    return parse_recipe(request.source, request.name, Path(request.path) if request.path else None)
+
+
 def _leads(recipe: Recipe) -> Leads:
     with suppress(StoreError):
         if found := findings.diagnosis_for(recipe.hash):
@@ -143,8 +153,7 @@ def _carry_out(
     *,
     dry_run: bool,
 ) -> Bisection | Plan:
-    path, start = (Path(each) if each else None for each in (request.path, request.start))
-    recipe = parse_recipe(request.source, request.name, path)
+    recipe, start = _recipe_of(request), Path(request.start) if request.start else None
     if not recipe.header.needs_tvm:
         raise UsageError(f"{recipe.name} does not use TVM.", "there is nothing to bisect; `run` it")
     subject, device = subject_of(recipe, request.extras, start), parse_device(request.device)

@@ -52,6 +52,7 @@ class Request:
     """Runs with ids before this one had been reset when it began. Later resets are others'."""
     patches: tuple[Patch, ...] = ()
     """Laid over every revision."""
+    confined: bool = False
 
     @property
     def script_hash(self) -> str:

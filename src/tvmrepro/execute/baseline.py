@@ -61,7 +61,7 @@ class Baseline:
     def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Outcome:
         if self.forks_fail_alike:
             return self.forks.execute(case, extra)
-        return execution.execute(case, extra)
+        return self.forks.execute_afresh(case, extra)
 
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""

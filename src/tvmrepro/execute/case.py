@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
@@ -25,6 +26,9 @@ from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Judgement, Outcome
+
+if TYPE_CHECKING:
+    from tvmrepro.execute.shown import Shown
 
 _FEATURES = {"relay": "Relay", "relax": "Relax", "llvm": "LLVM", "rpc": "RPC"}
 
@@ -74,6 +78,20 @@ class Case:
     """What the guest needs in order to open the device."""
     rewrites: tuple[str, ...] = ()
     launcher: Launcher = supervise
+    shown: Shown | None = None
+    """The user's files that it gets in a sandbox. None unless it is confined."""
+    shared: tuple[Path, ...] = ()
+
+    @property
+    def confined(self) -> bool:
+        return self.shown is not None
+
+    def sharing(self, folder: Path) -> Case:
+        """With a `scratch_folder` of the caller's, which even a confined script may write in.
+
+        Read what it leaves there with `read_left`, and write there only before it first runs.
+        """
+        return replace(self, shared=(*self.shared, folder)) if self.confined else self
 
     @property
     def recipe(self) -> Recipe:
@@ -111,6 +129,8 @@ def find_case(
     limits_for(recipe, settings, options)
     where = parse_device(device) if device else default_device(recipe, settings)
     needs = Needs.of(recipe, where.kind)
+    settings = _with_sandbox_kept(recipe, settings, options, notify)
+    require_confinable([where], settings)
     if recipe.header.needs_tvm:
         install = find_install(tvm, settings, notify, needs, options.patches)
     else:
@@ -130,6 +150,11 @@ def resolve_case(
     recipe = subject.recipe
     if reason := _why_not_applicable(recipe, install.identity, device):
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
+    settings = _with_sandbox_kept(recipe, settings, options)
+    if settings.sandbox:
+        from tvmrepro.install.confinement import confined
+
+        install = confined(install, settings)
     source, rewrites = recipe.source, tuple[str, ...]()
     if test := chosen_test(recipe):
         source = only_tests(source, [test])
@@ -151,7 +176,30 @@ def resolve_case(
         from tvmrepro.execute.moving import place
 
         install, placement = place(subject, install, device, settings, notify)
-    return Case(subject, source, install, limits, device, placement, rewrites)
+    case = Case(subject, source, install, limits, device, placement, rewrites)
+    if not settings.sandbox:
+        return case
+    from tvmrepro.execute.confinement import confine
+
+    return confine(case, settings)
+
+
+def require_confinable(devices: Iterable[Device], settings: Settings) -> None:
+    if settings.sandbox:
+        from tvmrepro.execute.confinement import require_reachable
+
+        for device in devices:
+            require_reachable(device, settings)
+
+
+def _with_sandbox_kept(
+    recipe: Recipe, settings: Settings, options: RunOptions, notify: Notify = silent
+) -> Settings:
+    if options.origin not in ("diagnose", "reduce"):
+        return settings
+    from tvmrepro.execute.confinement import as_last_run
+
+    return as_last_run(recipe, settings, notify)
 
 
 def default_device(recipe: Recipe, settings: Settings) -> Device:

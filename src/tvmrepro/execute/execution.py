@@ -7,7 +7,6 @@ import os
 import re
 import signal
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from tvmrepro.execute.view import View
 from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
-from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.store import home
 from tvmrepro.text import encode_script
@@ -69,14 +68,20 @@ def script_command(case: Case, module: str, request: object, scratch: Path) -> C
     for name in case.install.variables.keys() & case.subject.extras.variables.keys():
         if name.endswith("PATH"):  # The install's own entries must stay, and come first.
             variables[name] = case.install.variables[name] + os.pathsep + variables[name]
-    return replace(command, variables=variables)
+    # A folder inside another is the script's to replace, so only the outer one is mounted.
+    folders = (scratch, *case.shared)
+    writes = tuple(each for each in folders if not any(map(each.parents.__contains__, folders)))
+    return replace(command, variables=variables, writes=writes)
 
 
-def stage(case: Case, scratch: Path) -> dict[str, Any]:
-    """Lay the script out in `scratch`, and return the request for the guest's `script` module."""
-    view = View(case.subject, scratch)
+def stage(case: Case, scratch: Path, aside: Path | None = None) -> dict[str, Any]:
+    """Lay the script out in `scratch`, and return the request for the guest's `script` module.
+
+    A confined one can be laid out in a folder `aside`, which the caller then moves there.
+    """
+    view, data = View(case.subject, scratch), encode_script(case.source)
     return {
-        "view": view.lay_out(encode_script(case.source)),
+        "view": view.lay_out_only(data, case.shown, aside) if case.shown else view.lay_out(data),
         "script": str(view.of(case.subject.place)),
         "arguments": case.subject.extras.arguments,
         "compares": case.recipe.header.result is not None,
@@ -94,22 +99,22 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
     """What happened to a staged script."""
     view = View(case.subject, scratch)
 
-    def read(name: str, most: int = -1) -> str:
-        with suppress(OSError), open(scratch / name, errors="replace") as file:
-            return view.real_paths_in(file.read(most))
-        return ""
+    def read(name: str, *most: int) -> str:
+        return view.real_paths_in(read_left(scratch / name, *most).decode(errors="replace"))
 
-    told: dict[str, Any] = {"phase": "setup"}
-    with suppress(ValueError):
-        told = json.loads(read("report.json"))
-    report = msgspec.convert(told | {"returncode": finished.returncode}, Outcome)
+    ending = {"returncode": finished.returncode}
+    try:
+        report = msgspec.convert(json.loads(read("report.json")) | ending, Outcome)
+    except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
+        report = msgspec.convert({"phase": "setup"} | ending, Outcome)
     stack = _fault_stack(read("faults.txt", 100_000), case.subject.place)
     log = view.real_paths_in(finished.output)
     if stack:
         frames = (f'  File "{f.file}", line {f.line} in {f.function}\n' for f in reversed(stack))
         log += f"\nPython stack at the end:\n{''.join(frames)}"
-    opened = dict.fromkeys(read("reads").split("\0")[:-1])
+    opened = list(dict.fromkeys(read("reads").split("\0")[:-1]))
     ours = (str(case.subject.place), f"{scratch}/", f"{home.cache()}/")
+    files_read = tuple(path for path in opened if not path.startswith(ours))
     raised = report.raised
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
@@ -124,7 +129,7 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
         seconds=finished.seconds,
         raised=raised,
         fault_stack=stack,
-        files_read=tuple(path for path in opened if not path.startswith(ours)),
+        files_read=files_read,
     )
     return outcome, read_events(read("tests"))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import os
 import queue
 import re
@@ -11,27 +12,30 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all
 from tvmrepro.guest.forks import MARK
 from tvmrepro.parallel import background, check_cancelled
 from tvmrepro.process.launcher import Finished
-from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch
-from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch, machine_memory
+from tvmrepro.process.scratch import open_left, read_left, scratch_folder
 from tvmrepro.verdict.model import Outcome
 
-_NEWS = re.compile(rf"{MARK} (?:started|ended) (\d+) (-?\d+)".encode())
+_NEWS = re.compile(rf"{MARK} (?:started|ended) (\d{{1,9}}) (-?\d{{1,9}})".encode())
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:import|from)[ \t]+((?:tvm|tvm_ffi|numpy|pytest)\b[\w.]*)(?: import ([\w, ]+))?"
 )
 _START_SECONDS = 120
+_KILL_SECONDS = 20
 _LOG_BYTES = 256 * 1024
 _MAX_LOG_BYTES = 64 * 2**20
 
@@ -43,52 +47,105 @@ class _ServerLost(Exception):
 class Forks:
     """Several threads may execute at once. Should the server die, fresh processes take over."""
 
-    def __init__(self, case: Case, scratch: Path) -> None:
+    def __init__(self, case: Case, outer: Path, scratch: Path) -> None:
+        """A confined script can change all of `scratch` at any time, and no more of `outer`."""
         self._case = case
-        self._scratch = scratch
+        self._outer, self._scratch = outer, scratch
+        self._find_server: Callable[[], int | None] = lambda: None
         self._numbers = itertools.count()
         self._news: dict[int, queue.SimpleQueue[int]] = {}
         self._unread = b""
         self._lost = threading.Event()
         os.mkfifo(scratch / "orders", 0o600)
-        self._orders = os.open(scratch / "orders", os.O_RDWR)
+        self._orders = os.open(scratch / "orders", os.O_RDWR | os.O_NONBLOCK)
 
     def new_path(self) -> Path:
         """A name that is free, and is deleted with the server."""
         return self._scratch / str(next(self._numbers))
 
     def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Execution:
+        """A case that needs other mounts than the server has gets a fresh process."""
+
         def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
             folder = self.new_path()
             try:
-                for name in ("work", "tmp"):
-                    (folder / name).mkdir(parents=True)
-                request = {**execution.stage(case, folder), **(extra or {}), **more}
-                (folder / "request.json").write_text(json.dumps(request))
+                self._stage(case, folder, {**(extra or {}), **more})
                 return execution.collect(case, folder, self._supervise(folder, case.limits))
             finally:
-                shutil.rmtree(folder, ignore_errors=True)
+                with suppress(RecursionError):
+                    shutil.rmtree(folder, ignore_errors=True)
 
+        mounted = (self._scratch, *self._case.shared)
+        if all(any(map(folder.is_relative_to, mounted)) for folder in case.shared):
+            with suppress(_ServerLost):
+                return execute_all(case, once)
+        return self.execute_afresh(case, extra)
+
+    def execute_afresh(self, case: Case, extra: Mapping[str, Any] | None = None) -> Execution:
+        """In a process of its own, which can use every `new_path` as a fork can."""
+        return execution.execute(case.sharing(self._scratch), extra)
+
+    def _stage(self, case: Case, folder: Path, extra: Mapping[str, Any]) -> None:
+        aside = self._outer / folder.name if case.confined else folder
+        for name in ("work", "tmp"):
+            (aside / name).mkdir(parents=True)
+        request = {**execution.stage(case, folder, aside), **extra}
+        (aside / "request.json").write_text(json.dumps(request))
         try:
-            return execute_all(case, once)
-        except _ServerLost:
-            return execution.execute(case, extra)
+            aside.rename(folder)
+        except OSError:  # An earlier script has taken the name.
+            self._lost.set()
 
     def serve(self) -> None:
         case, scratch = self._case, self._scratch
         request = {"orders": str(scratch / "orders"), "imports": _imports(case.source)}
         try:
-            with suppress(OSError):
+            # The fresh process that takes over will raise these where they can be seen.
+            with suppress(OSError, TvmreproError):
                 command = execution.script_command(case, "forks", request, scratch)
-                case.launcher(replace(command, on_output=self._hear))
+                if case.confined:  # A process that leaves its fork escapes that fork's limit.
+                    most = max(case.limits.memory or 0, machine_memory() * 3 // 4)
+                    command = replace(command, limits=Limits(memory=most))
+                case.launcher(
+                    replace(
+                        command,
+                        scratch=self._outer,
+                        on_output=self._hear,
+                        on_start=self._note_start,
+                    )
+                )
         finally:
             self._lost.set()
 
     def close(self) -> None:
         os.close(self._orders)
 
+    def _note_start(self, find: Callable[[], int | None]) -> None:
+        self._find_server = find
+
+    def _pid_here(self, told: int) -> int | None:
+        """A sandbox numbers its processes by itself, and what is told from there may be a lie."""
+        if not self._case.confined:
+            return told
+        import psutil
+
+        with suppress(psutil.Error):
+            server = self._find_server()
+            for fork in psutil.Process(server).children() if server else ():
+                with suppress(OSError):
+                    status = Path(f"/proc/{fork.pid}/status").read_bytes()
+                    if re.search(rb"(?m)^NSpid:.*\t%d$" % told, status):
+                        return fork.pid
+        return None
+
+    def _order(self, line: str) -> None:
+        try:
+            os.write(self._orders, f"{line}\n".encode())
+        except BlockingIOError:
+            self._lost.set()
+
     def _hear(self, chunk: bytes) -> None:
-        *lines, self._unread = (self._unread + chunk).split(b"\n")
+        *lines, self._unread = (self._unread[-100:] + chunk).split(b"\n")
         for line in lines:
             if (found := _NEWS.fullmatch(line)) and (news := self._news.get(int(found[1]))):
                 news.put(int(found[2]))
@@ -99,20 +156,25 @@ class Forks:
         number = int(folder.name)
         news = self._news[number] = queue.SimpleQueue()
         try:
-            os.write(self._orders, f"run {number}\n".encode())
+            self._order(f"run {number}")
             asked = time.monotonic()
             while (pid := self._next(news)) is None:
                 if time.monotonic() - asked > _START_SECONDS:
                     self._lost.set()
-            watch = Watch(pid, limits)
+            find = cache(partial(self._pid_here, pid))
+            watch, deadline = Watch(find, limits), math.inf
             while (returncode := self._next(news)) is None:
                 _trim(folder / "log.txt")
                 if watch.newly_exceeded():
-                    _ask_for_stack(pid, folder / "faults.txt")
-                    os.write(self._orders, f"kill {number}\n".encode())
+                    _ask_for_stack(find(), folder / "faults.txt")
+                    self._order(f"kill {number}")
+                    deadline = watch.seconds + _KILL_SECONDS
+                elif watch.seconds > deadline:
+                    self._lost.set()
         finally:
             del self._news[number]
-        return Finished(returncode, _tail(folder / "log.txt"), watch.seconds, watch.limit)
+        log = read_left(folder / "log.txt", _LOG_BYTES, tail=True).decode(errors="replace")
+        return Finished(returncode, log, watch.seconds, watch.limit)
 
     def _next(self, news: queue.SimpleQueue[int]) -> int | None:
         check_cancelled()
@@ -127,8 +189,8 @@ class Forks:
 @contextmanager
 def fork_server(case: Case) -> Iterator[Forks]:
     """A server that has imported what `case` imports. It starts while the block goes on."""
-    with scratch_folder() as scratch:
-        forks = Forks(case, scratch)
+    with scratch_folder() as outer, scratch_folder(outer) as scratch:
+        forks = Forks(case, outer, scratch)
         try:
             with background(forks.serve):
                 yield forks
@@ -146,7 +208,9 @@ def _imports(source: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _ask_for_stack(pid: int, faults: Path) -> None:
+def _ask_for_stack(pid: int | None, faults: Path) -> None:
+    if pid is None:
+        return
     with suppress(OSError):
         os.kill(pid, signal.SIGUSR2)
         size, deadline = 0, time.monotonic() + 1
@@ -158,11 +222,5 @@ def _ask_for_stack(pid: int, faults: Path) -> None:
 def _trim(log: Path) -> None:
     with suppress(OSError):
         if log.stat().st_size > _MAX_LOG_BYTES:
-            os.truncate(log, 0)
-
-
-def _tail(log: Path) -> str:
-    with suppress(OSError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _LOG_BYTES))
-        return file.read(_LOG_BYTES).decode(errors="replace")
-    return ""
+            with open_left(log, os.O_WRONLY) as number:
+                os.ftruncate(number, 0)

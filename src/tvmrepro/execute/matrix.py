@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.execute.case import RunOptions, default_device, limits_for
+from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
 from tvmrepro.install.model import Identity, Install, Needs
@@ -130,6 +130,7 @@ def run_cells(
     for subject in subjects:
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, settings, options)
+    require_confinable({device for _, _, device in cells}, settings)
 
     def install(order: tuple[Spec, Needs]) -> Install | tuple[Identity, Judgement]:
         spec, needs = order
@@ -150,7 +151,7 @@ def run_cells(
         subject, spec, device = cell
         installed = installs[spec, Needs.of(subject.recipe, device.kind)]
         if not isinstance(installed, Install):
-            return not_run(subject, installed[0], device, options, installed[1])
+            return not_run(subject, installed[0], device, options, installed[1], settings)
         with turns.get(device, nullcontext()):
             notify(Progress(f"Running {subject.recipe.name}", f"{len(done)} of {len(cells)} done"))
             result = run_subject(subject, installed, device, settings, options, notify)

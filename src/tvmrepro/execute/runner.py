@@ -74,7 +74,7 @@ def run_subject(
         judgement = Judgement(Verdict.NOT_APPLICABLE, error.message)
     except (InstallError, StoreError, OSError) as error:
         judgement = failed_setup(error)
-    return not_run(subject, install.identity, device, options, judgement)
+    return not_run(subject, install.identity, device, options, judgement, settings)
 
 
 def run_case(case: Case, options: RunOptions) -> Result:
@@ -109,6 +109,7 @@ def run_case(case: Case, options: RunOptions) -> Result:
             files_read=read,
             tests=outcome.tests,
             placement_key=placement_key(case.placement),
+            confined=case.confined,
         )
         if case.device != CPU:
             from tvmrepro.execute.moving import as_used
@@ -127,10 +128,16 @@ def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:
 
 
 def not_run(
-    subject: Subject, tvm: Identity, device: Device, options: RunOptions, judgement: Judgement
+    subject: Subject,
+    tvm: Identity,
+    device: Device,
+    options: RunOptions,
+    judgement: Judgement,
+    settings: Settings,
 ) -> Result:
     """Record a verdict that was reached before the script could start."""
-    result = Result(_new_run(subject, tvm, device, options, judgement), judgement)
+    run = _new_run(subject, tvm, device, options, judgement)
+    result = Result(replace(run, confined=bool(settings.sandbox)), judgement)
     return _record(result, subject.recipe.source, subject.recipe.source)
 
 

@@ -13,9 +13,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tvmrepro.recipe.subject import Subject
+
+if TYPE_CHECKING:
+    from tvmrepro.execute.shown import Shown
 
 KEPT_BYTES = 64 * 2**20
 KEPT_FILES = 200
@@ -70,6 +73,33 @@ class View:
             "pinned": _pinned(self._subject),
         }
 
+    def lay_out_only(self, data: bytes, shown: Shown, aside: Path | None) -> dict[str, Any]:
+        """For a confined script, which gets only what is `shown` of the real folders."""
+        from tvmrepro.guest.view import copy
+
+        view = View(self._subject, aside) if aside else self
+        script, homes = self._subject.place, self._subject.homes
+        for folder in (script.parent, *homes, *shown.folders):
+            view.of(folder).mkdir(parents=True, exist_ok=True)
+        view.of(script).write_bytes(data)
+        for path in shown.copied:
+            copy(str(path), str(view.of(path)))
+        links = {path: path for path in sorted(shown.linked)}
+        for path in (*shown.copied, *shown.folders, *shown.linked):
+            for home in (each for each in homes[1:] if each in path.parents):
+                name = path.relative_to(home).parts[0]
+                links.setdefault(homes[0] / name, self.of(home / name))
+        made: set[Path] = set()
+        for path, target in links.items():
+            # Through an earlier link, this would write in the user's own folder.
+            if made.isdisjoint(path.parents) and not os.path.lexists(view.of(path)):
+                view.of(path.parent).mkdir(parents=True, exist_ok=True)
+                view.of(path).symlink_to(target)
+                made.add(path)
+        view._stamp.touch()
+        request = {"root": str(self._root), "start": str(self.of(self._start))}
+        return request | {name: [] for name in ("folders", "files", "browsed", "pinned")}
+
     def _link(self, link: Path, target: Path) -> bool:
         place = self.of(Path(os.path.realpath(link.parent), link.name))
         with suppress(FileExistsError):
@@ -81,8 +111,14 @@ class View:
 
     def keep_written(self, folder: Path) -> None:
         """Move what the script wrote into `folder`, as far as the allowance goes."""
+        # The script may have put a link to the user's own folder in place of its view.
+        if not self._root.is_symlink():
+            with suppress(FileNotFoundError, RecursionError):
+                self._move_written(folder, self._stamp.lstat().st_mtime_ns)
+
+    def _move_written(self, folder: Path, since: int) -> None:
         script, start = self._subject.place, self._start
-        since, room, count = self._stamp.stat().st_mtime_ns, KEPT_BYTES, KEPT_FILES
+        room, count = KEPT_BYTES, KEPT_FILES
         for parent, _, names in os.walk(self._root):
             for path in (Path(parent, name) for name in sorted(names) if name[-4:] != ".pyc"):
                 with suppress(OSError):
@@ -93,6 +129,7 @@ class View:
                         bases = (start, script.parent, Path("/"))
                         base = next(each for each in bases if each in real.parents)
                         (folder / real.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
+                        path.chmod(about.st_mode & 0o755 | 0o600)
                         shutil.move(path, folder / real.relative_to(base))
 
 

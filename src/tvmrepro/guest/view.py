@@ -28,7 +28,7 @@ _NOT_FILES = ("/proc", "/sys", "/dev")
 def enter(request: dict[str, Any]) -> None:
     root, folders = request["root"], request["folders"]
     for path in filter(_is_shared, request["files"]) if os.geteuid() else ():
-        _copy(path, root + path)
+        copy(path, root + path)
     own_mounts = bool(folders) and _own_mounts()
     tops = _overlay(root, folders) if own_mounts else []
 
@@ -37,7 +37,7 @@ def enter(request: dict[str, Any]) -> None:
 
     for path in request["files"]:
         if not is_laid(path):
-            _copy(path, root + path)
+            copy(path, root + path)
     _copy_folders([path for path in request["browsed"] if not is_laid(path)], root)
     for path in filter(is_laid, request["pinned"]):
         if not _within(root, path):
@@ -146,17 +146,17 @@ def _lay(top: str, root: str) -> bool:
             os.chmod(os.path.join(work, "work"), 0o700)  # Or scratch could not be deleted.
 
 
-def _copy(source: str, target: str) -> None:
+def copy(source: str, target: str) -> None:
     """Where the file system can, the two share their blocks. What is there already stays."""
     if os.path.lexists(target):
         return
     with suppress(PermissionError, FileNotFoundError):
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        with open(source, "rb") as original, open(target, "wb") as copy:
+        with open(source, "rb") as original, open(target, "wb") as made:
             try:
-                fcntl.ioctl(copy, _CLONE_FILE, original.fileno())
+                fcntl.ioctl(made, _CLONE_FILE, original.fileno())
             except OSError:
-                shutil.copyfileobj(original, copy, 2**20)
+                shutil.copyfileobj(original, made, 2**20)
         shutil.copystat(source, target)
 
 
@@ -176,4 +176,4 @@ def _copy_folders(folders: list[str], root: str) -> None:
                     pending.append(entry.path)
                 elif entry.is_file() and entry.stat().st_size <= room:
                     room -= entry.stat().st_size
-                    _copy(entry.path, root + entry.path)
+                    copy(entry.path, root + entry.path)

@@ -244,5 +244,12 @@ class Commits:
         return read_tree(self._holding(commit), name) if commit else None
 
 
+def unconfined_build(cause: str) -> UsageError:
+    return UsageError(
+        f"{cause}, and a build would run that code with your rights, outside the sandbox.",
+        "read the change, then pass --no-sandbox",
+    )
+
+
 def _abi_mark(python: str) -> str:
     return files.digest(abi_of(python))[:6]

@@ -24,4 +24,4 @@ def guest_command(install: Install, module: str, request: object, scratch: Path)
         "NO_COLOR": "1",
     }
     words = [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
-    return Command(words, scratch / "work", variables, scratch=scratch)
+    return Command(words, scratch / "work", variables, scratch=scratch, writes=(scratch,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from tvmrepro.errors import InstallError
 from tvmrepro.install.revision import Patch, with_labels
 from tvmrepro.process.launcher import inherited_variables
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.store.locks import Lock
 
 InstallKind = Literal["release", "wheel", "environment", "checkout", "commit", "none"]
 
@@ -21,6 +23,12 @@ _REDIRECTING = (
     "TVM_LIBRARY_PATH",
     "TVM_HOME",
     "TVM_USE_RUNTIME_LIB",
+)
+# All that a confined process inherits: what steers Python, TVM, its compilers and its devices.
+_NEEDED = (
+    r"(?!.*(TOKEN|SECRET|PASS|PWD|KEY|AUTH|CRED|COOKIE|URL))(PATH|LANG|LANGUAGE|TZ|CC|CXX"
+    r"|LD_LIBRARY_PATH|LD_PRELOAD|PYTHON(PATH|HOME|HASHSEED|UTF8|WARNINGS|NOUSERSITE|USERBASE)"
+    r"|(LC|TVM|OMP|MKL|OPENBLAS|CUDA|HIP|HSA|ROCM|ROCR|POCL|OCL|VK)_\w+)"
 )
 
 
@@ -120,12 +128,18 @@ class Install:
     python: str
     identity: Identity
     variables: dict[str, str] = field(default_factory=dict)
-    holds: tuple[object, ...] = field(default=(), compare=False, repr=False)
+    holds: tuple[Lock, ...] = field(default=(), compare=False, repr=False)
     """Locks that keep its cache entries from being pruned."""
     bounds: tuple[str, ...] = ()
     """Those of its era, such as `numpy<2`."""
     unpatched: Install | None = field(default=None, compare=False, repr=False)
     """What lies under its Python patches. A script is ported to that, so both run one text."""
+    visible: tuple[Path, ...] | None = field(default=None, compare=False, repr=False)
+    """The host's paths that it needs in a sandbox. None unless it is confined to one."""
+
+    @property
+    def confined(self) -> bool:
+        return self.visible is not None
 
     def constraints(self) -> tuple[str, ...]:
         """The versions that it works with, for packages that are laid over it."""
@@ -141,7 +155,9 @@ class Install:
         if self.identity.kind != "environment":
             dropped.update(_REDIRECTING)
         inherited = {
-            name: value for name, value in inherited_variables().items() if name not in dropped
+            name: value
+            for name, value in inherited_variables().items()
+            if name not in dropped and (not self.confined or re.fullmatch(_NEEDED, name))
         }
         return inherited | self.variables
 

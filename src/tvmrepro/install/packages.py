@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.model import Install
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
@@ -19,13 +20,31 @@ from tvmrepro.store import cache, files
 
 # --tvm chooses these. `tvm` on the index is an unrelated package.
 SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
+_ARCHIVE = re.compile(r"\.(whl|zip|tar|t[bgx]z|tbz2|tlz|gz|bz2|xz|lz|lzma|zst)$", re.IGNORECASE)
 
 
 def with_packages(
     install: Install, subject: Subject, settings: Settings, notify: Notify, *, gpu: bool = False
 ) -> Install:
     """Unless it is for a `gpu`, torch comes without CUDA wherever such a build can be had."""
-    return _lay_over(install, own_requirements(subject), settings, notify, gpu)
+    wanted = own_requirements(subject)
+    if settings.sandbox:
+        from tvmrepro.install.confinement import confined
+
+        _require_named(wanted)
+        install = confined(install, settings)
+    return _lay_over(install, wanted, settings, notify, gpu)
+
+
+def _require_named(wanted: list[Requirement]) -> None:
+    """uv is not confined, and would fetch or build whatever an address or a path leads to."""
+    for each in wanted:
+        if each.url or _ARCHIVE.search(each.name) or not str(each).isprintable():
+            raise InstallError(
+                f"A confined script gets only wheels from the package index, and {each.name} is "
+                "given as a file or an address.",
+                "name a version on the index; or read it, then pass --no-sandbox",
+            )
 
 
 def lay_over(

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.git.staging import stage
-from tvmrepro.install.commits import Commits
+from tvmrepro.install.commits import Commits, unconfined_build
+from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.patching import DoesNotFit, fit, fitting, for_merging
 from tvmrepro.install.probe import ProbeFailed, probe
@@ -39,6 +40,7 @@ def with_python_patches(
     base: Install, patches: Sequence[Patch], commits: Commits, settings: Settings, notify: Notify
 ) -> Install:
     """Its libraries are linked to, and nothing of it is written."""
+    base = confined(base, settings)
     tvm, package = base.identity, package_of(base)
 
     def laid_over(folder: Path, identity: Identity) -> Install:
@@ -79,12 +81,12 @@ def _imported(install: Install, folder: Path) -> str:
             error.cause,
         ) from None
     whole = facts.runtime_only == install.identity.facts.runtime_only
-    if not (whole and facts.file and Path(facts.file).is_relative_to(folder.resolve())):
+    if not (whole and facts.file == str(folder.resolve() / PACKAGE / "__init__.py")):
         raise DoesNotFit(
             f"{install.identity.spec} cannot take a patch: it does not load a copy of its package.",
             "for an editable install, give its checkout to --tvm",
         )
-    return facts.file
+    return facts.file or ""
 
 
 def _copy(package: Path, top: Path, patched: set[str]) -> None:
@@ -116,6 +118,8 @@ def require_builds_for(patches: Sequence[Patch], kind: str, settings: Settings) 
     patch = next(each for each in patches if each.compiled)
     more = f" and {len(patch.compiled) - 1} more" if patch.compiled[1:] else ""
     cause = f"{patch.name} changes compiled code ({patch.compiled[0]}{more})"
+    if settings.sandbox:
+        raise unconfined_build(cause)
     settings.require_trust("build-cmd")
     if kind not in ("release", "commit"):
         raise UsageError(

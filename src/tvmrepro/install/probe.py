@@ -12,8 +12,9 @@ import msgspec
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.install.model import Facts, Install
-from tvmrepro.process.limits import Limits
-from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.process.launcher import Launcher
+from tvmrepro.process.limits import Limits, machine_memory
+from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.store import cache, files
 from tvmrepro.verdict.failure import signal_name
@@ -34,7 +35,10 @@ def probe(install: Install) -> Facts:
 
 def ask(install: Install, module: str, request: object) -> Any:
     """`ask_afresh`, remembered for as long as the install and the guest module stay the same."""
-    name = files.digest(install.identity.key, (GUEST / f"{module}.py").read_text(), request)
+    # What a stranger's packages have answered must not stand for the TVM beneath them.
+    laid_over = sorted(install.variables.items()) if install.confined else []
+    text = (GUEST / f"{module}.py").read_text()
+    name = files.digest(install.identity.key, text, request, *laid_over)
     path = cache.folder("answers", module) / f"{name}.json"
     answer = files.read_cached(path, object)
     if answer is None:
@@ -48,9 +52,15 @@ def ask_afresh(install: Install, module: str, request: object) -> Any:
     """What the guest module's `main(request)` returns beside this TVM."""
     with scratch_folder() as scratch:
         command = guest_command(install, module, request, scratch)
-        finished = supervise(replace(command, limits=Limits(seconds=300)))
-        with suppress(OSError, ValueError):
-            return json.loads((scratch / "answer.json").read_text())
+        launcher: Launcher = supervise
+        limits = Limits(seconds=300)
+        if install.confined:
+            from tvmrepro.install.confinement import sandbox_for
+
+            launcher, limits = sandbox_for(install), replace(limits, memory=machine_memory() // 2)
+        finished = launcher(replace(command, limits=limits))
+        with suppress(ValueError, RecursionError):
+            return json.loads(read_left(scratch / "answer.json"))
     lines = finished.output.strip().splitlines()
     if finished.limit:
         cause = "it gave no answer in time"

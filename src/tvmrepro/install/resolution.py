@@ -51,7 +51,9 @@ def install_into(
         path.write_text(held)
         limits.append(("-c", path.as_uri()) if held else ())
     (folder / "supplied.txt").write_text("\n".join(SUPPLIED))
-    excludes = ("--excludes", (folder / "supplied.txt").as_uri())
+    excludes: tuple[str, ...] = ("--excludes", (folder / "supplied.txt").as_uri())
+    if settings.sandbox:  # Even to resolve, uv would run an sdist's setup.py.
+        excludes += ("--only-binary", ":all:")
     lock = folder / "pylock.toml"
 
     def resolve(lines: Sequence[str], *flags: str) -> list[_Package]:

@@ -50,6 +50,14 @@ class Command:
     on_output: Callable[[bytes], None] | None = None
     last_words: signal.Signals | None = None
     """Sent before a limit stops it."""
+    writes: tuple[Path, ...] = ()
+    """The folders outside which a sandbox lets it write nothing."""
+    descriptors: tuple[int, ...] = ()
+    """Open files that it inherits."""
+    wrappers: int = 0
+    """How many processes of a launcher's own stand above the one that was asked for."""
+    on_start: Callable[[Callable[[], int | None]], None] | None = None
+    """Is given a function that finds the process's id, for as long as it runs."""
 
 
 @dataclass(frozen=True)

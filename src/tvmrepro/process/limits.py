@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +32,9 @@ class Limits:
 class Watch:
     """Looks at one process and its descendants. Time passes only while somebody is looking."""
 
-    def __init__(self, pid: int, limits: Limits) -> None:
-        self._pid = pid
+    def __init__(self, find: Callable[[], int | None], limits: Limits) -> None:
+        """`find` gives its id. Most processes end before they are first looked at."""
+        self._find = find
         self._limits = limits
         self._looked = time.monotonic()
         self._counted = 0.0
@@ -65,13 +67,16 @@ class Watch:
         if exact or self._counted >= self._next_census:
             self._next_census = self._counted + min(self._counted, _CENSUS_SECONDS)
             with suppress(psutil.Error):
-                root = psutil.Process(self._pid)
-                self._family = [root, *root.children(recursive=True)]
+                if (pid := self._find()) is not None:
+                    root = psutil.Process(pid)
+                    self._family = [root, *root.children(recursive=True)]
         total = 0
         for process in self._family:
             with suppress(psutil.Error):
-                usage = process.memory_full_info() if exact else process.memory_info()
-                total += getattr(usage, "pss", usage.rss)
+                size = process.memory_info().rss
+                with suppress(psutil.AccessDenied):  # A process can keep the details to itself.
+                    size = getattr(process.memory_full_info(), "pss", size) if exact else size
+                total += size
         return total
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import select
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from tvmrepro.parallel import check_cancelled
@@ -59,14 +61,17 @@ def supervise(command: Command) -> Finished:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[number for number in numbers if number >= 0],
+                pass_fds=[number for number in (*numbers, *command.descriptors) if number >= 0],
                 bufsize=0,
                 start_new_session=True,
             )
         )
         assert warden.stdin and warden.stdout and warden.stderr
-        watch = Watch(warden.pid, command.limits)
+        watch = Watch(lambda: warden.pid, command.limits)
+        find = partial(_eldest_descendant, warden.pid, command.wrappers + 1)
         try:
+            if command.on_start is not None:
+                command.on_start(find)
             while True:
                 ready = select.select([warden.stdout, warden.stderr], [], [], POLL_SECONDS)[0]
                 if warden.stdout in ready and (chunk := warden.stdout.read(2**16)):
@@ -77,7 +82,7 @@ def supervise(command: Command) -> Finished:
                     break
                 check_cancelled()
                 if watch.newly_exceeded():
-                    _ask_last_words(warden.pid, command.last_words)
+                    _ask_last_words(find(), command.last_words)
                     warden.stdin.close()
         finally:
             warden.stdin.close()
@@ -97,11 +102,19 @@ def output_of(*words: str, seconds: float = 60) -> str | None:
     return finished.answer.decode(errors="replace").strip() if finished.returncode == 0 else None
 
 
-def _ask_last_words(pid: int, number: signal.Signals | None) -> None:
-    if number is not None:
-        import psutil
+def _eldest_descendant(pid: int, generations: int) -> int | None:
+    import psutil
 
-        with suppress(psutil.Error, ValueError):
+    with suppress(psutil.Error, ValueError):
+        for _ in range(generations):
             children = psutil.Process(pid).children()
-            min(children, key=lambda child: child.create_time()).send_signal(number)
+            pid = min((child.create_time(), child.pid) for child in children)[1]
+        return pid
+    return None
+
+
+def _ask_last_words(pid: int | None, number: signal.Signals | None) -> None:
+    if pid is not None and number is not None:
+        with suppress(OSError):
+            os.kill(pid, number)
             time.sleep(0.03)

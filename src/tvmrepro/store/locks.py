@@ -14,6 +14,7 @@ class Lock:
     """A reader-writer lock on `path`, kept beside it so that `path` itself can be deleted."""
 
     def __init__(self, path: Path) -> None:
+        self.subject = path
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.with_name(f".{path.name}.lock").open("ab")
 

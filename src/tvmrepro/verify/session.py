@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from tvmrepro.execute.case import RunOptions, default_device, limits_for
+from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
+from tvmrepro.execute.confinement import as_last_run
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.changes import read_change
 from tvmrepro.install.commits import Commits
@@ -77,12 +78,15 @@ def verify(
     options = RunOptions(repeat, timeout, memory, port, origin="verify")
     named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
     suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
+    if suites:
+        settings = as_last_run(suites[0].subject.recipe, settings, notify)
     clone = Commits(settings, notify)
     change = read_change(patch, lambda: clone.repository, settings, notify)
     suites = suites or own_suites(change, lambda: clone.repository, extras)
     first = suites[0].subject.recipe
     limits_for(first, settings, options)
     where = where or default_device(first, settings)
+    require_confinable([where], settings)
     needs = Needs.of(first, where.kind)
     trials = Trials(suites, where, settings, options, notify)
     findings, commits = Findings(own_tests=recipe is None), Commits(settings, notify, needs=needs)

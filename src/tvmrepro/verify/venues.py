@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install import patched
 from tvmrepro.install.changes import Change
-from tvmrepro.install.commits import Commits
+from tvmrepro.install.commits import Commits, unconfined_build
 from tvmrepro.install.model import Install, Needs
 from tvmrepro.install.patching import ChangesNothing, DoesNotFit, parent_folders
 from tvmrepro.install.releases import list_releases
@@ -152,6 +152,8 @@ class Venues:
                 patched.require_builds_for(
                     [patch], named.kind if named else "commit", self.settings
                 )
+            elif self.settings.sandbox and self.change.alters_tvm:
+                raise unconfined_build(f"{patch.name} can be tried only on a build of its own")
         except UsageError as error:
             self.findings.obstacles.append(f"{error.message} To go on, {error.hint}.")
             return

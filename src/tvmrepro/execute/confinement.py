@@ -1,0 +1,58 @@
+"""Putting a case in a sandbox, and keeping it there when a later command takes it up."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from tvmrepro.execute.case import Case
+from tvmrepro.execute.devices import Device
+from tvmrepro.execute.shown import shown_to
+from tvmrepro.install.confinement import confined, sandbox_for
+from tvmrepro.process.mounts import installation_of
+from tvmrepro.process.sandbox import NoSandbox, find_bubblewrap
+from tvmrepro.progress import Notice, Notify, silent
+from tvmrepro.recipe.model import Recipe
+from tvmrepro.records import runs
+from tvmrepro.settings import Settings
+
+
+def confine(case: Case, settings: Settings, device: Device | None = None) -> Case:
+    """The case in a sandbox, if the settings want one. `device` is one that it opens by itself."""
+    if not settings.sandbox:
+        return case
+    device = device or case.device
+    require_reachable(device, settings)
+    install, shown = confined(case.install, settings), shown_to(case.subject)
+    sandbox = sandbox_for(install)
+    readable = [*sandbox.readable, *shown.mounted]
+    if device.remote and settings.remote_cc:
+        readable += installation_of(settings.remote_cc)
+    launcher = replace(sandbox, readable=tuple(readable), network=device.remote)
+    return replace(case, install=install, launcher=launcher, shown=shown)
+
+
+def require_reachable(device: Device, settings: Settings) -> None:
+    """Raises `NoSandbox` for what can be seen to be impossible, before anything is installed."""
+    find_bubblewrap()
+    if device.remote and not settings.sandbox_remote:
+        settings.require_trust("sandbox-remote")
+        raise NoSandbox(
+            f"A confined script has no network, so it cannot reach {device.name}. That server "
+            "would also run the script's code, outside any sandbox.",
+            "use --device rpc; or set `sandbox-remote = true`, which gives it this machine's "
+            "network and keeps your files from it; or pass --no-sandbox",
+        )
+
+
+def as_last_run(recipe: Recipe, settings: Settings, notify: Notify = silent) -> Settings:
+    """With the sandbox on if this text, or this file, was confined the last time that it ran."""
+    if settings.sandbox or settings.refuses_sandbox:
+        return settings
+    path = recipe.path and recipe.path.resolve()
+    for run in runs.history():
+        if run.script_hash == recipe.hash or (run.path and Path(run.path).resolve() == path):
+            if run.confined:
+                notify(Notice(f"{recipe.name} stays confined, as it last ran; see --no-sandbox."))
+            return settings.after(run.confined)
+    return settings
