@@ -22,7 +22,8 @@ from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.records import reuse, runs
+from tvmrepro.records import reuse
+from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
@@ -60,7 +61,7 @@ class LocalTester:
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
         disowned = state.disowned_runs(subject.recipe.hash)
-        for run in reversed([run for run in runs.history() if run.id >= since]):
+        for run in reversed([run for run in runs_of(subject.recipe.hash) if run.id >= since]):
             if (
                 run.id not in disowned
                 and reuse.stands(run, now)

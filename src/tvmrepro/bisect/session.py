@@ -31,7 +31,7 @@ from tvmrepro.install.revision import with_labels
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.model import Recipe, parse_recipe
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
 from tvmrepro.settings import Settings, load_settings
@@ -108,6 +108,16 @@ def bisect(
         raise
 
 
+def bisect_subject(
+    subject: Subject, request: Request, settings: Settings, notify: Notify
+) -> Bisection:
+    """For a caller that has the subject, and resumes by itself. A bare `bisect` is not told."""
+    request = replace(request, since=state.reuse_since(request.script_hash))
+    found = _carry_out(request, settings, None, _Narrator(notify), dry_run=False, subject=subject)
+    assert isinstance(found, Bisection)
+    return found
+
+
 def reset_bisect() -> str | None:
     """`tvmrepro bisect --reset`, alone: forget the newest unfinished search, and give its name.
 
@@ -152,11 +162,13 @@ def _carry_out(
     narrator: _Narrator,
     *,
     dry_run: bool,
+    subject: Subject | None = None,
 ) -> Bisection | Plan:
     recipe, start = _recipe_of(request), Path(request.start) if request.start else None
     if not recipe.header.needs_tvm:
         raise UsageError(f"{recipe.name} does not use TVM.", "there is nothing to bisect; `run` it")
-    subject, device = subject_of(recipe, request.extras, start), parse_device(request.device)
+    subject = subject or subject_of(recipe, request.extras, start)
+    device = parse_device(request.device)
     options = RunOptions(
         timeout=request.timeout,
         memory=request.memory,

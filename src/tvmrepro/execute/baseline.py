@@ -70,13 +70,17 @@ class Baseline:
 
 @contextmanager
 def establish(
-    case: Case, options: RunOptions, jobs: int | None, notify: Notify
+    case: Case,
+    options: RunOptions,
+    jobs: int | None,
+    notify: Notify,
+    seen: runner.Result | None = None,
 ) -> Iterator[Baseline]:
-    """Raises when the script cannot run here, or does not fail."""
+    """Raises when the script cannot run here, or does not fail. `seen` saves the first run."""
     recipe, label = case.recipe, case.install.identity.label
     with fork_server(case) as forks:
         notify(f"Running {recipe.name} on TVM {label}")
-        result = runner.run_case(case, replace(options, repeat=1))
+        result = seen or runner.run_case(case, replace(options, repeat=1))
         judgement, first = result.judgement, result.outcome
         if first is None or judgement.verdict in _NO_START:
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"

@@ -187,7 +187,9 @@ def _new_run(
 
 def _record(result: Result, script: str, executed: str, written: Path | None = None) -> Result:
     try:
-        runs.save(result.run, script=script, executed=executed, log=result.log, written=written)
+        run = runs.save(
+            result.run, script=script, executed=executed, log=result.log, written=written
+        )
     except StoreError as error:
         return replace(result, unsaved=error)
-    return result
+    return replace(result, run=run)

@@ -17,7 +17,7 @@ from tvmrepro import tomlfile
 from tvmrepro.install.index_settings import index_settings
 from tvmrepro.install.packages import SUPPLIED
 from tvmrepro.install.uv import Uv, UvFailed
-from tvmrepro.progress import Notice, Notify
+from tvmrepro.progress import LargeDownload, Notify
 from tvmrepro.settings import Settings
 from tvmrepro.units import format_size
 
@@ -86,7 +86,7 @@ def install_into(
             problem = error
             continue
         if size := _large_size(packages):
-            notify(Notice(f"Downloading {size} for {label}; Ctrl-C stops it"))
+            notify(LargeDownload(size, label))
         # Without bytecode: a script imports a small part of torch, and Python compiles that.
         target = ("--target", str(folder / "site"))
         uv.pip("install", python, *target, *excludes, *flags, *pinned, "--", *lines)
