@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from tvmrepro import __version__
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import blocks, code
-from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.report.dossier import device_label
-from tvmrepro.report.privacy import redactor_for
-from tvmrepro.store import home
+from tvmrepro.report.privacy import redactor_for_runs
 from tvmrepro.verify.session import Verification
 
 _ROWS = 40
@@ -23,22 +19,16 @@ _LEADS = {
 }
 
 
-def _without_a_run() -> Redactor:
-    """The reason may still quote an import's or a build's error, with its paths."""
-    paths = {str(home.cache()): "<cache>", os.path.expanduser("~").rstrip("/"): "~"}
-    return Redactor(Private((), paths, (), ()))
-
-
 def verification_comment(found: Verification) -> str:
     """Markdown. Nothing is posted."""
-    redact = (redactor_for(found.last_run, "") if found.last_run else _without_a_run()).text
+    redact = redactor_for_runs([found.last_run] if found.last_run else []).text
     telling = sorted(found.tests, key=lambda row: row.effect == "passes anyway")
     rows = [
         (code(redact(row.id)), row.before.verdict.value, row.after.verdict.value, row.effect)
         for row in telling[:_ROWS]
     ]
     failures = dict.fromkeys(
-        seen.reason.partition("\n")[0]
+        redact(seen.reason).partition("\n")[0]
         for row in telling[:_ROWS]
         for seen in (row.before, row.after)
         if not seen.passed
@@ -49,8 +39,8 @@ def verification_comment(found: Verification) -> str:
             f"**{_LEADS[found.outcome]}** {markdown.prose(redact(found.reason))}",
             markdown.table(("Test", "Before", "After", "Effect"), rows) if rows else "",
             f"{len(telling) - _ROWS} more tests are left out." if telling[_ROWS:] else "",
-            markdown.excerpt(redact("\n".join(failures)), 4000) if failures else "",
-            f"{found.method}{device}".strip(),
+            markdown.excerpt("\n".join(failures), 4000) if failures else "",
+            f"{redact(found.method)}{device}".strip(),
             f"Drafted with tvmrepro {__version__}.",
         )
         + "\n"
