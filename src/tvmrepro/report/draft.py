@@ -130,6 +130,7 @@ def draft_report(
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
     dossier = gather(run, settings, comment=comment, reply=reply)
+    settings = settings.after(dossier.run.confined)
     header = dossier.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
     target = _comment_target(dossier, issue, repo, address.site_of(api)) if comment else None

@@ -13,6 +13,7 @@ import msgspec
 
 from tvmrepro.errors import InstallError, TvmreproError, explained
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.confinement import confine
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.moving import equipped
@@ -76,7 +77,7 @@ def choose_script(
             notify("Running the script as it will be pasted")
             places = _places(setting, dossier.script)
             for source, place in product([*sources, dossier.script], places):
-                trial = _try(pasted(source, place), place, dossier, install)
+                trial = _try(pasted(source, place), place, dossier, install, settings)
                 if trial.status in ("confirmed", "needs-files"):
                     trial = replace(trial, own_server=place != setting)
                     if source in sources:
@@ -161,24 +162,31 @@ def _equipped(install: Install, dossier: Dossier, settings: Settings, notify: No
     return equipped(install, device, dossier.alone, settings, notify)
 
 
-def _try(script: Standalone, place: GuestValues, dossier: Dossier, install: Install) -> Trial:
+def _try(
+    script: Standalone, place: GuestValues, dossier: Dossier, install: Install, settings: Settings
+) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
-    trial = _try_as(dossier.alone, script, place, dossier, install)
+    trial = _try_as(dossier.alone, script, place, dossier, install, settings)
     if trial.status == "differs" and dossier.files:
-        trial = _try_as(runs.subject_as_run(dossier.run), script, place, dossier, install)
+        trial = _try_as(runs.subject_as_run(dossier.run), script, place, dossier, install, settings)
         if trial.status == "confirmed":
             return replace(trial, status="needs-files")
     return trial
 
 
 def _try_as(
-    subject: Subject, script: Standalone, place: GuestValues, dossier: Dossier, install: Install
+    subject: Subject,
+    script: Standalone,
+    place: GuestValues,
+    dossier: Dossier,
+    install: Install,
+    settings: Settings,
 ) -> Trial:
     run = dossier.run
     limits = Limits(run.timeout or None, run.memory or None)
     case = Case(subject, script.text, install, limits, placement=_watch(place))
-    case = case.with_variables(script.variables)
+    case = confine(case, settings, place.device).with_variables(script.variables)
     # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
     rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
     allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
