@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute import execution
@@ -15,11 +14,11 @@ from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify
-from tvmrepro.records import findings, reuse, runs
+from tvmrepro.records import findings, reuse
+from tvmrepro.records.index import runs_of
 from tvmrepro.settings import RELEASE, Settings
 from tvmrepro.verdict.model import Judgement, Verdict
 
-_RECORDS_READ = 500
 _CANDIDATES_TRIED = 3
 
 
@@ -83,7 +82,7 @@ def _known_healthy(baseline: Baseline) -> Iterator[str]:
     """No commits: building one is more than a user who named no control has asked for."""
     recipe, affected = baseline.case.recipe, baseline.case.install.identity
     now = reuse.Conditions(baseline.case.subject, baseline.case.device.name, baseline.case.limits)
-    for run in islice(runs.history(), _RECORDS_READ):
+    for run in runs_of(recipe.hash):
         other = run.tvm.key != affected.key and run.tvm.kind not in ("commit", "none")
         other = other and not run.tvm.patches
         if other and run.verdict is Verdict.PASSED and reuse.stands(run, now):

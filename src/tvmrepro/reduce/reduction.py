@@ -108,9 +108,25 @@ def reduce(
         files.write_atomically(target, encode_script(text))
         on_saved(text)
 
+    with establish(case, options, settings.jobs, notify) as baseline:
+        reduced = reduce_baseline(baseline, control, time_limit, settings, options, save, notify)
+    return replace(reduced, seconds=time.monotonic() - started, output=Path(output))
+
+
+def reduce_baseline(
+    baseline: Baseline,
+    control: str | None,
+    time_limit: float,
+    settings: Settings,
+    options: RunOptions,
+    save: Callable[[str], None],
+    notify: Notify,
+) -> Reduced:
+    """`save` is given the best script so far. The result is stored for `report`."""
+    started, case = time.monotonic(), baseline.case
+    subject, found = case.subject, case.recipe
     with ExitStack() as stack:
-        baseline = stack.enter_context(establish(case, options, settings.jobs, notify))
-        tries = repeat or found.header.repeat
+        tries = options.repeat or found.header.repeat
         first = _first_variant(baseline, tries)
         healthy = choose_control(control, baseline, settings, options, stack, notify)
         unguarded = baseline.failure.kind == "wrong-result" and healthy is None
@@ -144,7 +160,6 @@ def reduce(
         oracle.tests,
         seconds,
         baseline.case.rewrites,
-        Path(output),
     )
 
 
