@@ -29,6 +29,9 @@ def command(
     issue: Annotated[
         str | None, typer.Option(metavar="NUMBER_OR_URL", help="Draft a note for this issue.")
     ] = None,
+    as_test: Annotated[
+        bool, typer.Option("--as-test", help="Write a regression test in TVM's style instead.")
+    ] = False,
     duplicates: Annotated[
         bool, typer.Option("--duplicates", help="Search GitHub for the same failure.")
     ] = False,
@@ -68,6 +71,22 @@ def command(
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
     settings = options.settings_with(api_url=api_url, issue_repo=issue_repo, sandbox=sandbox)
+    if as_test:
+        of_issues = {
+            "--comment": comment,
+            "--reply": reply,
+            "--issue": issue,
+            "--duplicates": duplicates,
+            "--open": browse,
+            "--submit": submit,
+            "--title": title,
+            "--expected": expected,
+            "--from": edited,
+        }
+        if flag := next((flag for flag, given in of_issues.items() if given), None):
+            raise UsageError(f"{flag} is for an issue, not a test.", f"leave {flag} out")
+        _test(run_id, file, settings, verify=not no_verify, as_json=as_json)
+        return
     with output.progress() as notify:
         draft = api.draft_report(
             run_id,
@@ -88,8 +107,7 @@ def command(
         api.write_draft(draft, file)
         output.note(str(file), "wrote")
     elif not as_json:
-        terminal = sys.stdout.isatty()
-        print(output.printable(draft.text) if terminal else draft.text, end="", flush=True)
+        _print(draft.text)
     _advise(draft, publishing=submit or browse)
 
     document = draft.document()
@@ -104,15 +122,39 @@ def command(
         output.print_json(document)
 
 
+def _test(
+    run_id: str | None, file: Path | None, settings: api.Settings, *, verify: bool, as_json: bool
+) -> None:
+    with output.progress() as notify:
+        test = api.draft_test(run_id, verify=verify, settings=settings, notify=notify)
+    if file is not None:
+        api.write_test(test, file)
+        output.note(str(file), "wrote")
+    elif not as_json:
+        _print(test.text)
+    output.note(f"{test.file}, as {test.why_there}", "file")
+    output.note(test.reason, "checked" if test.status == "confirmed" else "warning")
+    _caution(dict(test.removed), test.warnings)
+    if as_json:
+        output.print_json(test.document())
+
+
+def _print(text: str) -> None:
+    print(output.printable(text) if sys.stdout.isatty() else text, end="", flush=True)
+
+
+def _caution(removed: dict[str, int], warnings: tuple[str, ...]) -> None:
+    if removed:
+        output.note(", ".join(f"{kind} ({count})" for kind, count in removed.items()), "removed")
+    for warning in warnings:
+        output.note(warning, "warning")
+
+
 def _advise(draft: api.Draft, *, publishing: bool) -> None:
 
     if draft.title:
         output.note(draft.title, "title")
-    if draft.removed:
-        removed = (f"{kind} ({count})" for kind, count in draft.removed.items())
-        output.note(", ".join(removed), "removed")
-    for warning in draft.warnings:
-        output.note(warning, "warning")
+    _caution(draft.removed, draft.warnings)
     if draft.existing and draft.title:
         note = f"; `tvmrepro report {draft.run.id} --comment` drafts a note for it"
         output.note(

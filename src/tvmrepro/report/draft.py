@@ -26,7 +26,7 @@ from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
 from tvmrepro.report.trial import ScriptStatus, choose_script
-from tvmrepro.report.without_rpc import try_without_rpc
+from tvmrepro.report.without_rpc import with_local_run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
@@ -145,9 +145,8 @@ def draft_report(
     redactor = redactor_for(run, dossier.script, token)
     shows_script = dossier.has_result and not (comment and dossier.missing)
     verify = verify and shows_script and not edited
-    if verify and dossier.over_rpc and dossier.without_rpc is None:
-        try_without_rpc(dossier, settings, notify)
-        dossier = gather(run, settings, comment=comment, reply=reply)
+    if verify:
+        dossier = with_local_run(dossier, settings, notify)
     trial = choose_script(dossier, redactor, settings, notify, verify=verify)
     files = () if trial.status == "confirmed" else tuple(map(redactor.text, dossier.files))
     sections = Sections(dossier, trial, redactor)
@@ -200,10 +199,14 @@ def draft_report(
 
 
 def write_draft(draft: Draft, file: Path) -> None:
-    if draft.run.path and os.path.realpath(file) == os.path.realpath(draft.run.path):
+    write_text(draft.text, file, draft.run)
+
+
+def write_text(text: str, file: Path, run: Run) -> None:
+    if run.path and os.path.realpath(file) == os.path.realpath(run.path):
         raise UsageError(f"{file} is the script itself.", "give -o another name, such as issue.md")
     try:
-        file.write_text(draft.text, encoding="utf-8")
+        file.write_text(text, encoding="utf-8")
     except OSError as error:
         raise UsageError(
             f"Cannot write {file}: {error.strerror}.", "give -o another path"

@@ -18,11 +18,17 @@ _ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
 
 
 def title(sections: Sections, chosen: str | None = None) -> str:
+    line = markdown.one_line(_PREFIX + summary(sections, chosen), TITLE_LIMIT)
+    return line if markdown.size(line) <= TITLE_LIMIT else markdown.one_line(line, TITLE_LIMIT // 2)
+
+
+def summary(sections: Sections, chosen: str | None = None) -> str:
+    """The title without its prefix."""
     dossier = sections.dossier
     run, found = dossier.run, dossier.diagnosis
     text = chosen or (dossier.recipe.header.title if dossier.as_described else "")
     if not text and run.failure:
-        text = _inert(_summary(run.failure, dossier, sections), sections, 140)
+        text = _inert(_of_failure(run.failure, dossier, sections), sections, 140)
     if not chosen and found:
         guilty = found.operator.type if found.operator else found.culprit
         notes = [guilty] if guilty and guilty not in text else []
@@ -30,8 +36,7 @@ def title(sections: Sections, chosen: str | None = None) -> str:
             notes.append(f"node {found.operator.name}")
         text += f" ({_inert(', '.join(notes), sections, 80)})" if notes else ""
     text = _ANY_PREFIX.sub(" ", re.sub(r"<!--+|--+!?>", " ", sections.redact(text)))
-    line = markdown.one_line(_PREFIX + text, TITLE_LIMIT)
-    return line if markdown.size(line) <= TITLE_LIMIT else markdown.one_line(line, TITLE_LIMIT // 2)
+    return markdown.one_line(text, TITLE_LIMIT)
 
 
 def _inert(text: str, sections: Sections, limit: int) -> str:
@@ -40,7 +45,7 @@ def _inert(text: str, sections: Sections, limit: int) -> str:
     return markdown.one_line(text, limit)
 
 
-def _summary(failure: Failure, dossier: Dossier, sections: Sections) -> str:
+def _of_failure(failure: Failure, dossier: Dossier, sections: Sections) -> str:
     place, found = place_of(failure), dossier.diagnosis
     statement = f"`{failure.statement}`" if failure.statement else dossier.run.recipe
     operators = operators_in(sections.trial.script.text)

@@ -14,7 +14,7 @@ import msgspec
 from tvmrepro.errors import InstallError, TvmreproError, explained
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.confinement import confine
-from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.moving import equipped
 from tvmrepro.install.model import Install
@@ -39,6 +39,7 @@ ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
 _FEWEST_TRIES = 3
 _MOST_TRIES = 30
+_HERE = GuestValues(CPU)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Trial:
     own_server: bool = False
     """Whether a loopback server stands in for the run's remote one."""
     unconfirmed_reduction: str = ""
+    place: GuestValues = _HERE
+    """Where this text puts its work."""
 
 
 def choose_script(
@@ -65,21 +68,19 @@ def choose_script(
         plain = standalone(source, place)
         return replace(plain, text=redactor.script(plain.text))
 
-    trial = Trial(pasted(dossier.script), "not-run", "the check was turned off")
+    trial = Trial(pasted(dossier.script), "not-run", "the check was turned off", place=setting)
     if verify and dossier.reply and not reduced and _ran_as_pasted(dossier, trial.script.text):
         return Trial(trial.script, "confirmed")
     try:
         if verify:
-            install = _equipped(
-                recorded_install(dossier, settings, notify), dossier, settings, notify
-            )
+            install = equipped_install(dossier, dossier.alone, settings, notify)
             sources = [port_for(reduced, install.unpatched or install).text] if reduced else []
             notify("Running the script as it will be pasted")
             places = _places(setting, dossier.script)
             for source, place in product([*sources, dossier.script], places):
                 trial = _try(pasted(source, place), place, dossier, install, settings)
                 if trial.status in ("confirmed", "needs-files"):
-                    trial = replace(trial, own_server=place != setting)
+                    trial = replace(trial, own_server=place != setting, place=place)
                     if source in sources:
                         return replace(trial, reduced=True)
                     break
@@ -155,11 +156,35 @@ def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> In
     return install
 
 
-def _equipped(install: Install, dossier: Dossier, settings: Settings, notify: Notify) -> Install:
-    device = parse_device(dossier.run.device)
+def equipped_install(
+    dossier: Dossier, subject: Subject, settings: Settings, notify: Notify
+) -> Install:
+    """The recorded one, with all that the subject and the run's device need."""
+    install, device = recorded_install(dossier, settings, notify), parse_device(dossier.run.device)
     gpu = device.kind != "cpu" or "cuda" in dossier.script
-    install = with_packages(install, dossier.alone, settings, notify, gpu=gpu)
-    return equipped(install, device, dossier.alone, settings, notify)
+    install = with_packages(install, subject, settings, notify, gpu=gpu)
+    return equipped(install, device, subject, settings, notify)
+
+
+def pasted_case(
+    subject: Subject,
+    text: str,
+    place: GuestValues,
+    dossier: Dossier,
+    install: Install,
+    settings: Settings,
+) -> Case:
+    """A text that opens its device by itself, within the run's limits."""
+    limits = Limits(dossier.run.timeout or None, dossier.run.memory or None)
+    case = Case(subject, text, install, limits, placement=_watch(place))
+    return confine(case, settings, place.device)
+
+
+def tries_allowed(dossier: Dossier) -> int:
+    """Three times the mean wait: a failure as rare as the recorded one is missed once in twenty."""
+    run = dossier.run
+    rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
+    return min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
 
 
 def _try(
@@ -167,30 +192,21 @@ def _try(
 ) -> Trial:
     if script.needs_tvmrepro:
         return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
-    trial = _try_as(dossier.alone, script, place, dossier, install, settings)
+
+    def try_as(subject: Subject) -> Trial:
+        case = pasted_case(subject, script.text, place, dossier, install, settings)
+        return _try_case(case.with_variables(script.variables), script, place, dossier)
+
+    trial = try_as(dossier.alone)
     if trial.status == "differs" and dossier.files:
-        trial = _try_as(runs.subject_as_run(dossier.run), script, place, dossier, install, settings)
+        trial = try_as(runs.subject_as_run(dossier.run))
         if trial.status == "confirmed":
             return replace(trial, status="needs-files")
     return trial
 
 
-def _try_as(
-    subject: Subject,
-    script: Standalone,
-    place: GuestValues,
-    dossier: Dossier,
-    install: Install,
-    settings: Settings,
-) -> Trial:
-    run = dossier.run
-    limits = Limits(run.timeout or None, run.memory or None)
-    case = Case(subject, script.text, install, limits, placement=_watch(place))
-    case = confine(case, settings, place.device).with_variables(script.variables)
-    # Three times the mean wait: a failure as rare as the recorded one is missed once in twenty.
-    rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
-    allowed = min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
-    tries = 0
+def _try_case(case: Case, script: Standalone, place: GuestValues, dossier: Dossier) -> Trial:
+    allowed, tries = tries_allowed(dossier), 0
     while True:
         tries += 1
         outcome = execute(case)

@@ -10,14 +10,16 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.runner import run_subject
 from tvmrepro.progress import Notify
 from tvmrepro.records import runs
-from tvmrepro.report.dossier import Dossier, local_kind
+from tvmrepro.report.dossier import Dossier, gather, local_kind
 from tvmrepro.report.trial import recorded_install
 from tvmrepro.settings import Settings
 from tvmrepro.units import format_size
 
 
-def try_without_rpc(dossier: Dossier, settings: Settings, notify: Notify) -> None:
-    """Store a run of the same subject and install on this machine's own device."""
+def with_local_run(dossier: Dossier, settings: Settings, notify: Notify) -> Dossier:
+    """Run the same subject and install on this machine's own device, unless that is stored."""
+    if not dossier.over_rpc or dossier.without_rpc is not None:
+        return dossier
     run = dossier.run
     options = RunOptions(
         repeat=max(run.runs, 1),
@@ -32,3 +34,4 @@ def try_without_rpc(dossier: Dossier, settings: Settings, notify: Notify) -> Non
         notify("Running it without RPC")
         device = parse_device(local_kind(run))
         run_subject(runs.subject_as_run(run), install, device, settings, options, notify)
+    return gather(run, settings, comment=dossier.comment, reply=dossier.reply)

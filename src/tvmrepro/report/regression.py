@@ -1,0 +1,269 @@
+"""`tvmrepro report --as-test`: a test for TVM's suite, and whether it fails as the run did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Literal
+
+from tvmrepro.errors import TvmreproError, UsageError, explained
+from tvmrepro.execute.case import Case
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.execution import execute
+from tvmrepro.markdown.building import one_line
+from tvmrepro.markdown.redact import Redactor
+from tvmrepro.port import port_for
+from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.model import Header
+from tvmrepro.recipe.subject import Extras, Subject
+from tvmrepro.recipe.tests import SEPARATOR, only_tests
+from tvmrepro.records import runs
+from tvmrepro.records.runs import Run
+from tvmrepro.report.as_test import Framing, layouts, with_tvms_ending
+from tvmrepro.report.dossier import Dossier, gather
+from tvmrepro.report.draft import write_text
+from tvmrepro.report.privacy import redactor_for
+from tvmrepro.report.sections import Sections
+from tvmrepro.report.suite_file import suite_file
+from tvmrepro.report.title import summary
+from tvmrepro.report.trial import Trial, choose_script, equipped_install, pasted_case, tries_allowed
+from tvmrepro.report.without_rpc import with_local_run
+from tvmrepro.settings import Settings, load_settings
+from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.sameness import same_in_another_text
+
+TestStatus = Literal["confirmed", "passes", "differs", "not-run"]
+
+_FIRST_LINE = "# Suggested file: "
+_NAME_WORDS = 8
+_FAILED = 1
+"""pytest's exit status for a test that ran and failed."""
+# The process becomes plain pytest, so nothing of tvmrepro's is left in it.
+_PLAIN_PYTEST = """\
+import os, sys
+with open({file!r}, "w", encoding="utf-8") as file:
+    file.write({text!r})
+os.execv(sys.executable, [sys.executable, "-m", "pytest", {file!r}])
+"""
+
+
+@dataclass(frozen=True)
+class RegressionTest:
+    run: Run
+    text: str
+    file: str
+    """Where it could go in TVM's tree."""
+    why_there: str
+    status: TestStatus
+    """`confirmed` when it fails under plain pytest, as the run did."""
+    reason: str
+    reduced: bool = False
+    removed: tuple[tuple[str, int], ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def document(self) -> dict[str, object]:
+        return {
+            "run": self.run.id,
+            "test": self.text,
+            "file": self.file,
+            "test_status": self.status,
+            "reason": self.reason,
+            "reduced": self.reduced,
+            "removed": dict(self.removed),
+            "warnings": self.warnings,
+        }
+
+
+def draft_test(
+    run_id: str | Run | None = None,
+    *,
+    verify: bool = True,
+    settings: Settings | None = None,
+    notify: Notify = silent,
+) -> RegressionTest:
+    """`tvmrepro report --as-test`."""
+    run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
+    settings = (settings or load_settings()).after(run.confined)
+    dossier = gather(run, settings)
+    if run.tvm.kind == "none":
+        raise UsageError(
+            f"{run.recipe} runs without TVM, so it has no place among TVM's tests.",
+            "leave --as-test out to draft an issue",
+        )
+    if verify:
+        dossier = with_local_run(dossier, settings, notify)
+    redactor = redactor_for(run, dossier.script)
+    drafts = _drafts(dossier, redactor, settings, notify, verify=verify)
+    first = next(drafts)
+    test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
+    warnings = [*dossier.warnings, *run.warnings]
+    if not dossier.as_described:
+        warnings.append(f"This run is {run.verdict.value}. {run.reason}")
+    if dossier.files:
+        warnings.append(f"The test needs what the script read: {', '.join(dossier.files)}.")
+    if dossier.recipe.header.healthy:
+        warnings.append("A fixed TVM may refuse this program: then add `pytest.raises`.")
+    return replace(test, removed=tuple(redactor.removed.items()), warnings=tuple(warnings))
+
+
+def write_test(test: RegressionTest, file: Path) -> None:
+    """Never over a file of tests that tvmrepro did not write, such as the suggested one."""
+    if file.is_file() and file.stat().st_size:
+        with file.open("rb") as existing:
+            if not existing.readline().startswith(_FIRST_LINE.encode()):
+                raise UsageError(
+                    f"{file} already exists, and would be replaced.",
+                    "give -o a new name, and copy the test from there",
+                )
+    write_text(test.text, file, test.run)
+
+
+def _drafts(
+    dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+) -> Iterator[RegressionTest]:
+    """The best first. Each is run only when it is asked for."""
+    run = dossier.run
+    has_choice = dossier.reduction is not None or parse_device(run.device).remote
+    trial = choose_script(dossier, redactor, settings, notify, verify=verify and has_choice)
+    sections = Sections(dossier, trial, redactor)
+    place = suite_file(dossier, trial.script.text)
+    for body in _texts(sections):
+        text = f"{_FIRST_LINE}{sections.redact(place.path)}\n{redactor.script(body)}"
+        status: TestStatus = "not-run"
+        if not verify:
+            reason = "It was not run: the check was turned off."
+        elif trial.script.needs_tvmrepro:
+            reason = "It was not run: it still needs tvmrepro, which it uses in an unusual way."
+        elif trial.script.variables:
+            names = ", ".join(trial.script.variables)
+            reason = f"It was not run, as a crash would end your server. It reads {names}."
+        else:
+            notify("Running the test under pytest")
+            status, reason = _check(text, dossier, trial, settings, notify)
+        yield RegressionTest(
+            run, text, place.path, place.why, status, sections.redact(reason), trial.reduced
+        )
+    if trial.reduced:
+        whole = replace(dossier, reduction=None)
+        yield from _drafts(whole, redactor, settings, notify, verify=verify)
+
+
+def _texts(sections: Sections) -> list[str]:
+    dossier, source = sections.dossier, sections.trial.script.text
+    run = dossier.run
+    assert run.failure is not None
+    try:
+        if not run.tests:
+            return list(layouts(source, run.failure, _framing(sections)))
+        failing = [test.id for test in run.tests if test.verdict is run.verdict]
+        chosen = [name.partition(SEPARATOR)[2] for name in failing[:1]]
+        return [with_tvms_ending(only_tests(source, chosen) if chosen else source)]
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(
+            f"{run.recipe} cannot become a test, because it is not valid Python: {error}.",
+            "mend the script, and run it again",
+        ) from None
+
+
+def _framing(sections: Sections) -> Framing:
+    dossier = sections.dossier
+    run, header, found = dossier.run, dossier.recipe.header, dossier.diagnosis
+    title = summary(sections)
+    own = re.findall(r"[A-Za-z\d]+", sections.redact(run.recipe).removeprefix("test_"))
+    words = own if own[1:] else re.findall(r"[A-Za-z\d]+", title)[:_NAME_WORDS] or ["regression"]
+    links = [header.link * dossier.as_described, *(bug.link for bug in dossier.known[:1])]
+    link = next((each for each in links if sections.link(each)), "")
+    about = f"This is a regression test{link and ' for '}{link}: {title.rstrip('.')}."
+    if found and found.culprit and found.culprit not in title:
+        about += f" The guilty pass is {found.culprit}."
+    expected = one_line(sections.redact(header.expected), 300)
+    kind = parse_device(run.device).kind
+    return Framing(
+        "_".join(["test", *words]).lower(),
+        [expected, about],
+        "" if kind == "cpu" else kind,
+        [sections.redact(word) for word in run.extras.arguments],
+        {name: _value(name, value, sections) for name, value in run.extras.variables.items()},
+    )
+
+
+def _value(name: str, value: str, sections: Sections) -> str:
+    """Its name may be all that shows it to be a secret."""
+    return sections.redact(f"{name}={value}").partition("=")[2]
+
+
+def _check(
+    text: str, dossier: Dossier, trial: Trial, settings: Settings, notify: Notify
+) -> tuple[TestStatus, str]:
+    run = dossier.run
+    start = runs.subject_as_run(run) if dossier.files else Subject(dossier.recipe)
+    # What the script only printed must not count, nor its flags go to pytest.
+    variables = run.extras.variables if run.tests else {}
+    subject = replace(
+        start,
+        recipe=replace(dossier.recipe, name="test", header=Header()),
+        extras=Extras(variables=variables, packages=run.extras.packages),
+        under_pytest=True,
+    )
+
+    def case_on(recorded: Dossier) -> Case:
+        install = equipped_install(recorded, subject, settings, notify)
+        source = text if recorded is dossier else port_for(text, install).text
+        return pasted_case(subject, source, trial.place, recorded, install, settings)
+
+    try:
+        status, reason = _run(case_on(dossier), dossier)
+    except (TvmreproError, OSError) as error:
+        return "not-run", f"It was not run: {explained(error).message.rstrip('.')}."
+    if status == "confirmed" and (healthy := dossier.healthy):
+        with suppress(TvmreproError, OSError):
+            outcome = execute(case_on(replace(dossier, run=healthy)))
+            verb = "also fails" if outcome.returncode or outcome.limit else "passes"
+            reason = f"{reason.rstrip('. :')}. It {verb} on the healthy {healthy.tvm.label}."
+    return status, reason
+
+
+def _run(case: Case, dossier: Dossier) -> tuple[TestStatus, str]:
+    """Once watched, to compare its failure with the run's, and once under plain pytest."""
+    allowed, on = tries_allowed(dossier), f"on TVM {dossier.run.tvm.label}"
+    outcomes = (execute(case) for _ in range(allowed))
+    outcome = next((each for each in outcomes if each.returncode or each.limit), None)
+    if outcome is None:
+        return "passes", f"It passes {on}, since the script only shows the bug. Add an assertion."
+    judgement = case.judge(outcome)
+    failure = judgement.failure
+    said = one_line(failure.message if failure else judgement.reason, 200)
+    if failure is None or not _as_recorded(failure, dossier):
+        return "differs", f"It does not fail as the run did, but with: {said}"
+    if not outcome.tests:
+        return "differs", f"It fails while pytest collects it, before the test starts: {said}"
+    if outcome.limit:
+        return "confirmed", f"Under pytest {on} it is {outcome.limit_text}, as the run was."
+    driver = _PLAIN_PYTEST.format(file="test_drafted_by_tvmrepro.py", text=case.source)
+    plain = replace(case, source=driver, subject=replace(case.subject, under_pytest=False))
+    for _ in range(allowed):
+        if status := (ended := execute(plain)).returncode:
+            break
+    failed = status == _FAILED and re.search(r"\b\d+ failed\b", ended.log)
+    if not failed and (status >= 0 or failure.kind != "signal"):
+        ending = f"exit status {status}" if status >= 0 else f"signal {-status}"
+        return "differs", f"It fails as the run did when watched, but plain pytest gives {ending}."
+    return "confirmed", f"It fails under plain pytest {on}, as the run did: {said}"
+
+
+def _as_recorded(failure: Failure, dossier: Dossier) -> bool:
+    recorded = dossier.run.failure
+    assert recorded is not None
+    if dossier.run.verdict is Verdict.REPRODUCED and any(
+        each.matches(failure) for each in dossier.recipe.header.signature
+    ):
+        return True
+    # Where the script printed or exited, the test asserts.
+    asserted = recorded.exception in (None, "SystemExit") and failure.exception == "AssertionError"
+    return (asserted and recorded.kind in ("wrong-result", "exception")) or same_in_another_text(
+        recorded, failure
+    )
