@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-import msgspec
-
 from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import files
 from tvmrepro.verdict import wording
-from tvmrepro.verdict.kinship import Clues, at_odds, kinship
+from tvmrepro.verdict.kinship import Clues, at_odds, is_a_place, kinship
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import Signature
 
@@ -106,12 +104,8 @@ def _is_telling(signature: Signature, failure: Failure) -> bool:
     if failure.kind == "signal" and failure.frames:
         top = failure.frames[0]
         named = [*signature.frames[:1], *signature.stack[:1]]
-        if "::" in top and any(top.endswith(f"::{name}") or top == name for name in named):
+        if is_a_place(top) and any(top.endswith(f"::{name}") or top == name for name in named):
             return True
     words = wording.words_of(signature.wording or signature.message or "")
     placed = bool(signature.frames or (signature.stack and (failure.frames or failure.functions)))
     return len(words) >= wording.DISTINCTIVE or (placed and signature.spells_message)
-
-
-def encode(evidence: dict[str, Evidence]) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(dict(sorted(evidence.items())))) + b"\n"

@@ -20,7 +20,12 @@ _WITNESSES = 4
 _SHORT_COMMIT = 7
 _VARIABLE = re.compile(r"(?<![\w.])(?:[A-Za-z]|[a-z]v|alloc|storage)[\d_]*(?![\w.])")
 _NAMED_OPERATOR = re.compile(r"""(?:\bOp\(|\bname=")([\w.]+)""")
-_ENTRY = re.compile(r"__call__|\w*pipeline|_?build\w*|compile")
+_ENTRY = re.compile(r"__call__|\w*pipeline|_?build\w*|compile|_vm\w+|invoke_\w+|set_input")
+_MACHINERY = re.compile(
+    r"::(?:vm|relax_vm|ffi)::|VirtualMachine|GraphExecutor|ThreadPool|::RPC\w*(?:Endpoint|Session)"
+    r"|::(?:\w*Pass|Sequential)(?:Node)?::|::(?:Object\w*|Downcast|Array|Map)\b"
+    r"|::(?:Expr|Stmt|Mixed)\w*(?:Functor|Visitor|Mutator)\w*::"
+)
 _CONVERTER = re.compile(r"_impl_v\d+")
 _ANY_KERNEL = re.compile(r"(?:__tvm_ffi_)?_*(?:\w*main|\w*func|kernel|f|before)?_*(?:compute_)?")
 _PYTHONS_OWN = re.compile(r"(?:Assertion|Attribute|Index|Key|Name|Type|UnboundLocal|ZeroDiv)\w*")
@@ -61,7 +66,8 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
         return ("the script", *blamed)
     if first.failure is None or second.failure is None:
         return ()
-    if symptom := _symptom(first.failure, second.failure, blamed=bool(blamed)):
+    watched = first.diagnosed and second.diagnosed
+    if symptom := _symptom(first.failure, second.failure, blamed=bool(blamed), watched=watched):
         return (*symptom, *blamed)
     culprit = bool(first.culprit and second.culprit)
     if culprit and first.complaint and second.complaint:
@@ -75,7 +81,8 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
         return ()
     # Many bugs go away without memory planning or fusion, so a shared suspect is not enough.
     pinned = (first.fix and second.fix) or (first.operator and second.operator)
-    return blamed if pinned or (culprit and first.failure.kind != "wrong-result") else ()
+    died_in_it = culprit and first.failure.kind != "wrong-result"
+    return blamed if pinned or (died_in_it and first.suspects == second.suspects) else ()
 
 
 def at_odds(first: Clues, second: Clues) -> bool:
@@ -86,8 +93,9 @@ def at_odds(first: Clues, second: Clues) -> bool:
         return True
     if first.culprit and second.culprit and first.culprit != second.culprit:
         return True
-    if first.passes and second.passes and set(first.passes).isdisjoint(second.passes):
-        return True
+    for some, others in ((first.passes, second.passes), (first.suspects, second.suspects)):
+        if some and others and set(some).isdisjoint(others):
+            return True
     return any(
         not set(one.fails_on).isdisjoint(other.passes_on)
         or bool(one.culprit and other.diagnosed and one.culprit not in other.passes)
@@ -109,14 +117,14 @@ def _blamed(first: Clues, second: Clues) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _symptom(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...]:
-    """What singles out both failures. `blamed` lets less of it do."""
+def _symptom(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
+    """What singles out both failures. Less will do where the passes tell the same story."""
     if (first.kind, first.signal) != (second.kind, second.signal):
         return ()
     if not _agree(first.frames, second.frames, 2 if blamed else _COMPARED_FRAMES):
         return ()
     if first.kind == "exception":
-        return _error(first, second, blamed=blamed)
+        return _error(first, second, blamed=blamed, watched=watched)
     if first.kind != "signal" or not (first.frames and second.frames):
         return ()
     if not same_message(_nameless(first.detail), _nameless(second.detail)):
@@ -124,13 +132,20 @@ def _symptom(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...
     top = first.frames[0]
     # A kernel divides by zero on its own account, but is handed its bad pointers.
     own_fault = first.signal == "SIGFPE" and not _ANY_KERNEL.fullmatch(top)
-    return (f"the {first.signal} in {top}",) if "::" in top or own_fault else ()
+    shared = first.frames[: min(len(second.frames), 2 if blamed else _COMPARED_FRAMES)]
+    telling = any(map(is_a_place, shared)) if "::" in top else own_fault
+    return (f"the {first.signal} in {top}",) if telling else ()
 
 
-def _error(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...]:
+def is_a_place(frame: str) -> bool:
+    """Not a kernel, nor machinery that unrelated bugs all pass through, such as the VM's."""
+    return "::" in frame and not _MACHINERY.search(frame)
+
+
+def _error(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
     callers = [[x for x in each.functions if not _ENTRY.fullmatch(x)] for each in (first, second)]
     operators = [set(_NAMED_OPERATOR.findall(each.detail)[:1]) for each in (first, second)]
-    if not _agree(callers[0], callers[1], 2) or operators[0] != operators[1]:
+    if not _agree(callers[0], callers[1], 2 if blamed else None) or operators[0] != operators[1]:
         return ()
     frames = min(first.frames, second.frames, key=len)
     shortest = min(callers, key=len)
@@ -143,7 +158,8 @@ def _error(first: Failure, second: Failure, *, blamed: bool) -> tuple[str, ...]:
     converter = any(_CONVERTER.fullmatch(name) for name in callers[0] + callers[1])
     if frames:
         long = len(wording.words_of(_said(first))) >= wording.DISTINCTIVE
-        telling = not converter and (long or len(frames) >= _TELLING_FRAMES)
+        placed = any(map(is_a_place, frames[:_COMPARED_FRAMES])) and not converter
+        telling = placed and (long or watched or len(frames) >= _TELLING_FRAMES)
     else:
         anonymous = converter and _PYTHONS_OWN.fullmatch(first.exception or "")
         telling = bool(thrower) and not anonymous
@@ -159,7 +175,7 @@ def _alike_without_a_trace(first: Failure, second: Failure) -> bool:
     return first.kind != "wrong-result" or same_on_one_build(first, second)
 
 
-def _agree(first: Sequence[str], second: Sequence[str], depth: int) -> bool:
+def _agree(first: Sequence[str], second: Sequence[str], depth: int | None) -> bool:
     """As far as both go: builds and debuggers show more or less of a stack."""
     return all(map(wording.same_function, first[:depth], second[:depth]))
 
@@ -179,28 +195,22 @@ def _alike(first: str, second: str) -> bool:
 
 @dataclass
 class _Group:
-    facts: Clues
-    """Its members' together, so that no newcomer is at odds with any of them."""
     members: list[int] = field(default_factory=list)
     witnesses: list[Clues] = field(default_factory=list)
+    facts: set[Clues] = field(default_factory=set)
+    """What `at_odds` reads of its members, which few of them differ in."""
 
     def admits(self, clues: Clues) -> bool:
-        return not at_odds(self.facts, clues) and any(kinship(x, clues) for x in self.witnesses)
+        return not self.contradicts(clues) and any(kinship(x, clues) for x in self.witnesses)
+
+    def contradicts(self, clues: Clues) -> bool:
+        return any(at_odds(each, clues) for each in self.facts)
 
     def add(self, index: int, clues: Clues) -> None:
-        facts = self.facts
         self.members.append(index)
+        self.facts.add(replace(clues, failure=None, complaint="", script=""))
         if len(self.witnesses) < _WITNESSES:
             self.witnesses.append(clues)
-        self.facts = Clues(
-            diagnosed=facts.diagnosed or clues.diagnosed,
-            culprit=facts.culprit or clues.culprit,
-            suspects=facts.suspects or clues.suspects,
-            operator=facts.operator or clues.operator,
-            fix=facts.fix or clues.fix,
-            fails_on=tuple({*facts.fails_on, *clues.fails_on}),
-            passes_on=tuple({*facts.passes_on, *clues.passes_on}),
-        )
 
 
 def group(many: Sequence[Clues]) -> list[list[int]]:
@@ -213,9 +223,10 @@ def group(many: Sequence[Clues]) -> list[list[int]]:
         keys = list(_keys(clues))
         near = dict.fromkeys(number for key in keys for number in by_key[key])
         fitting = [number for number in near if groups[number].admits(clues)]
-        if not fitting or any(at_odds(groups[fitting[0]].facts, groups[x].facts) for x in fitting):
+        rivals = (facts for number in fitting[1:] for facts in groups[number].facts)
+        if not fitting or any(map(groups[fitting[0]].contradicts, rivals)):
             fitting = [len(groups)]
-            groups.append(_Group(clues))
+            groups.append(_Group())
         groups[fitting[0]].add(index, clues)
         for key in keys:
             if len(by_key[key]) < _CANDIDATES:
@@ -238,7 +249,7 @@ def _keys(clues: Clues) -> Iterator[Hashable]:
     if failure is None:
         return
     words = tuple(wording.words_of(_nameless(failure.message).partition(": ")[2]))
-    place = next(iter(failure.frames), "").rpartition("::")[2]
+    place = wording.modern(next(iter(failure.frames), "")).rpartition("::")[2]
     if failure.kind == "exception":
         yield "whole", words, place, clues.culprit, clues.operator
         yield "words", words
