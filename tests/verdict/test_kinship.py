@@ -99,6 +99,7 @@ TWO_BUGS = {
     "two intrinsics": (intrinsic("einsum"), intrinsic("unique")),
     "two missing operators": tuple(converter("Error", f"Not supported: {x}") for x in ("If", "Or")),
     "a slip in any converter": (converter("IndexError", "tuple index out of range"),) * 2,
+    "one script's two failures": (wrong(script="k"), crash(script="k")),
     "bare hangs": (Clues(HANG),) * 2,
     "one large fix": (wrong(fix="abc"), crash(ALLOC, fix="abc")),
     "nothing known": (Clues(),) * 2,

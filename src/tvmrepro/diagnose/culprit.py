@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from tvmrepro.diagnose.trace import Pass, Trace, read_trace
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.parallel import parallel_map
+from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify
 from tvmrepro.verdict.model import Outcome, Verdict
 
@@ -70,7 +71,7 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
     if "leave_out" in wishes:
         case = replace(case, limits=baseline.trial_limits)
     outcome = baseline.execute(case, extra)
-    trace = read_trace(path.read_bytes() if path.exists() else b"")
+    trace = read_trace(read_left(path))
     return Watched(outcome, trace, case.judge(outcome).verdict)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,16 +11,17 @@ from functools import cache
 
 from packaging.version import InvalidVersion, Version
 
-from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
 from tvmrepro.recipe.known import KnownBug, lookalikes
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.subject import Subject
+from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
+from tvmrepro.store.files import digest
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.kinship import Clues
 from tvmrepro.verdict.model import Failure, Verdict
@@ -40,7 +42,7 @@ def gather(
             continue
         if run.verdict is Verdict.PASSED and run.judge == JUDGE:
             passes.add(run.tvm.label)
-        elif run.verdict is Verdict.REPRODUCED:
+        elif run.verdict is Verdict.REPRODUCED and _may_be(run.failure, failure):
             fails.add(run.tvm.label)
     clues = Clues(failure, fails_on=_ordered(fails), passes_on=_ordered(passes - fails))
     if bisection and bisection.direction == "fix":
@@ -75,7 +77,8 @@ def clues_of(
         bisection = found if found and _explains(found, run) else None
     others = runs.history() if history is None else history
     tried = [run, *(each for each in others if _same_trial(each, run))]
-    return gather(run.failure, diagnosis, bisection, tried)
+    clues = gather(run.failure, diagnosis, bisection, tried)
+    return replace(clues, script=_code_key(run) or clues.script)
 
 
 def clues_of_subject(
@@ -126,20 +129,29 @@ def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
     topic = finding.topic
     if not findings.is_about(finding, run) or (topic and topic.device != run.asked_device):
         return False
-    seen = topic and topic.failure
-    return not (seen and run.failure) or same_failure(seen, run.failure)
+    return topic is None or _may_be(topic.failure, run.failure)
+
+
+def _may_be(first: Failure | None, second: Failure | None) -> bool:
+    return first is None or second is None or same_failure(first, second)
+
+
+def _code_key(run: Run) -> str:
+    """Two reports of one script differ in their headers and comments."""
+    if run.files_read or run.tests or run.extras != NO_EXTRAS:
+        return ""
+    with suppress(TvmreproError, SyntaxError, ValueError, RecursionError):
+        recipe = runs.recipe_of(run)
+        return digest(ast.dump(ast.parse(recipe.source)), recipe.dependencies, run.asked_device)
+    return ""
 
 
 def _same_trial(other: Run, run: Run) -> bool:
-    """Whether only the TVM differs, and no other bug showed."""
+    """Whether only the TVM differs."""
     same = (other.script_hash, other.subject_key, other.asked_device)
     if same != (run.script_hash, run.subject_key, run.asked_device):
         return False
-    if any(run.files_read.get(path, then) != then for path, then in other.files_read.items()):
-        return False
-    return not (other.failure and run.failure) or (
-        other.verdict is Verdict.PASSED or same_failure(other.failure, run.failure)
-    )
+    return all(run.files_read.get(path, then) == then for path, then in other.files_read.items())
 
 
 def _version(label: str) -> Version | None:

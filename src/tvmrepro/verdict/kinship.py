@@ -62,10 +62,11 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
     if at_odds(first, second):
         return ()
     blamed = _blamed(first, second)
-    if first.script and first.script == second.script:
-        return ("the script", *blamed)
+    one_script = first.script and first.script == second.script
     if first.failure is None or second.failure is None:
-        return ()
+        return ("the script", *blamed) if one_script else ()
+    if one_script and same_failure(first.failure, second.failure, same_script=False):
+        return ("the script", *blamed)
     watched = first.diagnosed and second.diagnosed
     if symptom := _symptom(first.failure, second.failure, blamed=bool(blamed), watched=watched):
         return (*symptom, *blamed)
