@@ -43,6 +43,10 @@ from tvmrepro.report.duplicates import find_duplicates as find_duplicates
 from tvmrepro.report.form import Form as Form
 from tvmrepro.report.form import open_form as open_form
 from tvmrepro.report.form import prefilled_form as prefilled_form
+from tvmrepro.report.regression import RegressionTest as RegressionTest
+from tvmrepro.report.regression import draft_test as draft_test
+from tvmrepro.report.regression import write_test as write_test
+from tvmrepro.report.standing import Standing as Standing
 from tvmrepro.report.submit import Filed as Filed
 from tvmrepro.report.submit import require_token as require_token
 from tvmrepro.report.submit import submit_report as submit_report
@@ -55,6 +59,9 @@ from tvmrepro.settings import write_example as write_example
 from tvmrepro.store.cache import CacheEntry as CacheEntry
 from tvmrepro.store.cache import cache_entries as cache_entries
 from tvmrepro.store.cache import prune_cache as prune_cache
+from tvmrepro.triage.result import Triage as Triage
+from tvmrepro.triage.result import Triaged as Triaged
+from tvmrepro.triage.session import triage as triage
 from tvmrepro.verdict.model import Failure as Failure
 from tvmrepro.verdict.model import Verdict as Verdict
 from tvmrepro.verify.session import Verification as Verification

@@ -67,6 +67,24 @@ def background(work: Callable[[], object]) -> Iterator[threading.Thread]:
         thread.join()
 
 
+def unless_cancelled(work: Callable[[], R]) -> R:
+    """For `work` that changes nothing and cannot be stopped, and so is left behind."""
+    from concurrent.futures import Future, wait
+
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([future], timeout=0.25).done:
+        check_cancelled()
+    return future.result()
+
+
 def parallel_map(work: Callable[[T], R], items: Sequence[T], jobs: int) -> list[R]:
     """`work` on each item. The first exception cancels the rest, and waits for them to end."""
     if jobs <= 1 or len(items) <= 1:

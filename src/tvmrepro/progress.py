@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 Notify = Callable[[str], None]
+P = TypeVar("P", bound="Progress")
 
 
 def silent(_: str) -> None:
@@ -32,10 +34,16 @@ class Progress(str):
 
     activity: str
 
-    def __new__(cls, activity: str, detail: str) -> Progress:
+    def __new__(cls: type[P], activity: str, detail: str) -> P:
         text = super().__new__(cls, f"{activity} ({detail})" if detail else activity)
         text.activity = activity_of(activity)
         return text
+
+
+class Board(Progress):
+    """The news from one of several pieces of work, with a line for each that is going on."""
+
+    lines: tuple[str, ...] = ()
 
 
 def activity_of(text: str) -> str:

@@ -23,6 +23,7 @@ COMMANDS = {
     "diagnose": "diagnose",
     "reduce": "reduce",
     "report": "report",
+    "triage": "triage",
     "import": "importing",
     "port": "port",
     "check": "check",

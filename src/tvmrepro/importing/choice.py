@@ -37,6 +37,10 @@ _ATTACHMENT = re.compile(
 _REPOSITORY = re.compile(r"https://github\.com/[\w-]+/[\w-]+(?=[\s)]|$)")
 
 
+class NoScript(UsageError):
+    """Only the report's author can supply one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     post: Post
@@ -191,16 +195,16 @@ def _why_none(thread: Thread, name: str, found: Sequence[Candidate]) -> UsageErr
         )
     pieces = [c for c in found if c.uses_tvm]
     if fragments := [c for c in pieces if c.lacks and names.acts(c.tree)]:
-        return UsageError(
+        return NoScript(
             f"{name} has no whole script, only fragments: the one at {fragments[0].place} uses "
             f"{', '.join(fragments[0].lacks[:6])}, which it never defines.",
             ask,
         )
     if dumps := [c for c in pieces if _has_definitions(c.tree)]:
-        return UsageError(
+        return NoScript(
             f"{name} has no script: the IR at {dumps[0].place} is never built or run.", ask
         )
-    return UsageError(f"{name} has no Python script.", ask)
+    return NoScript(f"{name} has no Python script.", ask)
 
 
 def _run_together(thread: Thread, name: str) -> UsageError | None:

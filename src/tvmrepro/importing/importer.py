@@ -49,6 +49,8 @@ class Imported:
     warnings: tuple[str, ...]
     """What could keep a run from giving a true verdict."""
     missing_files: tuple[str, ...]
+    links: tuple[str, ...] = ()
+    """The report's attachments, which are never fetched."""
 
     def document(self) -> dict[str, object]:
         keys = ("place", "changes", "warnings", "missing_files")
@@ -68,14 +70,22 @@ def import_report(
     name, path = str(source), Path(source).expanduser()
     is_address = re.match(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$", name) and not path.exists()
     _check_output(output, None if is_address else path, force)
-    if is_address:
-        thread = fetch_thread(name, settings or load_settings(), notify)
+    report = fetch_thread(name, settings or load_settings(), notify) if is_address else path
+    imported = recipe_from(report, name, output, script)
+    write_atomically(output.resolve(), encode_script(imported.recipe.source))
+    return imported
+
+
+def recipe_from(report: Path | Thread, name: str, output: Path, script: int | None) -> Imported:
+    """The recipe as it would be at `output`. Nothing is written."""
+    if isinstance(report, Thread):
+        thread = report
         chosen, scripts = choose(thread, name, script)
-    elif plain := _plain_script(path, text := read_text(path)):
+    elif plain := _plain_script(report, text := read_text(report)):
         chosen, thread = plain
         scripts = [chosen]
     else:
-        thread = read_thread(path, text)
+        thread = read_thread(report, text)
         chosen, scripts = choose(thread, name, script)
 
     own = parse_recipe(chosen.code, name)
@@ -86,20 +96,23 @@ def import_report(
     needed = packages_for(names.imported(chosen.tree), chosen.code, list(chain(*told)))
     text = _header_text(header, own.dependencies or needed.requirements, own.requires_python) + body
     recipe = parse_recipe(text, output.stem, output.absolute())
-    write_atomically(output.resolve(), encode_script(text))
 
     missing = tuple(n for n in names.files_read(chosen.tree) if not (output.parent / n).exists())
     warnings = [*_warnings(chosen, recipe), *(() if own.dependencies else needed.warnings)]
+    links = tuple(attachments(thread)[:5])
     if missing:
-        links = ", ".join(attachments(thread)[:5])
         warnings.append(
             f"The script needs an attachment: it reads {', '.join(missing)}. "
-            + (f"The report links to {links}; " if links else "The report has no link to it; ")
+            + (
+                f"The report links to {', '.join(links)}; "
+                if links
+                else "The report has no link to it; "
+            )
             + "put the file beside the recipe."
         )
     if script is None and len(scripts) > 1:
         warnings.append(f"There are other scripts, for --script N: {menu(scripts)}.")
-    return Imported(recipe, chosen.place, changes, tuple(warnings), missing)
+    return Imported(recipe, chosen.place, changes, tuple(warnings), missing, links)
 
 
 def _check_output(output: Path, source: Path | None, force: bool) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from email.message import EmailMessage
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -20,6 +20,9 @@ from tvmrepro.importing.markdown import Block, as_typed, blocks_of
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.text import decode
+
+if TYPE_CHECKING:
+    from tvmrepro.github.client import Comment, Discussion, Issue
 
 ISSUE_LINK = re.compile(r"https://github\.com/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+", re.I)
 
@@ -90,8 +93,12 @@ def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
             "give https://github.com/OWNER/NAME/issues/N, or save the text and import the file",
         )
     notify(f"Fetching {issue}")
-    found = client.connect_github(settings, notify).thread(issue)
-    entries: list[client.Issue | client.Comment] = [found.issue, *found.comments]
+    return thread_of(client.connect_github(settings, notify).thread(issue), url)
+
+
+def thread_of(found: Discussion, url: str = "") -> Thread:
+    """`url` may point at one of its comments."""
+    entries: list[Issue | Comment] = [found.issue, *found.comments]
     posts = [
         (each.html_url, _post(each.body, each.user.login if each.user else "", number))
         for number, each in enumerate(entries)

@@ -1,0 +1,1 @@
+"""A whole inbox: a status, the evidence and a reply for each report."""

@@ -1,0 +1,170 @@
+"""The output folder, where nothing but our own unchanged files is ever replaced or deleted."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.parallel import TimeIsUp, deadline
+from tvmrepro.progress import Notice, Notify
+from tvmrepro.store import files
+from tvmrepro.store.locks import Lock
+
+FORMAT = 1
+INDEX = "index.md"
+ATTACHMENTS = "attachments"
+_TOP_MARK = ".tvmrepro-triage.json"
+_CASE_MARK = ".tvmrepro-case.json"
+_LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: int = FORMAT
+    owner: str = ""
+    """A digest of the source that a case's folder is for."""
+    summary: str = ""
+    """Its status, for the index of a later call that does not name it."""
+    places: dict[str, str] = field(default_factory=dict)
+    """The name that each file has here, which differs where the user had taken its own."""
+    written: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each name, the hashes of the last two texts: a kill may leave either."""
+
+
+class OwnFolder:
+    """One folder, and which of its files we wrote."""
+
+    def __init__(self, path: Path, mark: str, manifest: Manifest) -> None:
+        self.path, self._mark, self.manifest = path, path / mark, manifest
+
+    def write(self, wanted: Mapping[str, bytes], summary: str = "") -> dict[str, str]:
+        """Make these our only files here. Gives the name that each got."""
+        old = self.manifest
+        places = self.places_for(wanted)
+        written, changed = dict(old.written), []
+        for role, name in places.items():
+            new = _hash(wanted[role])
+            if not self._holds(name, new):
+                changed.append(role)
+                before = self._content(name)
+                written[name] = (before, new) if before else (new,)
+            elif name not in written:
+                written[name] = (new,)
+        stale = [name for name in written if name not in places.values() and self._is_ours(name)]
+        # The manifest goes first, so that a kill cannot make a file of ours look like the user's.
+        self._save(replace(old, summary=summary, places=places, written=written))
+        for role in changed:
+            files.write_atomically(self.path / places[role], wanted[role])
+        for name in stale:
+            (self.path / name).unlink(missing_ok=True)
+        return places
+
+    def places_for(self, wanted: Mapping[str, bytes]) -> dict[str, str]:
+        return {role: self._place(role, _hash(data)) for role, data in wanted.items()}
+
+    def _place(self, role: str, new: str) -> str:
+        current = self.manifest.places.get(role)
+        if current and self._holds(current, new):
+            return current
+        stem, suffix = os.path.splitext(role)
+        names = (f"{stem}-{n}{suffix}" if n > 1 else role for n in count(1))
+        return next(x for x in names if self._is_ours(x) or not os.path.lexists(self.path / x))
+
+    def _holds(self, name: str, new: str) -> bool:
+        """Whether that text is there, or the user's edit of that very text."""
+        hashes = self.manifest.written.get(name, ())
+        if hashes[-1:] != (new,) or not os.path.lexists(self.path / name):
+            return False
+        return self._content(name) == new or not self._is_ours(name)
+
+    def _is_ours(self, name: str) -> bool:
+        return self._content(name) in self.manifest.written.get(name, ())
+
+    def _content(self, name: str) -> str | None:
+        path = self.path / name
+        with suppress(OSError):
+            if path.name == name and path.is_file() and not path.is_symlink():
+                return files.hash_of(path).hex()[:20]
+        return None
+
+    def _save(self, manifest: Manifest) -> None:
+        if manifest != self.manifest or not self._mark.exists():
+            files.write_json(self._mark, manifest)
+        self.manifest = manifest
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        mark = path / _TOP_MARK
+        manifest = files.read_record(mark, Manifest, FORMAT) if mark.exists() else Manifest()
+        self.top = OwnFolder(path, _TOP_MARK, manifest)
+        self.cases: dict[str, OwnFolder] = {}
+        for mark in sorted(path.glob(f"*/{_CASE_MARK}")):
+            with suppress(StoreError):  # Its files can no longer be told from the user's.
+                found = files.read_record(mark, Manifest, FORMAT)
+                self.cases.setdefault(found.owner, OwnFolder(mark.parent, _CASE_MARK, found))
+
+    def case(self, identity: str, stem: str) -> OwnFolder:
+        """The folder that this source had, or else a new one."""
+        owner = files.digest(ascii(identity))
+        if owner not in self.cases:
+            slug = slug_of(stem)
+            paths = (self.top.path / (f"{slug}-{n}" if n > 1 else slug) for n in count(1))
+            path = next(filter(_claim, paths))
+            self.cases[owner] = OwnFolder(path, _CASE_MARK, Manifest(owner=owner))
+            self.cases[owner].write({})
+        return self.cases[owner]
+
+
+@contextmanager
+def open_output(path: Path, patience: float, notify: Notify) -> Iterator[OutputFolder]:
+    """For one call at a time. Another waits, and then finds the work done."""
+    if is_case_folder(path):
+        raise UsageError(f"{path} is the folder of one case.", "give -o the folder above it")
+    try:
+        lock = Lock(path / _TOP_MARK.lstrip("."))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write in {path}: {error.strerror}.", "give -o a folder that you can write in"
+        ) from error
+    try:
+        with deadline(patience):
+            lock.acquire(waiting=lambda: notify(Notice(f"Waiting for another triage in {path}")))
+    except TimeIsUp:
+        raise StoreError(
+            f"Another triage is still at work in {path}.", "wait for it, or give -o another folder"
+        ) from None
+    with lock:
+        yield OutputFolder(path)
+
+
+def slug_of(stem: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", stem)[:_LONGEST_NAME].strip("-") or "case"
+
+
+def is_case_folder(path: Path) -> bool:
+    return os.path.exists(path / _CASE_MARK)
+
+
+def own_files(path: Path) -> set[str]:
+    """The indexes that a triage has left in this folder."""
+    found = files.read_cached(path / _TOP_MARK, Manifest)
+    return set(found.written) if found else set()
+
+
+def _claim(path: Path) -> bool:
+    """An empty folder is what a kill leaves, between the making and the marking."""
+    with suppress(FileExistsError):
+        path.mkdir()
+    return not path.is_symlink() and path.is_dir() and not any(path.iterdir())
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]

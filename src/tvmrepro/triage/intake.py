@@ -1,0 +1,120 @@
+"""From a source to a job: the script, and the few files that it may see. Nothing is run."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from tvmrepro.errors import UsageError
+from tvmrepro.importing import names
+from tvmrepro.importing.importer import Imported, recipe_from
+from tvmrepro.importing.snippets import LARGE, parse
+from tvmrepro.importing.thread import fetch_thread, thread_of
+from tvmrepro.progress import Notify
+from tvmrepro.recipe.catalogue import load_recipe
+from tvmrepro.recipe.neighbours import find_neighbours
+from tvmrepro.recipe.packages import known_packages
+from tvmrepro.recipe.tests import needs_pytest
+from tvmrepro.settings import Settings
+from tvmrepro.text import read_text
+from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
+from tvmrepro.triage.job import Job
+from tvmrepro.triage.sources import MODELS, SCRIPTS, Source, is_test_data
+
+_WEIGHTS = (".data", "_data")
+
+
+def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Job:
+    """`folder` is the case's own, where the user may have put its attachments."""
+    path, name = source.path, slug_of(source.stem)
+    attached = _all_in(folder / ATTACHMENTS)
+    if path and is_test_data(path):
+        given = {f"{name}/{each}": place for each, place in _all_in(path, path).items()}
+        return Job(name, name, files=given)
+    if path and not path.is_file():
+        raise UsageError(f"{path} is not a file that can be read.", "check it and its permissions")
+    if path and path.suffix.lower() in MODELS:
+        weights = _beside(path, (path.with_name(path.name + end) for end in _WEIGHTS))
+        return Job(name, path.name, files=weights | attached | {path.name: str(path.resolve())})
+    if path and path.suffix.lower() in SCRIPTS:
+        return _script(name, path, source.in_folder, attached)
+    imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", settings, notify)
+    text = imported.recipe.source
+    job = Job(name, f"{name}.py", text, attached, links=imported.links)
+    return _examined(replace(job, warnings=imported.warnings), text, ())
+
+
+def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -> Imported:
+    if source.issue is not None:
+        from tvmrepro.github.client import Discussion
+
+        # Most scripts are in the description, and GitHub counts every request.
+        try:
+            return recipe_from(thread_of(Discussion(source.issue, ())), "The issue", place, None)
+        except UsageError:
+            pass
+    if source.path is not None:
+        return recipe_from(source.path, source.path.name, place, None)
+    return recipe_from(fetch_thread(source.label, settings, notify), "The issue", place, None)
+
+
+def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) -> Job:
+    """It gets what it names in a folder that was handed over; else only the modules beside it."""
+    recipe, home = load_recipe(path), path.parent.resolve()
+    texts = [recipe.source]
+    fixtures = [home / "conftest.py"] if needs_pytest(recipe) else []
+    texts += [read_text(each) for each in fixtures if each.is_file()]
+    near = find_neighbours(texts, (), [home])
+    named = _beside(path, (*near.files, *near.listed([home]), *fixtures))
+    if _is_users_own(home):
+        allowed = {}
+    else:
+        allowed = {each: at for each, at in named.items() if in_folder or each.endswith(".py")}
+    given = allowed | attached | {path.name: str(path.resolve())}
+    job = Job(name, path.name, files=given)
+    return _examined(job, recipe.source, (each for each in named if each.endswith(".py")))
+
+
+def _examined(job: Job, text: str, modules: Iterable[str]) -> Job:
+    tree = parse(text, skim=len(text) > LARGE)
+    if not isinstance(tree, ast.Module):
+        return job  # Its run will say why.
+    wanted = dict.fromkeys((*names.files_read(tree), *modules))
+    return replace(
+        job,
+        packages=tuple(known_packages(names.imported(tree), text)),
+        missing=tuple(each for each in wanted if os.path.normpath(each) not in job.files),
+        idle=not (names.acts(tree) or names.has_entry(tree)),
+    )
+
+
+def _is_users_own(folder: Path) -> bool:
+    """Where they stand, their home, or a folder above either."""
+    places = (Path.cwd().resolve(), Path(os.path.realpath(os.path.expanduser("~"))))
+    return any(place.is_relative_to(folder) for place in places)
+
+
+def _beside(path: Path, candidates: Iterable[Path]) -> dict[str, str]:
+    """Those that really lie in its folder or below. Nothing hidden, and none of our output."""
+    home, found = path.parent.resolve(), {}
+    for each in candidates:
+        place, real = Path(os.path.realpath(each.parent), each.name), Path(os.path.realpath(each))
+        if not (place.is_relative_to(home) and real.is_relative_to(home) and real.is_file()):
+            continue
+        parts = (*place.relative_to(home).parts, *real.relative_to(home).parts)
+        if not (any(part.startswith(".") for part in parts) or is_case_folder(real.parent)):
+            found[str(place.relative_to(home))] = str(real)
+    return found
+
+
+def _all_in(folder: Path, bounds: Path | None = None) -> dict[str, str]:
+    """With `bounds`, links that lead out of it are left."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
+    return {
+        str(path.relative_to(folder)): str(path.resolve())
+        for path in paths
+        if path.is_file() and (bounds is None or path.resolve().is_relative_to(bounds.resolve()))
+    }

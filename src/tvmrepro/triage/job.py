@@ -1,0 +1,145 @@
+"""One case as plain data, and the private folder that it runs in."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from tvmrepro.errors import UsageError
+from tvmrepro.execute.case import RunOptions, default_device, limits_for
+from tvmrepro.execute.devices import Device, parse_device
+from tvmrepro.install.packages import own_requirements
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.model import Header, Recipe, header_lines
+from tvmrepro.recipe.subject import Extras, Subject, subject_of
+from tvmrepro.settings import Settings
+from tvmrepro.store import cache, files
+from tvmrepro.text import encode_script
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    entry: str
+    """The script or model, by its name in the private folder."""
+    text: str | None = None
+    """The script, where it was taken out of a report."""
+    files: dict[str, str] = field(default_factory=dict)
+    """All else that it may see: for each name in that folder, where the file is now."""
+    packages: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    """Files that it reads, and was not given."""
+    links: tuple[str, ...] = ()
+    idle: bool = False
+    """Whether it only defines things."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What holds for every case."""
+
+    settings: Settings
+    releases: tuple[str, ...]
+    """Oldest first."""
+    landmarks: tuple[str, ...]
+    """Those that every case is run on."""
+    published: tuple[str, ...]
+    """All that there are."""
+    device: str | None = None
+    timeout: float | None = None
+    memory: str | None = None
+    large_downloads: bool = False
+    since: str = ""
+    """Work from before this run id is done again."""
+
+    @property
+    def newest(self) -> str:
+        return self.published[-1]
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A job, as it runs on this machine."""
+
+    subject: Subject
+    device: Device
+    options: RunOptions
+    same_script: str
+    """Leaves out the header, which holds the report's own words."""
+
+
+@contextmanager
+def staged(job: Job, terms: Terms) -> Iterator[Staged]:
+    """The script starts among copies of its own files, far from the user's."""
+    contents = {ascii(name): files.fingerprint_file(path) for name, path in job.files.items()}
+    key = files.digest(ascii(job.entry), ascii(job.text), contents)
+
+    def make(folder: Path) -> bool:
+        home = folder / "case"
+        home.mkdir()
+        for name, path in job.files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, home / name)
+        if job.text is not None:
+            (home / job.entry).write_bytes(encode_script(job.text))
+        return True
+
+    held = cache.obtain(cache.folder("answers", f"case-{key}"), f"case {job.name}", bool, make)
+    with held.lock:
+        subject = _enclosed(job, (held.folder / "case").resolve(), terms.settings)
+        _refuse_addresses(own_requirements(subject))
+        recipe = subject.recipe
+        span, lines = header_lines(recipe.source), recipe.source.split("\n")
+        code = "\n".join(lines[: span.start] + lines[span.stop :]).strip()
+        itself = ascii(job.entry) if job.entry.endswith(".py") else None
+        inputs = sorted(mark for name, mark in contents.items() if name != itself)
+        same_script = files.digest(ascii(code), inputs)
+        yield Staged(subject, _device(recipe, terms), _options(recipe, terms), same_script)
+
+
+def _enclosed(job: Job, home: Path, settings: Settings) -> Subject:
+    """Naming a file does not get it: `../x` and `/x` lead nowhere."""
+
+    def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
+        return tuple(path for path in paths if path.is_relative_to(home))
+
+    found = find_subject(home / job.entry, settings)
+    packages = () if found.recipe.dependencies else job.packages
+    subject = subject_of(found.recipe, Extras(packages=packages), home)
+    named = subject.named
+    named = replace(named, files=inside(named.files), folders=inside(named.folders), absolute=())
+    return replace(subject, named=named, warnings=found.warnings, given=inside(found.given))
+
+
+def _refuse_addresses(requirements: Iterable[Requirement]) -> None:
+    if linked := [each.name for each in requirements if each.url]:
+        raise UsageError(
+            f"It asks for {linked[0]} from an address of its own, not from your package index.",
+            "read the script, then give it to `tvmrepro run`",
+        )
+
+
+def _device(recipe: Recipe, terms: Terms) -> Device:
+    if terms.device:
+        return parse_device(terms.device)
+    device = default_device(recipe, terms.settings)
+    if device.remote:
+        raise UsageError(
+            "It would run on a remote device, outside the sandbox.",
+            "if you trust the script and the server, name the server with --device",
+        )
+    return device
+
+
+def _options(recipe: Recipe, terms: Terms) -> RunOptions:
+    """A header may ask for less memory than the user allows, and not for more."""
+    given = RunOptions(timeout=terms.timeout, memory=terms.memory, origin="triage")
+    plain = replace(recipe, header=Header())
+    memory = min(limits_for(each, terms.settings, given).memory or 0 for each in (recipe, plain))
+    return replace(given, memory=f"{memory}B")

@@ -1,0 +1,187 @@
+"""What a triage found: each case's status, and why."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tvmrepro.recipe.known import KnownBug
+from tvmrepro.records.runs import Run
+from tvmrepro.report.standing import Status, standing_of, telling_run, version_order
+from tvmrepro.triage.casework import Worked
+from tvmrepro.triage.job import Job, Terms
+from tvmrepro.verdict.model import Verdict
+
+STATUSES: tuple[Status, ...] = ("regressed", "fails", "undecided", "fixed", "not-seen")
+"""Most urgent first."""
+# A wrong result goes unnoticed, and a crash cannot be caught.
+_KINDS = ("wrong-result", "signal", "memory", "timeout", "exception")
+
+
+@dataclass(frozen=True)
+class Triaged:
+    source: str
+    status: Status
+    reason: str
+    folder: Path
+    title: str = ""
+    hint: str = ""
+    """What would decide an `undecided` case."""
+    finding: str = ""
+    """In a few words: the failure, and the pass, operator or commit at fault."""
+    draft: Path | None = None
+    duplicates: tuple[str, ...] = ()
+    """The other sources that show the same bug."""
+    known: tuple[KnownBug, ...] = ()
+    evidence: tuple[str, ...] = ()
+    """What it shares with its duplicates."""
+    results: tuple[Run, ...] = ()
+    """One for each release, with the counts of all its runs there."""
+    bisect: dict[str, Any] | None = None
+    diagnose: dict[str, Any] | None = None
+    reduce: dict[str, Any] | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Each step that would apply and has no whole result, with the reason."""
+    warnings: tuple[str, ...] = ()
+    cut_short: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def same_as(self) -> tuple[str, ...]:
+        return (*self.duplicates, *(bug.name for bug in self.known))
+
+    @property
+    def urgency(self) -> tuple[int, bool, int, int]:
+        """Lower is more urgent: a new bug before a known one, and one that many report."""
+        failure = telling_run(self.results).failure if self.results else None
+        live = failure and self.status in ("regressed", "fails")
+        kind = _KINDS.index(failure.kind) if failure and live else 0
+        return STATUSES.index(self.status), bool(self.known), -len(self.duplicates), kind
+
+    def document(self) -> dict[str, object]:
+        plain = ("source", "status", "reason", "hint", "title", "finding", "same_as", "evidence")
+        steps = ("bisect", "diagnose", "reduce", "left_out", "warnings", "cut_short")
+        return {
+            **{key: getattr(self, key) for key in plain},
+            "folder": str(self.folder),
+            "draft": str(self.draft) if self.draft else None,
+            "results": [run.document() | {"stored": True} for run in self.results],
+            **{key: getattr(self, key) for key in steps},
+        }
+
+
+@dataclass(frozen=True)
+class Triage:
+    cases: tuple[Triaged, ...]
+    """Most urgent first."""
+    index: Path
+    advice: tuple[str, ...] = ()
+    """What another call could add."""
+
+    @property
+    def undecided(self) -> list[Triaged]:
+        return [case for case in self.cases if case.status == "undecided"]
+
+    @property
+    def headline(self) -> str:
+        return headline_of(self.cases)
+
+    def document(self) -> dict[str, object]:
+        cases = [case.document() for case in self.cases]
+        return {"cases": cases, "index": str(self.index), "advice": self.advice}
+
+
+def headline_of(cases: Sequence[Triaged]) -> str:
+    counts = Counter(case.status for case in cases)
+    parts = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+    return f"{len(cases)} case{'s' * (len(cases) != 1)}" + (f": {parts}." if parts else ".")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    status: Status
+    reason: str
+    hint: str = ""
+    has_reply: bool = True
+    """False where the next move is the maintainer's, and a reply could only mislead."""
+
+
+def ruling_on(job: Job | None, worked: Worked, terms: Terms) -> Ruling:
+    runs, failed = worked.runs, worked.failed
+    if not worked.settled or job is None or worked.recipe is None:
+        if worked.obstacle:
+            return _undecided(worked.obstacle)
+        seen = f" It fails on TVM {failed.tvm.label}." if failed else ""
+        said = f"The time ran out before it {'had enough runs' if runs else 'was run'}.{seen}"
+        return _undecided(f"{said}\nhint: the same command goes on; or give it more time")
+    standing = standing_of(runs, terms.newest, published=terms.published)
+    telling = telling_run(runs)
+    last = max(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
+    if last.verdict is Verdict.ERROR:
+        return _undecided(f"It could not be set up on TVM {last.tvm.label}. {last.reason}")
+    if job.missing and not failed:
+        them = "them" if job.missing[1:] else "it"
+        links = f" (the report links to {', '.join(job.links)})" if job.links else ""
+        reason = f"It reads {', '.join(job.missing)}, which did not come with it{links}."
+        return Ruling("undecided", reason, f"put {them} in attachments/ in its folder, and go on")
+    if not worked.recipe.header.needs_tvm and telling.verdict.conclusive:
+        said = "It fails" if failed else "It passes"
+        return Ruling("fails" if failed else "not-seen", f"{said}, and does not use TVM.")
+    if standing.status == "not-seen" and job.idle and not worked.recipe.header.signature:
+        said = "The script only defines things, so its passing shows nothing."
+        return _undecided(f"{said}\nhint: add the step that fails")
+    if standing.status != "undecided":
+        return Ruling(standing.status, " ".join(standing.sentences(by=_by(worked))))
+    unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
+    if not unclear:
+        return Ruling("undecided", standing.reason)
+    why, _, hint = telling_run(unclear).reason.partition("\nhint: ")
+    lead = f"{standing.reason} " if len(unclear) < len(per_release(runs)) else ""
+    return Ruling("undecided", lead + " ".join(why.split()), hint)
+
+
+def _undecided(words: str) -> Ruling:
+    reason, _, hint = words.partition("\nhint: ")
+    return Ruling("undecided", reason, hint, has_reply=False)
+
+
+def _by(worked: Worked) -> str:
+    found = worked.bisection
+    if found and found.culprit:
+        return f", by {found.culprit.id[:10]}"
+    return f", likely by {found.likely.commit.id[:10]}" if found and found.likely else ""
+
+
+def finding_of(worked: Worked) -> str:
+    run, clues = worked.failed, worked.clues
+    if run is None or run.failure is None:
+        return ""
+    blame = [f"Operator {clues.operator}."] if clues.operator else []
+    if clues.culprit:
+        blame.append(f"Pass {clues.culprit}.")
+    elif clues.suspects:
+        blame.append(f"Passes without {clues.suspects[0]}.")
+    return " ".join([*blame, " ".join(run.failure.message.split())])
+
+
+def per_release(runs: Sequence[Run]) -> tuple[Run, ...]:
+    """Oldest first, as `run --repeat` would have given them."""
+    by_version: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_version[run.tvm.version or ""].append(run)
+
+    def merged(own: list[Run]) -> Run:
+        return replace(
+            telling_run(own),
+            runs=sum(run.runs for run in own),
+            reproduced_runs=sum(run.reproduced_runs for run in own),
+            seconds=round(sum(run.seconds for run in own), 3),
+        )
+
+    return tuple(merged(by_version[each]) for each in sorted(by_version, key=version_order))

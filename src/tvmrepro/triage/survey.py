@@ -1,0 +1,125 @@
+"""Running one case on the releases, as often as its status needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from tvmrepro.errors import InstallError, TvmreproError
+from tvmrepro.execute.case import limits_for
+from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
+from tvmrepro.install.model import Install, Needs
+from tvmrepro.install.revision import Revision
+from tvmrepro.install.spec import NO_TVM, Spec, resolve, unresolved
+from tvmrepro.parallel import TimeIsUp, check_cancelled
+from tvmrepro.progress import LargeDownload, Notify, silent
+from tvmrepro.records import reuse
+from tvmrepro.records.index import runs_of
+from tvmrepro.records.runs import Run
+from tvmrepro.report.standing import release_of
+from tvmrepro.triage.casework import CaseFile, Worked
+from tvmrepro.triage.job import Staged, Terms
+from tvmrepro.triage.releases import next_release
+from tvmrepro.verdict.model import Verdict
+
+# `diagnose` and `reduce` run a script under changed conditions.
+_PLAIN = ("run", "check", "bisect", "triage")
+
+
+class TooLarge(TvmreproError):
+    def __init__(self, download: str) -> None:
+        super().__init__(f"It needs a download of {download}.", "--large-downloads allows that")
+        self.download = download
+
+
+def within_means(terms: Terms, notify: Notify) -> Notify:
+    """A listener that stops a stranger's report from fetching gigabytes."""
+
+    def listen(text: str) -> None:
+        if isinstance(text, LargeDownload) and not terms.large_downloads:
+            raise TooLarge(f"{text.size} for {text.packages}")
+        notify(text)
+
+    return listen
+
+
+def survey(case: Staged, file: CaseFile, terms: Terms, worked: Worked, notify: Notify) -> Worked:
+    """What is stored is always loaded, even when there is no time left for more."""
+    recipe = case.subject.recipe
+    worked = replace(worked, recipe=recipe, same_script=case.same_script, settled=False)
+    worked = replace(worked, runs=_recorded(case, file, terms, worked))
+    try:
+        worked = replace(worked, runs=(*worked.runs, *_reusable(case, file, terms, worked)))
+        _keep(file, worked)
+        while (spec := _next(worked, terms)) is not None:
+            if file.work.download and not terms.large_downloads:
+                raise TooLarge(file.work.download)
+            check_cancelled()
+            result = _run(case, spec, terms, notify)
+            if result.unsaved:
+                raise result.unsaved
+            worked = replace(worked, runs=(*worked.runs, result.run))
+            worked = replace(worked, seen=result) if worked.failed is result.run else worked
+            _keep(file, worked)
+    except TimeIsUp:
+        return replace(worked, cut_short=True, settled=_next(worked, terms) is None)
+    except TooLarge as error:
+        file.save(replace(file.work, download=error.download))
+        raise
+    return replace(worked, settled=True)
+
+
+def install_for(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Install:
+    needs = Needs.of(case.subject.recipe, case.device.kind)
+    return resolve(spec, terms.settings, notify, needs=needs)
+
+
+def _next(worked: Worked, terms: Terms) -> Spec | None:
+    if worked.recipe and not worked.recipe.header.needs_tvm:
+        return None if worked.runs else NO_TVM
+    version = next_release(worked.runs, terms.releases, terms.landmarks)
+    return Revision("release", version) if version else None
+
+
+def _run(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Result:
+    subject, device, settings = case.subject, case.device, terms.settings
+    try:
+        install = install_for(case, spec, terms, notify)
+    except (InstallError, OSError) as error:
+        judgement = failed_setup(error)
+        return not_run(subject, unresolved(spec), device, case.options, judgement, settings)
+    notify(f"Running on {install.identity.label}")
+    return run_subject(subject, install, device, settings, case.options, notify)
+
+
+def _keep(file: CaseFile, worked: Worked) -> None:
+    """A set-up that failed is tried again by the next call."""
+    new = (run.id for run in worked.runs if run.verdict is not Verdict.ERROR)
+    run_ids = tuple(dict.fromkeys((*file.work.run_ids, *new)))
+    download = file.work.download if run_ids == file.work.run_ids else ""
+    file.save(replace(file.work, run_ids=run_ids, download=download))
+
+
+def _recorded(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> tuple[Run, ...]:
+    known = set(file.work.run_ids) - {run.id for run in worked.runs}
+    stored = reversed(runs_of(case.subject.recipe.hash))
+    wanted = (run for run in stored if run.id in known)
+    return (*worked.runs, *(r for r in wanted if r.tvm.version in (*terms.releases, None)))
+
+
+def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Iterator[Run]:
+    """Other commands' runs of this very case, its own bisection's among them."""
+    subject, have = case.subject, {run.id for run in worked.runs}
+    limits = limits_for(subject.recipe, terms.settings, case.options)
+    now = reuse.Conditions(subject, case.device.name, limits)
+    for run in reversed(runs_of(subject.recipe.hash)):
+        version = release_of(run.tvm)
+        if run.id in have or run.id < file.work.since or run.origin not in _PLAIN:
+            continue
+        # The reply is drafted from the runs that share a key, and reruns as they were run.
+        alike = (run.subject_key, run.confined) == (subject.key, bool(terms.settings.sandbox))
+        if alike and version in terms.releases and reuse.stands(run, now):
+            with suppress(InstallError):
+                install = install_for(case, Revision("release", version), terms, silent)
+                yield from [run] if install.identity.key == run.tvm.key else ()

@@ -1,0 +1,63 @@
+"""The work on one case: a function of plain data, which any thread or machine can be given."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from tvmrepro.errors import DiskFull, TvmreproError, explained
+from tvmrepro.parallel import TimeIsUp, deadline
+from tvmrepro.progress import Notify, silent
+from tvmrepro.triage.casework import Worked, case_file
+from tvmrepro.triage.job import Job, Terms, staged
+from tvmrepro.triage.steps import Steps, holding
+from tvmrepro.triage.survey import survey, within_means
+from tvmrepro.verdict.kinship import Clues
+
+Phase = Literal["verdict", "depth", "builds"]
+
+
+@dataclass(frozen=True)
+class Errand:
+    job: Job
+    phase: Phase
+    terms: Terms
+    seconds: float
+    worked: Worked = field(default_factory=Worked)
+    others: dict[str, Clues] = field(default_factory=dict)
+    """By source: the cases that are bisected and reduced, which a duplicate need not be."""
+
+
+def work(errand: Errand, notify: Notify = silent) -> Worked:
+    """Whatever goes wrong is the case's own obstacle, but for a full disk and Ctrl-C."""
+    terms, notify = errand.terms, within_means(errand.terms, notify)
+    worked = replace(errand.worked, cut_short=False)
+    try:
+        with ExitStack() as held:
+            with deadline(errand.seconds):
+                case = held.enter_context(staged(errand.job, terms))
+                file = held.enter_context(case_file(case, terms))
+
+                def surveyed(worked: Worked) -> Worked:
+                    found = survey(case, file, terms, worked, notify)
+                    return holding(found, file.work.attempts, terms)
+
+                steps = Steps(case, file, terms, worked := surveyed(worked), notify)
+                if errand.phase != "verdict":
+                    steps.look_into(errand.others) if errand.phase == "depth" else steps.build()
+                    # A bisection's runs may have shown a flaky script for what it is.
+                    steps.worked = worked = surveyed(replace(steps.worked, seen=None))
+                    steps.reply()
+            steps.reply_at_once()
+            return steps.worked
+    except TimeIsUp:
+        return replace(worked, cut_short=True)
+    except DiskFull:
+        raise
+    except Exception as error:
+        return replace(worked, obstacle=in_words(explained(error)))
+
+
+def in_words(error: TvmreproError) -> str:
+    return f"{error.message}\nhint: {error.hint}"
