@@ -39,12 +39,17 @@ def decode(data: bytes, name: str) -> str:
             f"{name} is larger than {MAX_BYTES // 2**20} MB, too large for a script or a report.",
             "cut it down to the script, and keep weights and logs in files of their own",
         )
-    import charset_normalizer  # Here, because every command prints through this module.
-
-    best = charset_normalizer.from_bytes(data, **_candidates(data)).best()
-    if best is None or "\0" in (text := str(best)):
+    text = data.decode() if data.isascii() and b"\0" not in data else _detected(data)
+    if text is None or "\0" in text:
         raise UsageError(f"{name} holds binary data, not text.", "save the file as UTF-8 text")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _detected(data: bytes) -> str | None:
+    import charset_normalizer  # Only now, because it would cost every run 10 ms.
+
+    best = charset_normalizer.from_bytes(data, **_candidates(data)).best()
+    return None if best is None else str(best)
 
 
 def _candidates(data: bytes) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _ROOM_FOR_EVIDENCE = 50
-_NEVER_FOLDED = 32
+_ROOM_FOR_NOTES = 5
 _FRAMES_SHOWN = 3
 _TESTS_SHOWN = 20
 _REWRITES_SHOWN = 8
@@ -120,15 +121,23 @@ def print_history(runs: Sequence[api.Run]) -> None:
 
 def print_evidence(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
     """A table whose rows end in their evidence. Where there is no room for that, it follows the
-    table as notes, each said once."""
+    table as notes, each said once. With less room still, each row is a paragraph: an id or a name
+    that is cut or folded could not be copied."""
     from rich.text import Text
 
     cells = [[Text(output.printable(c)) if isinstance(c, str) else c for c in row] for row in rows]
     sizes = [max(len(h), *(row[i].cell_len for row in cells)) + 3 for i, h in enumerate(headings)]
-    wide = output.console().width - sum(sizes) >= _ROOM_FOR_EVIDENCE
+    room = output.console().width - sum(sizes)
+    if room < _ROOM_FOR_NOTES and sys.stdout.isatty():
+        for *row, evidence in cells:
+            output.prose(Text("  ").join(filter(None, row)), hang=2)
+            if evidence:
+                output.prose((evidence.plain, "dim"), indent=4)
+        return
+    wide = room >= _ROOM_FOR_EVIDENCE
     table = output.table(*headings, "Evidence" if wide else "Note")
-    for column, size in zip(table.columns, sizes, strict=False):
-        column.no_wrap = wide or size <= _NEVER_FOLDED
+    for column in table.columns[:-1]:
+        column.no_wrap = wide
     notes: dict[str, str] = {}
     for *row, evidence in cells:
         if evidence and not wide:

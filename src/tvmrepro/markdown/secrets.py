@@ -25,7 +25,7 @@ _ALONE_BELOW = 8
 _TELLING = 10
 """So many of a secret's letters and digits in a row are no coincidence."""
 _MOST_SEEDS = 32
-# These hold letters too: a colour code, a line end in a repr, and the b of bytes that pprint folded.
+# These hold letters too: a colour code, a line end in a repr, and the b of folded bytes.
 _FILLING = rf"{COLOUR_CODE}|\\[nrt]|(?<= )b(?=['\"])"
 
 
@@ -111,7 +111,8 @@ def _seeds(core: str) -> list[Span]:
     """All of it, and the pieces that look random, by which a part of it is known."""
     last = len(core) - _TELLING
     starts = [*range(0, last, max(_TELLING // 2, last // _MOST_SEEDS)), last] if last > 0 else []
-    pieces = [(at, at + _TELLING) for at in starts if _looks_random(core[at : at + _TELLING])]
+    distinct = {core[at : at + _TELLING]: at for at in reversed(starts)}
+    pieces = [(at, at + _TELLING) for piece, at in distinct.items() if _looks_random(piece)]
     return [(0, len(core)), *pieces] if len(core) >= 4 else []
 
 

@@ -35,7 +35,8 @@ def _is_private_address(text: str) -> bool:
 def _is_value(text: str) -> bool:
     """Not a placeholder, another flag, or the next word of a sentence about the flag."""
     return not re.fullmatch(
-        r"\$\{?[A-Z_]+\}?|\{[\w.]*\}|%s|\*+|--?[a-z][\w-]*|is|was|and|or|to|must|option|flag", text
+        r"\$\{?[A-Z_]+\}?;?|\{[\w.]*\}|%s|\*+|--?[a-z][\w-]*|is|was|and|or|to|must|option|flag",
+        text,
     )
 
 
@@ -89,10 +90,10 @@ _COMMANDS_AND_HEADERS = (
     Rule(
         "password",
         "<credentials>",
-        r"(?<![\w-])(?:-[a-zA-Z]{0,4}[uU]|--user|--proxy-user)(?:['\"], ?|=| {0,4})"
+        r"(?<![^\s'\"])(?:(?:-[a-zA-Z]{0,4}[uU]|--user|--proxy-user)(?:['\"], ?|=| {1,4})|-u)"
         r"(?:\"([\w.@+-]{1,100}:[^\"\n]{1,500})\"|'([\w.@+-]{1,100}:[^'\n]{1,500})'"
         r"|([\w.@+-]{1,100}:[^\s'\"]+))",
-        lambda login: not re.match(r"\d+:\d+$|[^:]+:(?::|//|\\)", login),
+        lambda login: not re.match(r"\d+:\d+;?$|[^:]+:(?::|//|\\)", login),
     ),
     Rule("password", "<password>", rf"\bsshpass -p ?{_VALUE}", _is_value),
     Rule(

@@ -16,7 +16,7 @@ T = TypeVar("T")
 # What a script or TVM said. Other fields name things, and records are found and matched by them.
 _SAID = (
     *("reason", "message", "detail", "statement", "warnings", "rewrites"),
-    *("evidence", "diff", "shown", "text"),
+    *("evidence", "diff", "shown", "text", "complaint"),
 )
 _CODE = ("script", "code")
 
