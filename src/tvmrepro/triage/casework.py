@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from tvmrepro import __version__
+from tvmrepro.errors import DiskFull, InternalError, TvmreproError, explained
 from tvmrepro.execute.case import limits_for
 from tvmrepro.execute.runner import Result
+from tvmrepro.progress import Notice, Notify
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.clues import gather
 from tvmrepro.records.findings import Bisection, Diagnosis
@@ -104,6 +108,20 @@ class Worked:
         passes = standing_of(self.runs).where("passes")
         sure = tuple(version for version in found.passes_on if version in passes)
         return replace(found, passes_on=sure, script=self.same_script)
+
+
+def trouble_of(error: Exception, notify: Notify) -> TvmreproError:
+    """An error that stops one case or step, and no other. A full disk would stop them all."""
+    problem = explained(error)
+    if isinstance(problem, DiskFull):
+        raise problem
+    if isinstance(problem, InternalError) and os.environ.get("TVMREPRO_DEBUG"):
+        notify(Notice("".join(traceback.format_exception(error))))
+    return problem
+
+
+def in_words(error: TvmreproError) -> str:
+    return f"{error.message}\nhint: {error.hint}"
 
 
 class CaseFile:

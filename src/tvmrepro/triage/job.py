@@ -114,7 +114,7 @@ def _enclosed(job: Job, home: Path, settings: Settings) -> Subject:
     subject = subject_of(found.recipe, Extras(packages=packages), home)
     named = subject.named
     named = replace(named, files=inside(named.files), folders=inside(named.folders), absolute=())
-    return replace(subject, named=named, warnings=found.warnings, given=inside(found.given))
+    return replace(subject, named=named, warnings=found.warnings)
 
 
 def _refuse_addresses(requirements: Iterable[Requirement]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tvmrepro.errors import InstallError, StoreError, UsageError, explained
+from tvmrepro.errors import InstallError, StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.git.origin import Origin
@@ -24,7 +24,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.report.standing import version_order
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
-from tvmrepro.triage.casework import StepName, Worked
+from tvmrepro.triage.casework import StepName, Worked, in_words, trouble_of
 from tvmrepro.triage.desk import Entry, file_away, regroup
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
 from tvmrepro.triage.intake import job_for
@@ -35,7 +35,7 @@ from tvmrepro.triage.result import Triage, Triaged
 from tvmrepro.triage.schedule import Schedule, Turn
 from tvmrepro.triage.sources import find_sources
 from tvmrepro.triage.steps import due
-from tvmrepro.triage.work import Errand, Phase, in_words, work
+from tvmrepro.triage.work import Errand, Phase, work
 from tvmrepro.verdict.kinship import Clues
 
 TIME_LIMIT = 3600.0
@@ -177,7 +177,8 @@ class _Inbox:
     def _read(self, turn: Turn) -> bool:
         entry = self._entries[turn.name]
         source, settings = entry.source, self._terms.settings
-        turn.notify("Reading")
+        if source.path is None:
+            turn.notify("Fetching")
         entry.unread, entry.worked = False, Worked()
         try:
             with deadline(turn.seconds):
@@ -188,7 +189,7 @@ class _Inbox:
         except TimeIsUp:
             entry.unread, entry.worked = True, Worked(cut_short=True)
         except Exception as error:
-            problem = explained(error)
+            problem = trouble_of(error, turn.notify)
             entry.lacks_script = isinstance(problem, NoScript)
             entry.unread = not isinstance(problem, UsageError)
             entry.worked = Worked(obstacle=in_words(problem))

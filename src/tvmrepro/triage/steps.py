@@ -12,7 +12,7 @@ import msgspec
 from tvmrepro.bisect.session import bisect_subject
 from tvmrepro.bisect.state import Request
 from tvmrepro.diagnose.diagnosis import diagnose_baseline
-from tvmrepro.errors import DiskFull, InstallError, InternalError, StoreError, explained
+from tvmrepro.errors import InstallError, InternalError, StoreError
 from tvmrepro.execute.baseline import Baseline, establish
 from tvmrepro.execute.case import resolve_case
 from tvmrepro.install.spec import spec_of
@@ -22,7 +22,7 @@ from tvmrepro.reduce.reduction import reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.report.standing import standing_of, telling_run
 from tvmrepro.store import files
-from tvmrepro.triage.casework import Attempt, CaseFile, StepName, Worked
+from tvmrepro.triage.casework import Attempt, CaseFile, StepName, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
 from tvmrepro.triage.survey import install_for
 from tvmrepro.verdict.kinship import Clues, kinship
@@ -120,10 +120,8 @@ class Steps:
                 attempt = work()
         except TimeIsUp:
             attempt = Attempt("", finished=False, note=OUT_OF_TIME)
-        except DiskFull:
-            raise
         except Exception as error:
-            problem = explained(error)
+            problem = trouble_of(error, self.notify)
             passing = isinstance(problem, InstallError | StoreError | InternalError)
             attempt = Attempt("", finished=not passing, note=problem.message)
         cut_short = self.worked.cut_short or attempt.note == OUT_OF_TIME

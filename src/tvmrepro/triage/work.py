@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from tvmrepro.errors import DiskFull, TvmreproError, explained
 from tvmrepro.parallel import TimeIsUp, deadline
 from tvmrepro.progress import Notify, silent
-from tvmrepro.triage.casework import Worked, case_file
+from tvmrepro.triage.casework import Worked, case_file, in_words, trouble_of
 from tvmrepro.triage.job import Job, Terms, staged
 from tvmrepro.triage.steps import Steps, holding
 from tvmrepro.triage.survey import survey, within_means
@@ -53,11 +52,5 @@ def work(errand: Errand, notify: Notify = silent) -> Worked:
             return steps.worked
     except TimeIsUp:
         return replace(worked, cut_short=True)
-    except DiskFull:
-        raise
     except Exception as error:
-        return replace(worked, obstacle=in_words(explained(error)))
-
-
-def in_words(error: TvmreproError) -> str:
-    return f"{error.message}\nhint: {error.hint}"
+        return replace(worked, obstacle=in_words(trouble_of(error, notify)))
