@@ -19,6 +19,7 @@ import pytest
 from github_mock import github  # noqa: F401 (a fixture)
 
 from tvmrepro.install.spec import find_install
+from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 from tvmrepro.settings import Settings
 
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
@@ -90,6 +91,17 @@ def home(tmp_path, shared_cache, monkeypatch, request):
     for name in ("GITHUB_TOKEN", "GH_TOKEN", "FORCE_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     return folder
+
+
+@pytest.fixture
+def sandbox():
+    """Skips the test where nothing can be confined, unless CI has promised that it can."""
+    try:
+        require_sandbox()
+    except NoSandbox as error:
+        if os.environ.get("TVMREPRO_TEST_SANDBOX"):
+            raise
+        pytest.skip(error.message)
 
 
 @pytest.fixture

@@ -10,10 +10,12 @@ from typing import Literal
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.install import cuda
+from tvmrepro.install.confinement import confined
 from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import default_spec, find_install, find_patches
+from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notify, silent
 from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
@@ -68,6 +70,7 @@ def examine(
     patches = find_patches(patch, revert, settings, notify)
     check("TVM", lambda: _tvm(tvm, patches, settings, notify, broken), "problem")
     findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
+    check("sandbox", _sandbox, "problem" if settings.sandbox else "warning")
     for names, purpose in _PROGRAMS:
         path = next(filter(None, map(shutil.which, names)), None)
         detail = path or f"not installed; needed only for {purpose}"
@@ -87,6 +90,10 @@ def _storage() -> str:
         files.write_atomically(trial, b"trial")
         trial.unlink()
     return f"{home.cache()}, {format_size(shutil.disk_usage(home.cache()).free)} free"
+
+
+def _sandbox() -> str:
+    return f"{require_sandbox()} confines scripts here"
 
 
 def _records() -> str:
@@ -114,7 +121,7 @@ def _tvm(
         "checkout",
     ):
         return f"the default is {spec.name}; `doctor --tvm {spec.name}` looks into it"
-    install = find_install(tvm, settings, notify, patches=patches)
+    install = confined(find_install(tvm, settings, notify, patches=patches), settings)
     facts = install.identity.facts
     features = [name for name, present in facts.features.items() if present]
     pending = cuda.is_yet_to_fetch(install)

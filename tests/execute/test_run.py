@@ -192,14 +192,13 @@ def test_exit_codes(cli, script, source, flags, code):
     assert cli("run", script(source), "--tvm", NEWEST, *flags).code == code
 
 
-def test_matrix_is_one_table_and_text_stays_text(cli, script):
+def test_matrix_is_one_grid_and_text_stays_text(cli, script):
     path = script("assert False, '[bold]x[/nope] \\x1b[2J'")
     ran = cli("run", path, script("pass", "fine.py"), "--tvm", OLDEST, "--tvm", MIDDLE)
-    rows = [line.split()[:4] for line in ran.out.splitlines()[2:]]
-    assert rows == [
-        [name, version, "cpu", verdict]
-        for name, verdict in (("case", "reproduced"), ("fine", "passed"))
-        for version in (OLDEST, MIDDLE)
+    assert [line.split() for line in ran.out.splitlines()[:3]] == [
+        ["On", "cpu", OLDEST, MIDDLE],
+        ["case", "reproduced", "[1]", "reproduced", "[1]"],
+        ["fine", "passed", "passed"],
     ]
     assert "[bold]x[/nope]" in ran.out and "\x1b" not in ran.out
 

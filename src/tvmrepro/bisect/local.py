@@ -58,6 +58,7 @@ class LocalTester:
             limits_for(subject.recipe, settings, options),
             options.port,
             placement_key(device.request(settings)) if device.remote else None,
+            bool(settings.sandbox),
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
         disowned = state.disowned_runs(subject.recipe.hash)

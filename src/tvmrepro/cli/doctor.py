@@ -16,13 +16,20 @@ def command(
     revert: options.Revert = None,
     repo: options.Repo = None,
     python: options.Python = None,
+    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check the settings, the package index, the tools and a TVM's devices."""
+    """Check the settings, the package index, the tools, the sandbox and a TVM's devices."""
 
     with output.progress() as notify:
         findings = api.examine(
-            tvm, notify, patch=patch or (), revert=revert or (), repo=repo, python=python
+            tvm,
+            notify,
+            patch=patch or (),
+            revert=revert or (),
+            repo=repo,
+            python=python,
+            sandbox=sandbox,
         )
     if as_json:
         output.print_json({"checks": [finding.document() for finding in findings]})

@@ -181,7 +181,7 @@ def resolve_case(
         return case
     from tvmrepro.execute.confinement import confine
 
-    return confine(case, settings)
+    return confine(case, settings, notify=notify)
 
 
 def require_confinable(devices: Iterable[Device], settings: Settings) -> None:

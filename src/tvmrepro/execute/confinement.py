@@ -17,7 +17,9 @@ from tvmrepro.records import runs
 from tvmrepro.settings import Settings
 
 
-def confine(case: Case, settings: Settings, device: Device | None = None) -> Case:
+def confine(
+    case: Case, settings: Settings, device: Device | None = None, notify: Notify = silent
+) -> Case:
     """The case in a sandbox, if the settings want one. `device` is one that it opens by itself."""
     if not settings.sandbox:
         return case
@@ -28,6 +30,14 @@ def confine(case: Case, settings: Settings, device: Device | None = None) -> Cas
     readable = [*sandbox.readable, *shown.mounted]
     if device.remote and settings.remote_cc:
         readable += installation_of(settings.remote_cc)
+    if kept := [path for path in shown.withheld if not any(map(path.is_relative_to, readable))]:
+        more = f" and {len(kept) - 1} more" if kept[1:] else ""
+        notify(
+            Notice(
+                f"The sandbox keeps {kept[0]}{more} from {case.recipe.name}, which names it. "
+                "A script gets what lies in its own folder, and what --args or --env name."
+            )
+        )
     launcher = replace(sandbox, readable=tuple(readable), network=device.remote)
     return replace(case, install=install, launcher=launcher, shown=shown)
 

@@ -26,6 +26,7 @@ from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Outcome, Raised, StackFrame
 
+_MOST_LISTED = 5000
 _FAULT_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+) in (.*)$')
 
 
@@ -60,6 +61,7 @@ def execute(
 
 def script_command(case: Case, module: str, request: object, scratch: Path) -> Command:
     """The command for a guest module that executes the case's script."""
+    assert case.confined or not case.install.confined, "a confined install needs a confined case"
     command = guest_command(case.install, module, request, scratch)
     variables = {**command.variables, **case.subject.extras.variables}
     if case.install.identity.kind != "environment":
@@ -92,6 +94,7 @@ def stage(case: Case, scratch: Path, aside: Path | None = None) -> dict[str, Any
         "report": str(scratch / "report.json"),
         "faults": str(scratch / "faults.txt"),
         "reads": str(scratch / "reads"),
+        "compiled": str(scratch / "compiled") if case.confined else None,
     }
 
 
@@ -115,6 +118,12 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
     opened = list(dict.fromkeys(read("reads").split("\0")[:-1]))
     ours = (str(case.subject.place), f"{scratch}/", f"{home.cache()}/")
     files_read = tuple(path for path in opened if not path.startswith(ours))
+    if case.shown:
+        from tvmrepro.install.bytecode import store_bytecode
+
+        # These are read here, with the user's rights, and the script may have made the list up.
+        files_read = tuple(filter(case.shown.could_read, files_read[:_MOST_LISTED]))
+        store_bytecode(case.install, read("compiled").split("\0")[:_MOST_LISTED])
     raised = report.raised
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")

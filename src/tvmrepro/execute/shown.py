@@ -6,11 +6,11 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from tvmrepro.process.mounts import is_common_ground
+from tvmrepro.process.mounts import is_common_ground, system_paths
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import pytest_settings
 
@@ -29,9 +29,15 @@ class Shown:
     """They exist in the view, even when empty."""
     mounted: tuple[Path, ...] = ()
     """Read-only, at their own paths."""
+    withheld: tuple[Path, ...] = ()
+    """Files that the script names, and does not get."""
 
-    def __contains__(self, path: Path) -> bool:
+    def has(self, path: Path) -> bool:
         return path in self.copied or any(map(path.is_relative_to, self.mounted))
+
+    def could_read(self, name: str) -> bool:
+        """Whether it saw there what the user sees, even if that is nothing."""
+        return self.has(Path(os.path.normpath(name))) or not os.path.lexists(name)
 
 
 def shown_to(subject: Subject) -> Shown:
@@ -68,7 +74,11 @@ def shown_to(subject: Subject) -> Shown:
                 room -= size
     linked = linked[:_MOST_MOUNTS] + given
     mounted = dict.fromkeys((*linked, *whole[:_MOST_MOUNTS]))
-    return Shown(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
+    shown = Shown(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
+    wanted = {*subject.named.files, *subject.named.absolute} - {subject.place}
+    public = (path for path in wanted if any(map(path.is_relative_to, system_paths())))
+    withheld = (path for path in wanted - set(public) if not shown.has(path))
+    return replace(shown, withheld=tuple(sorted(withheld)))
 
 
 def _in_flags(subject: Subject) -> tuple[list[Path], list[Path]]:
@@ -81,7 +91,7 @@ def _in_flags(subject: Subject) -> tuple[list[Path], list[Path]]:
     def usable(paths: Iterable[Path]) -> list[Path]:
         tidy = (Path(os.path.normpath(path)) for path in paths)
         there = (path for path in tidy if os.path.isfile(path) or os.path.isdir(path))
-        return [path for path in there if not is_common_ground(path.resolve())]
+        return [path for path in there if not is_common_ground(path)]
 
     relative = [word for word in words if not os.path.isabs(word)]
     whole = usable(Path(word) for word in words if os.path.isabs(word))

@@ -54,7 +54,9 @@ class _Ended:
 def read_events(text: str) -> list[TestEvent]:
     events = []
     for line in text.splitlines():
-        with suppress(msgspec.MsgspecError):  # The process was killed while it wrote.
+        with suppress(
+            msgspec.MsgspecError, RecursionError
+        ):  # The process was killed while it wrote.
             events.append(msgspec.json.decode(line, type=TestEvent))
     return events
 
@@ -109,7 +111,8 @@ def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _End
         skip = next((event for event in own if event.event == "skip"), None)
         outcome = replace(passing, log=outputs.get(name, ""))
         if last and last.facts:
-            outcome = msgspec.convert(msgspec.to_builtins(outcome) | last.facts, Outcome)
+            with suppress(msgspec.ValidationError):
+                outcome = msgspec.convert(msgspec.to_builtins(outcome) | last.facts, Outcome)
         if name and not last:
             died_in = name
         elif raised:

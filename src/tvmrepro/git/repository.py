@@ -191,6 +191,12 @@ class Repository:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.git.ask("merge-base", "--is-ancestor", older, newer) is not None
 
+    def is_on_a_branch(self, commit: str) -> bool:
+        """Or behind a tag. The refs of pull requests do not count."""
+        self._fetch()
+        others = ("--not", "--branches", "--tags", "--exclude=*/pr/*", "--exclude=*/pull/*")
+        return not self._run("rev-list", "-1", commit, *others, "--remotes")
+
     def depth(self, commit: str) -> int:
         """Greater than that of any of its ancestors."""
         return int(self._run("rev-list", "--count", commit))

@@ -34,7 +34,7 @@ def main(request: dict[str, Any]) -> None:
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)
-        reads.watch(request["reads"])
+        reads.watch(request["reads"], request.get("compiled"))
         try:
             _execute(request)
         except SystemExit as stop:

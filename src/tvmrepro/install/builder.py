@@ -41,6 +41,8 @@ class Builder:
             self._start_clean_if_needed(repository, plan)
             packages, ffi = self._packages(plan, work)
             variables = _variables(plan.commit, Path(python)) | package_variables(packages)
+            if self.settings.sandbox and not self.count:
+                self.notify(Notice("Your build command runs outside the sandbox."))
             self.count += 1
             attempt = building.run_build(
                 self.settings.build_cmd or "",

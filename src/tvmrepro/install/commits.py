@@ -140,7 +140,7 @@ class Commits:
                 plan.folder,
                 plan.label,
                 Build,
-                lambda folder: self._builder.build(self._holding(plan.commit), plan, folder),
+                lambda folder: self._builder.build(self._vouching_for(plan.commit), plan, folder),
                 lambda _, made: made.made >= self._rebuild_since,
             )
         except BuildFailed as error:
@@ -160,7 +160,7 @@ class Commits:
             "commit", plan.commit, self.configuration, commit=plan.commit, built_with=built_with
         )
         install = assemble(
-            plan, build, identity, lambda: self._holding(plan.commit), settings, self._notify
+            plan, build, identity, lambda: self._vouching_for(plan.commit), settings, self._notify
         )
         if self.builds > before:
             limit = parse_size(settings.build_cache)
@@ -237,6 +237,13 @@ class Commits:
             self._unfetched.remove(commit)
         return self.repository
 
+    def _vouching_for(self, commit: str) -> Repository:
+        """A report can name any commit, and GitHub serves a fork's by id as if it were its own."""
+        repository = self._holding(commit)
+        if self._settings.sandbox and not repository.is_on_a_branch(commit):
+            raise unconfined_build(f"{commit[:10]} is on no branch or tag of {repository.name}")
+        return repository
+
     def _tree_if_present(self, name: str) -> TreeSummary | None:
         if known := remembered_tree(name):
             return known
@@ -244,8 +251,8 @@ class Commits:
         return read_tree(self._holding(commit), name) if commit else None
 
 
-def unconfined_build(cause: str) -> UsageError:
-    return UsageError(
+def unconfined_build(cause: str) -> BuildFailed:
+    return BuildFailed(
         f"{cause}, and a build would run that code with your rights, outside the sandbox.",
         "read the change, then pass --no-sandbox",
     )

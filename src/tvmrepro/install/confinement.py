@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def confined(install: Install, settings: Settings) -> Install:
     for program in (install.python, *_COMPILERS, *map(variables.get, ("CC", "CXX"))):
         paths += mounts.installation_of(program) if program else []
     if install.identity.kind in ("environment", "checkout", "commit"):
-        paths += _without_common_ground(ask(install, "loaded", {}))
+        paths += _fit_to_show(ask(install, "loaded", {}), [*paths, *_entries(install)])
         tree, in_tree, _ = (install.identity.facts.file or "").rpartition("/python/tvm/")
         paths += [Path(tree, part) for part in _PARTS_OF_A_TREE if in_tree]
     if bytecode := variables.get("PYTHONPYCACHEPREFIX"):
@@ -52,15 +52,21 @@ def confined(install: Install, settings: Settings) -> Install:
 def sandbox_for(install: Install) -> Sandbox:
     """With all that has been laid over it since it was `confined`."""
     assert install.visible is not None
-    entries = [lock.subject for lock in install.holds]
-    return Sandbox((*install.visible, *entries, *_paths_in(install.environment())))
-
-
-def _paths_in(variables: Mapping[str, str]) -> list[Path]:
+    paths, variables = [*install.visible, *_entries(install)], install.environment()
     values = (value for name, value in variables.items() if _NAMING_PATHS.fullmatch(name))
-    return _without_common_ground(each for value in values for each in value.split(os.pathsep))
+    named = (each for value in values for each in value.split(os.pathsep))
+    return Sandbox((*paths, *_fit_to_show(named, paths)))
 
 
-def _without_common_ground(names: Iterable[str]) -> list[Path]:
-    paths = (Path(name) for name in names if os.path.isabs(name))
-    return [path for path in paths if not mounts.is_common_ground(Path(os.path.realpath(path)))]
+def _entries(install: Install) -> list[Path]:
+    return [lock.subject for lock in install.holds]
+
+
+def _fit_to_show(names: Iterable[str], shown: Sequence[Path]) -> list[Path]:
+    """A search path may hold the home folder, or a project with its .env and .git."""
+    found = []
+    for path in map(Path, filter(os.path.isabs, names)):
+        there = any(map(path.is_relative_to, (*shown, *mounts.system_paths())))
+        if not (there or mounts.is_common_ground(path)):
+            found += sorted(path.glob("[!.]*")) if any(path.glob(".*")) else [path]
+    return [path for path in found if not mounts.is_common_ground(path)]

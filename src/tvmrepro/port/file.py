@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
+from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Identity
 from tvmrepro.install.spec import find_install, find_patches
 from tvmrepro.port import Rewrite, port_for
@@ -64,6 +65,7 @@ def port(
     install = find_install(
         tvm, settings, notify, patches=find_patches(patch, revert, settings, notify)
     )
+    install = confined(install, settings)
     ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
     result = PortedFile(ported.text, ported.rewrites, missing, path, output, install.identity)

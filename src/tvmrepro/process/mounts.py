@@ -45,11 +45,12 @@ def system_paths() -> tuple[Path, ...]:
 
 
 def is_common_ground(folder: Path) -> bool:
-    """Whether all sorts of things lie in this real folder, as in the home folder or /tmp."""
+    """Whether all sorts of things lie in this folder, as in the home folder or /tmp."""
     home = Path(os.path.expanduser("~"))
     common = [home, *map(Path, (tempfile.gettempdir(), "/tmp", "/var/tmp", "/etc", "/run"))]
     common += [home / name for name in _DROP_FOLDERS]
-    return any(Path(os.path.realpath(each)).is_relative_to(folder) for each in common)
+    real = os.path.realpath(folder)
+    return any(Path(os.path.realpath(each)).is_relative_to(real) for each in common)
 
 
 def installation_of(program: str) -> list[Path]:

@@ -40,6 +40,8 @@ class Conditions:
     port: bool = True
     placement_key: str | None = None
     """For a remote device, whose name does not say what is compiled for it, or how."""
+    confined: bool | None = None
+    """A sandbox hides files and variables, which may decide a verdict. None admits either."""
 
 
 def stands(run: Run, now: Conditions) -> bool:
@@ -48,6 +50,7 @@ def stands(run: Run, now: Conditions) -> bool:
         run.verdict.conclusive
         and (run.script_hash, run.device) == (now.subject.recipe.hash, now.device)
         and now.placement_key in (None, run.placement_key)
+        and now.confined in (None, run.confined)
         and (run.port if now.port else not run.rewrites)
         and _within(run, now.limits)
         and _same_subject(run, now.subject)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.errors import InstallError, UsageError
+from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.install import patched
 from tvmrepro.install.changes import Change
 from tvmrepro.install.commits import Commits, unconfined_build
@@ -154,7 +154,7 @@ class Venues:
                 )
             elif self.settings.sandbox and self.change.alters_tvm:
                 raise unconfined_build(f"{patch.name} can be tried only on a build of its own")
-        except UsageError as error:
+        except (UsageError, BuildFailed) as error:
             self.findings.obstacles.append(f"{error.message} To go on, {error.hint}.")
             return
         repository = self.commits.repository
