@@ -1,15 +1,19 @@
 """The bundled recipes: their headers, their signatures, and what the docs say of them."""
 
 import ast
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import NEWEST, OLDEST, needs_compiler
+from conftest import NEWEST, OLDEST, RELEASES, needs_compiler
 
 from tvmrepro import api
 from tvmrepro.check.news import Status
 from tvmrepro.recipe.catalogue import all_recipes
+from tvmrepro.recipe.known import bundled_evidence, lookalikes
 from tvmrepro.settings import Settings
+from tvmrepro.verdict.kinship import Clues
+from tvmrepro.verdict.sameness import same_failure
 
 DOCS = Path(__file__).parents[2] / "docs"
 RECIPES = all_recipes(Settings())
@@ -25,6 +29,16 @@ def test_each_recipe_says_what_it_is_and_where_it_was_seen():
             assert bool(header.affected) != header.never_seen_failing, recipe.name
         ast.parse(recipe.source, feature_version=(3, 7))
     assert sum(not recipe.header.never_seen_failing for recipe in RECIPES) >= 20
+
+
+def test_each_recipe_that_a_release_fails_has_evidence_that_fits_no_other():
+    evidence = bundled_evidence()
+    wanted = {r.name: r.hash for r in RECIPES if set(RELEASES) & set(r.header.affected)}
+    found = {name: each.hash for name, each in evidence.items()}
+    assert found == wanted, "run `python benchmarks/known_bugs.py record RECIPE`"
+    for name, each in evidence.items():
+        for clues in (each.clues, Clues(each.clues.failure)):
+            assert {bug.name for bug in lookalikes(clues, RECIPES)} <= {name}
 
 
 def test_status_table_in_the_docs_is_current(cli):
@@ -53,3 +67,9 @@ def test_newest_release_has_no_news_and_no_signature_matches_a_neighbour():
     for name, failure in failures.items():
         matching = [r.name for r in RECIPES if any(s.matches(failure) for s in r.header.signature)]
         assert matching == [name]
+    for run in runs:
+        if (shipped := bundled_evidence().get(run.recipe)) and shipped.tvm == run.tvm.label:
+            # Some of its frames are a debugger's.
+            recorded = replace(shipped.clues.failure, frames=run.failure.frames)
+            assert same_failure(recorded, run.failure, same_script=False), run.recipe
+            assert run.failure.frames[:1] in ((), shipped.clues.failure.frames[:1]), run.recipe

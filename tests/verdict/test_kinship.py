@@ -61,8 +61,8 @@ ONE_BUG = {
     "the very same case": (wrong(script="k"),) * 2,
     "a runaway pass": (Clues(HANG, culprit="A"), Clues(Failure("memory", "1G"), culprit="A")),
     "one fault, checked or crashed on": (
-        wrong(culprit="A", complaint="Var lv1 is not defined"),
-        crash(ALLOC, culprit="A", complaint="Var storage is not defined"),
+        wrong(culprit="A", complaint="Impure call lv1 inside a dataflow block"),
+        crash(ALLOC, culprit="A", complaint="Impure call x inside a dataflow block"),
     ),
     "one fix of one operator": (wrong(fix="abc", operator="Pad"), zero(fix="abc", operator="Pad")),
     "an operator that is missing": (converter("OpNotImplemented", "Not supported: Det"),) * 2,
@@ -96,6 +96,7 @@ TWO_BUGS = {
         wrong(culprit="A", complaint="Var x is not defined"),
         wrong(culprit="A", complaint="Impure call inside a dataflow block"),
     ),
+    "any undefined variable": (wrong(culprit="A", complaint="Var n is not defined"),) * 2,
     "two intrinsics": (intrinsic("einsum"), intrinsic("unique")),
     "two missing operators": tuple(converter("Error", f"Not supported: {x}") for x in ("If", "Or")),
     "a slip in any converter": (converter("IndexError", "tuple index out of range"),) * 2,

@@ -56,7 +56,7 @@ def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
     if found.diff or baseline.runaway:
         return found
     if baseline.flaky:
-        found.evidence.append("No pass was left out, as a run that passes would prove nothing.")
+        found.evidence.append("No suspects were sought, as a run that passes proves little.")
     else:
         notify("Leaving out one pass at a time")
         _find_suspects(baseline, watched, found)

@@ -74,7 +74,9 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
     if culprit and first.complaint and second.complaint:
         # One script may check the IR where another goes on to crash on it.
         alike = _alike(_nameless(first.complaint), _nameless(second.complaint))
-        return (*blamed, "the fault in its IR") if alike else ()
+        # Many a bug of one pass leaves some variable undefined.
+        if alike and len(wording.words_of(first.complaint)) >= wording.DISTINCTIVE:
+            return (*blamed, "the fault in its IR")
     # A commit can fix several bugs, and so can a pass hold them, but seldom both.
     if first.fix and second.fix and len(blamed) > 1:
         return blamed
