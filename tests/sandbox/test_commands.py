@@ -32,7 +32,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sandbox")]
 
 CONFINED = Settings(sandbox=True)
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
-IN_SCRATCH = "import os, shutil\nscratch = os.path.dirname(os.environ['TMPDIR'])\n"
+IN_SCRATCH = "import json, os, shutil\nscratch = os.path.dirname(os.environ['TMPDIR'])\n"
 
 
 @pytest.fixture
@@ -73,6 +73,7 @@ def history(tmp_path):
         "os.truncate(scratch + '/report.json', 2**40)",
         "open(scratch + '/report.json', 'w').write('{\"raised\": 7}')",
         "open(scratch + '/report.json', 'w').write('[' * 10**5)",
+        "open(scratch + '/report.json', 'w').write(json.dumps({'device': {'a': chr(0xDC80)}}))",
         "open(scratch + '/reads', 'w').write(canary + '\\0')",
         "shutil.rmtree(scratch + '/work'); os.symlink(os.path.dirname(canary), scratch + '/work')",
         "os.symlink(canary, 'result'); os.symlink(os.path.dirname(canary), 'results')",

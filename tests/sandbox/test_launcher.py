@@ -72,6 +72,23 @@ print(json.dumps({
     }
 
 
+def test_gpu_s_device_files_work_inside_and_others_are_absent(sandbox):
+    host = """
+from tvmrepro.process.launcher import Command
+from tvmrepro.process.sandbox import Sandbox
+text = "cd /dev; for f in nvidia0 dri/* nvidia-caps/* video0; do echo > $f && echo $f; done 2>&-"
+print(Sandbox()(Command(["sh", "-c", text])).output)
+"""
+    # In a /dev of the test's own, /dev/null stands in for each.
+    words = ["bwrap", "--dev-bind", "/", "/", "--dev", "/dev"]
+    for name in ("nvidia0", "dri/renderD128", "dri/card0", "nvidia-caps/cap1", "video0"):
+        words += ["--dev-bind", "/dev/null", f"/dev/{name}"]
+    done = subprocess.run([*words, sys.executable, "-c", host], capture_output=True, text=True)
+    if os.getuid() and "NoSandbox" in done.stderr:
+        pytest.skip("this machine allows no sandbox within another")
+    assert done.stdout.split() == ["nvidia0", "dri/renderD128", "nvidia-caps/cap1"], done.stderr
+
+
 def test_variables_act_only_inside(sandbox, tmp_path):
     """The loader writes this file for every program that it starts with these variables."""
     variables = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(tmp_path / "loaded")}

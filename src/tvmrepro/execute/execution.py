@@ -107,7 +107,9 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
 
     ending = {"returncode": finished.returncode}
     try:
-        report = msgspec.convert(json.loads(read("report.json")) | ending, Outcome)
+        # JSON can spell half of a letter, which no record could hold.
+        whole = json.dumps(json.loads(read("report.json")), ensure_ascii=False)
+        report = msgspec.convert(json.loads(whole.encode(errors="replace")) | ending, Outcome)
     except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
         report = msgspec.convert({"phase": "setup"} | ending, Outcome)
     stack = _fault_stack(read("faults.txt", 100_000), case.subject.place)

@@ -112,7 +112,7 @@ class View:
     def keep_written(self, folder: Path) -> None:
         """Move what the script wrote into `folder`, as far as the allowance goes."""
         # The script may have put a link to the user's own folder in place of its view.
-        if not self._root.is_symlink():
+        if os.path.realpath(self._root) == str(self._root):
             with suppress(FileNotFoundError, RecursionError):
                 self._move_written(folder, self._stamp.lstat().st_mtime_ns)
 

@@ -34,12 +34,11 @@ def _disarm_root() -> None:
             sys.exit(f"{name} {arguments[0]!r}: {os.strerror(ctypes.get_errno())}")
 
     shared = [e.path for e in os.scandir(b"/proc") if not (e.name.isdigit() or e.is_symlink())]
-    for path in shared:
-        call("mount", path, path, None, ctypes.c_ulong(_BIND | _RECURSIVE), None)
     for folder, _, names in os.walk(b"/dev"):
         paths = (os.path.join(folder, name) for name in names if folder != b"/dev/pts")
         shared += [path for path in paths if not os.path.islink(path)]
     for path in shared:
+        call("mount", path, path, None, ctypes.c_ulong(_BIND | _RECURSIVE), None)
         locked = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
         call("mount", path, path, None, ctypes.c_ulong(_REMOUNT_READ_ONLY | locked), None)
     for capability in _LENT:
