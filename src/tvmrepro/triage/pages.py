@@ -60,7 +60,7 @@ class Page:
                 self.prose(run.tvm.label),
                 run.verdict.value,
                 f"{run.reproduced_runs} of {run.runs}" if run.runs else "",
-                self.prose(run.reason, _CELL),
+                self.prose(run.reason.partition("\nhint: ")[0], _CELL),
                 markdown.code(run.id),
             )
             for run in case.results

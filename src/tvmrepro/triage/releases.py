@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import standing_of, version_order
+from tvmrepro.verdict.model import Verdict
 
 # As `bisect` asks of a steady bug, which then has these runs already.
 _FAILURES, _PASSES = 3, 5
@@ -40,10 +41,14 @@ def next_release(runs: Sequence[Run], releases: Sequence[str], first: Sequence[s
     wanted = dict.fromkeys(reversed(standing.where("lucky")), _MOST_RUNS)
     if standing.turn:
         hangs = all(run.failure.kind == "timeout" for run in runs if run.failure)
+        failing = [run for run in runs if run.tvm.version in standing.where("fails")]
+        flaky = any(r.verdict is Verdict.PASSED or 0 < r.reproduced_runs < r.runs for r in failing)
         # The failing side first: how often it fails there says what a pass is worth.
         for version in sorted(standing.turn, key=lambda each: showings[each] != "fails"):
-            fails = showings[version] == "fails"
-            wanted[version] = (_HANGS if hangs else _FAILURES) if fails else _PASSES
+            if showings[version] == "fails":
+                wanted[version] = _HANGS if hangs else _FAILURES
+            else:
+                wanted[version] = _MOST_RUNS if flaky else _PASSES
     elif standing.status == "not-seen":
         wanted[standing.where("passes")[-1]] = _QUIET
     return next((version for version, least in wanted.items() if counts[version] < least), None)

@@ -16,8 +16,10 @@ from tvmrepro.errors import InstallError, InternalError, StoreError
 from tvmrepro.execute.baseline import Baseline, establish
 from tvmrepro.execute.case import resolve_case
 from tvmrepro.install.spec import spec_of
+from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.parallel import TimeIsUp, check_cancelled, deadline, seconds_left
 from tvmrepro.progress import Notify, silent
+from tvmrepro.records.hiding import known_secrets, without_secrets
 from tvmrepro.reduce.reduction import reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.report.standing import standing_of, telling_run
@@ -129,7 +131,7 @@ class Steps:
         if before and before.text and not (attempt.text or attempt.finished):
             attempt = before
         basis = _basis(step, self.worked, self.terms) or ""
-        attempt = replace(attempt, basis=basis, means=_means(step, self.terms))
+        attempt = _kept_secret(replace(attempt, basis=basis, means=_means(step, self.terms)))
         self.file.save(replace(self.file.work, attempts=self.file.work.attempts | {step: attempt}))
         worked = replace(self.worked, cut_short=cut_short)
         self.worked = holding(worked, self.file.work.attempts, self.terms)
@@ -193,6 +195,21 @@ class Steps:
         draft = draft_report(run.id, reply=True, verify=verify, settings=settings)
         about = {"warnings": list(draft.warnings) if verify or not self.worked.failed else []}
         return Attempt("", verify or not self.worked.failed, document=about, text=draft.text)
+
+
+def _kept_secret(attempt: Attempt) -> Attempt:
+    """The folder may be written again from a shell that does not know this one's secrets."""
+    secrets = Secrets(known_secrets())
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hidden(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(hidden, value))
+        return secrets.hide(value) if isinstance(value, str) else value
+
+    attempt = without_secrets(attempt)
+    return replace(attempt, note=hidden(attempt.note), document=hidden(attempt.document))
 
 
 def _plain(document: Mapping[str, object]) -> dict[str, Any]:

@@ -1,0 +1,130 @@
+"""From runs to a status and to groups, and the sharing of time. All in memory."""
+
+import random
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from tvmrepro.install.model import Identity
+from tvmrepro.parallel import TimeIsUp, check_cancelled, deadline, parallel_map, unless_cancelled
+from tvmrepro.progress import silent
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records.runs import Run
+from tvmrepro.settings import Settings
+from tvmrepro.triage.casework import Worked
+from tvmrepro.triage.desk import Entry, regroup
+from tvmrepro.triage.job import Job, Terms
+from tvmrepro.triage.releases import landmarks, next_release
+from tvmrepro.triage.result import ruling_on
+from tvmrepro.triage.schedule import Schedule
+from tvmrepro.triage.sources import Source
+from tvmrepro.verdict.judge import JUDGE
+from tvmrepro.verdict.model import Failure, Verdict
+
+RELEASES = ("0.25.0", "0.25.0.post1", "0.26.0", "0.27.0", "0.27.0.post1")
+TERMS = Terms(Settings(), RELEASES, landmarks(RELEASES), RELEASES)
+JOB, RECIPE = Job("bug", "bug.py"), parse_recipe("import tvm\n", "bug")
+CRASH = Failure("signal", "SIGSEGV in tvm::Alloc", "SIGSEGV", ("tvm::Alloc", "tvm::Run"))
+WRONG = Failure("wrong-result", "AssertionError: Not equal to tolerance rtol=1e-07, atol=0")
+VERDICTS = dict(zip("X.!-E?", Verdict, strict=True))
+IDS = count()
+
+
+def run(version, sign, failure=CRASH):
+    verdict, tvm = VERDICTS[sign], Identity("release", version, version=version)
+    failed, reason = sign == "X", f"Because of {verdict.value}."
+    plain = Run(f"{next(IDS):08}", "", "bug", "", tvm, "cpu", verdict, reason, runs=1, judge=JUDGE)
+    return replace(plain, failure=failure if failed else None, reproduced_runs=int(failed))
+
+
+def surveyed(sign_on, failure=CRASH):
+    runs = []
+    while version := next_release(runs, RELEASES, TERMS.landmarks):
+        runs.append(run(version, sign_on(RELEASES.index(version)), failure))
+    return Worked(RECIPE, str(next(IDS)), tuple(runs), settled=True)
+
+
+@pytest.mark.parametrize(
+    ("signs", "status", "words", "runs"),
+    [
+        ("XXXXX", "fails", "Still fails", 3),
+        (".....", "not-seen", "Not reproduced", 5),
+        ("XXX..", "fixed", "Fixed in TVM 0.27.0.", 10),
+        ("XXXX.", "fixed", "Fixed in TVM 0.27.0.post1.", 10),
+        (".XXXX", "regressed", "Regressed in TVM 0.25.0.post1.", 10),
+        ("XXX--", "fails", "could not be run on 0.27.0", 4),
+        ("XXX!!", "undecided", "Because of other-failure", 4),
+        ("...!!", "undecided", "Because of other-failure", 3),
+        ("XXXXE", "undecided", "could not be set up", 4),
+        ("-----", "undecided", "Because of not-applicable", 3),
+        ("?????", "undecided", "Because of unchecked", 3),
+    ],
+)
+def test_status_comes_with_its_reason_and_no_needless_run(signs, status, words, runs):
+    worked = surveyed(signs.__getitem__)
+    ruling = ruling_on(JOB, worked, TERMS)
+    assert (ruling.status, len(worked.runs)) == (status, runs) and words in ruling.reason
+
+
+def test_bug_that_shows_in_half_of_all_runs_is_seldom_called_fixed():
+    chance = random.Random(0)
+    found = [ruling_on(JOB, surveyed(lambda _: chance.choice("X.")), TERMS) for _ in range(300)]
+    statuses = [ruling.status for ruling in found]
+    assert statuses.count("fixed") + statuses.count("regressed") <= 9
+    assert statuses.count("not-seen") <= 15
+
+
+def test_pass_that_shows_nothing_is_no_status():
+    passed = surveyed(lambda _: ".")
+    lacking = ruling_on(replace(JOB, missing=("net.onnx",)), passed, TERMS)
+    assert lacking.status == "undecided" and "net.onnx" in lacking.reason
+    assert ruling_on(replace(JOB, idle=True), passed, TERMS).status == "undecided"
+    early = Worked(RECIPE, runs=(run("0.27.0.post1", "."), run("0.26.0", "X")), cut_short=True)
+    ruling = ruling_on(JOB, early, TERMS)
+    assert (ruling.status, ruling.has_reply) == ("undecided", False) and "time" in ruling.reason
+
+
+def test_one_crash_is_grouped_and_one_assertion_is_not():
+    told = [("XXXXX", CRASH), ("XXXXX", WRONG), ("XXXXX", CRASH), ("XXXXX", WRONG)]
+    told += [("XXX..", CRASH), (".....", CRASH), (".....", CRASH)]
+    entries = [
+        Entry(Source(str(n), "", "", Path()), None, JOB, surveyed(signs.__getitem__, failure))
+        for n, (signs, failure) in enumerate(told)
+    ]
+    regroup(entries)
+    groups = {"".join(each.source.label for each in entry.kin) for entry in entries}
+    assert groups == {"02", "1", "3", "4", "5", "6"}
+
+
+def test_deadline_reaches_other_threads_and_what_cannot_be_stopped():
+    def wait(_):
+        while True:
+            check_cancelled()
+            time.sleep(0.01)
+
+    with pytest.raises(TimeIsUp), deadline(0.02), deadline(1000):
+        parallel_map(wait, range(3), 2)
+    with pytest.raises(TimeIsUp), deadline(0):
+        unless_cancelled(lambda: time.sleep(5))
+    check_cancelled()
+
+
+def test_slow_case_has_only_its_share_until_the_others_have_had_theirs(monkeypatch):
+    now, turns = [0.0], []
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def work(turn):
+        needs = 10_000 if turn.name == "slow" else 10
+        turns.append((turn.name, turn.seconds))
+        now[0] += min(needs, turn.seconds)
+        return needs <= turn.seconds
+
+    schedule = Schedule(400, 300, 1, silent)
+    schedule.take_turns("Verdicts", ["slow", "a", "b", "c"], work)
+    assert [name for name, _ in turns] == ["slow", "a", "b", "c", "slow"]
+    assert (turns[0][1], turns[-1][1], schedule.left) == (100, 200, 70)
+    schedule.take_turns("Depth", ["slow", "a"], work)
+    assert turns[-2:] == [("slow", 0), ("a", 70)]
