@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
+from tvmrepro.text import HIDDEN
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.wording import same_function, words_of
 
@@ -45,10 +47,10 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
         if both_have_frames:
             return same_place
         located = same_script and first.line is not None and first.line == second.line
-        alike = _words(first.detail) == _words(second.detail)
+        alike = _same_wording(first.detail, second.detail)
         return alike and (located or first.frames == second.frames)
     words, other_words = _words(first.message), _words(second.message)
-    if words == other_words:
+    if _same_wording(first.message, second.message):
         return first.exception == second.exception or "Check" in words
     shared = len(set(words) & set(other_words)) / len({*words, *other_words})
     if same_place and first.exception == second.exception and shared >= 0.8:
@@ -85,13 +87,13 @@ def same_on_one_build(first: Failure, second: Failure) -> bool:
         return _mismatch(first) == _mismatch(second)
     return first.frames[:_TOP_FRAMES] == second.frames[:_TOP_FRAMES] and (
         first.kind != "exception"
-        or (first.exception, _words(first.message)) == (second.exception, _words(second.message))
+        or (first.exception == second.exception and _same_wording(first.message, second.message))
     )
 
 
 def same_message(first: str, second: str) -> bool:
     """For failures of which only the headline is kept."""
-    return _words(first.partition("\n")[0]) == _words(second.partition("\n")[0])
+    return _same_wording(first.partition("\n")[0], second.partition("\n")[0])
 
 
 def same_to_the_digit(first: Failure, second: Failure) -> bool:
@@ -105,6 +107,20 @@ def filing_key(failure: Failure) -> tuple[object, ...]:
 
 def _mismatch(failure: Failure) -> list[str]:
     return re.findall(r"\b(shapes|dtypes)\b", failure.detail)[:1]
+
+
+def _same_wording(first: str, second: str) -> bool:
+    """Where a stored run's secret was hidden, the other may say anything."""
+    if HIDDEN not in first:
+        first, second = second, first
+    wording, other = (
+        " ".join(_words(each.replace(HIDDEN, "_HIDDEN_"))) for each in (first, second)
+    )
+    return (
+        fnmatchcase(other, re.sub(" ?_HIDDEN_ ?", "*", wording))
+        if HIDDEN in first
+        else wording == other
+    )
 
 
 def _words(message: str) -> list[str]:
