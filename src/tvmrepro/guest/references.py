@@ -17,6 +17,7 @@ from tvmrepro.guest.imports import after_import
 _MOST_CALLS = 200
 _MOST_BYTES = 256 * 2**20
 _TVM = "TVM"
+_Through = Callable[[Any, Callable[[], Any]], Any]
 
 
 class _Call:
@@ -101,21 +102,23 @@ def _watch_torch() -> None:
 
 @functools.lru_cache(maxsize=None)
 def _watch_vm_once() -> None:
-    after_import("tvm.relax", _watch_vm)
+    after_import("tvm.relax", lambda: watch_vm(functools.partial(_through, _TVM)))
 
 
 class _Function:
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, through: _Through) -> None:
         self._function = function
+        self._through = through
 
     def __call__(self, *arguments: Any) -> Any:
-        return _through(_TVM, arguments, lambda: self._function(*arguments))
+        return self._through(arguments, lambda: self._function(*arguments))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
 
 
-def _watch_vm() -> None:
+def watch_vm(through: _Through) -> None:
+    """`through` is given the arguments of each call of a VM's function, and makes that call."""
     vm = sys.modules["tvm.relax"].VirtualMachine
     find, set_input, get_outputs = vm.__getitem__, vm.set_input, vm.get_outputs
 
@@ -124,9 +127,9 @@ def _watch_vm() -> None:
         return set_input(self, name, *arguments, **named)
 
     def watched_outputs(self: Any, name: str) -> Any:
-        return _through(_TVM, vars(self).get("_tvmrepro_inputs"), lambda: get_outputs(self, name))
+        return through(vars(self).get("_tvmrepro_inputs"), lambda: get_outputs(self, name))
 
-    vm.__getitem__ = lambda self, name: _Function(find(self, name))
+    vm.__getitem__ = lambda self, name: _Function(find(self, name), through)
     vm.set_input, vm.get_outputs = watched_input, watched_outputs
 
 
@@ -135,7 +138,7 @@ def _through(runtime: str, inputs: Any, call: Callable[[], Any]) -> Any:
         return call()
     digests = None
     with suppress(Exception):  # Before the call, which may change them.
-        digests = frozenset(hashlib.sha1(each.tobytes()).digest() for each in _arrays(inputs))
+        digests = frozenset(hashlib.sha1(each.tobytes()).digest() for each in arrays_in(inputs))
     _inside.append(None)
     try:
         result = call()
@@ -145,7 +148,7 @@ def _through(runtime: str, inputs: Any, call: Callable[[], Any]) -> Any:
         _calls.clear()  # A new test has begun.
     outputs = []
     with suppress(Exception):
-        outputs = _arrays(result)
+        outputs = arrays_in(result)
     held = sum(each.nbytes for known in _calls for each in known.outputs)
     if digests is not None and outputs and len(_calls) < _MOST_CALLS and held < _MOST_BYTES:
         _calls.append(_Call(runtime, digests, outputs))
@@ -156,7 +159,7 @@ def _through(runtime: str, inputs: Any, call: Callable[[], Any]) -> Any:
     return result
 
 
-def _arrays(value: Any) -> list[Any]:
+def arrays_in(value: Any) -> list[Any]:
     """Copies, as NumPy arrays, of every tensor in `value`."""
     import numpy
 
@@ -172,7 +175,7 @@ def _arrays(value: Any) -> list[Any]:
         return [numpy.array(list(value), "int64")]
     if value is None or isinstance(value, (str, bytes)):
         return []
-    return [array for item in value for array in _arrays(item)]
+    return [array for item in value for array in arrays_in(item)]
 
 
 def _comparisons() -> list[dict[str, str]]:

@@ -40,6 +40,11 @@ def load_recipe(path: Path) -> Recipe:
 
 def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
     """The recipe, and what was left out of a notebook."""
+    if path.suffix != ".py" and not test:
+        from tvmrepro.recipe import model_script
+
+        if model_script.is_model(path):
+            return model_script.model_recipe(path), []
     text, left_out = read_text(path), []
     if not text.strip():
         raise UsageError(f"{path} is empty.", "put the failing steps in it")
@@ -55,7 +60,7 @@ def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
 
 
 def find_recipe(name: str, settings: Settings) -> Recipe:
-    """The recipe with this name, or else the script, notebook or test at this path."""
+    """The recipe with this name, or else the script, notebook, test or model at this path."""
     return _find(name, settings)[0]
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from tvmrepro.errors import UsageError
 
+MODEL_PACKAGES = {".onnx": ("onnx", "onnxruntime"), ".pt2": ("torch",)}
+
 
 @dataclass(frozen=True)
 class ModelFlags:

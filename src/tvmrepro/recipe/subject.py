@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.model_flags import ModelFlags
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags
 from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
@@ -73,6 +73,26 @@ class Subject:
     """
     under_pytest: bool = False
     warnings: tuple[str, ...] = ()
+    given: tuple[Path, ...] = ()
+    """A model's file, and then the others that belong to it. They are read where they are."""
+
+    @property
+    def model(self) -> Path | None:
+        return self.given[0] if self.given else None
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return (str(self.model),) if self.model else self.extras.arguments
+
+    @property
+    def preloads(self) -> tuple[str, ...]:
+        """What its check imports, for a fork server."""
+        if self.model is None:
+            return ()
+        kind = "torch" if self.model.suffix.lower() == ".pt2" else "onnx"
+        ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
+        references = ("onnxruntime", "onnx.reference.ops") if kind == "onnx" else ()
+        return (*ours, *references, f"tvm.relax.frontend.{kind}")
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -89,6 +109,9 @@ class Subject:
 
 def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = None) -> Subject:
     """With its files as they are now. It starts in `start`, by default the current folder."""
+    is_model = recipe.path is not None and recipe.path.suffix.lower() in MODEL_PACKAGES
+    if is_model or extras.model != NO_EXTRAS.model:
+        return _of_model(recipe, extras)
     folders = [start or Path.cwd(), *([recipe.path.parent] if recipe.path else [])]
     homes = tuple(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
     values = [word.rpartition("=")[2] for word in extras.arguments]
@@ -97,9 +120,25 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     under_pytest = needs_pytest(recipe)
     if homes and (under_pytest or "def test" in recipe.source):
         named = replace(named, files=(*named.files, *pytest_settings(homes[-1])))
-    seen = {n: value for n, value in os.environ.items() if n in named.words or _STEERING.match(n)}
+    seen = _variables_seen(named.words)
     files = dict.fromkeys(map(str, named.listed(homes)), "")
     files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
     key = digest(recipe.source, ascii(given))
     return Subject(recipe, extras, homes, named, key, under_pytest)
+
+
+def _of_model(recipe: Recipe, extras: Extras) -> Subject:
+    from tvmrepro.recipe import model_script
+
+    recipe = model_script.with_flags(recipe, extras.model)
+    if extras.arguments:
+        raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
+    extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
+    # The script names the model by its content.
+    given = [extras, sorted(_variables_seen().items()), *map(fingerprint_file, files[1:])]
+    return Subject(recipe, extras, key=digest(recipe.source, ascii(given)), given=files)
+
+
+def _variables_seen(words: Collection[str] = ()) -> dict[str, str]:
+    return {n: value for n, value in os.environ.items() if n in words or _STEERING.match(n)}

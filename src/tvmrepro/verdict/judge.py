@@ -52,10 +52,14 @@ def judge(
         return Judgement(Verdict.NOT_APPLICABLE, outcome.unavailable)
     bug = _Bug(signatures, healthy, reference, result)
     failure = describe(outcome)
+    if failure is not None and (trouble := _world(outcome, failure, bug)):
+        return trouble
+    if outcome.model is not None:
+        from tvmrepro.verdict.of_model import judge_model
+
+        return judge_model(outcome, outcome.model, failure, reference)
     if failure is None:
         return _shown(outcome, bug) or _RAN
-    if trouble := _world(outcome, failure, bug):
-        return trouble
     judgement = _failed(outcome, failure, bug)
     if judgement.verdict in (Verdict.OTHER_FAILURE, Verdict.NOT_APPLICABLE):
         # It may have shown the bug, and then given up or tripped over what came next.

@@ -36,6 +36,8 @@ class Ground(Enum):
     """Something outside ended the script."""
     ANOTHER_BUG = auto()
     """TVM failed, but not as the signature or the reference says."""
+    BAD_INPUT = auto()
+    """The model's files or flags are at fault, so there is nothing to judge."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,43 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class ModelSeen:
+    """What the check of a model had found when it ended. `guest/models` writes it."""
+
+    stage: Literal["load", "reference", "import", "compile", "run", "done"] = "load"
+    ending: Literal["", "right", "wrong", "unchecked", "unsupported", "invalid", "bad-input"] = ""
+    reason: str = ""
+    hint: str = ""
+    warnings: tuple[str, ...] = ()
+    complaint: str = ""
+    """What the format's checker has against a model that a reference runs."""
+    refusal: str = ""
+    """Why no reference runs it."""
+    reference: str = ""
+    data_set: str = ""
+    script: str = ""
+    """One that does the same without tvmrepro."""
+    nodes: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
+    """Each one's type and name, and the places of the nodes that feed it."""
+    suspect: int | None = None
+    errors: tuple[float, ...] = ()
+    """Each node's, relative to its largest value."""
+    difference: Literal["", "count", "shape", "type", "values"] = ""
+    worst: tuple[tuple[str, str, str], ...] = ()
+    """A place, TVM's value there, and the reference's."""
+
+    # The rest is noted only by trials that ask for it.
+    attributes: dict[str, str] = field(default_factory=dict)
+    inputs: tuple[tuple[str, str], ...] = ()
+    relax: tuple[str, ...] = ()
+    fault: Literal["", "frontend", "later"] = ""
+    proof: str = ""
+    step: str = ""
+    invalid_steps: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One execution, before any judgement."""
 
@@ -109,6 +148,7 @@ class Outcome:
     """Those that ended processes which the script waited for."""
     gave_up_at: int = 0
     """The line of a guard at which it left quietly, for want of a device, a package or a file."""
+    model: ModelSeen | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Running a model on TVM beside its references, and cutting it up. `entry.main` starts it."""

@@ -1,0 +1,140 @@
+"""What a model's script calls. Its arguments are the model's path and, in a trial, an order."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tvmrepro.guest.models import fault, plain, smaller
+from tvmrepro.guest.models.compare import Tolerance
+from tvmrepro.guest.models.network import Network
+from tvmrepro.guest.models.notes import Stop, note
+from tvmrepro.guest.models.on_vm import run_on_tvm
+from tvmrepro.guest.models.ruling import Ruling, rule
+
+
+def check(
+    *,
+    data_sets: Sequence[str] = (),
+    inputs: Mapping[str, str] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **_: object,
+) -> None:
+    path, *rest = sys.argv[1:]
+    tolerance = Tolerance(rtol, atol)
+
+    def load(data_set: str) -> Network:
+        note(stage="load", data_set=data_set)
+        if path.lower().endswith(".pt2"):
+            from tvmrepro.guest.models import torch_file
+
+            return torch_file.load(path, inputs or {}, shapes or {})
+        from tvmrepro.guest.models import onnx_file
+
+        return onnx_file.load(path, data_set, inputs or {}, shapes or {})
+
+    try:
+        if rest:
+            order = json.loads(rest[0])
+            start = _saved(order["start"]) if order["start"] else load(order["data_set"])
+            _trial(start, order, tolerance)
+            return
+        for data_set in data_sets or [""]:
+            if _whole(load(data_set), tolerance, os.path.basename(path)).ending != "right":
+                return
+    except Stop as stop:
+        note(ending=stop.ending, reason=str(stop), hint=stop.hint)
+
+
+def _whole(network: Network, tolerance: Tolerance, file: str) -> Ruling:
+    _vet(network)
+    network.answer()
+    note(script=plain.script(network, tolerance, file))
+    ruling = _judge(network, tolerance)
+    if ruling.output is not None:
+        note(script=plain.script(network, tolerance, file, ruling.output))
+    return ruling
+
+
+def _vet(network: Network) -> None:
+    """onnxruntime runs some models that the checker refuses, and TVM's failure on one is no bug."""
+    complaint = network.complaint()
+    if complaint and network.answer() is None:
+        raise Stop("invalid", complaint)
+    note(complaint=complaint)
+
+
+def _judge(network: Network, tolerance: Tolerance) -> Ruling:
+    made_by = network.producers()
+    nodes = [
+        (n.type, n.name, sorted({made_by[i] for i in n.inputs if i in made_by}))
+        for n in network.nodes
+    ]
+    answer = network.answer()
+    note(nodes=nodes, ending="", refusal="" if answer else network.refusal)
+    if answer is None and not network.refuses_any_input:
+        reason = f"The model does not run on these inputs ({network.refusal})"
+        raise Stop("bad-input", reason, "give it valid ones with --input or --shape")
+    got = run_on_tvm(network)
+    if answer is None:
+        ruling = Ruling("unchecked", f"TVM runs it, but no reference does ({network.refusal})")
+    else:
+        ruling = rule(network, got, answer, tolerance)
+        note(reference=answer.reference)
+    found = ruling.found
+    note(ending=ruling.ending, reason=ruling.reason, stage="done")
+    note(difference=found.kind if found else "", worst=found.worst if found else ())
+    return ruling
+
+
+def _saved(path: str) -> Any:
+    note(stage="load")
+    if path.endswith(".onnx"):
+        from tvmrepro.guest.models import capture
+
+        return capture.load(path)
+    with open(path, "rb") as file:
+        return pickle.load(file)
+
+
+def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> None:
+    """Change it as `order` says, save that, and check it. See `diagnose/pieces.py`."""
+    if order["keep"] is not None:
+        note(stage="reference")
+        whole = set(order["keep"]) == set(range(len(order["keep"])))
+        network = network.part(order["keep"], {} if whole else network.values())
+    if order["tried"] is not None:
+        candidate = smaller.next_valid(network, order["tried"], order["skip"])
+        if candidate is None:
+            return
+        network = candidate
+    if order["write"]:
+        _write(network.nameless(), tolerance, order["save"])
+        return
+    if not order["start"].endswith(".pickle") or order["keep"] is not None:
+        _vet(network)
+    with open(order["save"] + ".pickle", "wb") as file:
+        pickle.dump(network, file)
+    if order["explain"]:
+        fault.describe(network)
+    ruling = _judge(network, tolerance)
+    answer = network.answer()
+    if order["explain"] and answer and ruling.ending == "wrong":
+        with suppress(Exception):
+            fault.examine(network, answer, tolerance)
+
+
+def _write(network: Network, tolerance: Tolerance, stem: str) -> None:
+    note(script=plain.script(network, tolerance), borrowed=plain.borrowed(network))
+    if hasattr(network, "model"):
+        from tvmrepro.guest.models import onnx_file
+
+        onnx_file.write(network, stem + ".onnx")
+    note(ending="right", stage="done")

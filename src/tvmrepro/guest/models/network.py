@@ -1,0 +1,172 @@
+"""A model with its inputs, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Callable, Dict, List, NamedTuple
+
+from tvmrepro.guest.models.notes import Stop, gist, note
+
+Arrays = Dict[str, Any]
+Results = List[Any]
+
+
+class Node(NamedTuple):
+    type: str
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, str]
+    reads_values: bool = True
+    """False when it needs no more than its inputs' shapes."""
+
+
+class Answer(NamedTuple):
+    reference: str
+    results: Results
+
+
+class Source(NamedTuple):
+    """Part of a script."""
+
+    imports: list[str]
+    lines: list[str]
+    arguments: str = ""
+    """The arrays that TVM's function takes."""
+
+
+class Network:
+    """Each format fills in the methods that raise. Pickling one saves it."""
+
+    nodes: list[Node]
+    inputs: Arrays
+    outputs: list[str]
+    given: Results | None = None
+    """The outputs that came with a folder of test data."""
+    returns_tuple = False
+    """Whether TVM's function returns a tuple even of one output."""
+    refusal = ""
+    """Why the first reference that was asked did not run it."""
+    refuses_any_input = False
+    """Whether that was for the model's sake, so that other inputs would not help."""
+    _answer: Answer | None = None
+
+    def references(self) -> list[tuple[str, Callable[[], Results]]]:
+        """Each by its name, the most trusted first."""
+        raise NotImplementedError
+
+    def values(self) -> Arrays:
+        """Every tensor that a node makes, as the first reference computes it."""
+        raise NotImplementedError
+
+    def constants(self) -> Arrays:
+        raise NotImplementedError
+
+    def literals(self) -> Arrays:
+        """The tensors that are written into its nodes."""
+        return {}
+
+    def rebuilt(
+        self, kept: Sequence[int], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+    ) -> Network:
+        """Only these nodes. Its own constants stay, unless either table has their names."""
+        raise NotImplementedError
+
+    def imported(self) -> Any:
+        """The Relax module."""
+        raise NotImplementedError
+
+    def is_random(self, index: int) -> bool:
+        raise NotImplementedError
+
+    def unspecified(self, index: int, values: Arrays) -> str:
+        """Why this node's result is left open for these inputs, if it is."""
+        raise NotImplementedError
+
+    def plainer(self) -> Iterator[tuple[str, Network]]:
+        """Each with one thing about a node left out, and a name for that step."""
+        raise NotImplementedError
+
+    def neighbours(self) -> Iterator[tuple[str, Network]]:
+        """Each with one attribute changed a little, and the words for that change."""
+        raise NotImplementedError
+
+    def complaint(self) -> str:
+        """What its format's own checker has against it."""
+        return ""
+
+    def nameless(self) -> Network:
+        """Without the user's names and notes."""
+        raise NotImplementedError
+
+    def source(self, file: str) -> Source:
+        """What makes `inputs` and `module`. With no `file` to load, it holds the model itself."""
+        raise NotImplementedError
+
+    def reference_source(self, reference: str) -> Source:
+        """What makes `expected`, a list of arrays."""
+        raise NotImplementedError
+
+    def arguments(self) -> Results:
+        return list(self.inputs.values())
+
+    def answers(self, after: str = "") -> Iterator[Answer]:
+        """Of the references that can run it, those after the one so named."""
+        known = self.references()
+        if self.given is not None:
+            known.insert(0, ("the test data", lambda: list(self.given or ())))
+        start = [name for name, _ in known].index(after) + 1 if after else 0
+        for name, run in known[start:]:
+            note(stage="reference")
+            try:
+                yield Answer(name, run())
+            except Stop:
+                raise
+            except Exception as error:
+                self.refusal = self.refusal or f"{name}: {gist(error)}"
+
+    def answer(self) -> Answer | None:
+        if self._answer is None:
+            self._answer = next(self.answers(), None)
+        return self._answer
+
+    def with_arrays(self, arrays: Arrays) -> Network:
+        """With other values or shapes for some of its inputs and constants."""
+        inputs = {name: arrays.get(name, array) for name, array in self.inputs.items()}
+        constants = {name: array for name, array in arrays.items() if name not in inputs}
+        return self.rebuilt(range(len(self.nodes)), inputs, constants, self.outputs)
+
+    def with_outputs(self, names: Sequence[str]) -> Network:
+        return self.rebuilt(range(len(self.nodes)), self.inputs, {}, names)
+
+    def producers(self) -> dict[str, int]:
+        return {name: index for index, node in enumerate(self.nodes) for name in node.outputs}
+
+    def following(self, names: Collection[str], nodes: Collection[int] = ()) -> set[str]:
+        """These tensors, those that these nodes make, and all whose values depend on them."""
+        found = set(names)
+        for index, node in enumerate(self.nodes):
+            if index in nodes or (node.reads_values and not found.isdisjoint(node.inputs)):
+                found.update(node.outputs)
+        return found
+
+    def part(self, indices: Collection[int], values: Mapping[str, Any]) -> Network:
+        """These nodes, given `values` for what the others would have made for them."""
+        made_by, kept, pending = self.producers(), set(indices), list(indices)
+        while pending:  # What is no tensor cannot be given, so its maker stays.
+            for name in self.nodes[pending.pop()].inputs:
+                if name in made_by and name not in values and made_by[name] not in kept:
+                    kept.add(made_by[name])
+                    pending.append(made_by[name])
+        order = sorted(kept)
+        made = [name for index in order for name in self.nodes[index].outputs]
+        used = dict.fromkeys(name for index in order for name in self.nodes[index].inputs)
+        wanted = {n for i, node in enumerate(self.nodes) if i not in kept for n in node.inputs}
+        wanted.update(self.outputs)
+        outputs = [name for name in made if name in wanted] or [n for n in made if n not in used]
+        varying = self.following(self.inputs)
+        known = {**values, **self.inputs}
+        fed = {n: known[n] for n in used if n in known and made_by.get(n) not in kept}
+        inputs = {name: array for name, array in fed.items() if name in varying}
+        constants = {name: array for name, array in fed.items() if name not in varying}
+        return self.rebuilt(order, inputs, constants, outputs)

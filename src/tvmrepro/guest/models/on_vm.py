@@ -1,0 +1,107 @@
+"""Importing, compiling and running a network. `guest/placement.py` moves it to the device."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from typing import Any
+
+import numpy as np
+
+from tvmrepro.guest.models.network import Network, Results
+from tvmrepro.guest.models.notes import Stop, gist, note
+
+_LISTED = re.compile(r"not supported for frontend \w+: (.*)|Unsupported function types \[(.*)\]")
+_UNIMPLEMENTED = ("NotImplementedError", "OpNotImplemented", "OpAttributeUnImplemented")
+
+
+class Untyped(np.ndarray):  # type: ignore[misc]
+    """A shape or a number, which TVM returns in place of a tensor."""
+
+
+def tensor_maker() -> str:
+    import tvm
+
+    return "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
+
+
+def import_module(network: Network) -> Any:
+    note(stage="import")
+    try:
+        return network.imported()
+    except Stop:
+        raise
+    except Exception as error:
+        index = _node_at(error, network)
+        listed = _LISTED.search(str(error))
+        if listed:
+            names = ", ".join(sorted(re.findall(r"[\w.]+", listed[1] or listed[2])))
+            raise Stop("unsupported", f"TVM's frontend does not support {names}") from error
+        if any(kind.__name__ in _UNIMPLEMENTED for kind in type(error).__mro__):
+            what = "this model" if index is None else f"this use of {network.nodes[index].type}"
+            reason = f"TVM's frontend does not support {what}: {gist(error)}"
+            raise Stop("unsupported", reason) from error
+        note(suspect=index)
+        raise
+
+
+def run_on_tvm(network: Network) -> Results:
+    import tvm
+    from tvm import relax
+
+    module, weights = relax.frontend.detach_params(import_module(network))
+    note(stage="compile")
+    executable = relax.build(module, "llvm")
+    arguments = [*map(_tensor, network.arguments()), *weights.get("main", ())]
+    note(stage="run")
+    result = _arrays(relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments))
+    # torch's frontend returns a tuple of one, and ONNX's does not.
+    whole = isinstance(result, list) and (len(network.outputs) != 1 or network.returns_tuple)
+    return list(result) if whole else [result]
+
+
+def like(got: Any, wanted: Any) -> Any:
+    """A shape or a number has no rank or type of its own to be wrong about."""
+    if not isinstance(got, Untyped):
+        return got
+    plain = np.asarray(got)
+    fits = isinstance(wanted, np.ndarray) and plain.size == wanted.size and wanted.ndim <= 1
+    if not fits:
+        return plain
+    typed = plain.astype(wanted.dtype)
+    return (typed if (typed == plain).all() else plain).reshape(wanted.shape)
+
+
+def _node_at(error: BaseException, network: Network) -> int | None:
+    """Both frontends call the node that they are converting `node`."""
+    made_by = network.producers()
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        node = frame.f_locals.get("node")
+        for name in (*getattr(node, "output", ()), getattr(node, "name", None)):
+            if name in made_by:
+                return made_by[name]
+    return None
+
+
+def _tensor(array: Any) -> Any:
+    import tvm
+
+    try:
+        return (getattr(tvm.runtime, "tensor", None) or tvm.nd.array)(array)
+    except Exception as error:
+        reason = f"TVM cannot take an input of the type {array.dtype}: {gist(error)}"
+        raise Stop("unsupported", reason) from error
+
+
+def _arrays(value: Any) -> Any:
+    if hasattr(value, "numpy"):
+        try:
+            return np.asarray(value.numpy())
+        except (TypeError, ValueError) as error:
+            reason = f"TVM cannot give back a tensor of the type {value.dtype}: {gist(error)}"
+            raise Stop("unsupported", reason) from error
+    if "Shape" in type(value).__name__:
+        return np.array(list(value), "int64").view(Untyped)
+    if isinstance(value, (int, float)):
+        return np.array(value).view(Untyped)
+    return [] if value is None else [_arrays(each) for each in value]

@@ -1,0 +1,150 @@
+"""Reading an ONNX model or a folder of test data, and writing a model that holds its inputs."""
+
+from __future__ import annotations
+
+import base64
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from tvmrepro.guest.models import inputs, samples
+from tvmrepro.guest.models.inputs import Wanted
+from tvmrepro.guest.models.network import Arrays, Network
+from tvmrepro.guest.models.notes import Stop, gist, warn
+from tvmrepro.guest.models.onnx_meaning import Uses
+from tvmrepro.guest.models.onnx_network import OnnxNetwork
+
+_HELD_INPUT = "tvmrepro.input."
+_FIXED: dict[str, Any] = {"shape_dict": True}
+
+
+def load(
+    path: str, data_set: str, files: Mapping[str, str], shapes: Mapping[str, Sequence[int]]
+) -> Network:
+    """`data_set` is a folder beside the model, or empty."""
+    model = _read(path)
+    folder = os.path.join(os.path.dirname(path), data_set)
+    held = _test_data(folder, "input", real_inputs(model)) if data_set else _held_inputs(model)
+    network = with_inputs(model, held, files, shapes, _FIXED)
+    if data_set and (held or not network.inputs) and not files and not shapes:
+        outputs = _test_data(folder, "output", model.graph.output)
+        _check_test_data(model, held, data_set)
+        if outputs:
+            network.given = [outputs[name] for name in network.outputs]
+    elif data_set and held:
+        warn("The test data's outputs are for its own inputs, so they were not used.")
+    return network
+
+
+def with_inputs(
+    model: Any,
+    held: Arrays,
+    files: Mapping[str, str],
+    shapes: Mapping[str, Sequence[int]],
+    options: dict[str, Any],
+) -> Network:
+    uses = Uses(model.graph)
+    wanted = [_wanted(info, uses, held.get(info.name)) for info in real_inputs(model)]
+    if not (files or shapes) and all(each.name in held for each in wanted):
+        return OnnxNetwork(model, {each.name: held[each.name] for each in wanted}, options)
+    return inputs.choose(wanted, files, shapes, lambda arrays: OnnxNetwork(model, arrays, options))
+
+
+def _read(path: str) -> Any:
+    name = os.path.basename(path)
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError as error:
+        reason = f"{name} is cut short, or is not an ONNX model: {gist(error)}"
+        raise Stop("bad-input", reason, "export or download it again") from error
+    # A file that ends between two fields still parses, and the operator sets come last.
+    if not (model.graph.output and (model.opset_import or model.ir_version < 3)):
+        lacks = "operator set" if model.graph.output else "graph with outputs"
+        reason = f"{name} is cut short, or is not an ONNX model: it has no {lacks}"
+        raise Stop("bad-input", reason, "export or download it again")
+    try:
+        onnx.load_external_data_for_model(model, os.path.dirname(path))
+        for tensor in model.graph.initializer:
+            numpy_helper.to_array(tensor)
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        reason = f"The weights of {name} cannot be read whole: {gist(error)}"
+        raise Stop("bad-input", reason, "copy the model again, with its weight files") from error
+    return model
+
+
+def real_inputs(model: Any) -> list[Any]:
+    weights = {each.name for each in model.graph.initializer}
+    return [info for info in model.graph.input if info.name not in weights]
+
+
+def _wanted(info: Any, uses: Uses, value: Any) -> Wanted:
+    kind = info.type.tensor_type
+    if kind.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+        raise Stop("unsupported", f"The input {info.name} is not a tensor of numbers, as TVM needs")
+    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    sizes = tuple(
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param
+        for size in kind.shape.dim
+    )
+    bounds = uses.bounds(info.name, whole=dtype.kind in "iub")
+    value = uses.shape_value(info.name) if value is None else value
+    return Wanted(info.name, dtype, sizes if kind.HasField("shape") else None, bounds, value)
+
+
+def _test_data(folder: str, role: str, infos: Sequence[Any]) -> Arrays:
+    paths = glob.glob(os.path.join(glob.escape(folder), f"{role}_[0-9]*.pb"))
+    paths.sort(key=lambda path: int(re.findall(r"\d+", path)[-1]))
+    name = os.path.basename(folder)
+    if paths and len(paths) != len(infos):
+        reason = f"{name} has {len(paths)} {role} files, and the model has {len(infos)} {role}s"
+        raise Stop("bad-input", reason, f"give it one {role}_N.pb for each")
+    if not all(info.type.HasField("tensor_type") for info in infos if paths):
+        raise Stop("unsupported", f"An {role} in {name} is not a plain tensor")
+    found = []
+    for path in paths:
+        relative = f"{name}/{os.path.basename(path)}"
+        try:
+            tensor = onnx.load_tensor(path)
+            expression = f'onnx.numpy_helper.to_array(onnx.load_tensor("{relative}"))'
+            found.append((tensor.name, samples.remember(numpy_helper.to_array(tensor), expression)))
+        except (DecodeError, TypeError, ValueError) as error:
+            reason = f"{relative} is cut short, or is not a tensor: {gist(error)}"
+            raise Stop("bad-input", reason, "write it again with onnx.save_tensor") from error
+    names = [info.name for info in infos]
+    by_name = sorted(name for name, _ in found) == sorted(names)
+    return dict(found) if by_name else {name: array for name, (_, array) in zip(names, found)}
+
+
+def _check_test_data(model: Any, held: Arrays, data_set: str) -> None:
+    for info in real_inputs(model):
+        wanted, array = _wanted(info, Uses(onnx.GraphProto()), None), held[info.name]
+        if array.dtype != wanted.dtype or not wanted.takes(array.shape):
+            reason = f"{data_set} holds {array.dtype}{list(array.shape)} for the input {wanted}"
+            raise Stop("bad-input", reason, "put the model's own test data beside it")
+
+
+def _held_inputs(model: Any) -> Arrays:
+    def tensors() -> Iterator[Any]:
+        for entry in model.metadata_props:
+            if entry.key.startswith(_HELD_INPUT):
+                yield onnx.TensorProto.FromString(base64.b64decode(entry.value))
+
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors()}
+
+
+def write(network: Any, path: str) -> None:
+    """Its inputs go into its metadata, where `load` finds them."""
+    model = onnx.ModelProto()
+    model.CopyFrom(network.model)
+    for name, array in network.inputs.items():
+        data = numpy_helper.from_array(array, name).SerializeToString()
+        model.metadata_props.add(key=_HELD_INPUT + name, value=base64.b64encode(data).decode())
+    with open(path, "wb") as file:
+        file.write(model.SerializeToString())

@@ -1,0 +1,188 @@
+"""What ONNX's specification says of an operator's inputs, and what it leaves open."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from tvmrepro.guest.models.compare import is_float
+from tvmrepro.guest.models.network import Arrays
+
+if TYPE_CHECKING:
+    from tvmrepro.guest.models.onnx_network import OnnxNetwork
+
+_RANDOM = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
+# Their results rest on an order among values, in which NaN has no place.
+_ORDERING = frozenset(
+    [
+        "ArgMax",
+        "ArgMin",
+        "Celu",
+        "Clip",
+        "DynamicQuantizeLinear",
+        "GlobalMaxPool",
+        "HardSigmoid",
+        "HardSwish",
+        "Hardmax",
+        "Max",
+        "MaxPool",
+        "MaxRoiPool",
+        "Min",
+        "NonMaxSuppression",
+        "QuantizeLinear",
+        "ReduceMax",
+        "ReduceMin",
+        "Relu",
+        "Shrink",
+        "Sign",
+        "ThresholdedRelu",
+        "TopK",
+        "Unique",
+    ]
+)
+_SAME_VALUES = (
+    "Cast",
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+)
+_INDEXED = ("Gather", "GatherElements", "ScatterElements")
+# By operator and place among its inputs.
+_BOUNDS = {
+    ("BatchNormalization", 4): (0.1, 1.0),
+    ("DequantizeLinear", 1): (0.01, 0.1),
+    ("Div", 1): (1, 4),
+    ("Dropout", 1): (0.1, 0.9),
+    ("Dropout", 2): (0, 1),
+    ("Mod", 1): (1, 4),
+    ("QuantizeLinear", 1): (0.01, 0.1),
+    ("Resize", 2): (1, 1),
+    ("Slice", 1): (0, 1),
+    ("Slice", 2): (1, 3),
+    ("Slice", 4): (1, 2),
+    ("Tile", 1): (1, 3),
+    ("TopK", 1): (1, 2),
+}
+_GIVES_SHAPE = (("ConstantOfShape", 0), ("Expand", 1), ("Reshape", 1), ("Resize", 3))
+
+
+def subgraphs(node: Any) -> list[Any]:
+    own = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    return own + [graph for attribute in node.attribute for graph in attribute.graphs]
+
+
+def _attribute(node: Any, name: str, default: Any) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def is_random(network: OnnxNetwork, index: int) -> bool:
+    def constant(name: str) -> Any:
+        stored = (
+            numpy_helper.to_array(t) for t in network.model.graph.initializer if t.name == name
+        )
+        made = (n for n in network.model.graph.node if n.op_type == "Constant" and name in n.output)
+        written = (numpy_helper.to_array(a.t) for n in made for a in n.attribute if a.HasField("t"))
+        return (*stored, *written, network.inputs.get(name, True))[0]
+
+    def draws(node: Any) -> bool:
+        if node.op_type == "Dropout":
+            ratio, training = (*node.input[1:], "", "")[:2]
+            return bool(training and np.any(constant(training)) and (not ratio or constant(ratio)))
+        inner = [each for graph in subgraphs(node) for each in graph.node]
+        inner += [n for f in network.model.functions if f.name == node.op_type for n in f.node]
+        return node.op_type in _RANDOM or any(map(draws, inner))
+
+    return draws(network.model.graph.node[index])
+
+
+def unspecified(node: Any, values: Arrays) -> str:
+    """Words to follow the node's name."""
+    given = [values[name] for name in node.input if name in values]
+    floats = [each.astype("float64") for each in given if is_float(each) and each.dtype.kind != "c"]
+    kind = node.op_type
+    if kind in _ORDERING and any(np.isnan(each).any() for each in floats):
+        return "is given NaN, for which ONNX does not specify its result"
+    if kind in ("Cast", "CastLike") and floats and is_float(given[0]):
+        to = _attribute(node, "to", None)
+        dtype = given[-1].dtype if to is None else helper.tensor_dtype_to_np_dtype(to)
+        if dtype.kind in "iu":
+            limits, whole = np.iinfo(dtype), np.trunc(floats[0])
+            if not ((whole >= limits.min) & (whole <= limits.max)).all():
+                return (
+                    f"is given a value that {dtype} cannot hold, for which ONNX specifies nothing"
+                )
+    if kind == "TopK" and not _attribute(node, "sorted", 1):
+        return "has sorted=0, so ONNX does not specify the order of its results"
+    if kind == "BitShift" and (given[1] >= 8 * given[0].itemsize).any():
+        return "shifts by the whole width, for which ONNX does not specify its result"
+    if kind.startswith("Scatter") and _attribute(node, "reduction", b"none") == b"none":
+        places = _scattered_to(node, given[0], given[1])
+        if len(np.unique(places, axis=0)) < len(places):
+            return "writes one place twice, for which ONNX does not specify its result"
+    return ""
+
+
+def _scattered_to(node: Any, data: Any, indices: Any) -> Any:
+    if node.op_type == "ScatterND":
+        depth = indices.shape[-1]
+        return indices.reshape(-1, depth) % np.array(data.shape[:depth])
+    axis, places = _attribute(node, "axis", 0), np.indices(indices.shape)
+    places[axis] = indices % data.shape[axis]
+    return places.reshape(indices.ndim, -1).T
+
+
+class Uses:
+    """What each input of a graph is used for."""
+
+    def __init__(self, graph: Any) -> None:
+        self._users: dict[str, list[tuple[Any, int]]] = {}
+        for node in graph.node:
+            for place, name in enumerate(node.input):
+                self._users.setdefault(name, []).append((node, place))
+        self._shapes = {each.name: list(each.dims) for each in graph.initializer}
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            sizes = [size.dim_value for size in info.type.tensor_type.shape.dim]
+            self._shapes.setdefault(info.name, sizes)
+
+    def _of(self, name: str) -> Iterator[tuple[Any, int]]:
+        pending, seen = [name], {name}
+        while pending:
+            for node, place in self._users.get(pending.pop(), ()):
+                yield node, place
+                if node.op_type in _SAME_VALUES and not place and node.output[0] not in seen:
+                    seen.add(node.output[0])
+                    pending.append(node.output[0])
+
+    def bounds(self, name: str, *, whole: bool) -> tuple[float, float] | None:
+        stops = []
+        for node, place in self._of(name):
+            if (node.op_type, place) in _BOUNDS:
+                return _BOUNDS[node.op_type, place]
+            if node.op_type in _INDEXED and place == 1:
+                sizes, axis = self._shapes.get(node.input[0], ()), _attribute(node, "axis", 0)
+                stops.append(sizes[axis] if -len(sizes) <= axis < len(sizes) else 0)
+        if stops and all(stops):
+            return 0, min(stops)
+        return (1, 2) if whole and "mask" in name.lower() else None
+
+    def shape_value(self, name: str) -> Any:
+        """For an input that is an operator's target shape: the shape that is declared for that."""
+        for node, place in self._users.get(name, ()):
+            sizes = self._shapes.get(node.output[0])
+            if (node.op_type, place) in _GIVES_SHAPE and sizes and all(sizes):
+                return np.array(sizes, "int64")
+        return None

@@ -1,0 +1,279 @@
+"""An ONNX model as a `Network`, with onnxruntime and onnx.reference as its references."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Callable
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tvmrepro.guest.models import onnx_meaning, onnx_text
+from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
+from tvmrepro.guest.models.notes import Stop, gist
+
+# onnxruntime refuses a newer file outright, though it reads the same.
+_PLAIN_IR = 10
+
+
+class OnnxNetwork(Network):
+    def __init__(self, model: Any, inputs: Arrays, options: dict[str, Any]) -> None:
+        """`options` are `from_onnx`'s. Sizes stay dynamic unless its `shape_dict` is given."""
+        self.model = model
+        self.inputs = inputs
+        self.options = options
+        self.outputs = [each.name for each in model.graph.output]
+        self.nodes = list(map(_node, model.graph.node))
+
+    def references(self) -> list[tuple[str, Callable[[], Results]]]:
+        return [("onnxruntime", self._on_onnxruntime), ("onnx.reference", self._on_reference)]
+
+    def _on_onnxruntime(self) -> Results:
+        self.refuses_any_input = True
+        import onnxruntime
+
+        settings = onnxruntime.SessionOptions()
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        settings.intra_op_num_threads = 1
+        settings.enable_cpu_mem_arena = False
+        settings.log_severity_level = 4
+        version, self.model.ir_version = (
+            self.model.ir_version,
+            min(self.model.ir_version, _PLAIN_IR),
+        )
+        data, self.model.ir_version = self.model.SerializeToString(), version
+        session = onnxruntime.InferenceSession(data, settings, ["CPUExecutionProvider"])
+        ends = [*self.inputs.values(), *map(_empty_like, session.get_outputs())]
+        if any(each.dtype.isbuiltin != 1 for each in ends):
+            raise TypeError("its Python interface has no such type")
+        self.refuses_any_input = False
+        return list(map(_result, session.run(None, self.inputs)))
+
+    def _on_reference(self) -> Results:
+        if self.refusal and not self.refuses_any_input and self.given is None:
+            raise ValueError("NumPy would let through the inputs that onnxruntime refused")
+        from onnx.reference import ReferenceEvaluator
+
+        with np.errstate(all="ignore"):
+            results = list(map(_result, ReferenceEvaluator(self.model).run(None, self.inputs)))
+        self.refuses_any_input = False
+        types = [each.type.tensor_type.elem_type for each in self.model.graph.output]
+        return [
+            result.astype(helper.tensor_dtype_to_np_dtype(kind)) if kind else result
+            for result, kind in zip(results, types)
+        ]
+
+    def values(self) -> Arrays:
+        names = [name for node in self.nodes for name in node.outputs]
+        answer = self.with_outputs(names).answer()
+        pairs = zip(names, answer.results if answer else ())
+        return {n: a for n, a in pairs if isinstance(a, np.ndarray) and a.dtype.kind not in "OU"}
+
+    def constants(self) -> Arrays:
+        return {each.name: numpy_helper.to_array(each) for each in self.model.graph.initializer}
+
+    def literals(self) -> Arrays:
+        found, pending = {}, list(self.model.graph.node)
+        while pending:
+            node = pending.pop()
+            for attribute in node.attribute:
+                if attribute.HasField("t"):
+                    found[node.output[0]] = numpy_helper.to_array(attribute.t)
+            for graph in onnx_meaning.subgraphs(node):
+                pending += graph.node
+                found.update((each.name, numpy_helper.to_array(each)) for each in graph.initializer)
+        return found
+
+    def following(self, names: Any, nodes: Any = ()) -> set[str]:
+        found = super().following(names, nodes)
+        if "shape_dict" in self.options or nodes:
+            return found
+        sizes = [index for index, node in enumerate(self.nodes) if not node.reads_values]
+        return super().following(found, sizes) if self._dynamic_axes() else found
+
+    def rebuilt(
+        self, kept: Sequence[int], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+    ) -> OnnxNetwork:
+        old = self.model
+        model = onnx.ModelProto(ir_version=max(old.ir_version, 4), opset_import=old.opset_import)
+        model.functions.extend(old.functions)
+        graph = model.graph
+        graph.name = "main"
+        graph.node.extend(old.graph.node[index] for index in kept)
+        used = {name for index in kept for name in self.nodes[index].inputs}.union(outputs)
+        used.difference_update(inputs, constants)
+        graph.initializer.extend(each for each in old.graph.initializer if each.name in used)
+        graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in constants.items())
+        dynamic = {} if "shape_dict" in self.options else self._dynamic_axes()
+        for name, array in inputs.items():
+            sizes = [dynamic.get((name, axis), size) for axis, size in enumerate(array.shape)]
+            graph.input.append(_value_info(name, array, sizes))
+        graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        return OnnxNetwork(model, dict(inputs), self.options)
+
+    def _dynamic_axes(self) -> dict[tuple[str, int], str]:
+        def axes(infos: Any) -> dict[tuple[str, int], str]:
+            return {
+                (info.name, axis): size.dim_param or f"n{axis}"
+                for info in infos
+                for axis, size in enumerate(info.type.tensor_type.shape.dim)
+                if not size.HasField("dim_value")
+            }
+
+        found = axes(self.model.graph.input)
+        if found and self.nodes[1:]:
+            with suppress(Exception):
+                graph = onnx.shape_inference.infer_shapes(self.model, data_prop=True).graph
+                found.update(axes((*graph.value_info, *graph.output)))
+        return found
+
+    def import_options(self) -> dict[str, Any]:
+        """`shape_dict` names only the inputs that the model leaves open."""
+        options = {name: value for name, value in self.options.items() if name != "shape_dict"}
+        if "shape_dict" in self.options:
+            declared = {
+                info.name: info.type.tensor_type.shape.dim for info in self.model.graph.input
+            }
+            shapes = {
+                name: list(array.shape)
+                for name, array in self.inputs.items()
+                if [size.dim_value for size in declared[name]] != list(array.shape)
+            }
+            options.update({"shape_dict": shapes} if shapes else {})
+        return options
+
+    def imported(self) -> Any:
+        try:
+            from tvm.relax.frontend.onnx import from_onnx
+        except ImportError as error:
+            raise Stop("unsupported", f"This TVM's ONNX frontend does not load: {error}") from error
+        with warnings.catch_warnings():
+            # Of the outputs that `rebuilt` leaves open.
+            warnings.filterwarnings("ignore", "Field 'type' of 'value_info'")
+            return from_onnx(self.model, **self.import_options())
+
+    def is_random(self, index: int) -> bool:
+        return onnx_meaning.is_random(self, index)
+
+    def unspecified(self, index: int, values: Arrays) -> str:
+        return onnx_meaning.unspecified(self.model.graph.node[index], values)
+
+    def plainer(self) -> Iterator[tuple[str, Network]]:
+        for index, node in enumerate(self.model.graph.node):
+            for place, attribute in enumerate(node.attribute):
+                without = self._edited(index, lambda n, place=place: n.attribute.pop(place))
+                yield f"{attribute.name} of node {index}", without
+            for place, name in enumerate(node.input):
+                if place and name:
+                    without = self._edited(index, lambda n, place=place: _drop_input(n, place))
+                    yield f"input {place} of node {index}", without
+        if self.options.get("keep_params_in_input"):
+            options = {k: v for k, v in self.options.items() if k != "keep_params_in_input"}
+            yield "weights as constants", OnnxNetwork(self.model, self.inputs, options)
+
+    def neighbours(self) -> Iterator[tuple[str, Network]]:
+        for index, node in enumerate(self.model.graph.node):
+            for place, attribute in enumerate(node.attribute):
+                without = self._edited(index, lambda n, place=place: n.attribute.pop(place))
+                yield f"without the attribute {attribute.name}", without
+                if attribute.type in (attribute.INT, attribute.FLOAT):
+                    other = self._edited(index, lambda n, place=place: _nudge(n.attribute[place]))
+                    yield f"with another {attribute.name}", other
+
+    def _edited(self, index: int, edit: Callable[..., object]) -> Network:
+        model = copy.deepcopy(self.model)
+        edit(model.graph.node[index])
+        edited = OnnxNetwork(model, self.inputs, self.options)
+        used = {name for node in edited.nodes for name in node.inputs}
+        inputs = {name: array for name, array in self.inputs.items() if name in used}
+        return edited.rebuilt(range(len(self.nodes)), inputs, {}, self.outputs)
+
+    def complaint(self) -> str:
+        # Scripts often leave an output's shape out, which no runtime minds.
+        graph = self.model.graph
+        every = list(map(copy.deepcopy, graph.output))
+        del graph.output[:]
+        graph.output.extend(each for each in every if each.type.tensor_type.HasField("shape"))
+        try:
+            if all(each.type.tensor_type.HasField("shape") for each in graph.input):
+                onnx.checker.check_model(self.model)
+            onnx.shape_inference.infer_shapes(self.model, check_type=True, strict_mode=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            return gist(error)
+        finally:
+            del graph.output[:]
+            graph.output.extend(every)
+        return ""
+
+    def nameless(self) -> OnnxNetwork:
+        model = self.rebuilt(range(len(self.nodes)), self.inputs, {}, self.outputs).model
+        answer = self.answer()
+        for info, result in zip(model.graph.output, answer.results if answer else ()):
+            if isinstance(result, np.ndarray):
+                sizes = None if "shape_dict" in self.options else [None] * result.ndim
+                info.CopyFrom(_value_info(info.name, result, sizes))
+        names = onnx_text.rename(model)
+        return OnnxNetwork(model, {names[n]: a for n, a in self.inputs.items()}, self.options)
+
+    def source(self, file: str) -> Source:
+        return onnx_text.source(self.model, self.inputs, self.import_options(), file)
+
+    def reference_source(self, reference: str) -> Source:
+        return onnx_text.reference_source(reference)
+
+
+def _value_info(name: str, array: Any, sizes: Sequence[Any] | None = None) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, kind, array.shape if sizes is None else sizes)
+
+
+def _node(node: Any) -> Node:
+    outputs = tuple(filter(None, node.output))
+    inner = (name for graph in onnx_meaning.subgraphs(node) for name in _free_names(graph))
+    attributes = {
+        each.name: helper.printable_attribute(each).partition(" = ")[2][:200]
+        for each in node.attribute
+    }
+    inputs = tuple(filter(None, (*node.input, *inner)))
+    name = node.name or next(iter(outputs), "")
+    return Node(
+        node.op_type, name, inputs, outputs, attributes, node.op_type not in ("Shape", "Size")
+    )
+
+
+def _free_names(graph: Any) -> list[str]:
+    nodes = list(map(_node, graph.node))
+    own = {each.name for each in (*graph.input, *graph.initializer)}
+    own.update(name for node in nodes for name in node.outputs)
+    used = (*(name for node in nodes for name in node.inputs), *(o.name for o in graph.output))
+    return [name for name in used if name not in own]
+
+
+def _result(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_result, value))
+    return [] if value is None else np.asarray(value)
+
+
+def _empty_like(output: Any) -> Any:
+    """onnxruntime hands 8-bit floats back as bytes, without a word."""
+    name = output.type.partition("tensor(")[2].rstrip(")").upper()
+    kind = getattr(onnx.TensorProto, name, onnx.TensorProto.FLOAT)
+    return np.empty(0, helper.tensor_dtype_to_np_dtype(kind))
+
+
+def _drop_input(node: Any, place: int) -> None:
+    node.input[place] = ""
+    while not node.input[-1]:
+        node.input.pop()
+
+
+def _nudge(attribute: Any) -> None:
+    if attribute.type == attribute.FLOAT:
+        attribute.f = attribute.f * 1.5 + 0.25
+    else:
+        attribute.i = 0 if attribute.i else 1

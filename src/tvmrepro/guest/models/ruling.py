@@ -1,0 +1,205 @@
+"""Whether TVM's results are wrong: not by rounding, by chance, or by one reference's word alone."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tvmrepro.guest.models import compare
+from tvmrepro.guest.models.compare import Mismatch, Tolerance, mismatch
+from tvmrepro.guest.models.network import Answer, Arrays, Network, Results
+from tvmrepro.guest.models.notes import note, warn
+from tvmrepro.guest.models.on_vm import like, run_on_tvm
+
+
+class Ruling(NamedTuple):
+    ending: str
+    """`right`, `wrong` or `unchecked`."""
+    reason: str
+    found: Mismatch | None = None
+    alone: str = ""
+    """The reference that says so, if no other could be asked."""
+    output: int | None = None
+
+
+def rule(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -> Ruling:
+    if len(got) != len(answer.results):
+        found = Mismatch("count", f"{len(got)} outputs, not {len(answer.results)}")
+        return Ruling("wrong", f"TVM gives {found.text}", found)
+    got = list(map(like, got, answer.results))
+    wrong = _mismatches(got, answer.results, tolerance)
+    chance = [index for index in range(len(network.nodes)) if network.is_random(index)]
+    random = network.following((), chance).intersection(network.outputs)
+    if random:
+        by_chance = [i for i, name in enumerate(network.outputs) if name in random]
+        wrong = {i: m for i, m in wrong.items() if m.kind != "values" or i not in by_chance}
+    if not wrong and random:
+        reason = (
+            f"{_named(network, chance[0])} is random, so only shapes and types could be checked"
+        )
+        return Ruling("unchecked", reason)
+    if not wrong:
+        return Ruling("right", f"Every output agrees with {answer.reference}")
+    by_node = _node_by_node(network, got, answer, wrong) if network.nodes[1:] else None
+    if by_node and not (tolerance.given and by_node.ending == "right"):
+        ruling = by_node
+    else:
+        ruling = _weigh(network, got, answer, tolerance, wrong)
+    if ruling.ending != "wrong":
+        return ruling
+    if ruling.alone:
+        warn(f"No second reference could confirm {ruling.alone}'s result.")
+    index, found = next(iter(wrong.items()))
+    reason = f"Against {answer.reference}, output {network.outputs[index]} {found.text}"
+    if ruling is by_node:
+        reason += f". {ruling.reason}"
+    elif len(network.nodes) == 1:
+        reason = f"{network.nodes[0].type}: {reason[0].lower()}{reason[1:]}"
+    return Ruling("wrong", reason, found, output=index)
+
+
+def _mismatches(got: Results, wanted: Results, tolerance: Tolerance) -> dict[int, Mismatch]:
+    found = (mismatch(*pair, tolerance) for pair in zip(got, wanted))
+    return {index: each for index, each in enumerate(found) if each}
+
+
+def _named(network: Network, index: int) -> str:
+    return f"{network.nodes[index].type} ({network.nodes[index].name})"
+
+
+def _weigh(
+    network: Network, got: Results, answer: Answer, tolerance: Tolerance, wrong: dict[int, Mismatch]
+) -> Ruling:
+    """The network as one step."""
+    if all(each.kind == "values" for each in wrong.values()):
+        if len(network.nodes) == 1 and network.given is None:
+            open_ended = network.unspecified(0, {**network.constants(), **network.inputs})
+            if open_ended:
+                return Ruling("unchecked", f"{_named(network, 0)} {open_ended}")
+        if not tolerance.given:
+            slack = _rounding(network)
+            if not any(
+                mismatch(got[i], answer.results[i], tolerance, slack.get(i, 0)) for i in wrong
+            ):
+                return Ruling("right", f"It differs from {answer.reference} only by rounding")
+    on = f"on {_named(network, 0)}" if len(network.nodes) == 1 else "on this model"
+    backing: list[str] = []
+    against: list[str] = []
+    for other in network.answers(after=answer.reference):
+        # onnx.reference is loose about types, which the model declares.
+        theirs = list(map(_typed_as, other.results, answer.results))
+        if len(theirs) != len(got):
+            continue
+        if not any(mismatch(got[i], theirs[i], tolerance) for i in wrong):
+            sides = f"TVM agrees with {other.reference}, and not with {answer.reference}"
+            return Ruling("unchecked", f"The references disagree {on}: {sides}")
+        agrees = any(not mismatch(theirs[i], answer.results[i], tolerance) for i in wrong)
+        (backing if agrees else against).append(other.reference)
+    if against and not backing:
+        sides = f"{answer.reference}, {against[0]} and TVM each give another result"
+        return Ruling("unchecked", f"The references disagree {on}: {sides}")
+    return Ruling("wrong", "", alone="" if backing else answer.reference)
+
+
+def _typed_as(array: Any, wanted: Any) -> Any:
+    both = isinstance(array, np.ndarray) and isinstance(wanted, np.ndarray)
+    return array.astype(wanted.dtype) if both else array
+
+
+def _rounding(network: Network) -> dict[int, float]:
+    """How far each output moves when the inputs are off by what a long sum's rounding is.
+
+    A result that jumps, as `Round` does at a half, moves no further for a larger nudge.
+    """
+    floats = {n: a for n, a in network.inputs.items() if compare.is_float(a) and a.itemsize > 1}
+    start = next(network.with_arrays({}).answers(), None) if floats else None
+    if start is None:
+        return {}
+    units = min(math.sqrt(max(array.size for array in floats.values())) + 1, 64)
+
+    def moved(times: float) -> dict[int, float]:
+        furthest: dict[int, float] = {}
+        for seed in range(3):
+            draw = np.random.default_rng(seed).uniform
+            nudged = {
+                name: np.asarray(
+                    a * (1 + times * compare.epsilon(a) * draw(-1, 1, a.shape)), a.dtype
+                )
+                for name, a in floats.items()
+            }
+            other = network.with_arrays(nudged).answer()
+            for index, (new, old) in enumerate(zip(other.results if other else (), start.results)):
+                if isinstance(old, np.ndarray) and new.shape == old.shape:
+                    gaps = compare.distance(new, old)
+                    gap = float(np.where(np.isfinite(gaps), gaps, 0).max(initial=0))
+                    furthest[index] = max(furthest.get(index, 0.0), gap)
+        return furthest
+
+    near, far = moved(units), moved(8 * units)
+    return {index: gap for index, gap in near.items() if far.get(index, 0.0) >= 3 * gap}
+
+
+def _node_by_node(
+    network: Network, got: Results, answer: Answer, wrong: dict[int, Mismatch]
+) -> Ruling | None:
+    """Judge each node on the inputs that TVM gave it. None where that cannot decide."""
+    traces = _trace(network)
+    if traces is None:
+        return None
+    ours, theirs = traces
+    exact = Tolerance()
+    note(errors=[_error(node.outputs, ours, theirs) for node in network.nodes])
+    suspect = [(network.outputs[index], index) for index in wrong]
+    # Keeping every tensor alive hides a fault in the reuse of storage.
+    if any(name not in ours or mismatch(ours[name], got[i], exact) for name, i in suspect):
+        return None
+    doubt = None
+    for index, node in enumerate(network.nodes):
+        if not any(mismatch(ours[n], theirs[n], exact) for n in node.outputs if n in ours):
+            continue
+        ruling = _one_node(network, index, ours, theirs)
+        if ruling and ruling.ending == "wrong":
+            note(suspect=index)
+            return ruling._replace(reason=f"The first wrong node is {_named(network, index)}")
+        if ruling is None and doubt is None:
+            return None
+        doubt = doubt or (ruling if ruling and ruling.ending == "unchecked" else None)
+    if doubt:
+        return doubt
+    if any(mismatch(theirs[name], answer.results[i], exact) for name, i in suspect):
+        return None  # The test data says otherwise than the reference that was traced.
+    reason = f"It differs from {answer.reference} only by rounding: each node alone is right"
+    return Ruling("right", reason)
+
+
+def _trace(network: Network) -> tuple[Arrays, Arrays] | None:
+    """Every tensor as TVM computes it, and as the reference does."""
+    with suppress(Exception):
+        note(stage="reference")
+        theirs = network.values()
+        # TVM's frontends hand a literal on as it is.
+        names = [n for node in network.nodes if node.inputs for n in node.outputs if n in theirs]
+        results = run_on_tvm(network.with_outputs(names))
+        ours = {name: like(got, theirs[name]) for name, got in zip(names, results)}
+        if len(results) == len(names):
+            return {n: got for n, got in ours.items() if isinstance(got, np.ndarray)}, theirs
+    return None
+
+
+def _error(names: tuple[str, ...], ours: Arrays, theirs: Arrays) -> float:
+    return max((compare.relative_error(ours[n], theirs[n]) for n in names if n in ours), default=0)
+
+
+def _one_node(network: Network, index: int, ours: Arrays, theirs: Arrays) -> Ruling | None:
+    if network.is_random(index):
+        return Ruling("unchecked", f"{_named(network, index)} is random")
+    alone = network.part([index], {**theirs, **ours})
+    answer = alone.answer()
+    if answer is None or not set(alone.outputs) <= set(ours):
+        return None
+    got, exact = [ours[name] for name in alone.outputs], Tolerance()
+    wrong = _mismatches(got, answer.results, exact)
+    return _weigh(alone, got, answer, exact, wrong) if wrong else Ruling("right", "")

@@ -1,0 +1,97 @@
+"""Networks with the same nodes, and smaller or plainer tensors. Each step has a lasting name."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from tvmrepro.guest.models import samples
+from tvmrepro.guest.models.compare import is_float
+from tvmrepro.guest.models.network import Arrays, Network
+from tvmrepro.guest.models.notes import note
+
+
+def next_valid(network: Network, tried: Collection[str], skip: int) -> Network | None:
+    """Of those that the reference runs as it does `network`, the first after `skip` others."""
+    before = network.answer()
+    invalid: list[str] = []
+    if before is None:
+        return None
+    for step, candidate in _steps(network, set(tried)):
+        note(step=step, invalid_steps=invalid)
+        answer = None if candidate.complaint() else next(candidate.answers(), None)
+        sound = answer and answer.reference == before.reference
+        if not (answer and sound and _finite(answer.results) >= _finite(before.results)):
+            invalid.append(step)
+        elif skip:
+            skip -= 1
+        else:
+            return candidate
+    note(step="", invalid_steps=invalid)
+    return None
+
+
+def _finite(results: list[Any]) -> bool:
+    """Whether they have values, and none that an operator could be unspecified for."""
+    arrays = [each for each in results if isinstance(each, np.ndarray)]
+    return all(a.size and (not is_float(a) or np.isfinite(a.astype(complex)).all()) for a in arrays)
+
+
+def _steps(network: Network, tried: set[str]) -> Iterator[tuple[str, Network]]:
+    for name in network.outputs if network.outputs[1:] else ():
+        if f"only {name}" not in tried:
+            yield f"only {name}", network.with_outputs([name])
+    arrays = {**network.inputs, **network.constants()}
+    for changed in _smaller_shapes(arrays):
+        step = str(sorted((name, array.shape, _entries(array)) for name, array in changed.items()))
+        if changed and step not in tried:
+            tried.add(step)
+            yield step, network.with_arrays(changed)
+    for step, plainer in network.plainer():
+        if step not in tried:
+            yield step, plainer
+    borrowed = {name: a for name, a in arrays.items() if a.size and not samples.expression_of(a)}
+    for seed, (name, array) in enumerate(borrowed.items()):
+        for turn, values in enumerate(samples.stand_ins(seed % 8, array)):
+            if f"values {turn} for {name}" not in tried:
+                yield f"values {turn} for {name}", network.with_arrays({name: values})
+
+
+def _is_sizes(array: Any) -> bool:
+    return bool(array.dtype == np.int64 and array.ndim <= 1 and array.size <= 8)
+
+
+def _entries(array: Any) -> list[int]:
+    return list(array.ravel().tolist()) if _is_sizes(array) else []
+
+
+def _smaller_shapes(arrays: Arrays) -> Iterator[Arrays]:
+    """All sizes at once, then equal sizes together, then each alone."""
+    sizes = sorted({size for array in arrays.values() for size in array.shape}, reverse=True)
+    plans = [{size: most for size in sizes if size > most} for most in (2, 3, 5)]
+    plans += [{size: less} for size in sizes for less in _less(size)]
+    for plan in plans:
+        # A vector may be a bias, which must follow, or an operator's settings, which must not.
+        for vectors, entries in ((False, False), (True, False), (False, True), (True, True)):
+            changed = {}
+            for name, array in arrays.items():
+                if _is_sizes(array) and entries:
+                    less = np.array([plan.get(n, n) for n in _entries(array)], "int64")
+                    changed[name] = less.reshape(array.shape)
+                elif array.ndim > 1 or (vectors and not _is_sizes(array)):
+                    changed[name] = _cut(array, [plan.get(size, size) for size in array.shape])
+            yield {n: a for n, a in changed.items() if a.tobytes() != arrays[n].tobytes()}
+    for name, array in arrays.items():
+        for axis, size in enumerate(array.shape):
+            for less in _less(size):
+                yield {name: _cut(array, [*array.shape[:axis], less, *array.shape[axis + 1 :]])}
+
+
+def _less(size: int) -> list[int]:
+    return sorted({less for less in (1, 2, 3, size // 2) if 0 < less < size})
+
+
+def _cut(array: Any, shape: list[int]) -> Any:
+    return np.array(array[tuple(slice(size) for size in shape)], order="C")

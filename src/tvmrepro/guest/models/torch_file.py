@@ -1,0 +1,193 @@
+"""Reading a `.pt2` file. Loading one can run any code, as a script does."""
+
+from __future__ import annotations
+
+import operator
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from tvmrepro.guest.models import inputs, samples
+from tvmrepro.guest.models.inputs import Wanted
+from tvmrepro.guest.models.network import Arrays, Network, Results, Source
+from tvmrepro.guest.models.notes import Stop, gist
+from tvmrepro.guest.models.torch_network import (
+    IMPORTS,
+    Call,
+    Ref,
+    TorchNetwork,
+    import_program,
+    tensor_text,
+    to_numpy,
+    to_torch,
+)
+
+
+def load(path: str, files: Mapping[str, str], shapes: Mapping[str, Sequence[int]]) -> Network:
+    name = os.path.basename(path)
+    if not zipfile.is_zipfile(path):
+        reason = f"{name} is cut short, or is not an exported program"
+        raise Stop("bad-input", reason, "write it again with torch.export.save")
+    try:
+        with open(path, "rb") as file:
+            program = torch.export.load(file)
+    except Exception as error:
+        reason = f"torch {torch.__version__} cannot load {name}: {gist(error)}"
+        hint = "write it with torch.export.save, and name the torch that did: --with torch==VERSION"
+        raise Stop("bad-input", reason, hint) from error
+    wanted = _wanted(program)
+    graph = _functional(program)
+    return inputs.choose(wanted, files, shapes, lambda arrays: _Program(program, graph, arrays))
+
+
+def _user_inputs(program: Any) -> dict[str, Any]:
+    """Each one's name, and its stand-in tensor or its fixed value."""
+    nodes = {node.name: node for node in program.graph.nodes}
+    specs = (spec for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT")
+    return {s.arg.name: getattr(s.arg, "value", nodes[s.arg.name].meta.get("val")) for s in specs}
+
+
+def _wanted(program: Any) -> list[Wanted]:
+    examples = pytree.tree_leaves(program.example_inputs) if program.example_inputs else []
+    found = []
+    for place, (name, fake) in enumerate(_user_inputs(program).items()):
+        if not isinstance(fake, torch.Tensor):
+            continue
+        value = to_numpy(examples[place]) if examples else None
+        bounds = None
+        if value is not None:
+            leaf = f"torch.utils._pytree.tree_leaves(program.example_inputs)[{place}]"
+            wide = value.dtype.name == "bfloat16"
+            array = "float().numpy().astype(ml_dtypes.bfloat16)" if wide else "numpy()"
+            samples.remember(value, f"{leaf}.detach().{array}")
+            if value.size and value.dtype.kind in "iu":
+                bounds = (int(value.min()), int(value.max()) + 1)
+        sizes = tuple(size if isinstance(size, int) else str(size) for size in fake.shape)
+        dtype = to_numpy(torch.empty(0, dtype=fake.dtype)).dtype
+        found.append(Wanted(name, dtype, sizes, bounds, value))
+    return found
+
+
+def _functional(program: Any) -> Any:
+    """With no operator that changes a tensor in place, so that each can be run alone."""
+    targets = [node.target for node in program.graph.nodes if node.op == "call_function"]
+    schemas = [getattr(each, "_schema", None) for each in targets if each is not operator.getitem]
+    plain = all(schema is not None and not schema.is_mutable for schema in schemas)
+    return program if plain else program.run_decompositions({})
+
+
+class _Program(TorchNetwork):
+    """The whole program, which goes to TVM as it was saved."""
+
+    def __init__(self, program: Any, functional: Any, arrays: Arrays) -> None:
+        self._program = program
+        self._failure: Exception | None = None
+        reader = _Reader(functional)
+        try:
+            self._results = reader.read(arrays)
+        except Exception as error:
+            self._failure = error
+        super().__init__(reader.calls, arrays, reader.constants, reader.outputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TorchNetwork, (self.calls, self.inputs, self.constants(), self.outputs)
+
+    def _eager(self) -> Results:
+        if self._failure:
+            raise self._failure
+        return self._results
+
+    def imported(self) -> Any:
+        return import_program(self._program)
+
+    def source(self, file: str) -> Source:
+        lines = [
+            f"program = torch.export.load({file!r})",
+            f"inputs = [{', '.join(map(samples.literal, self.arguments()))}]",
+            "module = from_exported_program(program)",
+        ]
+        return Source(IMPORTS, lines, "inputs")
+
+    def reference_source(self, reference: str) -> Source:
+        tensors = {
+            n: tensor_text(f"inputs[{i}]", a) for i, (n, a) in enumerate(self.inputs.items())
+        }
+        leaves = [tensors.get(name, repr(v)) for name, v in _user_inputs(self._program).items()]
+        lines = [
+            f"args, kwargs = program.call_spec.in_spec.unflatten([{', '.join(leaves)}])",
+            "outputs = torch.utils._pytree.tree_leaves(program.module()(*args, **kwargs))",
+            f"expected = [{self._as_array()} for each in outputs if torch.is_tensor(each)]",
+        ]
+        return Source([], lines)
+
+
+class _Reader(torch.fx.Interpreter):  # type: ignore[misc]
+    """Runs a program's graph eagerly, and notes its calls with every size as a number."""
+
+    def __init__(self, program: Any) -> None:
+        super().__init__(program.graph_module)
+        self.extra_traceback = False
+        self._program = program
+        self._stands_for: dict[Any, Any] = {}
+        self.calls: list[Call] = []
+        self.constants: Arrays = {}
+        self.outputs: list[str] = []
+
+    def read(self, arrays: Arrays) -> Results:
+        program, signature = self._program, self._program.graph_signature
+        held, fixed = {**program.state_dict, **program.constants}, _user_inputs(program)
+        for spec in signature.input_specs:
+            if spec.arg.name not in fixed:
+                self.constants[spec.arg.name] = to_numpy(held[spec.target])
+        known = {**self.constants, **arrays}
+        names = (spec.arg.name for spec in signature.input_specs)
+        with torch.no_grad():
+            results = self.run(*(to_torch(known[n]) if n in known else fixed[n] for n in names))
+        (last,) = (node for node in self.graph.nodes if node.op == "output")
+        ends = [
+            (self._plain(node), result)
+            for spec, node, result in zip(signature.output_specs, last.args[0], results)
+            if spec.kind.name == "USER_OUTPUT"
+        ]
+        if not all(isinstance(ref, Ref) for ref, _ in ends):
+            raise Stop("unsupported", "An output of the program is not a tensor")
+        self.outputs = [ref.name for ref, _ in ends]
+        return [to_numpy(result) for _, result in ends]
+
+    def run_node(self, node: Any) -> Any:
+        state = torch.get_rng_state()
+        value = super().run_node(node)
+        several = isinstance(value, (list, tuple))
+        if node.target is operator.getitem:
+            self._stands_for[node] = self._plain(node.args[0])[node.args[1]]
+        elif node.op != "output" and (several or isinstance(value, torch.Tensor)):
+            names = [f"{node.name}.{i}" for i in range(len(value))] if several else [node.name]
+            self._stands_for[node] = list(map(Ref, names)) if several else Ref(node.name)
+            if node.op == "call_function":
+                # Dropout is random only while it trains, and `empty` holds whatever was there.
+                random = not torch.equal(state, torch.get_rng_state()) or "empty" in str(
+                    node.target
+                )
+                self.calls.append(self._call(node, tuple(names), several, random))
+        else:
+            self._stands_for[node] = value if isinstance(value, (int, float)) else None
+        return value
+
+    def _call(self, node: Any, outputs: tuple[str, ...], several: bool, random: bool) -> Call:
+        schema = getattr(node.target, "_schema", None)
+        names = [each.name for each in schema.arguments] if schema else range(len(node.args))
+        arguments = {
+            str(n): self._plain(v) for n, v in (*zip(names, node.args), *node.kwargs.items())
+        }
+        path = str(node.target) if schema else f"higher_order.{node.target.__name__}"
+        writable = schema is not None
+        return Call(node.name, path, arguments, len(node.args), outputs, several, random, writable)
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return list(map(self._plain, value))
+        return self._stands_for[value] if isinstance(value, torch.fx.Node) else value

@@ -1,0 +1,268 @@
+"""A torch program as a `Network`. A part of one is Python text, which is what a script prints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+import torch
+
+from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
+from tvmrepro.guest.models.notes import Stop
+from tvmrepro.guest.models.samples import literal
+
+IMPORTS = ["import torch", "from tvm.relax.frontend.torch import from_exported_program"]
+
+
+class Ref:
+    """A tensor among a call's arguments."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Call(NamedTuple):
+    name: str
+    operator: str
+    """Its path under `torch.ops`."""
+    arguments: dict[str, Any]
+    """By the names in its schema."""
+    positional: int
+    outputs: tuple[str, ...]
+    several: bool = False
+    random: bool = False
+    writable: bool = True
+    """False for control flow, which holds graphs of its own."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(ref.name for ref in _refs(list(self.arguments.values())))
+
+
+def to_numpy(tensor: Any) -> Any:
+    tensor = torch.as_tensor(tensor).detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return tensor.float().numpy().astype(ml_dtypes.bfloat16)
+    return np.array(tensor.resolve_conj().numpy(), order="C")
+
+
+def to_torch(array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.tensor(array.astype("float32")).bfloat16()
+    return torch.tensor(array)
+
+
+def tensor_text(expression: str, array: Any) -> str:
+    if array.dtype.name == "bfloat16":
+        return f'torch.tensor({expression}.astype("float32")).bfloat16()'
+    return f"torch.tensor({expression})"
+
+
+def import_program(program: Any) -> Any:
+    try:
+        from tvm.relax.frontend.torch import from_exported_program
+    except ImportError as error:
+        raise Stop("unsupported", f"This TVM's torch frontend does not load: {error}") from error
+    return from_exported_program(program)
+
+
+class TorchNetwork(Network):
+    returns_tuple = True
+
+    def __init__(
+        self, calls: Sequence[Call], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+    ) -> None:
+        self.calls = list(calls)
+        self.inputs = inputs
+        self._constants = constants
+        self.outputs = list(outputs)
+        self.nodes = [
+            Node(call.operator, call.name, call.inputs, call.outputs, _attributes(call))
+            for call in calls
+        ]
+
+    def references(self) -> list[tuple[str, Callable[[], Results]]]:
+        return [("eager torch", self._eager), ("torch in float64", self._in_double)]
+
+    def _eager(self) -> Results:
+        with torch.no_grad():
+            return list(map(to_numpy, self._module()(*map(to_torch, self.arguments()))))
+
+    def _in_double(self) -> Results:
+        def widened(tensor: Any) -> Any:
+            return tensor.double() if tensor.is_floating_point() else tensor
+
+        with torch.no_grad():
+            tensors = (widened(to_torch(each)) for each in self.arguments())
+            return list(map(to_numpy, self._module().double()(*tensors)))
+
+    def _module(self) -> Any:
+        if not all(call.writable for call in self.calls):
+            raise NotImplementedError("control flow cannot be cut out of a torch program")
+        network = self.nameless()
+        constants = {name: to_torch(array) for name, array in network.constants().items()}
+        scope = {"torch": torch, "constants": constants}
+        exec("\n".join(network._class(lambda name: f"constants[{name!r}]")), scope)
+        return scope["Model"]()
+
+    def _class(self, constant: Callable[[str], str]) -> list[str]:
+        def text(value: Any) -> str:
+            if isinstance(value, Ref):
+                return f"self.{value.name}" if value.name in self._constants else value.name
+            return _text(value, text)
+
+        lines = ["class Model(torch.nn.Module):"]
+        if self._constants:
+            lines += ["    def __init__(self):", "        super().__init__()"]
+            lines += [
+                f'        self.register_buffer("{n}", {constant(n)})' for n in self._constants
+            ]
+            lines.append("")
+        lines.append(f"    def forward({', '.join(['self', *self.inputs])}):")
+        for call in self.calls:
+            named = list(call.arguments.items())
+            words = [text(value) for _, value in named[: call.positional]]
+            words += [f"{name}={text(value)}" for name, value in named[call.positional :]]
+            made = ", ".join(call.outputs) + "," * (call.several and len(call.outputs) == 1)
+            lines.append(f"        {made} = torch.ops.{call.operator}({', '.join(words)})")
+        return [*lines, f"        return [{', '.join(text(Ref(n)) for n in self.outputs)}]"]
+
+    def values(self) -> Arrays:
+        names = [name for call in self.calls for name in call.outputs]
+        answer = self.with_outputs(names).answer()
+        return dict(zip(names, answer.results if answer else ()))
+
+    def constants(self) -> Arrays:
+        return self._constants
+
+    def rebuilt(
+        self, kept: Sequence[int], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+    ) -> TorchNetwork:
+        calls = [self.calls[index] for index in kept]
+        used = {name for call in calls for name in call.inputs}.union(outputs)
+        own = {name: array for name, array in self._constants.items() if name in used}
+        return TorchNetwork(calls, dict(inputs), {**own, **constants}, outputs)
+
+    def imported(self) -> Any:
+        try:
+            program = torch.export.export(self._module(), tuple(map(to_torch, self.arguments())))
+        except Exception as error:
+            raise Stop("invalid", f"torch cannot export this part: {error}") from error
+        return import_program(program)
+
+    def is_random(self, index: int) -> bool:
+        return self.calls[index].random
+
+    def unspecified(self, index: int, values: Arrays) -> str:
+        call = self.calls[index]
+        operator = call.operator.split(".")[1]
+        given = [values[name] for name in call.inputs if name in values]
+        if operator in ("sort", "argsort", "topk") and not call.arguments.get("stable"):
+            axis = call.arguments.get("dim", -1)
+            if not call.arguments.get("sorted", True):
+                return "has sorted=False, so torch does not specify the order of its results"
+            if given[0].ndim and (np.diff(np.sort(given[0], axis), axis=axis) == 0).any():
+                return "is given equal values, whose order torch does not specify"
+        if operator in ("scatter", "index_put", "index_copy", "put") and not (
+            call.arguments.get("accumulate") or call.arguments.get("reduce")
+        ):
+            places = [each.ravel() for each in given[1:] if each.dtype == np.int64][:1]
+            if places and len(np.unique(places[0])) < places[0].size:
+                return "may write one place twice, for which torch does not specify its result"
+        return ""
+
+    def plainer(self) -> Iterator[tuple[str, Network]]:
+        for index, call in enumerate(self.calls):
+            for place, name in enumerate(call.arguments):
+                if place and place >= call.positional - 1:
+                    rest = {n: value for n, value in call.arguments.items() if n != name}
+                    fewer = call._replace(arguments=rest, positional=min(call.positional, place))
+                    yield f"{name} of node {index}", self._with_call(index, fewer)
+
+    def neighbours(self) -> Iterator[tuple[str, Network]]:
+        for index, call in enumerate(self.calls):
+            for name, value in call.arguments.items():
+                if isinstance(value, (int, float)):
+                    other = not value if isinstance(value, bool) else value + 1
+                    changed = call._replace(arguments={**call.arguments, name: other})
+                    yield f"with {name}={other}", self._with_call(index, changed)
+
+    def _with_call(self, index: int, call: Call) -> Network:
+        calls = [*self.calls[:index], call, *self.calls[index + 1 :]]
+        used = {name for each in calls for name in each.inputs}
+        inputs = {name: array for name, array in self.inputs.items() if name in used}
+        changed = TorchNetwork(calls, inputs, self._constants, self.outputs)
+        return changed.with_arrays({})
+
+    def nameless(self) -> TorchNetwork:
+        made = [name for call in self.calls for name in call.outputs]
+        names = {
+            name: f"{letter}{number or ''}"
+            for letter, group in (("x", self.inputs), ("c", self._constants), ("y", made))
+            for number, name in enumerate(group)
+        }
+
+        def renamed(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(renamed, value))
+            return Ref(names[value.name]) if isinstance(value, Ref) else value
+
+        calls = [
+            call._replace(
+                arguments={name: renamed(value) for name, value in call.arguments.items()},
+                outputs=tuple(names[name] for name in call.outputs),
+            )
+            for call in self.calls
+        ]
+        inputs, constants = (
+            {names[name]: array for name, array in table.items()}
+            for table in (self.inputs, self._constants)
+        )
+        return TorchNetwork(calls, inputs, constants, [names[name] for name in self.outputs])
+
+    def source(self, file: str) -> Source:
+        constants = self._constants
+        lines = self._class(lambda name: tensor_text(literal(constants[name]), constants[name]))
+        tensors = [tensor_text(f"inputs[{i}]", array) for i, array in enumerate(self.arguments())]
+        lines += ["", "", f"inputs = [{', '.join(map(literal, self.arguments()))}]"]
+        lines.append(f"tensors = [{', '.join(tensors)}]")
+        lines.append("module = from_exported_program(torch.export.export(Model(), tuple(tensors)))")
+        return Source(IMPORTS, ["", *lines], "inputs")
+
+    def reference_source(self, reference: str) -> Source:
+        return Source([], [f"expected = [{self._as_array()} for each in Model()(*tensors)]"])
+
+    def _as_array(self) -> str:
+        answer = self.answer()
+        if answer and any(each.dtype.name == "bfloat16" for each in answer.results):
+            return "each.detach().double().numpy().astype(str(each.dtype)[6:])"
+        return "each.detach().numpy()"
+
+
+def _refs(value: Any) -> list[Ref]:
+    if isinstance(value, list):
+        return [ref for each in value for ref in _refs(each)]
+    return [value] if isinstance(value, Ref) else []
+
+
+def _text(value: Any, inner: Callable[[Any], str]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(inner, value))}]"
+    if isinstance(value, torch.device):
+        return '"cpu"'
+    return (
+        f'float("{value}")'
+        if isinstance(value, float) and not math.isfinite(value)
+        else repr(value)
+    )
+
+
+def _attributes(call: Call) -> dict[str, str]:
+    def text(value: Any) -> str:
+        return _text(value, text)
+
+    return {name: text(value)[:200] for name, value in call.arguments.items() if not _refs(value)}

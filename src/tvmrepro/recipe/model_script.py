@@ -1,0 +1,153 @@
+"""A model as a recipe: a script of ours that checks it, and names it by its content."""
+
+from __future__ import annotations
+
+import ast
+import mmap
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tvmrepro.errors import UsageError
+from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags
+from tvmrepro.store.files import hash_of
+from tvmrepro.units import format_size
+
+MOST_BYTES = 2**31
+"""Protobuf's limit for one message. TVM's frontends hold all weights in one."""
+_MOST_INPUT_BYTES = 2**30
+_IN_FOLDER = "model.onnx"
+_SCRIPT = """\
+# /// script
+# dependencies = {packages}
+# [tool.tvmrepro]
+# needs = ["relax"]
+# ///
+from tvmrepro.guest.models.entry import check
+
+check(**{options})
+"""
+_OPTIONS = re.compile(r"(?m)^check\(\*\*(.*)\)$")
+# Where a tensor's values are in another file. Finding these is all that is read of a model here.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
+_NOT_THE_FILE = {
+    b"version https://git-lfs": ("a Git LFS pointer", "fetch the model with `git lfs pull`"),
+    b"<!doctype html": ("a web page", "download the raw file"),
+    b"<html": ("a web page", "download the raw file"),
+}
+
+
+def is_model(path: Path) -> bool:
+    if path.is_dir():
+        return (path / _IN_FOLDER).is_file()
+    return path.suffix.lower() in MODEL_PACKAGES
+
+
+def model_recipe(path: Path) -> Recipe:
+    """For a model's file, or a folder in ONNX's test-data layout."""
+    path = Path(os.path.abspath(path))
+    file = path / _IN_FOLDER if path.is_dir() else path
+    sets = [each.name for each in path.glob("test_data_set_*") if each.is_dir()]
+    _check_file(file)
+    weights = _weight_files(file) if file.suffix.lower() == ".onnx" else []
+    _check_size(file, [file, *(file.parent / name for name in weights)], MOST_BYTES)
+    options = {
+        "digest": hash_of(file).hex()[:20],
+        "weights": weights,
+        "data_sets": sorted(sets, key=lambda name: (len(name), name)),
+    }
+    packages = str(list(MODEL_PACKAGES[file.suffix.lower()])).replace("'", '"')
+    text = _SCRIPT.format(packages=packages, options=ascii(options))
+    return parse_recipe(text, path.name if path.is_dir() else path.stem, file)
+
+
+def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
+    if not (recipe.path and recipe.path.suffix.lower() in MODEL_PACKAGES):
+        raise UsageError(
+            f"--input, --shape, --rtol and --atol are for a model, and {recipe.name} is a script.",
+            "leave them out",
+        )
+    if flags == ModelFlags():
+        return recipe
+    inputs = {
+        name: Path(os.path.abspath(os.path.expanduser(f))) for name, f in flags.inputs.items()
+    }
+    for name, file in inputs.items():
+        if not file.is_file():
+            raise UsageError(f"--input {name}: there is no file {file}.", "write NAME=FILE.npy")
+        _check_size(file, [file], _MOST_INPUT_BYTES)
+    options = _options(recipe) | {
+        "inputs": {name: str(file) for name, file in inputs.items()},
+        "input_digests": [hash_of(file).hex()[:20] for file in inputs.values()],
+        "shapes": dict(flags.shapes),
+        "rtol": flags.rtol,
+        "atol": flags.atol,
+    }
+    text = _OPTIONS.sub(lambda _: f"check(**{options!a})", recipe.source)
+    return replace(recipe, source=text)
+
+
+def files_of(recipe: Recipe) -> tuple[Path, ...]:
+    """All that its check reads."""
+    assert recipe.path is not None
+    options, folder = _options(recipe), recipe.path.parent
+    data = (path for name in options["data_sets"] for path in sorted((folder / name).glob("*.pb")))
+    weights = (folder / name for name in options["weights"])
+    return (recipe.path, *weights, *data, *map(Path, options.get("inputs", {}).values()))
+
+
+def bare_recipe() -> Recipe:
+    """For trials on an ONNX model that a script made."""
+    text = _SCRIPT.format(packages="[]", options={"weights": [], "data_sets": []})
+    return parse_recipe(text, "model")
+
+
+def _options(recipe: Recipe) -> dict[str, Any]:
+    return dict(ast.literal_eval(_OPTIONS.findall(recipe.source)[0]))
+
+
+def _check_file(file: Path) -> None:
+    if not file.is_file():
+        raise UsageError(f"{file} is not a plain file.", "give the model's own file")
+    with file.open("rb") as stream:
+        start = stream.read(100).lstrip().lower()
+    if not start:
+        raise UsageError(f"{file} is empty.", "export or download it again")
+    for mark, (what, hint) in _NOT_THE_FILE.items():
+        if start.startswith(mark):
+            raise UsageError(f"{file} is {what}, not a model.", hint)
+    _check_size(file, [file], MOST_BYTES)
+
+
+def _check_size(name: Path, files: list[Path], most: int) -> None:
+    if (size := sum(file.stat().st_size for file in files)) > most:
+        weights = " with its weights" if files[1:] else ""
+        raise UsageError(
+            f"{name} is {format_size(size)}{weights}, and the limit is {format_size(most)}.",
+            "run a part of it, such as one layer",
+        )
+
+
+def _weight_files(file: Path) -> list[str]:
+    names = set()
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for end, digits in [(found.end(), found[1]) for found in _LOCATION.finditer(data)]:
+            length = digits[0] % 128 + 128 * sum(digits[1:])
+            names.add(os.fsdecode(data[end : end + length]))
+    for name in sorted(names):
+        # A stranger's model could otherwise have any file of the user's read, and quoted.
+        hidden = any(part.startswith(".") for part in Path(name).parts)
+        if hidden or os.path.isabs(name) or "\0" in name:
+            raise UsageError(
+                f"{file} takes its weights from {name!r}, which is hidden or outside its folder.",
+                "save it with its weights beside it",
+            )
+        if not (file.parent / name).is_file():
+            raise UsageError(
+                f"{file} keeps its weights in {name}, which is not there.",
+                f"put that file in {file.parent}",
+            )
+    return sorted(names)
