@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from conftest import MIDDLE, NEWEST, OLDEST, TVMREPRO, wait_until
+from history import History
+from patches import ELEMENTWISE, text_of
 from planted import plant
 
 from tvmrepro import api
@@ -118,6 +120,31 @@ def test_second_report_of_one_bug_is_grouped_and_not_reduced(script):
     assert not [text for text in said if "Diagnosing" in text or "Reducing" in text]
 
 
+def test_clone_gives_the_likely_commit_and_a_build_command_proves_it(script, wheel, tmp_path):
+    history, text = History(tmp_path / "tvm"), text_of(wheel(MIDDLE), ELEMENTWISE)
+    history.write(ELEMENTWISE, text)
+    history.commit("fine", "")
+    history.git("tag", f"v{MIDDLE}")
+    history.write(ELEMENTWISE, f"{text}\nMENDED = True\n")
+    fix = history.commit(touch="docs/{}.rst")
+    history.commit()
+    for tag in (NEWEST, NEWEST.removesuffix(".post1")):
+        history.git("tag", f"v{tag}")
+    path = script(f"""{HEADER}import glob, importlib.util, sys
+math = importlib.util.find_spec("tvm").origin.replace("__init__.py", "topi/math.py")
+if not ("MENDED" in open(math).read() or glob.glob(sys.prefix + "/lib/*/*/apache_tvm-0.27*")):
+    {FAIL}""")
+    settings = api.Settings().override(repo=str(history.path))
+    case = triage(path, tvms=(MIDDLE, NEWEST), settings=settings)["case"]
+    assert case.bisect["likely"]["commit"] == fix and f"likely by {fix[:10]}" in case.reason
+    settings = settings.override(build_cmd=history.command)
+    case = triage(path, tvms=(MIDDLE, NEWEST), settings=settings)["case"]
+    assert case.bisect["culprit"] == fix and fix[:10] in case.draft.read_text()
+    runs = run_ids()
+    assert triage(path, tvms=(MIDDLE, NEWEST), settings=settings)["case"] == case
+    assert run_ids() == runs and len(history.builds) == 1
+
+
 def test_script_finds_none_of_the_files_near_the_user(script):
     names = ("diary.txt", "inbox/diary.npy", "out/diary.txt", "../diary.txt")
     canaries = [script("canary-words", name) for name in names]
@@ -138,7 +165,8 @@ def test_folder_holds_no_secret(script, monkeypatch, seed):
     variables = planted.variables | {"BOARD_PASSWORD": planted.arguments[1]}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    told = 'raise RuntimeError(f"the widget broke: {[*os.environ.values()][::-1]}")\n'
+    told = 'raise OSError(f"the widget broke: {[v for v in os.environ.values() if M in v]}")\n'
+    told = f"M = '7' + 'q'\n{told}"
     script(report(f"{HEADER}import os\n{planted.script}{told}"), "inbox/loud.md")
     script(f"import os\n{planted.script}{told}", "inbox/own_error.py")
     unconfined = api.Settings().override(sandbox=False)

@@ -171,7 +171,7 @@ class Steps:
             memory=case.options.memory,
             reference=None if recipe.header.signature else failed.failure,
             extras=case.subject.extras,
-            start=str(case.subject.homes[0]),
+            start=next(map(str, case.subject.homes), None),
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
         found = bisect_subject(case.subject, request, settings, self.notify)
