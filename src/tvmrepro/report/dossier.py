@@ -158,6 +158,9 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     last_failing, last_passing = (standing.where(each)[-1:] for each in ("fails", "passes"))
     latest = [r for r in here if release_of(r.tvm) in last_failing and is_the_bug(r)]
     fixed = bisection and all(_is_fix_of(r, bisection, related) for r in (run, *latest))
+    if bisection and standing.status == "regressed":
+        # A commit whose version is not on record may be the fix of the bug's first life.
+        fixed = fixed and any(each.tvm.commit == bisection.new for each in related)
     healthy = (r for r in here if release_of(r.tvm) in last_passing and r.failure is None)
     hiding = standing.where("other")[-1:] if standing.status == "undecided" else ()
     others = (r for r in here if release_of(r.tvm) in hiding and r.failure and not is_the_bug(r))

@@ -6,6 +6,7 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown.building import blocks
 from tvmrepro.records.findings import Bisection
 from tvmrepro.report import environment
+from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import release_of, version_order
 
@@ -33,15 +34,20 @@ def _sentences(sections: Sections) -> list[str]:
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     before, after = standing.turn or ("", "")
-    # A build from before the fix says nothing against it.
-    is_older = run.tvm.is_stock and version_order(run.tvm.version or after) < version_order(after)
-    if standing.status == "fixed" and (release_of(run.tvm) or is_older):
+    if standing.status == "fixed" and _is_about_releases(dossier):
         return standing.sentences(_by(dossier.bisection, "fix", before, after, sections), on)
     if dossier.fix:
         return [_fix(dossier.fix, sections), *_overview(sections)]
     if release_of(run.tvm):
         return standing.sentences(_by(dossier.bisection, "regression", before, after, sections), on)
     return [_own_result(sections), *_overview(sections)]
+
+
+def _is_about_releases(dossier: Dossier) -> bool:
+    """Whether they give the answer. A build from before their fix says nothing against it."""
+    tvm, (_, after) = dossier.run.tvm, dossier.standing.turn or ("", "")
+    is_older = tvm.is_stock and version_order(tvm.version or after) < version_order(after)
+    return release_of(tvm) is not None or (is_older and dossier.standing.status == "fixed")
 
 
 def _by(found: Bisection | None, direction: str, old: str, new: str, sections: Sections) -> str:
@@ -88,7 +94,7 @@ def _overview(sections: Sections) -> list[str]:
 
 def _healthy_release(sections: Sections) -> str:
     dossier = sections.dossier
-    if dossier.healthy is None:
+    if dossier.healthy is None or not _is_about_releases(dossier):
         return ""
     line = sections.code(environment.release_line(dossier.healthy, sections.trial.script.text))
     if dossier.standing.status == "fixed":

@@ -121,6 +121,7 @@ class PlainCalls:
 
     def _rpc_set_up(self, *, uploads: bool) -> str:
         modules = ["os", "tempfile"] if uploads else ["os"] * self.setting.device.remote
+        modules = modules if self.setting.device.remote else ["atexit", *modules]
         lines = [*(f"import {name}" for name in modules), "import tvm.rpc", "", *self._connect()]
         if uploads:
             options = f", cc={self._read('RPC_CC', self.setting.cc)}" if self.setting.cc else ""
@@ -146,6 +147,7 @@ class PlainCalls:
             server = self._fresh("server")
             return [
                 f'{server} = tvm.rpc.Server(host="127.0.0.1", port=9200, port_end=9400)',
+                f"atexit.register({server}.terminate)  # It can outlive a script that fails.",
                 f'{self.remote} = tvm.rpc.connect("127.0.0.1", {server}.port)',
             ]
         where = f"{self._read('RPC_HOST', device.host)}, int({self._read('RPC_PORT', device.port)})"

@@ -252,7 +252,8 @@ def _run(case: Case, dossier: Dossier) -> tuple[TestStatus, str]:
     if not failed and (status >= 0 or failure.kind != "signal"):
         ending = f"exit status {status}" if status >= 0 else f"signal {-status}"
         return "differs", f"It fails as the run did when watched, but plain pytest gives {ending}."
-    return "confirmed", f"It fails under plain pytest {on}, as the run did: {said}"
+    advice = ". The crash ends pytest, and -s shows its stack." * (status < 0)
+    return "confirmed", f"It fails under plain pytest {on}, as the run did: {said}{advice}"
 
 
 def _as_recorded(failure: Failure, dossier: Dossier) -> bool:

@@ -12,6 +12,7 @@ from tvmrepro.report.topics import operators_in, passes_in
 
 _ROOT = "tests/python/"
 _TIR = "tirx-transform/test_tir_transform_"
+_S_TIR = "s_tir/transform/test_s_tir_transform_"
 _FRONTENDS = {
     "onnx": r"\bfrom_onnx\b",
     "from_exported_program": r"\bfrom_exported_program\b",
@@ -26,7 +27,7 @@ _PASS_FILES = {
     "relay": "relay/test_pass_",
     "tir": _TIR,
     "tirx": _TIR,
-    "s_tir": "s_tir/transform/test_s_tir_transform_",
+    "s_tir": _S_TIR,
 }
 # Files that are not named after their pass or primitive.
 _IRREGULAR = {
@@ -41,6 +42,23 @@ _IRREGULAR = {
     "relax/test_transform_dataflow_use_inplace_calls": "relax/test_dataflow_inplace",
     "relax/test_transform_vm_shape_lower": "relax/test_backend_transform_shape_lower",
     "relax/test_transform_lower_runtime_builtin": "relax/test_vm_builtin_lower",
+    "relax/test_transform_decompose_ops_for_inference": "relax/test_transform_decompose_ops",
+    "relax/test_transform_decompose_ops_for_training": "relax/test_transform_decompose_ops",
+    "relax/test_transform_expand_tuple_arguments": "relax/test_transform_expand_tuple_args",
+    "relax/test_transform_fast_math_transform": "relax/test_fast_math_transform",
+    "relax/test_transform_remove_redundant_reshape": "relax/test_remove_redundant_reshape",
+    "relax/test_transform_realize_v_device": "relax/test_transform_realize_vdevice",
+    "relax/test_transform_update_v_device": "relax/test_transform_update_vdevice",
+    "relax/test_transform_lazy_get_input": "relax/test_transform_lazy_transform_params",
+    "relax/test_transform_lazy_set_output": "relax/test_transform_lazy_transform_params",
+    f"{_TIR}bf16_compute_legalize": f"{_TIR}bf16_legalize",
+    f"{_TIR}bf16_storage_legalize": f"{_TIR}bf16_legalize",
+    f"{_TIR}fp8_compute_legalize": f"{_TIR}fp8_legalize",
+    f"{_TIR}fp8_storage_legalize": f"{_TIR}fp8_legalize",
+    f"{_TIR}force_narrow_index_to_int32": f"{_TIR}force_narrow_index_to_i32",
+    f"{_S_TIR}compact_buffer_allocation": f"{_S_TIR}compact_buffer_region",
+    f"{_S_TIR}hoist_if_then_else": f"{_S_TIR}hoist_if",
+    f"{_S_TIR}lower_thread_allreduce": f"{_S_TIR}lower_thread_all_reduce",
     f"{_TIR}vectorize_loop": f"{_TIR}vectorize",
     f"{_TIR}stmt_simplify": f"{_TIR}simplify",
 }

@@ -1,0 +1,208 @@
+"""What a draft opens with, and how it is titled, from stored runs alone."""
+
+from dataclasses import replace
+
+import pytest
+
+from tvmrepro import api
+from tvmrepro.git.model import CommitInfo
+from tvmrepro.install.model import Facts, Identity
+from tvmrepro.install.releases import Release
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records import findings, runs
+from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
+from tvmrepro.records.runs import Run
+from tvmrepro.report import dossier
+from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.model import Failure, Verdict
+
+VERSIONS = ("0.9.0", "0.10.0", "0.11.0")
+VERDICTS = {
+    "F": Verdict.REPRODUCED,
+    "P": Verdict.PASSED,
+    "O": Verdict.OTHER_FAILURE,
+    "N": Verdict.NOT_APPLICABLE,
+    "U": Verdict.UNCHECKED,
+    "E": Verdict.ERROR,
+}
+CRASH = Failure("signal", "SIGSEGV in tvm::a::Pool::Take", "SIGSEGV", ("tvm::a::Pool::Take",))
+OTHER = Failure("exception", "ValueError: no such layout", exception="ValueError")
+NUMPY = "AssertionError: Not equal to tolerance rtol=1e-07, atol=0; Mismatched elements: 1 / 2"
+WRONG = Failure("wrong-result", NUMPY, exception="AssertionError", detail=NUMPY)
+FIX = CommitInfo("1" * 40, "Mend it (#77)", "author", "2026-01-01", 77)
+SCRIPT = "from tvm.script import relax as R\nR.minimum(1, 2)\n"
+
+
+@pytest.fixture(autouse=True)
+def index(monkeypatch):
+    monkeypatch.setattr(dossier, "list_releases", lambda _: tuple(map(Release, VERSIONS)))
+
+
+def stored(marks, source=SCRIPT, failure=CRASH, **fields):
+    """One run for each release that has a mark, stored newest first."""
+    made = []
+    for version, mark in reversed(list(zip(VERSIONS, marks, strict=True))):
+        if mark != "-":
+            facts = Facts(packages={"apache-tvm-ffi": f"0.1.{version[2:-2]}"})
+            tvm = Identity("release", version, version, version, facts=facts)
+            run = Run(
+                new_id(),
+                "",
+                "case",
+                parse_recipe(source, "").hash,
+                tvm,
+                "cpu",
+                VERDICTS[mark],
+                "why",
+            )
+            seen = {"F": failure, "O": OTHER}.get(mark)
+            run = replace(
+                run, **{"failure": seen, "runs": 1, "reproduced_runs": int(mark == "F")} | fields
+            )
+            runs.save(run, script=source, executed=source, log="")
+            made.append(run)
+    return made
+
+
+def reply(made):
+    return api.draft_report(telling_run(made), reply=True, verify=False)
+
+
+def header(*lines):
+    return "".join(f"# {line}\n" for line in ("/// script", "[tool.tvmrepro]", *lines, "///"))
+
+
+@pytest.mark.parametrize(
+    ("marks", "status", "opening"),
+    [
+        ("FFF", "fails", "Still fails on TVM 0.11.0 (the newest release), as on 0.9.0 and 0.10.0."),
+        ("NOF", "fails", "Fails on TVM 0.11.0 (the newest release). On 0.10.0 the script fails in"),
+        ("FF-", "fails", "Fails on TVM 0.10.0, as on 0.9.0. The newest release, 0.11.0, was not"),
+        ("-FN", "fails", "Fails on TVM 0.10.0. It could not be run on 0.11.0 (the newest"),
+        (
+            "FPP",
+            "fixed",
+            "Fixed in TVM 0.10.0. The script fails on 0.9.0, and passes on 0.10.0 and",
+        ),
+        ("PFP", "fixed", "Fixed in TVM 0.11.0."),
+        ("FPO", "fixed", "Fixed in TVM 0.10.0."),
+        ("F-P", "fixed", "Fixed in or before TVM 0.11.0."),
+        ("PFF", "regressed", "Regressed in TVM 0.10.0. The script passes on 0.9.0, and fails on"),
+        ("FPF", "regressed", "Regressed in TVM 0.11.0."),
+        ("PNF", "regressed", "Regressed in or before TVM 0.11.0."),
+        ("PPP", "not-seen", "Not reproduced: the script passes on TVM 0.9.0, 0.10.0 and 0.11.0"),
+        ("FFO", "undecided", "Fails on TVM 0.9.0 and 0.10.0; whether it is fixed could not be"),
+        ("PPO", "undecided", "Neither reproduced nor ruled out. The script passes on TVM 0.9.0"),
+        ("UUU", "undecided", "Neither reproduced nor ruled out. On 0.9.0, 0.10.0 and 0.11.0"),
+        ("NNN", "undecided", "Neither reproduced nor ruled out. It could not be run on"),
+        ("EEE", "undecided", "Neither reproduced nor ruled out. It could not be run on"),
+    ],
+)
+def test_reply_opens_with_the_answer_and_leaves_nothing_to_fill_in(marks, status, opening):
+    made = stored(marks)
+    draft = reply(made)
+    assert draft.text.startswith(opening) and "TODO" not in draft.text and draft.issue is None
+    assert draft.standing.status == standing_of(made, VERSIONS[-1]).status == status
+    assert ("could you add" in draft.text) == ("F" not in marks and "E" not in marks)
+
+
+def test_comment_on_the_failing_run_names_the_fix_and_how_to_get_it():
+    failing = stored("FPP")[-1]
+    likely = Likely(FIX, "0.9.0", "applied", "It flips.")
+    found = Bisection("c", "cpu", "range", "", "fix", *VERSIONS[:2], likely=likely)
+    findings.save(failing.script_hash, found)
+    text = api.draft_report(failing.id, comment=True, verify=False).text
+    assert text.startswith(f"Fixed in TVM 0.10.0, likely by {FIX.id} (apache/tvm#77).")
+    assert "`pip install apache-tvm==0.11.0 apache-tvm-ffi==0.1.11`" in text
+    assert "may not be needed" in " ".join(api.draft_report(failing.id, verify=False).warnings)
+
+
+def test_earlier_fix_is_not_blamed_for_a_bug_that_came_back():
+    made = stored("FPF")
+    findings.save(
+        made[0].script_hash, Bisection("c", "cpu", "found", "", "fix", "0" * 40, FIX.id, FIX)
+    )
+    text = api.draft_report(made[-1], comment=True, verify=False).text
+    assert text.startswith("Regressed in TVM 0.11.0. ") and "apache-tvm==0.10.0" in text
+
+
+def test_one_pass_does_not_fix_a_rare_failure():
+    made = stored("F--", runs=20, reproduced_runs=2) + stored("--P")
+    assert reply(made).standing.status == "undecided"
+    assert reply(made + stored("--P", runs=40)).standing.status == "fixed"
+
+
+def test_commit_that_fails_after_a_fixed_release_is_not_called_fixed():
+    main = Identity("commit", "main", "k", "0.12.dev0", "2" * 40)
+    (run,) = stored("--F", tvm=main)
+    stored("FPP")
+    text = api.draft_report(run, comment=True, verify=False).text
+    assert text.startswith("This still fails on TVM `2222222222`. Of the releases, it fails on")
+    assert "To get the fix" not in text
+    rows = [line.split("`")[1] for line in text.split("\n") if line.startswith("| `")]
+    assert rows == [*VERSIONS, "2222222222"]
+
+
+@pytest.mark.parametrize(
+    ("local", "said", "blamed"),
+    [
+        ("", "was not tried without RPC", False),
+        ("F", "RPC is not the cause", False),
+        ("P", "points to RPC", True),
+    ],
+)
+def test_rpc_is_blamed_only_when_the_case_passes_without_it(local, said, blamed):
+    (run,) = stored("--F", failure=replace(CRASH, in_server=True), device="rpc")
+    stored(f"--{local or '-'}")
+    draft = api.draft_report(run, verify=False)
+    assert said in draft.body and ("RPC" in draft.title) == blamed
+
+
+@pytest.mark.parametrize(
+    "own", ["[Bug][TE] It is", "[bug] [Bug] [TE] It is", "[TE][BUG] It is", "Bug: [TE] It is"]
+)
+def test_title_has_one_prefix(own):
+    (run,) = stored("--F", header(f'title = "{own}"', 'expected = "No crash."') + SCRIPT)
+    draft = api.draft_report(run, verify=False)
+    assert draft.title == "[Bug] [TE] It is" and "No crash." in draft.body
+
+
+def test_wrong_result_is_titled_and_searched_by_what_is_guilty(github):
+    (run,) = stored("--F", failure=WRONG)
+    client = api.connect_github(api.load_settings())
+    cure = Workaround("Leave it out.", "skip('FuseOps')")
+    for diagnosis, title, query in (
+        (None, "Wrong result from minimum", "minimum"),
+        (
+            Diagnosis("0.11.0", "run", "", "FuseOps", workaround=cure),
+            "Wrong result from FuseOps",
+            "FuseOps",
+        ),
+        (
+            Diagnosis("0.11.0", "run", "", operator=Operator("Resize", "up")),
+            "Wrong result from Resize (node up)",
+            "Resize",
+        ),
+    ):
+        if diagnosis:
+            findings.save(run.script_hash, diagnosis)
+        draft = api.draft_report(run, verify=False)
+        queries = api.find_duplicates(draft, client).queries
+        assert (draft.title, queries[0]) == (f"[Bug] {title}", query)
+        assert not {"equal", "tolerance", "rtol", "atol"} & set(" ".join(queries).split())
+        assert ("skip('FuseOps')" in draft.body) == (query == "FuseOps")
+    assert "The guilty operator is `Resize`, at the node `up`." in draft.body
+
+
+def test_known_bug_is_named_with_its_issue():
+    top = "tvm::runtime::memory::StorageObj::AllocTensor"
+    draft = reply(stored("--F", failure=Failure("signal", f"SIGSEGV in {top}", "SIGSEGV", (top,))))
+    assert "`if-branch-segfault`" in draft.body and "apache/tvm/issues/17348" in draft.body
+    assert "if-branch-segfault" in draft.document()["known"]
+
+
+def test_clean_refusal_is_said_before_the_error():
+    note = "TVM refused this program cleanly."
+    body = api.draft_report(stored("--F", failure=OTHER, warnings=(note,))[0], verify=False).body
+    assert body.index(note) < body.index("### Expected")
