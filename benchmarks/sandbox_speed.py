@@ -24,12 +24,16 @@ def cpu_seconds() -> float:
 
 
 def run(recipe: str, flag: str) -> tuple[str, float, float]:
-    """Its verdict, and the CPU and wall seconds of the whole command."""
+    """Its verdict, and the CPU and wall seconds of the whole command.
+
+    The kernel tells nobody the CPU time of a sandbox that is killed, so none counts at a limit.
+    """
     command = [TVMREPRO, "run", recipe, "--tvm", RELEASE, flag, "--json"]
     cpu, wall = cpu_seconds(), time.perf_counter()
     (result,) = json.loads(subprocess.run(command, capture_output=True).stdout)["results"]
     assert result["confined"] == (flag == "--sandbox")
-    return result["verdict"], cpu_seconds() - cpu, time.perf_counter() - wall
+    stopped = (result["failure"] or {}).get("kind") in ("timeout", "memory")
+    return result["verdict"], 0 if stopped else cpu_seconds() - cpu, time.perf_counter() - wall
 
 
 if __name__ == "__main__":

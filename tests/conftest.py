@@ -85,6 +85,7 @@ def home(tmp_path, shared_cache, monkeypatch, request):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("TVMREPRO_DEBUG", "1")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     # Each of the many processes would compile the source again.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)

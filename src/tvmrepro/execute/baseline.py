@@ -86,7 +86,8 @@ def establish(
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"
             raise TvmreproError(judgement.reason, hint)
         fresh, forked = [first], list[Outcome]()
-        if first.limit is None:
+        # A model's check is long, and its trials tell whether forks fail alike.
+        if first.limit is None and first.model is None:
             notify("Checking whether it always ends so")
             fresh, forked = _sample(case, forks, first, options.repeat)
         if _forks_mislead(case, fresh, forked):
@@ -96,6 +97,8 @@ def establish(
             judged, key=lambda pair: (pair[1].verdict != Verdict.REPRODUCED, not pair[1].failure)
         )
         failure = judgement.failure
+        if failure is None and judgement.verdict is not Verdict.PASSED:
+            raise TvmreproError(judgement.reason, "correct the model first")
         if failure is None:
             raise TvmreproError(
                 f"{recipe.name} does not fail on TVM {label}: it passed {len(judged)} runs.",
@@ -106,7 +109,7 @@ def establish(
         yield Baseline(
             case=case,
             forks=forks,
-            forks_fail_alike=first.limit is not None or _failures(case, failure, forked) > 0,
+            forks_fail_alike=bool(first.limit or first.model or _failures(case, failure, forked)),
             judgement=judgement,
             failure=failure,
             outcome=outcome,

@@ -85,7 +85,7 @@ def stage(case: Case, scratch: Path, aside: Path | None = None) -> dict[str, Any
     return {
         "view": view.lay_out_only(data, case.shown, aside) if case.shown else view.lay_out(data),
         "script": str(view.of(case.subject.place)),
-        "arguments": case.subject.extras.arguments,
+        "arguments": case.subject.arguments,
         "compares": case.recipe.header.result is not None,
         "under_pytest": case.subject.under_pytest,
         "test": chosen_test(case.recipe),

@@ -98,7 +98,10 @@ class Forks:
 
     def serve(self) -> None:
         case, scratch = self._case, self._scratch
-        request = {"orders": str(scratch / "orders"), "imports": _imports(case.source)}
+        request = {
+            "orders": str(scratch / "orders"),
+            "imports": [*case.subject.preloads, *_imports(case.source)],
+        }
         try:
             # The fresh process that takes over will raise these where they can be seen.
             with suppress(OSError, TvmreproError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from tvmrepro.errors import DiskFull, InstallError, StoreError, explained
+from tvmrepro.errors import DiskFull, InstallError, StoreError, UsageError, explained
 from tvmrepro.execute import machine
 from tvmrepro.execute.case import Case, NotApplicable, RunOptions, resolve_case
 from tvmrepro.execute.devices import CPU, Device, placement_key
@@ -86,6 +86,8 @@ def run_case(case: Case, options: RunOptions) -> Result:
             written = kept / str(number)
             outcome = execute(case, keep=written, within=kept)
             judgement = case.judge(outcome, options.reference)
+            if judgement.ground is Ground.BAD_INPUT:
+                raise UsageError(judgement.reason, judgement.hint)
             if firsts.setdefault(judgement.verdict, (judgement, outcome, written))[2] != written:
                 shutil.rmtree(written, ignore_errors=True)
             verdicts.append(judgement.verdict)
@@ -116,7 +118,8 @@ def run_case(case: Case, options: RunOptions) -> Result:
 
             run = as_used(run)
         result = Result(run, judgement, outcome.whole_log, outcome=outcome)
-        return _record(result, case.recipe.source, case.source, written)
+        plain = outcome.model.script if outcome.model else ""
+        return _record(result, case.recipe.source, plain or case.source, written)
 
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:

@@ -42,7 +42,7 @@ class Shown:
 
 def shown_to(subject: Subject) -> Shown:
     """What the user named, and what the script names in its own folder."""
-    given = [Path(os.path.abspath(path)) for path in getattr(subject, "given", ())]
+    given = [Path(os.path.abspath(path)) for path in subject.given]
     whole, near = _in_flags(subject)
     files = [path for path in near if os.path.isfile(path)]
     folders = [path for path in near if os.path.isdir(path)]

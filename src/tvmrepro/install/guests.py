@@ -21,6 +21,8 @@ def guest_command(install: Install, module: str, request: object, scratch: Path)
         "PYTHONIOENCODING": "utf-8:backslashreplace",
         # Relay downloads tuning logs while it compiles unless it is told not to.
         "TOPHUB_LOCATION": "NONE",
+        # onnxruntime reports each session to its maker.
+        "ORT_DISABLE_TELEMETRY": "1",
         "NO_COLOR": "1",
     }
     words = [install.python, str(GUEST / "launch.py"), module, *map(str, paths)]
