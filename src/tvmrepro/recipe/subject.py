@@ -86,10 +86,10 @@ class Subject:
 
     @property
     def preloads(self) -> tuple[str, ...]:
-        """What its check imports, for a fork server."""
-        if self.model is None:
+        """What the check of its model imports, for a fork server."""
+        if self.model is None and "from_onnx" not in self.recipe.source:
             return ()
-        kind = "torch" if self.model.suffix.lower() == ".pt2" else "onnx"
+        kind = "torch" if self.model and self.model.suffix.lower() == ".pt2" else "onnx"
         ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
         references = ("onnxruntime", "onnx.reference.ops") if kind == "onnx" else ()
         return (*ours, *references, f"tvm.relax.frontend.{kind}")
@@ -101,7 +101,7 @@ class Subject:
     @property
     def place(self) -> Path:
         """Where the script seems to be while it runs."""
-        path = self.recipe.path
+        path = None if self.model else self.recipe.path
         return (
             path.parent.resolve() / path.name if path and self.homes else Path("/alone/script.py")
         )

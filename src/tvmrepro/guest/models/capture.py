@@ -18,6 +18,7 @@ _MOST = 20
 def install(request: dict[str, Any]) -> None:
     """Model N becomes `N.onnx` in the folder `request["models"]`, with two files beside it."""
     stems: list[str] = []
+    os.makedirs(request["models"])
 
     def from_onnx(original: Any, call: patching.Call) -> Any:
         with suppress(Exception):

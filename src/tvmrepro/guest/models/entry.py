@@ -33,9 +33,9 @@ def check(
     def load(data_set: str) -> Network:
         note(stage="load", data_set=data_set)
         if path.lower().endswith(".pt2"):
-            from tvmrepro.guest.models import torch_file
+            from tvmrepro.guest.models.torch_file import load as load_program
 
-            return torch_file.load(path, inputs or {}, shapes or {})
+            return load_program(path, inputs or {}, shapes or {})
         from tvmrepro.guest.models import onnx_file
 
         return onnx_file.load(path, data_set, inputs or {}, shapes or {})
@@ -105,7 +105,7 @@ def _saved(path: str) -> Any:
 
 
 def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> None:
-    """Change it as `order` says, save that, and check it. See `diagnose/pieces.py`."""
+    """Change it as `order` says, save that, and check it. See `pieces/trials.py`."""
     if order["keep"] is not None:
         note(stage="reference")
         whole = set(order["keep"]) == set(range(len(order["keep"])))
@@ -118,10 +118,11 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
     if order["write"]:
         _write(network.nameless(), tolerance, order["save"])
         return
-    if not order["start"].endswith(".pickle") or order["keep"] is not None:
+    if order["start"].endswith(".onnx") and order["keep"] is None:
         _vet(network)
-    with open(order["save"] + ".pickle", "wb") as file:
-        pickle.dump(network, file)
+    if order["save"]:
+        with open(order["save"], "wb") as file:
+            pickle.dump(network, file)
     if order["explain"]:
         fault.describe(network)
     ruling = _judge(network, tolerance)
@@ -131,10 +132,10 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
             fault.examine(network, answer, tolerance)
 
 
-def _write(network: Network, tolerance: Tolerance, stem: str) -> None:
+def _write(network: Network, tolerance: Tolerance, path: str) -> None:
     note(script=plain.script(network, tolerance), borrowed=plain.borrowed(network))
     if hasattr(network, "model"):
         from tvmrepro.guest.models import onnx_file
 
-        onnx_file.write(network, stem + ".onnx")
+        onnx_file.write(network, path)
     note(ending="right", stage="done")

@@ -1,0 +1,63 @@
+"""The search for the fewest nodes that fail. It sees only a graph, and a function that tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+Nodes = tuple[int, ...]
+
+
+def narrow(
+    feeders: Sequence[Sequence[int]], suspect: int | None, fails: Callable[[Nodes], bool]
+) -> Iterator[Nodes]:
+    """Ever fewer nodes that fail, ending with the one where the failure first shows.
+
+    `feeders` gives, for each node in order, those whose outputs it takes. All together are known to
+    fail. A node that is left out is replaced by the right values of its outputs.
+    """
+    kept, tested = tuple(range(len(feeders))), set[Nodes]()
+
+    def takes(nodes: Nodes) -> bool:
+        nonlocal kept
+        if not nodes or len(nodes) >= len(kept) or nodes in tested:
+            return False
+        tested.add(nodes)
+        if failed := fails(nodes):
+            kept = nodes
+        return failed
+
+    if suspect is not None and (takes((suspect,)) or takes(_ancestry(feeders, suspect))):
+        yield kept
+    else:
+        passing = 0
+        while len(kept) - passing > 1:
+            middle = (passing + len(kept)) // 2
+            if takes(kept[:middle]):
+                yield kept
+            else:
+                passing = middle
+        if takes(kept[-1:]) or takes(_ancestry(feeders, kept[-1])):
+            yield kept
+    # What a node needs in order to fail usually comes just before it.
+    length = 2
+    while length < len(kept):
+        if takes(kept[-length:]):
+            yield kept
+        length *= 2
+    length = len(kept) // 2
+    while length:
+        start, before = 0, kept
+        while start < len(kept) - 1:
+            if takes(kept[:start] + kept[min(start + length, len(kept) - 1) :]):
+                yield kept
+            else:
+                start += length
+        length = length // 2 or int(kept != before)
+
+
+def _ancestry(feeders: Sequence[Sequence[int]], last: int) -> Nodes:
+    found = {last}
+    for index in range(last, -1, -1):
+        if index in found:
+            found.update(feeders[index])
+    return tuple(sorted(found))
