@@ -95,8 +95,15 @@ def files_of(recipe: Recipe) -> tuple[Path, ...]:
     assert recipe.path is not None
     options, folder = _options(recipe), recipe.path.parent
     data = (path for name in options["data_sets"] for path in sorted((folder / name).glob("*.pb")))
-    weights = (folder / name for name in options["weights"])
-    return (recipe.path, *weights, *data, *map(Path, options.get("inputs", {}).values()))
+    brought = (*(folder / name for name in options["weights"]), *data)
+    # A download cache links a model and its weights into one other folder.
+    homes = (folder.resolve(), recipe.path.resolve().parent)
+    for path in brought:
+        if not any(map(path.resolve().is_relative_to, homes)):
+            raise UsageError(
+                f"{path} is a link that leads out of the model's folder.", "put the file there"
+            )
+    return (recipe.path, *brought, *map(Path, options.get("inputs", {}).values()))
 
 
 def bare_recipe() -> Recipe:
