@@ -67,21 +67,31 @@ def background(work: Callable[[], object]) -> Iterator[threading.Thread]:
         thread.join()
 
 
-def unless_cancelled(work: Callable[[], R]) -> R:
-    """For `work` that changes nothing and cannot be stopped, and so is left behind."""
+def unless_cancelled(work: Callable[[], R], grace: float = 0.0) -> R:
+    """For `work` that may not stop when it is told to. After `grace` seconds it is left behind.
+
+    It hears of Ctrl-C, and not of the caller's `deadline`.
+    """
     from concurrent.futures import Future, wait
 
     future: Future[R] = Future()
+    cancelled = threading.Event()
 
     def run() -> None:
+        _local.cancelled = (cancelled,)
         try:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    while not wait([future], timeout=0.25).done:
-        check_cancelled()
+    try:
+        while not wait([future], timeout=0.25).done:
+            check_cancelled()
+    except KeyboardInterrupt:
+        cancelled.set()
+        wait([future], timeout=grace)
+        raise
     return future.result()
 
 

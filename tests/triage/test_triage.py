@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 HEADER = '# /// script\n# [[tool.tvmrepro.signature]]\n# message = "the widget broke"\n# ///\n'
 FAIL = 'raise RuntimeError("the widget broke")\n'
+IF_BRANCH_ISSUE = "https://github.com/apache/tvm/issues/17348"
 MISMATCH = """import tvm.relax as relax
 {0}, {1} = (relax.Var("v", relax.TensorType((n,), "int32")) for n in (4, {2}))
 relax.BlockBuilder().normalize(relax.op.add({0}, {1}))
@@ -56,7 +57,7 @@ def test_inbox_gets_true_statuses_and_a_second_call_repeats_nothing(cli, script,
     script(fails_on(NEWEST), "inbox/worse.py")
     script(report("import os\nassert os.listdir()\n", "<b>@everyone</b> | [x](y)"), "inbox/fine.md")
     script(report("import json\nassert json.load(open('net.json'))\n"), "inbox/partial.md")
-    script("# It crashes\n\nEvery time.\n", "inbox/vague.md")
+    script(f"# It crashes\n\n{IF_BRANCH_ISSUE}\n\nEvery time.\n", "inbox/vague.md")
     Path("inbox/noise.txt").write_bytes(bytes(range(256)))
     issue = github.add_issue("apache/tvm", "Broken", report(HEADER + "import os\n" + FAIL))
     sources = ("inbox", issue["html_url"], "apache/tvm#7")
@@ -76,6 +77,7 @@ def test_inbox_gets_true_statuses_and_a_second_call_repeats_nothing(cli, script,
     ]
     for name, words in {"noise": "binary", "partial": "net.json", "tvm-7": "404"}.items():
         assert words in cases[name]["reason"]
+    assert cases["vague"]["same_as"] == ["if-branch-segfault"]
     assert all(run["confined"] for case in cases.values() for run in case["results"])
     assert Path(cases["cured"]["draft"]).read_text().startswith("Fixed in")
     assert Path(cases["worse"]["reduce"]["output"]).is_file() and cases["worse"]["diagnose"]

@@ -97,7 +97,8 @@ def choose(thread: Thread, name: str, number: int | None) -> tuple[Candidate, li
         )
     if len(whole) > 1:
         raise UsageError(
-            f"{name} has several scripts: {menu(scripts)}.", "pick one with --script N"
+            f"{name} has several scripts: {menu(scripts)}.",
+            "pick one with `tvmrepro import --script N`",
         )
     return whole[0], scripts
 

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 
 from tvmrepro.errors import StoreError
+from tvmrepro.github.address import parse_issue
+from tvmrepro.recipe.catalogue import all_recipes
+from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.runs import log_of
 from tvmrepro.report.asking import reply_without_a_run
 from tvmrepro.report.privacy import redactor_for_runs
 from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.settings import Settings
 from tvmrepro.text import encode_script
 from tvmrepro.triage.casework import StepName, Worked
 from tvmrepro.triage.folder import ATTACHMENTS, INDEX, OwnFolder
@@ -34,6 +40,8 @@ class Entry:
     job: Job | None = None
     worked: Worked = field(default_factory=Worked)
     lacks_script: bool = False
+    link: str = ""
+    """Its issue, where it has no recipe to say so."""
     unread: bool = False
     """Whether it could not be had this time, so that its folder is left as it is."""
     kin: Sequence[Entry] = field(default=(), repr=False, compare=False)
@@ -56,7 +64,7 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
     ruling = ruling_on(job, worked, terms)
     others = [each for each in entry.kin if each is not entry]
     shared = (kinship(each.worked.clues, clues) for each in islice(others, _WITNESSES))
-    known = known_bugs(clues, terms.settings) if worked.failed else []
+    known = known_bugs(clues, terms.settings) if worked.failed else _from_its_issue(entry)
     documents = {step: attempt.document for step, attempt in worked.attempts.items()}
     bisections = (x for x in worked.attempts.values() if x.bisection is worked.bisection)
     warnings = [*(job.warnings if job else ()), *(documents.get("reply") or {}).get("warnings", ())]
@@ -81,6 +89,22 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
         warnings=tuple(dict.fromkeys(warnings)),
         cut_short=worked.cut_short or OUT_OF_TIME in left_out.values(),
     )
+
+
+def _from_its_issue(entry: Entry) -> list[KnownBug]:
+    """A report that shows nothing by itself may have a recipe already."""
+    recipe = entry.worked.recipe
+    issue = parse_issue((recipe.header.link if recipe else entry.link).lower())
+    return [
+        KnownBug(each.name, each.header.title, each.header.link, ("the issue",), each.header.fixed)
+        for each in (_bundled() if issue else ())
+        if parse_issue(each.header.link.lower()) == issue
+    ]
+
+
+@cache
+def _bundled() -> list[Recipe]:
+    return all_recipes(Settings())
 
 
 def _left_out(worked: Worked, terms: Terms) -> Iterator[tuple[str, str]]:

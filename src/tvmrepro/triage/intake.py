@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.importing import names
 from tvmrepro.importing.importer import Imported, recipe_from
 from tvmrepro.importing.snippets import LARGE, parse
-from tvmrepro.importing.thread import fetch_thread, thread_of
+from tvmrepro.importing.thread import fetch_thread, read_thread, thread_of
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import load_recipe
 from tvmrepro.recipe.neighbours import find_neighbours
@@ -45,6 +46,16 @@ def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) ->
     text = imported.recipe.source
     job = Job(name, f"{name}.py", text, attached, links=imported.links)
     return _examined(replace(job, warnings=imported.warnings), text, ())
+
+
+def link_of(source: Source) -> str:
+    """The issue that a report without a recipe is from, if it says."""
+    if source.path is None:
+        return source.label
+    with suppress(TvmreproError, OSError):
+        if source.path.is_file():
+            return read_thread(source.path, read_text(source.path)).link
+    return ""
 
 
 def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -> Imported:

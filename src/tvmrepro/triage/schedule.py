@@ -89,6 +89,8 @@ class Schedule:
 
     def _tell(self, name: str, text: str, count: str) -> None:
         with self._lock:
+            if name not in self._doing:  # Its turn is over, and it has been left behind.
+                return
             if isinstance(text, Notice):
                 self._notify(Notice(f"{name}: {text}"))
                 return

@@ -20,14 +20,14 @@ from tvmrepro.install.releases import find_release, list_releases
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import TimeIsUp, core_count, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
-from tvmrepro.progress import Notify, silent
+from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.triage.casework import StepName, Worked, in_words, trouble_of
 from tvmrepro.triage.desk import Entry, file_away, regroup
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
-from tvmrepro.triage.intake import job_for
+from tvmrepro.triage.intake import job_for, link_of
 from tvmrepro.triage.job import Terms
 from tvmrepro.triage.pages import index_text
 from tvmrepro.triage.releases import landmarks
@@ -41,6 +41,7 @@ from tvmrepro.verdict.kinship import Clues
 TIME_LIMIT = 3600.0
 CASE_LIMIT = 600.0
 SEARCH_LIMIT = 50
+_GRACE = 2.5
 _DEPTH: tuple[StepName, ...] = ("diagnose", "bisect", "reduce", "reply")
 
 
@@ -153,7 +154,9 @@ class _Inbox:
         regroup(entries)
         shallow = [entry for entry in runnable if self._lacks(entry, *_DEPTH)]
         if shallow:
-            shallow = self._in_order(shallow, self._write())
+            so_far = self._write()
+            self._notify(Notice(f"{so_far.headline} {so_far.index} can be read while it goes on."))
+            shallow = self._in_order(shallow, so_far)
             turns("Depth", [entry.name for entry in shallow], partial(self._work, "depth"))
             regroup(entries)
             # What was found of the twin meanwhile may have set the two apart.
@@ -193,6 +196,7 @@ class _Inbox:
             entry.lacks_script = isinstance(problem, NoScript)
             entry.unread = not isinstance(problem, UsageError)
             entry.worked = Worked(obstacle=in_words(problem))
+            entry.link = link_of(source)
         return not entry.worked.cut_short
 
     def _install(self, needed: bool) -> None:
@@ -223,7 +227,13 @@ class _Inbox:
             self._thorough[label] = entry.worked.clues
         terms = replace(terms, settings=terms.settings.override(jobs=turn.jobs))
         errand = Errand(entry.job, phase, terms, turn.seconds, entry.worked, others)
-        entry.worked = worked = work(errand, turn.notify)
+        try:
+            # It keeps its own time, but for work that never waits, such as porting a huge script.
+            with deadline(turn.seconds + _GRACE):
+                worked = unless_cancelled(partial(work, errand, turn.notify), _GRACE)
+        except TimeIsUp:
+            worked = replace(entry.worked, cut_short=True)
+        entry.worked = worked
         if phase == "depth" and worked.failed and not worked.twin:
             self._thorough[label] = worked.clues
         elif leads:
