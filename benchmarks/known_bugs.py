@@ -1,8 +1,8 @@
 """The catalogue's evidence, and how well it matches: `record [RECIPE...]` or `match`.
 
 `record` diagnoses the bundled recipes and rewrites recipes/evidence.json. `match` does the same to
-tests/cases, and counts right, false and missed matches. With `--repo`, both look for each fixing
-commit too, without builds. Each takes about ten minutes.
+tests/cases, and counts right, false and missed matches. With `--repo`, `record` looks for each
+fixing commit too, without builds. Each takes up to ten minutes.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ def main() -> None:
     elif given.keep and given.keep.exists():
         count(msgspec.json.decode(given.keep.read_bytes(), type=dict[str, Clues]))
     else:
-        cases = case_clues(settings)
+        cases = case_clues(api.Settings(jobs=given.jobs))
         if given.keep:
             write_json(given.keep, cases)
         count(cases)

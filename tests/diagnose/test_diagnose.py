@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def no_debugger(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda x, **k: None if x in hidden else which(x, **k))
 
 
-def test_the_pass_that_breaks_the_ir_is_named_with_a_diff(cli):
+def test_the_pass_that_breaks_the_ir_is_named_with_a_diff_and_a_workaround(cli, script, wheel):
     found = cli("diagnose", "if-branch-segfault", "--tvm", OLDEST, "--json").json
     assert (found["stage"], found["pass"]) == ("run", "StaticPlanBlockMemory")
     assert "StorageObj::AllocTensor" in found["frames"][0]
@@ -68,6 +69,11 @@ def test_the_pass_that_breaks_the_ir_is_named_with_a_diff(cli):
     recipe = api.find_recipe("if-branch-segfault", api.Settings())
     assert findings.diagnosis_for(recipe.hash).culprit == "StaticPlanBlockMemory"
     assert os.listdir(os.environ["TMPDIR"]) == []
+    assert found["known"] == found["healthy"] == []
+    assert "at the top of the script" in found["workaround"]["text"]
+    # The recipe needs tvmrepro's guest, and this report of the same bug does not.
+    pasted = script(found["workaround"]["code"] + (CASES / "if_reshape_chain_segv.py").read_text())
+    assert subprocess.run([wheel(OLDEST).python, pasted]).returncode == 0
 
 
 def test_a_crash_in_a_kernel_names_no_pass_though_the_script_swallows_errors():
@@ -83,6 +89,7 @@ def test_a_pass_whose_absence_cures_a_wrong_result_is_only_a_suspect():
     assert (found.stage, found.culprit) == ("run", None)
     assert found.suspects == ("StaticPlanBlockMemory",)
     assert "alloc_storage" in found.diff
+    assert 'disabled_pass=["StaticPlanBlockMemory"]' in found.workaround.code
 
 
 def test_a_segfault_is_seen_inside_the_scripts_own_context(diagnose, no_debugger):
@@ -92,12 +99,22 @@ def test_a_segfault_is_seen_inside_the_scripts_own_context(diagnose, no_debugger
             tvm.transform.Sequential(passes)(Mod)
     """)
     assert (found.stage, found.culprit) == ("compile", "Bad")
+    assert "PassContext.__init__" in found.workaround.code
+
+
+def test_a_pass_that_the_script_requires_gets_no_workaround(diagnose):
+    found = diagnose("""
+        with tvm.transform.PassContext(required_pass=["Bad"]):
+            tvm.transform.Sequential([named("Bad", lambda m: relax.analysis.well_formed(0))])(Mod)
+    """)
+    assert (found.culprit, found.workaround) == ("Bad", None)
 
 
 def test_a_hang_is_blamed_on_the_pass_that_took_the_time(diagnose):
     found = diagnose('named("Slow", lambda _: time.sleep(600))(Mod)', timeout=10)
     assert (found.stage, found.culprit) == ("compile", "Slow")
     assert "hung" in found.evidence
+    assert "should_run" in found.workaround.code  # It is called directly.
 
 
 def test_a_pass_whose_error_was_caught_is_not_blamed_for_a_later_crash(diagnose, no_debugger):
@@ -157,7 +174,10 @@ def test_an_error_in_tvmscript_is_a_parse_failure(diagnose):
 
 
 def test_code_generation_is_compiling_but_is_no_pass():
-    found = api.diagnose(CASES / "kill_twice_compiled_ice.py", tvm=MIDDLE).diagnosis
+    result = api.diagnose(CASES / "kill_twice_compiled_ice.py", tvm=MIDDLE)
+    found = result.diagnosis
+    (known,) = result.known
+    assert (known.name, known.link[-6:]) == ("kill-twice-compiled-vm", "/20200")
     assert (found.stage, found.culprit) == ("compile", None)
     assert "KillAfterLastUse" in found.suspects
 
