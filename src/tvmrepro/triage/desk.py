@@ -13,6 +13,7 @@ from tvmrepro.github.address import parse_issue
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.recipe.known import KnownBug
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.model_script import is_model
 from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.runs import log_of
 from tvmrepro.report.asking import reply_without_a_run
@@ -132,7 +133,7 @@ def file_away(entry: Entry, terms: Terms, folders: Mapping[str, str]) -> tuple[T
         wanted[REPLY] = reply_without_a_run().encode()
     elif reply and reply.text and ruling_on(entry.job, worked, terms).has_reply:
         wanted[REPLY] = reply.text.encode(errors="replace")
-    if worked.recipe:
+    if worked.recipe and not (entry.source.path and is_model(entry.source.path)):
         wanted[SCRIPT] = encode_script(redactor.script(worked.recipe.source))
     if reduced and reduced.text:
         wanted[REDUCED] = encode_script(redactor.script(reduced.text))

@@ -16,6 +16,7 @@ from tvmrepro.importing.snippets import LARGE, parse
 from tvmrepro.importing.thread import fetch_thread, read_thread, thread_of
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import load_recipe
+from tvmrepro.recipe.model_script import files_of, is_model, model_recipe
 from tvmrepro.recipe.neighbours import find_neighbours
 from tvmrepro.recipe.packages import known_packages
 from tvmrepro.recipe.tests import needs_pytest
@@ -23,23 +24,17 @@ from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
 from tvmrepro.triage.job import Job
-from tvmrepro.triage.sources import MODELS, SCRIPTS, Source, is_test_data
-
-_WEIGHTS = (".data", "_data")
+from tvmrepro.triage.sources import SCRIPTS, Source, is_test_data
 
 
 def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Job:
     """`folder` is the case's own, where the user may have put its attachments."""
     path, name = source.path, slug_of(source.stem)
     attached = _all_in(folder / ATTACHMENTS)
-    if path and is_test_data(path):
-        given = {f"{name}/{each}": place for each, place in _all_in(path, path).items()}
-        return Job(name, name, files=given)
+    if path and (is_test_data(path) if path.is_dir() else is_model(path)):
+        return _model(name, path)
     if path and not path.is_file():
         raise UsageError(f"{path} is not a file that can be read.", "check it and its permissions")
-    if path and path.suffix.lower() in MODELS:
-        weights = _beside(path, (path.with_name(path.name + end) for end in _WEIGHTS))
-        return Job(name, path.name, files=weights | attached | {path.name: str(path.resolve())})
     if path and path.suffix.lower() in SCRIPTS:
         return _script(name, path, source.in_folder, attached)
     imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", settings, notify)
@@ -70,6 +65,15 @@ def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -
     if source.path is not None:
         return recipe_from(source.path, source.path.name, place, None)
     return recipe_from(fetch_thread(source.label, settings, notify), "The issue", place, None)
+
+
+def _model(name: str, path: Path) -> Job:
+    """With its weights and test data, which keep their places beside it."""
+    file, *others = files_of(model_recipe(path))
+    given = _beside(file, others) | {file.name: str(file.resolve())}
+    if path.is_dir():
+        return Job(name, name, files={f"{name}/{each}": at for each, at in given.items()})
+    return Job(name, file.name, files=given)
 
 
 def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) -> Job:
@@ -121,11 +125,6 @@ def _beside(path: Path, candidates: Iterable[Path]) -> dict[str, str]:
     return found
 
 
-def _all_in(folder: Path, bounds: Path | None = None) -> dict[str, str]:
-    """With `bounds`, links that lead out of it are left."""
+def _all_in(folder: Path) -> dict[str, str]:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
-    return {
-        str(path.relative_to(folder)): str(path.resolve())
-        for path in paths
-        if path.is_file() and (bounds is None or path.resolve().is_relative_to(bounds.resolve()))
-    }
+    return {str(path.relative_to(folder)): str(path.resolve()) for path in paths if path.is_file()}

@@ -15,6 +15,7 @@ from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.github import address
 from tvmrepro.parallel import unless_cancelled
 from tvmrepro.progress import Notice, Notify
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES
 from tvmrepro.recipe.neighbours import find_neighbours
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text, without_credentials
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from tvmrepro.github.client import Issue
 
 SCRIPTS = (".py", ".ipynb")
-MODELS = (".onnx", ".pt2")
 _REPORTS = (".md", ".markdown", ".txt", ".eml", ".json", "")
 _SUPPORT = ("conftest.py", "__init__.py", "setup.py", "requirements.txt")
 _ADDRESS = re.compile(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$")
@@ -113,7 +113,7 @@ def _walk(folder: Path, top: Path, left_out: list[Path]) -> Iterator[Source]:
             yield _local(path, in_folder=True)
         elif os.path.isdir(path):
             yield from () if path.is_symlink() else _walk(path, top, left_out)
-        elif suffix in (*SCRIPTS, *MODELS, *_REPORTS) and os.path.isfile(path):
+        elif suffix in (*SCRIPTS, *MODEL_PACKAGES, *_REPORTS) and os.path.isfile(path):
             yield _local(path, in_folder=True)
         else:
             left_out.append(path)

@@ -193,8 +193,7 @@ class Steps:
         if verify:
             self.notify("Drafting the reply")
         draft = draft_report(run.id, reply=True, verify=verify, settings=settings)
-        about = {"warnings": list(draft.warnings) if verify or not self.worked.failed else []}
-        return Attempt("", verify or not self.worked.failed, document=about, text=draft.text)
+        return Attempt("", verify, document={"warnings": list(draft.warnings)}, text=draft.text)
 
 
 def _kept_secret(attempt: Attempt) -> Attempt:

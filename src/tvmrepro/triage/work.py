@@ -47,6 +47,7 @@ def work(errand: Errand, notify: Notify = silent) -> Worked:
                     steps.look_into(errand.others) if errand.phase == "depth" else steps.build()
                     # A bisection's runs may have shown a flaky script for what it is.
                     steps.worked = worked = surveyed(replace(steps.worked, seen=None))
+                if errand.phase != "verdict" or not worked.failed:
                     steps.reply()
             steps.reply_at_once()
             return steps.worked
