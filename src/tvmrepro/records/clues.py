@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 from packaging.version import InvalidVersion, Version
 
@@ -18,6 +16,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis
+from tvmrepro.records.index import runs_of
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
@@ -75,7 +74,7 @@ def clues_of(
     with suppress(StoreError):
         found = findings.bisection_for(run.script_hash)
         bisection = found if found and _explains(found, run) else None
-    others = runs.history() if history is None else history
+    others = runs_of(run.script_hash) if history is None else history
     tried = [run, *(each for each in others if _same_trial(each, run))]
     clues = gather(run.failure, diagnosis, bisection, tried)
     return replace(clues, script=_code_key(run) or clues.script)
@@ -87,7 +86,7 @@ def clues_of_subject(
     """For a subject that has just been diagnosed."""
     own = [
         run
-        for run in runs.history()
+        for run in runs_of(subject.recipe.hash)
         if (run.subject_key, run.asked_device) == (subject.key, device)
         and unchanged(run.files_read)
     ]
@@ -99,17 +98,10 @@ def clues_of_subject(
 def known_bugs(clues: Clues, settings: Settings, itself: Recipe | None = None) -> list[KnownBug]:
     """The recipes, bundled and the user's, that look like this bug, the likeliest first."""
 
-    @cache
-    def by_script() -> dict[str, list[Run]]:
-        found = defaultdict(list)
-        for run in runs.history():
-            found[run.script_hash].append(run)
-        return found
-
     def stored(recipe: Recipe) -> Clues | None:
         if recipe.path and recipe.path.parent == bundled_folder():
             return None  # Reading the history is too dear for the few that no wheel can run.
-        own = by_script().get(recipe.hash, [])
+        own = runs_of(recipe.hash)
         failed = next((run for run in own if run.verdict is Verdict.REPRODUCED), None)
         return clues_of(failed, history=own) if failed else None
 
