@@ -103,6 +103,26 @@ def test_script_gets_no_more_than_was_handed_over(script):
     assert here.packages == ("onnx",)
 
 
+def test_tests_come_with_their_fixtures_or_not_at_all(script):
+    for folder in (".", "inbox"):
+        script("def test_it(target): pass\n\nimport tvm\ntvm.testing.main()\n", f"{folder}/t.py")
+        script("import pytest\n", f"{folder}/conftest.py")
+    assert set(job(sources("inbox/t.py")[0]).files) == {"t.py", "conftest.py"}
+    with pytest.raises(UsageError, match="conftest"):
+        job(sources("t.py")[0])
+
+
+def test_model_comes_with_its_weights_and_test_data(script):
+    Path("net.onnx").write_bytes(b"\x0a\x08location\x12\x05w.bin")
+    for name in ("w.bin", "zoo/model.onnx", "zoo/notes.txt", "zoo/test_data_set_0/input_0.pb"):
+        script("data", name)
+    alone, folder = map(job, sources("net.onnx", "zoo"))
+    assert set(alone.files) == {"net.onnx", "w.bin"}
+    with staged(folder, TERMS) as case:
+        assert [path.name for path in case.subject.given] == ["model.onnx", "input_0.pb"]
+        assert not case.subject.model.is_relative_to(Path.cwd())
+
+
 def header(*lines):
     text = "".join(f"# {line}\n" for line in ("/// script", *lines, "///")) + CODE
     return Job("bug", "bug.py", text)

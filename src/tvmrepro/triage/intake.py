@@ -26,6 +26,8 @@ from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
 from tvmrepro.triage.job import Job
 from tvmrepro.triage.sources import SCRIPTS, Source, is_test_data
 
+_FIXTURES = "conftest.py"
+
 
 def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Job:
     """`folder` is the case's own, where the user may have put its attachments."""
@@ -80,7 +82,8 @@ def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) ->
     """It gets what it names in a folder that was handed over; else only the modules beside it."""
     recipe, home = load_recipe(path), path.parent.resolve()
     texts = [recipe.source]
-    fixtures = [home / "conftest.py"] if needs_pytest(recipe) else []
+    has_tests = needs_pytest(recipe) or "def test" in recipe.source
+    fixtures = [home / _FIXTURES] if has_tests else []
     texts += [read_text(each) for each in fixtures if each.is_file()]
     near = find_neighbours(texts, (), [home])
     named = _beside(path, (*near.files, *near.listed([home]), *fixtures))
@@ -89,6 +92,13 @@ def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) ->
     else:
         allowed = {each: at for each, at in named.items() if in_folder or each.endswith(".py")}
     given = allowed | attached | {path.name: str(path.resolve())}
+    if _FIXTURES in named and _FIXTURES not in given:
+        # Without its fixtures a test can fail, or pass, for the wrong reason.
+        raise UsageError(
+            f"Its tests may need the {_FIXTURES} beside it, and files in your own folder are kept "
+            "from it.",
+            f"if it may have that file, put a copy in {ATTACHMENTS}/ in the case's folder",
+        )
     job = Job(name, path.name, files=given)
     return _examined(job, recipe.source, (each for each in named if each.endswith(".py")))
 

@@ -26,7 +26,7 @@ from tvmrepro.report.standing import standing_of, telling_run
 from tvmrepro.store import files
 from tvmrepro.triage.casework import Attempt, CaseFile, StepName, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
-from tvmrepro.triage.survey import install_for
+from tvmrepro.triage.survey import install_for, survey
 from tvmrepro.verdict.kinship import Clues, kinship
 
 OUT_OF_TIME = "The time ran out."
@@ -85,6 +85,10 @@ class Steps:
     notify: Notify
     _baseline: Baseline | None = None
 
+    def survey(self) -> None:
+        found = survey(self.case, self.file, self.terms, self.worked, self.notify)
+        self.worked = holding(found, self.file.work.attempts, self.terms)
+
     def look_into(self, others: Mapping[str, Clues]) -> None:
         """`others` are bisected and reduced, so a case that proves to be one of them is not."""
         with ExitStack() as stack:
@@ -99,6 +103,7 @@ class Steps:
             if not self.worked.twin:
                 self._attempt("bisect", lambda: self._bisect(builds=False))
                 self._attempt("reduce", lambda: self._reduce(stack))
+        self.worked = replace(self.worked, seen=None)  # A large inbox would hold every log.
 
     def build(self) -> None:
         self._attempt("build", lambda: self._bisect(builds=True))

@@ -10,8 +10,8 @@ from tvmrepro.parallel import TimeIsUp, deadline
 from tvmrepro.progress import Notify, silent
 from tvmrepro.triage.casework import Worked, case_file, in_words, trouble_of
 from tvmrepro.triage.job import Job, Terms, staged
-from tvmrepro.triage.steps import Steps, holding
-from tvmrepro.triage.survey import survey, within_means
+from tvmrepro.triage.steps import Steps
+from tvmrepro.triage.survey import within_means
 from tvmrepro.verdict.kinship import Clues
 
 Phase = Literal["verdict", "depth", "builds"]
@@ -32,26 +32,26 @@ def work(errand: Errand, notify: Notify = silent) -> Worked:
     """Whatever goes wrong is the case's own obstacle, but for a full disk and Ctrl-C."""
     terms, notify = errand.terms, within_means(errand.terms, notify)
     worked = replace(errand.worked, cut_short=False)
+    steps = None
     try:
         with ExitStack() as held:
             with deadline(errand.seconds):
                 case = held.enter_context(staged(errand.job, terms))
                 file = held.enter_context(case_file(case, terms))
-
-                def surveyed(worked: Worked) -> Worked:
-                    found = survey(case, file, terms, worked, notify)
-                    return holding(found, file.work.attempts, terms)
-
-                steps = Steps(case, file, terms, worked := surveyed(worked), notify)
+                steps = Steps(case, file, terms, worked, notify)
+                steps.survey()
+                if errand.phase == "depth":
+                    steps.look_into(errand.others)
+                elif errand.phase == "builds":
+                    steps.build()
                 if errand.phase != "verdict":
-                    steps.look_into(errand.others) if errand.phase == "depth" else steps.build()
-                    # A bisection's runs may have shown a flaky script for what it is.
-                    steps.worked = worked = surveyed(replace(steps.worked, seen=None))
-                if errand.phase != "verdict" or not worked.failed:
+                    steps.survey()  # A bisection's runs may have shown a script to be flaky.
+                if errand.phase != "verdict" or not steps.worked.failed:
                     steps.reply()
             steps.reply_at_once()
             return steps.worked
     except TimeIsUp:
-        return replace(worked, cut_short=True)
+        return replace(steps.worked if steps else worked, cut_short=True)
     except Exception as error:
-        return replace(worked, obstacle=in_words(trouble_of(error, notify)))
+        obstacle = in_words(trouble_of(error, notify))
+        return replace(steps.worked if steps else worked, obstacle=obstacle)
