@@ -43,7 +43,8 @@ for case in collect_testcases(None):
     folder = os.path.join(sys.argv[1], case.name)
     os.makedirs(os.path.join(folder, "test_data_set_0"), exist_ok=True)
     onnx.save(case.model, os.path.join(folder, "model.onnx"))
-    for role, ends, values in zip(("input", "output"), (graph.input, graph.output), case.data_sets[0]):
+    inputs, outputs = case.data_sets[0]
+    for role, ends, values in (("input", graph.input, inputs), ("output", graph.output, outputs)):
         for number, (end, value) in enumerate(zip(ends, values)):
             path = os.path.join(folder, "test_data_set_0", f"{role}_{number}.pb")
             onnx.save_tensor(tensor(value, end.name), path)
@@ -79,7 +80,8 @@ for got, wanted in zip(results, expected):
     if wanted.dtype.name == "bfloat16":
         tolerance["rtol"] = max(tolerance["rtol"], 2**-6)
     right = right and (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-    right = right and np.allclose(got.astype(complex), wanted.astype(complex), equal_nan=True, **tolerance)
+    got, wanted = got.astype(complex), wanted.astype(complex)
+    right = right and np.allclose(got, wanted, equal_nan=True, **tolerance)
 print("RIGHT" if right else "WRONG")
 """
 

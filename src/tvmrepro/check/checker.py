@@ -24,6 +24,7 @@ from tvmrepro.recipe.catalogue import (
     runnable_recipes,
 )
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.settings import Settings, load_settings
 
@@ -70,12 +71,14 @@ def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
     found = [] if names else runnable_recipes(settings)
     for name in names:
         folder = Path(name).expanduser()
-        if not folder.is_dir():
+        if not folder.is_dir() or is_model(folder):
             found.append(find_recipe(str(name), settings))
-        elif paths := list(folder.glob("[!._]*.py")):
+        elif paths := [p for p in folder.glob("[!._]*") if p.suffix == ".py" or is_model(p)]:
             found += map(load_recipe, paths)
         else:
-            raise UsageError(f"The folder {name} holds no recipes.", "a recipe is a .py file in it")
+            raise UsageError(
+                f"The folder {name} holds no recipes.", "a recipe is a .py file in it, or a model"
+            )
     return list(
         {(os.path.realpath(str(r.path)), r.name.partition("::")[2]): r for r in found}.values()
     )

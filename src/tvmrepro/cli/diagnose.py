@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import nodes, options, output
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
     sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
-    """Name the stage and the compiler pass that a failure comes from."""
+    """Name the stage, the operator and the compiler pass that a failure comes from."""
 
     settings = options.settings_with(
         submodule,
@@ -79,7 +79,12 @@ def _print(result: api.Diagnosed) -> None:
     found = result.diagnosis
     output.say((f"{result.recipe} on TVM {found.tvm}", "bold"))
     output.say("  stage    ", (found.stage, "bold"))
-    output.say("  pass     ", (found.culprit, "bold red") if found.culprit else "none is proven")
+    if found.operator and found.node:
+        nodes.print_facts(found.operator, found.node)
+    if found.culprit or not (found.node and found.node.fault == "frontend"):
+        output.say(
+            "  pass     ", (found.culprit, "bold red") if found.culprit else "none is proven"
+        )
     for suspect in found.suspects:
         output.say("  suspect  ", (suspect, "bold yellow"))
     for index, frame in enumerate(found.frames):
@@ -87,6 +92,8 @@ def _print(result: api.Diagnosed) -> None:
     print_rewrites(result.rewrites)
     output.say()
     output.prose(found.evidence)
+    if found.operator and found.node:
+        nodes.print_evidence(found.operator, found.node)
     if found.diff:
         output.say()
         output.diff(found.diff)

@@ -14,7 +14,7 @@ from tvmrepro.cli import options, output
 def command(
     recipe: options.RecipeName,
     file: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where the small script goes.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The small script, or FILE.onnx.")
     ],
     tvm: options.Tvm = None,
     control: Annotated[
@@ -50,7 +50,7 @@ def command(
     sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
-    """Shrink a script for as long as it keeps the same failure."""
+    """Shrink a script or a model for as long as it keeps the same failure."""
 
     from tvmrepro.cli.results import print_rewrites
     from tvmrepro.units import format_duration
@@ -98,8 +98,14 @@ def command(
     if as_json:
         output.print_json(result.document())
     else:
-        output.say((f"{found.original_lines} lines became {lines}", "bold"), f", in {file}")
-        output.say(f"  on TVM {found.tvm}: {result.failure.message}")
+        became = f"{found.original_lines} lines became {lines}"
+        if found.operators:
+            kept = f"{len(found.operators)} ({', '.join(found.operators[:8])})"
+            became = f"{found.original_nodes} node{'s' * (found.original_nodes > 1)} became {kept}"
+        output.say((became, "bold"), f", in {file}")
+        output.prose(f"on TVM {found.tvm}: {result.failure.message}", indent=2, hang=2)
+        if found.operators and not found.kept_values:
+            output.say("  None of the model's weights or inputs remain.")
         if found.control:
             output.say(f"  on TVM {found.control}: passes")
         output.say((f"  {result.tests} candidates in {format_duration(result.seconds)}", "dim"))

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tvmrepro.diagnose.culprit import Inquiry, investigate
+from tvmrepro.diagnose.operators import find_operator
 from tvmrepro.diagnose.workaround import find_workaround
 from tvmrepro.errors import StoreError
 from tvmrepro.execute import debugger
@@ -46,6 +47,7 @@ class Diagnosed:
             "stage": found.stage,
             "pass": found.culprit,
             "operator": found.operator and asdict(found.operator),
+            "node": found.node and asdict(found.node),
             "workaround": found.workaround and asdict(found.workaround),
             "known": [each.name for each in self.known],
             "known_bugs": [asdict(each) for each in self.known],
@@ -78,7 +80,7 @@ def diagnose(
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Diagnosed:
-    """The stage, pass and native frames of a script's failure. It is stored for `report`."""
+    """The stage, operator, pass and native frames of a failure. It is stored for `report`."""
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
     patches = find_patches(patch, revert, settings, notify)
@@ -131,8 +133,13 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         other_bug = baseline.judgement.ground is Ground.ANOTHER_BUG
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
-    found = Inquiry() if place == "parse" else investigate(baseline, notify)
-    stage = _stage(baseline, found, place)
+    model = find_operator(baseline, notify)
+    if model.operator:
+        found, stage = model.passes, model.stage
+    else:
+        found = Inquiry() if place == "parse" else investigate(baseline, notify)
+        stage = _stage(baseline, found, place)
+    found.warnings += model.warnings
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
         found.warnings.append(baseline.judgement.reason)
     workaround = find_workaround(baseline, found, notify)
@@ -166,6 +173,8 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         warnings=tuple(found.warnings),
         runs=baseline.runs,
         reproduced_runs=baseline.failed_runs,
+        operator=model.operator,
+        node=model.node,
         workaround=workaround,
         watched=bool(found.watched and found.watched.trace.watched and not baseline.flaky),
         complaint=found.complaint,

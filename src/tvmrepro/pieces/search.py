@@ -26,18 +26,21 @@ def narrow(
             kept = nodes
         return failed
 
+    passing = 0
     if suspect is not None and (takes((suspect,)) or takes(_ancestry(feeders, suspect))):
         yield kept
-    else:
-        passing = 0
-        while len(kept) - passing > 1:
-            middle = (passing + len(kept)) // 2
-            if takes(kept[:middle]):
-                yield kept
-            else:
-                passing = middle
-        if takes(kept[-1:]) or takes(_ancestry(feeders, kept[-1])):
+        if takes(kept[:-1]):
             yield kept
+        else:
+            passing = len(kept) - 1
+    while len(kept) - passing > 1:
+        middle = (passing + len(kept)) // 2
+        if takes(kept[:middle]):
+            yield kept
+        else:
+            passing = middle
+    if takes(kept[-1:]) or takes(tuple(sorted({*kept} & {*_ancestry(feeders, kept[-1])}))):
+        yield kept
     # What a node needs in order to fail usually comes just before it.
     length = 2
     while length < len(kept):

@@ -140,7 +140,7 @@ class Trials:
 
 
 def is_alike(first: Failure, second: Failure) -> bool:
-    """Whether a piece fails as the whole did. A node's wrong shape can be the whole's wrong values."""
+    """Whether a piece fails as the whole did. Its wrong shape can be the whole's wrong values."""
     if "wrong-result" in (first.kind, second.kind) or first.kind in ("timeout", "memory"):
         return same_failure(first, second, same_script=False)
     # A script may quote TVM's error in one of its own.

@@ -55,6 +55,7 @@ def model_recipe(path: Path) -> Recipe:
     weights = _weight_files(file) if file.suffix.lower() == ".onnx" else []
     _check_size(file, [file, *(file.parent / name for name in weights)], MOST_BYTES)
     options = {
+        "frontend": file.suffix.lower()[1:].replace("pt2", "torch"),
         "digest": hash_of(file).hex()[:20],
         "weights": weights,
         "data_sets": sorted(sets, key=lambda name: (len(name), name)),

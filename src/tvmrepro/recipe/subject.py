@@ -135,9 +135,20 @@ def _of_model(recipe: Recipe, extras: Extras) -> Subject:
     if extras.arguments:
         raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
     extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
-    # The script names the model by its content.
-    given = [extras, sorted(_variables_seen().items()), *map(fingerprint_file, files[1:])]
+    given = [extras, sorted(_variables_seen().items()), *map(fingerprint_file, files)]
     return Subject(recipe, extras, key=digest(recipe.source, ascii(given)), given=files)
+
+
+def beside_model(subject: Subject, text: str) -> Subject:
+    """A plain script that loads the subject's files by their names."""
+    assert subject.model is not None
+    folder = subject.model.parent.resolve()
+    others = (path.parent.resolve() for path in subject.given if path.suffix == ".npy")
+    homes = tuple(dict.fromkeys((folder, *others)))
+    inside = (path for path in subject.given if subject.model.parent in path.parents)
+    names = [str(path.relative_to(subject.model.parent)) for path in inside]
+    recipe = replace(subject.recipe, source=text, path=folder / f"{subject.model.name}.py")
+    return Subject(recipe, subject.extras, homes, find_neighbours([text], names, homes))
 
 
 def _variables_seen(words: Collection[str] = ()) -> dict[str, str]:

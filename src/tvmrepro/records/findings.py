@@ -125,6 +125,33 @@ class Operator:
     type: str
     name: str
 
+    def __str__(self) -> str:
+        return f"{self.type} ({self.name})"
+
+
+Fault = Literal["frontend", "later", "undecided"]
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    """What is known of an `Operator`."""
+
+    place: int
+    """Among the model's nodes, from 0."""
+    fault: Fault
+    attributes: dict[str, str] = field(default_factory=dict)
+    inputs: tuple[tuple[str, str], ...] = ()
+    """Each one's name, and its type and shape."""
+    together_with: tuple[Operator, ...] = ()
+    """The nodes without which it does not fail."""
+    reference: str = ""
+    worst: tuple[tuple[str, str, str], ...] = ()
+    """A place in its output, TVM's value there, and the reference's."""
+    relax: tuple[str, ...] = ()
+    """What the frontend makes of it."""
+    errors: tuple[float, ...] = ()
+    """Of each node of the whole model, relative to its largest value."""
+
 
 @dataclass(frozen=True)
 class Workaround:
@@ -157,6 +184,7 @@ class Diagnosis:
     """Whether a pass that is to blame could have been found."""
     complaint: str = ""
     """What TVM's checker says of the IR that the culprit made."""
+    node: NodeFacts | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +200,17 @@ class Reduction:
     topic: Topic | None = None
     finished: bool = True
     """False when the time limit ended it."""
+    original_nodes: int = 0
+    """Zero unless it was a model that was reduced."""
+    operators: tuple[str, ...] = ()
+    kept_values: tuple[str, ...] = ()
+    """The tensors that still hold values of the user's."""
+
+    @property
+    def origin(self) -> str:
+        if self.original_nodes:
+            return f"a model of {self.original_nodes} node{'s' * (self.original_nodes > 1)}"
+        return f"a script of {self.original_lines} lines"
 
 
 _Stored = Bisection | Diagnosis | Reduction
@@ -228,9 +267,14 @@ def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
             reset = max((step.run_id or "" for step in stored.steps), default="") < since
             return not reset and not _refutes(new, stored) and _is_tighter(stored, new)
         case Diagnosis(), Diagnosis():
-            proof = [2 if each.culprit else bool(each.suspects) for each in (stored, new)]
+            proof = [
+                2 if each.culprit or each.operator else bool(each.suspects)
+                for each in (stored, new)
+            ]
             return proof[0] > proof[1]
         case Reduction(), Reduction():
+            if stored.operators or new.operators:  # A script may be short, and load its model.
+                return not new.operators or 0 < len(stored.operators) < len(new.operators)
             saved = len(stored.script.splitlines()) - len(new.script.splitlines())
             gains = (saved, new.finished - stored.finished)
             return max(gains) <= 0 and min(gains) < 0

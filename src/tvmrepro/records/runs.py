@@ -12,7 +12,7 @@ from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, beside_model, subject_of
 from tvmrepro.records.hiding import known_secrets, without_secrets
 from tvmrepro.store import files, home
 from tvmrepro.text import HIDDEN
@@ -219,6 +219,12 @@ def subject_as_run(run: Run) -> Subject:
     return subject_of(recipe_of(run), run.extras, Path(run.start) if run.start else None)
 
 
+def subject_as_printed(run: Run) -> Subject:
+    """The same for `executed_script`, which loads a model as any script loads a file."""
+    subject = subject_as_run(run)
+    return beside_model(subject, executed_script(run)) if subject.model else subject
+
+
 def written_files(run: Run) -> Path | None:
     """The folder that keeps what the script wrote, if it wrote anything."""
     kept = folder_of(run) / FILES
@@ -226,7 +232,7 @@ def written_files(run: Run) -> Path | None:
 
 
 def executed_script(run: Run) -> str:
-    """The text that ran: the recipe after porting."""
+    """The text that ran: the recipe after porting. For a model, a plain script like its check."""
     return _part(run, "ported.py" if (folder_of(run) / "ported.py").exists() else "script.py")
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
@@ -14,13 +15,14 @@ from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.install.spec import find_patches, parse_spec
 from tvmrepro.parallel import parallel_map
+from tvmrepro.pieces.trials import Trials
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import choose_control
+from tvmrepro.reduce.models import reduce_model
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
@@ -54,6 +56,10 @@ class Reduced:
             "output": str(self.output),
             "original_lines": found.original_lines,
             "lines": len(found.script.splitlines()),
+            "original_nodes": found.original_nodes or None,
+            "nodes": len(found.operators) or None,
+            "operators": found.operators,
+            "kept_values": found.kept_values,
             "finished": self.finished,
             "tests": self.tests,
             "seconds": round(self.seconds, 1),
@@ -88,16 +94,16 @@ def reduce(
 ) -> Reduced:
     """Shrink a failing script into `output`, which always holds the best script so far.
 
+    A model is written once, as a script that holds it or, for a name in `.onnx`, as a model.
     `on_saved` is given each script that is written there. The result is stored for `report`.
     """
     started = time.monotonic()
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
-    found = subject.recipe
     patches = find_patches(patch, revert, settings, notify)
     options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
     # Wrong usage is found before anything is installed.
-    target = _checked_output(Path(output), found)
+    target = _checked_output(Path(output), subject)
     if control is not None:
         parse_spec(control)
     if not time_limit > 0:
@@ -108,8 +114,11 @@ def reduce(
         files.write_atomically(target, encode_script(text))
         on_saved(text)
 
+    save_model = partial(files.write_atomically, target) if _is_onnx(Path(output)) else None
     with establish(case, options, settings.jobs, notify) as baseline:
-        reduced = reduce_baseline(baseline, control, time_limit, settings, options, save, notify)
+        reduced = reduce_baseline(
+            baseline, control, time_limit, settings, options, save, notify, save_model
+        )
     return replace(reduced, seconds=time.monotonic() - started, output=Path(output))
 
 
@@ -121,27 +130,49 @@ def reduce_baseline(
     options: RunOptions,
     save: Callable[[str], None],
     notify: Notify,
+    save_model: Callable[[bytes], None] | None = None,
 ) -> Reduced:
-    """`save` is given the best script so far. The result is stored for `report`."""
+    """`save` is given the best script so far, unless `save_model` wants an ONNX model instead.
+
+    The result is stored for `report`.
+    """
     started, case = time.monotonic(), baseline.case
     subject, found = case.subject, case.recipe
+    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+        raise own_mistake(baseline)
     with ExitStack() as stack:
-        tries = options.repeat or found.header.repeat
-        first = _first_variant(baseline, tries)
-        healthy = choose_control(control, baseline, settings, options, stack, notify)
-        unguarded = baseline.failure.kind == "wrong-result" and healthy is None
-        oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
-        save(baseline.case.source)
-        search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
-        best, finished = search.run(first, moves_for(first.script, dead_code_only=unguarded))
-    reduction = Reduction(
-        tvm=case.install.identity.label,
-        script=best,
-        original_lines=len(found.source.splitlines()),
-        control=healthy.label if healthy else None,
-        warnings=_warnings(baseline, unguarded=unguarded, finished=finished),
-        finished=finished,
-    )
+        named = (
+            choose_control(control, baseline, settings, options, stack, notify) if control else None
+        )
+        trials = Trials(baseline, notify)
+        small = reduce_model(trials, named, started + time_limit, required=bool(save_model))
+        if small is not None:
+            reduction, failure, tests = small.reduction, small.failure, trials.count
+            if save_model:
+                save_model(small.onnx)
+            else:
+                save(reduction.script)
+        else:
+            tries = options.repeat or found.header.repeat
+            first = _first_variant(baseline, tries)
+            healthy = named or choose_control(None, baseline, settings, options, stack, notify)
+            unguarded = baseline.failure.kind == "wrong-result" and healthy is None
+            oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
+            save(baseline.case.source)
+            search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
+            best, finished = search.run(first, moves_for(first.script, dead_code_only=unguarded))
+            failure, tests = baseline.failure, oracle.tests
+            reduction = Reduction(
+                tvm=case.install.identity.label,
+                script=best,
+                original_lines=len(found.source.splitlines()),
+                control=healthy.label if healthy else None,
+                warnings=_warnings(baseline, unguarded=unguarded),
+                finished=finished,
+            )
+    if not reduction.finished:
+        late = "The time limit ended the reduction; reduce the result to go on."
+        reduction = replace(reduction, warnings=(*reduction.warnings, late))
     try:
         read = baseline.outcome.files_read
         topic = findings.topic_of(subject, case.device.name, baseline.failure, read)
@@ -155,9 +186,9 @@ def reduce_baseline(
     return Reduced(
         found.name,
         reduction,
-        baseline.failure,
-        finished,
-        oracle.tests,
+        failure,
+        reduction.finished,
+        tests,
         seconds,
         baseline.case.rewrites,
     )
@@ -224,10 +255,23 @@ class _Search:
         return False
 
 
-def _checked_output(output: Path, recipe: Recipe) -> Path:
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _checked_output(output: Path, subject: Subject) -> Path:
     target = output.expanduser().resolve()
-    if recipe.path and target.exists() and target.samefile(recipe.path):
-        raise UsageError(f"{output} is the script itself.", "give -o another name")
+    if output.suffix.lower() == ".pt2" or (
+        _is_onnx(output) and subject.model and not _is_onnx(subject.model)
+    ):
+        raise UsageError("A torch program is reduced to a script.", "give -o a name in .py")
+    own = filter(None, (subject.recipe.path, *subject.given))
+    if target.exists() and any(path.exists() and target.samefile(path) for path in own):
+        what = "a file of the model" if subject.model else "the script itself"
+        raise UsageError(f"{output} is {what}.", "give -o another name")
+    named = (*subject.named.files, *subject.named.absolute)
+    if _is_onnx(output) and target in (path.resolve() for path in named):
+        raise UsageError(f"{output} is a model that the script loads.", "give -o another name")
     if target.exists() and not target.is_file():
         raise UsageError(f"{output} is not a plain file.", "give -o the name of a file")
     folder = next(parent for parent in target.parents if parent.exists())
@@ -238,8 +282,6 @@ def _checked_output(output: Path, recipe: Recipe) -> Path:
 
 def _first_variant(baseline: Baseline, tries: int) -> Variant:
     name = baseline.case.recipe.name
-    if baseline.judgement.verdict is not Verdict.REPRODUCED:
-        raise own_mistake(baseline)
     if baseline.flaky and tries == 1:
         enough = max(5, 4 * baseline.runs // baseline.failed_runs)
         raise TvmreproError(
@@ -256,7 +298,7 @@ def _first_variant(baseline: Baseline, tries: int) -> Variant:
     return first_variant(script, baseline.failure.line)
 
 
-def _warnings(baseline: Baseline, *, unguarded: bool, finished: bool) -> tuple[str, ...]:
+def _warnings(baseline: Baseline, *, unguarded: bool) -> tuple[str, ...]:
     warnings = []
     if unguarded:
         warnings.append(
@@ -268,6 +310,4 @@ def _warnings(baseline: Baseline, *, unguarded: bool, finished: bool) -> tuple[s
             f"The script fails only sometimes ({baseline.failed_runs} of {baseline.runs} runs), "
             "and so may the result."
         )
-    if not finished:
-        warnings.append("The time limit ended the reduction; reduce the result to go on.")
     return tuple(warnings)

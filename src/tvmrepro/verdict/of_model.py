@@ -9,7 +9,7 @@ from tvmrepro.verdict.blame import fault_of
 from tvmrepro.verdict.model import Failure, Ground, Judgement, ModelSeen, Outcome, Verdict
 from tvmrepro.verdict.sameness import same_failure
 
-_REFUSAL = re.compile(r"(?i)not (?:yet |currently )?supported|only supports?|unsupported")
+_REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
 _DOING = {"import": "imports", "compile": "compiles", "run": "runs"}
 
 

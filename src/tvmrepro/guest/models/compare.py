@@ -45,6 +45,11 @@ def is_float(array: Any) -> bool:
     return array.dtype.kind in "fc" or "float" in array.dtype.name
 
 
+def is_standard(dtype: Any) -> bool:
+    """Whether NumPy has it without ml_dtypes."""
+    return bool(dtype.type.__module__ == "numpy")
+
+
 def epsilon(array: Any) -> float:
     return 2.0**-7 if array.dtype.name == "bfloat16" else float(np.finfo(array.dtype).eps)
 

@@ -61,7 +61,7 @@ def examine(network: Network, answer: Answer, tolerance: Tolerance) -> None:
                 continue
             differ = any(mismatch(*pair, tolerance) for pair in zip(theirs.results, answer.results))
             if differ and equal(other.imported(), module):
-                proof = f"It makes the same of the node {words}, for which the right result differs"
+                proof = f"It gives the same Relax for the node {words}, whose right result differs"
                 note(fault="frontend", proof=proof)
                 return
 
@@ -87,5 +87,5 @@ def _neighbours(network: Network) -> Iterator[tuple[str, Network]]:
             for nudged in nudges:
                 other = np.array(array)
                 other.flat[place] = np.asarray(nudged).flat[place]
-                shown = np.array2string(other, 10**6, 4, separator=", ")
-                yield f"with {shown} for {name}", network.with_arrays({name: other})
+                shown = ", ".join(f"{float(each):.4g}" for each in other.flat)
+                yield f"with {name} = [{shown}]", network.with_arrays({name: other})

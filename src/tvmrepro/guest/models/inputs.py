@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.compare import is_float
+from tvmrepro.guest.models.compare import is_float, is_standard
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.notes import Stop, warn
 
@@ -82,7 +82,7 @@ def _given(wanted: Sequence[Wanted], files: Mapping[str, str]) -> Arrays:
         if name not in by_name:
             raise _bad(f"--input {name} is not an input of the model", _listing(wanted))
         array, dtype = samples.load_npy(name, path), np.dtype(by_name[name].dtype)
-        if array.dtype.kind == "V" and array.itemsize == dtype.itemsize and dtype.isbuiltin != 1:
+        if array.dtype.kind == "V" and array.itemsize == dtype.itemsize and not is_standard(dtype):
             array = array.view(dtype)  # As numpy.save writes bfloat16.
         if array.dtype != dtype:
             reason = f"--input {name} holds {array.dtype}, and the model takes {by_name[name]}"

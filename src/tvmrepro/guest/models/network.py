@@ -84,7 +84,7 @@ class Network:
         raise NotImplementedError
 
     def plainer(self) -> Iterator[tuple[str, Network]]:
-        """Each with one thing about a node left out, and a name for that step."""
+        """Each with one tensor fewer, and a name for that step. Other attributes are other bugs."""
         raise NotImplementedError
 
     def neighbours(self) -> Iterator[tuple[str, Network]]:

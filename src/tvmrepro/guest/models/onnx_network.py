@@ -13,6 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tvmrepro.guest.models import onnx_meaning, onnx_text
+from tvmrepro.guest.models.compare import is_standard
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
 from tvmrepro.guest.models.notes import Stop, gist
 
@@ -48,7 +49,7 @@ class OnnxNetwork(Network):
         data, self.model.ir_version = self.model.SerializeToString(), version
         session = onnxruntime.InferenceSession(data, settings, ["CPUExecutionProvider"])
         ends = [*self.inputs.values(), *map(_empty_like, session.get_outputs())]
-        if any(each.dtype.isbuiltin != 1 for each in ends):
+        if any(not is_standard(each.dtype) for each in ends):
             raise TypeError("its Python interface has no such type")
         self.refuses_any_input = False
         return list(map(_result, session.run(None, self.inputs)))
@@ -164,9 +165,6 @@ class OnnxNetwork(Network):
 
     def plainer(self) -> Iterator[tuple[str, Network]]:
         for index, node in enumerate(self.model.graph.node):
-            for place, attribute in enumerate(node.attribute):
-                without = self._edited(index, lambda n, place=place: n.attribute.pop(place))
-                yield f"{attribute.name} of node {index}", without
             for place, name in enumerate(node.input):
                 if place and name:
                     without = self._edited(index, lambda n, place=place: _drop_input(n, place))

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.compare import Tolerance, is_float
+from tvmrepro.guest.models.compare import Tolerance, is_float, is_standard
 from tvmrepro.guest.models.network import Network, Source
 from tvmrepro.guest.models.on_vm import tensor_maker
 
@@ -69,9 +69,7 @@ def _check(got: str, expected: str, wanted: Any, tolerance: Tolerance) -> list[s
     if not (is_float(wanted) or tolerance.given):
         return [*lines, "np.testing.assert_array_equal(got, wanted)"]
     rtol, atol = tolerance.bounds(wanted)
-    pair = (
-        "got, wanted" if wanted.dtype.isbuiltin == 1 else "got.astype(float), wanted.astype(float)"
-    )
+    pair = "got, wanted" if is_standard(wanted.dtype) else "got.astype(float), wanted.astype(float)"
     return [*lines, f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:.1g})"]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tvmrepro.guest.models.compare import is_float
+from tvmrepro.guest.models.compare import is_float, is_standard
 from tvmrepro.guest.models.notes import Stop, gist
 
 MOST_BYTES = 2**30
@@ -29,7 +29,7 @@ def remember(array: Any, expression: str) -> Any:
 
 def type_name(dtype: Any) -> str:
     """As a script that imports `np` and, for the types that it adds, `ml_dtypes` spells it."""
-    return f'"{dtype.name}"' if dtype.isbuiltin == 1 else f"ml_dtypes.{dtype.name}"
+    return f'"{dtype.name}"' if is_standard(dtype) else f"ml_dtypes.{dtype.name}"
 
 
 def _made(expression: str, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -80,7 +80,7 @@ def literal(array: Any) -> str:
         return known
     if not array.size:
         return f"np.zeros({array.shape}, {type_name(array.dtype)})"
-    plain = array if array.dtype.isbuiltin == 1 else array.astype("float32")
+    plain = array if is_standard(array.dtype) else array.astype("float32")
     text = np.array2string(plain, 2**31, separator=", ", threshold=2**31, floatmode="unique")
     text = " ".join(text.split()).replace("[ ", "[").replace(" ,", ",").replace(" ]", "]")
     text = text.replace("nan", "np.nan").replace("inf", "np.inf")

@@ -177,10 +177,9 @@ class TorchNetwork(Network):
 
     def plainer(self) -> Iterator[tuple[str, Network]]:
         for index, call in enumerate(self.calls):
-            for place, name in enumerate(call.arguments):
-                if place and place >= call.positional - 1:
-                    rest = {n: value for n, value in call.arguments.items() if n != name}
-                    fewer = call._replace(arguments=rest, positional=min(call.positional, place))
+            for name, value in list(call.arguments.items())[1:]:
+                if isinstance(value, Ref):
+                    fewer = call._replace(arguments={**call.arguments, name: None})
                     yield f"{name} of node {index}", self._with_call(index, fewer)
 
     def neighbours(self) -> Iterator[tuple[str, Network]]:

@@ -1,0 +1,96 @@
+"""Which node of a model is guilty, and whether the frontend or a later pass made it so."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from tvmrepro.diagnose.culprit import Inquiry, investigate
+from tvmrepro.execute.baseline import Baseline
+from tvmrepro.execute.stage import Stage
+from tvmrepro.pieces.trials import Piece, Trials
+from tvmrepro.progress import Notify
+from tvmrepro.records.findings import Fault, NodeFacts, Operator
+from tvmrepro.verdict.model import ModelSeen
+
+_STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
+_NAMED = 5
+
+
+@dataclass
+class ModelInquiry:
+    operator: Operator | None = None
+    node: NodeFacts | None = None
+    stage: Stage = "run"
+    passes: Inquiry = field(default_factory=Inquiry)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
+    trials = Trials(baseline, notify)
+    whole = trials.whole()
+    if whole is None:
+        return ModelInquiry()
+    if not trials.fails_alike(whole):
+        alone = whole.judgement.reason.partition("\n")[0]
+        return ModelInquiry(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
+    found = deque(trials.narrowed(whole), maxlen=1)
+    explained = trials.check(found[0][1].file, explain=True) if found else None
+    if explained is None or not trials.fails_alike(explained):
+        return ModelInquiry(warnings=["The model does not fail every time, so no node is named."])
+    nodes, seen = found[0][0], explained.seen
+    guilty = Operator(*whole.seen.nodes[nodes[-1]][:2])
+    # `explain` imports the piece again, after its check is done.
+    stage = _STAGES.get(found[0][1].seen.stage, "run")
+    frontend = stage == "parse" or seen.fault == "frontend"
+    passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
+    fault, why = _fault(stage, seen, passes)
+    company = tuple(Operator(*node[:2]) for node in seen.nodes[:-1])
+    passes.evidence[:0] = [_finding(guilty, company, seen), why]
+    node = NodeFacts(
+        place=nodes[-1],
+        fault=fault,
+        attributes=seen.attributes,
+        inputs=seen.inputs,
+        together_with=company,
+        reference=seen.reference,
+        worst=seen.worst,
+        relax=seen.relax,
+        errors=whole.seen.errors,
+    )
+    return ModelInquiry(
+        guilty, node, stage, passes, list(dict.fromkeys((*whole.seen.warnings, *seen.warnings)))
+    )
+
+
+def _as_baseline(trials: Trials, piece: Piece) -> Baseline:
+    assert piece.failure is not None
+    return replace(
+        trials.baseline,
+        case=trials.case(piece.file),
+        judgement=piece.judgement,
+        failure=piece.failure,
+        outcome=piece.outcome,
+        failed_runs=trials.baseline.runs,
+    )
+
+
+def _finding(guilty: Operator, company: tuple[Operator, ...], seen: ModelSeen) -> str:
+    does = "is wrong" if seen.ending == "wrong" else "causes that"
+    if not company:
+        return f"Given right inputs, {guilty} {does} by itself."
+    others = ", ".join(map(str, company[:_NAMED]))
+    more = f" and {len(company) - _NAMED} more" if company[_NAMED:] else ""
+    return f"{guilty} {does} only in one graph with {others}{more}."
+
+
+def _fault(stage: Stage, seen: ModelSeen, passes: Inquiry) -> tuple[Fault, str]:
+    if stage == "parse":
+        return "frontend", "The frontend is at fault: no pass has run by then."
+    if seen.fault == "frontend":
+        return "frontend", f"The frontend is at fault. {seen.proof}."
+    if seen.fault == "later":
+        return "later", f"The fault comes after the frontend. {seen.proof}."
+    if passes.culprit or passes.suspects:
+        return "later", "The fault comes after the frontend."
+    return "undecided", "Nothing tells the frontend's translation from the kernels made for it."

@@ -1,0 +1,146 @@
+"""Reducing a model: the fewest nodes, then small shapes, then values that are not the user's."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tvmrepro.errors import TvmreproError
+from tvmrepro.parallel import parallel_map
+from tvmrepro.pieces.trials import Piece, Trials, is_alike
+from tvmrepro.process.scratch import read_left
+from tvmrepro.progress import Progress
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.recipe.model_script import MOST_BYTES
+from tvmrepro.records.findings import Reduction
+from tvmrepro.reduce.control import Control
+from tvmrepro.verdict.model import Failure, Verdict
+
+_NAMED = 6
+
+
+@dataclass(frozen=True)
+class SmallModel:
+    reduction: Reduction
+    onnx: bytes
+    """Empty for a torch program."""
+    failure: Failure
+
+
+def reduce_model(
+    trials: Trials, control: Control | None, deadline: float, *, required: bool
+) -> SmallModel | None:
+    """None for a script that is better reduced line by line, unless a model is `required`."""
+    subject = trials.baseline.case.subject
+    required = required or subject.model is not None
+    whole = trials.whole()
+    if whole is None or not trials.fails_alike(whole):
+        if required:
+            why = whole.judgement.reason if whole else "it gives TVM none"
+            raise TvmreproError(
+                f"{subject.recipe.name} has no ONNX model that fails by itself: {why.rstrip('.')}.",
+                "reduce the script instead: give -o a name in .py",
+            )
+        return None
+    if not (required or whole.seen.nodes[1:] or trials.baseline.outcome.files_read):
+        return None
+    pieces, finished = list[Piece](), True
+    for piece in _smaller(trials, whole):
+        pieces += filter(None, [piece])
+        if pieces and time.monotonic() > deadline:
+            finished = False
+            break
+    problem = "no part of it fails every time"
+    spread = pieces[-1:] + pieces[len(pieces) // 2 :][:1] + pieces[:1]
+    for piece in {each.file: each for each in spread}.values():
+        trials.notify("Confirming the result in a fresh process")
+        written = trials.check(piece.file, write=True)
+        failure = _confirmed(trials, piece, written, control, as_recipe=not required)
+        if isinstance(failure, str):
+            problem = failure
+            continue
+        reduction = Reduction(
+            tvm=trials.baseline.case.install.identity.label,
+            script=written.seen.script,
+            original_lines=len((whole.seen.script or subject.recipe.source).splitlines()),
+            control=control.label if control else None,
+            warnings=_warnings(written.seen.borrowed),
+            finished=finished,
+            original_nodes=len(whole.seen.nodes),
+            operators=tuple(node[0] for node in piece.seen.nodes),
+            kept_values=written.seen.borrowed,
+        )
+        model = read_left(Path(written.file), MOST_BYTES)
+        return SmallModel(reduction, model, piece.failure or failure)
+    if not required:
+        return None
+    raise TvmreproError(
+        f"{subject.recipe.name} could not be reduced: {problem.rstrip('.')}.",
+        "report it as it is, with the model attached",
+    )
+
+
+def _confirmed(
+    trials: Trials, piece: Piece, written: Piece, control: Control | None, *, as_recipe: bool
+) -> Failure | str:
+    """How its script fails in a fresh process, or else why that script will not do."""
+    if written.seen.ending != "right":
+        return f"it cannot be written as a script ({written.judgement.reason})"
+    original, script = trials.baseline.case, written.seen.script
+    recipe = parse_recipe(script, original.recipe.name)
+    # A recipe's signature must know the smaller script's failure too.
+    recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
+    case = replace(trials.alone(recipe), limits=original.limits)
+    judgement = case.judge(trials.baseline.forks.execute_afresh(case))
+    failure = judgement.failure if judgement.verdict is Verdict.REPRODUCED else None
+    if not (failure and piece.failure and is_alike(piece.failure, failure)):
+        return f"as a script, it gives: {judgement.reason}"
+    if control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
+        return f"no smaller model passes on TVM {control.label}"
+    return failure
+
+
+def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:
+    if not borrowed:
+        return ()
+    named = ", ".join(borrowed[:_NAMED]) + (", and more" if borrowed[_NAMED:] else "")
+    return (
+        f"Values from the model or its inputs remain, as the failure needs them: {named}. "
+        "Read them before you share it.",
+    )
+
+
+def _smaller(trials: Trials, whole: Piece) -> Iterator[Piece | None]:
+    """Each smaller piece, and None after work that found none."""
+    best = None
+    for _, best in trials.narrowed(whole):
+        yield best
+    tried: set[str] = set()
+    while best is not None:
+        count = len(best.seen.nodes)
+        doing = f"Reducing: {count} node{'s' * (count != 1)}"
+        trials.notify(Progress(doing, f"{trials.count} candidates tested"))
+        start, jobs = best, trials.baseline.jobs
+        batch = parallel_map(partial(_next, trials, start, tried), range(jobs), jobs)
+        if not batch[0].seen.step:
+            return
+        for piece in batch:
+            tried.update(piece.seen.invalid_steps)
+            if piece.seen.step and trials.fails_alike(piece) and _same_way(start, piece):
+                best = piece if best is start else best
+            else:
+                tried.add(piece.seen.step)
+        tried.add(best.seen.step)
+        yield None if best is start else best
+
+
+def _same_way(before: Piece, after: Piece) -> bool:
+    """Wrong values that become a wrong shape may be another bug."""
+    return before.seen.difference == after.seen.difference
+
+
+def _next(trials: Trials, start: Piece, tried: set[str], skip: int) -> Piece:
+    return trials.check(start.file, tried=tried, skip=skip)

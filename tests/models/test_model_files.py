@@ -1,0 +1,105 @@
+"""What is refused, and what is told apart, before anything is installed."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tvmrepro.bisect.resume import Wanted, start_request
+from tvmrepro.errors import UsageError
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.model_flags import ModelFlags
+from tvmrepro.recipe.subject import Extras
+from tvmrepro.settings import Settings
+
+
+def subject(name, args=None, **flags):
+    return find_subject(name, Settings(), Extras.from_flags(args, None, None, **flags))
+
+
+def naming(weights):
+    """The bytes by which a model names a file of weights."""
+    return b"\x08\x09\x0a\x08location\x12" + bytes([len(weights)]) + weights.encode()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.example/spec/v1\n", "is a Git LFS pointer"),
+        (b"\n<!DOCTYPE html>", "is a web page"),
+        (naming("m.bin"), "keeps its weights in m.bin, which is not there"),
+        (naming("../key"), "hidden or outside its folder"),
+        (naming(".ssh/key"), "hidden or outside its folder"),
+        (naming("/etc/hostname"), "hidden or outside its folder"),
+    ],
+)
+def test_a_file_that_is_no_whole_model_is_refused_with_the_cause(content, cause):
+    Path("m.onnx").write_bytes(content)
+    with pytest.raises(UsageError, match=cause):
+        subject("m.onnx")
+
+
+@pytest.mark.parametrize("large", ["m.onnx", "m.bin"])
+def test_a_model_past_the_limit_is_refused_unread(large):
+    Path("m.onnx").write_bytes(naming("m.bin"))
+    Path("m.bin").touch()
+    os.truncate(large, 2**40)
+    with pytest.raises(UsageError, match="the limit is 2"):
+        subject("m.onnx")
+
+
+def test_weights_that_are_a_link_to_another_folder_are_refused(tmp_path):
+    (tmp_path / "key").write_text("mine")
+    Path("m.onnx").write_bytes(naming("m.bin"))
+    Path("m.bin").symlink_to(tmp_path / "key")
+    with pytest.raises(UsageError, match="leads out of the model's folder"):
+        subject("m.onnx")
+
+
+def test_a_verdict_belongs_to_the_content_the_weights_and_the_flags_and_not_the_place():
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "M.ONNX").write_bytes(naming("m.bin"))
+        Path(folder, "m.bin").write_text("1")
+    first = subject("a/M.ONNX")
+    assert (first.recipe.hash, first.key) == (
+        subject("b/M.ONNX").recipe.hash,
+        subject("b/M.ONNX").key,
+    )
+    assert subject("a/M.ONNX", rtol=0.1).key != first.key
+    assert subject("a/M.ONNX", shapes=["x=2"]).key != first.key
+    Path("b/m.bin").write_text("2")
+    assert subject("b/M.ONNX").key != first.key
+    assert first.given == (Path("a/M.ONNX").absolute(), Path("a/m.bin").absolute())
+
+
+def test_a_search_is_for_the_model_with_its_flags():
+    Path("m.onnx").write_bytes(b"\x08\x09")
+    wanted = Wanted(extras=Extras.from_flags(None, None, None, shapes=["x=2"]))
+    request = start_request("m.onnx", wanted, Settings())
+    assert request.script_hash == subject("m.onnx", shapes=["x=2"]).recipe.hash
+    assert wanted.over(request) == request
+
+
+@pytest.mark.parametrize("typed", ["x=1,3,8", "x=1x3x8", " x = [1, 3, 8] ", "x=(1,3,8,)"])
+def test_a_shape_is_read_as_people_type_it(typed):
+    assert ModelFlags.parse([], [typed], None, None).shapes == {"x": (1, 3, 8)}
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "cause"),
+    [
+        ("m.onnx", {"shapes": ["1,3"]}, "does not name an input"),
+        ("m.onnx", {"shapes": ["x=1,-3"]}, "is not a list of sizes"),
+        ("m.onnx", {"shapes": ["x=1", "x=2"]}, "gives 'x' twice"),
+        ("m.onnx", {"inputs": ["x=none.npy"]}, "there is no file"),
+        ("m.onnx", {"rtol": float("nan")}, "is not a tolerance"),
+        ("m.onnx", {"args": "-v"}, "--args is for a script"),
+        ("if-branch-segfault", {"atol": 1.0}, "are for a model"),
+    ],
+)
+def test_a_wrong_flag_is_refused(name, flags, cause):
+    Path("m.onnx").write_bytes(b"\x08\x09")
+    with pytest.raises(UsageError, match=cause):
+        subject(name, **flags)
