@@ -18,9 +18,9 @@ from tvmrepro.triage.casework import Worked
 from tvmrepro.triage.desk import Entry, regroup
 from tvmrepro.triage.job import Job, Terms
 from tvmrepro.triage.releases import landmarks, next_release
-from tvmrepro.triage.result import ruling_on
+from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
-from tvmrepro.triage.sources import Source
+from tvmrepro.triage.sources import CaseSource
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -65,33 +65,36 @@ def surveyed(sign_on, failure=CRASH):
 )
 def test_status_comes_with_its_reason_and_no_needless_run(signs, status, words, runs):
     worked = surveyed(signs.__getitem__)
-    ruling = ruling_on(JOB, worked, TERMS)
-    assert (ruling.status, len(worked.runs)) == (status, runs) and words in ruling.reason
+    decision = decide(JOB, worked, TERMS)
+    assert (decision.status, len(worked.runs)) == (status, runs) and words in decision.reason
 
 
 def test_bug_that_shows_in_half_of_all_runs_is_seldom_called_fixed():
     chance = random.Random(0)
-    found = [ruling_on(JOB, surveyed(lambda _: chance.choice("X.")), TERMS) for _ in range(300)]
-    statuses = [ruling.status for ruling in found]
+    found = [decide(JOB, surveyed(lambda _: chance.choice("X.")), TERMS) for _ in range(300)]
+    statuses = [decision.status for decision in found]
     assert statuses.count("fixed") + statuses.count("regressed") <= 9
     assert statuses.count("not-seen") <= 15
 
 
 def test_pass_that_shows_nothing_is_no_status():
     passed = surveyed(lambda _: ".")
-    lacking = ruling_on(replace(JOB, missing=("net.onnx",)), passed, TERMS)
+    lacking = decide(replace(JOB, missing=("net.onnx",)), passed, TERMS)
     assert lacking.status == "undecided" and "net.onnx" in lacking.reason
-    assert ruling_on(replace(JOB, idle=True), passed, TERMS).status == "undecided"
+    assert decide(replace(JOB, idle=True), passed, TERMS).status == "undecided"
     early = Worked(RECIPE, runs=(run("0.27.0.post1", "."), run("0.26.0", "X")), cut_short=True)
-    ruling = ruling_on(JOB, early, TERMS)
-    assert (ruling.status, ruling.has_reply) == ("undecided", False) and "time" in ruling.reason
+    decision = decide(JOB, early, TERMS)
+    assert (decision.status, decision.has_reply) == (
+        "undecided",
+        False,
+    ) and "time" in decision.reason
 
 
 def test_one_crash_is_grouped_and_one_assertion_is_not():
     told = [("XXXXX", CRASH), ("XXXXX", WRONG), ("XXXXX", CRASH), ("XXXXX", WRONG)]
     told += [("XXX..", CRASH), (".....", CRASH), (".....", CRASH)]
     entries = [
-        Entry(Source(str(n), "", "", Path()), None, JOB, surveyed(signs.__getitem__, failure))
+        Entry(CaseSource(str(n), "", "", Path()), None, JOB, surveyed(signs.__getitem__, failure))
         for n, (signs, failure) in enumerate(told)
     ]
     regroup(entries)

@@ -33,7 +33,7 @@ StepName = Literal["diagnose", "bisect", "reduce", "build", "reply"]
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StepResult:
     """One step's outcome."""
 
     basis: str
@@ -61,7 +61,7 @@ class Casework:
     run_ids: tuple[str, ...] = ()
     download: str = ""
     """A large one that its runs would need."""
-    attempts: dict[StepName, Attempt] = field(default_factory=dict)
+    attempts: dict[StepName, StepResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Worked:
     runs: tuple[Run, ...] = ()
     settled: bool = False
     """Whether those are all the runs that its status needs."""
-    attempts: dict[StepName, Attempt] = field(default_factory=dict)
+    attempts: dict[StepName, StepResult] = field(default_factory=dict)
     """Only those that still hold."""
     obstacle: str = ""
     """What kept it from being run."""

@@ -25,8 +25,8 @@ from tvmrepro.triage.casework import StepName, Worked
 from tvmrepro.triage.folder import ATTACHMENTS, INDEX, OwnFolder
 from tvmrepro.triage.job import Job, Terms
 from tvmrepro.triage.pages import LOG, REDUCED, REPLY, SCRIPT, Page
-from tvmrepro.triage.result import Triaged, finding_of, per_release, ruling_on
-from tvmrepro.triage.sources import Source
+from tvmrepro.triage.result import Triaged, decide, finding_of, per_release
+from tvmrepro.triage.sources import CaseSource
 from tvmrepro.triage.steps import OUT_OF_TIME, due
 from tvmrepro.verdict.kinship import group, kinship
 
@@ -36,7 +36,7 @@ _SHOWN: tuple[StepName, ...] = ("diagnose", "bisect", "build", "reduce", "reply"
 
 @dataclass
 class Entry:
-    source: Source
+    source: CaseSource
     folder: OwnFolder
     job: Job | None = None
     worked: Worked = field(default_factory=Worked)
@@ -62,7 +62,7 @@ def regroup(entries: Sequence[Entry]) -> None:
 
 def triaged(entry: Entry, terms: Terms) -> Triaged:
     worked, job, clues = entry.worked, entry.job, entry.worked.clues
-    ruling = ruling_on(job, worked, terms)
+    decision = decide(job, worked, terms)
     others = [each for each in entry.kin if each is not entry]
     shared = (kinship(each.worked.clues, clues) for each in islice(others, _WITNESSES))
     known = known_bugs(clues, terms.settings) if worked.failed else _from_its_issue(entry)
@@ -73,9 +73,9 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
     left_out = dict(_left_out(worked, terms))
     return Triaged(
         source=entry.source.label,
-        status=ruling.status,
-        reason=ruling.reason,
-        hint=ruling.hint,
+        status=decision.status,
+        reason=decision.reason,
+        hint=decision.hint,
         folder=entry.folder.path,
         title=worked.recipe.header.title if worked.recipe else "",
         finding=finding_of(worked),
@@ -131,7 +131,7 @@ def file_away(entry: Entry, terms: Terms, folders: Mapping[str, str]) -> tuple[T
     reply, reduced = (worked.attempts.get(step) for step in ("reply", "reduce"))
     if entry.lacks_script:
         wanted[REPLY] = reply_without_a_run().encode()
-    elif reply and reply.text and ruling_on(entry.job, worked, terms).has_reply:
+    elif reply and reply.text and decide(entry.job, worked, terms).has_reply:
         wanted[REPLY] = reply.text.encode(errors="replace")
     if worked.recipe and not (entry.source.path and is_model(entry.source.path)):
         wanted[SCRIPT] = encode_script(redactor.script(worked.recipe.source))

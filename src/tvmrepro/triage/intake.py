@@ -24,12 +24,12 @@ from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
 from tvmrepro.triage.job import Job
-from tvmrepro.triage.sources import SCRIPTS, Source, is_test_data
+from tvmrepro.triage.sources import SCRIPTS, CaseSource, is_test_data
 
 _FIXTURES = "conftest.py"
 
 
-def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Job:
+def job_for(source: CaseSource, folder: Path, settings: Settings, notify: Notify) -> Job:
     """`folder` is the case's own, where the user may have put its attachments."""
     path, name = source.path, slug_of(source.stem)
     attached = _all_in(folder / ATTACHMENTS)
@@ -45,7 +45,7 @@ def job_for(source: Source, folder: Path, settings: Settings, notify: Notify) ->
     return _examined(replace(job, warnings=imported.warnings), text, ())
 
 
-def link_of(source: Source) -> str:
+def link_of(source: CaseSource) -> str:
     """The issue that a report without a recipe is from, if it says."""
     if source.path is None:
         return source.label
@@ -55,7 +55,7 @@ def link_of(source: Source) -> str:
     return ""
 
 
-def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -> Imported:
+def _imported(source: CaseSource, place: Path, settings: Settings, notify: Notify) -> Imported:
     if source.issue is not None:
         from tvmrepro.github.client import Discussion
 

@@ -24,7 +24,7 @@ from tvmrepro.reduce.reduction import reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.report.standing import standing_of, telling_run
 from tvmrepro.store import files
-from tvmrepro.triage.casework import Attempt, CaseFile, StepName, Worked, trouble_of
+from tvmrepro.triage.casework import CaseFile, StepName, StepResult, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
 from tvmrepro.triage.survey import install_for, survey
 from tvmrepro.verdict.kinship import Clues, kinship
@@ -37,7 +37,7 @@ _SEARCH_SHARE = 0.75
 _FEWEST_TRIALS = 8
 
 
-def holding(worked: Worked, stored: Mapping[StepName, Attempt], terms: Terms) -> Worked:
+def holding(worked: Worked, stored: Mapping[StepName, StepResult], terms: Terms) -> Worked:
     """With the stored attempts that rest on its runs as they now are."""
     steps: tuple[StepName, ...] = ("diagnose", "bisect", "reduce", "build", "reply")
     worked = replace(worked, attempts={})
@@ -117,7 +117,7 @@ class Steps:
         if stored is None or not (stored.finished or stored.text):
             self._attempt("reply", lambda: self._draft(verify=False))
 
-    def _attempt(self, step: StepName, work: Callable[[], Attempt]) -> bool:
+    def _attempt(self, step: StepName, work: Callable[[], StepResult]) -> bool:
         """False if it was begun and not finished. An error is the step's, and not the case's."""
         if not due(step, self.worked, self.terms):
             return True
@@ -126,11 +126,11 @@ class Steps:
                 check_cancelled()
                 attempt = work()
         except TimeIsUp:
-            attempt = Attempt("", finished=False, note=OUT_OF_TIME)
+            attempt = StepResult("", finished=False, note=OUT_OF_TIME)
         except Exception as error:
             problem = trouble_of(error, self.notify)
             passing = isinstance(problem, InstallError | StoreError | InternalError)
-            attempt = Attempt("", finished=not passing, note=problem.message)
+            attempt = StepResult("", finished=not passing, note=problem.message)
         cut_short = self.worked.cut_short or attempt.note == OUT_OF_TIME
         before = self.worked.attempts.get(step)
         if before and before.text and not (attempt.text or attempt.finished):
@@ -156,12 +156,12 @@ class Steps:
             self._baseline = stack.enter_context(established)
         return self._baseline
 
-    def _diagnose(self, stack: ExitStack) -> Attempt:
+    def _diagnose(self, stack: ExitStack) -> StepResult:
         self.notify("Diagnosing")
         found = diagnose_baseline(self._established(stack), self.notify, self.terms.settings)
-        return Attempt("", document=_plain(found.document()), diagnosis=found.diagnosis)
+        return StepResult("", document=_plain(found.document()), diagnosis=found.diagnosis)
 
-    def _bisect(self, *, builds: bool) -> Attempt:
+    def _bisect(self, *, builds: bool) -> StepResult:
         self.notify("Bisecting")
         case, failed, settings = self.case, self.worked.failed, self.terms.settings
         recipe, turn = case.subject.recipe, standing_of(self.worked.runs).turn
@@ -180,9 +180,9 @@ class Steps:
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
         found = bisect_subject(case.subject, request, settings, self.notify)
-        return Attempt("", document=_plain(found.document()), bisection=found)
+        return StepResult("", document=_plain(found.document()), bisection=found)
 
-    def _reduce(self, stack: ExitStack) -> Attempt:
+    def _reduce(self, stack: ExitStack) -> StepResult:
         self.notify("Reducing")
         failed = self.worked.failed
         if failed and _FEWEST_TRIALS * failed.seconds / max(failed.runs, 1) > seconds_left():
@@ -191,17 +191,19 @@ class Steps:
         seconds = seconds_left() * _SEARCH_SHARE
         found = reduce_baseline(baseline, None, seconds, *given, silent, self.notify)
         note = "" if found.finished else OUT_OF_TIME
-        return Attempt("", found.finished, note, _plain(found.document()), found.reduction.script)
+        return StepResult(
+            "", found.finished, note, _plain(found.document()), found.reduction.script
+        )
 
-    def _draft(self, *, verify: bool) -> Attempt:
+    def _draft(self, *, verify: bool) -> StepResult:
         run, settings = telling_run(self.worked.runs), self.terms.settings
         if verify:
             self.notify("Drafting the reply")
         draft = draft_report(run.id, reply=True, verify=verify, settings=settings)
-        return Attempt("", verify, document={"warnings": list(draft.warnings)}, text=draft.text)
+        return StepResult("", verify, document={"warnings": list(draft.warnings)}, text=draft.text)
 
 
-def _kept_secret(attempt: Attempt) -> Attempt:
+def _kept_secret(attempt: StepResult) -> StepResult:
     """The folder may be written again from a shell that does not know this one's secrets."""
     secrets = Secrets(known_secrets())
 
