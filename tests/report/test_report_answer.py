@@ -104,7 +104,7 @@ def test_reply_opens_with_the_answer_and_leaves_nothing_to_fill_in(marks, status
     draft = reply(made)
     assert draft.text.startswith(opening) and "TODO" not in draft.text and draft.issue is None
     assert draft.standing.status == standing_of(made, VERSIONS[-1]).status == status
-    assert ("could you add" in draft.text) == ("F" not in marks and "E" not in marks)
+    assert ("could you add" in draft.text.lower()) == ("F" not in marks and "E" not in marks)
 
 
 def test_comment_on_the_failing_run_names_the_fix_and_how_to_get_it():
@@ -125,6 +125,15 @@ def test_earlier_fix_is_not_blamed_for_a_bug_that_came_back():
     )
     text = api.draft_report(made[-1], comment=True, verify=False).text
     assert text.startswith("Regressed in TVM 0.11.0. ") and "apache-tvm==0.10.0" in text
+
+
+@pytest.mark.parametrize(("version", "named"), [("0.11.dev0", True), ("0.4.dev0", False)])
+def test_commit_is_named_only_if_it_lies_between_the_releases(version, named):
+    made = stored("PPF")
+    stored("--F", tvm=Identity("commit", FIX.id, "k", version, FIX.id))
+    found = Bisection("c", "cpu", "found", "", "regression", "0" * 40, FIX.id, FIX)
+    findings.save(made[0].script_hash, found)
+    assert reply(made).text.startswith(f"Regressed in TVM 0.11.0, by {FIX.id}") == named
 
 
 def test_one_pass_does_not_fix_a_rare_failure():

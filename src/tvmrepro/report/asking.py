@@ -28,15 +28,16 @@ def requests(sections: Sections) -> str:
         wanted.append("a check in the script that fails, or the values that you expect and get")
     elif run.verdict is not Verdict.PASSED:
         wanted.append(f"a script that shows the bug on {newest}, on the CPU if that is possible")
-    if run.verdict is not Verdict.UNCHECKED and not header.signature:
+    if run.verdict is not Verdict.UNCHECKED:
         wanted.append(_OUTPUT)
     wanted += [_SETTING] if header.reported else [_VERSION, _SETTING]
     tried = [version_order(version).release[:2] for version, _ in standing.releases]
     elsewhere = header.reported and version_order(header.reported).release[:2] not in tried
     other = f"You report {sections.code(header.reported)}, which was not tried. " * bool(elsewhere)
-    return blocks(
-        f"{other}Does it still happen for you on {newest}? If so, could you add:", bullets(wanted)
-    )
+    ask = "Could you add:"
+    if elsewhere or run.verdict is Verdict.PASSED:
+        ask = f"{other}Does it still happen for you on {newest}? If so, could you add:"
+    return blocks(ask, bullets(wanted))
 
 
 def reply_without_a_run() -> str:

@@ -53,6 +53,8 @@ class Dossier:
     warnings: tuple[str, ...] = ()
     fix: Bisection | None = None
     """The bisection, if it found where this run's failure ends."""
+    cause: Bisection | None = None
+    """The bisection, if it is of the last change between releases."""
     comment: bool = False
     reply: bool = False
     """Whether the comment answers someone else's report, and so can leave nothing to fill in."""
@@ -184,6 +186,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         files=files_used(run, script),
         missing=files_missing(run, script),
         bisection=bisection,
+        cause=bisection if bisection and _explains(bisection, standing, run, related) else None,
         fix=bisection if fixed else None,
         diagnosis=diagnosis,
         reduction=reduction and replace(reduction, script=runnable(reduction.script)),
@@ -242,6 +245,21 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
         return not is_release or Version(run.tvm.version or "") <= Version(passing)
     except InvalidVersion:
         return True
+
+
+def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]) -> bool:
+    """Not where the bug came and went, and the search was of another of its changes."""
+    direction = {"fixed": "fix", "regressed": "regression"}.get(standing.status)
+    if standing.turn is None or (found.direction, found.device) != (direction, run.device):
+        return False
+    first, last = (version_order(each).release[:2] for each in standing.turn)
+
+    def is_between(version: str | None) -> bool:
+        return first <= version_order(version or "").release[:2] <= last
+
+    if findings.stored_revision(found.new or "").is_release:
+        return is_between(found.old) and is_between(found.new)
+    return any(each.tvm.commit == found.new and is_between(each.tvm.version) for each in related)
 
 
 def device_label(name: str) -> str:

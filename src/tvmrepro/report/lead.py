@@ -20,7 +20,7 @@ def lead(sections: Sections) -> str:
     answer, *rest = _sentences(sections)
     if dossier.comment and dossier.run.failure is None and dossier.standing.status != "fixed":
         seen = dossier.fix or any(tally.same for tally in dossier.tallies)
-        if dossier.run.verdict.conclusive and not seen:
+        if dossier.run.verdict.conclusive and not (seen or dossier.reply):
             rest.append("It was not seen to fail, so this alone does not show a fix.")
     return blocks(" ".join(filter(None, [answer, *rest])), _healthy_release(sections))
 
@@ -33,13 +33,14 @@ def _sentences(sections: Sections) -> list[str]:
         return [f"This could not be tried, because the script reads {files}."]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
-    before, after = standing.turn or ("", "")
+    if dossier.without_rpc == "fails":
+        on = ""
     if standing.status == "fixed" and _is_about_releases(dossier):
-        return standing.sentences(_by(dossier.bisection, "fix", before, after, sections), on)
+        return standing.sentences(_by(sections), on)
     if dossier.fix:
         return [_fix(dossier.fix, sections), *_overview(sections)]
     if release_of(run.tvm):
-        return standing.sentences(_by(dossier.bisection, "regression", before, after, sections), on)
+        return standing.sentences(_by(sections), on)
     return [_own_result(sections), *_overview(sections)]
 
 
@@ -50,11 +51,9 @@ def _is_about_releases(dossier: Dossier) -> bool:
     return release_of(tvm) is not None or (is_older and dossier.standing.status == "fixed")
 
 
-def _by(found: Bisection | None, direction: str, old: str, new: str, sections: Sections) -> str:
-    """The commit, if the bisection was of this very change between releases."""
-    if not found or (found.direction, found.device) != (direction, sections.dossier.run.device):
-        return ""
-    if found.likely and (found.old, found.new) != (old, new) and not found.candidates:
+def _by(sections: Sections) -> str:
+    found = sections.dossier.cause
+    if found is None:
         return ""
     commit = found.culprit or (found.likely.commit if found.likely else None)
     if commit is None:

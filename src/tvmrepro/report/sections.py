@@ -11,7 +11,7 @@ from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.report import environment
-from tvmrepro.report.dossier import Dossier, device_label
+from tvmrepro.report.dossier import Dossier, device_label, local_kind
 from tvmrepro.report.standing import RunCount, is_from_index
 from tvmrepro.report.trial import Trial
 from tvmrepro.units import format_size
@@ -20,6 +20,7 @@ from tvmrepro.verdict.model import Failure, Verdict
 _ROWS = 20
 _LISTED = 8
 _KNOWN = 2
+_WHEN = {"parse": "while parsing", "compile": "while compiling", "run": "at run time"}
 _DIFF_ROOM = 20_000
 _COMMIT = re.compile(r"[0-9a-f]{9,40}")
 _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
@@ -93,7 +94,9 @@ class Sections:
         failure = self._run.failure
         # After a semicolon comes advice on tvmrepro's flags.
         said = failure.message if failure else re.split(r"; (?!.*`)|\n", self._run.reason)[0]
-        return blocks(f"It stops {self.place()}:", markdown.excerpt(self.redact(said), 2000))
+        return blocks(
+            f"Here, {self.place()}, it stops with:", markdown.excerpt(self.redact(said), 2000)
+        )
 
     def known(self) -> str:
         dossier = self.dossier
@@ -106,7 +109,7 @@ class Sections:
             what = f"{issue}, which is" if issue else "a known bug,"
             said.append(
                 f"This looks like {what} tvmrepro's recipe {self.code(bug.name)}{title}. "
-                f"The two share {self.prose(', and '.join(bug.evidence))}."
+                f"The two share {', and '.join(map(self.prose, bug.evidence))}."
             )
         return blocks(*said)
 
@@ -153,6 +156,8 @@ class Sections:
             count, verb = (only.same, "failed so") if self._run.failure else (only.passed, "passed")
             return f"{count} of {only.total} runs {verb}." if count and only.total > 1 else ""
         told = {(version, device_label(self._run.device)) for version, _ in standing.releases}
+        if self.dossier.without_rpc:
+            told.add((self._run.tvm.label, local_kind(self._run)))
         if all((t.tvm, t.device) in told and t.same in (0, t.total) for t in tallies):
             return ""
         rows = [(self.code(t.tvm), t.device, _outcome(t)) for t in tallies[:_ROWS]]
@@ -194,12 +199,14 @@ class Sections:
         found = self.dossier.diagnosis
         if found is None:
             return ""
-        said = f"it fails at the {found.stage} stage."
+        said = f"it fails {_WHEN[found.stage]}."
         if operator := found.operator:
             node = f", at the node {self.code(operator.name)}" if operator.name else ""
             said += f" The guilty operator is {self.code(operator.type)}{node}."
         if found.culprit:
             said += f" The guilty pass is {self.code(found.culprit)}."
+            if found.complaint:
+                said += f" The IR that it makes is ill-formed: {self.code(found.complaint)}"
         elif found.suspects:
             suspects = ", ".join(map(self.code, found.suspects[:_LISTED]))
             said += f" No pass is proven guilty, but the failure goes away without: {suspects}."
@@ -207,20 +214,21 @@ class Sections:
         frames = found.frames[:_ROWS] if not set(found.frames) <= set(known) else ()
         proof = "\n".join([found.evidence, *(f"  in {frame}" for frame in frames)]).strip()
         diff = markdown.excerpt(self.redact(found.diff), 6000, "diff") if found.diff else ""
-        return blocks(
-            f"**Diagnosis** on TVM {self.code(found.tvm)}: {said}",
-            proof and markdown.excerpt(self.redact(proof), 3000),
-            diff and folded("What the pass changed", diff),
-        )
+        proof = proof and markdown.excerpt(self.redact(proof), 3000)
+        opening = f"**Diagnosis** on TVM {self.code(found.tvm)}: {said}"
+        if found.complaint and not frames:
+            return blocks(
+                opening, folded("Evidence, and what the pass changed", blocks(proof, diff))
+            )
+        return blocks(opening, proof, diff and folded("What the pass changed", diff))
 
     def _workaround(self) -> str:
         found = self.dossier.diagnosis
         if found is None or found.workaround is None:
             return ""
-        said = f"**Workaround**, run on TVM {self.code(found.tvm)}:"
         # Not `python`, by which readers and programs find the draft's script.
         code = markdown.excerpt(self._script(found.workaround.code), 6000, "py")
-        return blocks(f"{said} {self.prose(found.workaround.text)}", code)
+        return blocks(f"**Workaround:** {self.prose(found.workaround.text)}", code)
 
     def environment(self) -> str:
         rows = environment.describe(self._run, self.dossier.recipe)
