@@ -112,7 +112,7 @@ def test_copies_hold_what_is_imported_or_read_indirectly(folder, script, run):
 
 
 def test_copying_the_root_folder_leaves_the_kernel_s_files_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(view, "_copy", lambda *_: None)
+    monkeypatch.setattr(view, "copy", lambda *_: None)
     monkeypatch.setattr(view, "_SPARE_FILES", 500)
     view._copy_folders(["/"], str(tmp_path / "cwd"))
     made = set(os.listdir(tmp_path / "cwd"))

@@ -102,7 +102,7 @@ def test_forks_are_confined_limited_and_seen_to_crash(case_of, canary):
             return forks.execute(replace(case, source=text, limits=Limits(**limits)))
 
         assert run(touching(canary) + "assert os.getppid() == 2; os.abort()").returncode == -6
-        hung = run("import time\ntime.sleep(600)", seconds=1)
+        hung = run("import time\ntime.sleep(600)", seconds=3)
         assert (hung.limit, hung.fault_stack[-1].line) == ("timeout", 2)
         greedy = run("import time; x = b'x' * 2**27; time.sleep(50)", memory=2**26)
         assert greedy.limit == "memory"

@@ -32,17 +32,11 @@ def test_ending_is_seen_as_without_a_sandbox(sandbox, text, ending):
     assert Sandbox()(command).returncode == supervise(command).returncode == ending
 
 
-def test_last_words_reach_the_command_itself(sandbox):
-    text = 'trap "echo last words; exit" USR2; sleep 600 & wait'
-    command = Command(["/bin/sh", "-c", text], limits=Limits(1.5), last_words=signal.SIGUSR2)
-    finished = Sandbox()(command)
-    assert (finished.limit, finished.output) == ("timeout", "last words\n")
-
-
-def test_memory_is_counted_inside(sandbox):
-    text = "import time; held = b'x' * 2**27; time.sleep(60)"
-    finished = Sandbox()(python(text, limits=Limits(50, 2**26)))
+def test_memory_is_counted_inside_and_last_words_reach_the_command_itself(sandbox):
+    text = "import faulthandler as f, time; f.register(12); held = b'x' * 2**27; time.sleep(60)"
+    finished = Sandbox()(python(text, limits=Limits(50, 2**26), last_words=signal.SIGUSR2))
     assert (finished.limit, finished.returncode) == ("memory", -9)
+    assert "most recent call first" in finished.output
 
 
 def test_command_has_no_privilege_and_nothing_of_the_host_s_to_change(sandbox):

@@ -61,9 +61,11 @@ def test_script_gets_its_own_files_and_those_that_the_user_names(
 def test_large_and_given_files_are_mounted_and_not_copied(me):
     with open("bug/data.npy", "wb") as file:
         file.truncate(2**30)
-    given = me / "Downloads/model.onnx"
-    found = shown.shown_to(replace(subject("bug/x.py", "load('data.npy')"), given=(given,)))
-    assert (found.copied, found.mounted) == ((), (me / "bug/data.npy", given))
+    found = shown.shown_to(subject("bug/x.py", "load('data.npy')"))
+    assert (found.copied, found.mounted) == ((), (me / "bug/data.npy",))
+    given = (me / "Downloads/model.onnx",)
+    found = shown.shown_to(replace(subject("bug/x.py", ""), given=given))
+    assert (found.copied, found.mounted) == ((), given)
 
 
 def test_only_a_trusted_file_loosens_the_sandbox(home):
