@@ -15,6 +15,7 @@ from tvmrepro.install.revision import Patch
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.model_script import with_flags
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
@@ -41,7 +42,11 @@ class Wanted:
         if self.device:
             request = replace(request, device=parse_device(self.device).name)
         if self.extras != NO_EXTRAS:  # They may name files from here.
-            request = replace(request, extras=self.extras, start=os.getcwd())
+            extras = replace(self.extras, model=NO_EXTRAS.model)
+            request = replace(request, extras=extras, start=os.getcwd())
+        if self.extras.model != NO_EXTRAS.model:
+            recipe = with_flags(request.recipe, self.extras.model)
+            request = replace(request, source=recipe.source)
         if self.patches:
             request = replace(request, patches=self.patches)
         return replace(request, releases_only=self.releases_only or request.releases_only)

@@ -30,7 +30,7 @@ from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import with_labels
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, Progress, silent
-from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
@@ -71,7 +71,7 @@ def bisect(
     request = find_request(recipe, wanted, settings, notify)
     settings = settings.after(request.confined)
     if recipe is not None:
-        settings = as_last_run(_recipe_of(request), settings, notify)
+        settings = as_last_run(request.recipe, settings, notify)
     require_confinable([parse_device(request.device)], settings)
     resumed = request if request.started and not reset else None
     if reset:
@@ -143,14 +143,11 @@ class _Narrator:
         self.outlook = outlook
 
 
-def _recipe_of(request: Request) -> Recipe:
-    return parse_recipe(request.source, request.name, Path(request.path) if request.path else None)
-
-
 def _leads(recipe: Recipe) -> Leads:
     with suppress(StoreError):
         if found := findings.diagnosis_for(recipe.hash):
             passes = [found.culprit] if found.culprit else found.suspects[:3]
+            passes = [*passes, found.operator.type] if found.operator else passes
             return Leads((*passes, *(frame.rpartition("::")[2] for frame in found.frames[:1])))
     return NO_LEADS
 
@@ -164,7 +161,7 @@ def _carry_out(
     dry_run: bool,
     subject: Subject | None = None,
 ) -> Bisection | Plan:
-    recipe, start = _recipe_of(request), Path(request.start) if request.start else None
+    recipe, start = request.recipe, Path(request.start) if request.start else None
     if not recipe.header.needs_tvm:
         raise UsageError(f"{recipe.name} does not use TVM.", "there is nothing to bisect; `run` it")
     subject = subject or subject_of(recipe, request.extras, start)

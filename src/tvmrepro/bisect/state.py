@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tvmrepro.errors import StoreError
 from tvmrepro.install.revision import Patch
+from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
@@ -53,6 +54,10 @@ class Request:
     patches: tuple[Patch, ...] = ()
     """Laid over every revision."""
     confined: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        return parse_recipe(self.source, self.name, Path(self.path) if self.path else None)
 
     @property
     def script_hash(self) -> str:

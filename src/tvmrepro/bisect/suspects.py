@@ -78,7 +78,8 @@ def clues(recipe: Recipe, failure: Failure | None, leads: Leads = NO_LEADS) -> C
         source = only_tests(source, [test])
     code = [line for i, line in enumerate(source.split("\n")) if i not in header]
     texts = [recipe.header.title, *code]
-    if failure is not None and failure.kind != "wrong-result":
+    if failure is not None and (failure.kind != "wrong-result" or failure.line is None):
+        # An assertion's words are NumPy's. A model's wrong result has no line, and names its node.
         texts += [failure.message, *failure.frames[:4]]
     issue = re.search(r"/issues/(\d+)", recipe.header.link)
     words = dict.fromkeys([*_terms("\n".join(texts)), *([f"#{issue[1]}"] if issue else [])], 1.0)
