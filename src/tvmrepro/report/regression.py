@@ -200,7 +200,7 @@ def _check(
     text: str, dossier: Dossier, trial: Trial, settings: Settings, notify: Notify
 ) -> tuple[TestStatus, str]:
     run = dossier.run
-    start = runs.subject_as_run(run) if dossier.files else Subject(dossier.recipe)
+    start = runs.subject_as_printed(run) if dossier.files else Subject(dossier.recipe)
     # What the script only printed must not count, nor its flags go to pytest.
     variables = run.extras.variables if run.tests else {}
     subject = replace(

@@ -325,7 +325,7 @@ class Sections:
         said = f"This exact text was run as a file{beside} in the environment above, and {result}"
         said += f" on try {trial.tries}." if trial.tries > 1 else "."
         if trial.reduced and reduction:
-            said += f" It is reduced from a script of {reduction.original_lines} lines."
+            said += f" It is reduced from {reduction.origin}."
         elif self.dossier.reply and self._run.rewrites:
             said += " It is the report's script, with names brought up to date for this TVM."
         if trial.own_server:

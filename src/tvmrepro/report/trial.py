@@ -199,7 +199,7 @@ def _try(
 
     trial = try_as(dossier.alone)
     if trial.status == "differs" and dossier.files:
-        trial = try_as(runs.subject_as_run(dossier.run))
+        trial = try_as(runs.subject_as_printed(dossier.run))
         if trial.status == "confirmed":
             return replace(trial, status="needs-files")
     return trial
