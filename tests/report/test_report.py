@@ -202,7 +202,7 @@ def test_findings_for_the_same_script_are_added(script):
     body = api.draft_report().body
     assert f"introduced by {FIX.id} (`{FIX.subject}`), with 90% confidence" in body
     assert "The guilty pass is `FuseOps`" in body and fenced(body, "diff") == "-a\n+b\n"
-    assert fenced(body, "python") == "assert 1 + 1 == 3\n" and "a script of 6 lines" in body
+    assert fenced(body, "python") == "assert 1 + 1 == 3\n" and "a script of 2 lines" in body
 
     findings.save(run.script_hash, Reduction("0.26.0", "fine = True\n", 6))
     findings.save(run.script_hash, replace(bisection, outcome="inconclusive"))
@@ -212,6 +212,18 @@ def test_findings_for_the_same_script_are_added(script):
 
     api.run(script(NO_TVM + "assert 1 + 1 == 4"))
     assert "FuseOps" not in api.draft_report().body
+
+
+def test_reduction_that_no_longer_prints_the_reference_is_not_shown(script):
+    result = '# [tool.tvmrepro.result]\n# wrong = ["[5., 6.]"]\n# right = ["[7., 6.]"]\n# ///\n'
+    keys = '# format = 2\n# signature = [{ kind = "wrong-result" }]\n'
+    header = NO_TVM.replace("# ///\n", keys + result)
+    ours = 'print("tvm:", [x + 5.0 for x in range(2)])\n'
+    (run,) = api.run(script(f'{header}print("numpy:", [7.0 - x for x in range(2)])\n{ours}'))
+    findings.save(run.script_hash, Reduction("none", header + ours, 9))
+    draft = api.draft_report(reply=True)
+    assert draft.script_status == "confirmed", draft.text
+    assert "numpy:" in draft.script
 
 
 def copied(run, **changes):

@@ -36,7 +36,8 @@ def prose(text: str) -> str:
         if found[1]:
             parts.append(code(found[1]) + found[2])
         elif _ACTIVE.search(found[0]):
-            parts.append(code(found[0]))
+            word = found[0].rstrip(".,;")
+            parts.append(code(word) + found[0][len(word) :])
         else:
             parts.append(re.sub(r"[\\`*_\[\]<>|&~#$]", r"\\\g<0>", found[0]))
     return re.sub(r"^(?:[-+=]|(\d+)[.)](?= |$))", _escape_marker, " ".join(parts))

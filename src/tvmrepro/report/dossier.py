@@ -76,6 +76,12 @@ class Dossier:
         return _has_result(self.run)
 
     @property
+    def kept_values(self) -> list[str]:
+        """A warning for whoever publishes the reduced script, if it needs one."""
+        names = ", ".join(self.reduction.kept_values) if self.reduction else ""
+        return [f"The reduced script holds your model's own values of {names}."] if names else []
+
+    @property
     def over_rpc(self) -> bool:
         """Whether it failed with RPC in play."""
         link = parse_device(self.run.device).link

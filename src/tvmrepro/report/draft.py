@@ -160,6 +160,8 @@ def draft_report(
         if not written.has_script:
             path = _keep(f"{run.id}-script", ".py.txt", trial.script.text)
             warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
+        if trial.reduced or trial.unconfirmed_reduction:
+            warnings += dossier.kept_values
         if files and not reply:
             warnings.append(f"Attach what the script reads: {', '.join(files)}.")
         if shows_script and trial.status in ("differs", "not-run"):

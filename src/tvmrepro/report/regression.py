@@ -100,7 +100,7 @@ def draft_test(
     drafts = _drafts(dossier, redactor, settings, notify, verify=verify)
     first = next(drafts)
     test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
-    warnings = [*dossier.warnings, *run.warnings]
+    warnings = [*dossier.warnings, *run.warnings, *(dossier.kept_values if test.reduced else ())]
     if not dossier.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
     if dossier.files:
@@ -201,11 +201,13 @@ def _check(
 ) -> tuple[TestStatus, str]:
     run = dossier.run
     start = runs.subject_as_printed(run) if dossier.files else Subject(dossier.recipe)
+    # pytest collects no notebook or model.
+    path = start.recipe.path and start.recipe.path.with_suffix(".py")
     # What the script only printed must not count, nor its flags go to pytest.
     variables = run.extras.variables if run.tests else {}
     subject = replace(
         start,
-        recipe=replace(dossier.recipe, name="test", header=Header()),
+        recipe=replace(start.recipe, name="test", header=Header(), path=path),
         extras=Extras(variables=variables, packages=run.extras.packages),
         under_pytest=True,
     )

@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import TODO, blocks, bullets, fence, folded
 from tvmrepro.markdown.redact import Redactor
+from tvmrepro.recipe.model import header_lines
+from tvmrepro.records.findings import NodeFacts
 from tvmrepro.report import environment
 from tvmrepro.report.dossier import Dossier, device_label, local_kind
 from tvmrepro.report.standing import RunCount, is_from_index
@@ -20,8 +24,9 @@ from tvmrepro.verdict.model import Failure, Verdict
 _ROWS = 20
 _LISTED = 8
 _KNOWN = 2
-_WHEN = {"parse": "while parsing", "compile": "while compiling", "run": "at run time"}
+_WHEN = {"parse": "before anything is compiled", "compile": "while compiling", "run": "at run time"}
 _DIFF_ROOM = 20_000
+_IR_DUMP = re.compile(r"The IR with diagnostic is|# from tvm\.script import")
 _COMMIT = re.compile(r"[0-9a-f]{9,40}")
 _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
 
@@ -59,7 +64,7 @@ class Sections:
         """The TVM and device of the run, to follow a verb."""
         run = self._run
         if run.tvm.kind == "none":
-            return "in the environment below"
+            return "in the environment below" if self.dossier.has_result else "without TVM"
         device = "" if run.device == "cpu" else f" ({device_label(run.device)})"
         return f"on TVM {self.code(run.tvm.label)}{device}"
 
@@ -70,7 +75,7 @@ class Sections:
             "signal": f"dies by {failure.signal}",
             "exception": "fails with an error",
             "wrong-result": "fails its check of the result"
-            if failure.exception
+            if failure.exception and failure.statement
             else "gives a wrong result",
             "timeout": f"does not finish within {self._run.timeout:g} s",
             "memory": f"runs out of memory{memory}",
@@ -78,7 +83,8 @@ class Sections:
         # A decorator is where TVMScript is parsed, and says nothing of the line at fault.
         telling = failure.statement and not re.match(r"@[IRT]\.|@tvm\.", failure.statement)
         at = f", at {self.code(failure.statement)}" if telling else ""
-        detail = [line for line in failure.detail.split("\n") if line not in failure.message]
+        said = takewhile(lambda line: not _IR_DUMP.match(line), failure.detail.split("\n"))
+        detail = [x for x in said if x.removeprefix("Error message: ") not in failure.message]
         frames = [f"  in {frame}" for frame in failure.frames]
         headline = failure.message.replace(frames[0][1:], "") if frames else failure.message
         lines = [headline, *detail[:_LISTED], *frames]
@@ -109,7 +115,7 @@ class Sections:
             what = f"{issue}, which is" if issue else "a known bug,"
             said.append(
                 f"This looks like {what} tvmrepro's recipe {self.code(bug.name)}{title}. "
-                f"The two share {', and '.join(map(self.prose, bug.evidence))}."
+                f"Matched by {', and '.join(map(self.prose, bug.evidence))}."
             )
         return blocks(*said)
 
@@ -124,7 +130,11 @@ class Sections:
         )
 
     def _other(self) -> str:
-        other = self.dossier.other
+        run, other = self._run, self.dossier.other
+        if self.dossier.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
+            why = self.redact(run.reason).partition(self.redact(run.failure.message))[0]
+            why = markdown.prose(why[:1].lower() + why[1:].rstrip(": ."))
+            return f"That does not count as the reported bug{why and ': '}{why}."
         if other is None or other.failure is None or other.id == self._run.id:
             return ""
         return (
@@ -210,17 +220,36 @@ class Sections:
         elif found.suspects:
             suspects = ", ".join(map(self.code, found.suspects[:_LISTED]))
             said += f" No pass is proven guilty, but the failure goes away without: {suspects}."
-        known = self._run.failure.frames if self._run.failure else ()
+        failure, evidence = self._run.failure, self.redact(found.evidence)
+        known = failure.frames if failure else ()
         frames = found.frames[:_ROWS] if not set(found.frames) <= set(known) else ()
-        proof = "\n".join([found.evidence, *(f"  in {frame}" for frame in frames)]).strip()
-        diff = markdown.excerpt(self.redact(found.diff), 6000, "diff") if found.diff else ""
-        proof = proof and markdown.excerpt(self.redact(proof), 3000)
-        opening = f"**Diagnosis** on TVM {self.code(found.tvm)}: {said}"
-        if found.complaint and not frames:
-            return blocks(
-                opening, folded("Evidence, and what the pass changed", blocks(proof, diff))
-            )
-        return blocks(opening, proof, diff and folded("What the pass changed", diff))
+        stack = self.redact("\n".join(f"in {frame}" for frame in frames))
+        # It starts with the failure, which the draft has shown already.
+        echo = self.redact(failure.message).rstrip(".: ") if failure else ""
+        news = evidence.partition(echo)[2].lstrip(".: ") if echo and echo in evidence else evidence
+        diff = found.diff and blocks(
+            markdown.excerpt(evidence, 3000),
+            markdown.excerpt(self.redact(found.diff), 6000, "diff"),
+        )
+        return blocks(
+            f"**Diagnosis** on TVM {self.code(found.tvm)}: {said}",
+            "" if found.complaint and diff else markdown.prose(news),
+            stack and markdown.excerpt(stack, 3000),
+            self._node(found.node) if found.node else "",
+            diff and folded("Evidence, and what the pass changed", diff),
+        )
+
+    def _node(self, node: NodeFacts) -> str:
+        facts = {
+            "Attributes": [f"{name}={value}" for name, value in node.attributes.items()],
+            "Inputs": [f"{name}: {kind}" for name, kind in node.inputs],
+            "Only together with": list(map(str, node.together_with)),
+        }
+        relax = self.redact("\n".join(node.relax))
+        return blocks(
+            bullets(f"{label}: {self.listed(values)}" for label, values in facts.items() if values),
+            relax and blocks("The frontend makes of it:", markdown.excerpt(relax, 2000, "py")),
+        )
 
     def _workaround(self) -> str:
         found = self.dossier.diagnosis
@@ -304,7 +333,7 @@ class Sections:
         """A reduced script that could not take the full one's place."""
         text = self.trial.unconfirmed_reduction
         summary = "A reduced script, which was not confirmed on this install"
-        return folded(summary, fence(text, "python")) if text else ""
+        return folded(summary, fence(text, "python")) if text and not self.dossier.reply else ""
 
     def _value(self, text: str) -> str:
         """As code where prose would need backslashes, which a reader of the source would see."""
@@ -325,7 +354,10 @@ class Sections:
         said = f"This exact text was run as a file{beside} in the environment above, and {result}"
         said += f" on try {trial.tries}." if trial.tries > 1 else "."
         if trial.reduced and reduction:
-            said += f" It is reduced from {reduction.origin}."
+            # A reader never sees the recipe's header.
+            header = len(header_lines(self.dossier.script))
+            shown = replace(reduction, original_lines=max(reduction.original_lines - header, 1))
+            said += f" It is reduced from {shown.origin}."
         elif self.dossier.reply and self._run.rewrites:
             said += " It is the report's script, with names brought up to date for this TVM."
         if trial.own_server:

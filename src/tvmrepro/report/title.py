@@ -14,6 +14,7 @@ from tvmrepro.verdict.sameness import normalise
 TITLE_LIMIT = 256
 
 _PREFIX = "[Bug] "
+_SHORT = 70
 _ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
 
 
@@ -64,6 +65,7 @@ def _of_failure(failure: Failure, dossier: Dossier, sections: Sections) -> str:
         source = subject if found and found.operator else (found and found.culprit) or subject
         if not source:
             return f"Wrong result in {dossier.run.recipe}{over_rpc}: {said or statement}"
+        said = said if len(said) <= _SHORT else ""
         return f"Wrong result from {source}{over_rpc}{said and ': '}{said}"
     said = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", said)[0]
     function = next((name for name in failure.functions[:1] if name[:1].isalpha()), "")

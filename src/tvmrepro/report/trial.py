@@ -33,7 +33,7 @@ from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.standalone import Standalone, standalone, without_header
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
-from tvmrepro.verdict.model import Judgement, Verdict
+from tvmrepro.verdict.model import Failure, Judgement, Verdict
 
 ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
@@ -55,6 +55,8 @@ class Trial:
     unconfirmed_reduction: str = ""
     place: GuestValues = _HERE
     """Where this text puts its work."""
+    shows_as_much: bool = True
+    """False if its only sign of a wrong result is what it prints, and that is not the run's."""
 
 
 def choose_script(
@@ -79,6 +81,8 @@ def choose_script(
             places = _places(setting, dossier.script)
             for source, place in product([*sources, dossier.script], places):
                 trial = _try(pasted(source, place), place, dossier, install, settings)
+                if source in sources and not trial.shows_as_much:
+                    continue
                 if trial.status in ("confirmed", "needs-files"):
                     trial = replace(trial, own_server=place != setting, place=place)
                     if source in sources:
@@ -214,11 +218,19 @@ def _try_case(case: Case, script: Standalone, place: GuestValues, dossier: Dossi
         if _as_recorded(judgement, dossier):
             if place.moved_runs and outcome.device.get("use") != "ran":
                 return Trial(script, "differs", "it did not reach the device", tries)
-            return Trial(script, "confirmed", tries=tries)
+            seen, recorded = judgement.failure, dossier.run.failure
+            same = not (
+                seen and recorded and _only_printed(seen) and seen.message != recorded.message
+            )
+            return Trial(script, "confirmed", tries=tries, shows_as_much=same)
         # Only a pass can be bad luck.
         if tries == allowed or judgement.verdict is not Verdict.PASSED:
             reason = judgement.failure.message if judgement.failure else judgement.reason
             return Trial(script, "differs", reason, tries)
+
+
+def _only_printed(failure: Failure) -> bool:
+    return failure.kind == "wrong-result" and failure.exception is None
 
 
 def _watch(place: GuestValues) -> dict[str, object]:
