@@ -19,7 +19,7 @@ import msgspec
 
 from tvmrepro import api
 from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
-from tvmrepro.recipe.known import EVIDENCE, Evidence, bundled_evidence, lookalikes, with_header
+from tvmrepro.recipe.known import EVIDENCE, RecordedBug, bundled_evidence, lookalikes, with_header
 from tvmrepro.records.clues import gather
 from tvmrepro.store.files import write_json
 from tvmrepro.verdict.kinship import Clues, group, kinship
@@ -62,7 +62,7 @@ def record(names: list[str], settings: api.Settings) -> None:
         failing = [tvm for tvm in RELEASES if tvm in recipe.header.affected]
         if failing and (recipe.name in names or not names):
             clues = examine(recipe.name, failing[-1], settings)
-            evidence[recipe.name] = Evidence(recipe.hash, failing[-1], clues)
+            evidence[recipe.name] = RecordedBug(recipe.hash, failing[-1], clues)
         elif failing and recipe.name in bundled_evidence():
             evidence[recipe.name] = bundled_evidence()[recipe.name]
     write_json(bundled_folder() / EVIDENCE, evidence)

@@ -23,7 +23,7 @@ def test_each_recipe_says_what_it_is_and_where_it_was_seen():
     for recipe in RECIPES:
         header = recipe.header
         assert header.title and header.expected and header.signature, recipe.name
-        assert header.link.startswith("https://"), recipe.name
+        assert header.link.startswith("https://") or header.credit, recipe.name
         assert not set(header.affected) & set(header.fixed), recipe.name
         if header.needs_tvm:
             assert bool(header.affected) != header.never_seen_failing, recipe.name

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from tvmrepro.diagnose.culprit import Inquiry, investigate
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
-from tvmrepro.pieces.trials import Piece, Trials
+from tvmrepro.pieces.trials import Piece, PieceTrials
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
 from tvmrepro.verdict.model import ModelSeen
@@ -27,7 +27,7 @@ class ModelInquiry:
 
 
 def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
-    trials = Trials(baseline, notify)
+    trials = PieceTrials(baseline, notify)
     whole = trials.whole()
     if whole is None:
         return ModelInquiry()
@@ -40,8 +40,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
         return ModelInquiry(warnings=["The model does not fail every time, so no node is named."])
     nodes, seen = found[0][0], explained.seen
     guilty = Operator(*whole.seen.nodes[nodes[-1]][:2])
-    # `explain` imports the piece again, after its check is done.
-    stage = _STAGES.get(found[0][1].seen.stage, "run")
+    stage = _STAGES.get(seen.stage, "run")
     frontend = stage == "parse" or seen.fault == "frontend"
     passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
     fault, why = _fault(stage, seen, passes)
@@ -63,7 +62,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     )
 
 
-def _as_baseline(trials: Trials, piece: Piece) -> Baseline:
+def _as_baseline(trials: PieceTrials, piece: Piece) -> Baseline:
     assert piece.failure is not None
     return replace(
         trials.baseline,
@@ -90,7 +89,7 @@ def _fault(stage: Stage, seen: ModelSeen, passes: Inquiry) -> tuple[Fault, str]:
     if seen.fault == "frontend":
         return "frontend", f"The frontend is at fault. {seen.proof}."
     if seen.fault == "later":
-        return "later", f"The fault comes after the frontend. {seen.proof}."
+        return "later", f"The frontend is not at fault. {seen.proof}."
     if passes.culprit or passes.suspects:
         return "later", "The fault comes after the frontend."
-    return "undecided", "Nothing tells the frontend's translation from the kernels made for it."
+    return "undecided", "The fault is in the frontend's Relax or in the code made for it."

@@ -40,7 +40,7 @@ class Piece:
         return self.judgement.failure if self.judgement.verdict is Verdict.REPRODUCED else None
 
 
-class Trials:
+class PieceTrials:
     def __init__(self, baseline: Baseline, notify: Notify) -> None:
         self.baseline = baseline
         self.notify = notify

@@ -19,7 +19,7 @@ EVIDENCE = "evidence.json"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RecordedBug:
     """What `diagnose` found for a bundled recipe."""
 
     hash: str
@@ -39,8 +39,8 @@ class KnownBug:
 
 
 @cache
-def bundled_evidence() -> dict[str, Evidence]:
-    return files.read_cached(bundled_folder() / EVIDENCE, dict[str, Evidence]) or {}
+def bundled_evidence() -> dict[str, RecordedBug]:
+    return files.read_cached(bundled_folder() / EVIDENCE, dict[str, RecordedBug]) or {}
 
 
 def lookalikes(

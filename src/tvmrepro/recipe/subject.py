@@ -91,8 +91,9 @@ class Subject:
             return ()
         kind = "torch" if self.model and self.model.suffix.lower() == ".pt2" else "onnx"
         ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
-        references = ("onnxruntime", "onnx.reference.ops") if kind == "onnx" else ()
-        return (*ours, *references, f"tvm.relax.frontend.{kind}")
+        if kind == "torch":
+            return (*ours, "tvmrepro.guest.models.torch_warm_up")
+        return (*ours, "onnxruntime", "onnx.reference.ops", "tvm.relax.frontend.onnx")
 
     @property
     def requirements(self) -> tuple[str, ...]:

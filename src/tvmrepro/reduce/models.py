@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.parallel import parallel_map
-from tvmrepro.pieces.trials import Piece, Trials, is_alike
+from tvmrepro.pieces.trials import Piece, PieceTrials, is_alike
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Progress
 from tvmrepro.recipe.model import parse_recipe
@@ -31,7 +31,7 @@ class SmallModel:
 
 
 def reduce_model(
-    trials: Trials, control: Control | None, deadline: float, *, required: bool
+    trials: PieceTrials, control: Control | None, deadline: float, *, required: bool
 ) -> SmallModel | None:
     """None for a script that is better reduced line by line, unless a model is `required`."""
     subject = trials.baseline.case.subject
@@ -84,7 +84,7 @@ def reduce_model(
 
 
 def _confirmed(
-    trials: Trials, piece: Piece, written: Piece, control: Control | None, *, as_recipe: bool
+    trials: PieceTrials, piece: Piece, written: Piece, control: Control | None, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
     if written.seen.ending != "right":
@@ -113,7 +113,7 @@ def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:
     )
 
 
-def _smaller(trials: Trials, whole: Piece) -> Iterator[Piece | None]:
+def _smaller(trials: PieceTrials, whole: Piece) -> Iterator[Piece | None]:
     """Each smaller piece, and None after work that found none."""
     best = None
     for _, best in trials.narrowed(whole):
@@ -142,5 +142,5 @@ def _same_way(before: Piece, after: Piece) -> bool:
     return before.seen.difference == after.seen.difference
 
 
-def _next(trials: Trials, start: Piece, tried: set[str], skip: int) -> Piece:
+def _next(trials: PieceTrials, start: Piece, tried: set[str], skip: int) -> Piece:
     return trials.check(start.file, tried=tried, skip=skip)

@@ -15,7 +15,7 @@ from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.install.spec import find_patches, parse_spec
 from tvmrepro.parallel import parallel_map
-from tvmrepro.pieces.trials import Trials
+from tvmrepro.pieces.trials import PieceTrials
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
@@ -144,7 +144,7 @@ def reduce_baseline(
         named = (
             choose_control(control, baseline, settings, options, stack, notify) if control else None
         )
-        trials = Trials(baseline, notify)
+        trials = PieceTrials(baseline, notify)
         small = reduce_model(trials, named, started + time_limit, required=bool(save_model))
         if small is not None:
             reduction, failure, tests = small.reduction, small.failure, trials.count

@@ -64,7 +64,7 @@ class Pairing:
 
 
 @dataclass(frozen=True)
-class Row:
+class BeforeAfter:
     id: str
     before: Seen
     after: Seen
@@ -81,7 +81,7 @@ class Decision:
     answer: Answer
     reason: str
     attempt: Pairing | None = None
-    rows: tuple[Row, ...] = ()
+    rows: tuple[BeforeAfter, ...] = ()
 
     @property
     def wants_build(self) -> bool:
@@ -106,7 +106,7 @@ class Findings:
     """On each that has it."""
     obstacles: list[str] = field(default_factory=list)
 
-    def rows(self, attempt: Pairing) -> tuple[Row, ...]:
+    def rows(self, attempt: Pairing) -> tuple[BeforeAfter, ...]:
         absent = Seen(Verdict.NOT_APPLICABLE, "The test did not start.")
 
         def side(results: Results, test: str) -> Seen:
@@ -119,7 +119,7 @@ class Findings:
         for test in (each for each in ids if each not in whole_files):
             before, after = side(attempt.before, test), side(attempt.after, test)
             stock = next((side(results, test) for results in self.without.values()), None)
-            found.append(Row(test, before, after, self._effect(attempt.way, before, after, stock)))
+            found.append(BeforeAfter(test, before, after, self._effect(attempt.way, before, after, stock)))
         return tuple(found)
 
     def _effect(self, way: Way, before: Seen, after: Seen, stock: Seen | None) -> Effect:
@@ -157,11 +157,11 @@ class Findings:
         answer, reason = self._weigh(attempt, rows)
         return Decision(answer, reason, attempt, rows)
 
-    def _weigh(self, attempt: Pairing, rows: Sequence[Row]) -> tuple[Answer, str]:
-        def those(effect: Effect) -> list[Row]:
+    def _weigh(self, attempt: Pairing, rows: Sequence[BeforeAfter]) -> tuple[Answer, str]:
+        def those(effect: Effect) -> list[BeforeAfter]:
             return [row for row in rows if row.effect == effect]
 
-        def count(some: Sequence[Row], verb: str) -> str:
+        def count(some: Sequence[BeforeAfter], verb: str) -> str:
             if len(rows) == 1:
                 return f"it {verb}{'es' if verb.endswith('s') else 's'}"
             return f"{len(some)} of {len(rows)} tests {verb}"
@@ -198,7 +198,7 @@ class Findings:
         reason = f"{on} {count(rows, 'pass')} without the change too."
         return "not-failing" if self._was_due_to_fail(attempt) else "undecided", reason
 
-    def _passing_with_it(self, rows: Sequence[Row]) -> str | None:
+    def _passing_with_it(self, rows: Sequence[BeforeAfter]) -> str | None:
         for tvm, results in self.having.items():
             if all(row.id in results and results[row.id].passed for row in rows):
                 return tvm

@@ -14,7 +14,7 @@ from tvmrepro.guest.models import fault, plain, smaller
 from tvmrepro.guest.models.compare import Tolerance
 from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.notes import Stop, note
-from tvmrepro.guest.models.on_vm import run_on_tvm
+from tvmrepro.guest.models.on_vm import import_module, run_on_tvm
 from tvmrepro.guest.models.ruling import Ruling, rule
 
 
@@ -71,14 +71,19 @@ def _vet(network: Network) -> None:
     note(complaint=complaint)
 
 
-def _judge(network: Network, tolerance: Tolerance) -> Ruling:
+def _note_nodes(network: Network) -> None:
     made_by = network.producers()
     nodes = [
         (n.type, n.name, sorted({made_by[i] for i in n.inputs if i in made_by}))
         for n in network.nodes
     ]
+    note(nodes=nodes)
+
+
+def _judge(network: Network, tolerance: Tolerance) -> Ruling:
+    _note_nodes(network)
     answer = network.answer()
-    note(nodes=nodes, ending="", refusal="" if answer else network.refusal)
+    note(ending="", refusal="" if answer else network.refusal)
     if answer is None and not network.refuses_any_input:
         reason = f"The model does not run on these inputs ({network.refusal})"
         raise Stop("bad-input", reason, "give it valid ones with --input or --shape")
@@ -120,16 +125,18 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
         return
     if order["start"].endswith(".onnx") and order["keep"] is None:
         _vet(network)
+    if order["explain"]:
+        _note_nodes(network)
+        fault.describe(network)
+        network.module = import_module(network)
     if order["save"]:
         with open(order["save"], "wb") as file:
             pickle.dump(network, file)
-    if order["explain"]:
-        fault.describe(network)
     ruling = _judge(network, tolerance)
     answer = network.answer()
-    if order["explain"] and answer and ruling.ending == "wrong":
+    if order["explain"] and answer and ruling.got:
         with suppress(Exception):
-            fault.examine(network, answer, tolerance)
+            fault.examine(network, ruling.got, answer, tolerance)
 
 
 def _write(network: Network, tolerance: Tolerance, path: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ import numpy as np
 from tvmrepro.guest import patching
 from tvmrepro.guest.models import relax_in_numpy
 from tvmrepro.guest.models.compare import Tolerance, is_float, mismatch
-from tvmrepro.guest.models.network import Answer, Network
+from tvmrepro.guest.models.network import Answer, Network, Results
 from tvmrepro.guest.models.notes import note
 from tvmrepro.guest.models.on_vm import like
 
@@ -32,37 +33,38 @@ def describe(network: Network) -> None:
     note(inputs=inputs)
 
 
-def examine(network: Network, answer: Answer, tolerance: Tolerance) -> None:
-    module = network.imported()
+def examine(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -> None:
+    module = network.module
     text = module["main"].script()
-    lines = [line.strip() for line in text.splitlines() if re.match(r"\s+\w+(: .*)? = ", line)]
+    lines = [
+        line.strip() for line in text.splitlines() if re.match(r"\s+\w+(: .*)? = (?!T\.)", line)
+    ]
     note(
         relax=[
-            re.sub(r"^(\w+): .*? = (?=R\.|metadata|\w+$|\()", r"\1 = ", x)[:400] for x in lines[:12]
+            re.sub(r"^(\w+): .*? = (?=R\.|metadata|\w+(?:\[\d+\])?$|\(|\w+, )", r"\1 = ", x)[:400]
+            for x in lines[:12]
         ]
     )
     with suppress(Exception):
         ours = relax_in_numpy.evaluate(module["main"], network.arguments())
         several = network.returns_tuple or len(answer.results) > 1
-        pairs = zip(ours if several else [ours], answer.results)
-        if any(mismatch(like(got, wanted), wanted, tolerance) for got, wanted in pairs):
-            note(fault="frontend", proof="What it makes of the node is wrong in NumPy too")
-        else:
-            note(fault="later", proof="What it makes of the node is right when NumPy evaluates it")
-        return
+        meant = list(map(like, ours if several else [ours], answer.results))
+        if not mismatch(meant, answer.results, tolerance):
+            note(fault="later", proof="Its Relax gives the right result when NumPy evaluates it")
+            return
+        if not mismatch(meant, got, tolerance):
+            note(fault="frontend", proof="Its Relax gives the same wrong result in NumPy")
+            return
     if _declares_another_type(module["main"], answer):
-        note(fault="frontend", proof="What it makes of the node already has the wrong type")
+        note(fault="frontend", proof="Its Relax already has the wrong shape or type")
         return
     equal = patching.find("tvm.ir.structural_equal") or __import__("tvm_ffi").structural_equal
-    for _, (words, other) in zip(range(_MOST_NEIGHBOURS), _neighbours(network)):
+    for words, other in islice(_neighbours(network, answer), _MOST_NEIGHBOURS):
         with suppress(Exception):
             theirs = None if other.complaint() else other.answer()
-            if theirs is None or theirs.reference != answer.reference:
-                continue
-            differ = any(mismatch(*pair, tolerance) for pair in zip(theirs.results, answer.results))
-            if differ and equal(other.imported(), module):
-                proof = f"It gives the same Relax for the node {words}, whose right result differs"
-                note(fault="frontend", proof=proof)
+            fits = theirs and not mismatch(got, theirs.results, tolerance)
+            if fits and equal(other.imported(), module):
+                note(fault="frontend", proof=f"Its Relax is that of the node {words}")
                 return
 
 
@@ -77,15 +79,16 @@ def _declares_another_type(function: Any, answer: Answer) -> bool:
     return False
 
 
-def _neighbours(network: Network) -> Iterator[tuple[str, Network]]:
-    yield from network.neighbours()
+def _neighbours(network: Network, answer: Answer) -> Iterator[tuple[str, Network]]:
+    """Nodes that the frontend may have taken this one for."""
+    first, result = next(iter(network.inputs.values()), None), answer.results[0]
+    growth = []
+    if first is not None and first.size and first.ndim == np.ndim(result):
+        # A little more, so that rounding down gives these sizes again.
+        growth = [new / old * (1 + 1e-6 * (new != old)) for new, old in zip(result.shape, first.shape)]
+    yield from network.neighbours(growth)
     for name, array in network.constants().items():
-        if array.size > 16 or array.dtype == bool:
-            continue
-        nudges = [array * 1.02, array * 0.98] if is_float(array) else [array + 1, array - 1]
-        for place in reversed(range(array.size)):
-            for nudged in nudges:
-                other = np.array(array)
-                other.flat[place] = np.asarray(nudged).flat[place]
-                shown = ", ".join(f"{float(each):.4g}" for each in other.flat)
-                yield f"with {name} = [{shown}]", network.with_arrays({name: other})
+        if is_float(array) and array.shape == (len(growth),):
+            shown = ", ".join(f"{each:.4g}" for each in growth)
+            other = network.with_arrays({name: np.array(growth, array.dtype)})
+            yield f"with {name} = [{shown}]", other

@@ -17,7 +17,7 @@ _SIZES = (16, 64, 224)
 _WHOLE_RANGES = ((0, 8), (1, 4), (0, 2), (1, 2), (0, 1))
 
 
-class Wanted(NamedTuple):
+class Declared(NamedTuple):
     """An input as the model declares it."""
 
     name: str
@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
 
 
 def choose(
-    wanted: Sequence[Wanted],
+    wanted: Sequence[Declared],
     files: Mapping[str, str],
     shapes: Mapping[str, Sequence[int]],
     network_for: Callable[[Arrays], Network],
@@ -72,11 +72,11 @@ def _bad(reason: str, hint: str) -> Stop:
     return Stop("bad-input", reason, hint)
 
 
-def _listing(wanted: Sequence[Wanted]) -> str:
+def _listing(wanted: Sequence[Declared]) -> str:
     return f"its inputs are {', '.join(map(str, wanted[:12]))}" if wanted else "it has no inputs"
 
 
-def _given(wanted: Sequence[Wanted], files: Mapping[str, str]) -> Arrays:
+def _given(wanted: Sequence[Declared], files: Mapping[str, str]) -> Arrays:
     by_name, given = {each.name: each for each in wanted}, {}
     for name, path in files.items():
         if name not in by_name:
@@ -92,7 +92,7 @@ def _given(wanted: Sequence[Wanted], files: Mapping[str, str]) -> Arrays:
 
 
 def _fixed_shapes(
-    wanted: Sequence[Wanted], given: Arrays, shapes: Mapping[str, Sequence[int]]
+    wanted: Sequence[Declared], given: Arrays, shapes: Mapping[str, Sequence[int]]
 ) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
     """The inputs whose shapes the flags decide, and the named sizes that follow from them."""
     by_name = {each.name: each for each in wanted}
@@ -126,7 +126,7 @@ def _fixed_shapes(
 
 
 def _attempts(
-    wanted: Sequence[Wanted],
+    wanted: Sequence[Declared],
     given: Arrays,
     fixed: Mapping[str, tuple[int, ...]],
     named: Mapping[str, int],
@@ -153,7 +153,7 @@ def _attempts(
 
 
 def _shape(
-    each: Wanted, named: Mapping[str, int], defaults: dict[str, int], usual: int
+    each: Declared, named: Mapping[str, int], defaults: dict[str, int], usual: int
 ) -> tuple[int, ...]:
     sizes = each.sizes or ()
     if each.value is not None and not any(size in named for size in sizes):
@@ -170,7 +170,7 @@ def _shape(
 
 
 def _seeded(
-    seed: int, each: Wanted, shape: tuple[int, ...], turn: int, whole_range: tuple[int, int]
+    seed: int, each: Declared, shape: tuple[int, ...], turn: int, whole_range: tuple[int, int]
 ) -> Any:
     if is_float(np.zeros((), each.dtype)):
         low, high = each.bounds or samples.RANGES[turn % len(samples.RANGES)]

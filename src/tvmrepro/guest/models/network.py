@@ -49,6 +49,8 @@ class Network:
     """Why the first reference that was asked did not run it."""
     refuses_any_input = False
     """Whether that was for the model's sake, so that other inputs would not help."""
+    module: Any = None
+    """What `imported` gave, for the trials that leave passes out."""
     _answer: Answer | None = None
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
@@ -87,8 +89,11 @@ class Network:
         """Each with one tensor fewer, and a name for that step. Other attributes are other bugs."""
         raise NotImplementedError
 
-    def neighbours(self) -> Iterator[tuple[str, Network]]:
-        """Each with one attribute changed a little, and the words for that change."""
+    def neighbours(self, growth: list[float]) -> Iterator[tuple[str, Network]]:
+        """Each with one attribute changed or left out, and the words for that.
+
+        `growth` is its output's sizes over its input's, which a scale may have been taken for.
+        """
         raise NotImplementedError
 
     def complaint(self) -> str:
@@ -148,6 +153,14 @@ class Network:
         for index, node in enumerate(self.nodes):
             if index in nodes or (node.reads_values and not found.isdisjoint(node.inputs)):
                 found.update(node.outputs)
+        return found
+
+    def leading_to(self, names: Collection[str]) -> set[str]:
+        """These tensors, and all that they are made from."""
+        found = set(names)
+        for node in reversed(self.nodes):
+            if not found.isdisjoint(node.outputs):
+                found.update(node.inputs)
         return found
 
     def part(self, indices: Collection[int], values: Mapping[str, Any]) -> Network:

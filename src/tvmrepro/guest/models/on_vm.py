@@ -28,7 +28,7 @@ def tensor_maker() -> str:
 def import_module(network: Network) -> Any:
     note(stage="import")
     try:
-        return network.imported()
+        return network.imported() if network.module is None else network.module
     except Stop:
         raise
     except Exception as error:

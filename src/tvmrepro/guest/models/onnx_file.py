@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from tvmrepro.guest.models import inputs, samples
-from tvmrepro.guest.models.inputs import Wanted
+from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.notes import Stop, gist, warn
 from tvmrepro.guest.models.onnx_meaning import Uses
@@ -84,7 +84,7 @@ def real_inputs(model: Any) -> list[Any]:
     return [info for info in model.graph.input if info.name not in weights]
 
 
-def _wanted(info: Any, uses: Uses, value: Any) -> Wanted:
+def _wanted(info: Any, uses: Uses, value: Any) -> Declared:
     kind = info.type.tensor_type
     if kind.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
         raise Stop("unsupported", f"The input {info.name} is not a tensor of numbers, as TVM needs")
@@ -95,7 +95,7 @@ def _wanted(info: Any, uses: Uses, value: Any) -> Wanted:
     )
     bounds = uses.bounds(info.name, whole=dtype.kind in "iub")
     value = uses.shape_value(info.name) if value is None else value
-    return Wanted(info.name, dtype, sizes if kind.HasField("shape") else None, bounds, value)
+    return Declared(info.name, dtype, sizes if kind.HasField("shape") else None, bounds, value)
 
 
 def _test_data(folder: str, role: str, infos: Sequence[Any]) -> Arrays:

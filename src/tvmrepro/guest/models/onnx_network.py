@@ -173,14 +173,14 @@ class OnnxNetwork(Network):
             options = {k: v for k, v in self.options.items() if k != "keep_params_in_input"}
             yield "weights as constants", OnnxNetwork(self.model, self.inputs, options)
 
-    def neighbours(self) -> Iterator[tuple[str, Network]]:
+    def neighbours(self, growth: list[float]) -> Iterator[tuple[str, Network]]:
         for index, node in enumerate(self.model.graph.node):
             for place, attribute in enumerate(node.attribute):
                 without = self._edited(index, lambda n, place=place: n.attribute.pop(place))
                 yield f"without the attribute {attribute.name}", without
-                if attribute.type in (attribute.INT, attribute.FLOAT):
-                    other = self._edited(index, lambda n, place=place: _nudge(n.attribute[place]))
-                    yield f"with another {attribute.name}", other
+                if attribute.type == attribute.INT and attribute.i in (0, 1):
+                    other = self._edited(index, lambda n, place=place: _flip(n.attribute[place]))
+                    yield f"with {attribute.name} = {1 - attribute.i}", other
 
     def _edited(self, index: int, edit: Callable[..., object]) -> Network:
         model = copy.deepcopy(self.model)
@@ -270,8 +270,5 @@ def _drop_input(node: Any, place: int) -> None:
         node.input.pop()
 
 
-def _nudge(attribute: Any) -> None:
-    if attribute.type == attribute.FLOAT:
-        attribute.f = attribute.f * 1.5 + 0.25
-    else:
-        attribute.i = 0 if attribute.i else 1
+def _flip(attribute: Any) -> None:
+    attribute.i = 1 - attribute.i

@@ -29,7 +29,6 @@ _SAME_NAME = [
     "isfinite",
     "isinf",
     "isnan",
-    "left_shift",
     "less",
     "less_equal",
     "log",
@@ -45,7 +44,6 @@ _SAME_NAME = [
     "not_equal",
     "ones_like",
     "power",
-    "right_shift",
     "sign",
     "sin",
     "sinh",
@@ -132,8 +130,9 @@ def evaluate(function: Any, arguments: list[Any]) -> Any:
     def value(expression: Any) -> Any:
         if isinstance(expression, relax.Var):
             return values[expression]
-        if isinstance(expression, relax.Constant):
-            return expression.data.numpy()
+        for field in ("data", "value"):  # A constant's tensor, by era.
+            if hasattr(getattr(expression, field, None), "numpy"):
+                return getattr(expression, field).numpy()
         if isinstance(expression, relax.Tuple):
             return [value(field) for field in expression.fields]
         if isinstance(expression, relax.TupleGetItem):

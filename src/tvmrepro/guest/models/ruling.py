@@ -23,6 +23,7 @@ class Ruling(NamedTuple):
     alone: str = ""
     """The reference that says so, if no other could be asked."""
     output: int | None = None
+    got: Results | None = None
 
 
 def rule(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -> Ruling:
@@ -58,7 +59,7 @@ def rule(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -
         reason += f". {ruling.reason}"
     elif len(network.nodes) == 1:
         reason = f"{network.nodes[0].type}: {reason[0].lower()}{reason[1:]}"
-    return Ruling("wrong", reason, found, output=index)
+    return Ruling("wrong", reason, found, output=index, got=got)
 
 
 def _mismatches(got: Results, wanted: Results, tolerance: Tolerance) -> dict[int, Mismatch]:
@@ -146,7 +147,7 @@ def _node_by_node(
     network: Network, got: Results, answer: Answer, wrong: dict[int, Mismatch]
 ) -> Ruling | None:
     """Judge each node on the inputs that TVM gave it. None where that cannot decide."""
-    traces = _trace(network)
+    traces = _trace(network, network.leading_to([network.outputs[index] for index in wrong]))
     if traces is None:
         return None
     ours, theirs = traces
@@ -175,13 +176,14 @@ def _node_by_node(
     return Ruling("right", reason)
 
 
-def _trace(network: Network) -> tuple[Arrays, Arrays] | None:
-    """Every tensor as TVM computes it, and as the reference does."""
+def _trace(network: Network, wanted: set[str]) -> tuple[Arrays, Arrays] | None:
+    """These tensors as TVM computes them, and all as the reference does."""
     with suppress(Exception):
         note(stage="reference")
         theirs = network.values()
         # TVM's frontends hand a literal on as it is.
         names = [n for node in network.nodes if node.inputs for n in node.outputs if n in theirs]
+        names = [name for name in names if name in wanted]
         results = run_on_tvm(network.with_outputs(names))
         ours = {name: like(got, theirs[name]) for name, got in zip(names, results)}
         if len(results) == len(names):
@@ -197,8 +199,9 @@ def _one_node(network: Network, index: int, ours: Arrays, theirs: Arrays) -> Rul
     if network.is_random(index):
         return Ruling("unchecked", f"{_named(network, index)} is random")
     alone = network.part([index], {**theirs, **ours})
+    alone = alone.with_outputs([name for name in network.nodes[index].outputs if name in ours])
     answer = alone.answer()
-    if answer is None or not set(alone.outputs) <= set(ours):
+    if answer is None:
         return None
     got, exact = [ours[name] for name in alone.outputs], Tolerance()
     wrong = _mismatches(got, answer.results, exact)

@@ -12,7 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tvmrepro.guest.models import inputs, samples
-from tvmrepro.guest.models.inputs import Wanted
+from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network, Results, Source
 from tvmrepro.guest.models.notes import Stop, gist
 from tvmrepro.guest.models.torch_network import (
@@ -51,7 +51,7 @@ def _user_inputs(program: Any) -> dict[str, Any]:
     return {s.arg.name: getattr(s.arg, "value", nodes[s.arg.name].meta.get("val")) for s in specs}
 
 
-def _wanted(program: Any) -> list[Wanted]:
+def _wanted(program: Any) -> list[Declared]:
     examples = pytree.tree_leaves(program.example_inputs) if program.example_inputs else []
     found = []
     for place, (name, fake) in enumerate(_user_inputs(program).items()):
@@ -68,7 +68,7 @@ def _wanted(program: Any) -> list[Wanted]:
                 bounds = (int(value.min()), int(value.max()) + 1)
         sizes = tuple(size if isinstance(size, int) else str(size) for size in fake.shape)
         dtype = to_numpy(torch.empty(0, dtype=fake.dtype)).dtype
-        found.append(Wanted(name, dtype, sizes, bounds, value))
+        found.append(Declared(name, dtype, sizes, bounds, value))
     return found
 
 
@@ -86,7 +86,7 @@ class _Program(TorchNetwork):
     def __init__(self, program: Any, functional: Any, arrays: Arrays) -> None:
         self._program = program
         self._failure: Exception | None = None
-        reader = _Reader(functional)
+        reader = _CallReader(functional)
         try:
             self._results = reader.read(arrays)
         except Exception as error:
@@ -125,7 +125,7 @@ class _Program(TorchNetwork):
         return Source([], lines)
 
 
-class _Reader(torch.fx.Interpreter):  # type: ignore[misc]
+class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
     """Runs a program's graph eagerly, and notes its calls with every size as a number."""
 
     def __init__(self, program: Any) -> None:

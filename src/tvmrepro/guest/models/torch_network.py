@@ -182,13 +182,19 @@ class TorchNetwork(Network):
                     fewer = call._replace(arguments={**call.arguments, name: None})
                     yield f"{name} of node {index}", self._with_call(index, fewer)
 
-    def neighbours(self) -> Iterator[tuple[str, Network]]:
+    def neighbours(self, growth: list[float]) -> Iterator[tuple[str, Network]]:
         for index, call in enumerate(self.calls):
-            for name, value in call.arguments.items():
-                if isinstance(value, (int, float)):
-                    other = not value if isinstance(value, bool) else value + 1
+            for place, (name, value) in enumerate(call.arguments.items()):
+                others: list[Any] = [not value] if isinstance(value, bool) else []
+                if isinstance(value, list) and value and isinstance(value[0], float):
+                    others.append(growth[-len(value) :])
+                for other in others:
                     changed = call._replace(arguments={**call.arguments, name: other})
-                    yield f"with {name}={other}", self._with_call(index, changed)
+                    shown = np.round(other, 4).tolist() if isinstance(other, list) else other
+                    yield f"with {name} = {shown}", self._with_call(index, changed)
+                rest = {n: each for n, each in call.arguments.items() if n != name}
+                without = call._replace(arguments=rest, positional=min(place, call.positional))
+                yield f"without {name}", self._with_call(index, without)
 
     def _with_call(self, index: int, call: Call) -> Network:
         calls = [*self.calls[:index], call, *self.calls[index + 1 :]]

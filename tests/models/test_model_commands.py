@@ -1,0 +1,80 @@
+"""From a model to a draft, as a user goes."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import NEWEST, needs_compiler
+from onnx_models import NETWORK, text, write_models
+
+from tvmrepro import api
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli):
+    case = write_models({"net.onnx": NETWORK})
+    before = Path("net.onnx").read_bytes()
+
+    shown = cli("diagnose", "net.onnx", "--tvm", NEWEST).out
+    assert "operator Resize, node 3: up" in shown and "mode = 'linear'" in shown
+    assert "b: float32[1, 4, 7, 7]" in shown and "onnxruntime" in shown
+    assert "Its Relax is that of the node with scales = [1, 1, 1.429, 1.429]" in shown
+    assert re.search(r"1e-2 \|  █+\n.*\n.*\n {11}\^ up", shown)
+
+    assert cli("reduce", "net.onnx", "-o", "./net.onnx").code == 2
+    reduced = cli("reduce", "net.onnx", "-o", "small.onnx", "--tvm", NEWEST, "--json").json
+    assert (reduced["original_nodes"], reduced["operators"]) == (5, ["Resize"])
+    assert reduced["kept_values"] == ["c (4 values)"] and "remain" in reduced["warnings"][0]
+    assert b"secret" not in Path("small.onnx").read_bytes()
+    assert sorted(os.listdir()) == ["net.onnx", "small.onnx"]
+    assert Path("net.onnx").read_bytes() == before
+
+    draft = api.draft_report()
+    assert "Resize" in draft.title and draft.script_status == "confirmed"
+    assert len(draft.script.splitlines()) <= 40 and "secret" not in draft.body
+    Path("pasted.py").write_text(draft.script)
+    python, variables = case.install.python, case.install.environment()
+    pasted = subprocess.run([python, "pasted.py"], env=variables, capture_output=True, text=True)
+    assert "Not equal to tolerance" in pasted.stderr
+
+    (small,) = api.run("small.onnx", tvms=[NEWEST])
+    assert small.reason.endswith("is wrong in 3 of 4 values: 2.0 for 1.8333334")
+
+
+@needs_compiler
+def test_a_confined_model_runs_on_the_rpc_server_and_its_draft_asks_for_the_file():
+    saving = "; saving = dict(save_as_external_data=True, location='w.bin', size_threshold=100)"
+    write_models({"net.onnx": (NETWORK[0], NETWORK[1] + saving)})
+    settings = api.Settings(sandbox=bool(shutil.which("bwrap")))
+    (run,) = api.run("net.onnx", tvms=[NEWEST], devices=["rpc"], settings=settings)
+    assert run.verdict is api.Verdict.REPRODUCED and "Resize (up)" in run.reason
+    assert run.environment["ran_on"] == "the RPC server's cpu"
+
+    draft = api.draft_report()
+    assert draft.script_status == "needs-files"
+    assert "`net.onnx`" in draft.body and "`w.bin`" in draft.body
+
+
+def test_a_scripts_own_model_is_narrowed_to_the_nodes_that_raise_its_error(script):
+    model = text("""
+        g (float[2,3] x) => (float[2,3] y, int64[2] q) <int64[2] two = {2, 1}> {
+            a = Relu (x)
+            s = Shape (a)
+            y = Neg (a)
+            [halve] q = Div (s, two)
+        }""")
+    path = script(f"""
+import onnx
+from tvm.relax.frontend.onnx import from_onnx
+
+from_onnx(onnx.parser.parse_model({model!r}))
+""")
+    extras = api.Extras(packages=("onnx", "onnxruntime"))
+    found = api.diagnose(path, tvm=NEWEST, extras=extras).document()
+    assert found["operator"] == {"type": "Div", "name": "halve"}
+    assert (found["stage"], found["node"]["fault"]) == ("parse", "frontend")
+    assert [each["type"] for each in found["node"]["together_with"]] == ["Shape"]

@@ -1,0 +1,69 @@
+"""A `.pt2` file, with the real torch."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from conftest import NEWEST
+
+from tvmrepro.diagnose.diagnosis import diagnose_baseline
+from tvmrepro.errors import UsageError
+from tvmrepro.execute.baseline import Baseline
+from tvmrepro.execute.case import RunOptions, find_case
+from tvmrepro.execute.forks import fork_server
+from tvmrepro.progress import silent
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.reduce.reduction import reduce, reduce_baseline
+from tvmrepro.settings import Settings
+
+WRITER = """
+import sys, torch
+
+class Net(torch.nn.Module):
+    def __init__(self, divisor):
+        super().__init__()
+        self.secret, self.divisor = torch.nn.Linear(2, 2), divisor
+
+    def forward(self, x):
+        x = self.secret(x).relu_()
+        return torch.nn.functional.avg_pool2d(x, 2, divisor_override=self.divisor).tanh()
+
+torch.manual_seed(0)
+for name, divisor in (("right", None), ("wrong", 3)):
+    program = torch.export.export(Net(divisor), (torch.randn(1, 3, 2, 2),))
+    torch.export.save(program, f"{sys.argv[1]}/{name}.pt2")
+"""
+
+
+@pytest.mark.slow
+def test_a_wrong_operator_is_named_and_written_alone():
+    settings, options = Settings(), RunOptions()
+    Path("cut.pt2").write_bytes(b"PK\x03\x04")
+    cut = find_case(find_subject("cut.pt2", settings), NEWEST, None, settings, options)
+
+    def case_of(name):
+        subject = find_subject(name, settings)
+        return replace(cut, subject=subject, source=subject.recipe.source)
+
+    # One server for all of it, because loading torch takes longer than the rest.
+    with fork_server(cut) as forks:
+        written = forks.execute(replace(cut, source=WRITER), {"arguments": [str(Path.cwd())]})
+        assert written.returncode == 0, written.log
+        assert "cut.pt2 is cut short" in cut.judge(forks.execute(cut)).reason
+        right, wrong = case_of("right.pt2"), case_of("wrong.pt2")
+        assert right.judge(forks.execute(right)).reason == "Every output agrees with eager torch."
+        outcome = forks.execute(wrong)
+        judgement = wrong.judge(outcome)
+        baseline = Baseline(wrong, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1)
+        found = diagnose_baseline(baseline, silent).diagnosis
+        saved = []
+        reduce_baseline(baseline, None, 600, settings, options, saved.append, silent)
+    assert (found.operator.type, found.node.fault) == ("aten.avg_pool2d.default", "frontend")
+    assert "without divisor_override" in found.evidence
+    assert saved[0].count("torch.ops.") == 1 and "secret" not in saved[0]
+
+
+def test_a_program_cannot_be_reduced_to_a_model_file():
+    Path("m.pt2").write_bytes(b"PK")
+    with pytest.raises(UsageError, match="is reduced to a script"):
+        reduce("m.pt2", "small.onnx")
