@@ -54,7 +54,9 @@ def test_a_wrong_operator_is_named_and_written_alone():
         assert right.judge(forks.execute(right)).reason == "Every output agrees with eager torch."
         outcome = forks.execute(wrong)
         judgement = wrong.judge(outcome)
-        baseline = Baseline(wrong, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1)
+        baseline = Baseline(
+            wrong, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1
+        )
         found = diagnose_baseline(baseline, silent).diagnosis
         saved = []
         reduce_baseline(baseline, None, 600, settings, options, saved.append, silent)

@@ -96,7 +96,8 @@ class Page:
             subject = f" The commit: {self.code(commit['subject'])}." if commit else ""
             yield f"bisect: {self.prose(bisect['reason'])}{subject}"
         if reduce:
-            yield f"reduce: from {reduce['original_lines']} lines to {reduce['lines']}."
+            unit = "nodes" if reduce.get("nodes") else "lines"
+            yield f"reduce: from {reduce[f'original_{unit}']} {unit} to {reduce[unit]}."
 
     def _same(self) -> Iterator[str]:
         case = self.case

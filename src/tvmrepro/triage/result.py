@@ -104,7 +104,7 @@ def headline_of(cases: Sequence[Triaged]) -> str:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Disposition:
     status: Status
     reason: str
     hint: str = ""
@@ -112,7 +112,7 @@ class Decision:
     """False where the next move is the maintainer's, and a reply could only mislead."""
 
 
-def decide(job: Job | None, worked: Worked, terms: Terms) -> Decision:
+def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
     runs, failed = worked.runs, worked.failed
     if not worked.settled or job is None or worked.recipe is None:
         if worked.obstacle:
@@ -129,26 +129,28 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Decision:
         them = "them" if job.missing[1:] else "it"
         links = f" (the report links to {', '.join(job.links)})" if job.links else ""
         reason = f"It reads {', '.join(job.missing)}, which did not come with it{links}."
-        return Decision("undecided", reason, f"put {them} in attachments/ in its folder, and go on")
+        return Disposition(
+            "undecided", reason, f"put {them} in attachments/ in its folder, and go on"
+        )
     if not worked.recipe.header.needs_tvm and telling.verdict.conclusive:
         said = "It fails" if failed else "It passes"
-        return Decision("fails" if failed else "not-seen", f"{said}, and does not use TVM.")
+        return Disposition("fails" if failed else "not-seen", f"{said}, and does not use TVM.")
     if standing.status == "not-seen" and job.idle and not worked.recipe.header.signature:
         said = "The script only defines things, so its passing shows nothing."
         return _undecided(f"{said}\nhint: add the step that fails")
     if standing.status != "undecided":
-        return Decision(standing.status, " ".join(standing.sentences(by=_by(worked))))
+        return Disposition(standing.status, " ".join(standing.sentences(by=_by(worked))))
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:
-        return Decision("undecided", standing.reason)
+        return Disposition("undecided", standing.reason)
     why, _, hint = telling_run(unclear).reason.partition("\nhint: ")
     lead = f"{standing.reason} " if len(unclear) < len(per_release(runs)) else ""
-    return Decision("undecided", lead + " ".join(why.split()), hint)
+    return Disposition("undecided", lead + " ".join(why.split()), hint)
 
 
-def _undecided(words: str) -> Decision:
+def _undecided(words: str) -> Disposition:
     reason, _, hint = words.partition("\nhint: ")
-    return Decision("undecided", reason, hint, has_reply=False)
+    return Disposition("undecided", reason, hint, has_reply=False)
 
 
 def _by(worked: Worked) -> str:

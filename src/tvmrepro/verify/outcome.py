@@ -119,7 +119,9 @@ class Findings:
         for test in (each for each in ids if each not in whole_files):
             before, after = side(attempt.before, test), side(attempt.after, test)
             stock = next((side(results, test) for results in self.without.values()), None)
-            found.append(BeforeAfter(test, before, after, self._effect(attempt.way, before, after, stock)))
+            found.append(
+                BeforeAfter(test, before, after, self._effect(attempt.way, before, after, stock))
+            )
         return tuple(found)
 
     def _effect(self, way: Way, before: Seen, after: Seen, stock: Seen | None) -> Effect:

@@ -17,7 +17,7 @@ from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.verify.outcome import Answer, Findings, BeforeAfter, Way
+from tvmrepro.verify.outcome import Answer, BeforeAfter, Findings, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
 from tvmrepro.verify.venues import Venues

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import islice
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,9 @@ def _neighbours(network: Network, answer: Answer) -> Iterator[tuple[str, Network
     growth = []
     if first is not None and first.size and first.ndim == np.ndim(result):
         # A little more, so that rounding down gives these sizes again.
-        growth = [new / old * (1 + 1e-6 * (new != old)) for new, old in zip(result.shape, first.shape)]
+        growth = [
+            new / old * (1 + 1e-6 * (new != old)) for new, old in zip(result.shape, first.shape)
+        ]
     yield from network.neighbours(growth)
     for name, array in network.constants().items():
         if is_float(array) and array.shape == (len(growth),):
