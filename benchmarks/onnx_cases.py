@@ -15,11 +15,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from tvmrepro.execute.case import RunOptions, find_case
-from tvmrepro.execute.execution import execute
+from model_tools import beside_tvm, onnx_case
+
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.parallel import core_count, parallel_map
-from tvmrepro.process.limits import Limits
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, Subject
@@ -104,6 +103,7 @@ def main():
         folder = (flags.keep or Path(scratch)).absolute()
         rows = measure(folder, flags)
         (folder / "results.json").write_text(json.dumps(rows, indent=1))
+    print(file=sys.stderr)
     counts = Counter((row["expected"], row["verdict"]) for row in rows)
     for (expected, verdict), count in sorted(counts.items()):
         print(f"{count:5}  TVM {expected:6} {verdict}")
@@ -113,21 +113,17 @@ def main():
 
 
 def measure(folder, flags):
-    settings, options = Settings(), RunOptions(timeout=60)
-
     def script(case, text, *arguments):
         subject = Subject(parse_recipe(text, "script"), Extras(arguments))
         return replace(case, subject=subject, source=text)
 
-    bare = Subject(parse_recipe("", "packages"), Extras(packages=("onnx", "onnxruntime")))
-    base = find_case(bare, flags.tvm, None, settings, options)
+    base = onnx_case(flags.tvm)
     if not any(folder.glob("test_*")):
-        written = execute(replace(script(base, WRITE_CASES, str(folder)), limits=Limits(900)))
-        assert written.returncode == 0, written.log
+        beside_tvm(WRITE_CASES, folder, case=base)
     paths = [path for path in sorted(folder.glob("test_*")) if re.search(flags.only, path.name)]
     cases = [
         replace(base, subject=subject, source=subject.recipe.source)
-        for subject in (find_subject(path, settings) for path in paths[:: flags.every])
+        for subject in (find_subject(path, Settings()) for path in paths[:: flags.every])
     ]
     with fork_server(cases[0]) as forks:
 

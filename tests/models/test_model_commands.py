@@ -42,7 +42,7 @@ def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli
     assert "Not equal to tolerance" in pasted.stderr
 
     (small,) = api.run("small.onnx", tvms=[NEWEST])
-    assert small.reason.endswith("is wrong in 3 of 4 values: 2.0 for 1.8333334")
+    assert small.reason.endswith("is wrong in 3 of 4 values: 1.375 for 1.1666666")
 
 
 @needs_compiler

@@ -86,7 +86,7 @@ def _neighbours(network: Network, answer: Answer) -> Iterator[tuple[str, Network
     if first is not None and first.size and first.ndim == np.ndim(result):
         # A little more, so that rounding down gives these sizes again.
         growth = [
-            new / old * (1 + 1e-6 * (new != old)) for new, old in zip(result.shape, first.shape)
+            new / old * (1 + 1.2e-7 * (new != old)) for new, old in zip(result.shape, first.shape)
         ]
     yield from network.neighbours(growth)
     for name, array in network.constants().items():

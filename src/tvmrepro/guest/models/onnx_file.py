@@ -70,6 +70,10 @@ def _read(path: str) -> Any:
         reason = f"{name} is cut short, or is not an ONNX model: it has no {lacks}"
         raise Stop("bad-input", reason, "export or download it again")
     try:
+        # onnx opens them in native code, which the run's list of files would miss.
+        entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+        for location in {entry.value for entry in entries if entry.key == "location"}:
+            open(os.path.join(os.path.dirname(path), location), "rb").close()
         onnx.load_external_data_for_model(model, os.path.dirname(path))
         for tensor in model.graph.initializer:
             numpy_helper.to_array(tensor)
