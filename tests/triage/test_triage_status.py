@@ -17,7 +17,7 @@ from tvmrepro.settings import Settings
 from tvmrepro.triage.casework import Worked
 from tvmrepro.triage.desk import Entry, regroup
 from tvmrepro.triage.job import Job, Terms
-from tvmrepro.triage.releases import landmarks, next_release
+from tvmrepro.triage.releases import landmarks, next_releases
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
 from tvmrepro.triage.sources import CaseSource
@@ -42,8 +42,8 @@ def run(version, sign, failure=CRASH):
 
 def surveyed(sign_on, failure=CRASH):
     runs = []
-    while version := next_release(runs, RELEASES, TERMS.landmarks):
-        runs.append(run(version, sign_on(RELEASES.index(version)), failure))
+    while versions := next_releases(runs, RELEASES, TERMS.landmarks):
+        runs.append(run(versions[0], sign_on(RELEASES.index(versions[0])), failure))
     return Worked(RECIPE, str(next(IDS)), tuple(runs), settled=True)
 
 

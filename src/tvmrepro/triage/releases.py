@@ -23,17 +23,17 @@ def landmarks(releases: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*releases[:1], *list(last.values())[1:], *releases[-1:]]))
 
 
-def next_release(runs: Sequence[Run], releases: Sequence[str], first: Sequence[str]) -> str | None:
-    """None when `runs` are enough. `first` are the releases that every case is run on."""
+def next_releases(runs: Sequence[Run], releases: Sequence[str], first: Sequence[str]) -> list[str]:
+    """Runs that can go on at once, the most telling first. `first` are every case's releases."""
     standing = standing_of(runs)
     showings = dict(standing.releases)
     if untried := [version for version in first if version not in showings]:
-        return untried[-1]
+        return untried[::-1]
     tried = [version for version in releases if version in showings]
     for older, newer in reversed(list(pairwise(tried))):
         between = releases[releases.index(older) + 1 : releases.index(newer)]
         if between and (showings[older] == "fails") != (showings[newer] == "fails"):
-            return between[len(between) // 2]
+            return [between[len(between) // 2]]
 
     counts: Counter[str | None] = Counter()
     for run in runs:
@@ -51,4 +51,4 @@ def next_release(runs: Sequence[Run], releases: Sequence[str], first: Sequence[s
                 wanted[version] = _MOST_RUNS if flaky else _PASSES
     elif standing.status == "not-seen":
         wanted[standing.where("passes")[-1]] = _QUIET
-    return next((version for version, least in wanted.items() if counts[version] < least), None)
+    return [version for version, least in wanted.items() for _ in range(least - counts[version])]

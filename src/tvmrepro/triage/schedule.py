@@ -21,8 +21,7 @@ _WORTH_ANOTHER_TRY = 1.5
 class Turn:
     name: str
     seconds: float
-    jobs: int
-    """The cores that it may use."""
+    cores: Callable[[], int]
     notify: Notify
 
 
@@ -53,6 +52,7 @@ class Schedule:
         """
         had = dict.fromkeys(names, 0.0)
         finished: set[str] = set()
+        unbegun: set[str] = set()
         width = 1 if alone else self.jobs
 
         def allowed(name: str, waiting: int) -> float:
@@ -61,19 +61,22 @@ class Schedule:
             own = max(0.0, self._case_seconds - self._spent[name]) if capped else left
             return min(share, left, own)
 
+        def cores() -> int:
+            """The last few cases get those that the others have left."""
+            return max(1, self.jobs // max(1, min(width, len(unbegun) + len(self._doing))))
+
         def take(place: tuple[str, int]) -> None:
             name, waiting = place
             seconds, started = allowed(name, waiting), time.monotonic()
             with self._lock:
-                # The last few cases get the cores that the others have left.
-                jobs = max(1, self.jobs // min(width, waiting + len(self._doing)))
+                unbegun.discard(name)
                 self._doing[name] = "Starting"
 
             def tell(text: str) -> None:
                 self._tell(name, text, f"{title}: {len(finished)} of {len(names)} done")
 
             try:
-                if work(Turn(name, seconds, jobs, tell)):
+                if work(Turn(name, seconds, cores, tell)):
                     finished.add(name)
             finally:
                 with self._lock:
@@ -83,6 +86,7 @@ class Schedule:
 
         pending = list(names)
         while pending:
+            unbegun.update(pending)
             parallel_map(take, [(x, len(pending) - i) for i, x in enumerate(pending)], width)
             cut = [name for name in pending if name not in finished]
             pending = [x for x in cut if allowed(x, len(cut)) > had[x] * _WORTH_ANOTHER_TRY + 1]

@@ -225,12 +225,11 @@ class _Inbox:
         leads = phase == "depth" and entry.kin[1:] and entry is entry.kin[0]
         if leads:
             self._thorough[label] = entry.worked.clues
-        terms = replace(terms, settings=terms.settings.override(jobs=turn.jobs))
         errand = Errand(entry.job, phase, terms, turn.seconds, entry.worked, others)
         try:
             # It keeps its own time, but for work that never waits, such as porting a huge script.
             with deadline(turn.seconds + _GRACE):
-                worked = unless_cancelled(partial(work, errand, turn.notify), _GRACE)
+                worked = unless_cancelled(partial(work, errand, turn.notify, turn.cores), _GRACE)
         except TimeIsUp:
             worked = replace(entry.worked, cut_short=True)
         entry.worked = worked

@@ -26,7 +26,7 @@ from tvmrepro.report.standing import standing_of, telling_run
 from tvmrepro.store import files
 from tvmrepro.triage.casework import CaseFile, StepName, StepResult, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
-from tvmrepro.triage.survey import install_for, survey
+from tvmrepro.triage.survey import Cores, install_for, survey
 from tvmrepro.verdict.kinship import Clues, kinship
 
 OUT_OF_TIME = "The time ran out."
@@ -82,11 +82,12 @@ class Steps:
     file: CaseFile
     terms: Terms
     worked: Worked
+    cores: Cores
     notify: Notify
     _baseline: Baseline | None = None
 
     def survey(self) -> None:
-        found = survey(self.case, self.file, self.terms, self.worked, self.notify)
+        found = survey(self.case, self.file, self.terms, self.worked, self.cores, self.notify)
         self.worked = holding(found, self.file.work.attempts, self.terms)
 
     def look_into(self, others: Mapping[str, Clues]) -> None:
@@ -152,9 +153,9 @@ class Steps:
             ready = resolve_case(case.subject, install, case.device, settings, options, self.notify)
             seen = self.worked.seen
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
-            established = establish(ready, options, settings.jobs, self.notify, seen)
+            established = establish(ready, options, 1, self.notify, seen)
             self._baseline = stack.enter_context(established)
-        return self._baseline
+        return replace(self._baseline, jobs=1 if self._baseline.runaway else self.cores())
 
     def _diagnose(self, stack: ExitStack) -> StepResult:
         self.notify("Diagnosing")

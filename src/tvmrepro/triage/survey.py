@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
 from tvmrepro.install.model import Install, Needs
 from tvmrepro.install.revision import Revision
 from tvmrepro.install.spec import NO_TVM, Spec, resolve, unresolved
-from tvmrepro.parallel import TimeIsUp, check_cancelled
+from tvmrepro.parallel import TimeIsUp, check_cancelled, parallel_map
 from tvmrepro.progress import LargeDownload, Notify, silent
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
@@ -20,9 +21,11 @@ from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import release_of
 from tvmrepro.triage.casework import CaseFile, Worked
 from tvmrepro.triage.job import Staged, Terms
-from tvmrepro.triage.releases import next_release
+from tvmrepro.triage.releases import next_releases
 from tvmrepro.verdict.model import Verdict
 
+Cores = Callable[[], int]
+"""How many a case may use just now. It grows as the other cases end."""
 # `diagnose` and `reduce` run a script under changed conditions.
 _PLAIN = ("run", "check", "bisect", "triage")
 
@@ -44,26 +47,35 @@ def within_means(terms: Terms, notify: Notify) -> Notify:
     return listen
 
 
-def survey(case: Staged, file: CaseFile, terms: Terms, worked: Worked, notify: Notify) -> Worked:
+def survey(
+    case: Staged, file: CaseFile, terms: Terms, worked: Worked, cores: Cores, notify: Notify
+) -> Worked:
     """What is stored is always loaded, even when there is no time left for more."""
     recipe = case.subject.recipe
     worked = replace(worked, recipe=recipe, same_script=case.same_script, settled=False)
     worked = replace(worked, runs=_recorded(case, file, terms, worked))
-    try:
-        worked = replace(worked, runs=(*worked.runs, *_reusable(case, file, terms, worked)))
-        _keep(file, worked)
-        while (spec := _next(worked, terms)) is not None:
-            if file.work.download and not terms.large_downloads:
-                raise TooLarge(file.work.download)
-            check_cancelled()
-            result = _run(case, spec, terms, notify)
-            if result.unsaved:
-                raise result.unsaved
+    noting = threading.Lock()
+
+    def run(spec: Spec) -> None:
+        nonlocal worked
+        result = _run(case, spec, terms, notify)
+        if result.unsaved:
+            raise result.unsaved
+        with noting:
             worked = replace(worked, runs=(*worked.runs, result.run))
             worked = replace(worked, seen=result) if worked.failed is result.run else worked
             _keep(file, worked)
+
+    try:
+        worked = replace(worked, runs=(*worked.runs, *_reusable(case, file, terms, worked)))
+        _keep(file, worked)
+        while specs := _next(worked, terms)[: cores()]:
+            if file.work.download and not terms.large_downloads:
+                raise TooLarge(file.work.download)
+            check_cancelled()
+            parallel_map(run, specs, len(specs))
     except TimeIsUp:
-        return replace(worked, cut_short=True, settled=_next(worked, terms) is None)
+        return replace(worked, cut_short=True, settled=not _next(worked, terms))
     except TooLarge as error:
         file.save(replace(file.work, download=error.download))
         raise
@@ -75,11 +87,11 @@ def install_for(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Insta
     return resolve(spec, terms.settings, notify, needs=needs)
 
 
-def _next(worked: Worked, terms: Terms) -> Spec | None:
+def _next(worked: Worked, terms: Terms) -> list[Spec]:
     if worked.recipe and not worked.recipe.header.needs_tvm:
-        return None if worked.runs else NO_TVM
-    version = next_release(worked.runs, terms.releases, terms.landmarks)
-    return Revision("release", version) if version else None
+        return [] if worked.runs else [NO_TVM]
+    versions = next_releases(worked.runs, terms.releases, terms.landmarks)
+    return [Revision("release", version) for version in versions]
 
 
 def _run(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Result:

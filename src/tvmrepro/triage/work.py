@@ -11,7 +11,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.triage.casework import Worked, case_file, in_words, trouble_of
 from tvmrepro.triage.job import Job, Terms, staged
 from tvmrepro.triage.steps import Steps
-from tvmrepro.triage.survey import within_means
+from tvmrepro.triage.survey import Cores, within_means
 from tvmrepro.verdict.kinship import Clues
 
 Phase = Literal["verdict", "depth", "builds"]
@@ -28,7 +28,7 @@ class Errand:
     """By source: the cases that are bisected and reduced, which a duplicate need not be."""
 
 
-def work(errand: Errand, notify: Notify = silent) -> Worked:
+def work(errand: Errand, notify: Notify = silent, cores: Cores = lambda: 1) -> Worked:
     """Whatever goes wrong is the case's own obstacle, but for a full disk and Ctrl-C."""
     terms, notify = errand.terms, within_means(errand.terms, notify)
     worked = replace(errand.worked, cut_short=False)
@@ -38,7 +38,7 @@ def work(errand: Errand, notify: Notify = silent) -> Worked:
             with deadline(errand.seconds):
                 case = held.enter_context(staged(errand.job, terms))
                 file = held.enter_context(case_file(case, terms))
-                steps = Steps(case, file, terms, worked, notify)
+                steps = Steps(case, file, terms, worked, cores, notify)
                 steps.survey()
                 if errand.phase == "depth":
                     steps.look_into(errand.others)
