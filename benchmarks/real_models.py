@@ -28,11 +28,15 @@ nodes = list(model.graph.node)
 place = next(i for i in range(len(nodes) // 2, len(nodes)) if "LayerNorm/Add_1" in nodes[i].name)
 name = nodes[place].output[0]
 nodes[place].output[0] = "before"
-# 384 times 1.002 is 384 again, and TVM takes that for a scale of 1.
-scales = numpy_helper.from_array(np.float32([1, 1, 1.002]), "scales")
-model.graph.initializer.append(scales)
-fault = helper.make_node("Resize", ["before", "", "scales"], [name], "spliced", mode="linear")
+# TVM is wrong where size times scale is not whole. The Slice restores the size, and is healthy.
+constants = {"scales": np.float32([1, 1, 1.3]), "start": [0], "end": [384], "axis": [2]}
+constants["roi"] = np.float32([])
+for key, value in constants.items():
+    model.graph.initializer.append(numpy_helper.from_array(np.array(value), key))
+fault = helper.make_node("Resize", ["before", "roi", "scales"], ["wide"], "spliced", mode="linear")
 model.graph.node.insert(place + 1, fault)
+back = helper.make_node("Slice", ["wide", "start", "end", "axis"], [name])
+model.graph.node.insert(place + 2, back)
 onnx.save(model, sys.argv[2])
 """
 LIGHT = """

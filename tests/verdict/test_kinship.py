@@ -72,6 +72,10 @@ TWO_BUGS = {
     "NumPy's assertion and a suspect": (wrong(suspects=("A",), fails_on=("1",)),) * 2,
     "a wrong result and two fixes": (wrong(fix="abc"), wrong(fix="def")),
     "a wrong result and two operators": (wrong(operator="Pad"), wrong(operator="Resize")),
+    "two uses of one operator": (
+        wrong(operator="Pad", use=("values", "mode")),
+        wrong(operator="Pad", use=("values",)),
+    ),
     "shapes and values": (wrong("shapes mismatch", operator="Pad"), wrong(operator="Pad")),
     "bare SIGFPEs": (crash(signal="SIGFPE"),) * 2,
     "SIGFPEs in any kernel": (crash("__tvm_ffi_shape_func", signal="SIGFPE"),) * 2,

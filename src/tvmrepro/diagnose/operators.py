@@ -53,6 +53,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
         inputs=seen.inputs,
         together_with=company,
         reference=seen.reference,
+        difference=seen.difference,
         worst=seen.worst,
         relax=seen.relax,
         errors=whole.seen.errors,

@@ -59,6 +59,7 @@ def gather(
         suspects=diagnosis.suspects,
         complaint=diagnosis.complaint,
         operator=diagnosis.operator.type if diagnosis.operator else None,
+        use=(node.difference, *sorted(node.attributes)) if (node := diagnosis.node) else (),
         script=script,
     )
 

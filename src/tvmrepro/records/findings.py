@@ -145,6 +145,8 @@ class NodeFacts:
     together_with: tuple[Operator, ...] = ()
     """The nodes without which it does not fail."""
     reference: str = ""
+    difference: str = ""
+    """`shape`, `type`, `values` or `count`, for a wrong result."""
     worst: tuple[tuple[str, str, str], ...] = ()
     """A place in its output, TVM's value there, and the reference's."""
     relax: tuple[str, ...] = ()

@@ -51,6 +51,8 @@ class Clues:
     passes_on: tuple[str, ...] = ()
     script: str = ""
     """A key that only the very same case has."""
+    use: tuple[str, ...] = ()
+    """What is wrong with its result, and its attributes' names: an operator has many bugs."""
 
     @property
     def passes(self) -> tuple[str, ...]:
@@ -83,7 +85,8 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
     if not _alike_without_a_trace(first.failure, second.failure):
         return ()
     # Many bugs go away without memory planning or fusion, so a shared suspect is not enough.
-    pinned = (first.fix and second.fix) or (first.operator and second.operator)
+    operator = first.operator and second.operator and first.use == second.use
+    pinned = (first.fix and second.fix) or operator
     died_in_it = culprit and first.failure.kind != "wrong-result"
     return blamed if pinned or (died_in_it and first.suspects == second.suspects) else ()
 
