@@ -31,6 +31,10 @@ MODELS = {
     "relu.onnx": RELU,
     "network.onnx": NETWORK,
     "chaotic.onnx": CHAOTIC,
+    # The references round its coordinates differently.
+    "long_resize.onnx": text("""
+        g (float[1,4,384] x) => (float[1,4,499] y) <float[3] s = {1,1,1.3}>
+        { y = Resize <mode = "linear"> (x, "", s) }"""),
     "half_sum.onnx": text("""
         g (float16[32,4096] a, float16[4096,32] b) => (float16[32,32] y) { y = MatMul (a, b) }"""),
     "needs_positive.onnx": text("g (float[9] x) => (float[9] y) { a = Log (x)\n y = Relu (a) }"),
@@ -78,6 +82,7 @@ VERDICTS = {
     "relu.onnx": ("passed", "agrees with onnxruntime"),
     "network.onnx": ("reproduced", "The first wrong node is Resize (up)"),
     "network.onnx --atol 1": ("passed", "agrees"),
+    "long_resize.onnx": ("reproduced", "Resize: against onnxruntime"),
     "chaotic.onnx": ("passed", "only by rounding: each node alone is right"),
     "half_sum.onnx": ("passed", "only by rounding"),
     "half_sum.onnx --rtol 0.001": ("reproduced", "MatMul: against onnxruntime"),

@@ -95,14 +95,22 @@ def distance(got: Any, wanted: Any) -> Any:
         return np.where((got == wanted) | ((got != got) & (wanted != wanted)), 0, abs(got - wanted))
 
 
+def gap(got: Any, wanted: Any) -> float:
+    """The largest finite distance. Zero unless both are tensors of one shape."""
+    if isinstance(got, list) or isinstance(wanted, list) or got.shape != wanted.shape:
+        return 0.0
+    gaps = distance(got, wanted)
+    return float(np.where(np.isfinite(gaps), gaps, 0).max(initial=0))
+
+
 def relative_error(got: Any, wanted: Any) -> float:
     """The largest difference over the largest value, at most 1."""
     if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
         return 1.0
-    gap = float(distance(got, wanted).max(initial=0))
+    furthest = float(distance(got, wanted).max(initial=0))
     sizes = abs(_wide(wanted))
     size = float(np.where(np.isfinite(sizes), sizes, 0).max(initial=0))
-    return 0.0 if gap == 0 else gap / size if gap < size else 1.0
+    return 0.0 if furthest == 0 else furthest / size if furthest < size else 1.0
 
 
 def _wide(array: Any) -> Any:

@@ -14,6 +14,9 @@ from tvmrepro.guest.models.network import Answer, Arrays, Network, Results
 from tvmrepro.guest.models.notes import note, warn
 from tvmrepro.guest.models.on_vm import like, run_on_tvm
 
+_FAR = 100
+"""References agree if TVM is so many times further from them than they are from each other."""
+
 
 class Ruling(NamedTuple):
     ending: str
@@ -97,12 +100,27 @@ def _weigh(
         if not any(mismatch(got[i], theirs[i], tolerance) for i in wrong):
             sides = f"TVM agrees with {other.reference}, and not with {answer.reference}"
             return Ruling("unchecked", f"The references disagree {on}: {sides}")
-        agrees = any(not mismatch(theirs[i], answer.results[i], tolerance) for i in wrong)
+        sides_of = [(got[i], theirs[i], answer.results[i]) for i in wrong]
+        if not tolerance.given and all(_within_spread(*each) for each in sides_of):
+            return Ruling(
+                "right", f"It is about as near to {answer.reference} as {other.reference} is"
+            )
+        agrees = any(
+            not mismatch(second, first, tolerance, compare.gap(ours, first) / _FAR)
+            for ours, second, first in sides_of
+        )
         (backing if agrees else against).append(other.reference)
     if against and not backing:
         sides = f"{answer.reference}, {against[0]} and TVM each give another result"
         return Ruling("unchecked", f"The references disagree {on}: {sides}")
     return Ruling("wrong", "", alone="" if backing else answer.reference)
+
+
+def _within_spread(ours: Any, second: Any, first: Any) -> bool:
+    """Whether the references differ by a trifle, and TVM by not much more."""
+    spread = compare.gap(second, first)
+    trifle = spread and compare.is_float(first) and compare.relative_error(second, first) < 1e-4
+    return bool(trifle) and not mismatch(ours, first, Tolerance(), 4 * spread)
 
 
 def _typed_as(array: Any, wanted: Any) -> Any:
@@ -133,10 +151,7 @@ def _rounding(network: Network) -> dict[int, float]:
             }
             other = network.with_arrays(nudged).answer()
             for index, (new, old) in enumerate(zip(other.results if other else (), start.results)):
-                if isinstance(old, np.ndarray) and new.shape == old.shape:
-                    gaps = compare.distance(new, old)
-                    gap = float(np.where(np.isfinite(gaps), gaps, 0).max(initial=0))
-                    furthest[index] = max(furthest.get(index, 0.0), gap)
+                furthest[index] = max(furthest.get(index, 0.0), compare.gap(new, old))
         return furthest
 
     near, far = moved(units), moved(8 * units)
