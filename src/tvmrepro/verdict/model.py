@@ -99,6 +99,7 @@ class ModelSeen:
     refusal: str = ""
     """Why no reference runs it."""
     reference: str = ""
+    reference_seconds: float = 0.0
     data_set: str = ""
     script: str = ""
     """One that does the same without tvmrepro."""

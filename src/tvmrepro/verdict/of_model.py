@@ -10,6 +10,8 @@ from tvmrepro.verdict.model import Failure, Ground, Judgement, ModelSeen, Outcom
 from tvmrepro.verdict.sameness import same_failure
 
 _REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
+_SLOWER = 2000
+"""Unscheduled kernels can take hundreds of times as long as a reference, and are no hang."""
 _DOING = {"import": "imports", "compile": "compiles", "run": "runs"}
 
 
@@ -59,6 +61,10 @@ def _failed(outcome: Outcome, seen: ModelSeen, failure: Failure) -> Judgement:
         if seen.stage == "reference":
             return Judgement(Verdict.UNCHECKED, f"A reference failed: {failure.message}", hint=step)
         return Judgement(Verdict.ERROR, f"It could not be loaded: {failure.message}", hint=step)
+    slow = seen.stage == "run" and outcome.seconds < _SLOWER * seen.reference_seconds
+    if failure.kind == "timeout" and slow:
+        reason = f"It is {failure.message}, which TVM's default kernels may need for this model."
+        return Judgement(Verdict.UNCHECKED, reason, hint="raise --timeout")
     blame = fault_of(outcome, failure)
     if blame.verdict is Verdict.NOT_APPLICABLE and not blame.may_be_the_bug:
         return Judgement(blame.verdict, blame.reason, failure)
@@ -72,7 +78,5 @@ def _failed(outcome: Outcome, seen: ModelSeen, failure: Failure) -> Judgement:
     warnings = []
     if failure.kind == "exception" and _REFUSAL.search(failure.message):
         warnings.append("TVM refused this model cleanly: it may be a missing feature, not a bug.")
-    if failure.kind == "timeout":
-        warnings.append("TVM's default kernels are slow: a large model may only need --timeout.")
     reason = f"{failure.message}\nIt fails when TVM {_DOING[seen.stage]} the model{at}."
     return Judgement(Verdict.REPRODUCED, reason, failure, warnings=tuple(warnings))

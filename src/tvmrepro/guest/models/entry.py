@@ -83,7 +83,9 @@ def _note_nodes(network: Network) -> None:
 def _judge(network: Network, tolerance: Tolerance) -> Ruling:
     _note_nodes(network)
     answer = network.answer()
-    note(ending="", refusal="" if answer else network.refusal)
+    if answer and network.given is not None and network.nodes[1:]:
+        next(network.answers(after=answer.reference), None)  # For its time.
+    note(ending="", reference_seconds=network.seconds, refusal="" if answer else network.refusal)
     if answer is None and not network.refuses_any_input:
         reason = f"The model does not run on these inputs ({network.refusal})"
         raise Stop("bad-input", reason, "give it valid ones with --input or --shape")

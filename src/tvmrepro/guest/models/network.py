@@ -49,6 +49,8 @@ class Network:
     """Why the first reference that was asked did not run it."""
     refuses_any_input = False
     """Whether that was for the model's sake, so that other inputs would not help."""
+    seconds = 0.0
+    """What onnxruntime or torch took to compute it."""
     module: Any = None
     """What `imported` gave, for the trials that leave passes out."""
     _answer: Answer | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -52,7 +53,10 @@ class OnnxNetwork(Network):
         if any(not is_standard(each.dtype) for each in ends):
             raise TypeError("its Python interface has no such type")
         self.refuses_any_input = False
-        return list(map(_result, session.run(None, self.inputs)))
+        started = time.process_time()
+        results = session.run(None, self.inputs)
+        self.seconds = time.process_time() - started
+        return list(map(_result, results))
 
     def _on_reference(self) -> Results:
         if self.refusal and not self.refuses_any_input and self.given is None:

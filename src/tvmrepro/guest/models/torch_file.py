@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import time
 import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -86,11 +87,12 @@ class _Program(TorchNetwork):
     def __init__(self, program: Any, functional: Any, arrays: Arrays) -> None:
         self._program = program
         self._failure: Exception | None = None
-        reader = _CallReader(functional)
+        reader, started = _CallReader(functional), time.process_time()
         try:
             self._results = reader.read(arrays)
         except Exception as error:
             self._failure = error
+        self.seconds = time.process_time() - started
         super().__init__(reader.calls, arrays, reader.constants, reader.outputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
