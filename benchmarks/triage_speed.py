@@ -157,6 +157,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     if not set(given.parts) <= {"speed", "scale"}:
         sys.exit(__doc__)
+    print(f"The times are wall times, so keep the machine idle. Load: {os.getloadavg()[0]:.1f}")
     final = [release.version for release in list_releases(Settings()) if release.final]
     installs = [find_install(version, Settings()) for version in final]
     with tempfile.TemporaryDirectory() as folder:
