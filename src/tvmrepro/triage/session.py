@@ -155,7 +155,8 @@ class _Inbox:
         shallow = [entry for entry in runnable if self._lacks(entry, *_DEPTH)]
         if shallow:
             so_far = self._write()
-            self._notify(Notice(f"{so_far.headline} {so_far.index} can be read while it goes on."))
+            if any(self._lacks(entry, "diagnose") for entry in shallow):
+                self._notify(Notice(f"{so_far.headline} {so_far.index} can be read meanwhile."))
             shallow = self._in_order(shallow, so_far)
             turns("Depth", [entry.name for entry in shallow], partial(self._work, "depth"))
             regroup(entries)
