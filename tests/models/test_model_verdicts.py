@@ -31,6 +31,16 @@ MODELS = {
     "relu.onnx": RELU,
     "network.onnx": NETWORK,
     "chaotic.onnx": CHAOTIC,
+    "masked.onnx": text("""
+        g (float[1,4,7] x) => (float[1,4,10] y)
+        <float[3] s = {1,1,1.5}, float[4,1] mask = {0,-1e9,-1e9,-1e9}>
+        { m = Add (x, mask)\n y = Resize <mode = "linear"> (m, "", s) }"""),
+    "by_zero.onnx": text("""
+        g (int64[2] x) => (int64[2] y) <int64[2] d = {0, 1}> { y = Mod (x, d) }"""),
+    "cast_in_branch.onnx": text("""
+        g (float[4] x) => (int32[4] y) <bool c = {1}, float k = {1e20}> {
+        y = If <then_branch = a () => (int32[4] p) { m = Mul (x, k)\n p = Cast <to = 6> (m) },
+                else_branch = b () => (int32[4] q) { q = Cast <to = 6> (x) }> (c) }"""),
     # The references round its coordinates differently.
     "long_resize.onnx": text("""
         g (float[1,4,384] x) => (float[1,4,499] y) <float[3] s = {1,1,1.3}>
@@ -83,6 +93,9 @@ VERDICTS = {
     "network.onnx": ("reproduced", "The first wrong node is Resize (up)"),
     "network.onnx --atol 1": ("passed", "agrees"),
     "long_resize.onnx": ("reproduced", "Resize: against onnxruntime"),
+    "masked.onnx": ("reproduced", "The first wrong node is Resize"),
+    "by_zero.onnx": ("unchecked", "Mod divides an integer by zero"),
+    "cast_in_branch.onnx": ("unchecked", "holds a Cast that is given a value that int32 cannot"),
     "chaotic.onnx": ("passed", "only by rounding: each node alone is right"),
     "half_sum.onnx": ("passed", "only by rounding"),
     "half_sum.onnx --rtol 0.001": ("reproduced", "MatMul: against onnxruntime"),

@@ -34,24 +34,32 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     if not trials.fails_alike(whole):
         alone = whole.judgement.reason.partition("\n")[0]
         return ModelInquiry(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
+    unsteady = ModelInquiry(warnings=["The model does not fail every time, so no node is named."])
     found = deque(trials.narrowed(whole), maxlen=1)
-    explained = trials.check(found[0][1].file, explain=True) if found else None
-    if explained is None or not trials.fails_alike(explained):
-        return ModelInquiry(warnings=["The model does not fail every time, so no node is named."])
-    nodes, seen = found[0][0], explained.seen
-    guilty = Operator(*whole.seen.nodes[nodes[-1]][:2])
+    if not found:
+        return unsteady
+    piece = found[0][1]
+    index = len(piece.seen.nodes) - 1 if piece.seen.suspect is None else piece.seen.suspect
+    explained = trials.check(piece.file, explain=index + 1)
+    if not trials.fails_alike(explained):
+        return unsteady
+    seen = explained.seen
+    company = [Operator(*node[:2]) for node in seen.nodes]
+    guilty = company.pop(index)
+    # A piece also holds the makers of what is no tensor, and names need not differ.
+    places = [n for n, node in enumerate(whole.seen.nodes) if Operator(*node[:2]) == guilty]
+    place = max(places, key=lambda n: (n in found[0][0], n))
     stage = _STAGES.get(seen.stage, "run")
     frontend = stage == "parse" or seen.fault == "frontend"
     passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
     fault, why = _fault(stage, seen, passes)
-    company = tuple(Operator(*node[:2]) for node in seen.nodes[:-1])
     passes.evidence[:0] = [_finding(guilty, company, seen), why]
     node = NodeFacts(
-        place=nodes[-1],
+        place=place,
         fault=fault,
         attributes=seen.attributes,
         inputs=seen.inputs,
-        together_with=company,
+        together_with=tuple(company),
         reference=seen.reference,
         difference=seen.difference,
         worst=seen.worst,
@@ -75,7 +83,7 @@ def _as_baseline(trials: PieceTrials, piece: Piece) -> Baseline:
     )
 
 
-def _finding(guilty: Operator, company: tuple[Operator, ...], seen: ModelSeen) -> str:
+def _finding(guilty: Operator, company: list[Operator], seen: ModelSeen) -> str:
     does = "is wrong" if seen.ending == "wrong" else "causes that"
     if not company:
         return f"Given right inputs, {guilty} {does} by itself."

@@ -104,13 +104,14 @@ class PieceTrials:
         keep: Nodes | None = None,
         tried: Collection[str] | None = None,
         skip: int = 0,
-        explain: bool = False,
+        explain: int = 0,
         write: bool = False,
     ) -> Piece:
         """Change the piece in the file `start`, save that, and check it.
 
         `keep` leaves only those nodes. With `tried`, it takes the next step towards smaller tensors
         that is not among those, after `skip` others. `write` gives its script and checks nothing.
+        `explain` is the node, counted from 1, whose fault is to be examined.
         """
         self.count += 1
         file = str(self.baseline.forks.new_path())

@@ -98,6 +98,8 @@ class ModelSeen:
     """What the format's checker has against a model that a reference runs."""
     refusal: str = ""
     """Why no reference runs it."""
+    open_ended: str = ""
+    """What is unspecified about a model that only a lenient reference runs."""
     reference: str = ""
     reference_seconds: float = 0.0
     data_set: str = ""

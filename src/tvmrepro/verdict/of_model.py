@@ -65,6 +65,8 @@ def _failed(outcome: Outcome, seen: ModelSeen, failure: Failure) -> Judgement:
     if failure.kind == "timeout" and slow:
         reason = f"It is {failure.message}, which TVM's default kernels may need for this model."
         return Judgement(Verdict.UNCHECKED, reason, hint="raise --timeout")
+    if seen.open_ended and seen.stage == "run":
+        return Judgement(Verdict.UNCHECKED, f"{seen.open_ended}. TVM gave: {failure.message}")
     blame = fault_of(outcome, failure)
     if blame.verdict is Verdict.NOT_APPLICABLE and not blame.may_be_the_bug:
         return Judgement(blame.verdict, blame.reason, failure)

@@ -28,7 +28,9 @@ class Tolerance(NamedTuple):
             rtol, share = _BFLOAT16 if wanted.dtype.name == "bfloat16" else _TOLERANCES[width]
             sizes = np.abs(_wide(wanted.ravel()[:: wanted.size // 100_003 + 1]))
             sizes = sizes[np.isfinite(sizes) & (sizes != 0)]
-            atol = share * (float(np.median(sizes)) if sizes.size else 0.01)
+            # Most of a masked tensor's values are huge, and say nothing of the rest.
+            low, middle = np.quantile(sizes, [0.01, 0.5]) if sizes.size else (0.01, 0.01)
+            atol = share * float(min(middle, 50 * low))
             atol = max(atol, 1e-37 if width > 2 else 1e-7)  # Devices flush the smallest to zero.
         return (rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol)
 
@@ -50,12 +52,20 @@ def is_standard(dtype: Any) -> bool:
     return bool(dtype.type.__module__ == "numpy")
 
 
+def holds(dtype: Any, floats: Any) -> bool:
+    """False for a type of integers, and a value that is NaN or beyond it."""
+    if dtype.kind not in "iu":
+        return True
+    limits, whole = np.iinfo(dtype), np.trunc(floats.astype("float64"))
+    return bool(((whole >= limits.min) & (whole <= limits.max)).all())
+
+
 def epsilon(array: Any) -> float:
     return 2.0**-7 if array.dtype.name == "bfloat16" else float(np.finfo(array.dtype).eps)
 
 
-def mismatch(got: Any, wanted: Any, tolerance: Tolerance, slack: float = 0.0) -> Mismatch | None:
-    """`slack` is how far rounding is known to move this result. A sequence is a list."""
+def mismatch(got: Any, wanted: Any, tolerance: Tolerance, slack: Any = 0.0) -> Mismatch | None:
+    """`slack` is how far rounding is known to move it, or each value. A sequence is a list."""
     if isinstance(got, list) or isinstance(wanted, list):
         counts = [len(each) if isinstance(each, list) else -1 for each in (got, wanted)]
         if counts[0] != counts[1]:
@@ -67,7 +77,7 @@ def mismatch(got: Any, wanted: Any, tolerance: Tolerance, slack: float = 0.0) ->
         return Mismatch("shape", f"has the shape {got.shape}, not {wanted.shape}")
     if got.dtype != wanted.dtype:
         return Mismatch("type", f"has the type {got.dtype}, not {wanted.dtype}")
-    if is_float(wanted) or tolerance.given:
+    if is_float(wanted) or tolerance.given or np.any(slack):
         rtol, atol = tolerance.bounds(wanted)
         apart = ~np.isclose(_wide(got), _wide(wanted), rtol, atol + slack, equal_nan=True)
     else:

@@ -89,6 +89,9 @@ def _judge(network: Network, tolerance: Tolerance) -> Ruling:
     if answer is None and not network.refuses_any_input:
         reason = f"The model does not run on these inputs ({network.refusal})"
         raise Stop("bad-input", reason, "give it valid ones with --input or --shape")
+    if answer and network.refusal and network.given is None:
+        # NumPy lets through what onnxruntime refuses, and TVM may crash on.
+        note(open_ended=next((f"{kind} {why}" for kind, why in network.open_ends()), ""))
     got = run_on_tvm(network)
     if answer is None:
         ruling = Ruling("unchecked", f"TVM runs it, but no reference does ({network.refusal})")
@@ -129,7 +132,7 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
         _vet(network)
     if order["explain"]:
         _note_nodes(network)
-        fault.describe(network)
+        fault.describe(network, order["explain"] - 1)
         network.module = import_module(network)
     if order["save"]:
         with open(order["save"], "wb") as file:

@@ -20,9 +20,9 @@ from tvmrepro.guest.models.on_vm import like
 _MOST_NEIGHBOURS = 40
 
 
-def describe(network: Network) -> None:
-    """Note its last node's attributes and inputs."""
-    node, constants = network.nodes[-1], network.constants()
+def describe(network: Network, index: int) -> None:
+    """Note this node's attributes and inputs."""
+    node, constants = network.nodes[index], network.constants()
     note(attributes=node.attributes)
     known = {**(network.values() if network.nodes[1:] else {}), **network.inputs, **constants}
     inputs = []

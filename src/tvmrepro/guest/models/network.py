@@ -19,6 +19,7 @@ class Node(NamedTuple):
     attributes: dict[str, str]
     reads_values: bool = True
     """False when it needs no more than its inputs' shapes."""
+    holds_graphs: bool = False
 
 
 class Answer(NamedTuple):
@@ -136,6 +137,14 @@ class Network:
         if self._answer is None:
             self._answer = next(self.answers(), None)
         return self._answer
+
+    def open_ends(self) -> Iterator[tuple[str, str]]:
+        """The type of each node whose result is unspecified here, and why."""
+        values = {**self.constants(), **self.inputs, **self.values()}
+        for index, node in enumerate(self.nodes):
+            why = self.unspecified(index, values) if set(node.inputs) <= set(values) else ""
+            if why:
+                yield node.type, why
 
     def with_arrays(self, arrays: Arrays) -> Network:
         """With other values or shapes for some of its inputs and constants."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from tvmrepro.guest.models.compare import is_float
+from tvmrepro.guest.models.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays
 
 if TYPE_CHECKING:
@@ -91,12 +91,8 @@ def _attribute(node: Any, name: str, default: Any) -> Any:
 
 def is_random(network: OnnxNetwork, index: int) -> bool:
     def constant(name: str) -> Any:
-        stored = (
-            numpy_helper.to_array(t) for t in network.model.graph.initializer if t.name == name
-        )
-        made = (n for n in network.model.graph.node if n.op_type == "Constant" and name in n.output)
-        written = (numpy_helper.to_array(a.t) for n in made for a in n.attribute if a.HasField("t"))
-        return (*stored, *written, network.inputs.get(name, True))[0]
+        known = {**network.constants(), **network.inputs}
+        return known[name] if name in known else network.values().get(name, True)
 
     def draws(node: Any) -> bool:
         if node.op_type == "Dropout":
@@ -119,12 +115,10 @@ def unspecified(node: Any, values: Arrays) -> str:
     if kind in ("Cast", "CastLike") and floats and is_float(given[0]):
         to = _attribute(node, "to", None)
         dtype = given[-1].dtype if to is None else helper.tensor_dtype_to_np_dtype(to)
-        if dtype.kind in "iu":
-            limits, whole = np.iinfo(dtype), np.trunc(floats[0])
-            if not ((whole >= limits.min) & (whole <= limits.max)).all():
-                return (
-                    f"is given a value that {dtype} cannot hold, for which ONNX specifies nothing"
-                )
+        if not holds(dtype, floats[0]):
+            return f"is given a value that {dtype} cannot hold, for which ONNX specifies nothing"
+    if kind in ("Div", "Mod") and given[1:] and not is_float(given[1]) and not given[1].all():
+        return "divides an integer by zero, for which ONNX does not specify its result"
     if kind == "TopK" and not _attribute(node, "sorted", 1):
         return "has sorted=0, so ONNX does not specify the order of its results"
     if kind == "BitShift" and (given[1] >= 8 * given[0].itemsize).any():

@@ -86,8 +86,11 @@ class OnnxNetwork(Network):
         while pending:
             node = pending.pop()
             for attribute in node.attribute:
-                if attribute.HasField("t"):
-                    found[node.output[0]] = numpy_helper.to_array(attribute.t)
+                value = helper.get_attribute_value(attribute)
+                if attribute.HasField("t") or attribute.HasField("sparse_tensor"):
+                    found[node.output[0]] = numpy_helper.to_array(getattr(value, "values", value))
+                elif node.op_type == "Constant" or (node.domain and isinstance(value, list)):
+                    found[f"{node.output[0]}.{attribute.name}"] = np.array(value)
             for graph in onnx_meaning.subgraphs(node):
                 pending += graph.node
                 found.update((each.name, numpy_helper.to_array(each)) for each in graph.initializer)
@@ -165,7 +168,16 @@ class OnnxNetwork(Network):
         return onnx_meaning.is_random(self, index)
 
     def unspecified(self, index: int, values: Arrays) -> str:
-        return onnx_meaning.unspecified(self.model.graph.node[index], values)
+        node = self.model.graph.node[index]
+        if node.op_type != "If" or not set(self.nodes[index].inputs) <= set(values):
+            return onnx_meaning.unspecified(node, values)
+        taken = "then_branch" if values[node.input[0]].all() else "else_branch"
+        graph = next(each.g for each in node.attribute if each.name == taken)
+        model = helper.make_model(graph, opset_imports=self.model.opset_import)
+        branch = OnnxNetwork(model, {}, self.options)
+        fed = {name: values[name] for name in _free_names(graph)}
+        branch = branch.rebuilt(range(len(branch.nodes)), fed, {}, branch.outputs)
+        return next((f"holds a {kind} that {why}" for kind, why in branch.open_ends()), "")
 
     def plainer(self) -> Iterator[tuple[str, Network]]:
         for index, node in enumerate(self.model.graph.node):
@@ -242,9 +254,9 @@ def _node(node: Any) -> Node:
     }
     inputs = tuple(filter(None, (*node.input, *inner)))
     name = node.name or next(iter(outputs), "")
-    return Node(
-        node.op_type, name, inputs, outputs, attributes, node.op_type not in ("Shape", "Size")
-    )
+    reads_values = node.op_type not in ("Shape", "Size")
+    holds_graphs = bool(onnx_meaning.subgraphs(node))
+    return Node(node.op_type, name, inputs, outputs, attributes, reads_values, holds_graphs)
 
 
 def _free_names(graph: Any) -> list[str]:

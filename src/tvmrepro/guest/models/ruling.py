@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tvmrepro.guest.models import compare
+from tvmrepro.guest.models import compare, rounding
 from tvmrepro.guest.models.compare import Mismatch, Tolerance, mismatch
 from tvmrepro.guest.models.network import Answer, Arrays, Network, Results
 from tvmrepro.guest.models.notes import note, warn
@@ -84,7 +83,7 @@ def _weigh(
             if open_ended:
                 return Ruling("unchecked", f"{_named(network, 0)} {open_ended}")
         if not tolerance.given:
-            slack = _rounding(network)
+            slack = rounding.slack(network)
             if not any(
                 mismatch(got[i], answer.results[i], tolerance, slack.get(i, 0)) for i in wrong
             ):
@@ -119,43 +118,13 @@ def _weigh(
 def _within_spread(ours: Any, second: Any, first: Any) -> bool:
     """Whether the references differ by a trifle, and TVM by not much more."""
     spread = compare.gap(second, first)
-    trifle = spread and compare.is_float(first) and compare.relative_error(second, first) < 1e-4
+    trifle = spread and spread < _FAR * Tolerance().bounds(first)[1]
     return bool(trifle) and not mismatch(ours, first, Tolerance(), 4 * spread)
 
 
 def _typed_as(array: Any, wanted: Any) -> Any:
     both = isinstance(array, np.ndarray) and isinstance(wanted, np.ndarray)
     return array.astype(wanted.dtype) if both else array
-
-
-def _rounding(network: Network) -> dict[int, float]:
-    """How far each output moves when the inputs are off by what a long sum's rounding is.
-
-    A result that jumps, as `Round` does at a half, moves no further for a larger nudge.
-    """
-    floats = {n: a for n, a in network.inputs.items() if compare.is_float(a) and a.itemsize > 1}
-    start = next(network.with_arrays({}).answers(), None) if floats else None
-    if start is None:
-        return {}
-    units = min(math.sqrt(max(array.size for array in floats.values())) + 1, 64)
-
-    def moved(times: float) -> dict[int, float]:
-        furthest: dict[int, float] = {}
-        for seed in range(3):
-            draw = np.random.default_rng(seed).uniform
-            nudged = {
-                name: np.asarray(
-                    a * (1 + times * compare.epsilon(a) * draw(-1, 1, a.shape)), a.dtype
-                )
-                for name, a in floats.items()
-            }
-            other = network.with_arrays(nudged).answer()
-            for index, (new, old) in enumerate(zip(other.results if other else (), start.results)):
-                furthest[index] = max(furthest.get(index, 0.0), compare.gap(new, old))
-        return furthest
-
-    near, far = moved(units), moved(8 * units)
-    return {index: gap for index, gap in near.items() if far.get(index, 0.0) >= 3 * gap}
 
 
 def _node_by_node(

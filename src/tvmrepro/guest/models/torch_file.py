@@ -170,10 +170,8 @@ class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
             names = [f"{node.name}.{i}" for i in range(len(value))] if several else [node.name]
             self._stands_for[node] = list(map(Ref, names)) if several else Ref(node.name)
             if node.op == "call_function":
-                # Dropout is random only while it trains, and `empty` holds whatever was there.
-                random = not torch.equal(state, torch.get_rng_state()) or "empty" in str(
-                    node.target
-                )
+                # Dropout is random only while it trains.
+                random = not torch.equal(state, torch.get_rng_state())
                 self.calls.append(self._call(node, tuple(names), several, random))
         else:
             self._stands_for[node] = value if isinstance(value, (int, float)) else None

@@ -9,9 +9,13 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 import torch
 
+from tvmrepro.guest.models.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
 from tvmrepro.guest.models.notes import Stop
 from tvmrepro.guest.models.samples import literal
+
+# It makes `empty` give NaN, and not whatever was there.
+torch.use_deterministic_algorithms(True, warn_only=True)
 
 IMPORTS = ["import torch", "from tvm.relax.frontend.torch import from_exported_program"]
 
@@ -81,8 +85,8 @@ class TorchNetwork(Network):
         self._constants = constants
         self.outputs = list(outputs)
         self.nodes = [
-            Node(call.operator, call.name, call.inputs, call.outputs, _attributes(call))
-            for call in calls
+            Node(c.operator, c.name, c.inputs, c.outputs, _attributes(c), True, not c.writable)
+            for c in calls
         ]
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
@@ -161,6 +165,15 @@ class TorchNetwork(Network):
         call = self.calls[index]
         operator = call.operator.split(".")[1]
         given = [values[name] for name in call.inputs if name in values]
+        if "empty" in operator:
+            return "leaves its values open"
+        to = call.arguments.get("dtype")
+        if operator in ("to", "_to_copy") and to is not None and is_float(given[0]):
+            dtype = to_numpy(torch.zeros(0, dtype=to)).dtype
+            if not holds(dtype, given[0]):
+                return (
+                    f"is given a value that {dtype} cannot hold, for which torch specifies nothing"
+                )
         if operator in ("sort", "argsort", "topk") and not call.arguments.get("stable"):
             axis = call.arguments.get("dim", -1)
             if not call.arguments.get("sorted", True):
