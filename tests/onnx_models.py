@@ -6,6 +6,7 @@ from pathlib import Path
 
 from conftest import NEWEST
 
+from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.execution import execute
 from tvmrepro.recipe.model import parse_recipe
@@ -69,3 +70,10 @@ def write_models(models):
     outcome = execute(case)
     assert outcome.returncode == 0, outcome.log
     return case
+
+
+def baseline_in(forks, case):
+    """From one fork, where the commands take several fresh runs."""
+    outcome = forks.execute(case)
+    judgement = case.judge(outcome)
+    return Baseline(case, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1)

@@ -8,9 +8,14 @@ from pathlib import Path
 
 import pytest
 from conftest import NEWEST, needs_compiler
-from onnx_models import NETWORK, text, write_models
+from onnx_models import NETWORK, baseline_in, text, write_models
 
 from tvmrepro import api
+from tvmrepro.diagnose.operators import find_operator
+from tvmrepro.execute.case import RunOptions, find_case
+from tvmrepro.execute.forks import fork_server
+from tvmrepro.progress import silent
+from tvmrepro.recipe.catalogue import find_subject
 
 pytestmark = pytest.mark.slow
 
@@ -57,6 +62,28 @@ def test_a_confined_model_runs_on_the_rpc_server_and_its_draft_asks_for_the_file
     draft = api.draft_report()
     assert draft.script_status == "needs-files"
     assert "`net.onnx`" in draft.body and "`w.bin`" in draft.body
+
+
+def test_a_faulty_model_is_not_blamed_for_what_a_script_asserts_of_a_later_one(script):
+    faulty = text("""
+        g (float[1,1,3] x) => (float[1,1,4] y) <float[3] s = {1,1,1.5}>
+        { y = Resize <mode = "linear"> (x, "", s) }""")
+    healthy = text("g (float[1,1,3] x) => (float[1,1,3] y) { y = Neg (x) }")
+    path = script(f"""
+import numpy as np, onnx, tvm
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+for module in [from_onnx(onnx.parser.parse_model(each)) for each in {[faulty, healthy]!r}]:
+    vm = relax.VirtualMachine(relax.build(module, "llvm"), tvm.cpu())
+    y = vm["main"](tvm.runtime.tensor(np.float32([[[1, 2, 4]]])))
+assert y.numpy().sum() == 7
+""")
+    subject = find_subject(path, api.Settings(), api.Extras(packages=("onnx", "onnxruntime")))
+    case = find_case(subject, NEWEST, None, api.Settings(), RunOptions())
+    with fork_server(case) as forks:
+        found = find_operator(baseline_in(forks, case), silent)
+    assert found.operator is None and "Every output agrees" in found.warnings[0]
 
 
 def test_a_scripts_own_model_is_narrowed_to_the_nodes_that_raise_its_error(script):

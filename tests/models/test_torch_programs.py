@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 from conftest import NEWEST
+from onnx_models import baseline_in
 
 from tvmrepro.diagnose.diagnosis import diagnose_baseline
 from tvmrepro.errors import UsageError
-from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.progress import silent
@@ -52,11 +52,7 @@ def test_a_wrong_operator_is_named_and_written_alone():
         assert "cut.pt2 is cut short" in cut.judge(forks.execute(cut)).reason
         right, wrong = case_of("right.pt2"), case_of("wrong.pt2")
         assert right.judge(forks.execute(right)).reason == "Every output agrees with eager torch."
-        outcome = forks.execute(wrong)
-        judgement = wrong.judge(outcome)
-        baseline = Baseline(
-            wrong, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1
-        )
+        baseline = baseline_in(forks, wrong)
         found = diagnose_baseline(baseline, silent).diagnosis
         saved = []
         reduce_baseline(baseline, None, 600, settings, options, saved.append, silent)

@@ -62,8 +62,12 @@ class PieceTrials:
         folder = baseline.forks.new_path()
         baseline.execute(case, {"hook": "models.capture", "models": str(folder)})
         made = itertools.takewhile(lambda n: read_left(folder / f"{n}.json"), itertools.count())
+        numbers = sorted(made, reverse=True)
+        if baseline.outcome.returncode:  # It stopped at its failure, and did not just print it.
+            latest = read_left(folder / "latest", 1000).split()
+            numbers = [number for number in reversed(numbers) if b"%d" % number in latest]
         last = None
-        for number in sorted(made, reverse=True)[:_MODELS_TRIED]:
+        for number in numbers[:_MODELS_TRIED]:
             piece = self.check(str(folder / f"{number}.onnx"))
             if self.fails_alike(piece):
                 return piece

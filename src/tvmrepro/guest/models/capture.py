@@ -16,27 +16,61 @@ _MOST = 20
 
 
 def install(request: dict[str, Any]) -> None:
-    """Model N becomes `N.onnx` in the folder `request["models"]`, with two files beside it."""
-    stems: list[str] = []
-    os.makedirs(request["models"])
+    """Model N becomes `N.onnx` in the folder `request["models"]`, with two files beside it.
+
+    `latest` there lists the models that the script may have been busy with last.
+    """
+    folder = request["models"]
+    os.makedirs(folder)
+    declared: list[list[list[int]]] = []
+    settled: set[int] = set()
+
+    def busy_with(numbers: list[int]) -> None:
+        with open(os.path.join(folder, "latest"), "w") as file:
+            file.write(" ".join(map(str, numbers)))
 
     def from_onnx(original: Any, call: patching.Call) -> Any:
+        busy_with([])
         with suppress(Exception):
-            if len(stems) < _MOST:
-                stem = os.path.join(request["models"], str(len(stems)))
-                _save_model(stem, call.arguments)
-                stems.append(stem)
+            if len(declared) < _MOST:
+                _save_model(os.path.join(folder, str(len(declared))), call.arguments)
+                busy_with([len(declared)])
+                declared.append(_input_sizes(call.arguments["model"]))
         return original(*call.args, **call.kwargs)
 
     def called(arguments: Any, call: Any) -> Any:
-        # Of several calls, the last is where a script that fails stopped.
-        with suppress(Exception), open(stems[-1] + ".inputs", "wb") as file:
-            pickle.dump(references.arrays_in(arguments), file)
+        # Nothing ties a VM to its model. Scripts run theirs in order, and may leave some out.
+        with suppress(Exception):
+            arrays = references.arrays_in(arguments)
+            fitting = [n for n, sizes in enumerate(declared) if _fit(sizes, arrays)]
+            numbers = [number for number in fitting if number not in settled] or fitting[-1:]
+            settled.update(numbers[:1])
+            busy_with(numbers)
+            for number in numbers:
+                with open(os.path.join(folder, f"{number}.inputs"), "wb") as file:
+                    pickle.dump(arrays, file)
         return call()
 
     name = "tvm.relax.frontend.onnx"
     after_import(name, lambda: patching.stand_in_for_function(name + ".from_onnx", from_onnx))
     after_import("tvm.relax", lambda: references.watch_vm(called))
+
+
+def _input_sizes(model: Any) -> list[list[int]]:
+    """Zero for a dynamic one."""
+    from tvmrepro.guest.models.onnx_file import real_inputs
+
+    shapes = (info.type.tensor_type.shape for info in real_inputs(model))
+    return [[max(size.dim_value, 0) for size in shape.dim] for shape in shapes]
+
+
+def _fit(declared: list[list[int]], arrays: list[Any]) -> bool:
+    """Weights may follow the inputs."""
+    return len(arrays) >= len(declared) and all(
+        size in (0, given)
+        for sizes, array in zip(declared, arrays)
+        for size, given in zip(sizes, array.shape)
+    )
 
 
 def _save_model(stem: str, arguments: dict[str, Any]) -> None:
