@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -105,3 +106,20 @@ from_onnx(onnx.parser.parse_model({model!r}))
     assert found["operator"] == {"type": "Div", "name": "halve"}
     assert (found["stage"], found["node"]["fault"]) == ("parse", "frontend")
     assert [each["type"] for each in found["node"]["together_with"]] == ["Shape"]
+
+
+def test_an_error_is_laid_to_the_node_that_causes_it_whatever_its_message_quotes():
+    models = {
+        "quoted.onnx": text("""
+            g (float[3] x, int64[3] n) => (float[3] y) { a = Relu (x)\n y = Pow (a, n) }"""),
+        "fed_wrongly.onnx": text("""
+            g (float[2,3] x, float[3] s) => (float[2,4] y)
+            { n, mean = LayerNormalization (x, s)\n y = Concat <axis = 1> (n, mean) }"""),
+    }
+    base = write_models(models)
+    subjects = [find_subject(name, api.Settings()) for name in models]
+    cases = [replace(base, subject=each, source=each.recipe.source) for each in subjects]
+    with fork_server(cases[0]) as forks:
+        quoted, fed = (find_operator(baseline_in(forks, case), silent) for case in cases)
+    assert (quoted.operator.type, quoted.node.together_with) == ("Pow", ())
+    assert (fed.operator.type, fed.node.fault) == ("LayerNormalization", "frontend")

@@ -34,18 +34,20 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     if not trials.fails_alike(whole):
         alone = whole.judgement.reason.partition("\n")[0]
         return ModelInquiry(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
-    unsteady = ModelInquiry(warnings=["The model does not fail every time, so no node is named."])
+    nameless = ModelInquiry(warnings=["No part of the model fails so when it is cut out."])
     found = deque(trials.narrowed(whole), maxlen=1)
     if not found:
-        return unsteady
+        return nameless
     piece = found[0][1]
     index = len(piece.seen.nodes) - 1 if piece.seen.suspect is None else piece.seen.suspect
     explained = trials.check(piece.file, explain=index + 1)
     if not trials.fails_alike(explained):
-        return unsteady
-    seen = explained.seen
-    company = [Operator(*node[:2]) for node in seen.nodes]
-    guilty = company.pop(index)
+        return nameless
+    company = [Operator(*node[:2]) for node in explained.seen.nodes]
+    victim = None
+    if explained.seen.ending != "wrong" and (wrong := _wrong_feeder(trials, piece, index)):
+        victim, (index, explained) = company[index], wrong
+    seen, guilty = explained.seen, company.pop(index)
     # A piece also holds the makers of what is no tensor, and names need not differ.
     places = [n for n, node in enumerate(whole.seen.nodes) if Operator(*node[:2]) == guilty]
     place = max(places, key=lambda n: (n in found[0][0], n))
@@ -53,7 +55,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     frontend = stage == "parse" or seen.fault == "frontend"
     passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
     fault, why = _fault(stage, seen, passes)
-    passes.evidence[:0] = [_finding(guilty, company, seen), why]
+    passes.evidence[:0] = [_finding(guilty, company, victim, seen), why]
     node = NodeFacts(
         place=place,
         fault=fault,
@@ -71,6 +73,15 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     )
 
 
+def _wrong_feeder(trials: PieceTrials, piece: Piece, failing: int) -> tuple[int, Piece] | None:
+    """A node may raise only because one before it has the wrong shape or type."""
+    for index in range(failing)[:_NAMED]:
+        alone = trials.check(piece.file, keep=(index,), explain=1)
+        if alone.failure and alone.seen.ending == "wrong" and len(alone.seen.nodes) == 1:
+            return index, alone
+    return None
+
+
 def _as_baseline(trials: PieceTrials, piece: Piece) -> Baseline:
     assert piece.failure is not None
     return replace(
@@ -83,7 +94,11 @@ def _as_baseline(trials: PieceTrials, piece: Piece) -> Baseline:
     )
 
 
-def _finding(guilty: Operator, company: list[Operator], seen: ModelSeen) -> str:
+def _finding(
+    guilty: Operator, company: list[Operator], victim: Operator | None, seen: ModelSeen
+) -> str:
+    if victim:
+        return f"Given right inputs, {guilty} is wrong by itself, and {victim} then fails."
     does = "is wrong" if seen.ending == "wrong" else "causes that"
     if not company:
         return f"Given right inputs, {guilty} {does} by itself."

@@ -75,7 +75,11 @@ class PieceTrials:
         return last
 
     def fails_alike(self, piece: Piece) -> bool:
-        return piece.failure is not None and is_alike(self.baseline.failure, piece.failure)
+        if piece.failure is None:
+            return False
+        site = _site(self.baseline.outcome)
+        raised_alike = site is not None and site == _site(piece.outcome)
+        return raised_alike or _is_alike(self.baseline.failure, piece.failure)
 
     def narrowed(self, whole: Piece) -> Iterator[tuple[Nodes, Piece]]:
         """Ever fewer of its nodes that fail alike, as trials show. None, if no trial does."""
@@ -144,7 +148,14 @@ class PieceTrials:
         )
 
 
-def is_alike(first: Failure, second: Failure) -> bool:
+def _site(outcome: Outcome) -> object:
+    """Where TVM raised. Its message may quote variables, whose names a piece does not keep."""
+    stack = outcome.raised.stack if outcome.raised else ()
+    inner = [(frame.file, frame.line) for frame in stack if frame.origin in ("tvm", "native")]
+    return (outcome.raised.type, inner[-6:]) if outcome.raised and inner else None
+
+
+def _is_alike(first: Failure, second: Failure) -> bool:
     """Whether a piece fails as the whole did. Its wrong shape can be the whole's wrong values."""
     if "wrong-result" in (first.kind, second.kind) or first.kind in ("timeout", "memory"):
         return same_failure(first, second, same_script=False)

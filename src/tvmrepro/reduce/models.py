@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.parallel import parallel_map
-from tvmrepro.pieces.trials import Piece, PieceTrials, is_alike
+from tvmrepro.pieces.trials import Piece, PieceTrials
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Progress
 from tvmrepro.recipe.model import parse_recipe
@@ -53,7 +53,7 @@ def reduce_model(
         if pieces and time.monotonic() > deadline:
             finished = False
             break
-    problem = "no part of it fails every time"
+    problem = "no part of it fails in the same way when it is cut out"
     spread = pieces[-1:] + pieces[len(pieces) // 2 :][:1] + pieces[:1]
     for piece in {each.file: each for each in spread}.values():
         trials.notify("Confirming the result in a fresh process")
@@ -94,13 +94,13 @@ def _confirmed(
     # A recipe's signature must know the smaller script's failure too.
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
     case = replace(trials.alone(recipe), limits=original.limits)
-    judgement = case.judge(trials.baseline.forks.execute_afresh(case))
-    failure = judgement.failure if judgement.verdict is Verdict.REPRODUCED else None
-    if not (failure and piece.failure and is_alike(piece.failure, failure)):
-        return f"as a script, it gives: {judgement.reason}"
+    outcome = trials.baseline.forks.execute_afresh(case)
+    pasted = Piece("", outcome, case.judge(outcome))
+    if pasted.failure is None or not trials.fails_alike(pasted):
+        return f"as a script, it gives: {pasted.judgement.reason}"
     if control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
         return f"no smaller model passes on TVM {control.label}"
-    return failure
+    return pasted.failure
 
 
 def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:

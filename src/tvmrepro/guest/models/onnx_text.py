@@ -48,8 +48,9 @@ def rename(model: Any) -> dict[str, str]:
             node.input[:] = [named(name, "t") for name in node.input]
             node.output[:] = [named(name, "t") for name in node.output]
             for attribute in node.attribute:
+                _clear(attribute, "doc_string")
                 if attribute.HasField("t"):
-                    attribute.t.ClearField("name")
+                    _clear(attribute.t, "name", "doc_string", "metadata_props")
             for inner in subgraphs(node):
                 walk(inner, "branch")
 

@@ -85,7 +85,7 @@ class _Program(TorchNetwork):
     """The whole program, which goes to TVM as it was saved."""
 
     def __init__(self, program: Any, functional: Any, arrays: Arrays) -> None:
-        self._program = program
+        self._program, self._functional = program, functional
         self._failure: Exception | None = None
         reader, started = _CallReader(functional), time.process_time()
         try:
@@ -102,6 +102,11 @@ class _Program(TorchNetwork):
         if self._failure:
             raise self._failure
         return self._results
+
+    def values(self) -> Arrays:
+        reader = _CallReader(self._functional, garbage_collect_values=False)
+        reader.read(self.inputs)
+        return reader.values()
 
     def imported(self) -> Any:
         return import_program(self._program)
@@ -130,8 +135,8 @@ class _Program(TorchNetwork):
 class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
     """Runs a program's graph eagerly, and notes its calls with every size as a number."""
 
-    def __init__(self, program: Any) -> None:
-        super().__init__(program.graph_module)
+    def __init__(self, program: Any, garbage_collect_values: bool = True) -> None:
+        super().__init__(program.graph_module, garbage_collect_values)
         self.extra_traceback = False
         self._program = program
         self._stands_for: dict[Any, Any] = {}
@@ -159,6 +164,11 @@ class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
             raise Stop("unsupported", "An output of the program is not a tensor")
         self.outputs = [ref.name for ref, _ in ends]
         return [to_numpy(result) for _, result in ends]
+
+    def values(self) -> Arrays:
+        made = {name for call in self.calls for name in call.outputs}
+        named = ((self._stands_for.get(node), value) for node, value in self.env.items())
+        return {r.name: to_numpy(v) for r, v in named if isinstance(r, Ref) and r.name in made}
 
     def run_node(self, node: Any) -> Any:
         state = torch.get_rng_state()
