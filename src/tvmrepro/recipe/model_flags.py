@@ -6,10 +6,15 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tvmrepro.errors import UsageError
 
 MODEL_PACKAGES = {".onnx": ("onnx", "onnxruntime"), ".pt2": ("torch",)}
+
+
+def names_model(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in MODEL_PACKAGES
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe, parse_recipe
-from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags, names_model
 from tvmrepro.store.files import hash_of
 from tvmrepro.units import format_size
 
@@ -43,7 +43,7 @@ _NOT_THE_FILE = {
 def is_model(path: Path) -> bool:
     if path.is_dir():
         return (path / _IN_FOLDER).is_file()
-    return path.suffix.lower() in MODEL_PACKAGES
+    return names_model(path)
 
 
 def model_recipe(path: Path) -> Recipe:
@@ -66,7 +66,7 @@ def model_recipe(path: Path) -> Recipe:
 
 
 def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
-    if not (recipe.path and recipe.path.suffix.lower() in MODEL_PACKAGES):
+    if not names_model(recipe.path):
         raise UsageError(
             f"--input, --shape, --rtol and --atol are for a model, and {recipe.name} is a script.",
             "leave them out",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags
+from tvmrepro.recipe.model_flags import ModelFlags, names_model
 from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
@@ -110,8 +110,7 @@ class Subject:
 
 def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = None) -> Subject:
     """With its files as they are now. It starts in `start`, by default the current folder."""
-    is_model = recipe.path is not None and recipe.path.suffix.lower() in MODEL_PACKAGES
-    if is_model or extras.model != NO_EXTRAS.model:
+    if names_model(recipe.path) or extras.model != NO_EXTRAS.model:
         return _of_model(recipe, extras)
     folders = [start or Path.cwd(), *([recipe.path.parent] if recipe.path else [])]
     homes = tuple(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))

@@ -14,6 +14,7 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.releases import list_releases
 from tvmrepro.recipe.known import KnownBug
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, with_runner
 from tvmrepro.records import clues, findings, runs
@@ -74,6 +75,10 @@ class Dossier:
     @property
     def has_result(self) -> bool:
         return _has_result(self.run)
+
+    @property
+    def is_model(self) -> bool:
+        return names_model(self.recipe.path)
 
     @property
     def kept_values(self) -> list[str]:

@@ -162,6 +162,8 @@ def draft_report(
             warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
         if trial.reduced or trial.unconfirmed_reduction:
             warnings += dossier.kept_values
+        if dossier.is_model and run.failure:
+            warnings.append("The failure's text and log quote names and values from your model.")
         if files and not reply:
             warnings.append(f"Attach what the script reads: {', '.join(files)}.")
         if shows_script and trial.status in ("differs", "not-run"):

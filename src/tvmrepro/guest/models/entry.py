@@ -31,7 +31,7 @@ def check(
     tolerance = Tolerance(rtol, atol)
 
     def load(data_set: str) -> Network:
-        note(stage="load", data_set=data_set)
+        note(stage="load", data_set=data_set, ending="", suspect=None, errors=())
         if path.lower().endswith(".pt2"):
             from tvmrepro.guest.models.torch_file import load as load_program
 
@@ -46,9 +46,14 @@ def check(
             start = _saved(order["start"]) if order["start"] else load(order["data_set"])
             _trial(start, order, tolerance)
             return
+        doubts = []
         for data_set in data_sets or [""]:
-            if _whole(load(data_set), tolerance, os.path.basename(path)).ending != "right":
+            ruling = _whole(load(data_set), tolerance, os.path.basename(path))
+            if ruling.ending == "wrong":
                 return
+            doubts += [ruling.reason] * (ruling.ending == "unchecked")
+        if doubts:
+            note(ending="unchecked", reason=doubts[0])
     except Stop as stop:
         note(ending=stop.ending, reason=str(stop), hint=stop.hint)
 

@@ -38,8 +38,8 @@ def load(
         _check_test_data(model, held, data_set)
         if outputs:
             network.given = [outputs[name] for name in network.outputs]
-    elif data_set and held:
-        warn("The test data's outputs are for its own inputs, so they were not used.")
+    elif data_set:
+        warn(f"The inputs are not those of {data_set}, so no outputs from there were used.")
     return network
 
 
