@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
+from tvmrepro.bisect.crew import Built, Crew
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Line, SearchResult, compare_ends, search_line
 from tvmrepro.bisect.narrowing import Narrowing
@@ -58,6 +61,84 @@ class Simulated:
 
     def search(self) -> SearchResult:
         return search_line(Evidence(_RECIPE, self), self.line)
+
+
+class SimulatedCluster:
+    """A `Tester` and its `Machines`, on a clock that only builds move.
+
+    `outcome` and `build` are given a position and a machine's name. `build` gives the time that it
+    takes, and its end: None loses the machine.
+    """
+
+    def __init__(
+        self,
+        builds: Sequence[Hashable],
+        outcome: Callable[[int, str], Observation],
+        workers: int,
+        build: Callable[[int, str], tuple[float, Built | None]] = lambda *_: (1, Built(1)),
+        max_builds: int | None = None,
+    ) -> None:
+        self.line = Line([Revision("commit", str(i)) for i in range(len(builds))], builds)
+        self.names = [f"w{i}" for i in range(workers)]
+        self.clock, self.stopped, self.seen = 0.0, [], {}
+        self.held = {name: {} for name in self.names}
+        self._outcome, self._build = outcome, build
+        self.resume(max_builds)
+
+    def resume(self, max_builds: int | None = None) -> None:
+        self.jobs = {}
+        self.crew = Crew(self, lambda revision: self.line.builds[int(revision.name)], max_builds)
+        self.built, self.costs, self.is_ready = self.crew.built, self.crew.costs, self.crew.is_ready
+
+    def present(self):
+        return self.names
+
+    def holdings(self, machine):
+        return self.held[machine]
+
+    def begin(self, machine, revision):
+        assert machine not in self.jobs
+        seconds, built = self._build(int(revision.name), machine)
+        self.jobs[machine] = (self.clock + seconds, built, int(revision.name))
+
+    def stop(self, machine):
+        self.stopped.append(self.jobs.pop(machine)[2])
+
+    def ended(self, seconds):
+        self.clock = min(self.clock + seconds, *(ends for ends, _, _ in self.jobs.values()))
+        assert self.clock < math.inf
+        done = {name: job for name, job in self.jobs.items() if job[0] <= self.clock}
+        for name, (_, built, position) in done.items():
+            del self.jobs[name]
+            if built is None:
+                self.names.remove(name)
+            elif built.error is None:
+                self.held[name][self.line.builds[position]] = built.seconds
+        return {name: built for name, (_, built, _) in done.items()}
+
+    def now(self):
+        return self.clock
+
+    def remembered(self):
+        return list(self.seen)
+
+    def recall(self, revision):
+        return list(self.seen[revision])
+
+    def forget(self, observations):
+        """Nothing here is told apart."""
+
+    def test(self, revision, reference):
+        machine = self.crew.obtain(revision)
+        if isinstance(machine, Untestable):
+            return machine
+        assert self.line.builds[int(revision.name)] in self.held[machine]
+        seen = replace(self._outcome(int(revision.name), machine), machine=machine)
+        self.seen.setdefault(revision, []).append(seen)
+        return seen
+
+    def search(self) -> SearchResult:
+        return search_line(Evidence(_RECIPE, self, crew=self.crew), self.line)
 
 
 def simulate(problem: Problem, fails: Callable[[int], bool | None]) -> tuple[Bracket, int, int]:

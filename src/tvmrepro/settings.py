@@ -33,6 +33,7 @@ _GUARDED = (
     "remote-cc-options",
     "sandbox-paths",
     "sandbox-remote",
+    "cluster",
 )
 _PATHS = ("tvm", "repo", "python", "remote-cc")
 
@@ -74,6 +75,7 @@ class _File(_Keys, frozen=True, kw_only=True):
     """None leaves it to the command, and to the record that it goes on from."""
     sandbox_paths: tuple[str, ...] = ()
     sandbox_remote: bool = False
+    cluster: str | None = None
 
 
 class Settings(_File, frozen=True):
@@ -102,6 +104,11 @@ class Settings(_File, frozen=True):
     def refuses_sandbox(self) -> bool:
         """Whether `--no-sandbox` was given. A file's `false` does not undo what a record says."""
         return self.sandbox is False and "sandbox" not in self.from_files
+
+    def scheduler(self) -> str | None:
+        """The address of the cluster that is to do the work, if one is."""
+        self.require_trust("cluster")
+        return None if self.cluster == "none" else self.cluster
 
     def after(self, confined: bool) -> Settings:
         """For a command that goes on from a run or a search, which may have been `confined`."""

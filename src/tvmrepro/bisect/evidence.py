@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmrepro.bisect.crew import Crew
 from tvmrepro.bisect.odds import NONE, Tally
 from tvmrepro.bisect.search import is_quiet
 from tvmrepro.bisect.suspects import NO_LEADS
@@ -36,9 +37,12 @@ class Evidence:
         tester: Tester,
         reference: Failure | None = None,
         on_outlook: Notify = silent,
+        crew: Crew | None = None,
     ) -> None:
         self.recipe = recipe
         self.tester = tester
+        self.crew = crew
+        """The tester's machines, if it has several."""
         # A busy machine can push any run to a limit, so such a failure has to show again.
         self._favourite = reference if reference and _met_a_limit(reference) else None
         self.reference = None if self._favourite else reference
@@ -96,6 +100,14 @@ class Evidence:
         if self._unrecalled:
             self._at(revision)
         return self._tallies.get(revision, NONE)
+
+    def by_machine(self, revision: Revision) -> dict[str, Tally]:
+        tallies: dict[str, Tally] = {}
+        for seen in self._at(revision):
+            if self._verdict(seen).conclusive:
+                runs = Tally(seen.reproduced_runs, seen.runs - seen.reproduced_runs)
+                tallies[seen.machine] = tallies.get(seen.machine, NONE).plus(runs)
+        return tallies
 
     def has_run(self, revision: Revision) -> bool:
         return bool(self._at(revision))

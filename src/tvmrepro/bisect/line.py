@@ -8,10 +8,12 @@ from itertools import accumulate
 from operator import xor
 from typing import Literal
 
-from tvmrepro.bisect import search, suspects
+from tvmrepro.bisect import machines, search, suspects
+from tvmrepro.bisect.crew import Crew
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.narrowing import Narrowing, note_contrary
 from tvmrepro.bisect.search import Knowledge, Problem, Try
+from tvmrepro.bisect.spreading import spread
 from tvmrepro.bisect.tester import OutOfBuilds
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
@@ -71,7 +73,7 @@ def line_of_commits(repository: Repository, old: Revision, new: Revision) -> Lin
     return Line([Revision("commit", commit) for commit in path], list(builds), changes)
 
 
-def problem_of(line: Line, words: suspects.Clues, *, fix: bool) -> Problem:
+def problem_of(line: Line, words: suspects.Keywords, *, fix: bool) -> Problem:
     """The line as the core wants it, with the healthy end first."""
     weights = [1.0] * (len(line.revisions) - 1)
     if line.changes:
@@ -142,18 +144,55 @@ def _unclear(evidence: Evidence, old: Revision, new: Revision) -> Undecided:
 
 
 def search_line(evidence: Evidence, line: Line) -> SearchResult:
-    old, new = line.revisions[0], line.revisions[-1]
     evidence.on_outlook("")
+    if crew := evidence.crew:
+        _begin_with_the_ends(evidence, crew, line)
     try:
-        ends = compare_ends(evidence, old, new)
+        found = _search_from_ends(evidence, line)
     except OutOfBuilds:
         return Undecided(
             "--max-builds was reached before both ends were judged; run it again to go on."
         )
-    found = _search_between(evidence, line, ends) if isinstance(ends, str) else ends
+    except machines.MachinesDiffer as how:
+        return Undecided(str(how))
+    finally:
+        if crew:
+            crew.keep()
     if not isinstance(found, Undecided):
         check_others(evidence, line.revisions, found)
     return found
+
+
+def _search_from_ends(evidence: Evidence, line: Line) -> SearchResult:
+    pair = (line.revisions[0], line.revisions[-1])
+    ends = compare_ends(evidence, *pair)
+    found = _search_between(evidence, line, ends) if isinstance(ends, str) else ends
+    if not (isinstance(found, Unchanged) and machines.ran_elsewhere(evidence, pair)):
+        return found
+    if machines.on_one_machine(evidence, pair):
+        return found
+    # One machine's fault could hide the change.
+    machines.cross_check(evidence, *pair)
+    return _search_from_ends(evidence, line)
+
+
+def _begin_with_the_ends(evidence: Evidence, crew: Crew, line: Line) -> None:
+    """While an end is built, idle machines start inside, unless something there comes free."""
+    revisions, costs = line.revisions, crew.costs(line.revisions, line.builds)
+    fresh = [
+        cost.build == "needed" and not evidence.has_run(each)
+        for each, cost in zip(revisions, costs, strict=True)
+    ]
+    crew.start([revisions[end] for end in (0, -1) if fresh[end]])
+    inside = [
+        i for i, build in enumerate(line.builds) if build not in (line.builds[0], line.builds[-1])
+    ]
+    if crew.building and inside and all(fresh[i] for i in inside):
+        words = suspects.clues(evidence.recipe, evidence.reference, evidence.leads)
+        known = Knowledge({}, ready={line.builds[0], line.builds[-1]})
+        problem, ends = problem_of(line, words, fix=False), (0, len(revisions) - 1)
+        chosen = spread(problem, known, ends, crew.building, crew.room())
+        crew.start([revisions[each] for each in chosen])
 
 
 def _search_between(evidence: Evidence, line: Line, direction: Direction) -> SearchResult:
@@ -172,6 +211,7 @@ def _search_between(evidence: Evidence, line: Line, direction: Direction) -> Sea
     if narrowing.refuted or (found.confidence < _LEAST_CONFIDENCE and not narrowing.out_of_builds):
         return _unclear(evidence, old, new)
     adjacent = found.affected - found.healthy == 1 and found.confidence >= _LEAST_CONFIDENCE
+    adjacent = adjacent and not narrowing.unproven
     return Changed(direction, old, new, found.confidence, adjacent, narrowing.out_of_builds)
 
 

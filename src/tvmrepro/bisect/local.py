@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tvmrepro.bisect import state
 from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable, stopped_at
-from tvmrepro.errors import BuildFailed, InstallError, UsageError
+from tvmrepro.errors import BuildFailed, InstallError, TvmreproError, UsageError
 from tvmrepro.execute.case import Case, RunOptions, limits_for, resolve_case
 from tvmrepro.execute.devices import Device, placement_key
 from tvmrepro.execute.runner import Result, run_subject
@@ -28,6 +28,20 @@ from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.model import Failure, Ground
+
+UNTESTABLE = (BuildFailed, DoesNotFit, ProbeFailed, UnsuitablePython)
+"""The errors that are a revision's own."""
+
+
+def in_words(error: TvmreproError) -> str:
+    return f"{error.message} ({error.hint})"
+
+
+def edited(path: str) -> RigBroke:
+    return RigBroke(
+        f"{path} changed during the search, so its verdicts would not compare.",
+        "run the same command: it judges the builds again, and makes none twice",
+    )
 
 
 class LocalTester:
@@ -101,8 +115,13 @@ class LocalTester:
                 return []  # Testing it will say why.
             stored = [run for run in stored if run.tvm.key == key]
         else:
-            stored = [r for r in stored if self._commits.stands_behind(r.tvm, r.python, r.id)]
+            stored = list(filter(self._has_todays_build, stored))
         return list(map(self._observe, stored))
+
+    def _has_todays_build(self, run: Run) -> bool:
+        if run.worker:
+            return self._commits.built_alike(run.tvm, run.id)
+        return self._commits.stands_behind(run.tvm, run.python, run.id)
 
     def forget(self, observations: Sequence[Observation]) -> None:
         ids = {seen.run_id for seen in observations if seen.run_id}
@@ -110,20 +129,19 @@ class LocalTester:
 
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         try:
-            result = self._run(revision, reference)
-        except (BuildFailed, DoesNotFit, ProbeFailed, UnsuitablePython) as error:
-            return Untestable(f"{error.message} ({error.hint})")
+            return self._observe_fresh(self.run(revision, reference))
+        except UNTESTABLE as error:
+            return Untestable(in_words(error))
+
+    def _observe_fresh(self, result: Result) -> Observation:
         started = result.judgement.ground is not Ground.SET_UP
         return replace(self._observe(result.run), started=started)
 
-    def _run(self, revision: Revision, reference: Failure | None) -> Result:
+    def run(self, revision: Revision, reference: Failure | None) -> Result:
         install = self._install(revision)
         for path, then in self._inputs.items():
             if fingerprint_file(path) != then:
-                raise RigBroke(
-                    f"{path} changed during the search, so its verdicts would not compare.",
-                    "run the same command: it judges the builds again, and makes none twice",
-                )
+                raise edited(path)
         self._notify(f"Running {self._subject.recipe.name} on {revision.label}")
         options = replace(self._options, repeat=1, reference=reference)
         if revision.patches:  # Drafts leave these out of their table of versions.
@@ -151,9 +169,8 @@ class LocalTester:
 
     def _observe(self, run: Run) -> Observation:
         self.files_read.update(run.files_read)
-        return Observation(
-            run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds, run.id
-        )
+        seen = (run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds)
+        return Observation(*seen, run.id, machine=run.worker.site if run.worker else "")
 
     def is_ready(self, revision: Revision) -> bool:
         return revision.is_release or self._commits.is_built(revision.name)

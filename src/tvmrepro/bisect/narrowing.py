@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from functools import reduce
 from statistics import median
 
-from tvmrepro.bisect import search
+from tvmrepro.bisect import machines, search
+from tvmrepro.bisect.crew import Crew
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.odds import NONE, Tally, chance_affected
 from tvmrepro.bisect.search import Bracket, Knowledge, Problem, Try
+from tvmrepro.bisect.spreading import spread
 from tvmrepro.bisect.tester import OutOfBuilds
 from tvmrepro.install.revision import Revision
 from tvmrepro.units import format_duration
@@ -30,6 +32,8 @@ class Narrowing:
         self.out_of_builds = False
         self.refuted = False
         """Whether fresh runs kept contradicting the best answer, until no more were allowed."""
+        self.unproven = False
+        """Whether the answer rests on several machines, and no one of them has shown both sides."""
 
     def finish(self) -> Bracket | Revision:
         """The answer, or an end that can no longer be judged."""
@@ -37,11 +41,15 @@ class Narrowing:
         confirmed = None
         while not (end := self._skipped_end()):
             if self.out_of_builds or self.refuted:
-                return self._rule(search.bracket(self._known.tallies))
+                found = search.bracket(self._known.tallies)
+                self.unproven = not self._shown_on_one_machine(found)
+                return self._rule(found)
             move = search.decide(self._problem, self._known, final=confirmed is not None)
             if self._checked_rig(move):
                 continue
-            if isinstance(move, Try):
+            if isinstance(move, Try) and (crew := self._crew_for(move.position)):
+                self._build_together(crew, move.position)
+            elif isinstance(move, Try):
                 self._run(move.position)
             elif confirmed == (move.healthy, move.affected):
                 return self._rule(move)
@@ -54,17 +62,47 @@ class Narrowing:
         return next((self._revisions[i] for i in ends if self._known.tallies[i].skipped), None)
 
     def _run(self, position: int) -> None:
-        builds = self._needs_build(position)
+        builds, before = self._needs_build(position), len(self._evidence.tester.built)
         if position not in self._known.tallies:
             self._evidence.on_outlook(self._outlook())
         try:
             self._evidence.run(self._revisions[position])
         except OutOfBuilds:
             self.out_of_builds = True
-        if builds or position not in self._known.tallies:
+        built = len(self._evidence.tester.built) > before  # As to confirm it on another machine.
+        if builds or built or position not in self._known.tallies:
             self._survey()
         else:
             self._recount()
+
+    def _crew_for(self, position: int) -> Crew | None:
+        """If the move is a build inside the range, and there are several machines."""
+        crew, tallies = self._evidence.crew, self._known.tallies
+        if crew is None or position in tallies or not self._needs_build(position):
+            return None
+        found = search.bracket(tallies)
+        return crew if found.healthy < position < found.affected else None
+
+    def _build_together(self, crew: Crew, position: int) -> None:
+        """Give every idle machine a build, and wait for news. Both sides are fairly sure by now."""
+        revisions, found = self._revisions, search.bracket(self._known.tallies)
+        low, high = max(found.healthy, 0), min(found.affected, len(revisions) - 1)
+        if not (ended := crew.collect()):
+            crew.keep(set(self._problem.builds[low + 1 : high]))
+            chosen = spread(self._problem, self._known, (low, high), crew.building, crew.room())
+            # A commit that is a release needs no build, though its neighbours do.
+            for each in (position, *chosen):
+                if crew.is_ready(revisions[each]):
+                    return self._run(each)
+            self._evidence.on_outlook(self._outlook())
+            crew.start([revisions[each] for each in chosen])
+            if not crew.building:
+                return self._run(position)
+            ended = crew.wait()
+        for revision in ended:
+            if crew.is_ready(revision) and not crew.holders(revision):
+                self._evidence.run(revision)  # For the record of why it does not build.
+        self._survey()
 
     def _needs_build(self, position: int) -> bool:
         if position in self._known.tallies:
@@ -88,12 +126,14 @@ class Narrowing:
 
     def _confirm(self, found: Bracket) -> bool:
         """Whether new runs of both sides, taken alone, say the same. They take turns."""
-        before = self._known.tallies
-        judged = {i: tally for i, tally in before.items() if not tally.skipped}
-        healthy = reduce(Tally.plus, (t for i, t in judged.items() if i <= found.healthy), NONE)
-        affected = reduce(Tally.plus, (t for i, t in judged.items() if i > found.healthy), NONE)
+        before, (healthy, affected) = self._known.tallies, self._sides(found)
         sides = [i for i in (found.affected, found.healthy) if i in before]
-        waiting = [i for i in sides if i not in self._known.lost] if CONFIRMING_RUNS else []
+        spared = self._known.lost if self._shown_on_one_machine(found) else set()
+        waiting = [i for i in sides if i not in spared] if CONFIRMING_RUNS else []
+        if crew := self._evidence.crew:
+            crew.collect()
+            crew.keep()
+            crew.pin([self._revisions[i] for i in waiting])
         while waiting:
             position = waiting.pop(0)
             self._run(position)
@@ -107,9 +147,36 @@ class Narrowing:
                 continue
             if agreement <= 1 - _CONFIRMED or fresh.runs >= search.MAX_RUNS:
                 self.refuted = tally.runs >= 2 * search.MAX_RUNS
+                machines.require_alike(self._evidence, self._revisions[position])
+                self._recount()
                 return False
             waiting.append(position)
-        return True
+        if self._shown_on_one_machine(found):
+            return True
+        self.refuted = any(self._known.tallies[i].runs >= 2 * search.MAX_RUNS for i in sides)
+        return False
+
+    def _sides(self, found: Bracket) -> tuple[Tally, Tally]:
+        """All the runs that it takes for healthy, and for affected."""
+        judged = {i: tally for i, tally in self._known.tallies.items() if not tally.skipped}
+        healthy = reduce(Tally.plus, (t for i, t in judged.items() if i <= found.healthy), NONE)
+        affected = reduce(Tally.plus, (t for i, t in judged.items() if i > found.healthy), NONE)
+        return healthy, affected
+
+    def _shown_on_one_machine(self, found: Bracket) -> bool:
+        """Whether one machine's own runs tell the two sides apart, if any run was a worker's."""
+        pair = [
+            self._revisions[i] for i in (found.healthy, found.affected) if i in self._known.tallies
+        ]
+        if len(pair) < 2 or not machines.ran_elsewhere(self._evidence, pair):
+            return True
+        sides = self._sides(found)
+        return any(
+            min(healthy.runs, affected.runs) >= CONFIRMING_RUNS
+            and chance_affected(healthy, *sides) <= 1 - _CONFIRMED
+            and chance_affected(affected, *sides) >= _CONFIRMED
+            for healthy, affected in machines.on_one_machine(self._evidence, pair)
+        )
 
     def _rule(self, found: Bracket) -> Bracket:
         evidence, revisions = self._evidence, self._revisions
@@ -149,7 +216,7 @@ class Narrowing:
         text = f"{high - low} left between {revisions[low].label} and {revisions[high].label}"
         if self._build_seconds is not None:
             builds, _ = search.expected_builds(self._problem, self._known.ready, low, high)
-            if builds:
+            if builds and not self._evidence.crew:
                 text += f"; about {builds} builds, {format_duration(builds * self._build_seconds)}"
         return text
 

@@ -22,7 +22,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 
-_BUILD_SETTINGS = ("repo", "build_cmd", "python", "submodules", "build_timeout")
+_BUILD_SETTINGS = ("repo", "build_cmd", "python", "submodules", "build_timeout", "cluster")
 
 
 @dataclass(frozen=True)

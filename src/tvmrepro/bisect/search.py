@@ -134,7 +134,7 @@ def decide(problem: Problem, known: Knowledge, *, final: bool = False) -> Try | 
         limit = _DEAR_DOUBT if dear else FINAL_DOUBT if final else STEP_DOUBT
         if doubt > limit and known.tallies[position].runs < MAX_RUNS:
             return Try(_or_an_end(position, known, len(problem.builds) - 1))
-    if (between := _most_informative(problem, known, low, high)) is not None:
+    if (between := most_informative(problem, known, low, high)) is not None:
         return Try(between)
     for doubt, position in sides:
         # No build is made twice for a small doubt. The next one outwards can vouch for it.
@@ -157,16 +157,16 @@ def _or_an_end(position: int, known: Knowledge, last: int) -> int:
 def expected_builds(problem: Problem, ready: Set[Hashable], low: int, high: int) -> tuple[int, int]:
     """About how many more builds the search between these positions takes, and at most."""
     groups = [
-        g for g in _groups(problem, range(low + 1, high)) if problem.builds[g[0]] not in ready
+        g for g in groups_of(problem, range(low + 1, high)) if problem.builds[g[0]] not in ready
     ]
     edges = [low, *(group[0] for group in groups), high]
     mass = [0.0, *accumulate(problem.prior[1:])]
     weights = [mass[b] - mass[a] for a, b in pairwise(edges)]
     most = min(len(groups), _budget(len(groups)))
-    return min(most, math.ceil(_entropy(weights) + 0.5)), most
+    return min(most, math.ceil(entropy(weights) + 0.5)), most
 
 
-def _groups(problem: Problem, positions: Sequence[int]) -> list[list[int]]:
+def groups_of(problem: Problem, positions: Sequence[int]) -> list[list[int]]:
     return [list(group) for _, group in groupby(positions, key=problem.builds.__getitem__)]
 
 
@@ -180,12 +180,12 @@ def _budget(builds: int) -> int:
     return (builds + 1).bit_length() - 1 + SPARE_BUILDS
 
 
-def _entropy(weights: Sequence[float]) -> float:
+def entropy(weights: Sequence[float]) -> float:
     total = sum(weights)
     return -sum(w / total * math.log2(w / total) for w in weights if w > 0)
 
 
-def _most_informative(problem: Problem, known: Knowledge, low: int, high: int) -> int | None:
+def most_informative(problem: Problem, known: Knowledge, low: int, high: int) -> int | None:
     """The position that teaches most for its cost. Beside a build, any run is free."""
     untried = [i for i in range(low + 1, high) if i not in known.tallies]
     if not untried:
@@ -197,14 +197,14 @@ def _most_informative(problem: Problem, known: Knowledge, low: int, high: int) -
     def learned(group: Sequence[int]) -> float:
         """Once one member is built, the gaps between the members are told apart for free."""
         cuts = [0.0, *(mass[i - low] for i in group), mass[-1]]
-        return _entropy([b - a for a, b in pairwise(cuts)]) * max(chance[i - low] for i in group)
+        return entropy([b - a for a, b in pairwise(cuts)]) * max(chance[i - low] for i in group)
 
     if free := [i for i in untried if problem.builds[i] in known.ready]:
         return max(free, key=lambda i: learned([i]))
-    groups = _groups(problem, untried)
+    groups = groups_of(problem, untried)
     if skipped:
         enclosed = all(skipped[0] < i < skipped[-1] for i in untried)
-        if enclosed and len(_groups(problem, skipped)) >= _MAX_UNTESTABLE_BUILDS:
+        if enclosed and len(groups_of(problem, skipped)) >= _MAX_UNTESTABLE_BUILDS:
             return None
     else:
         groups = _affordable(problem, known.tallies, groups)

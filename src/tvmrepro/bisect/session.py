@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from tvmrepro.bisect import state
-from tvmrepro.bisect.bench import LocalBench
+from tvmrepro.bisect.bench import Bench, LocalBench
 from tvmrepro.bisect.bounds import find_end
 from tvmrepro.bisect.by_patches import ByPatches
 from tvmrepro.bisect.commit_search import Plan
@@ -20,6 +20,7 @@ from tvmrepro.bisect.resume import Wanted, agree_on_builds, find_request, start_
 from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.state import Request
 from tvmrepro.bisect.suspects import NO_LEADS, Leads
+from tvmrepro.cluster.connecting import connect
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.confinement import as_last_run
@@ -29,7 +30,7 @@ from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import with_labels
 from tvmrepro.install.spec import find_patches
-from tvmrepro.progress import Notify, Progress, silent
+from tvmrepro.progress import Notice, Notify, Progress, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
@@ -72,7 +73,8 @@ def bisect(
     settings = settings.after(request.confined)
     if recipe is not None:
         settings = as_last_run(request.recipe, settings, notify)
-    require_confinable([parse_device(request.device)], settings)
+    if agree_on_builds(request, settings)[1].scheduler() is None:  # Else each worker checks.
+        require_confinable([parse_device(request.device)], settings)
     resumed = request if request.started and not reset else None
     if reset:
         state.finish(request)
@@ -139,6 +141,10 @@ class _Narrator:
     def tell(self, activity: str) -> None:
         self.notify(Progress(activity, self.outlook))
 
+    def pass_on(self, text: str) -> None:
+        """A worker's notice stays on the screen."""
+        (self.notify if isinstance(text, Notice) else self.tell)(text)
+
     def look_ahead(self, outlook: str) -> None:
         self.outlook = outlook
 
@@ -161,6 +167,19 @@ def _carry_out(
     dry_run: bool,
     subject: Subject | None = None,
 ) -> Bisection | Plan:
+    with ExitStack() as stack:
+        return _search(request, settings, max_builds, narrator, stack, dry_run, subject)
+
+
+def _search(
+    request: Request,
+    settings: Settings,
+    max_builds: int | None,
+    narrator: _Narrator,
+    stack: ExitStack,
+    dry_run: bool,
+    subject: Subject | None,
+) -> Bisection | Plan:
     recipe, start = request.recipe, Path(request.start) if request.start else None
     if not recipe.header.needs_tvm:
         raise UsageError(f"{recipe.name} does not use TVM.", "there is nothing to bisect; `run` it")
@@ -175,22 +194,26 @@ def _carry_out(
     )
     needs = Needs.of(recipe, device.kind)
     commits = Commits(settings, narrator.tell, rebuild_since=request.rebuild_since, needs=needs)
-    tester = LocalTester(
-        subject,
-        device,
-        commits,
-        settings,
-        options,
-        narrator.tell,
-        since=request.since,
-        max_builds=max_builds,
-    )
-    evidence = Evidence(recipe, tester, request.reference, narrator.look_ahead)
+    given = (subject, device, commits, settings, options)
+    bench: Bench
+    if (address := settings.scheduler()) is None:
+        tester, crew = (
+            LocalTester(*given, narrator.tell, since=request.since, max_builds=max_builds),
+            None,
+        )
+        bench = LocalBench(tester.case_on, lambda: commits.repository, narrator.tell)
+    else:
+        pool = stack.enter_context(connect(address, narrator.notify))
+        from tvmrepro.bisect.remote import ClusterTester
+
+        tester = bench = remote = ClusterTester(
+            pool, *given, narrator.pass_on, since=request.since, max_builds=max_builds
+        )
+        crew = remote.crew
+    evidence = Evidence(recipe, tester, request.reference, narrator.look_ahead, crew)
     releases = partial(list_releases, settings)
     evidence.leads = _leads(recipe)
-    by_patches = ByPatches(
-        evidence, LocalBench(tester.case_on, lambda: commits.repository, narrator.tell)
-    )
+    by_patches = ByPatches(evidence, bench)
     route = Route(
         evidence,
         lambda: commits.repository,

@@ -54,6 +54,7 @@ class Request:
     patches: tuple[Patch, ...] = ()
     """Laid over every revision."""
     confined: bool = False
+    cluster: str | None = None
 
     @property
     def recipe(self) -> Recipe:

@@ -62,7 +62,7 @@ class Leads:
 
 
 @dataclass(frozen=True)
-class Clues:
+class Keywords:
     words: Mapping[str, float]
     """Each with its weight."""
     reached: Mapping[str, float] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Clues:
 NO_LEADS = Leads()
 
 
-def clues(recipe: Recipe, failure: Failure | None, leads: Leads = NO_LEADS) -> Clues:
+def clues(recipe: Recipe, failure: Failure | None, leads: Leads = NO_LEADS) -> Keywords:
     """The distinctive words of a script and its failure."""
     header, source = header_lines(recipe.source), recipe.source
     if test := chosen_test(recipe):
@@ -84,7 +84,7 @@ def clues(recipe: Recipe, failure: Failure | None, leads: Leads = NO_LEADS) -> C
     issue = re.search(r"/issues/(\d+)", recipe.header.link)
     words = dict.fromkeys([*_terms("\n".join(texts)), *([f"#{issue[1]}"] if issue else [])], 1.0)
     telling = _terms(" ".join([*leads.diagnosed, test]))
-    return Clues(words | dict.fromkeys(telling, _TELLING_WEIGHT), leads.reached)
+    return Keywords(words | dict.fromkeys(telling, _TELLING_WEIGHT), leads.reached)
 
 
 def scores(changes: Sequence[CommitDiff], wanted: Mapping[str, float]) -> list[float]:
@@ -109,7 +109,7 @@ def scores(changes: Sequence[CommitDiff], wanted: Mapping[str, float]) -> list[f
     ]
 
 
-def prior(changes: Sequence[CommitDiff], found: Clues, *, fix: bool) -> list[float]:
+def prior(changes: Sequence[CommitDiff], found: Keywords, *, fix: bool) -> list[float]:
     """A probability for each change. Only ranks count: scores are not comparable across bugs."""
     matters = [any(not is_unused(file.path) for file in change.files) for change in changes]
     scored = [

@@ -40,6 +40,8 @@ class Observation:
     run_id: str | None = None
     started: bool = True
     """False when the set-up failed before the script could start."""
+    machine: str = ""
+    """The cluster's worker that made it. Empty for this machine."""
 
 
 @dataclass(frozen=True)

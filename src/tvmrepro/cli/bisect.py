@@ -63,6 +63,7 @@ def command(
     ] = False,
     rebuild: options.Rebuild = False,
     sandbox: options.Sandbox = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the commit that broke or fixed a recipe, with as few builds as it can."""
@@ -82,6 +83,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        cluster=cluster,
     )
     with output.progress() as notify:
         result = api.bisect(

@@ -47,6 +47,7 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     sandbox: options.Sandbox = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the catalogue, and report only what differs from its recorded status.
@@ -62,6 +63,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        cluster=cluster,
     )
     with output.progress() as notify:
         checkup = api.check(

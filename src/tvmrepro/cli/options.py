@@ -67,6 +67,12 @@ Atol = Annotated[
 Sandbox = Annotated[
     bool | None, typer.Option("--sandbox/--no-sandbox", help="Confine the script, or do not.")
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster", metavar="ADDRESS", help="Build and run on this Dask scheduler's workers."
+    ),
+]
 NoPort = Annotated[bool, typer.Option("--no-port", help="Do not rewrite renamed TVM APIs.")]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Runs at once; one a core.")

@@ -29,6 +29,7 @@ def print_run(run: api.Run) -> None:
     """The verdict, and the few lines that show it."""
     tvm = "" if run.tvm.kind == "none" else f" on TVM {run.tvm.label}"
     device = "its own device" if run.own_device and run.device == "cpu" else run.device
+    device += f" of the worker {run.worker.name}" if run.worker else ""
     output.prose(
         output.verdict_text(run.verdict.value),
         f"  {run.recipe}{tvm}, {device}{', confined' * run.confined}{_count(run)}",

@@ -55,6 +55,7 @@ def command(
     submodule: options.Submodules = None,
     rebuild: options.Rebuild = False,
     sandbox: options.Sandbox = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Run recipes or scripts on real TVM, and give a verdict.
@@ -79,6 +80,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        cluster=cluster,
     )
     if not as_json:
         # Rich loads while TVM does, rather than after it.

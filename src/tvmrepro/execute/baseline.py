@@ -151,9 +151,10 @@ def own_mistake(baseline: Baseline) -> TvmreproError:
     failure = baseline.failure
     where = f" (line {failure.line})" if failure.line else ""
     staged = place_of(baseline.outcome, failure) and baseline.case.recipe.header.signature
+    mend = f"correct the {'model' if baseline.case.subject.model else 'script'} first"
     return TvmreproError(
         f"{baseline.judgement.reason}{where}",
-        "try a TVM that the recipe lists as affected" if staged else "correct the script first",
+        "try a TVM that the recipe lists as affected" if staged else mend,
     )
 
 

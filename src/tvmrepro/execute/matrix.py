@@ -130,6 +130,10 @@ def run_cells(
     for subject in subjects:
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, settings, options)
+    if (address := settings.scheduler()) is not None:
+        from tvmrepro.execute.remote import run_cells_on
+
+        return run_cells_on(address, cells, chosen, settings, options, notify, rebuild=rebuild)
     require_confinable({device for _, _, device in cells}, settings)
 
     def install(order: tuple[Spec, Needs]) -> Install | tuple[Identity, Judgement]:

@@ -33,6 +33,10 @@ def redactor_for_runs(
         paths[account.pw_dir] = "~"
     devices: list[Device] = []
     words = list(vocabulary)
+    workers = [run.worker for run in runs if run.worker]
+    for worker in workers:
+        users.append(worker.user)
+        paths |= {worker.home: "~", worker.cache: "<cache>", worker.guest: "<tvmrepro>"}
     for run in runs:
         secrets += run.secrets
         secrets += secrets_among(run.extras.variables.items(), run.extras.arguments)
@@ -46,6 +50,7 @@ def redactor_for_runs(
     paths = {path: name for path, name in paths.items() if path.count("/") > 1}
     paths[os.path.expanduser("~").rstrip("/")] = "~"
     hosts = [socket.gethostname(), os.environ.get("HOSTNAME", ""), *(d.host for d in devices)]
+    hosts += [name for worker in workers for name in (worker.host, worker.address)]
     hosts = [host for host in hosts if not host.startswith("127.")]
     hosts += [host.partition(".")[0] for host in hosts if not host[:1].isdigit()]
     # A key is often the board's name, and too short to be taken for a secret.

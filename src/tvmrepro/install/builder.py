@@ -21,6 +21,8 @@ from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 from tvmrepro.store.ids import new_id
 
+_STAMP = "built-for.json"
+
 
 @dataclass
 class Builder:
@@ -66,7 +68,7 @@ class Builder:
 
     def _start_clean_if_needed(self, repository: Repository, plan: BuildPlan) -> None:
         """`build/` is kept for the next commit, but not for another era or another command."""
-        stamp = repository.folder / "built-for.json"
+        stamp = repository.folder / _STAMP
         purpose = files.digest(plan.era.name, self.configuration, abi_of(plan.python))
         cleaned = repository.folder / "cleaned.json"
         asked = (files.read_cached(cleaned, str) or "") < self.rebuild_since
@@ -95,6 +97,11 @@ class Builder:
                 )
             )
         return held, None
+
+
+def start_clean(repository: Repository) -> None:
+    """The next build gets an empty `build/`."""
+    (repository.folder / _STAMP).unlink(missing_ok=True)
 
 
 def _variables(commit: str, python: Path) -> dict[str, str]:

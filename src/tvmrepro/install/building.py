@@ -34,6 +34,10 @@ _STOPPED = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal
 _CANNOT_RUN = (126, 127)
 
 
+class HalfWritten(BuildFailed):
+    """It tripped over what a stopped build left in build/."""
+
+
 @dataclass(frozen=True)
 class Attempt:
     seconds: float
@@ -86,15 +90,17 @@ def run_build(
             f"check free disk and memory, then try again; the log is {log}",
         )
     error = stored.first_error() or f"exit status {status}"
-    if status in _CANNOT_RUN or _LEFT_OVER.search(finished.output):
+    if status in _CANNOT_RUN:
         raise build_failed(label, error, log)
+    if _LEFT_OVER.search(finished.output):
+        raise build_failed(label, error, log, HalfWritten)
     return Attempt(finished.seconds, error)
 
 
-def build_failed(label: str, error: str, log: Path) -> BuildFailed:
-    return BuildFailed(
-        f"The build of {label} failed: {error}", f"the log is {log}; --rebuild tries again"
-    )
+def build_failed(
+    label: str, error: str, log: Path, kind: type[BuildFailed] = BuildFailed
+) -> BuildFailed:
+    return kind(f"The build of {label} failed: {error}", f"the log is {log}; --rebuild tries again")
 
 
 def keep_products(work: WorkTree, sources: list[File], folder: Path) -> None:

@@ -33,7 +33,7 @@ class Commits:
         needs: Needs = NO_NEEDS,
     ) -> None:
         """Builds that are older than the run id `rebuild_since` are made again."""
-        self._rebuild_since = rebuild_since
+        self.rebuild_since = rebuild_since
         self._settings = settings
         self._notify = notify
         self._needs = needs
@@ -112,7 +112,7 @@ class Commits:
     def _wheel(self, revision: str) -> Install | None:
         if not self._settings.build_cmd:
             return self._released.wheel_of(revision)
-        if self._rebuild_since or not self._needs.met_by_wheels:
+        if self.rebuild_since or not self._needs.met_by_wheels:
             return None
         try:
             return self._released.wheel_of(revision)
@@ -141,7 +141,7 @@ class Commits:
                 plan.label,
                 Build,
                 lambda folder: self._builder.build(self._vouching_for(plan.commit), plan, folder),
-                lambda _, made: made.made >= self._rebuild_since,
+                lambda _, made: made.made >= self.rebuild_since,
             )
         except BuildFailed as error:
             self._failed[plan.folder] = BuildFailed(error.message, error.hint)
@@ -187,9 +187,13 @@ class Commits:
                 found[self._cache.serves(folder)] = (build.seconds, build.error is None)
         return {int(sources, 16): known for sources, known in found.items() if sources}
 
+    def built_alike(self, tvm: Identity, run_id: str) -> bool:
+        """All that can be told of a run whose build is on another machine."""
+        return tvm.key.startswith(self.configuration) and run_id >= self.rebuild_since
+
     def stands_behind(self, tvm: Identity, python: str | None, run_id: str) -> bool:
         """Whether a stored run of a commit used the build that it would get now."""
-        if not tvm.key.startswith(self.configuration) or run_id < self._rebuild_since:
+        if not self.built_alike(tvm, run_id):
             return False
         place = Path(python or "").parent.parent.parent
         folder = cache.first_place(place)
@@ -205,7 +209,7 @@ class Commits:
 
     def _usable(self, folder: Path) -> Build | None:
         build = cache.peek(folder, Build)
-        return build if build and build.made >= self._rebuild_since else None
+        return build if build and build.made >= self.rebuild_since else None
 
     # ---- Plans
 

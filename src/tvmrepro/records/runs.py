@@ -32,6 +32,24 @@ class TestVerdict:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """A cluster's worker. A draft takes all of this out of what the run said."""
+
+    name: str
+    host: str = ""
+    user: str = ""
+    home: str = ""
+    cache: str = ""
+    guest: str = ""
+    address: str = ""
+
+    @property
+    def site(self) -> str:
+        """Shared by workers that have the same builds, and by one that is started again."""
+        return f"{self.host} ({self.address}, {self.cache})"
+
+
+@dataclass(frozen=True)
 class Run:
     """One recipe on one install and device, however often it was repeated."""
 
@@ -79,6 +97,8 @@ class Run:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """Those that its script, extras or test ids hold. These are stored as given, so that it can be
     run again, and this tells a draft what to take out of them."""
+    worker: Machine | None = None
+    """Where it ran, if not here."""
 
     @property
     def asked_device(self) -> str:
@@ -127,6 +147,7 @@ class Run:
             "env": {name: given(value) for name, value in self.extras.variables.items()},
             "with": tuple(map(given, self.extras.packages)),
             "confined": self.confined,
+            "worker": self.worker and {"name": self.worker.name, "host": self.worker.host},
             **({"environment": self.environment} if full else {}),
         }
 

@@ -1,0 +1,71 @@
+"""A difference between two machines must not pass for one between two revisions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvmrepro.bisect import search
+from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.odds import Tally
+from tvmrepro.bisect.search import Knowledge, Try, is_quiet
+from tvmrepro.install.revision import Revision
+
+
+class MachinesDiffer(Exception):
+    """Its text says how."""
+
+
+def ran_elsewhere(evidence: Evidence, revisions: Sequence[Revision]) -> bool:
+    return any(machine for each in revisions for machine in evidence.by_machine(each))
+
+
+def on_one_machine(evidence: Evidence, revisions: Sequence[Revision]) -> list[list[Tally]]:
+    """For each machine that has run them all, its tally of each."""
+    first, *others = tallies = [evidence.by_machine(each) for each in revisions]
+    shared = (machine for machine in first if all(machine in each for each in others))
+    return [[each[machine] for each in tallies] for machine in shared]
+
+
+def cross_check(evidence: Evidence, old: Revision, new: Revision) -> None:
+    """Run each end on the other's machine. Where those are gone, run both on one that is here."""
+    crew, swaps = evidence.crew, dict[Revision, str]()
+    if crew:
+        crew.keep()
+        for end, other in ((old, new), (new, old)):
+            theirs = (each for each in crew.holders(other) if each in evidence.by_machine(other))
+            if machine := next(theirs, None):
+                swaps[end] = machine
+        for end, machine in swaps.items():
+            crew.start_on(machine, end)
+        for end, machine in swaps.items():
+            with crew.only_on(machine, end):
+                evidence.run(end)
+        crew.pin([] if swaps else [old, new])
+    for end in (old, new):
+        if not swaps:
+            evidence.run(end)
+        require_alike(evidence, end)
+
+
+def require_alike(evidence: Evidence, revision: Revision) -> None:
+    """If two machines seem to disagree about it, run it on both until chance explains that."""
+    tallies = evidence.by_machine(revision)
+    ranked = sorted(tallies, key=lambda machine: tallies[machine].failures / tallies[machine].runs)
+    if not ranked or is_quiet(tallies[ranked[0]], 0) == is_quiet(tallies[ranked[-1]], 0):
+        return
+    pair, crew = (ranked[0], ranked[-1]), evidence.crew
+    for _ in range(2 * search.MAX_RUNS):
+        tallies = evidence.by_machine(revision)
+        known = Knowledge({i: tallies[machine] for i, machine in enumerate(pair)})
+        move = search.compare(known, evidence.quiet_runs(revision))
+        if move in ("first fails", "second fails"):
+            counts = (f"{tallies[m].failures} of {tallies[m].runs} runs on {m}" for m in pair)
+            raise MachinesDiffer(
+                f"The machines differ: {revision.label} failed {' and '.join(counts)}, so no "
+                "commit can be blamed. Stop one of those workers, and search again with --reset."
+            )
+        if not (isinstance(move, Try) and crew and set(pair) <= set(crew.holders(revision))):
+            return
+        with crew.only_on(pair[move.position], revision):
+            if evidence.run(revision).skipped:
+                return

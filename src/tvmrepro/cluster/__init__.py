@@ -1,0 +1,1 @@
+"""Other machines, through Dask. Only `pool` imports it at once, and only `connect` imports that."""

@@ -1,0 +1,160 @@
+"""A subject with its files, as plain data, and the same subject again on another machine."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tvmrepro.cluster.records import lay_down
+from tvmrepro.errors import UsageError
+from tvmrepro.execute.shown import shown_to
+from tvmrepro.process.mounts import system_paths
+from tvmrepro.process.scratch import scratch_folder
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.recipe.subject import Extras, Subject, _variables_seen, subject_of
+from tvmrepro.store.files import fingerprint_file
+from tvmrepro.units import format_size
+
+MOST_BYTES = 256 * 2**20
+_OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMPDIR|\w+_(VISIBLE_DEVICES|HOME|PATH|VERSION)")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    name: str
+    source: str
+    path: Path | None
+    extras: Extras
+    start: Path | None
+    files: dict[str, bytes]
+    """By their paths on the user's machine, less the first slash."""
+    folders: tuple[Path, ...]
+    executable: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What the sender keeps."""
+
+    subject: Subject
+    parcel: Parcel
+    fingerprints: dict[str, str]
+    warnings: tuple[str, ...]
+
+
+def pack(subject: Subject, *, confined: bool) -> Packed:
+    """A confined script gets what it would get here. Any other also gets all that it names."""
+    recipe, named, shown = subject.recipe, subject.named, shown_to(subject)
+    mounted = (p for top in shown.mounted for p in (top, *top.rglob("*")) if _is_plain(p, top))
+    paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
+    if not confined:
+        wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
+        paths += [p for p in wanted if any(_is_plain(p, home) for home in subject.homes)]
+        folders += named.folders
+    near = tuple(filter(Path.is_file, dict.fromkeys(paths)))
+    paths = [path for path in near if not _is_the_systems(path, subject)]
+    require_small(recipe.name, paths)
+    fingerprints = {str(path): fingerprint_file(path) for path in paths}
+    parcel = Parcel(
+        recipe.name,
+        recipe.source,
+        None if recipe.path is None else subject.model or subject.place,
+        subject.extras,
+        next(iter(subject.homes), None),
+        {str(path)[1:]: path.read_bytes() for path in paths},
+        (*folders, *filter(Path.is_dir, shown.mounted)),
+        tuple(str(path)[1:] for path in paths if os.access(path, os.X_OK)),
+    )
+    return Packed(subject, parcel, fingerprints, tuple(_left_behind(subject, near, confined)))
+
+
+def require_small(name: str, paths: list[Path]) -> None:
+    sizes = {path: path.stat().st_size for path in paths}
+    if (total := sum(sizes.values())) > MOST_BYTES:
+        raise UsageError(
+            f"{name} has {format_size(total)} of files, such as {max(sizes, key=sizes.__getitem__)}"
+            f", and at most {format_size(MOST_BYTES)} can go to a worker.",
+            "give it a folder of its own, reduce it first, or pass `--cluster none`",
+        )
+
+
+def _is_plain(path: Path, near: Path) -> bool:
+    """Hidden files are where secrets are kept, so to name one is not to ask that it be sent."""
+    ways = (os.path.relpath(path, near), os.path.relpath(path.resolve(), near.resolve()))
+    parts = (part for way in ways for part in Path(way).parts if part != "..")
+    return str(path).isprintable() and not any(part.startswith(".") for part in parts)
+
+
+def _is_the_systems(path: Path, subject: Subject) -> bool:
+    """A worker has its own."""
+    own = path in subject.given or any(home in path.parents[:-1] for home in subject.homes)
+    return not own and any(map(path.is_relative_to, (Path("/etc"), *system_paths())))
+
+
+def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> Iterator[str]:
+    named = {*subject.named.files, *subject.named.absolute} - {*sent, subject.place}
+    if not confined and (kept := sorted(named)):
+        yield f"{kept[0]} is hidden, so it was not sent to the worker; --args or --env can name it."
+    seen = _variables_seen(subject.named.words).keys() - subject.extras.variables.keys()
+    if names := sorted(name for name in seen if not _OF_THE_MACHINE.fullmatch(name)):
+        yield f"The worker did not get {', '.join(names)} from your environment; --env sends one."
+
+
+@contextmanager
+def unpacked(parcel: Parcel) -> Iterator[tuple[Subject, Path]]:
+    """The subject, and the folder below which its files have the paths that they had."""
+    with scratch_folder() as scratch:
+        root = scratch / "work"
+        move = _mover(parcel, root)
+        lay_down({name: _moved(name, data, move) for name, data in parcel.files.items()}, root)
+        for name in parcel.executable:
+            (root / name).chmod(0o700)
+        path, start = (p and root / p.relative_to("/") for p in (parcel.path, parcel.start))
+        for folder in parcel.folders:
+            (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        source, extras = move.text(parcel.source), parcel.extras
+        if path and not path.exists():
+            lay_down({str(path.relative_to(root)): source.encode()}, root)
+        extras = replace(
+            extras,
+            arguments=tuple(map(move.value, extras.arguments)),
+            variables={name: move.value(value) for name, value in extras.variables.items()},
+        )
+        yield subject_of(parse_recipe(source, parcel.name, path), extras, start or root), root
+
+
+@dataclass(frozen=True)
+class _Mover:
+    """Makes the absolute paths of what was sent lead to the copies."""
+
+    places: Mapping[str, str]
+
+    def text(self, source: str) -> str:
+        return self._among(r"""(?<=["'])/[^"'\n]+(?=["'])""", source)
+
+    def value(self, word: str) -> str:
+        return self._among(r"(?<![^=:])/[^:]+", word)
+
+    def _among(self, pattern: str, text: str) -> str:
+        def moved(found: re.Match[str]) -> str:
+            root = self.places.get(os.path.normpath(found[0]), "")
+            return root + found[0]
+
+        return re.sub(pattern, moved, text)
+
+
+def _mover(parcel: Parcel, root: Path) -> _Mover:
+    paths = [f"/{name}" for name in parcel.files]
+    paths += [str(folder) for folder in parcel.folders if len(folder.parts) > 2]
+    # A model's script spells its inputs' paths in ASCII.
+    return _Mover(dict.fromkeys((*paths, *(ascii(path)[1:-1] for path in paths)), str(root)))
+
+
+def _moved(name: str, data: bytes, move: _Mover) -> bytes:
+    if not name.endswith(".py"):
+        return data
+    return move.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
