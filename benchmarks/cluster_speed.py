@@ -37,7 +37,7 @@ def compare(folder: Path, culprit: int) -> None:
     with LocalCluster(folder / "cluster") as cluster:
         cluster.add(*(f"w{i}" for i in range(WORKERS)))
         shared, spread = bisect(folder / "shared", history, commits, "--cluster", cluster.address)
-    assert serial["culprit"]["id"] == spread["culprit"]["id"] == commits[culprit]
+    assert serial["culprit"] == spread["culprit"] == commits[culprit]
     print(
         f"culprit {culprit}: one machine {alone:.0f} s, {serial['builds']} builds; "
         f"{WORKERS} workers {shared:.0f} s, {spread['builds']} builds; ratio {shared / alone:.2f}",

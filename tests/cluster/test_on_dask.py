@@ -1,4 +1,4 @@
-"""Against a real scheduler and real workers. One test shares them, as they are slow to start."""
+"""Against a real scheduler and real workers. The tests share them, as they are slow to start."""
 
 import json
 import shutil
@@ -83,9 +83,8 @@ def test_a_search_is_interrupted_resumed_loses_a_worker_and_is_reported(
     history.hold(commits[3])
     with start(*words, "--cluster", cluster.address) as first:
         try:
-            wait_until(lambda: len(list(history.gates.glob("*.waiting"))) >= 1)
-            (waiting,) = list(history.gates.glob("*.waiting"))[:1]
-            build, _ = history.held(waiting.stem)
+            wait_until(lambda: any(history.gates.glob("*.waiting")))
+            build, _ = history.held(next(history.gates.glob("*.waiting")).stem)
         finally:
             first.send_signal(signal.SIGINT)
     assert first.returncode == 130
@@ -97,14 +96,14 @@ def test_a_search_is_interrupted_resumed_loses_a_worker_and_is_reported(
     with start("bisect", "--json") as second:
         try:
             build, victim = history.held(commits[3])
+            assert [history.builds.count(commits[end]) for end in (0, -1)] == [1, 1]
             cluster.kill(victim)
             result = json.loads(second.communicate(timeout=120)[0])
         finally:
             second.kill()
-    assert has_ended(build)
+    wait_until(lambda: has_ended(build), 20)
     assert (result["outcome"], result["culprit"]) == ("found", commits[3])
     assert "error" not in {step["verdict"] for step in result["steps"]}
-    assert [history.builds.count(commits[end]) for end in (0, -1)] == [1, 1]
     (survivor,) = cluster.workers
     for commit in commits[2:4]:
         there = [run for run in api.history() if run.tvm.commit == commit]
@@ -159,6 +158,26 @@ def test_confinement_holds_on_a_worker(cluster, script, sandbox):
     for confined, verdict in ((False, "reproduced"), (True, "passed")):
         (run,) = api.run(path, settings=Settings(cluster=cluster.address, sandbox=confined))
         assert (run.verdict.value, run.confined) == (verdict, confined)
+
+
+def test_triage_spreads_its_cases_and_this_machine_goes_on_from_their_records(
+    cluster, script, sandbox
+):
+    script("3", "inbox/n.txt")
+    script(NO_TVM + "import os\nif open('n.txt').read():\n    os.abort()\n", "inbox/bad.py")
+    script(NO_TVM + "print('fine')\n", "inbox/good.py")
+    flags = {"output": "out", "tvms": [NEWEST]}
+    found = api.triage("inbox", **flags, settings=Settings(cluster=cluster.address))
+    bad, good = found.cases
+    assert (bad.status, good.status) == ("fails", "not-seen")
+    assert {case.results[0].worker.name for case in found.cases} == {"a", "b"}
+    assert bad.results[0].confined
+    assert not bad.left_out
+    assert str(cluster.folder) not in bad.draft.read_text()
+    stored = [run.id for run in api.history()]
+    again = api.triage("inbox", **flags, settings=Settings())
+    assert [case.status for case in again.cases] == ["fails", "not-seen"]
+    assert [run.id for run in api.history()] == stored
 
 
 def test_a_file_that_was_not_sent_is_an_error_and_no_bug(cluster, script):

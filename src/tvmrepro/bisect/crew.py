@@ -171,7 +171,7 @@ class Crew:
 
     def _distance(self, machine: str, build: Hashable) -> tuple[bool, float]:
         here, places = self._places.get(build), self._places
-        held = (places[each] for each in self._has[machine] if each in places)
+        held = (places[each] for each in self._has.get(machine, ()) if each in places)
         nearest = math.inf if here is None else min((abs(p - here) for p in held), default=math.inf)
         # Only a machine that can build can settle whose fault a failure was.
         return (build in self._failed and machine not in self._proven, nearest)

@@ -89,7 +89,9 @@ def _tester(order: Order, notify: Notify) -> Iterator[tuple[LocalTester, Commits
 
 def run(order: Order, notify: Notify) -> Tested:
     assert order.revision is not None
-    with _tester(order, notify) as (tester, _, root):
+    with _tester(order, notify) as (tester, commits, root):
+        if not order.revision.is_release:  # It may be newer than the clone, and share a build.
+            commits.repository.resolve(order.revision.name)
         try:
             result = tester.run(order.revision, order.options.reference)
         except OutOfBuilds:

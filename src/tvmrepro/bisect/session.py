@@ -21,6 +21,7 @@ from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.state import Request
 from tvmrepro.bisect.suspects import NO_LEADS, Leads
 from tvmrepro.cluster.connecting import connect
+from tvmrepro.cluster.wire import Unreachable
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.confinement import as_last_run
@@ -101,7 +102,7 @@ def bisect(
     state.remember(replace(request, started=new_id()))
     try:
         return _carry_out(request, settings, max_builds, _Narrator(notify), dry_run=False)
-    except UsageError:
+    except (UsageError, Unreachable):
         # A bare `bisect` should neither repeat the mistake nor lose the search that it went into.
         if resumed:
             state.remember(resumed)

@@ -72,6 +72,7 @@ def command(
     submodule: options.Submodules = None,
     api_url: options.ApiUrl = None,
     sandbox: options.Sandbox = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Sort an inbox: run, bisect, diagnose and reduce each report, and draft its reply.
@@ -89,6 +90,7 @@ def command(
         issue_repo=issue_repo,
         api_url=api_url,
         sandbox=sandbox,
+        cluster=cluster,
     )
     if settings.sandbox is False:
         output.note("The sandbox is off: strangers' scripts will have your rights.", "warning")

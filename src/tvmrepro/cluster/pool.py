@@ -19,8 +19,8 @@ from distributed import Client
 
 from tvmrepro import __version__
 from tvmrepro.cluster import serving, wire
-from tvmrepro.cluster.wire import ClusterError, Greeting, Reply, WorkerLost
-from tvmrepro.errors import TvmreproError, UsageError
+from tvmrepro.cluster.wire import ClusterError, Greeting, NoGpu, Reply, Unreachable, WorkerLost
+from tvmrepro.errors import TvmreproError
 from tvmrepro.parallel import check_cancelled
 from tvmrepro.progress import Notice, Notify, Progress
 from tvmrepro.records.runs import Machine
@@ -39,10 +39,6 @@ _RETURN_SECONDS = 15
 """A nanny starts a dead worker again."""
 _VERSION = "tvmrepro:__version__"
 _SAME = "install the same tvmrepro on every machine, and start it again"
-
-
-class NoGpu(UsageError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -132,7 +128,7 @@ def _client(address: str) -> Any:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
         cause = error.__cause__ or error
-        raise ClusterError(
+        raise Unreachable(
             f"Cannot reach the scheduler at {address}: {str(cause).rstrip('.') or 'no answer'}.",
             "check that `dask scheduler` runs there, and for tls:// your certificates "
             "(docs/cluster.md); `--cluster none` uses this machine",

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import pkgutil
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from tvmrepro.cluster import wire
 from tvmrepro.cluster.wire import Greeting, Reply, Trouble
 from tvmrepro.errors import UsageError, explained
-from tvmrepro.parallel import background
+from tvmrepro.parallel import background, core_count
 from tvmrepro.progress import Notice, activity_of
+from tvmrepro.settings import Settings
 
 _POLL_SECONDS = 0.1
 _NEWS_SECONDS = 2.0
 _NANNYS_SEED = "6640"
+_threads = ContextVar("threads", default=1)
 
 
 def greet(dask_worker: Any) -> bytes:
@@ -40,6 +43,7 @@ def serve(name: str, order: bytes, topic: str, aside: bool) -> bytes:
             worker.log_event(topic, [key, str(text), isinstance(text, Notice)])
 
     def work() -> None:
+        _threads.set(worker.state.nthreads)
         try:
             task = pkgutil.resolve_name(name)
             answer = task(wire.decode(order, wire.types_of(task)[0]), tell)
@@ -53,6 +57,11 @@ def serve(name: str, order: bytes, topic: str, aside: bool) -> bytes:
         while thread.is_alive() and _is_wanted(worker, key):
             thread.join(_POLL_SECONDS)
     return wire.encode(replies[0]) if replies else b""
+
+
+def cores(settings: Settings) -> int:
+    """For one task: this worker's own `jobs`, or one thread's share of its machine."""
+    return settings.jobs or max(1, core_count() // _threads.get())
 
 
 def _is_wanted(worker: Any, key: str) -> bool:

@@ -38,8 +38,16 @@ class ClusterError(TvmreproError):
     """The cluster failed, and no script or commit is to blame."""
 
 
+class Unreachable(ClusterError):
+    """No scheduler answers at the address."""
+
+
 class WorkerLost(ClusterError):
     """It left while it had the task."""
+
+
+class NoGpu(UsageError):
+    """No worker declares one."""
 
 
 @dataclass(frozen=True)

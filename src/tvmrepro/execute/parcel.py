@@ -49,7 +49,8 @@ class Packed:
 def pack(subject: Subject, *, confined: bool) -> Packed:
     """A confined script gets what it would get here. Any other also gets all that it names."""
     recipe, named, shown = subject.recipe, subject.named, shown_to(subject)
-    mounted = (p for top in shown.mounted for p in (top, *top.rglob("*")) if _is_plain(p, top))
+    tops = [path for path in shown.mounted if not _is_the_systems(path, subject)]
+    mounted = (p for top in tops for p in (top, *top.rglob("*")) if _is_plain(p, top))
     paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
     if not confined:
         wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
@@ -66,7 +67,7 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
         subject.extras,
         next(iter(subject.homes), None),
         {str(path)[1:]: path.read_bytes() for path in paths},
-        (*folders, *filter(Path.is_dir, shown.mounted)),
+        (*folders, *filter(Path.is_dir, tops)),
         tuple(str(path)[1:] for path in paths if os.access(path, os.X_OK)),
     )
     return Packed(subject, parcel, fingerprints, tuple(_left_behind(subject, near, confined)))

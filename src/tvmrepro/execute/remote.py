@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tvmrepro.cluster import records, wire
 from tvmrepro.cluster.connecting import connect
 from tvmrepro.cluster.records import Record
-from tvmrepro.cluster.wire import WorkerLost
+from tvmrepro.cluster.wire import NoGpu, WorkerLost
 from tvmrepro.errors import InstallError, StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, limits_for, require_confinable
 from tvmrepro.execute.devices import GPUS, Device
@@ -157,8 +157,6 @@ def run_cells_on(
     turns = {device: threading.Lock() for _, _, device in cells if device.remote}
     done: list[object] = []
     with connect(address, notify) as pool:
-        from tvmrepro.cluster.pool import NoGpu
-
         workers = pool.workers(gpu=any(device.kind in GPUS for device in asked))
         for revision in dict.fromkeys(filter(None, exact.values())) if not rebuild else ():
             _find_holders(pool, revision, settings, notify)

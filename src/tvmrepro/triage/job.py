@@ -57,6 +57,8 @@ class Terms:
     large_downloads: bool = False
     since: str = ""
     """Work from before this run id is done again."""
+    repo_mark: str = ""
+    """On a worker, names the user's repository, which it may know by another address."""
 
     @property
     def newest(self) -> str:
@@ -72,6 +74,8 @@ class Staged:
     options: RunOptions
     same_script: str
     """Leaves out the header, which holds the report's own words."""
+    home: Path
+    """Its private folder."""
 
 
 @contextmanager
@@ -92,7 +96,8 @@ def staged(job: Job, terms: Terms) -> Iterator[Staged]:
 
     held = cache.obtain(cache.folder("answers", f"case-{key}"), f"case {job.name}", bool, make)
     with held.lock:
-        subject = _enclosed(job, (held.folder / "case").resolve(), terms.settings)
+        home = (held.folder / "case").resolve()
+        subject = _enclosed(job, home, terms.settings)
         _refuse_addresses(own_requirements(subject))
         recipe = subject.recipe
         span, lines = header_lines(recipe.source), recipe.source.split("\n")
@@ -100,7 +105,7 @@ def staged(job: Job, terms: Terms) -> Iterator[Staged]:
         itself = ascii(job.entry) if job.entry.endswith(".py") else None
         inputs = sorted(mark for name, mark in contents.items() if name != itself)
         same_script = files.digest(ascii(code), inputs)
-        yield Staged(subject, _device(recipe, terms), _options(recipe, terms), same_script)
+        yield Staged(subject, _device(recipe, terms), _options(recipe, terms), same_script, home)
 
 
 def _enclosed(job: Job, home: Path, settings: Settings) -> Subject:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from tvmrepro.cluster.connecting import connect
 from tvmrepro.errors import InstallError, StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
-from tvmrepro.execute.devices import CPU, parse_device
+from tvmrepro.execute.devices import CPU, GPUS, parse_device
 from tvmrepro.git.origin import Origin
 from tvmrepro.importing.choice import NoScript
 from tvmrepro.install import wheels
@@ -37,6 +39,9 @@ from tvmrepro.triage.sources import find_sources
 from tvmrepro.triage.steps import due
 from tvmrepro.triage.work import Errand, Phase, work
 from tvmrepro.verdict.kinship import Clues
+
+if TYPE_CHECKING:
+    from tvmrepro.cluster.pool import Pool
 
 TIME_LIMIT = 3600.0
 CASE_LIMIT = 600.0
@@ -76,13 +81,18 @@ def triage(
     RunOptions(timeout=timeout, memory=memory)
     where = parse_device(device) if device else CPU
     _check_rig(settings, tvms)
-    require_confinable([where], settings)
+    if (address := settings.scheduler()) is None and settings.sandbox:  # Else each worker checks.
+        require_sandbox()
+        require_confinable([where], settings)
 
-    # An RPC server serves one session at a time.
-    jobs = 1 if where.remote else settings.jobs or core_count()
-    schedule = Schedule(time_limit, case_limit or CASE_LIMIT, jobs, notify)
-    folder = Path(os.path.abspath(os.path.expanduser(output)))
+    folder, held = Path(os.path.abspath(os.path.expanduser(output))), ExitStack()
     try:
+        pool = None if address is None else held.enter_context(connect(address, notify))
+        workers = pool.workers(gpu=where.kind in GPUS) if pool else []
+        cores = sum(worker.threads for worker in workers) or core_count()
+        # An RPC server serves one session at a time.
+        jobs = 1 if where.remote else settings.jobs or cores
+        schedule = Schedule(time_limit, case_limit or CASE_LIMIT, jobs, notify)
         with deadline(schedule.left):
             found = find_sources(sources, search, limit, settings, notify)
             if not (found or search):
@@ -95,11 +105,13 @@ def triage(
         terms = replace(terms, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
             entries = [Entry(each, out.case(each.identity, each.stem)) for each in found]
-            return _Inbox(entries, out, terms, schedule, notify).sort(case_limit is not None)
+            return _Inbox(entries, out, terms, schedule, notify, pool).sort(case_limit is not None)
     except TimeIsUp:
         raise StoreError(
             "The time ran out before the first report could be read.", "raise --time-limit"
         ) from None
+    finally:
+        held.close()
 
 
 def _check_rig(settings: Settings, tvms: Sequence[str]) -> None:
@@ -112,8 +124,6 @@ def _check_rig(settings: Settings, tvms: Sequence[str]) -> None:
                 f"--tvm {text} is not a release, and a status is about releases.",
                 "give versions; `tvmrepro run` takes any other TVM",
             )
-    if settings.sandbox:
-        require_sandbox()
 
 
 def _terms(settings: Settings, tvms: Sequence[str], notify: Notify) -> Terms:
@@ -137,7 +147,9 @@ class _Inbox:
         terms: Terms,
         schedule: Schedule,
         notify: Notify,
+        pool: Pool | None = None,
     ) -> None:
+        self._pool = pool
         self._entries = {entry.name: entry for entry in entries}
         self._folders = {entry.source.label: entry.name for entry in entries}
         self._out, self._terms, self._schedule, self._notify = out, terms, schedule, notify
@@ -148,7 +160,7 @@ class _Inbox:
         entries, turns = list(self._entries.values()), self._schedule.take_turns
         turns("Reading", list(self._entries), self._read, alone=True)
         runnable = [entry for entry in entries if entry.job]
-        self._install(bool(runnable))
+        self._install(bool(runnable) and not self._pool)
         turns("Verdicts", [entry.name for entry in runnable], partial(self._work, "verdict"))
 
         regroup(entries)
@@ -227,10 +239,15 @@ class _Inbox:
         if leads:
             self._thorough[label] = entry.worked.clues
         errand = Errand(entry.job, phase, terms, turn.seconds, entry.worked, others)
+        do = partial(work, errand, turn.notify, turn.cores)
+        if self._pool:
+            from tvmrepro.triage.remote import work_on
+
+            do = partial(work_on, self._pool, errand, turn.notify)
         try:
             # It keeps its own time, but for work that never waits, such as porting a huge script.
             with deadline(turn.seconds + _GRACE):
-                worked = unless_cancelled(partial(work, errand, turn.notify, turn.cores), _GRACE)
+                worked = unless_cancelled(do, _GRACE)
         except TimeIsUp:
             worked = replace(entry.worked, cut_short=True)
         entry.worked = worked

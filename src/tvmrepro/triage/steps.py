@@ -73,7 +73,8 @@ def _means(step: StepName, terms: Terms) -> str:
     settings = terms.settings
     if step == "build" and settings.build_cmd:
         return files.digest(settings.repo, settings.build_cmd, settings.build_key)
-    return files.digest(settings.repo) if step == "bisect" and settings.repo else ""
+    mark = terms.repo_mark or files.digest(settings.repo)
+    return mark if step == "bisect" and settings.repo else ""
 
 
 @dataclass
@@ -137,7 +138,7 @@ class Steps:
         if before and before.text and not (attempt.text or attempt.finished):
             attempt = before
         basis = _basis(step, self.worked, self.terms) or ""
-        attempt = _kept_secret(replace(attempt, basis=basis, means=_means(step, self.terms)))
+        attempt = kept_secret(replace(attempt, basis=basis, means=_means(step, self.terms)))
         self.file.save(replace(self.file.work, attempts=self.file.work.attempts | {step: attempt}))
         worked = replace(self.worked, cut_short=cut_short)
         self.worked = holding(worked, self.file.work.attempts, self.terms)
@@ -204,7 +205,7 @@ class Steps:
         return StepResult("", verify, document={"warnings": list(draft.warnings)}, text=draft.text)
 
 
-def _kept_secret(attempt: StepResult) -> StepResult:
+def kept_secret(attempt: StepResult) -> StepResult:
     """The folder may be written again from a shell that does not know this one's secrets."""
     secrets = Secrets(known_secrets())
 
