@@ -1,6 +1,7 @@
 """Against a real scheduler and real workers. The tests share them, as they are slow to start."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -178,6 +179,23 @@ def test_triage_spreads_its_cases_and_this_machine_goes_on_from_their_records(
     again = api.triage("inbox", **flags, settings=Settings())
     assert [case.status for case in again.cases] == ["fails", "not-seen"]
     assert [run.id for run in api.history()] == stored
+
+
+def test_a_listener_that_raises_stops_the_run_on_its_worker(cluster, script, tmp_path):
+    note = tmp_path / "pid"
+    text = "import os, sys, time\nos.symlink(str(os.getpid()), sys.argv[1])\ntime.sleep(600)\n"
+    running = []
+
+    def listen(text):
+        if text.startswith("Running"):
+            wait_until(note.is_symlink)
+            running.append(psutil.Process(int(os.readlink(note))))
+            raise KeyboardInterrupt
+
+    flags = {"extras": api.Extras((str(note),)), "settings": Settings(cluster=cluster.address)}
+    with pytest.raises(KeyboardInterrupt):
+        api.run(script(NO_TVM + text), **flags, notify=listen)
+    wait_until(lambda: has_ended(running[0]), 20)
 
 
 def test_a_file_that_was_not_sent_is_an_error_and_no_bug(cluster, script):

@@ -8,7 +8,7 @@ import pkgutil
 import threading
 import time
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -61,8 +61,14 @@ class Pending(Generic[R]):
     worker: Worker
     kind: type[R]
     future: Any
+    notify: Notify
 
     def done(self) -> bool:
+        """Passes on its news, in the caller's thread: a listener may raise."""
+        news, name = self.pool.news.get(self.future.key), self.worker.name
+        while news:
+            text, is_notice = news.popleft()
+            self.notify(Notice(f"{name}: {text}") if is_notice else Progress(text, name))
         # Dask would keep it waiting for that worker for ever.
         return bool(self.future.done()) or self.worker not in self.pool.present()
 
@@ -100,7 +106,7 @@ class Pending(Generic[R]):
 
     def cancel(self) -> None:
         """The worker sees this, and ends the task's processes."""
-        self.pool.listeners.pop(self.future.key, None)
+        self.pool.news.pop(self.future.key, None)
         self.future.release()
 
 
@@ -141,7 +147,7 @@ class Pool:
     def __init__(self, client: Any, address: str, notify: Notify) -> None:
         self._client, self.address, self._notify = client, address, notify
         self._topic = f"tvmrepro-{os.urandom(8).hex()}"
-        self.listeners: dict[str, Notify] = {}
+        self.news: dict[str, deque[tuple[str, bool]]] = {}
         self._lock = threading.RLock()
         self._workers: dict[str, Worker] = {}
         self._called = -_ROLL_CALL_SECONDS
@@ -243,12 +249,7 @@ class Pool:
     ) -> Pending[R]:
         """Work that runs `aside` does not hold up the worker's next task."""
         key = f"tvmrepro-{task.__name__}-{os.urandom(8).hex()}"
-
-        def tell(text: str) -> None:
-            notice = isinstance(text, Notice)
-            notify(Notice(f"{worker.name}: {text}") if notice else Progress(text, worker.name))
-
-        self.listeners[key] = tell
+        self.news[key] = deque()
         given = (f"{task.__module__}:{task.__name__}", wire.encode(order), self._topic, aside)
         try:
             future = self._client.submit(
@@ -261,12 +262,12 @@ class Pool:
         except Exception:
             self.present(now=True)
             raise
-        return Pending(self, worker, wire.types_of(task)[1], future)
+        return Pending(self, worker, wire.types_of(task)[1], future, notify)
 
     def _hear(self, event: tuple[float, Any]) -> None:
         key, text, notice = event[1]
-        if listener := self.listeners.get(key):
-            listener(Notice(text) if notice else str(text))
+        if (news := self.news.get(key)) is not None:
+            news.append((str(text), bool(notice)))
 
     def call(
         self,
@@ -285,9 +286,8 @@ class Pool:
         while True:
             with self._slot(gpu, build) as worker:
                 try:
-                    return self.submit(
-                        worker, task, order, notify, gpu=gpu
-                    ).result(), worker.machine
+                    pending = self.submit(worker, task, order, notify, gpu=gpu)
+                    return pending.result(), worker.machine
                 except WorkerLost:
                     if (losses := losses + 1) == MOST_LOSSES:
                         raise
