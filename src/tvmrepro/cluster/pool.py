@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 from distributed import Client
+from distributed.utils import silence_logging_cmgr
 
 from tvmrepro import __version__
 from tvmrepro.cluster import serving, wire
@@ -113,27 +114,23 @@ class Pending(Generic[R]):
 @contextmanager
 def open_pool(address: str, notify: Notify) -> Iterator[Pool]:
     # Dask logs tracebacks of what is reported here in a line.
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="distributed")
-            client = _client(address)
-            try:
-                yield Pool(client, address, notify)
-            finally:
-                with suppress(Exception):
-                    client.close(timeout=_CONNECT_SECONDS)
-    finally:
-        logger.setLevel(level)
+    with silence_logging_cmgr(logging.CRITICAL), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="distributed")
+        client = _client(address)
+        try:
+            yield Pool(client, address, notify)
+        finally:
+            with suppress(Exception):
+                client.close(timeout=_CONNECT_SECONDS)
 
 
 def _client(address: str) -> Any:
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
-        cause = error.__cause__ or error
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
         raise Unreachable(
             f"Cannot reach the scheduler at {address}: {str(cause).rstrip('.') or 'no answer'}.",
             "check that `dask scheduler` runs there, and for tls:// your certificates "
