@@ -21,6 +21,7 @@ from tvmrepro.install.building import HalfWritten
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.revision import Patch, Revision
+from tvmrepro.install.trees import remembered_tree
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
@@ -90,7 +91,8 @@ def _tester(order: Order, notify: Notify) -> Iterator[tuple[LocalTester, Commits
 def run(order: Order, notify: Notify) -> Tested:
     assert order.revision is not None
     with _tester(order, notify) as (tester, commits, root):
-        if not order.revision.is_release:  # It may be newer than the clone, and share a build.
+        if not (order.revision.is_release or remembered_tree(order.revision.name)):
+            # It may be newer than the clone, and still share a build.
             commits.repository.resolve(order.revision.name)
         try:
             result = tester.run(order.revision, order.options.reference)
