@@ -15,7 +15,7 @@ from tvmrepro.execute.shown import shown_to
 from tvmrepro.process.mounts import system_paths
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.recipe.model import parse_recipe
-from tvmrepro.recipe.subject import Extras, Subject, _variables_seen, subject_of
+from tvmrepro.recipe.subject import Extras, Subject, subject_of, variables_seen
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.units import format_size
 
@@ -100,7 +100,7 @@ def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> It
     named = {*subject.named.files, *subject.named.absolute} - {*sent, subject.place}
     if not confined and (kept := sorted(named)):
         yield f"{kept[0]} is hidden, so it was not sent to the worker; --args or --env can name it."
-    seen = _variables_seen(subject.named.words).keys() - subject.extras.variables.keys()
+    seen = variables_seen(subject.named.words).keys() - subject.extras.variables.keys()
     if names := sorted(name for name in seen if not _OF_THE_MACHINE.fullmatch(name)):
         yield f"The worker did not get {', '.join(names)} from your environment; --env sends one."
 

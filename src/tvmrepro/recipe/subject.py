@@ -120,7 +120,7 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     under_pytest = needs_pytest(recipe)
     if homes and (under_pytest or "def test" in recipe.source):
         named = replace(named, files=(*named.files, *pytest_settings(homes[-1])))
-    seen = _variables_seen(named.words)
+    seen = variables_seen(named.words)
     files = dict.fromkeys(map(str, named.listed(homes)), "")
     files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
@@ -135,7 +135,7 @@ def _of_model(recipe: Recipe, extras: Extras) -> Subject:
     if extras.arguments:
         raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
     extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
-    given = [extras, sorted(_variables_seen().items()), *map(fingerprint_file, files)]
+    given = [extras, sorted(variables_seen().items()), *map(fingerprint_file, files)]
     return Subject(recipe, extras, key=digest(recipe.source, ascii(given)), given=files)
 
 
@@ -151,5 +151,5 @@ def beside_model(subject: Subject, text: str) -> Subject:
     return Subject(recipe, subject.extras, homes, find_neighbours([text], names, homes))
 
 
-def _variables_seen(words: Collection[str] = ()) -> dict[str, str]:
+def variables_seen(words: Collection[str] = ()) -> dict[str, str]:
     return {n: value for n, value in os.environ.items() if n in words or _STEERING.match(n)}

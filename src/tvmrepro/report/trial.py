@@ -137,6 +137,9 @@ def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
 def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> Install:
     run, tvm = dossier.run, dossier.run.tvm
     install: Install | None
+    elsewhere = InstallError("it was run on another machine", "run the script on this one")
+    if run.worker and parse_device(run.device).kind != "cpu":
+        raise elsewhere  # Its failing here, for want of that GPU, would say nothing.
     if tvm.kind == "commit":
         from tvmrepro.install.commits import Commits
         from tvmrepro.install.patched import cached_with_patches
@@ -155,6 +158,8 @@ def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> In
             settings = settings.override(python=run.python)
         install = resolve(spec_of(tvm), settings, notify)
     if install is None or install.identity.key != tvm.key:
+        if run.worker:
+            raise elsewhere
         state = "was not found" if install is None else "has changed since the run"
         raise InstallError(f"the recorded install {state}", "run the script again")
     return install
