@@ -127,4 +127,10 @@ def test_segfault_fails_under_plain_pytest_and_no_file_of_tests_is_replaced(cli,
     Path("test_own.py").write_text("def test_own(): pass\n")
     with pytest.raises(api.UsageError, match="already exists"):
         api.write_test(api.draft_test(verify=False), Path("test_own.py"))
+    with open("test_bug.py", "a") as edited:
+        edited.write("# mine\n")
+    with pytest.raises(api.UsageError, match="already exists"):
+        api.write_test(api.draft_test(verify=False), Path("test_bug.py"))
+    with pytest.raises(api.UsageError, match="is a program or a model"):
+        api.write_draft(api.draft_report(verify=False), Path("test_own.py"))
     assert cli("report", "--as-test", "--submit").code == 2

@@ -72,6 +72,10 @@ TWO_BUGS = {
     "NumPy's assertion and a suspect": (wrong(suspects=("A",), fails_on=("1",)),) * 2,
     "a wrong result and two fixes": (wrong(fix="abc"), wrong(fix="def")),
     "a wrong result and two operators": (wrong(operator="Pad"), wrong(operator="Resize")),
+    "two comparisons of IR": (
+        Clues(Failure("exception", "ValueError: no", functions=("assert_structural_equal",))),
+    )
+    * 2,
     "two uses of one operator": (
         wrong(operator="Pad", use=("values", "mode")),
         wrong(operator="Pad", use=("values",)),

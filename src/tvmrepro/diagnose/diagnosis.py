@@ -24,6 +24,7 @@ from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure, Ground, Verdict
+from tvmrepro.verdict.sameness import compares_ir
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
 
@@ -149,7 +150,8 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         often = f" only sometimes ({baseline.failed_runs} of {baseline.runs} runs),"
     line = f" at line {failure.line}" if failure.line else ""
     evidence = [f"It fails{often} while {_WHILE[stage]}{line}: {failure.message.rstrip('.: ')}."]
-    if stage == "compile" and found.watched and found.watched.trace.watched and not found.in_pass:
+    watched = found.watched and found.watched.trace.watched
+    if stage == "compile" and watched and not (found.in_pass or compares_ir(failure)):
         evidence.append("No pass was running.")
     evidence += found.evidence
 

@@ -69,7 +69,8 @@ def find_workaround(baseline: Baseline, found: Inquiry, notify: Notify) -> Worka
         for code in _codes(name, watched.trace, case.source):
             source, where = paste(code, case.source)
             if _cures(baseline, replace(case, source=source, limits=baseline.trial_limits), needed):
-                tested = f"it passed {needed} of {needed} runs on TVM {case.install.identity.label}"
+                label = case.install.identity.label
+                tested = f"the script passed {needed} of {needed} runs on TVM {label}"
                 text = f"To leave out {name}, paste this {where}. With it, {tested}."
                 return Workaround(text, code)
     return None

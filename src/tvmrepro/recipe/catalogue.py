@@ -55,7 +55,8 @@ def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
         text, left_out = notebook.script, notebook.left_out
     if test and path.suffix != ".py":
         raise UsageError(f"pytest cannot run {path}.", f"a node id is FILE.py{SEPARATOR}TEST")
-    name = SEPARATOR.join(filter(None, (path.stem, test)))
+    stem = os.fsencode(path.stem).decode(errors="replace").replace(SEPARATOR, "_")
+    name = SEPARATOR.join(filter(None, (stem, test)))
     return parse_recipe(text, name, path.absolute()), left_out
 
 

@@ -146,7 +146,7 @@ def _laid_out(script: Script, framing: Framing, outside: int) -> str:
     head: list[str] = []
     shared: list[str] = []
     inside: list[str] = []
-    done = 0
+    done, bound_below = 0, set[str]()
     for at, node in enumerate(body):
         end = len(script.lines) if node is body[-1] else node.end_lineno or 0
         # With the comments above it.
@@ -155,9 +155,13 @@ def _laid_out(script: Script, framing: Framing, outside: int) -> str:
         if at == 0 and ast.get_docstring(script.tree) is not None:
             continue
         text = script.text_of(node)
-        if _is_import(node) or (at < last_import and _sets_up(node, text)):
+        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+        movable = at < last_import and bound_below.isdisjoint(each.id for each in names)
+        if _is_import(node) or (movable and _sets_up(node, text)):
             head += [line for line in lines if not line.startswith("#!")]
-        elif at < outside:
+            continue
+        bound_below.update(each.id for each in names if isinstance(each.ctx, ast.Store))
+        if at < outside:
             shared += lines
         else:
             for number, line in zip(numbers, lines, strict=True):

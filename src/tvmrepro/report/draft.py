@@ -17,6 +17,7 @@ from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, gather
@@ -175,7 +176,7 @@ def draft_report(
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
     if not comment and dossier.standing.status == "fixed":
         warnings.append(f"A new issue may not be needed. {dossier.standing.reason}")
-    elif run.failure and (untried := dossier.standing.untried):
+    elif dossier.as_described and run.failure and (untried := dossier.standing.untried):
         warnings.append(f"TVM {untried} may have fixed it: run the script with --tvm latest too.")
     if TODO in text:
         warnings.append("The draft has parts marked TODO that only you can write.")
@@ -203,12 +204,19 @@ def draft_report(
 
 
 def write_draft(draft: Draft, file: Path) -> None:
-    write_text(draft.text, file, draft.run)
-
-
-def write_text(text: str, file: Path, run: Run) -> None:
+    """Over an earlier draft, but over no program or model, and nothing that the script read."""
+    run, hint = draft.run, "give -o another name, such as issue.md"
     if run.path and os.path.realpath(file) == os.path.realpath(run.path):
-        raise UsageError(f"{file} is the script itself.", "give -o another name, such as issue.md")
+        raise UsageError(f"{file} is the script itself.", hint)
+    if file.is_file() and file.stat().st_size:
+        read = os.path.realpath(file) in map(os.path.realpath, run.files_read)
+        if read or file.suffix.lower() in (".py", ".ipynb", ".npy", *MODEL_PACKAGES):
+            what = "a file that the script reads" if read else "a program or a model"
+            raise UsageError(f"{file} is {what}, and would be replaced.", hint)
+    write_text(draft.text, file)
+
+
+def write_text(text: str, file: Path) -> None:
     try:
         file.write_text(text, encoding="utf-8")
     except OSError as error:

@@ -38,7 +38,6 @@ from tvmrepro.verdict.sameness import same_in_another_text
 
 TestStatus = Literal["confirmed", "passes", "differs", "not-run"]
 
-_FIRST_LINE = "# Suggested file: "
 _NAME_WORDS = 8
 _FAILED = 1
 """pytest's exit status for a test that ran and failed."""
@@ -111,15 +110,13 @@ def draft_test(
 
 
 def write_test(test: RegressionTest, file: Path) -> None:
-    """Never over a file of tests that tvmrepro did not write, such as the suggested one."""
-    if file.is_file() and file.stat().st_size:
-        with file.open("rb") as existing:
-            if not existing.readline().startswith(_FIRST_LINE.encode()):
-                raise UsageError(
-                    f"{file} already exists, and would be replaced.",
-                    "give -o a new name, and copy the test from there",
-                )
-    write_text(test.text, file, test.run)
+    """Never over another text: it may be TVM's own tests, or this one with the user's edits."""
+    if file.is_file() and file.read_bytes() not in (b"", test.text.encode()):
+        raise UsageError(
+            f"{file} already exists, and would be replaced.",
+            "give -o a new name, and copy the test from there",
+        )
+    write_text(test.text, file)
 
 
 def _drafts(
@@ -132,7 +129,7 @@ def _drafts(
     sections = Sections(dossier, trial, redactor)
     place = suite_file(dossier, trial.script.text)
     for body in _texts(sections):
-        text = f"{_FIRST_LINE}{sections.redact(place.path)}\n{redactor.script(body)}"
+        text = f"# Suggested file: {sections.redact(place.path)}\n{redactor.script(body)}"
         status: TestStatus = "not-run"
         if not verify:
             reason = "It was not run: the check was turned off."

@@ -131,6 +131,8 @@ class Sections:
 
     def _other(self) -> str:
         run, other = self._run, self.dossier.other
+        if self.dossier.missing:
+            return ""
         if self.dossier.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
             why = self.redact(run.reason).partition(self.redact(run.failure.message))[0]
             why = markdown.prose(why[:1].lower() + why[1:].rstrip(": ."))

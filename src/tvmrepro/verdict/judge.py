@@ -15,7 +15,7 @@ from tvmrepro.verdict.logged import (
     skipped_step,
 )
 from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, Verdict
-from tvmrepro.verdict.sameness import same_failure
+from tvmrepro.verdict.sameness import compares_ir, same_failure
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
 JUDGE = 3
@@ -100,7 +100,9 @@ def _failed(outcome: Outcome, failure: Failure, bug: _Bug) -> Judgement:
     if any(signature.matches(failure) for signature in bug.healthy):
         return Judgement(Verdict.PASSED, f"A healthy refusal: {failure.message}")
     fault = fault_of(outcome, failure)
-    warnings = refusal_warning(outcome.raised) if fault is TVMS_FAULT else ()
+    warnings = (
+        refusal_warning(outcome.raised) if fault is TVMS_FAULT and not compares_ir(failure) else ()
+    )
     reproduced = Judgement(Verdict.REPRODUCED, failure.message, failure, warnings=warnings)
     if any(_claims(each, failure, fault, outcome) for each in bug.signatures):
         return reproduced

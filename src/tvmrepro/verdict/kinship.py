@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from tvmrepro.verdict import wording
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import same_failure, same_message, same_on_one_build
+from tvmrepro.verdict.sameness import compares_ir, same_failure, same_message, same_on_one_build
 
 _ALIKE = 0.8
 _TELLING_FRAMES = 3
@@ -150,6 +150,9 @@ def is_a_place(frame: str) -> bool:
 
 def _error(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
     callers = [[x for x in each.functions if not _ENTRY.fullmatch(x)] for each in (first, second)]
+    # Every script that compares IR fails in the same helper, whatever made the difference.
+    if any(map(compares_ir, (first, second))) and not blamed:
+        return ()
     operators = [set(_NAMED_OPERATOR.findall(each.detail)[:1]) for each in (first, second)]
     if not _agree(callers[0], callers[1], 2 if blamed else None) or operators[0] != operators[1]:
         return ()

@@ -35,8 +35,8 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
         return False
     if runaway or first.kind == "wrong-result":
         return True
-    # The script's own comparison of IR. Where two modules first differ depends on the version.
-    if first.functions == second.functions == ("assert_structural_equal",) and first.line:
+    # Where two modules first differ depends on the version.
+    if compares_ir(first) and compares_ir(second) and first.line:
         return True
     # Builds differ in what they inline, so the top frame may sit a little lower in the other.
     both_have_frames = bool(first.frames and second.frames)
@@ -56,6 +56,11 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
     if same_place and first.exception == second.exception and shared >= 0.8:
         return True
     return _reworded(first, second) and same_script and first.line == second.line is not None
+
+
+def compares_ir(failure: Failure) -> bool:
+    """Whether it is the script's own comparison of two modules."""
+    return failure.functions == ("assert_structural_equal",)
 
 
 def _reworded(first: Failure, second: Failure) -> bool:

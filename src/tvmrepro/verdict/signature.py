@@ -7,10 +7,12 @@ import signal as signals
 
 import msgspec
 
+from tvmrepro.errors import UsageError
 from tvmrepro.verdict import wording
 from tvmrepro.verdict.model import Failure, Kind, Slight
 from tvmrepro.verdict.sameness import normalise
 
+_PATTERN_SECONDS = 2
 _ALIKE = 0.8
 _REWORDED = 0.4
 # TVM has raised one and the same check as each of these, and as Python's own classes.
@@ -65,7 +67,7 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             and (self.signal is None or self.signal.upper() == failure.signal)
             and (decided or (self._same_class(failure) and self._same_place(failure)))
             and normalise(self.message or "") in normalise(text)
-            and re.search(self.pattern or "", text) is not None
+            and (not self.pattern or _found(self.pattern, text))
             and all(any(part in frame for frame in failure.frames) for part in self.frames)
             and (self.statement or "") in failure.statement
         )
@@ -94,6 +96,19 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         native = any("::" in name for name in self.stack)
         seen = failure.frames[:3] if native else failure.functions[:2]
         return not self.stack or not seen or wording.share_a_place(self.stack, seen)
+
+
+def _found(pattern: str, text: str) -> bool:
+    """A stranger may have written the pattern, and `re` cannot be stopped."""
+    import regex
+
+    try:
+        return regex.search(pattern, text, timeout=_PATTERN_SECONDS, concurrent=True) is not None
+    except TimeoutError:
+        raise UsageError(
+            f"The signature's pattern {pattern[:80]!r} takes over {_PATTERN_SECONDS} s to match.",
+            "write it without a repeat inside a repeat, or use `message`",
+        ) from None
 
 
 def _own(failure: Failure) -> str:
