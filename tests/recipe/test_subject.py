@@ -151,3 +151,9 @@ def test_notebook_that_cannot_run_is_refused(script, text):
 def test_notebook_gets_its_bug_s_verdict(cli):
     result = cli("run", Path(__file__).with_name("matmul.ipynb"), "--tvm", NEWEST, "--json").result
     assert result["verdict"] == "reproduced" and "matmul" in result["failure"]["statement"]
+
+
+def test_an_odd_file_name_is_no_node_id_and_one_that_is_not_text_is_refused(script):
+    assert not find_subject(script("x = 1\n", "a::b.py"), Settings()).under_pytest
+    with pytest.raises(UsageError, match="is not UTF-8"):
+        find_subject(script("x = 1\n", "caf\udce9.py"), Settings())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,8 @@ def load_recipe(path: Path) -> Recipe:
 
 def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
     """The recipe, and what was left out of a notebook."""
+    if re.search(r"[\udc80-\udcff]", str(path.absolute())):
+        raise UsageError(f"The path {str(path)!a} is not UTF-8, as records must be.", "rename it")
     if path.suffix != ".py" and not test:
         from tvmrepro.recipe import model_script
 
@@ -55,8 +58,7 @@ def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
         text, left_out = notebook.script, notebook.left_out
     if test and path.suffix != ".py":
         raise UsageError(f"pytest cannot run {path}.", f"a node id is FILE.py{SEPARATOR}TEST")
-    stem = os.fsencode(path.stem).decode(errors="replace").replace(SEPARATOR, "_")
-    name = SEPARATOR.join(filter(None, (stem, test)))
+    name = SEPARATOR.join(filter(None, (path.stem.replace(SEPARATOR, "_"), test)))
     return parse_recipe(text, name, path.absolute()), left_out
 
 
