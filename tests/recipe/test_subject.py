@@ -7,7 +7,9 @@ import pytest
 from conftest import NEWEST
 
 from tvmrepro import api
+from tvmrepro.errors import UsageError
 from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.settings import Settings
 
 
 def subject(path, extras=None):
