@@ -146,3 +146,23 @@ def test_gigabytes_need_a_flag():
         within_means(TERMS, said.append)(news)
     within_means(Terms(**vars(TERMS) | {"large_downloads": True}), said.append)(news)
     assert said == [news]
+
+
+def test_a_script_hides_its_own_data_at_any_depth_and_no_other_case(script):
+    script("import pkg.helper\nopen('data/config.json'), 'other.py', 'bug.txt'\n", "in/one.py")
+    script("'one.py'\n", "in/other.py")
+    script(REPORT, "in/bug.txt")
+    for name in ("data/config.json", "pkg/helper.py", "zoo/test_data_set_0/input_0.pb"):
+        script("{}\n", f"in/{name}")
+    Path("in/zoo/model.onnx").symlink_to(script("mine", "private.onnx"))
+    assert [each.label for each in sources("in")] == ["in/bug.txt", "in/one.py", "in/other.py"]
+
+
+def test_a_script_among_downloads_cannot_list_them(script, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    downloads = tmp_path / "me" / "Downloads"
+    for name in ("statement.csv", "taxes/year.csv", "own.npy"):
+        script("1\n", downloads / name)
+    script("import glob\nglob.glob('*.csv'), 'taxes/year.csv', 'own.npy'\n", downloads / "bug.py")
+    (bug,) = sources(downloads)
+    assert sorted(job(bug).files) == ["bug.py", "own.npy"]

@@ -14,6 +14,7 @@ from tvmrepro.importing import names
 from tvmrepro.importing.importer import Imported, recipe_from
 from tvmrepro.importing.snippets import LARGE, parse
 from tvmrepro.importing.thread import fetch_thread, read_thread, thread_of
+from tvmrepro.process.mounts import is_common_ground
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import load_recipe
 from tvmrepro.recipe.model_script import files_of, is_model, model_recipe
@@ -87,6 +88,8 @@ def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) ->
     texts += [read_text(each) for each in fixtures if each.is_file()]
     near = find_neighbours(texts, (), [home])
     named = _beside(path, (*near.files, *near.listed([home]), *fixtures))
+    if is_common_ground(home):  # As in the sandbox: only what it names, right beside it.
+        named = _beside(path, (each for each in (*near.files, *fixtures) if each.parent == home))
     if _is_users_own(home):
         allowed = {}
     else:

@@ -89,12 +89,12 @@ def is_test_data(path: Path) -> bool:
 
 def _at(path: Path, left_out: list[Path]) -> Iterator[CaseSource]:
     if path.is_dir() and not is_test_data(path):
-        yield from _walk(path, path.resolve(), left_out)
+        yield from _walk(path, path.resolve(), left_out, set())
     elif not (is_case_folder(path.parent) or path.name in own_files(path.parent)):
         yield _local(path, in_folder=False)  # A shell's `*` brings our own output along.
 
 
-def _walk(folder: Path, top: Path, left_out: list[Path]) -> Iterator[CaseSource]:
+def _walk(folder: Path, top: Path, left_out: list[Path], read: set[Path]) -> Iterator[CaseSource]:
     if is_case_folder(folder) or os.path.exists(folder / "pyvenv.cfg"):
         return
     try:
@@ -103,16 +103,17 @@ def _walk(folder: Path, top: Path, left_out: list[Path]) -> Iterator[CaseSource]
         yield _local(folder, in_folder=False)  # Its case will say why.
         return
     paths = [folder / name for name in names if not name.startswith(".")]
-    read = _read_by_scripts(paths, folder.resolve())
+    read = read | _read_by_scripts(paths, folder.resolve())
     for path in paths:
-        real, suffix = Path(os.path.realpath(path)), path.suffix.lower()
+        itself = path / "model.onnx" if is_test_data(path) else path
+        real, suffix = Path(os.path.realpath(itself)), path.suffix.lower()
         # A link in a stranger's archive may lead to a file of the user's.
         if not real.is_relative_to(top) or real in read or path.name in _SUPPORT:
             left_out.append(path)
         elif is_test_data(path):
             yield _local(path, in_folder=True)
         elif os.path.isdir(path):
-            yield from () if path.is_symlink() else _walk(path, top, left_out)
+            yield from () if path.is_symlink() else _walk(path, top, left_out, read)
         elif suffix in (*SCRIPTS, *MODEL_PACKAGES, *_REPORTS) and os.path.isfile(path):
             yield _local(path, in_folder=True)
         else:
@@ -124,10 +125,18 @@ def _read_by_scripts(paths: Sequence[Path], home: Path) -> set[Path]:
     read: set[Path] = set()
     for path in (each for each in paths if each.suffix == ".py" and os.path.isfile(each)):
         with suppress(TvmreproError, OSError):
-            named = find_neighbours([read_text(path)], (), [home]).files
-            # A script that names a report, or itself, must not hide it.
-            read |= {each for each in named if each.suffix != ".md"} - {home / path.name}
+            text = read_text(path)
+            named = find_neighbours([text], (), [home]).files
+            read |= {each for each in named if _serves(each, text)} - {home / path.name}
     return read
+
+
+def _serves(file: Path, script: str) -> bool:
+    """A script that merely mentions another case must not hide it."""
+    if file.suffix == ".py":
+        return file.name not in script
+    with file.open("rb") as stream:
+        return file.suffix != ".md" and not re.search(rb"(import|from) tvm", stream.read(2**20))
 
 
 def _local(path: Path, *, in_folder: bool) -> CaseSource:

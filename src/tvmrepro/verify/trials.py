@@ -77,6 +77,14 @@ class Trials:
         if tests := {t.id: Seen(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)}:
             return tests
         if suite.tests and run.verdict is Verdict.PASSED:
-            return {subject.place.name: Seen(Verdict.NOT_APPLICABLE, "None of its tests ran.")}
+            return {
+                (subject.model or subject.place).name: Seen(
+                    Verdict.NOT_APPLICABLE, "None of its tests ran."
+                )
+            }
         own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.ground is None
-        return {subject.place.name: Seen(run.verdict, run.reason, own_fault=own_fault)}
+        return {
+            (subject.model or subject.place).name: Seen(
+                run.verdict, run.reason, own_fault=own_fault
+            )
+        }
