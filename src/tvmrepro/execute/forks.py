@@ -34,6 +34,8 @@ _NEWS = re.compile(rf"{MARK} (?:started|ended) (\d{{1,9}}) (-?\d{{1,9}})".encode
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:import|from)[ \t]+((?:tvm|tvm_ffi|numpy|pytest)\b[\w.]*)(?: import ([\w, ]+))?"
 )
+# Most forks end sooner, and finding one's processes would cost a fifth of what it does.
+_UNMEASURED_SECONDS = 0.25
 _START_SECONDS = 120
 _KILL_SECONDS = 20
 _LOG_BYTES = 256 * 1024
@@ -124,7 +126,7 @@ class Forks:
         os.close(self._orders)
 
     def _note_start(self, find: Callable[[], int | None]) -> None:
-        self._find_server = find
+        self._find_server = cache(find)  # It is first asked when a fork has started.
 
     def _pid_here(self, told: int) -> int | None:
         """A sandbox numbers its processes by itself, and what is told from there may be a lie."""
@@ -165,7 +167,7 @@ class Forks:
                 if time.monotonic() - asked > _START_SECONDS:
                     self._lost.set()
             find = cache(partial(self._pid_here, pid))
-            watch, deadline = Watch(find, limits), math.inf
+            watch, deadline = Watch(find, limits, unmeasured=_UNMEASURED_SECONDS), math.inf
             while (returncode := self._next(news)) is None:
                 _trim(folder / "log.txt")
                 if watch.newly_exceeded():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import inspect
 import json
 import os
 import select
@@ -62,6 +63,8 @@ def _warm_up(imports: list[str]) -> None:
     # TVM reads its symbol tables for the first stack trace, which every crash would pay for.
     with suppress(Exception):
         sys.modules["tvm"].get_global_func("ir.GlobalVar")()
+    # TVMScript asks for the stack, and the first answer resolves the path of every module.
+    inspect.stack()
     gc.freeze()
 
 

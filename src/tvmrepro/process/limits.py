@@ -32,8 +32,11 @@ class Limits:
 class Watch:
     """Looks at one process and its descendants. Time passes only while somebody is looking."""
 
-    def __init__(self, find: Callable[[], int | None], limits: Limits) -> None:
-        """`find` gives its id. Most processes end before they are first looked at."""
+    def __init__(
+        self, find: Callable[[], int | None], limits: Limits, unmeasured: float = 0
+    ) -> None:
+        """`find` gives its id. Its memory is not looked at for the first `unmeasured` seconds."""
+        self._unmeasured = unmeasured
         self._find = find
         self._limits = limits
         self._looked = time.monotonic()
@@ -56,8 +59,9 @@ class Watch:
         seconds, memory = self._limits.seconds, self._limits.memory
         if seconds is not None and self._counted > seconds:
             self.limit = "timeout"
-        elif memory is not None and all(self._resident(exact) > memory for exact in (False, True)):
-            self.limit = "memory"
+        elif memory is not None and self._counted >= self._unmeasured:
+            over = all(self._resident(exact) > memory for exact in (False, True))
+            self.limit = "memory" if over else None
         return self.limit is not None
 
     def _resident(self, exact: bool) -> int:
