@@ -24,6 +24,7 @@ _SCRIPT = """\
 # /// script
 # dependencies = {packages}
 # [tool.tvmrepro]
+# expected = "TVM imports, compiles and runs the model, and its results match the reference."
 # needs = ["relax"]
 # ///
 from tvmrepro.guest.models.entry import check

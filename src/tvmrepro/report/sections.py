@@ -69,7 +69,8 @@ class Sections:
         return f"on TVM {self.code(run.tvm.label)}{device}"
 
     def failure(self, failure: Failure) -> str:
-        subject = "The RPC server" if failure.in_server else "The script"
+        own = "The model" if self.dossier.is_model else "The script"
+        subject = "The RPC server" if failure.in_server else own
         memory = f" (the limit was {format_size(self._run.memory)})" if self._run.memory else ""
         what = {
             "signal": f"dies by {failure.signal}",
