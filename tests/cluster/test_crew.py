@@ -168,3 +168,13 @@ def test_a_pair_that_no_one_machine_could_confirm_is_not_found():
     cluster = SimulatedCluster(range(2), from_(1), 2, max_builds=2)
     found = cluster.search()
     assert (found.adjacent, found.out_of_builds) == (False, True)
+
+
+def test_a_machine_that_never_shows_a_flaky_bug_does_not_pass_for_no_change():
+    for seed in range(30):
+        draw, odd = random.Random(seed).random, f"w{seed % 2}"
+
+        def shows(position, name, draw=draw, odd=odd):
+            return BUG if position >= 3 and name != odd and draw() < 0.5 else PASS
+
+        assert not isinstance(SimulatedCluster(range(6), shows, 2).search(), Unchanged)

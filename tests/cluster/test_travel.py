@@ -178,3 +178,16 @@ def test_a_tvm_that_only_this_machine_has_is_refused(script):
     wheel = script("", "apache_tvm-1.0-py3-none-any.whl")
     with pytest.raises(api.UsageError, match="only on this machine"):
         api.run(script("import tvm"), tvms=[str(wheel)], settings=Settings(cluster="127.0.0.1:1"))
+
+
+def test_a_link_out_of_a_named_folder_is_not_followed(script):
+    script("1", "data/own.txt")
+    Path("data/key.txt").symlink_to(script("key", "private/key.txt"))
+    sent = packed(script("x = 1"), confined=True, arguments=(str(Path("data").absolute()),))
+    assert names(sent) == {"data/own.txt"}
+
+
+def test_a_folder_that_stays_behind_is_warned_of(script, tmp_path):
+    folder = script("1", tmp_path / "elsewhere" / "a.npy").parent
+    sent = packed(script(f"import glob\nglob.glob('{folder}/*.npy')"))
+    assert f"did not get the folder {folder}" in sent.warnings[0]

@@ -1,5 +1,6 @@
 """What a build is given, what is kept of it, and which commits it serves later."""
 
+import os
 import re
 from pathlib import Path
 
@@ -131,3 +132,14 @@ def test_no_build_command_points_to_that_commit_s_guide_and_clones_nothing(histo
         Commits(Settings()).install_named("a713356e78")
     assert "apache/tvm/blob/a713356e78/docs/install/from_source.rst" in default.value.hint
     assert not (home / "cache/repos").exists()
+
+
+def test_a_stopped_build_leaves_no_object_that_it_had_begun(tmp_path):
+    (tmp_path / "build").mkdir()
+    done = tmp_path / "build" / "done.o"
+    done.write_text("whole")
+    os.utime(done, (0, 0))
+    command = "echo half > build/begun.o; exec sleep 60"
+    with pytest.raises(BuildFailed, match="was stopped"):
+        run_build(command, tmp_path, {"PATH": os.defpath}, tmp_path / "log", "", print, 0.3)
+    assert os.listdir(tmp_path / "build") == ["done.o"]

@@ -38,8 +38,11 @@ def cross_check(evidence: Evidence, old: Revision, new: Revision) -> None:
         for end, machine in swaps.items():
             crew.start_on(machine, end)
         for end, machine in swaps.items():
-            with crew.only_on(machine, end):
-                evidence.run(end)
+            # As often as elsewhere: one run would miss a bug that shows only sometimes.
+            for _ in range(evidence.tally(end).runs):
+                with crew.only_on(machine, end):
+                    if evidence.run(end).skipped:
+                        break
         crew.pin([] if swaps else [old, new])
     for end in (old, new):
         if not swaps:

@@ -12,7 +12,7 @@ from pathlib import Path
 from tvmrepro.cluster.records import lay_down
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.shown import shown_to
-from tvmrepro.process.mounts import system_paths
+from tvmrepro.process.mounts import is_common_ground, system_paths
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, Subject, subject_of, variables_seen
@@ -50,7 +50,9 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
     """A confined script gets what it would get here. Any other also gets all that it names."""
     recipe, named, shown = subject.recipe, subject.named, shown_to(subject)
     tops = [path for path in shown.mounted if not _is_the_systems(path, subject)]
-    mounted = (p for top in tops for p in (top, *top.rglob("*")) if _is_plain(p, top))
+    # In a sandbox, a link that leads out of a mounted folder leads nowhere.
+    within = ((p, top) for top in tops for p in (top, *top.rglob("*")) if _is_plain(p, top))
+    mounted = (p for p, top in within if p.resolve().is_relative_to(top.resolve()))
     paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
     if not confined:
         wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
@@ -100,6 +102,18 @@ def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> It
     named = {*subject.named.files, *subject.named.absolute} - {*sent, subject.place}
     if not confined and (kept := sorted(named)):
         yield f"{kept[0]} is hidden, so it was not sent to the worker; --args or --env can name it."
+    whole = (
+        Path(re.split(r"[^/]*[*?]", word)[0]) for word in subject.named.words if word[:1] == "/"
+    )
+    absent = (
+        folder
+        for folder in sorted(whole)
+        if os.path.isdir(folder)
+        and not (is_common_ground(folder) or _is_the_systems(folder, subject))
+        and not any(folder in path.parents for path in sent)
+    )
+    if not confined and (folder := next(absent, None)):
+        yield f"The worker did not get the folder {folder}; --args or --env can name it."
     seen = variables_seen(subject.named.words).keys() - subject.extras.variables.keys()
     if names := sorted(name for name in seen if not _OF_THE_MACHINE.fullmatch(name)):
         yield f"The worker did not get {', '.join(names)} from your environment; --env sends one."

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import signal
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +26,8 @@ _BUILD_SYSTEM_FILE = re.compile(r".*\.(a|o|ninja|cmake)|\.ninja_.*|compile_comma
 _PROGRESS = re.compile(rb"\[ *(\d+%|\d+/\d+)\]")
 # What a linker says of a file that a stopped build left half written in build/.
 _LEFT_OVER = re.compile(r"file truncated|file too short|file is too small|file format not recogni")
+_OBJECTS = (".o", ".a", ".gch", ".pch")
+_WRITING_SECONDS = 5
 _HEADERS = (".h", ".hpp", ".cuh", ".inl", ".py")
 _NOT_THE_COMMITS_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|Killed signal terminated|: Killed$|^Killed$"
@@ -71,8 +75,13 @@ def run_build(
                 notify(Progress(f"Building {label}", f"{steps[-1].decode()}"))
 
         words = ["sh", "-c", command]
-        finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
+        try:
+            finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
+        except BaseException:
+            _drop_unfinished(tree / "build")
+            raise
     if finished.limit:
+        _drop_unfinished(tree / "build")
         raise BuildFailed(
             f"The build of {label} was stopped after {timeout:g} s, the limit of --build-timeout.",
             f"run it again to go on from there, with a higher limit if it was only slow; "
@@ -95,6 +104,16 @@ def run_build(
     if _LEFT_OVER.search(finished.output):
         raise build_failed(label, error, log, HalfWritten)
     return Attempt(finished.seconds, error)
+
+
+def _drop_unfinished(folder: Path) -> None:
+    """make would take an object that a stopped compiler had begun for one that is up to date."""
+    lately = time.time() - _WRITING_SECONDS
+    for path in (each for each in folder.rglob("*") if each.suffix in _OBJECTS):
+        with suppress(OSError):
+            about = path.lstat()
+            if about.st_size == 0 or about.st_mtime > lately:
+                path.unlink()
 
 
 def build_failed(
