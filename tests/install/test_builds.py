@@ -134,7 +134,7 @@ def test_no_build_command_points_to_that_commit_s_guide_and_clones_nothing(histo
     assert not (home / "cache/repos").exists()
 
 
-def test_a_stopped_build_leaves_no_object_that_it_had_begun(tmp_path):
+def test_a_stopped_build_leaves_the_next_no_object_that_it_had_begun(tmp_path):
     (tmp_path / "build").mkdir()
     done = tmp_path / "build" / "done.o"
     done.write_text("whole")
@@ -142,4 +142,5 @@ def test_a_stopped_build_leaves_no_object_that_it_had_begun(tmp_path):
     command = "echo half > build/begun.o; exec sleep 60"
     with pytest.raises(BuildFailed, match="was stopped"):
         run_build(command, tmp_path, {"PATH": os.defpath}, tmp_path / "log", "", print, 0.3)
+    run_build("true", tmp_path, {"PATH": os.defpath}, tmp_path / "log", "", print)
     assert os.listdir(tmp_path / "build") == ["done.o"]

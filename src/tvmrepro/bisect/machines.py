@@ -10,6 +10,9 @@ from tvmrepro.bisect.odds import Tally
 from tvmrepro.bisect.search import Knowledge, Try, is_quiet
 from tvmrepro.install.revision import Revision
 
+_FEWEST_RUNS = 10
+"""On each of two machines that are said to differ. The pair was picked for looking so."""
+
 
 class MachinesDiffer(Exception):
     """Its text says how."""
@@ -61,13 +64,17 @@ def require_alike(evidence: Evidence, revision: Revision) -> None:
         tallies = evidence.by_machine(revision)
         known = Knowledge({i: tallies[machine] for i, machine in enumerate(pair)})
         move = search.compare(known, evidence.quiet_runs(revision))
+        both_here = crew is not None and set(pair) <= set(crew.holders(revision))
+        few = [i for i, machine in enumerate(pair) if tallies[machine].runs < _FEWEST_RUNS]
+        if move in ("first fails", "second fails") and few and both_here:
+            move = Try(few[0])
         if move in ("first fails", "second fails"):
             counts = (f"{tallies[m].failures} of {tallies[m].runs} runs on {m}" for m in pair)
             raise MachinesDiffer(
                 f"The machines differ: {revision.label} failed {' and '.join(counts)}, so no "
                 "commit can be blamed. Stop one of those workers, and search again with --reset."
             )
-        if not (isinstance(move, Try) and crew and set(pair) <= set(crew.holders(revision))):
+        if not (isinstance(move, Try) and crew and both_here):
             return
         with crew.only_on(pair[move.position], revision):
             if evidence.run(revision).skipped:

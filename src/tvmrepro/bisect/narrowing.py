@@ -19,8 +19,6 @@ from tvmrepro.units import format_duration
 CONFIRMING_RUNS = 2
 """The fewest fresh runs on each side of an answer."""
 _CONFIRMED = 0.95
-_SHOWN = 0.995
-"""By one machine's runs alone, since another's fault may be all that led to the answer."""
 _PROVEN = 0.999
 _SUSPICIOUS_STREAK = 6
 
@@ -175,8 +173,10 @@ class Narrowing:
         sides = self._sides(found)
         return any(
             min(healthy.runs, affected.runs) >= CONFIRMING_RUNS
-            and chance_affected(healthy, *sides) <= 1 - _SHOWN
-            and chance_affected(affected, *sides) >= _SHOWN
+            # Another machine's false passes may be all that led here, so they must not count.
+            and healthy.runs >= self._evidence.quiet_runs(pair[0])
+            and chance_affected(healthy, *sides) <= 1 - _PROVEN
+            and chance_affected(affected, *sides) >= _CONFIRMED
             for healthy, affected in machines.on_one_machine(self._evidence, pair)
         )
 

@@ -52,7 +52,7 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
     tops = [path for path in shown.mounted if not _is_the_systems(path, subject)]
     # In a sandbox, a link that leads out of a mounted folder leads nowhere.
     within = ((p, top) for top in tops for p in (top, *top.rglob("*")) if _is_plain(p, top))
-    mounted = (p for p, top in within if p.resolve().is_relative_to(top.resolve()))
+    mounted = (p for p, top in within if not confined or p.resolve().is_relative_to(top.resolve()))
     paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
     if not confined:
         wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
@@ -94,6 +94,8 @@ def _is_plain(path: Path, near: Path) -> bool:
 
 def _is_the_systems(path: Path, subject: Subject) -> bool:
     """A worker has its own."""
+    if any(map(path.resolve().is_relative_to, ("/proc", "/sys"))):
+        return True  # A link to one of these would send our environment.
     own = path in subject.given or any(home in path.parents[:-1] for home in subject.homes)
     return not own and any(map(path.is_relative_to, (Path("/etc"), *system_paths())))
 

@@ -6,8 +6,6 @@ import os
 import re
 import shutil
 import signal
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +62,12 @@ def run_build(
         for path in folder.glob("libtvm*"):
             if _SHARED_LIBRARY.fullmatch(path.name) and not path.is_dir():
                 path.unlink()
+    # It stays if the build is stopped, or this process is killed.
+    running = log.with_name("unfinished")
+    if running.exists():
+        _drop_unfinished(tree / "build")
+    running.parent.mkdir(parents=True, exist_ok=True)
+    running.touch()
     notify(f"Building {label}")
     # Should the command damage the clone, its own git calls must not find a repository above.
     variables = variables | {"GIT_CEILING_DIRECTORIES": str(tree.parent)}
@@ -75,13 +79,8 @@ def run_build(
                 notify(Progress(f"Building {label}", f"{steps[-1].decode()}"))
 
         words = ["sh", "-c", command]
-        try:
-            finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
-        except BaseException:
-            _drop_unfinished(tree / "build")
-            raise
+        finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
     if finished.limit:
-        _drop_unfinished(tree / "build")
         raise BuildFailed(
             f"The build of {label} was stopped after {timeout:g} s, the limit of --build-timeout.",
             f"run it again to go on from there, with a higher limit if it was only slow; "
@@ -89,6 +88,7 @@ def run_build(
         )
     status = finished.returncode
     if status == 0:
+        running.unlink()
         return Attempt(finished.seconds)
     outside = _NOT_THE_COMMITS_FAULT.search(finished.output)
     stopped = -status in _STOPPED or status - 128 in _STOPPED
@@ -98,6 +98,7 @@ def run_build(
             f"{outside[0] if outside else f'killed or out of disk, status {status}'}.",
             f"check free disk and memory, then try again; the log is {log}",
         )
+    running.unlink()
     error = stored.first_error() or f"exit status {status}"
     if status in _CANNOT_RUN:
         raise build_failed(label, error, log)
@@ -108,12 +109,11 @@ def run_build(
 
 def _drop_unfinished(folder: Path) -> None:
     """make would take an object that a stopped compiler had begun for one that is up to date."""
-    lately = time.time() - _WRITING_SECONDS
-    for path in (each for each in folder.rglob("*") if each.suffix in _OBJECTS):
-        with suppress(OSError):
-            about = path.lstat()
-            if about.st_size == 0 or about.st_mtime > lately:
-                path.unlink()
+    objects = {path: path.lstat() for path in folder.rglob("*") if path.suffix in _OBJECTS}
+    stopped = max((about.st_mtime for about in objects.values()), default=0)
+    for path, about in objects.items():
+        if path.is_file() and (about.st_size == 0 or about.st_mtime > stopped - _WRITING_SECONDS):
+            path.unlink()
 
 
 def build_failed(
