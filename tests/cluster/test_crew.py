@@ -178,3 +178,16 @@ def test_a_machine_that_never_shows_a_flaky_bug_does_not_pass_for_no_change():
             return BUG if position >= 3 and name != odd and draw() < 0.5 else PASS
 
         assert not isinstance(SimulatedCluster(range(6), shows, 2).search(), Unchanged)
+
+
+def test_a_machine_whose_command_breaks_later_gets_no_commit_skipped():
+    for culprit in range(1, 30, 4):
+        made = []
+
+        def build(position, name, made=made):
+            made.append(name)
+            if name == "w0" and made.count(name) > 1:
+                return 0.01, Built(error="cmake: not found", hindered=True)
+            return 1, Built(1)
+
+        assert culprit_of(SimulatedCluster(range(31), from_(culprit), 2, build).search()) == culprit

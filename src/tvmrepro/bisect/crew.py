@@ -31,6 +31,8 @@ class Built:
     """Whether it took the build command."""
     wheel: bool = False
     """A release stood in, which serves no neighbour."""
+    hindered: bool = False
+    """The error may be this machine's, whatever it has built before."""
 
 
 class Machines(Protocol):
@@ -219,6 +221,7 @@ class Crew:
                 self.built.remove(job.revision)
             if built.error is not None:
                 self._failed.setdefault(build, {})[machine] = built.error
+                self._proven.difference_update([machine] if built.hindered else [])
             elif machine in self._has:
                 self._has[machine][job.revision if built.wheel else build] = built.seconds
                 self._proven.update([] if built.wheel else [machine])
@@ -230,7 +233,9 @@ class Crew:
         """From now on these run on one machine: the one that has the fewest of them to build."""
         held = Counter(machine for each in revisions for machine in self.holders(each))
         pinned = Counter(map(self._pins.get, revisions))
-        chosen = max(self._machines.present(), key=lambda each: (held[each], pinned[each]))
+        present = self._machines.present()
+        able = [each for each in present if each in self._proven or held[each] == len(revisions)]
+        chosen = max(able or present, key=lambda each: (held[each], pinned[each]))
         self._pins |= dict.fromkeys(revisions, chosen)
 
     @contextmanager

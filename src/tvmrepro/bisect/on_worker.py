@@ -17,7 +17,7 @@ from tvmrepro.execute.case import require_confinable
 from tvmrepro.execute.parcel import unpacked
 from tvmrepro.execute.remote import Order, Ran, handed_over
 from tvmrepro.install.builder import start_clean
-from tvmrepro.install.building import HalfWritten
+from tvmrepro.install.building import HalfWritten, Hindered
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.revision import Patch, Revision
@@ -71,7 +71,8 @@ def build(order: BuildOrder, notify: Notify) -> Built:
             commits = _commits(order, notify)
             install = commits.install(order.commit)
     except UNTESTABLE as error:
-        return Built(error=in_words(error), compiled=commits.builds > 0)
+        hindered = isinstance(error, Hindered)
+        return Built(error=in_words(error), compiled=commits.builds > 0, hindered=hindered)
     wheel = install.identity.kind == "release"
     return Built(time.monotonic() - began, None, commits.builds > 0, wheel)
 

@@ -62,7 +62,7 @@ class Builder:
                 return replace(build, patch=work.edits("*.py"))
         if missing:
             error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
-            raise building.build_failed(plan.label, error, log)
+            raise building.build_failed(plan.label, error, log, building.Hindered)
         shutil.rmtree(folder / "env")
         return build
 
