@@ -12,6 +12,7 @@ from tvmrepro.execute import execution, runner
 from tvmrepro.execute.case import Case, RunOptions
 from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.stage import place_of
+from tvmrepro.execute.tests import Execution
 from tvmrepro.parallel import core_count
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
@@ -80,7 +81,8 @@ def establish(
     recipe, label = case.recipe, case.install.identity.label
     with fork_server(case) as forks:
         notify(f"Running {recipe.name} on TVM {label}")
-        result = seen or runner.run_case(case, replace(options, repeat=1))
+        once = replace(options, repeat=1)
+        result = seen or runner.run_case(case, once, _traced_in_fork(case, forks))
         judgement, first = result.judgement, result.outcome
         if first is None or judgement.verdict in _NO_START:
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"
@@ -119,6 +121,18 @@ def establish(
             seconds=max(each.seconds for each, _ in judged),
             jobs=1 if alone else jobs or core_count(),
         )
+
+
+def _traced_in_fork(case: Case, forks: Forks) -> Execution | None:
+    """A check that finds a wrong node compiles a model twice, and this only once.
+
+    Keeping every tensor can hide a failure or cause one, so nothing else that it shows counts.
+    """
+    if case.subject.model is None:
+        return None
+    outcome = forks.execute(case, {"arguments": [*case.subject.arguments, "--traced"]})
+    seen = outcome.model
+    return outcome if seen and seen.ending == "wrong" and seen.suspect is not None else None
 
 
 def _sample(

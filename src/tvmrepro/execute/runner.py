@@ -77,14 +77,15 @@ def run_subject(
     return not_run(subject, install.identity, device, options, judgement, settings)
 
 
-def run_case(case: Case, options: RunOptions) -> Result:
+def run_case(case: Case, options: RunOptions, done: Execution | None = None) -> Result:
+    """`done` is an execution that the caller has made, to be judged and recorded instead."""
     firsts: dict[Verdict, tuple[Judgement, Execution, Path]] = {}
     verdicts, seconds, read = [], 0.0, dict[str, str]()
     with scratch_folder() as kept:
         for number in range(options.repeat or case.recipe.header.repeat):
             started = time.time()
             written = kept / str(number)
-            outcome = execute(case, keep=written, within=kept)
+            outcome = done or execute(case, keep=written, within=kept)
             judgement = case.judge(outcome, options.reference)
             if judgement.ground is Ground.BAD_INPUT:
                 raise UsageError(judgement.reason, judgement.hint)

@@ -93,7 +93,7 @@ class Subject:
         ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
         if kind == "torch":
             return (*ours, "tvmrepro.guest.models.torch_warm_up")
-        return (*ours, "onnxruntime", "onnx.reference.ops", "tvm.relax.frontend.onnx")
+        return (*ours, "numpy.ma", "onnxruntime", "onnx.reference.ops", "tvm.relax.frontend.onnx")
 
     @property
     def requirements(self) -> tuple[str, ...]:

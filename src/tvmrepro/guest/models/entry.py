@@ -15,7 +15,7 @@ from tvmrepro.guest.models.compare import Tolerance
 from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.notes import Stop, note
 from tvmrepro.guest.models.on_vm import import_module, run_on_tvm
-from tvmrepro.guest.models.ruling import Ruling, rule
+from tvmrepro.guest.models.ruling import Ruling, rule, trace
 
 
 def check(
@@ -41,14 +41,15 @@ def check(
         return onnx_file.load(path, data_set, inputs or {}, shapes or {})
 
     try:
-        if rest:
+        traced = rest == ["--traced"]
+        if rest and not traced:
             order = json.loads(rest[0])
             start = _saved(order["start"]) if order["start"] else load(order["data_set"])
             _trial(start, order, tolerance)
             return
         doubts = []
         for data_set in data_sets or [""]:
-            ruling = _whole(load(data_set), tolerance, os.path.basename(path))
+            ruling = _whole(load(data_set), tolerance, os.path.basename(path), traced)
             if ruling.ending == "wrong":
                 return
             doubts += [ruling.reason] * (ruling.ending == "unchecked")
@@ -58,11 +59,11 @@ def check(
         note(ending=stop.ending, reason=str(stop), hint=stop.hint)
 
 
-def _whole(network: Network, tolerance: Tolerance, file: str) -> Ruling:
+def _whole(network: Network, tolerance: Tolerance, file: str, traced: bool) -> Ruling:
     _vet(network)
     network.answer()
     note(script=plain.script(network, tolerance, file))
-    ruling = _judge(network, tolerance)
+    ruling = _judge(network, tolerance, traced)
     if ruling.output is not None:
         note(script=plain.script(network, tolerance, file, ruling.output))
     return ruling
@@ -85,7 +86,8 @@ def _note_nodes(network: Network) -> None:
     note(nodes=nodes)
 
 
-def _judge(network: Network, tolerance: Tolerance) -> Ruling:
+def _judge(network: Network, tolerance: Tolerance, traced: bool = False) -> Ruling:
+    """If `traced`, one run that keeps every tensor stands for the plain one too."""
     _note_nodes(network)
     answer = network.answer()
     if answer and network.given is not None and network.nodes[1:]:
@@ -97,11 +99,14 @@ def _judge(network: Network, tolerance: Tolerance) -> Ruling:
     if answer and network.refusal and network.given is None:
         # NumPy lets through what onnxruntime refuses, and TVM may crash on.
         note(open_ended=next((f"{kind} {why}" for kind, why in network.open_ends()), ""))
-    got = run_on_tvm(network)
+    traces = trace(network, network.leading_to(network.outputs)) if traced else None
+    if traced and not (traces and set(network.outputs) <= set(traces[0])):
+        raise Stop("unchecked", "It could not be traced")
+    got = [traces[0][name] for name in network.outputs] if traces else run_on_tvm(network)
     if answer is None:
         ruling = Ruling("unchecked", f"TVM runs it, but no reference does ({network.refusal})")
     else:
-        ruling = rule(network, got, answer, tolerance)
+        ruling = rule(network, got, answer, tolerance, traces)
         note(reference=answer.reference)
     found = ruling.found
     note(ending=ruling.ending, reason=ruling.reason, stage="done")

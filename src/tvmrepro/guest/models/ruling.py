@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tvmrepro.guest.models.network import Answer, Arrays, Network, Results
 from tvmrepro.guest.models.notes import note, warn
 from tvmrepro.guest.models.on_vm import like, run_on_tvm
 
+Traces = Optional[Tuple[Arrays, Arrays]]
 _FAR = 100
 """References agree if TVM is so many times further from them than they are from each other."""
 
@@ -28,7 +29,10 @@ class Ruling(NamedTuple):
     got: Results | None = None
 
 
-def rule(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -> Ruling:
+def rule(
+    network: Network, got: Results, answer: Answer, tolerance: Tolerance, traces: Traces = None
+) -> Ruling:
+    """`traces` are those that `got` was taken from, if it was."""
     if len(got) != len(answer.results):
         found = Mismatch("count", f"{len(got)} outputs, not {len(answer.results)}")
         return Ruling("wrong", f"TVM gives {found.text}", found)
@@ -46,7 +50,7 @@ def rule(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -
         return Ruling("unchecked", reason)
     if not wrong:
         return Ruling("right", f"Every output agrees with {answer.reference}")
-    by_node = _node_by_node(network, got, answer, wrong) if network.nodes[1:] else None
+    by_node = _node_by_node(network, got, answer, wrong, traces) if network.nodes[1:] else None
     if by_node and not (tolerance.given and by_node.ending == "right"):
         ruling = by_node
     else:
@@ -128,13 +132,14 @@ def _typed_as(array: Any, wanted: Any) -> Any:
 
 
 def _node_by_node(
-    network: Network, got: Results, answer: Answer, wrong: dict[int, Mismatch]
+    network: Network, got: Results, answer: Answer, wrong: dict[int, Mismatch], traces: Traces
 ) -> Ruling | None:
     """Judge each node on the inputs that TVM gave it. None where that cannot decide."""
-    traces = _trace(network, network.leading_to([network.outputs[index] for index in wrong]))
+    wanted = network.leading_to([network.outputs[index] for index in wrong])
+    traces = traces or trace(network, wanted)
     if traces is None:
         return None
-    ours, theirs = traces
+    ours, theirs = {name: got for name, got in traces[0].items() if name in wanted}, traces[1]
     exact = Tolerance()
     note(errors=[_error(node.outputs, ours, theirs) for node in network.nodes])
     suspect = [(network.outputs[index], index) for index in wrong]
@@ -160,7 +165,7 @@ def _node_by_node(
     return Ruling("right", reason)
 
 
-def _trace(network: Network, wanted: set[str]) -> tuple[Arrays, Arrays] | None:
+def trace(network: Network, wanted: set[str]) -> Traces:
     """These tensors as TVM computes them, and all as the reference does."""
     with suppress(Exception):
         note(stage="reference")
