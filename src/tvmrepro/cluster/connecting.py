@@ -30,7 +30,7 @@ def connect(address: str, notify: Notify) -> Iterator[Pool]:
     except ImportError as error:
         raise UsageError(
             f"--cluster needs Dask, which cannot be imported: {error}.",
-            "install the extra: pip install 'tvmrepro[cluster]'",
+            "in tvmrepro's checkout, run pip install '.[cluster]'",
         ) from None
     with open_pool(address, notify) as pool:
         yield pool
