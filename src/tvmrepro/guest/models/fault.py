@@ -47,8 +47,7 @@ def examine(network: Network, got: Results, answer: Answer, tolerance: Tolerance
     )
     with suppress(Exception):
         ours = relax_in_numpy.evaluate(module["main"], network.arguments())
-        several = network.returns_tuple or len(answer.results) > 1
-        meant = list(map(like, ours if several else [ours], answer.results))
+        meant = list(map(like, ours if network.returns_tuple else [ours], answer.results))
         if not mismatch(meant, answer.results, tolerance):
             note(fault="later", proof="Its Relax gives the right result when NumPy evaluates it")
             return

@@ -44,8 +44,6 @@ class Network:
     outputs: list[str]
     given: Results | None = None
     """The outputs that came with a folder of test data."""
-    returns_tuple = False
-    """Whether TVM's function returns a tuple even of one output."""
     refusal = ""
     """Why the first reference that was asked did not run it."""
     refuses_any_input = False
@@ -114,6 +112,11 @@ class Network:
     def reference_source(self, reference: str) -> Source:
         """What makes `expected`, a list of arrays."""
         raise NotImplementedError
+
+    @property
+    def returns_tuple(self) -> bool:
+        """Whether TVM's function does. torch's frontend makes one even of a single output."""
+        return len(self.outputs) != 1
 
     def arguments(self) -> Results:
         return list(self.inputs.values())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tvmrepro.guest import patching
 from tvmrepro.guest.models.network import Network, Results
 from tvmrepro.guest.models.notes import Stop, gist, note
 
@@ -55,9 +56,7 @@ def run_on_tvm(network: Network) -> Results:
     arguments = [*map(_tensor, network.arguments()), *weights.get("main", ())]
     note(stage="run")
     result = _arrays(relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments))
-    # torch's frontend returns a tuple of one, and ONNX's does not.
-    whole = isinstance(result, list) and (len(network.outputs) != 1 or network.returns_tuple)
-    return list(result) if whole else [result]
+    return list(result) if isinstance(result, list) and network.returns_tuple else [result]
 
 
 def like(got: Any, wanted: Any) -> Any:
@@ -84,10 +83,8 @@ def _node_at(error: BaseException, network: Network) -> int | None:
 
 
 def _tensor(array: Any) -> Any:
-    import tvm
-
     try:
-        return (getattr(tvm.runtime, "tensor", None) or tvm.nd.array)(array)
+        return patching.find(tensor_maker())(array)
     except Exception as error:
         reason = f"TVM cannot take an input of the type {array.dtype}: {gist(error)}"
         raise Stop("unsupported", reason) from error

@@ -119,9 +119,8 @@ def _printable(name: str, array: Any) -> Any:
         return None
     kind = helper.np_dtype_to_tensor_dtype(array.dtype)
     tensor = helper.make_tensor(name, kind, array.shape, array.ravel().tolist())
-    graph = helper.make_graph(
-        [], "g", [], [], [helper.make_tensor("c", kind, array.shape, array.ravel().tolist())]
-    )
+    graph = helper.make_graph([], "g", [], [], [tensor])
+    graph.initializer[0].name = "c"
     try:
         back = onnx.parser.parse_graph(onnx.printer.to_text(graph)).initializer[0]
     except (onnx.parser.ParseError, IndexError, RuntimeError):

@@ -34,8 +34,7 @@ def script(
         imports += expected.imports
         lines += ["", *expected.lines]
         for index in range(len(answer.results)) if output is None else [output]:
-            several = network.returns_tuple or len(answer.results) > 1
-            got = f"result[{index}]" if several else "result"
+            got = f"result[{index}]" if network.returns_tuple else "result"
             lines += _check(got, f"expected[{index}]", answer.results[index], tolerance)
     body = "\n".join(lines)
     imports += ["import ml_dtypes"] * ("ml_dtypes." in body) + ["import numpy as np"] * (
