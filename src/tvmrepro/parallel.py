@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _local = threading.local()
+
+# Before Python 3.12, a second thread can see sysconfig's table while the first is filling it.
+sysconfig.get_config_vars()
 
 
 def core_count() -> int:
