@@ -33,6 +33,10 @@ _GUARDED = (
     "remote-cc-options",
     "sandbox-paths",
     "sandbox-remote",
+    "sandbox-disk",
+    "sandbox-processes",
+    "writable",
+    "unguarded",
     "cluster",
 )
 _PATHS = ("tvm", "repo", "python", "remote-cc")
@@ -60,7 +64,8 @@ class _Keys(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=T
     api_url: str | None = None
 
     def __post_init__(self) -> None:
-        for key, size in (("memory", self.memory), ("build-cache", self.build_cache)):
+        for key in ("memory", "build-cache", "sandbox-disk"):
+            size = getattr(self, key.replace("-", "_"), None)
             try:
                 parse_size(size or "0B")
             except UsageError:
@@ -76,6 +81,10 @@ class _File(_Keys, frozen=True, kw_only=True):
     sandbox_paths: tuple[str, ...] = ()
     sandbox_remote: bool = False
     cluster: str | None = None
+    sandbox_disk: str | None = None
+    sandbox_processes: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    writable: tuple[str, ...] = ()
+    unguarded: bool = False
 
 
 class Settings(_File, frozen=True):
@@ -198,7 +207,7 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         value = table.get(key, "")
         if value.startswith((".", "~")) or ("/" in value and ":" not in value):
             table[key] = _beside(path, value)
-    for key in table.keys() & {"recipes", "sandbox-paths"}:
+    for key in table.keys() & {"recipes", "sandbox-paths", "writable"}:
         table[key] = [_beside(path, folder) for folder in table[key]]
     return table
 

@@ -63,6 +63,7 @@ def command(
     ] = False,
     rebuild: options.Rebuild = False,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
@@ -83,6 +84,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        writable=writable,
         cluster=cluster,
     )
     with output.progress() as notify:

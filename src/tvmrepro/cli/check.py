@@ -47,6 +47,7 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
@@ -63,6 +64,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        writable=writable,
         cluster=cluster,
     )
     with output.progress() as notify:

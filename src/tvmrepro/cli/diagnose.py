@@ -36,6 +36,8 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
+    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Name the stage, the operator and the compiler pass that a failure comes from."""
@@ -48,6 +50,8 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        writable=writable,
+        unguarded=unguarded,
     )
     with output.progress() as notify:
         result = api.diagnose(

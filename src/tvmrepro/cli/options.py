@@ -67,6 +67,14 @@ Atol = Annotated[
 Sandbox = Annotated[
     bool | None, typer.Option("--sandbox/--no-sandbox", help="Confine the script, or do not.")
 ]
+Writable = Annotated[
+    list[str] | None,
+    typer.Option("--writable", metavar="PATH", help="Let the unedited script's writes reach this."),
+]
+Unguarded = Annotated[
+    bool | None,
+    typer.Option("--unguarded", help="Run edited copies even where writes cannot be guarded."),
+]
 Cluster = Annotated[
     str | None,
     typer.Option(
@@ -113,11 +121,15 @@ Revert = Annotated[
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Ignore cached and failed builds.")]
 
 
-def settings_with(submodules: list[str] | None = None, **flags: object) -> api.Settings:
+def settings_with(
+    submodules: list[str] | None = None, writable: list[str] | None = None, **flags: object
+) -> api.Settings:
     """The settings that apply here, under the flags that were given."""
 
     chosen = tuple(path for path in submodules if path != "none") if submodules else None
-    settings = api.load_settings().override(submodules=chosen, **flags)
+    settings = api.load_settings().override(
+        submodules=chosen, writable=tuple(writable) if writable else None, **flags
+    )
     if settings.withheld:
         output.note(
             f"{settings.source} is not trusted, so its {', '.join(settings.withheld)} cannot be "

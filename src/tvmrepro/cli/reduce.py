@@ -48,6 +48,8 @@ def command(
     python: options.Python = None,
     submodule: options.Submodules = None,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
+    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Shrink a script or a model for as long as it keeps the same failure."""
@@ -63,6 +65,8 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        writable=writable,
+        unguarded=unguarded,
     )
     saved: list[int] = []
     try:

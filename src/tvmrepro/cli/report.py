@@ -59,6 +59,8 @@ def command(
     ] = None,
     api_url: options.ApiUrl = None,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
+    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft an issue from a stored run. Only --submit publishes it.
@@ -70,7 +72,13 @@ def command(
         raise UsageError("--submit and --open would both file it.", "use one of them")
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
-    settings = options.settings_with(api_url=api_url, issue_repo=issue_repo, sandbox=sandbox)
+    settings = options.settings_with(
+        api_url=api_url,
+        issue_repo=issue_repo,
+        sandbox=sandbox,
+        writable=writable,
+        unguarded=unguarded,
+    )
     if as_test:
         of_issues = {
             "--comment": comment,

@@ -55,6 +55,7 @@ def command(
     submodule: options.Submodules = None,
     rebuild: options.Rebuild = False,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
@@ -80,6 +81,7 @@ def command(
         build_timeout=build_timeout,
         python=python,
         sandbox=sandbox,
+        writable=writable,
         cluster=cluster,
     )
     if not as_json:

@@ -72,6 +72,8 @@ def command(
     submodule: options.Submodules = None,
     api_url: options.ApiUrl = None,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
+    unguarded: options.Unguarded = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
@@ -90,6 +92,8 @@ def command(
         issue_repo=issue_repo,
         api_url=api_url,
         sandbox=sandbox,
+        writable=writable,
+        unguarded=unguarded,
         cluster=cluster,
     )
     if settings.sandbox is False:

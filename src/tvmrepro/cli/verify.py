@@ -52,6 +52,7 @@ def command(
         typer.Option("--comment", help="Print a comment for the pull request. None is posted."),
     ] = False,
     sandbox: options.Sandbox = None,
+    writable: options.Writable = None,
     as_json: options.Json = False,
 ) -> None:
     """Say whether a change fixes a bug, and whether its own tests prove that.
@@ -69,6 +70,7 @@ def command(
         python=python,
         api_url=api_url,
         sandbox=sandbox,
+        writable=writable,
     )
     with output.progress() as notify:
         found = api.verify(
