@@ -24,8 +24,8 @@ from tvmrepro.cluster.connecting import connect
 from tvmrepro.cluster.wire import Unreachable
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
-from tvmrepro.execute.confinement import as_last_run
 from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.strangers import as_last_run
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
+from tvmrepro.execute.strangers import settings_for
 from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
@@ -129,7 +130,7 @@ def find_case(
     limits_for(recipe, settings, options)
     where = parse_device(device) if device else default_device(recipe, settings)
     needs = Needs.of(recipe, where.kind)
-    settings = _with_sandbox_kept(recipe, settings, options, notify)
+    settings = settings_for(recipe, settings, options.origin, notify)
     require_confinable([where], settings)
     if recipe.header.needs_tvm:
         install = find_install(tvm, settings, notify, needs, options.patches)
@@ -150,7 +151,7 @@ def resolve_case(
     recipe = subject.recipe
     if reason := _why_not_applicable(recipe, install.identity, device):
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
-    settings = _with_sandbox_kept(recipe, settings, options)
+    settings = settings_for(recipe, settings, options.origin)
     if settings.sandbox:
         from tvmrepro.install.confinement import confined
 
@@ -190,16 +191,6 @@ def require_confinable(devices: Iterable[Device], settings: Settings) -> None:
 
         for device in devices:
             require_reachable(device, settings)
-
-
-def _with_sandbox_kept(
-    recipe: Recipe, settings: Settings, options: RunOptions, notify: Notify = silent
-) -> Settings:
-    if options.origin not in ("diagnose", "reduce"):
-        return settings
-    from tvmrepro.execute.confinement import as_last_run
-
-    return as_last_run(recipe, settings, notify)
 
 
 def default_device(recipe: Recipe, settings: Settings) -> Device:

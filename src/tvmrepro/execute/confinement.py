@@ -1,9 +1,8 @@
-"""Putting a case in a sandbox, and keeping it there when a later command takes it up."""
+"""Putting a case in a sandbox."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import Device
@@ -12,8 +11,6 @@ from tvmrepro.install.confinement import confined, sandbox_for
 from tvmrepro.process.mounts import installation_of
 from tvmrepro.process.sandbox import NoSandbox, find_bubblewrap
 from tvmrepro.progress import Notice, Notify, silent
-from tvmrepro.recipe.model import Recipe
-from tvmrepro.records import runs
 from tvmrepro.settings import Settings
 
 
@@ -53,16 +50,3 @@ def require_reachable(device: Device, settings: Settings) -> None:
             "use --device rpc; or set `sandbox-remote = true`, which gives it this machine's "
             "network and keeps your files from it; or pass --no-sandbox",
         )
-
-
-def as_last_run(recipe: Recipe, settings: Settings, notify: Notify = silent) -> Settings:
-    """With the sandbox on if this text, or this file, was confined the last time that it ran."""
-    if settings.sandbox or settings.refuses_sandbox:
-        return settings
-    path = recipe.path and recipe.path.resolve()
-    for run in runs.history():
-        if run.script_hash == recipe.hash or (run.path and Path(run.path).resolve() == path):
-            if run.confined:
-                notify(Notice(f"{recipe.name} stays confined, as it last ran; see --no-sandbox."))
-            return settings.after(run.confined)
-    return settings

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
-from tvmrepro.execute.confinement import as_last_run
 from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.strangers import as_last_run
 from tvmrepro.install.changes import read_change
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
