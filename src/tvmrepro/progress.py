@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 Notify = Callable[[str], None]
@@ -26,6 +27,18 @@ class LargeDownload(Notice):
     def __new__(cls, size: str, packages: str) -> LargeDownload:
         text = super().__new__(cls, f"Downloading {size} for {packages}; Ctrl-C stops it")
         text.size, text.packages = size, packages
+        return text
+
+
+class OutputMoved(Notice):
+    """Someone else changed an output file during the work, so the result goes to `path`."""
+
+    path: Path
+
+    def __new__(cls, asked: Path, path: Path) -> OutputMoved:
+        said = f"{asked} was changed meanwhile, so it is kept. The result goes to {path}."
+        text = super().__new__(cls, said)
+        text.path = path
         return text
 
 

@@ -27,6 +27,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.settings import Settings, load_settings
+from tvmrepro.store.outputs import Output
 
 _LOG_TAIL = 20_000
 
@@ -38,6 +39,7 @@ def check(
     shard: str = "1/1",
     junit: Path | None = None,
     markdown: Path | None = None,
+    force: bool = False,
     timeout: float | None = None,
     memory: str | None = None,
     extras: Extras = NO_EXTRAS,
@@ -50,21 +52,30 @@ def check(
     settings = settings or load_settings()
     every = select(recipes, settings)
     chosen = parse_shard(shard).take(every)
-    _prepare([path for path in (junit, markdown) if path], every)
+    subjects = [subject_of(recipe, extras) for recipe in chosen]
+    inputs = {path: "a file of a model" for subject in subjects for path in subject.given}
+    inputs |= {recipe.path: "a recipe" for recipe in every if recipe.path}
+
+    def report_at(path: Path, flag: str) -> Output:
+        instead = f"give {flag} a file of its own"
+        return Output(path, "report", force=force, inputs=inputs, instead=instead, notify=notify)
+
+    to_junit = junit and report_at(junit, "--junit")
+    if to_junit and not to_junit.is_stream:
+        inputs[to_junit.path] = "the other report"
+    to_markdown = markdown and report_at(markdown, "--markdown")
     patches = find_patches(patch, revert, settings, notify)
     options = RunOptions(
         timeout=timeout, memory=memory, until_reproduced=True, origin="check", patches=patches
     )
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
-    subjects = [subject_of(recipe, extras) for recipe in chosen]
     results = run_cells(subjects, tvms, devices, settings, options, notify)
     checkup = Checkup(tuple(map(_checked, chosen, results)))
-    # Written in place, because these may be pipes, or files that a CI service holds open.
-    if junit:
-        junit.write_bytes(junit_xml(checkup))
-    if markdown:
-        markdown.write_bytes(summary(checkup).encode())
-    return checkup
+    return replace(
+        checkup,
+        junit=to_junit.write(junit_xml(checkup)) if to_junit else None,
+        markdown=to_markdown.write(summary(checkup).encode()) if to_markdown else None,
+    )
 
 
 def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
@@ -82,19 +93,6 @@ def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
     return list(
         {(os.path.realpath(str(r.path)), r.name.partition("::")[2]): r for r in found}.values()
     )
-
-
-def _prepare(outputs: Sequence[Path], recipes: Sequence[Recipe]) -> None:
-    """Refuse now what would otherwise fail after all the runs."""
-    taken = {os.path.realpath(str(recipe.path)) for recipe in recipes}
-    for path in outputs:
-        if path.is_dir() or os.path.realpath(path) in taken:
-            problem = "a folder" if path.is_dir() else "a recipe, or the other report"
-            raise UsageError(f"{path} is {problem}.", "give each report a file of its own")
-        taken.add(os.path.realpath(path))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise UsageError(f"Cannot write {path}.", "check the path and its permissions")
 
 
 def _checked(recipe: Recipe, result: Result) -> Checked:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 
 from tvmrepro.check.expectation import Expectation, expectation
 from tvmrepro.recipe.model import Recipe
@@ -58,6 +59,9 @@ class Checked:
 @dataclass(frozen=True)
 class Checkup:
     results: tuple[Checked, ...]
+    junit: Path | None = None
+    markdown: Path | None = None
+    """Where the reports were written."""
 
     def document(self) -> dict[str, object]:
         return {

@@ -29,6 +29,7 @@ def command(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")
     ] = None,
+    force: options.Force = False,
     args: options.Args = None,
     env: options.Env = None,
     packages: options.With = None,
@@ -75,6 +76,7 @@ def command(
             shard=shard,
             junit=junit,
             markdown=markdown,
+            force=force,
             timeout=timeout,
             memory=memory,
             extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),

@@ -26,40 +26,24 @@ def command(
     script: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Which of several scripts to take.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    force: options.Force = False,
     api_url: options.ApiUrl = None,
     as_json: options.Json = False,
 ) -> None:
     """Turn a bug report into a recipe, without running it."""
-    import msgspec
-
     settings = options.settings_with(api_url=api_url)
     with output.progress() as notify:
         imported = api.import_report(
             source, path, script=script, force=force, settings=settings, notify=notify
         )
-    header = imported.recipe.header
+    written = imported.recipe.path
+    if written and written != path.absolute():
+        path = written
     if as_json:
         output.print_json(imported.document())
     else:
-        output.say(("Wrote ", "bold green"), f"{path} from {imported.place}")
-        signatures = (
-            ", ".join(f"{key} {value!r}" for key, value in msgspec.to_builtins(each).items())
-            for each in header.signature
-        )
-        facts = {
-            "Title": header.title,
-            "Link": header.link,
-            "Credit": header.credit,
-            "Reported": header.reported,
-            "Expected": textwrap.shorten(header.expected, 200),
-            "Signature": ", or ".join(signatures),
-            "Packages": ", ".join(imported.recipe.dependencies),
-            "Changes": "; ".join(imported.changes),
-        }
-        for label, value in facts.items():
-            if value:
-                output.say((f"  {label:11}", "dim"), value)
+        with output.clear_of(path):
+            _print(imported, path)
     for warning in imported.warnings:
         output.note(warning, "warning")
     output.note(
@@ -70,3 +54,27 @@ def command(
     # A bare name could be a bundled recipe's, or look like a flag.
     plain = path.is_absolute() or (path.suffix == ".py" and not str(path).startswith("-"))
     output.note(f"then: tvmrepro run {shlex.quote(str(path) if plain else f'./{path}')}")
+
+
+def _print(imported: api.Imported, path: Path) -> None:
+    import msgspec
+
+    header = imported.recipe.header
+    output.say(("Wrote ", "bold green"), f"{path} from {imported.place}")
+    signatures = (
+        ", ".join(f"{key} {value!r}" for key, value in msgspec.to_builtins(each).items())
+        for each in header.signature
+    )
+    facts = {
+        "Title": header.title,
+        "Link": header.link,
+        "Credit": header.credit,
+        "Reported": header.reported,
+        "Expected": textwrap.shorten(header.expected, 200),
+        "Signature": ", or ".join(signatures),
+        "Packages": ", ".join(imported.recipe.dependencies),
+        "Changes": "; ".join(imported.changes),
+    }
+    for label, value in facts.items():
+        if value:
+            output.say((f"  {label:11}", "dim"), value)

@@ -118,6 +118,10 @@ Patch = Annotated[
 Revert = Annotated[
     list[str] | None, typer.Option("--revert", metavar="CHANGE", help="The same, to take back.")
 ]
+Force = Annotated[
+    bool,
+    typer.Option("--force", help="Replace a file that tvmrepro did not write, or that was edited."),
+]
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Ignore cached and failed builds.")]
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tvmrepro.progress import Notice, Notify, activity_of
@@ -107,6 +109,16 @@ def diff(text: str, *, indent: int = 0, stderr: bool = False) -> None:
         heading = not in_hunk and line.startswith(("diff ", "--- ", "+++ "))
         style = "bold" if heading else _DIFF_STYLES.get(line[:1], "")
         say(" " * indent, (line, style), stderr=stderr)
+
+
+@contextmanager
+def clear_of(file: Path) -> Iterator[None]:
+    """If `file` is standard output, what is said about it goes to standard error."""
+    taken = False
+    with suppress(OSError):
+        taken = os.path.samestat(file.stat(), os.fstat(1))
+    with redirect_stdout(sys.stderr if taken else sys.stdout):
+        yield
 
 
 def note(text: str, label: str = "hint") -> None:

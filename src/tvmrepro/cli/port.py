@@ -19,6 +19,7 @@ def command(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
+    force: options.Force = False,
     patch: options.Patch = None,
     revert: options.Revert = None,
     repo: options.Repo = None,
@@ -44,6 +45,7 @@ def command(
             script,
             tvm=tvm,
             output=destination,
+            force=force,
             patch=patch or (),
             revert=revert or (),
             settings=settings,
@@ -60,7 +62,7 @@ def command(
         output.note(f"line {absent.line}: {lack}", "warning")
     count = len(ported.rewrites)
     summary = f"{count or 'No'} rewrite{'' if count == 1 else 's'} for TVM {identity.label}"
-    output.prose(summary, f"; wrote {destination}." if destination else ".", stderr=True)
+    output.prose(summary, f"; wrote {ported.output}." if destination else ".", stderr=True)
 
     if as_json:
         output.print_json(ported.document())

@@ -9,6 +9,7 @@ import typer
 
 from tvmrepro import api
 from tvmrepro.cli import options, output
+from tvmrepro.progress import OutputMoved
 
 
 def command(
@@ -16,6 +17,7 @@ def command(
     file: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The small script, or FILE.onnx.")
     ],
+    force: options.Force = False,
     tvm: options.Tvm = None,
     control: Annotated[
         str | None,
@@ -54,9 +56,6 @@ def command(
 ) -> None:
     """Shrink a script or a model for as long as it keeps the same failure."""
 
-    from tvmrepro.cli.results import print_rewrites
-    from tvmrepro.units import format_duration
-
     settings = options.settings_with(
         submodule,
         jobs=jobs,
@@ -70,10 +69,17 @@ def command(
     )
     saved: list[int] = []
     try:
-        with output.progress() as notify:
+        with output.progress() as show:
+
+            def notify(text: str) -> None:
+                nonlocal file
+                file = text.path if isinstance(text, OutputMoved) else file
+                show(text)
+
             result = api.reduce(
                 recipe,
                 file,
+                force=force,
                 tvm=tvm,
                 control=control,
                 device=device,
@@ -97,22 +103,29 @@ def command(
                 "note",
             )
         raise
-    found = result.reduction
-    lines = len(found.script.splitlines())
     if as_json:
         output.print_json(result.document())
     else:
-        became = f"{found.original_lines} lines became {lines}"
-        if found.operators:
-            kept = f"{len(found.operators)} ({', '.join(found.operators[:8])})"
-            became = f"{found.original_nodes} node{'s' * (found.original_nodes > 1)} became {kept}"
-        output.say((became, "bold"), f", in {file}")
-        output.prose(f"on TVM {found.tvm}: {result.failure.message}", indent=2, hang=2)
-        if found.operators and not found.kept_values:
-            output.say("  None of the model's weights or inputs remain.")
-        if found.control:
-            output.say(f"  on TVM {found.control}: passes")
-        output.say((f"  {result.tests} candidates in {format_duration(result.seconds)}", "dim"))
-        print_rewrites(result.rewrites)
-    for warning in found.warnings:
+        with output.clear_of(file):
+            _print(result)
+    for warning in result.reduction.warnings:
         output.note(warning, "warning")
+
+
+def _print(result: api.Reduced) -> None:
+    from tvmrepro.cli.results import print_rewrites
+    from tvmrepro.units import format_duration
+
+    found = result.reduction
+    became = f"{found.original_lines} lines became {len(found.script.splitlines())}"
+    if found.operators:
+        kept = f"{len(found.operators)} ({', '.join(found.operators[:8])})"
+        became = f"{found.original_nodes} node{'s' * (found.original_nodes > 1)} became {kept}"
+    output.say((became, "bold"), f", in {result.output}")
+    output.prose(f"on TVM {found.tvm}: {result.failure.message}", indent=2, hang=2)
+    if found.operators and not found.kept_values:
+        output.say("  None of the model's weights or inputs remain.")
+    if found.control:
+        output.say(f"  on TVM {found.control}: passes")
+    output.say((f"  {result.tests} candidates in {format_duration(result.seconds)}", "dim"))
+    print_rewrites(result.rewrites)

@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
 from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.recipe.packages import PACKAGES
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.store.files import write_atomically
+from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
 from tvmrepro.verdict.signature import Signature
 
@@ -69,11 +69,12 @@ def import_report(
     """Write the script of an issue, a saved report or a file as a recipe, without running it."""
     name, path = str(source), Path(source).expanduser()
     is_address = re.match(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$", name) and not path.exists()
-    _check_output(output, None if is_address else path, force)
+    inputs = {} if is_address else {path: "the report itself"}
+    target = Output(output, "program", force=force, inputs=inputs, notify=notify)
     report = fetch_thread(name, settings or load_settings(), notify) if is_address else path
-    imported = recipe_from(report, name, output, script)
-    write_atomically(output.resolve(), encode_script(imported.recipe.source))
-    return imported
+    imported = recipe_from(report, name, target.path, script)
+    written = target.write(encode_script(imported.recipe.source)).absolute()
+    return replace(imported, recipe=replace(imported.recipe, name=written.stem, path=written))
 
 
 def recipe_from(report: Path | Thread, name: str, output: Path, script: int | None) -> Imported:
@@ -113,17 +114,6 @@ def recipe_from(report: Path | Thread, name: str, output: Path, script: int | No
     if script is None and len(scripts) > 1:
         warnings.append(f"There are other scripts, for --script N: {menu(scripts)}.")
     return Imported(recipe, chosen.place, changes, tuple(warnings), missing, links)
-
-
-def _check_output(output: Path, source: Path | None, force: bool) -> None:
-    if not output.exists():
-        return
-    if not output.is_file():
-        raise UsageError(f"{output} is not a file.", "give -o the name of a new file")
-    if source is not None and source.exists() and output.samefile(source):
-        raise UsageError(f"{output} is the report itself.", "give -o another name")
-    if not force:
-        raise UsageError(f"{output} already exists.", "give -o another name, or pass --force")
 
 
 def _plain_script(path: Path, text: str) -> tuple[Candidate, Thread] | None:

@@ -16,7 +16,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import load_recipe, recipe_paths
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import Script
-from tvmrepro.store.files import write_atomically
+from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
 
 
@@ -51,6 +51,7 @@ def port(
     *,
     tvm: str | None = None,
     output: Path | None = None,
+    force: bool = False,
     patch: Sequence[str] = (),
     revert: Sequence[str] = (),
     settings: Settings | None = None,
@@ -61,21 +62,21 @@ def port(
     path = Path(script)
     if not path.is_file():
         path = recipe_paths(settings).get(str(script), path)
-    source = _read_source(path, output)  # Before the install, which may take minutes.
+    # Before the install, which may take minutes.
+    source, inputs = _read_source(path), {path: "the script itself"}
+    target = output and Output(output, "program", force=force, inputs=inputs, notify=notify)
     install = find_install(
         tvm, settings, notify, patches=find_patches(patch, revert, settings, notify)
     )
     install = confined(install, settings)
     ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
-    result = PortedFile(ported.text, ported.rewrites, missing, path, output, install.identity)
-    if output is not None:
-        _write(output, result.data)
-    return result
+    written = target.write(encode_script(ported.text)) if target else None
+    return PortedFile(ported.text, ported.rewrites, missing, path, written, install.identity)
 
 
-def _read_source(script: Path, output: Path | None = None) -> str:
-    """The script's text. Raises if it is not Python, or if `output` cannot take the result."""
+def _read_source(script: Path) -> str:
+    """The script's text. Raises if it is not Python."""
     source = load_recipe(script).source if script.suffix == ".ipynb" else read_text(script)
     try:
         Script(source)
@@ -88,16 +89,4 @@ def _read_source(script: Path, output: Path | None = None) -> str:
         raise UsageError(
             f"{script} nests too deeply to parse.", "split its longest expression"
         ) from error
-    if output is not None and output.is_dir():
-        raise UsageError(f"{output} is a folder.", "give -o the name of a file")
-    if output is not None and output.exists() and output.samefile(script):
-        raise UsageError(f"{output} is the script itself.", "give -o another name")
     return source
-
-
-def _write(output: Path, data: bytes) -> None:
-    # Renaming onto /dev/stdout or a pipe would replace it.
-    if output.exists() and not output.is_file():
-        output.write_bytes(data)
-    else:
-        write_atomically(output.resolve(), data)

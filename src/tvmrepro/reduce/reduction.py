@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
@@ -28,7 +26,7 @@ from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import parse
-from tvmrepro.store import files
+from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -91,35 +89,40 @@ def reduce(
     settings: Settings | None = None,
     notify: Notify = silent,
     on_saved: Callable[[str], None] = silent,
+    force: bool = False,
 ) -> Reduced:
     """Shrink a failing script into `output`, which always holds the best script so far.
 
     A model is written once, as a script that holds it or, for a name in `.onnx`, as a model.
-    `on_saved` is given each script that is written there. The result is stored for `report`.
+    A pipe gets only the last script. `on_saved` is given each one that is written. The result is
+    stored for `report`.
     """
     started = time.monotonic()
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
-    patches = find_patches(patch, revert, settings, notify)
-    options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
     # Wrong usage is found before anything is installed.
-    target = _checked_output(Path(output), subject)
+    target = _output_for(Path(output), subject, force, notify)
     if control is not None:
         parse_spec(control)
     if not time_limit > 0:
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
+    patches = find_patches(patch, revert, settings, notify)
+    options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
 
     def save(text: str) -> None:
-        files.write_atomically(target, encode_script(text))
+        target.write(encode_script(text))
         on_saved(text)
 
-    save_model = partial(files.write_atomically, target) if _is_onnx(Path(output)) else None
+    save_model = target.write if _is_onnx(Path(output)) else None
+    save_each = silent if target.is_stream else save
     with establish(case, options, settings.jobs, notify) as baseline:
         reduced = reduce_baseline(
-            baseline, control, time_limit, settings, options, save, notify, save_model
+            baseline, control, time_limit, settings, options, save_each, notify, save_model
         )
-    return replace(reduced, seconds=time.monotonic() - started, output=Path(output))
+    if target.is_stream and not save_model:
+        save(reduced.reduction.script)
+    return replace(reduced, seconds=time.monotonic() - started, output=target.path)
 
 
 def reduce_baseline(
@@ -130,7 +133,7 @@ def reduce_baseline(
     options: RunOptions,
     save: Callable[[str], None],
     notify: Notify,
-    save_model: Callable[[bytes], None] | None = None,
+    save_model: Callable[[bytes], object] | None = None,
 ) -> Reduced:
     """`save` is given the best script so far, unless `save_model` wants an ONNX model instead.
 
@@ -259,25 +262,16 @@ def _is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 
-def _checked_output(output: Path, subject: Subject) -> Path:
-    target = output.expanduser().resolve()
+def _output_for(output: Path, subject: Subject, force: bool, notify: Notify) -> Output:
     if output.suffix.lower() == ".pt2" or (
         _is_onnx(output) and subject.model and not _is_onnx(subject.model)
     ):
         raise UsageError("A torch program is reduced to a script.", "give -o a name in .py")
-    own = filter(None, (subject.recipe.path, *subject.given))
-    if target.exists() and any(path.exists() and target.samefile(path) for path in own):
-        what = "a file of the model" if subject.model else "the script itself"
-        raise UsageError(f"{output} is {what}.", "give -o another name")
     named = (*subject.named.files, *subject.named.absolute)
-    if _is_onnx(output) and target in (path.resolve() for path in named):
-        raise UsageError(f"{output} is a model that the script loads.", "give -o another name")
-    if target.exists() and not target.is_file():
-        raise UsageError(f"{output} is not a plain file.", "give -o the name of a file")
-    folder = next(parent for parent in target.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"Cannot write {output}.", f"give -o a place other than {folder}")
-    return target
+    own = filter(None, (subject.recipe.path, *subject.given))
+    inputs = dict.fromkeys(own, "a file of the model" if subject.model else "the script itself")
+    inputs |= {path: "a file that the script uses" for path in named if path not in inputs}
+    return Output(output, "program", force=force, inputs=inputs, notify=notify)
 
 
 def _first_variant(baseline: Baseline, tries: int) -> Variant:

@@ -6,7 +6,8 @@ import hashlib
 import os
 import stat
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,26 +28,32 @@ def digest(*parts: object) -> str:
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """A `private` file, and the folder that holds it, are for their owner alone."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         if private:
+            path.parent.mkdir(parents=True, exist_ok=True)
             home.close_to_others(path.parent)
-        with open(partial, "wb", opener=_for_owner if private else None) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with staged(path, data, 0o600 if private else 0o666) as new:
+            new.replace(path)
     except OSError as error:
         error.filename = str(path)
         raise from_os_error(error) from error
+
+
+@contextmanager
+def staged(path: Path, data: bytes, mode: int) -> Iterator[Path]:
+    """A whole file beside `path`, to be renamed onto it. If it is not, it is removed."""
+    # The name is cut, as it may already be as long as the file system allows.
+    new = path.with_name(f".{path.name[:50]}.{os.getpid()}-{threading.get_ident()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(new, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield new
     finally:
         with suppress(OSError):
-            partial.unlink()
-
-
-def _for_owner(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
+            new.unlink()
 
 
 def write_json(path: Path, value: object, *, private: bool = False) -> None:
