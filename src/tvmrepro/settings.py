@@ -176,12 +176,12 @@ def trust(path: Path) -> dict[str, Any]:
     return {key: table[key] for key in (*_guarded_keys(table), "recipes") if key in table}
 
 
-def write_example(folder: Path) -> Path:
-    path = folder / FILE_NAME
-    if path.exists():
-        raise UsageError(f"{path} already exists.", "edit it, or move it away first")
-    files.write_atomically(path, Path(__file__).with_name("settings_example.toml").read_bytes())
-    return path
+def write_example(folder: Path, *, force: bool = False) -> Path:
+    from tvmrepro.store.outputs import Output  # Only now, because every run loads this module.
+
+    # A project's settings are the user's, even if they were content with the example.
+    file = Output(folder / FILE_NAME, "settings", force=force, remember=False, instead="edit it")
+    return file.write(Path(__file__).with_name("settings_example.toml").read_bytes())
 
 
 def _trust_mark(path: Path, text: str) -> Path:

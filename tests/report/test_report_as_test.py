@@ -131,6 +131,6 @@ def test_segfault_fails_under_plain_pytest_and_no_file_of_tests_is_replaced(cli,
         edited.write("# mine\n")
     with pytest.raises(api.UsageError, match="already exists"):
         api.write_test(api.draft_test(verify=False), Path("test_bug.py"))
-    with pytest.raises(api.UsageError, match="is a program or a model"):
+    with pytest.raises(api.UsageError, match="no record of writing it"):
         api.write_draft(api.draft_report(verify=False), Path("test_own.py"))
     assert cli("report", "--as-test", "--submit").code == 2

@@ -100,6 +100,18 @@ def test_inbox_gets_true_statuses_and_a_second_call_repeats_nothing(cli, script,
     assert "tvm-1" in Path("out/index.md").read_text().partition("From earlier calls")[2]
 
 
+def test_force_puts_the_new_reply_and_index_in_place_of_the_users(cli, script):
+    command = ("triage", script("# It crashes\n\nEvery time.\n", "vague.md"), "-o", "out")
+    cli(*command, "--tvm", NEWEST)
+    written = {path: path.read_text() for path in map(Path, ("out/index.md", "out/vague/reply.md"))}
+    for path in written:
+        path.write_text("Mine.")
+    cli(*command, "--tvm", NEWEST)
+    assert {path.read_text() for path in written} == {"Mine."}
+    cli(*command, "--tvm", NEWEST, "--force")
+    assert {path: path.read_text() for path in written} == written
+
+
 def test_new_release_is_run_and_the_old_ones_are_not(script):
     path = script("import os\nprint(os.sep)\n")
     triage(path, tvms=(OLDEST,))

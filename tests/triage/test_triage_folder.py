@@ -1,5 +1,6 @@
 """The output folder never loses anything of the user's."""
 
+import hashlib
 import json
 import random
 import threading
@@ -37,6 +38,57 @@ def test_edited_reply_stands_until_there_is_a_new_one_which_goes_beside_it():
     assert contents(OUT / "bug") == {"reply.md": b"mine"}
 
 
+def test_force_replaces_an_earlier_edit_but_no_later_one_and_no_source():
+    names = ("reply.md", "script.py", "log.txt")
+    case().write(dict.fromkeys(names, b"first"))
+    paths = [OUT / "bug" / name for name in names]
+    for path in paths:
+        path.write_bytes(b"mine")
+    case().write(dict.fromkeys(names, b"second"))
+    folder = case()
+    folder.force(paths, inputs=[OUT / "bug/script.py"])
+    (OUT / "bug/log.txt").write_bytes(b"mine, later")
+    folder.write(dict.fromkeys(names, b"second"))
+    assert contents(OUT / "bug") == {
+        "reply.md": b"second",
+        "script.py": b"mine",
+        "script-2.py": b"second",
+        "log.txt": b"mine, later",
+        "log-2.txt": b"second",
+    }
+    (OUT / "bug/reply.md").write_bytes(b"mine")
+    assert folder.write({"reply.md": b"third"}) == {"reply.md": "reply-2.md"}
+
+
+def test_edit_made_while_the_new_text_is_being_saved_is_kept(monkeypatch):
+    case().write({"reply.md": b"first"})
+    staged = files.staged
+
+    def edited_meanwhile(path, *rest):
+        if path.name == "reply.md":
+            path.write_bytes(b"mine")
+        return staged(path, *rest)
+
+    monkeypatch.setattr(files, "staged", edited_meanwhile)
+    assert case().write({"reply.md": b"second"}) == {"reply.md": "reply-2.md"}
+    assert contents(OUT / "bug") == {"reply.md": b"mine", "reply-2.md": b"second"}
+
+
+def test_folder_that_was_moved_and_has_no_other_record_is_still_known():
+    Path("old/bug").mkdir(parents=True)
+    Path("old/bug/reply.md").write_bytes(b"first")
+    mark = {
+        "format": 1,
+        "owner": files.digest(ascii("a")),
+        "places": {"reply.md": "reply.md"},
+        "written": {"reply.md": [hashlib.sha256(b"first").hexdigest()[:20]]},
+    }
+    Path("old/bug/.tvmrepro-case.json").write_text(json.dumps(mark))
+    Path("old").rename(OUT)
+    case().write({"reply.md": b"second"})
+    assert contents(OUT / "bug") == {"reply.md": b"second"}
+
+
 def test_link_is_neither_followed_nor_replaced():
     case().write({"reply.md": b"ours"})
     (OUT / "bug/reply.md").rename("kept.md")
@@ -56,14 +108,14 @@ def test_each_source_keeps_its_folder_and_takes_none_of_the_users():
 @pytest.mark.parametrize("seed", range(8))
 def test_no_order_of_writes_edits_and_kills_loses_an_edit(seed, monkeypatch):
     chance, folder, theirs = random.Random(seed), case().path, {}
-    write = files.write_atomically
+    staged = files.staged
 
-    def killed_at_times(path, data, **flags):
+    def killed_at_times(*arguments):
         if dying and chance.random() < 0.4:
             raise KeyboardInterrupt
-        write(path, data, **flags)
+        return staged(*arguments)
 
-    monkeypatch.setattr(files, "write_atomically", killed_at_times)
+    monkeypatch.setattr(files, "staged", killed_at_times)
     for step in range(30):
         dying = chance.random() < 0.4
         if chance.random() < 0.25:

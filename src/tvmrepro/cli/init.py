@@ -8,10 +8,10 @@ from tvmrepro import api
 from tvmrepro.cli import options, output
 
 
-def command(as_json: options.Json = False) -> None:
+def command(force: options.Force = False, as_json: options.Json = False) -> None:
     """Write a commented .tvmrepro.toml in this folder."""
 
-    path = api.write_example(Path.cwd())
+    path = api.write_example(Path.cwd(), force=force)
     if as_json:
         output.print_json({"path": str(path)})
     else:

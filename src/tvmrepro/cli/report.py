@@ -20,6 +20,7 @@ def command(
     file: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the draft here.")
     ] = None,
+    force: options.Force = False,
     comment: Annotated[
         bool, typer.Option("--comment", help="Draft a note for an existing issue.")
     ] = False,
@@ -93,7 +94,7 @@ def command(
         }
         if flag := next((flag for flag, given in of_issues.items() if given), None):
             raise UsageError(f"{flag} is for an issue, not a test.", f"leave {flag} out")
-        _test(run_id, file, settings, verify=not no_verify, as_json=as_json)
+        _test(run_id, file, settings, force=force, verify=not no_verify, as_json=as_json)
         return
     with output.progress() as notify:
         draft = api.draft_report(
@@ -106,15 +107,16 @@ def command(
             expected=expected,
             edited=edited,
             verify=not no_verify,
+            output=file,
+            force=force,
             settings=settings,
             notify=notify,
         )
+    if draft.output:
+        output.note(str(draft.output), "wrote")
     if submit or browse:
         draft.require_destination()
-    if file is not None:
-        api.write_draft(draft, file)
-        output.note(str(file), "wrote")
-    elif not as_json:
+    if not (draft.output or as_json):
         _print(draft.text)
     _advise(draft, publishing=submit or browse)
 
@@ -131,13 +133,20 @@ def command(
 
 
 def _test(
-    run_id: str | None, file: Path | None, settings: api.Settings, *, verify: bool, as_json: bool
+    run_id: str | None,
+    file: Path | None,
+    settings: api.Settings,
+    *,
+    force: bool,
+    verify: bool,
+    as_json: bool,
 ) -> None:
     with output.progress() as notify:
-        test = api.draft_test(run_id, verify=verify, settings=settings, notify=notify)
-    if file is not None:
-        api.write_test(test, file)
-        output.note(str(file), "wrote")
+        test = api.draft_test(
+            run_id, verify=verify, output=file, force=force, settings=settings, notify=notify
+        )
+    if test.output:
+        output.note(str(test.output), "wrote")
     elif not as_json:
         _print(test.text)
     output.note(f"{test.file}, as {test.why_there}", "file")

@@ -36,6 +36,7 @@ def command(
     folder: Annotated[
         Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")
     ] = ...,  # type: ignore[assignment]
+    force: options.Force = False,
     search: Annotated[
         list[str] | None,
         typer.Option(metavar="'TERMS'", help="A GitHub search, such as 'label:needs-triage'."),
@@ -112,6 +113,7 @@ def command(
             memory=memory,
             large_downloads=large_downloads,
             again=again,
+            force=force,
             settings=settings,
             notify=notify,
         )

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
@@ -17,10 +16,10 @@ from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known import KnownBug
-from tvmrepro.recipe.model_flags import MODEL_PACKAGES
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.dossier import Dossier, gather
+from tvmrepro.report.output import output_for
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import Standing
@@ -63,6 +62,10 @@ class Draft:
     """Recipes that look like the same bug."""
     blamed: tuple[str, ...] = ()
     """The operator and passes at fault, likeliest first; else those of a script that names few."""
+    edited: Path | None = None
+    """The user's file that the text came from."""
+    output: Path | None = None
+    """Where the text was written."""
 
     def document(self) -> dict[str, object]:
         return {
@@ -112,13 +115,16 @@ def draft_report(
     expected: str | None = None,
     edited: Path | None = None,
     verify: bool = True,
+    output: Path | None = None,
+    force: bool = False,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Draft:
     """`tvmrepro report`, which publishes nothing.
 
     `issue` and `reply` imply `comment`. A reply answers someone else's report, whatever the run's
-    verdict. `edited` is a saved draft, whose text replaces a new one.
+    verdict. `edited` is a saved draft, whose text replaces a new one. The text is also written to
+    `output`, if given.
     """
     settings = settings or load_settings()
     comment = comment or reply or issue is not None
@@ -132,6 +138,7 @@ def draft_report(
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
     dossier = gather(run, settings, comment=comment, reply=reply)
     settings = settings.after(dossier.run.confined)
+    file = output and output_for(run, output, "report", force, notify, edited)
     header = dossier.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
     target = _comment_target(dossier, issue, repo, address.site_of(api)) if comment else None
@@ -183,7 +190,7 @@ def draft_report(
     failure = (run.failure.message, *run.failure.frames) if run.failure else ()
     search_text = tuple(map(redactor.text, failure))
     title = "" if comment else title_of(sections, title)
-    return Draft(
+    draft = Draft(
         run=run,
         title=title,
         body=text,
@@ -200,29 +207,13 @@ def draft_report(
         files=files,
         known=dossier.known,
         blamed=tuple(map(redactor.text, blamed(dossier.diagnosis, run.failure, trial.script.text))),
+        edited=edited and edited.absolute(),
     )
+    return replace(draft, output=file.write(draft.text.encode())) if file else draft
 
 
-def write_draft(draft: Draft, file: Path) -> None:
-    """Over an earlier draft, but over no program or model, and nothing that the script read."""
-    run, hint = draft.run, "give -o another name, such as issue.md"
-    if run.path and os.path.realpath(file) == os.path.realpath(run.path):
-        raise UsageError(f"{file} is the script itself.", hint)
-    if file.is_file() and file.stat().st_size:
-        read = os.path.realpath(file) in map(os.path.realpath, run.files_read)
-        if read or file.suffix.lower() in (".py", ".ipynb", ".npy", *MODEL_PACKAGES):
-            what = "a file that the script reads" if read else "a program or a model"
-            raise UsageError(f"{file} is {what}, and would be replaced.", hint)
-    write_text(draft.text, file)
-
-
-def write_text(text: str, file: Path) -> None:
-    try:
-        file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {file}: {error.strerror}.", "give -o another path"
-        ) from error
+def write_draft(draft: Draft, file: Path, *, force: bool = False) -> None:
+    output_for(draft.run, file, "report", force, edited=draft.edited).write(draft.text.encode())
 
 
 def keep_draft(draft: Draft) -> Path:

@@ -25,7 +25,7 @@ from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
 from tvmrepro.report.as_test import Framing, layouts, with_tvms_ending
 from tvmrepro.report.dossier import Dossier, gather
-from tvmrepro.report.draft import write_text
+from tvmrepro.report.output import output_for
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.suite_file import suite_file
@@ -63,6 +63,8 @@ class RegressionTest:
     reduced: bool = False
     removed: tuple[tuple[str, int], ...] = ()
     warnings: tuple[str, ...] = ()
+    output: Path | None = None
+    """Where the text was written."""
 
     def document(self) -> dict[str, object]:
         return {
@@ -81,10 +83,12 @@ def draft_test(
     run_id: str | Run | None = None,
     *,
     verify: bool = True,
+    output: Path | None = None,
+    force: bool = False,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> RegressionTest:
-    """`tvmrepro report --as-test`."""
+    """`tvmrepro report --as-test`. The text is also written to `output`, if given."""
     run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
     settings = (settings or load_settings()).after(run.confined)
     dossier = gather(run, settings)
@@ -93,6 +97,7 @@ def draft_test(
             f"{run.recipe} runs without TVM, so it has no place among TVM's tests.",
             "leave --as-test out to draft an issue",
         )
+    file = output and output_for(run, output, "program", force, notify)
     if verify:
         dossier = with_local_run(dossier, settings, notify)
     redactor = redactor_for(run, dossier.script)
@@ -106,17 +111,13 @@ def draft_test(
         warnings.append(f"The test needs what the script read: {', '.join(dossier.files)}.")
     if dossier.recipe.header.healthy:
         warnings.append("A fixed TVM may refuse this program: then add `pytest.raises`.")
-    return replace(test, removed=tuple(redactor.removed.items()), warnings=tuple(warnings))
+    written = file.write(test.text.encode()) if file else None
+    removed = tuple(redactor.removed.items())
+    return replace(test, removed=removed, warnings=tuple(warnings), output=written)
 
 
-def write_test(test: RegressionTest, file: Path) -> None:
-    """Never over another text: it may be TVM's own tests, or this one with the user's edits."""
-    if file.is_file() and file.read_bytes() not in (b"", test.text.encode()):
-        raise UsageError(
-            f"{file} already exists, and would be replaced.",
-            "give -o a new name, and copy the test from there",
-        )
-    write_text(test.text, file)
+def write_test(test: RegressionTest, file: Path, *, force: bool = False) -> None:
+    output_for(test.run, file, "program", force).write(test.text.encode())
 
 
 def _drafts(

@@ -125,7 +125,7 @@ class Output:
             return ""
         written = files.read_cached(self._record, _Written)
         if written is None:
-            return "already exists, and tvmrepro has no record of writing it"
+            return "already exists" + ", and tvmrepro has no record of writing it" * self._remember
         if digest_at(self._real) not in written.digests:
             return "already exists, and has been changed since tvmrepro wrote it"
         # `check --markdown recipes/*.py` must not replace a recipe that `import` wrote.

@@ -1,14 +1,16 @@
-"""The output folder, where nothing but our own unchanged files is ever replaced or deleted."""
+"""The output folder, where only our own unchanged files are replaced or deleted unasked.
+
+Its record of what was written lies in the folder, so that it can be moved or handed on.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import count
+from functools import partial
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
@@ -16,6 +18,7 @@ from tvmrepro.parallel import TimeIsUp, deadline
 from tvmrepro.progress import Notice, Notify
 from tvmrepro.store import files
 from tvmrepro.store.locks import Lock
+from tvmrepro.store.outputs import digest_at, digest_of, names_like, replace_if, same_file
 
 FORMAT = 1
 INDEX = "index.md"
@@ -43,6 +46,16 @@ class OwnFolder:
 
     def __init__(self, path: Path, mark: str, manifest: Manifest) -> None:
         self.path, self._mark, self.manifest = path, path / mark, manifest
+        self._forced: dict[str, str] = {}
+
+    def force(self, paths: Iterable[Path], inputs: Collection[Path]) -> None:
+        """These may be replaced as they are now. A later edit is kept, like any other."""
+        plain = (path for path in paths if path.is_file() and not path.is_symlink())
+        self._forced = {
+            path.name: files.fingerprint_file(path)
+            for path in plain
+            if not any(same_file(path, each) for each in inputs)
+        }
 
     def write(self, wanted: Mapping[str, bytes], summary: str = "") -> dict[str, str]:
         """Make these our only files here. Gives the name that each got."""
@@ -50,49 +63,55 @@ class OwnFolder:
         places = self.places_for(wanted)
         written, changed = dict(old.written), []
         for role, name in places.items():
-            new = _hash(wanted[role])
+            new = digest_of(wanted[role])
             if not self._holds(name, new):
                 changed.append(role)
                 before = self._content(name)
-                written[name] = (before, new) if before else (new,)
-            elif name not in written:
-                written[name] = (new,)
-        stale = [name for name in written if name not in places.values() and self._is_ours(name)]
+                written[name] = (before, new) if before and self._is_ours(name) else (new,)
         # The manifest goes first, so that a kill cannot make a file of ours look like the user's.
         self._save(replace(old, summary=summary, places=places, written=written))
         for role in changed:
-            files.write_atomically(self.path / places[role], wanted[role])
-        for name in stale:
-            (self.path / name).unlink(missing_ok=True)
+            name = places[role]
+            if not replace_if(partial(self._is_free, name), self.path / name, wanted[role]):
+                # It was edited just now, and so is no edit of the new text.
+                earlier = {name: old.written.get(name, ())}
+                self.manifest = replace(self.manifest, written=written | earlier)
+                return self.write(wanted, summary)
+            self._forced.pop(name, None)
+        for name in written.keys() - places.values():
+            if self._is_ours(name):
+                (self.path / name).unlink(missing_ok=True)
         return places
 
     def places_for(self, wanted: Mapping[str, bytes]) -> dict[str, str]:
-        return {role: self._place(role, _hash(data)) for role, data in wanted.items()}
+        return {role: self._place(role, digest_of(data)) for role, data in wanted.items()}
 
     def _place(self, role: str, new: str) -> str:
         current = self.manifest.places.get(role)
-        if current and self._holds(current, new):
+        if current and self._holds(current, new) and not self._is_forced(role):
             return current
-        stem, suffix = os.path.splitext(role)
-        names = (f"{stem}-{n}{suffix}" if n > 1 else role for n in count(1))
-        return next(x for x in names if self._is_ours(x) or not os.path.lexists(self.path / x))
+        return next(filter(self._is_free, names_like(role)))
 
     def _holds(self, name: str, new: str) -> bool:
         """Whether that text is there, or the user's edit of that very text."""
         hashes = self.manifest.written.get(name, ())
-        if hashes[-1:] != (new,) or not os.path.lexists(self.path / name):
-            return False
-        return self._content(name) == new or not self._is_ours(name)
+        return hashes[-1:] == (new,) and (self._content(name) == new or not self._is_free(name))
+
+    def _is_free(self, name: str) -> bool:
+        absent = not os.path.lexists(self.path / name)
+        return absent or self._is_forced(name) or self._is_ours(name)
+
+    def _is_forced(self, name: str) -> bool:
+        return name in self._forced and self._forced[name] == files.fingerprint_file(
+            self.path / name
+        )
 
     def _is_ours(self, name: str) -> bool:
         return self._content(name) in self.manifest.written.get(name, ())
 
     def _content(self, name: str) -> str | None:
         path = self.path / name
-        with suppress(OSError):
-            if path.name == name and path.is_file() and not path.is_symlink():
-                return files.hash_of(path).hex()[:20]
-        return None
+        return digest_at(path) if path.name == name else None
 
     def _save(self, manifest: Manifest) -> None:
         if manifest != self.manifest or not self._mark.exists():
@@ -115,8 +134,7 @@ class OutputFolder:
         """The folder that this source had, or else a new one."""
         owner = files.digest(ascii(identity))
         if owner not in self.cases:
-            slug = slug_of(stem)
-            paths = (self.top.path / (f"{slug}-{n}" if n > 1 else slug) for n in count(1))
+            paths = (self.top.path / name for name in names_like(slug_of(stem)))
             path = next(filter(_claim, paths))
             self.cases[owner] = OwnFolder(path, _CASE_MARK, Manifest(owner=owner))
             self.cases[owner].write({})
@@ -164,7 +182,3 @@ def _claim(path: Path) -> bool:
     with suppress(FileExistsError):
         path.mkdir()
     return not path.is_symlink() and path.is_dir() and not any(path.iterdir())
-
-
-def _hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:20]

@@ -12,7 +12,7 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.triage.result import Triaged, headline_of
 
 REPLY, SCRIPT, REDUCED, LOG = "reply.md", "script.py", "reduced.py", "log.txt"
-_FILES = {
+CASE_FILES = {
     REPLY: "the reply, which has not been posted",
     SCRIPT: "the script that was run: a stranger's code, so run it with `--sandbox`",
     REDUCED: "a smaller script that fails in the same way",
@@ -66,7 +66,7 @@ class Page:
             for run in case.results
         ]
         files = [
-            f"{_link(places[x], places[x])}: {why}" for x, why in _FILES.items() if x in places
+            f"{_link(places[x], places[x])}: {why}" for x, why in CASE_FILES.items() if x in places
         ]
         sections = {
             "Runs": runs and markdown.table(("TVM", "Verdict", "Failed", "Evidence", "Run"), runs),

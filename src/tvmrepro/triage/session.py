@@ -31,7 +31,7 @@ from tvmrepro.triage.desk import Entry, file_away, regroup
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
 from tvmrepro.triage.intake import job_for, link_of
 from tvmrepro.triage.job import Terms
-from tvmrepro.triage.pages import index_text
+from tvmrepro.triage.pages import CASE_FILES, index_text
 from tvmrepro.triage.releases import landmarks
 from tvmrepro.triage.result import Triage, Triaged
 from tvmrepro.triage.schedule import Schedule, Turn
@@ -63,10 +63,14 @@ def triage(
     memory: str | None = None,
     large_downloads: bool = False,
     again: bool = False,
+    force: bool = False,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Triage:
-    """A status, the evidence and a reply for each report, in `output`. Nothing is posted."""
+    """A status, the evidence and a reply for each report, in `output`. Nothing is posted.
+
+    A new file goes beside one that the user edited, or with `force` replaces it.
+    """
     settings = settings or load_settings()
     settings = settings if settings.sandbox is False else settings.override(sandbox=True)
     if not (sources or search):
@@ -105,6 +109,11 @@ def triage(
         terms = replace(terms, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
             entries = [Entry(each, out.case(each.identity, each.stem)) for each in found]
+            if force:
+                inputs = [each.path for each in found if each.path]
+                out.top.force([folder / INDEX], inputs)
+                for own in (entry.folder for entry in entries):
+                    own.force((own.path / name for name in (INDEX, *CASE_FILES)), inputs)
             return _Inbox(entries, out, terms, schedule, notify, pool).sort(case_limit is not None)
     except TimeIsUp:
         raise StoreError(
