@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.store import files
 from tvmrepro.store.outputs import Output
 
@@ -198,6 +198,12 @@ def test_pipe_and_null_device_are_written_to_and_stay_what_they_are():
     reader.join()
     assert read == [b"ours"] and Path("pipe").is_fifo()
     assert write(b"ours", os.devnull).is_char_device()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
+def test_write_that_fails_names_the_file_and_the_cause():
+    with pytest.raises(StoreError, match="Cannot write /dev/full: No space left"):
+        write(b"ours", "/dev/full")
 
 
 def test_descriptor_of_a_file_is_written_at_its_position():

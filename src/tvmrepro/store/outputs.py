@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from tvmrepro.errors import StoreError, UsageError, from_os_error
+from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.progress import Notice, Notify, OutputMoved, silent
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
@@ -52,6 +52,7 @@ class Output:
         self.path = Path(os.path.expanduser(path))
         """Where the result is. It changes if someone else writes there during the work."""
         self._kind, self._remember, self._notify = kind, remember, notify
+        self._instead = instead
         self._forced: str | None = None
         self._digests: tuple[str, ...] = ()
         self._warned = False
@@ -66,7 +67,7 @@ class Output:
             """Whether each write is added to what is there."""
             # Whoever made an empty file for us may be holding it open.
             self._in_place = found is not None and not found.st_size
-            self._check_place(found, (inputs or {}) if is_file else {}, instead)
+            self._check_place(found, (inputs or {}) if is_file else {})
             if found is not None and not self.is_stream:
                 if force:
                     self._forced = files.fingerprint_file(self._real)
@@ -84,23 +85,23 @@ class Output:
                 while not self._replace(data):
                     self._move_aside()
         except OSError as error:
-            error.filename = str(self.path)
-            raise from_os_error(error) from error
+            raise StoreError(
+                f"Cannot write {self.path}: {error.strerror}.",
+                f"put that right, or {self._instead}",
+            ) from error
         return self.path
 
-    def _check_place(
-        self, found: os.stat_result | None, inputs: Mapping[Path, str], instead: str
-    ) -> None:
+    def _check_place(self, found: os.stat_result | None, inputs: Mapping[Path, str]) -> None:
         for path, what in inputs.items():
             if same_file(self.path, path):
-                raise UsageError(f"{self.path} is {what}.", instead)
+                raise UsageError(f"{self.path} is {what}.", self._instead)
         mode = found.st_mode if found else stat.S_IFREG
         if stat.S_ISDIR(mode):
-            raise UsageError(f"{self.path} is a folder.", instead)
+            raise UsageError(f"{self.path} is a folder.", self._instead)
         if self._descriptor is not None:
             writable = fcntl.fcntl(self._descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
         elif stat.S_ISBLK(mode) or stat.S_ISSOCK(mode):
-            raise UsageError(f"{self.path} is not a file or a pipe.", instead)
+            raise UsageError(f"{self.path} is not a file or a pipe.", self._instead)
         elif found and self.is_stream:
             writable = os.access(self.path, os.W_OK)
         else:
