@@ -22,6 +22,14 @@ def bundled_folder() -> Path:
     return in_wheel if in_wheel.is_dir() else package.parents[1] / "recipes"
 
 
+def is_bundled(recipe: Recipe) -> bool:
+    """Or made from one: a copy, a port or a reduction keeps the header."""
+    folder, header = bundled_folder(), recipe.header
+    if recipe.path and recipe.path.parent == folder:
+        return True
+    return any(load_recipe(path).header == header for path in folder.glob("[!._]*.py"))
+
+
 def recipe_paths(settings: Settings) -> dict[str, Path]:
     """Every recipe by name. A bundled name always means the bundled recipe."""
     paths: dict[str, Path] = {}

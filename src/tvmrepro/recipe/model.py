@@ -14,8 +14,8 @@ from tvmrepro.errors import UsageError
 from tvmrepro.store.files import digest
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
-FORMAT = 2
-"""Format 2 adds the `result` table, and a signature's `wording` and `stack`."""
+FORMAT = 3
+"""Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`."""
 
 Feature = Literal["relax", "relay", "llvm", "rpc"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
@@ -48,9 +48,12 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     signature: tuple[Signature, ...] = ()
     healthy: tuple[Signature, ...] = ()
     result: ReportedResult | None = None
+    sandbox: bool | None = None
 
     @property
     def least_format(self) -> int:
+        if self.sandbox is not None:
+            return 3
         newer = any(each.wording or each.stack for each in (*self.signature, *self.healthy))
         return 2 if newer or self.result is not None else 1
 
@@ -77,7 +80,16 @@ class Recipe:
 
     @property
     def hash(self) -> str:
-        return digest(self.source)
+        return digest(self.unmarked)
+
+    @property
+    def unmarked(self) -> str:
+        """Its text less the `sandbox` key. With or without that, it is the same script."""
+        if self.header.sandbox is None and self.header.format < 3:
+            return self.source
+        from tvmrepro.recipe.marking import unmarked
+
+        return unmarked(self)
 
     @property
     def picks_own_device(self) -> bool:
@@ -87,7 +99,7 @@ class Recipe:
 def parse_recipe(source: str, name: str, path: Path | None = None) -> Recipe:
     """Read the header without running anything. A plain script gets an empty one."""
     where = str(path or name)
-    text = _block(source, where)
+    text = block_text(source, where)
     table = tomlfile.parse(text, where)
     tools = table.get("tool", {})
     own = tools.pop("tvmrepro", {}) if isinstance(tools, dict) else {}
@@ -130,7 +142,7 @@ def header_lines(source: str) -> range:
     return range(start, start + 1)
 
 
-def _block(source: str, where: str) -> str:
+def block_text(source: str, where: str) -> str:
     """The block's TOML, padded so that its line numbers are the file's."""
     span = header_lines(source)
     if len(span) == 1 and "\x1b[" in source:

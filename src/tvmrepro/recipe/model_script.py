@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import mmap
 import os
 import re
@@ -34,6 +35,10 @@ check(**{options})
 _OPTIONS = re.compile(r"(?m)^check\(\*\*(.*)\)$")
 # Where a tensor's values are in another file. Finding these is all that is read of a model here.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
+# An entry of an ONNX model's `metadata_props`. Protobuf lets a field be added at the very end.
+_MARK = b"\x72\x18\x0a\x10tvmrepro.sandbox\x12\x04true"
+_MARK_WITHIN = 2**20
+"""Of the file's end. A tool that saves the model again puts only its functions after it."""
 _NOT_THE_FILE = {
     b"version https://git-lfs": ("a Git LFS pointer", "fetch the model with `git lfs pull`"),
     b"<!doctype html": ("a web page", "download the raw file"),
@@ -55,15 +60,36 @@ def model_recipe(path: Path) -> Recipe:
     _check_file(file)
     weights = _weight_files(file) if file.suffix.lower() == ".onnx" else []
     _check_size(file, [file, *(file.parent / name for name in weights)], MOST_BYTES)
+    confined = file.suffix.lower() == ".onnx" and _has_mark(file)
     options = {
         "frontend": file.suffix.lower()[1:].replace("pt2", "torch"),
-        "digest": hash_of(file).hex()[:20],
+        "digest": (_unmarked_hash(file) if confined else hash_of(file)).hex()[:20],
         "weights": weights,
         "data_sets": sorted(sets, key=lambda name: (len(name), name)),
     }
     packages = str(list(MODEL_PACKAGES[file.suffix.lower()])).replace("'", '"')
     text = _SCRIPT.format(packages=packages, options=ascii(options))
-    return parse_recipe(text, path.name if path.is_dir() else path.stem, file)
+    name = path.name if path.is_dir() else path.stem
+    if confined:
+        from tvmrepro.recipe.marking import marked
+
+        text = marked(text)
+    return parse_recipe(text, name, file)
+
+
+def marked_model(onnx: bytes) -> bytes:
+    """For a model what `marked` is for a script."""
+    return onnx if _MARK in onnx[-_MARK_WITHIN:] else onnx + _MARK
+
+
+def _has_mark(file: Path) -> bool:
+    with file.open("rb") as stream:
+        stream.seek(max(0, file.stat().st_size - _MARK_WITHIN))
+        return _MARK in stream.read()
+
+
+def _unmarked_hash(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes().removesuffix(_MARK)).digest()
 
 
 def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:

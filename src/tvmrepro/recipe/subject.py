@@ -124,7 +124,10 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     files = dict.fromkeys(map(str, named.listed(homes)), "")
     files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
-    key = digest(recipe.source, ascii(given))
+    # Runs that share a key are compared by their failing lines, which may differ only by one.
+    text = recipe.unmarked
+    text = text if recipe.source.count("\n") - text.count("\n") <= 1 else recipe.source
+    key = digest(text, ascii(given))
     return Subject(recipe, extras, homes, named, key, under_pytest)
 
 
@@ -136,7 +139,7 @@ def _of_model(recipe: Recipe, extras: Extras) -> Subject:
         raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
     extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
     given = [extras, sorted(variables_seen().items()), *map(fingerprint_file, files)]
-    return Subject(recipe, extras, key=digest(recipe.source, ascii(given)), given=files)
+    return Subject(recipe, extras, key=digest(recipe.unmarked, ascii(given)), given=files)
 
 
 def beside_model(subject: Subject, text: str) -> Subject:

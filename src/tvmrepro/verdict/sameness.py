@@ -31,7 +31,7 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
     runaway = {first.kind, second.kind} <= {"timeout", "memory"}
     if not runaway and (first.kind, first.signal) != (second.kind, second.signal):
         return False
-    if same_script and first.line and second.line and first.line != second.line:
+    if same_script and first.line and second.line and not _same_line(first, second):
         return False
     if runaway or first.kind == "wrong-result":
         return True
@@ -46,7 +46,7 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
     if first.kind == "signal":
         if both_have_frames:
             return same_place
-        located = same_script and first.line is not None and first.line == second.line
+        located = same_script and _same_line(first, second)
         alike = _same_wording(first.detail, second.detail)
         return alike and (located or first.frames == second.frames)
     words, other_words = _words(first.message), _words(second.message)
@@ -55,7 +55,15 @@ def same_failure(first: Failure, second: Failure, *, same_script: bool = True) -
     shared = len(set(words) & set(other_words)) / len({*words, *other_words})
     if same_place and first.exception == second.exception and shared >= 0.8:
         return True
-    return _reworded(first, second) and same_script and first.line == second.line is not None
+    return _reworded(first, second) and same_script and _same_line(first, second)
+
+
+def _same_line(first: Failure, second: Failure) -> bool:
+    """`sandbox = true` in its header moves a script down by a line, and leaves it the same."""
+    if first.line is None or second.line is None:
+        return False
+    alike = bool(first.statement) and first.statement == second.statement
+    return abs(first.line - second.line) <= alike
 
 
 def compares_ir(failure: Failure) -> bool:
