@@ -15,6 +15,7 @@ from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import default_spec, find_install, find_patches
+from tvmrepro.install.strangers import settings_for_patches
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notify, silent
 from tvmrepro.records import runs
@@ -68,6 +69,7 @@ def examine(
     check("releases", lambda: _releases(settings), "warning")
     broken: dict[str, str] = {}
     patches = find_patches(patch, revert, settings, notify)
+    settings = settings_for_patches(patches, settings, notify)
     check("TVM", lambda: _tvm(tvm, patches, settings, notify, broken), "problem")
     findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
     check("sandbox", _sandbox, "problem" if settings.sandbox else "warning")

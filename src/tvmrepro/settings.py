@@ -97,6 +97,8 @@ class Settings(_File, frozen=True):
     """Fields that a settings file gave, and no flag."""
     recipes_need_trust: bool = False
     """Whether `recipes` came from an untrusted file. They can be listed, and run by name."""
+    trusts_changes: bool = False
+    """Whether the sandbox is on only for a script, so that patches and commits may be built."""
 
     def override(self, **flags: object) -> Settings:
         given = {key: value for key, value in flags.items() if value is not None}
@@ -114,14 +116,15 @@ class Settings(_File, frozen=True):
         """Whether `--no-sandbox` was given. A file's `false` does not undo what a record says."""
         return self.sandbox is False and "sandbox" not in self.from_files
 
+    @property
+    def doubts_changes(self) -> bool:
+        """Whether a patch, or a commit on no branch, may be a stranger's. No build is confined."""
+        return bool(self.sandbox) and not self.trusts_changes
+
     def scheduler(self) -> str | None:
         """The address of the cluster that is to do the work, if one is."""
         self.require_trust("cluster")
         return None if self.cluster == "none" else self.cluster
-
-    def after(self, confined: bool) -> Settings:
-        """For a command that goes on from a run or a search, which may have been `confined`."""
-        return self.override(sandbox=True) if confined and not self.refuses_sandbox else self
 
     def require_trust(self, *keys: str) -> None:
         """Refuse to go on with a default in place of a value that the user may be counting on."""

@@ -77,8 +77,7 @@ def test_only_a_trusted_file_loosens_the_sandbox(home):
     trust(file.absolute())
     trusted = load_settings()
     assert (trusted.sandbox, trusted.sandbox_paths) == (False, (str(Path("data").absolute()),))
-    assert trusted.after(confined=True).sandbox
-    assert not trusted.override(sandbox=False).after(confined=True).sandbox
+    assert not trusted.refuses_sandbox and trusted.override(sandbox=False).refuses_sandbox
 
 
 def test_any_file_may_turn_the_sandbox_on():

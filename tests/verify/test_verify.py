@@ -18,6 +18,7 @@ IDLE_MAIN = '\n\nif __name__ == "__main__":\n    print("No test is called here."
 EARLIER = GROUPED + "def test_earlier():\n    raise SystemError\n\n\n"
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_pull_request_too_large_for_one_diff_is_proven_by_its_own_test(cli, wheel, github):
     tests = {TEST_FILE: (EARLIER, EARLIER + GROUPED_TEST.removeprefix(GROUPED))}
     url = github.add_pull(5, grouped_fix(wheel(OLDEST)) | tests, too_large=True)

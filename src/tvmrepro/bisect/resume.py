@@ -73,7 +73,9 @@ def find_request(
     for error in damage:
         notify(f"Ignored: {error.message}")
     own = (r for r in unfinished if _same_recipe(r, base) and wanted.over(r) == r)
-    return next(own, None) or wanted.over(base)
+    if found := next(own, None):
+        return replace(found, source=base.source)  # Its header may have gained `sandbox` since.
+    return wanted.over(base)
 
 
 def start_request(name: str | Path, wanted: Wanted, settings: Settings) -> Request:
@@ -84,7 +86,7 @@ def start_request(name: str | Path, wanted: Wanted, settings: Settings) -> Reque
 
 def _same_recipe(first: Request, second: Request) -> bool:
     paths = {each.path and Path(each.path).resolve() for each in (first, second)}
-    return first.source == second.source and len(paths) == 1
+    return first.script_hash == second.script_hash and len(paths) == 1
 
 
 def _last_run(unfinished: list[Request]) -> Run | None:

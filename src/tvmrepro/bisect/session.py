@@ -25,7 +25,7 @@ from tvmrepro.cluster.wire import Unreachable
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.strangers import as_last_run
+from tvmrepro.execute.strangers import settings_after, settings_for
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases
@@ -71,10 +71,13 @@ def bisect(
         )
     wanted = Wanted(old, new, device, releases_only, extras, patches)
     request = find_request(recipe, wanted, settings, notify)
-    settings = settings.after(request.confined)
-    if recipe is not None:
-        settings = as_last_run(request.recipe, settings, notify)
-    if agree_on_builds(request, settings)[1].scheduler() is None:  # Else each worker checks.
+    here = agree_on_builds(request, settings)[1].scheduler() is None  # Else each worker checks.
+    if request.confined and request.started:
+        settings = settings_after(request.name, settings, notify, here=here)
+    settings = settings_for(request.recipe, settings, "bisect", notify, request.patches, here=here)
+    if request.confined:
+        settings = settings_after(request.name, settings, notify, here=here)
+    if here:
         require_confinable([parse_device(request.device)], settings)
     resumed = request if request.started and not reset else None
     if reset:
@@ -91,7 +94,7 @@ def bisect(
         timeout=request.timeout if timeout is None else timeout,
         memory=request.memory if memory is None else memory,
         port=port and request.port,
-        confined=bool(settings.sandbox),
+        confined=settings.doubts_changes,
         rebuild_since=new_id() if rebuild else request.rebuild_since,
     )
     request, settings = agree_on_builds(request, settings)

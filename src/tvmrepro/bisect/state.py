@@ -54,6 +54,7 @@ class Request:
     patches: tuple[Patch, ...] = ()
     """Laid over every revision."""
     confined: bool = False
+    """For more than its script's header, which says so again each time."""
     cluster: str | None = None
 
     @property
@@ -62,7 +63,7 @@ class Request:
 
     @property
     def script_hash(self) -> str:
-        return files.digest(self.source)
+        return self.recipe.hash
 
     @property
     def key(self) -> str:
@@ -70,7 +71,8 @@ class Request:
         path = self.path and str(Path(self.path).resolve())
         extras = ascii(replace(self.extras, variables=dict(sorted(self.extras.variables.items()))))
         ends = (self.old, self.new, self.releases_only, *self.patches)
-        return files.digest(self.source, ascii([path, self.start]), self.device, extras, ends)
+        text = self.recipe.unmarked
+        return files.digest(text, ascii([path, self.start]), self.device, extras, ends)
 
 
 @dataclass(frozen=True)

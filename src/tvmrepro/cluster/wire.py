@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 # A list of what may go, so that a new setting stays here until someone has thought about it.
 _SENT = (
-    *("timeout", "memory", "python", "sandbox", "sandbox_remote"),
+    *("timeout", "memory", "python", "sandbox", "sandbox_remote", "trusts_changes"),
     *("build_cmd", "build_key", "build_timeout", "submodules"),
     *("remote_target", "remote_cc", "remote_cc_options"),
 )

@@ -130,7 +130,7 @@ def find_case(
     limits_for(recipe, settings, options)
     where = parse_device(device) if device else default_device(recipe, settings)
     needs = Needs.of(recipe, where.kind)
-    settings = settings_for(recipe, settings, options.origin, notify)
+    settings = settings_for(recipe, settings, options.origin, notify, options.patches)
     require_confinable([where], settings)
     if recipe.header.needs_tvm:
         install = find_install(tvm, settings, notify, needs, options.patches)
@@ -151,7 +151,7 @@ def resolve_case(
     recipe = subject.recipe
     if reason := _why_not_applicable(recipe, install.identity, device):
         raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
-    settings = settings_for(recipe, settings, options.origin)
+    settings = settings_for(recipe, settings, options.origin, patches=options.patches)
     if settings.sandbox:
         from tvmrepro.install.confinement import confined
 

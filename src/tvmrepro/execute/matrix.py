@@ -12,6 +12,7 @@ from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
+from tvmrepro.execute.strangers import settings_for_each
 from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.spec import (
     NO_TVM,
@@ -30,7 +31,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Judgement
 
-_Cell = tuple[Subject, Spec, Device]
+_Cell = tuple[Subject, Spec, Device, Settings]
 
 
 @dataclass(frozen=True)
@@ -121,20 +122,28 @@ def run_cells(
         needed = any(subject.recipe.header.needs_tvm for subject in subjects)
         specs = [default_spec(settings) if needed else NO_TVM]
     specs = [replace(spec, patches=options.patches) for spec in specs]
-    cells = [
-        (subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device)
-        for subject in subjects
-        for spec in specs
-        for device in chosen or [default_device(subject.recipe, settings)]
-    ]
     for subject in subjects:
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, settings, options)
-    if (address := settings.scheduler()) is not None:
+    address = settings.scheduler()
+    if options.patches:
+        from tvmrepro.install.strangers import settings_for_patches
+
+        settings = settings_for_patches(options.patches, settings, notify, here=address is None)
+    recipes = [subject.recipe for subject in subjects]
+    each = settings_for_each(recipes, settings, notify, here=address is None)
+    cells = [
+        (subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device, own)
+        for subject, own in zip(subjects, each, strict=True)
+        for spec in specs
+        for device in chosen or [default_device(subject.recipe, settings)]
+    ]
+    if address is not None:
         from tvmrepro.execute.remote import run_cells_on
 
         return run_cells_on(address, cells, chosen, settings, options, notify, rebuild=rebuild)
-    require_confinable({device for _, _, device in cells}, settings)
+    for _, _, device, own in cells:
+        require_confinable([device], own)
 
     def install(order: tuple[Spec, Needs]) -> Install | tuple[Identity, Judgement]:
         spec, needs = order
@@ -145,20 +154,20 @@ def run_cells(
             return unresolved(spec), failed_setup(error)
 
     jobs = settings.jobs or core_count()
-    wanted = list(dict.fromkeys((spec, Needs.of(s.recipe, d.kind)) for s, spec, d in cells))
+    wanted = list(dict.fromkeys((spec, Needs.of(s.recipe, d.kind)) for s, spec, d, _ in cells))
     installs = dict(zip(wanted, parallel_map(install, wanted, jobs), strict=True))
     # An RPC server serves one session at a time, and waiting for it would count against the limit.
     turns = {device: threading.Lock() for device in chosen if device.remote}
     done: list[_Cell] = []
 
     def run_cell(cell: _Cell) -> Result:
-        subject, spec, device = cell
+        subject, spec, device, own = cell
         installed = installs[spec, Needs.of(subject.recipe, device.kind)]
         if not isinstance(installed, Install):
-            return not_run(subject, installed[0], device, options, installed[1], settings)
+            return not_run(subject, installed[0], device, options, installed[1], own)
         with turns.get(device, nullcontext()):
             notify(Progress(f"Running {subject.recipe.name}", f"{len(done)} of {len(cells)} done"))
-            result = run_subject(subject, installed, device, settings, options, notify)
+            result = run_subject(subject, installed, device, own, options, notify)
         done.append(cell)
         # A large matrix would otherwise hold every log in memory.
         return result if result.unsaved else replace(result, log="", outcome=None)

@@ -144,7 +144,7 @@ def received(ran: Ran, machine: Machine, packed: Packed, order: Order) -> Result
 
 def run_cells_on(
     address: str,
-    cells: Sequence[tuple[Subject, Spec, Device]],
+    cells: Sequence[tuple[Subject, Spec, Device, Settings]],
     asked: Sequence[Device],
     settings: Settings,
     options: RunOptions,
@@ -152,9 +152,12 @@ def run_cells_on(
     *,
     rebuild: bool,
 ) -> list[Result]:
-    """`asked` are the devices that the user named, as against those that recipes do."""
-    exact = {spec: _exact(spec, settings, notify) for _, spec, _ in cells}
-    turns = {device: threading.Lock() for _, _, device in cells if device.remote}
+    """`asked` are the devices that the user named, as against those that recipes do.
+
+    A cell's own settings say whether it is confined.
+    """
+    exact = {spec: _exact(spec, settings, notify) for _, spec, _, _ in cells}
+    turns = {device: threading.Lock() for _, _, device, _ in cells if device.remote}
     done: list[object] = []
     with connect(address, notify) as pool:
         workers = pool.workers(gpu=any(device.kind in GPUS for device in asked))
@@ -162,10 +165,10 @@ def run_cells_on(
             _find_holders(pool, revision, settings, notify)
         since = options.batch if rebuild else ""
 
-        def run_cell(cell: tuple[Subject, Spec, Device]) -> Result:
-            subject, spec, device = cell
-            packed, revision = pack(subject, confined=bool(settings.sandbox)), exact[spec]
-            order = order_for(packed, device, settings, options)
+        def run_cell(cell: tuple[Subject, Spec, Device, Settings]) -> Result:
+            subject, spec, device, own = cell
+            packed, revision = pack(subject, confined=bool(own.sandbox)), exact[spec]
+            order = order_for(packed, device, own, options)
             order = replace(order, revision=revision, rebuild_since=since)
             build = revision if _needs_building(spec) else None
 
@@ -180,7 +183,7 @@ def run_cells_on(
             except (NoGpu, WorkerLost) as error:
                 verdict = Verdict.NOT_APPLICABLE if isinstance(error, NoGpu) else Verdict.ERROR
                 judgement = Judgement(verdict, error.message, hint=error.hint)
-                return not_run(subject, unresolved(spec), device, options, judgement, settings)
+                return not_run(subject, unresolved(spec), device, options, judgement, own)
             done.append(cell)
             return received(ran, machine, packed, order)
 

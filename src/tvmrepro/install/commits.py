@@ -244,7 +244,7 @@ class Commits:
     def _vouching_for(self, commit: str) -> Repository:
         """A report can name any commit, and GitHub serves a fork's by id as if it were its own."""
         repository = self._holding(commit)
-        if self._settings.sandbox and not repository.is_on_a_branch(commit):
+        if self._settings.doubts_changes and not repository.is_on_a_branch(commit):
             raise unconfined_build(f"{commit[:10]} is on no branch or tag of {repository.name}")
         return repository
 

@@ -118,7 +118,7 @@ def require_builds_for(patches: Sequence[Patch], kind: str, settings: Settings) 
     patch = next(each for each in patches if each.compiled)
     more = f" and {len(patch.compiled) - 1} more" if patch.compiled[1:] else ""
     cause = f"{patch.name} changes compiled code ({patch.compiled[0]}{more})"
-    if settings.sandbox:
+    if settings.doubts_changes:
         raise unconfined_build(cause)
     settings.require_trust("build-cmd")
     if kind not in ("release", "commit"):

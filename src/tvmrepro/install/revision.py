@@ -25,6 +25,11 @@ class Patch:
     """Those of its files that only a build can change."""
 
     @property
+    def is_pull_request(self) -> bool:
+        """Named OWNER/NAME#N, in every record there is. A file's name has no slash."""
+        return self.commit is None and "/" in self.name
+
+    @property
     def label(self) -> str:
         """A file or a pull request can change under its name."""
         mark = "" if self.commit else f"@{digest(self.diff)[:6]}"

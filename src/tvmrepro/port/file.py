@@ -10,6 +10,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Identity
 from tvmrepro.install.spec import find_install, find_patches
+from tvmrepro.install.strangers import settings_for_patches
 from tvmrepro.port import Rewrite, port_for
 from tvmrepro.port.missing import Missing, missing_apis
 from tvmrepro.progress import Notify, silent
@@ -65,10 +66,9 @@ def port(
     # Before the install, which may take minutes.
     source, inputs = _read_source(path), {path: "the script itself"}
     target = output and Output(output, "program", force=force, inputs=inputs, notify=notify)
-    install = find_install(
-        tvm, settings, notify, patches=find_patches(patch, revert, settings, notify)
-    )
-    install = confined(install, settings)
+    patches = find_patches(patch, revert, settings, notify)
+    settings = settings_for_patches(patches, settings, notify)
+    install = confined(find_install(tvm, settings, notify, patches=patches), settings)
     ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
     written = target.write(encode_script(ported.text)) if target else None

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
+from tvmrepro.execute.strangers import settings_for_run
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
 from tvmrepro.github.token import find_token
@@ -137,7 +138,6 @@ def draft_report(
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
     dossier = gather(run, settings, comment=comment, reply=reply)
-    settings = settings.after(dossier.run.confined)
     file = output and output_for(run, output, "report", force, notify, edited)
     header = dossier.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
@@ -154,6 +154,7 @@ def draft_report(
     shows_script = dossier.has_result and not (comment and dossier.missing)
     verify = verify and shows_script and not edited
     if verify:
+        settings = settings_for_run(run, settings, notify)
         dossier = with_local_run(dossier, settings, notify)
     trial = choose_script(dossier, redactor, settings, notify, verify=verify)
     files = () if trial.status == "confirmed" else tuple(map(redactor.text, dossier.files))

@@ -14,6 +14,7 @@ from tvmrepro.errors import TvmreproError, UsageError, explained
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
+from tvmrepro.execute.strangers import settings_for_run
 from tvmrepro.markdown.building import one_line
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for
@@ -90,7 +91,7 @@ def draft_test(
 ) -> RegressionTest:
     """`tvmrepro report --as-test`. The text is also written to `output`, if given."""
     run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
-    settings = (settings or load_settings()).after(run.confined)
+    settings = settings or load_settings()
     dossier = gather(run, settings)
     if run.tvm.kind == "none":
         raise UsageError(
@@ -99,6 +100,7 @@ def draft_test(
         )
     file = output and output_for(run, output, "program", force, notify)
     if verify:
+        settings = settings_for_run(run, settings, notify)
         dossier = with_local_run(dossier, settings, notify)
     redactor = redactor_for(run, dossier.script)
     drafts = _drafts(dossier, redactor, settings, notify, verify=verify)

@@ -15,6 +15,7 @@ from tvmrepro.cluster.connecting import connect
 from tvmrepro.errors import InstallError, StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.devices import CPU, GPUS, parse_device
+from tvmrepro.execute.strangers import settings_for_triage
 from tvmrepro.git.origin import Origin
 from tvmrepro.importing.choice import NoScript
 from tvmrepro.install import wheels
@@ -72,7 +73,6 @@ def triage(
     A new file goes beside one that the user edited, or with `force` replaces it.
     """
     settings = settings or load_settings()
-    settings = settings if settings.sandbox is False else settings.override(sandbox=True)
     if not (sources or search):
         raise UsageError(
             "There is nothing to triage.", "name files, folders or issues, or --search"
@@ -85,7 +85,9 @@ def triage(
     RunOptions(timeout=timeout, memory=memory)
     where = parse_device(device) if device else CPU
     _check_rig(settings, tvms)
-    if (address := settings.scheduler()) is None and settings.sandbox:  # Else each worker checks.
+    address = settings.scheduler()
+    settings = settings_for_triage(settings, silent, here=address is None)
+    if address is None and settings.sandbox:  # Else each worker checks.
         require_sandbox()
         require_confinable([where], settings)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.strangers import as_last_run
+from tvmrepro.execute.strangers import settings_for
 from tvmrepro.install.changes import read_change
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.spec import parse_spec
+from tvmrepro.install.strangers import settings_for_pull
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
@@ -78,11 +79,13 @@ def verify(
     options = RunOptions(repeat, timeout, memory, port, origin="verify")
     named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
     suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
-    if suites:
-        settings = as_last_run(suites[0].subject.recipe, settings, notify)
     clone = Commits(settings, notify)
     change = read_change(patch, lambda: clone.repository, settings, notify)
+    if change.pull:
+        settings = settings_for_pull(change.name, settings, notify)
     suites = suites or own_suites(change, lambda: clone.repository, extras)
+    for suite in suites:
+        settings = settings_for(suite.subject.recipe, settings, options.origin, notify)
     first = suites[0].subject.recipe
     limits_for(first, settings, options)
     where = where or default_device(first, settings)

@@ -152,7 +152,7 @@ class Venues:
                 patched.require_builds_for(
                     [patch], named.kind if named else "commit", self.settings
                 )
-            elif self.settings.sandbox and self.change.alters_tvm:
+            elif self.settings.doubts_changes and self.change.alters_tvm:
                 raise unconfined_build(f"{patch.name} can be tried only on a build of its own")
         except (UsageError, BuildFailed) as error:
             self.findings.obstacles.append(f"{error.message} To go on, {error.hint}.")
