@@ -161,6 +161,14 @@ def test_confinement_holds_on_a_worker(cluster, script, sandbox):
         assert (run.verdict.value, run.confined) == (verdict, confined)
 
 
+def test_worker_confines_only_the_stranger_s_recipe_of_a_matrix(cluster, script, sandbox):
+    own = script(NO_TVM + "import os\n")
+    theirs = api.import_report(own, Path("bug.py")).recipe.path
+    settings = Settings(cluster=cluster.address)
+    assert [run.confined for run in api.run(own, theirs, settings=settings)] == [False, True]
+    assert not api.run(theirs, settings=settings.override(sandbox=False))[0].confined
+
+
 def test_triage_spreads_its_cases_and_this_machine_goes_on_from_their_records(
     cluster, script, sandbox
 ):

@@ -345,10 +345,11 @@ def test_packages_are_pinned_as_the_report_names_them(environment, dependencies)
     assert imported(text).recipe.dependencies == dependencies
 
 
-def test_expectation_is_kept_and_the_format_is_the_least_that_will_do():
+def test_expectation_is_kept_and_the_format_is_that_of_the_sandbox_key():
     header = imported(report(fenced(SCRIPT))).recipe.header
-    assert (header.expected, header.format) == ("It builds, with no segfault.", 2)
-    assert imported(f"Segmentation fault\n{fenced(SCRIPT)}").recipe.header.format == 1
+    assert (header.expected, header.format) == ("It builds, with no segfault.", 3)
+    assert "# format = 2\n" in imported(report(fenced(SCRIPT))).recipe.unmarked
+    assert "# format = 1\n" in imported(f"Segmentation fault\n{fenced(SCRIPT)}").recipe.unmarked
 
 
 def test_script_attached_to_a_mail_is_taken():

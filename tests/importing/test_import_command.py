@@ -32,6 +32,7 @@ vm["main"](tvm.nd.array(np.array(False)), tvm.nd.array(np.ones(4, "float32")))
 REPORT = f"It prints:\n```\nSegmentation fault (core dumped)\n```\nTVM: 0.18.0\n\n{SCRIPT}"
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_old_issue_is_reproduced_with_two_commands(cli, github):  # noqa: F811
     github.add_issue("apache/tvm", "[Bug] `else` [bold]crashes", REPORT.replace("\n", "\r\n"))
     done = cli("import", "https://github.com/apache/tvm/issues/1", "-o", "bug.py")
@@ -108,6 +109,7 @@ def test_file_that_is_no_report_is_refused(cli, data, cause):
     assert not Path("bug.py").exists()
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_constructor_whose_arguments_have_changed_is_not_taken_for_the_bug(cli, script):
     old = "from tvm import tir\nv = tir.Var('v', 'int32')\ntir.LetStmt(v, v, tir.Evaluate(v))\n"
     cli("import", script(f"It crashes:\n```\n{old}```\n", "report.md"), "-o", "bug.py")
@@ -116,6 +118,7 @@ def test_constructor_whose_arguments_have_changed_is_not_taken_for_the_bug(cli, 
     assert "takes other arguments" in result["reason"]
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_report_s_torch_is_a_cpu_build_and_its_draft_keeps_the_report_s_words(cli, script, home):
     (home / "cache" / "packages").unlink()  # These wheels are no torch for other tests to find.
     for version in ("2.3.77", "2.3.77+cpu", "2.3.77+cu121", "2.3.78+cpu"):

@@ -3,9 +3,12 @@
 import textwrap
 from pathlib import Path
 
+import pytest
 from conftest import NEWEST, OLDEST
 
 from tvmrepro.importing.importer import import_report
+
+pytestmark = pytest.mark.usefixtures("sandbox")
 
 
 def recipe(name, title, said, code):

@@ -47,8 +47,8 @@ def command(
     for warning in imported.warnings:
         output.note(warning, "warning")
     output.note(
-        f"This is a stranger's code, and it has not been run. Read {path} first: "
-        "it will have all your permissions.",
+        "This is a stranger's code, and it has not been run. tvmrepro confines it, as its header "
+        f"says. Read {path} before you run it in any other way.",
         "warning",
     )
     # A bare name could be a bundled recipe's, or look like a flag.

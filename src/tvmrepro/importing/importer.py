@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomli_w
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import evidence, names
@@ -28,6 +27,7 @@ from tvmrepro.importing.thread import (
     read_thread,
 )
 from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.marking import as_block, marked
 from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
 from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.recipe.packages import PACKAGES
@@ -96,7 +96,7 @@ def recipe_from(report: Path | Thread, name: str, output: Path, script: int | No
     header = _header(own.header, thread, chosen, told)
     needed = packages_for(names.imported(chosen.tree), chosen.code, list(chain(*told)))
     text = _header_text(header, own.dependencies or needed.requirements, own.requires_python) + body
-    recipe = parse_recipe(text, output.stem, output.absolute())
+    recipe = parse_recipe(marked(text), output.stem, output.absolute())
 
     missing = tuple(n for n in names.files_read(chosen.tree) if not (output.parent / n).exists())
     warnings = [*_warnings(chosen, recipe), *(() if own.dependencies else needed.warnings)]
@@ -172,6 +172,7 @@ def _header(
     if not own.signature:
         found |= {"signature": symptoms.signatures, "result": symptoms.result}
     header = msgspec.structs.replace(own, **{k: v for k, v in found.items() if not getattr(own, k)})
+    header = msgspec.structs.replace(header, sandbox=None)  # That is not for its author to say.
     return msgspec.structs.replace(header, format=header.least_format)
 
 
@@ -181,8 +182,7 @@ def _header_text(header: Header, dependencies: tuple[str, ...], python: str) -> 
     table: dict[str, Any] = {"dependencies": dependencies} if dependencies else {}
     table |= {"requires-python": python} if python else {}
     table["tool"] = {"tvmrepro": {"format": header.format, **given}}
-    lines = tomli_w.dumps(table).encode(errors="replace").decode().rstrip("\n").split("\n")
-    return "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
+    return as_block(table)
 
 
 def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:

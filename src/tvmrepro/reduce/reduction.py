@@ -11,11 +11,14 @@ from pathlib import Path
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import RunOptions, find_case
+from tvmrepro.execute.strangers import is_strangers
 from tvmrepro.install.spec import find_patches, parse_spec
 from tvmrepro.parallel import parallel_map
 from tvmrepro.pieces.trials import PieceTrials
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.marking import marked
+from tvmrepro.recipe.model_script import marked_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
@@ -109,12 +112,20 @@ def reduce(
     patches = find_patches(patch, revert, settings, notify)
     options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
+    theirs = case.confined or is_strangers(subject.recipe)
+
+    def as_saved(text: str) -> str:
+        return marked(text) if theirs else text
 
     def save(text: str) -> None:
+        text = as_saved(text)
         target.write(encode_script(text))
         on_saved(text)
 
-    save_model = target.write if _is_onnx(Path(output)) else None
+    def save_onnx(model: bytes) -> None:
+        target.write(marked_model(model) if theirs else model)
+
+    save_model = save_onnx if _is_onnx(Path(output)) else None
     save_each = silent if target.is_stream else save
     with establish(case, options, settings.jobs, notify) as baseline:
         reduced = reduce_baseline(
@@ -122,7 +133,8 @@ def reduce(
         )
     if target.is_stream and not save_model:
         save(reduced.reduction.script)
-    return replace(reduced, seconds=time.monotonic() - started, output=target.path)
+    saved = replace(reduced.reduction, script=as_saved(reduced.reduction.script))
+    return replace(reduced, reduction=saved, seconds=time.monotonic() - started, output=target.path)
 
 
 def reduce_baseline(

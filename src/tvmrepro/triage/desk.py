@@ -12,6 +12,7 @@ from tvmrepro.errors import StoreError
 from tvmrepro.github.address import parse_issue
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.marking import marked
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.records.clues import known_bugs
@@ -134,9 +135,9 @@ def file_away(entry: Entry, terms: Terms, folders: Mapping[str, str]) -> tuple[T
     elif reply and reply.text and decide(entry.job, worked, terms).has_reply:
         wanted[REPLY] = reply.text.encode(errors="replace")
     if worked.recipe and not (entry.source.path and is_model(entry.source.path)):
-        wanted[SCRIPT] = encode_script(redactor.script(worked.recipe.source))
+        wanted[SCRIPT] = encode_script(marked(redactor.script(worked.recipe.source)))
     if reduced and reduced.text:
-        wanted[REDUCED] = encode_script(redactor.script(reduced.text))
+        wanted[REDUCED] = encode_script(marked(redactor.script(reduced.text)))
     with suppress(StoreError):
         if log := worked.runs and log_of(telling_run(worked.runs)):
             wanted[LOG] = redactor.text(log).encode(errors="replace")

@@ -41,7 +41,8 @@ def job_for(source: CaseSource, folder: Path, settings: Settings, notify: Notify
     if path and path.suffix.lower() in SCRIPTS:
         return _script(name, path, source.in_folder, attached)
     imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", settings, notify)
-    text = imported.recipe.source
+    # Triage confines it anyway, and this text names the case's stored work.
+    text = imported.recipe.unmarked
     job = Job(name, f"{name}.py", text, attached, links=imported.links)
     return _examined(replace(job, warnings=imported.warnings), text, ())
 

@@ -126,7 +126,7 @@ def _refuse_addresses(requirements: Iterable[Requirement]) -> None:
     if linked := [each.name for each in requirements if each.url]:
         raise UsageError(
             f"It asks for {linked[0]} from an address of its own, not from your package index.",
-            "read the script, then give it to `tvmrepro run`",
+            "read the script, then give it to `tvmrepro run --no-sandbox`",
         )
 
 

@@ -14,8 +14,8 @@ from tvmrepro.triage.result import Triaged, headline_of
 REPLY, SCRIPT, REDUCED, LOG = "reply.md", "script.py", "reduced.py", "log.txt"
 CASE_FILES = {
     REPLY: "the reply, which has not been posted",
-    SCRIPT: "the script that was run: a stranger's code, so run it with `--sandbox`",
-    REDUCED: "a smaller script that fails in the same way",
+    SCRIPT: "the script that was run: a stranger's code, which `tvmrepro run` confines",
+    REDUCED: "a smaller script that fails in the same way, and is confined too",
     LOG: "what it printed",
 }
 _CELL = 160
