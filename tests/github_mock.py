@@ -252,6 +252,6 @@ def github(monkeypatch):
     with MockGitHub() as mock:
         monkeypatch.setenv("GITHUB_API_URL", mock.url)
         monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-        for name in ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"):
+        for name in ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST"):
             monkeypatch.delenv(name, raising=False)
         yield mock

@@ -17,7 +17,7 @@ from github_mock import (
 from tvmrepro.errors import UsageError
 from tvmrepro.github.address import IssueRef, api_url, checked_repo, parse_issue, site_of
 from tvmrepro.github.client import GitHub, GitHubError, NoAnswer, connect_github
-from tvmrepro.github.token import find_token
+from tvmrepro.github.token import find_token, how_to_give_token
 from tvmrepro.settings import Settings, load_settings, trust
 
 REPO = "apache/tvm"
@@ -143,6 +143,7 @@ def test_netrc_and_proxy_are_not_given_the_request(github, script, monkeypatch):
 
 
 PUBLIC, SERVER = "https://api.github.com", "https://git.example.org/api/v3"
+LOCAL = "http://127.0.0.1:9"
 GH, GITHUB = "GH_TOKEN", "GITHUB_TOKEN"
 ENTERPRISE = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
@@ -175,11 +176,17 @@ def token_order(script, monkeypatch):
     [
         (PUBLIC, {}, [GH, GITHUB, "gh:github.com"]),
         ("https://api.acme.ghe.com", {}, [GH, GITHUB, "gh:acme.ghe.com"]),
-        (SERVER, {}, [*ENTERPRISE, "gh:git.example.org", GH, GITHUB]),
-        ("http://127.0.0.1:9", {}, [*ENTERPRISE, GH, GITHUB, "gh:127.0.0.1:9"]),
-        (SERVER, {"GH_HOST": "other.example.org"}, ["gh:git.example.org", GH, GITHUB]),
+        (SERVER, {}, [*ENTERPRISE, "gh:git.example.org"]),
+        (LOCAL, {}, [*ENTERPRISE, "gh:127.0.0.1:9"]),
+        (LOCAL, {"GITHUB_API_URL": "http://127.0.0.1:8"}, [*ENTERPRISE, "gh:127.0.0.1:9"]),
+        ("https://github.com.example.org", {}, [*ENTERPRISE, "gh:github.com.example.org"]),
+        (SERVER, {"GH_HOST": "other.example.org"}, ["gh:git.example.org"]),
+        (SERVER, {"GH_HOST": "Git.Example.org"}, [*ENTERPRISE, "gh:git.example.org"]),
+        (PUBLIC, {"GH_HOST": "git.example.org"}, [GH, GITHUB, "gh:github.com"]),
+        (PUBLIC, {"GH_HOST": "acme.ghe.com"}, ["gh:github.com"]),
+        (PUBLIC, {"GH_HOST": "acme.ghe.com", "GITHUB_API_URL": PUBLIC}, [GITHUB, "gh:github.com"]),
         (SERVER, {"GITHUB_API_URL": PUBLIC}, [*ENTERPRISE, "gh:git.example.org"]),
-        (SERVER, {"GITHUB_API_URL": SERVER}, [*ENTERPRISE, "gh:git.example.org", GH, GITHUB]),
+        (SERVER, {"GITHUB_API_URL": SERVER}, [*ENTERPRISE, GITHUB, "gh:git.example.org"]),
         (PUBLIC, {"GITHUB_API_URL": SERVER}, [GH, "gh:github.com"]),
     ],
 )
@@ -189,6 +196,41 @@ def test_token_is_chosen_as_gh_does_and_not_for_another_host(
     for name, value in beside.items():
         monkeypatch.setenv(name, value)
     assert list(token_order(api)) == expected
+
+
+def test_api_url_gets_no_token_of_github_com_and_the_error_names_its_own(cli, script, github):
+    cli(
+        "run",
+        script(
+            '# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\nraise SystemExit("wrong")\n'
+        ),
+    )
+    command = ("report", "--no-verify", "--duplicates", "--submit", "--yes", "-o", "issue.md")
+    with MockGitHub() as other:
+        refused = cli(*command, "--api-url", other.url, env={GH: TOKEN})
+        assert refused.code == 2 and "set GH_ENTERPRISE_TOKEN" in " ".join(refused.err.split())
+        assert other.requests and not any("authorization" in r.headers for r in other.requests)
+        assert cli(*command, "--api-url", other.url, env={ENTERPRISE[0]: TOKEN}).code == 0
+        assert len(other.sent("POST")) == 1 and github.requests == []
+
+
+@pytest.mark.parametrize(
+    ("api", "host", "advice"),
+    [
+        (PUBLIC, "", "set GH_TOKEN, or run `gh auth login`"),
+        ("https://api.acme.ghe.com", "", "set GH_TOKEN, or run `gh auth login --hostname acme."),
+        (SERVER, "other.example.org", "set GH_ENTERPRISE_TOKEN with GH_HOST=git.example.org, "),
+    ],
+)
+def test_advice_names_the_variable_for_that_host(monkeypatch, api, host, advice):
+    monkeypatch.setenv("GH_HOST", host)
+    assert how_to_give_token(api).startswith(advice)
+
+
+def test_pull_request_on_another_host_is_not_fetched(cli, script, github):
+    with MockGitHub() as other:
+        ran = cli("run", script("import tvm"), "--patch", f"{other.url}/{REPO}/pull/1")
+        assert ran.code == 2 and other.requests == github.requests == []
 
 
 def test_token_is_not_for_plain_http_and_a_broken_one_is_not_quoted(token_order, monkeypatch):

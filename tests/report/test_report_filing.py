@@ -79,7 +79,7 @@ def test_edited_draft_is_what_gets_filed_after_redaction(cli, failing, github):
 def test_submit_without_a_token_says_where_to_get_one(draft, github):
     with pytest.raises(UsageError) as caught:
         api.submit_report(draft, GitHub(github.url))
-    assert "GITHUB_TOKEN" in caught.value.hint and github.requests == []
+    assert "GH_ENTERPRISE_TOKEN" in caught.value.hint and github.requests == []
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from typing import Any
 
 from tvmrepro.errors import InstallError
 from tvmrepro.git.model import File
+from tvmrepro.github.token import tokens_for_git
 from tvmrepro.process.launcher import Command, inherited_variables
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.text import without_credentials
@@ -81,7 +82,14 @@ class Git:
         if isinstance(source, Path):
             guard = " ".join(map("=".join, _NO_FETCHING.items()))
             flags += (f"--upload-pack={guard} git upload-pack",)
-        self.run("fetch", *flags, "--", str(source), *refs)
+        self.run("fetch", *flags, "--", str(source), *refs, **self.tokens_for(source))
+
+    def tokens_for(self, source: Path | str) -> dict[str, str]:
+        """git gets GitHub's tokens only to reach their own host: a helper may give them to any."""
+        if isinstance(source, Path):
+            return {}
+        # The user's `insteadOf` may send it elsewhere.
+        return tokens_for_git(self.ask("ls-remote", "--get-url", "--", source) or "")
 
     def opens(self) -> bool:
         """A quick look: whether it is a repository, and has the object of its first ref."""
@@ -108,7 +116,7 @@ def _client() -> Any:
             self, command: Sequence[str], *, istream: str, env: Mapping[str, str]
         ) -> str:
             quiet = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-            variables = {**inherited_variables(tokens=True), **quiet, **env}
+            variables = {**inherited_variables(), **quiet, **env}
             given = istream.encode(errors="surrogateescape")
             done = supervise(
                 Command(command, str(self.working_dir), variables, input=given, answers=True)

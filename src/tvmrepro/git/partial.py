@@ -87,10 +87,11 @@ def fetch(own: Git, objects: Sequence[str]) -> None:
     flags = ["--quiet", "--no-tags", "--no-recurse-submodules", "--filter=blob:none", "--stdin"]
     # Having a commit does not mean having its files, so the server must not be told of any.
     quiet = Git(own.folder, own.tree, config=("fetch.negotiationAlgorithm=noop",))
+    wanted = "\n".join(objects) + "\n"
     problem = "it names no remote that has them."
     for name, url in promisors_of(own).items():
         try:
-            quiet.run("fetch", *flags, "--", name, input="\n".join(objects) + "\n")
+            quiet.run("fetch", *flags, "--", name, input=wanted, **own.tokens_for(url))
             return
         except GitFailed as error:
             problem = f"{without_credentials(url)} did not supply them: {error.message}"

@@ -69,7 +69,8 @@ class Repository:
             own.fetch(self._source, ["+refs/*:refs/*"])
         else:
             kind = "--mirror" if self.local else "--bare"
-            own.run("clone", "--quiet", kind, "--", str(self._source), str(own.folder))
+            tokens = own.tokens_for(self._source)
+            own.run("clone", "--quiet", kind, "--", str(self._source), str(own.folder), **tokens)
         own.run("config", "core.bare", "false")
         origin = users.ask("config", "remote.origin.url") if users else None
         if origin and "origin" not in promisors:

@@ -16,7 +16,7 @@ from tvmrepro import __version__
 from tvmrepro.errors import TvmreproError
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
-from tvmrepro.github.token import find_token
+from tvmrepro.github.token import find_token, how_to_give_token
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.settings import Settings
 
@@ -29,8 +29,6 @@ _SEARCH_PAGES = 3
 _LIST_PAGES = 100
 _SECONDS = (10, 60)
 _HINTS = {
-    401: "renew the token in GH_TOKEN or GITHUB_TOKEN (GH_ENTERPRISE_TOKEN for an Enterprise "
-    "Server), or run `gh auth login`",
     403: "check that the token may read and write this repository's issues",
     404: "check the repository and the number; a private one needs a token that can see it",
     410: "the issue was deleted, or the repository has issues turned off; choose another",
@@ -196,10 +194,11 @@ class GitHub:
                 return response
             wait = _rate_limit_wait(response, attempt)
             if wait is None:
-                hint = _HINTS.get(response.status_code, "check --api-url and the repository")
+                hint = self._hint(response.status_code)
                 raise GitHubError(self._describe(response), hint, response.status_code)
             if wait > _LONGEST_WAIT or attempt == _ATTEMPTS:
-                more = "" if self.has_token else ", or set GITHUB_TOKEN for a higher limit"
+                higher = f"; for a higher limit, {how_to_give_token(self.api)}"
+                more = "" if self.has_token else higher
                 raise GitHubError(
                     f"GitHub's rate limit is used up (HTTP {response.status_code}).",
                     f"try again in {wait // 60 + 1:.0f} min{more}",
@@ -207,6 +206,13 @@ class GitHub:
                 )
             self._notify(Progress("Waiting for GitHub's rate limit", f"{wait:.0f} s"))
             self._sleep(wait)
+
+    def _hint(self, status: int) -> str:
+        how = how_to_give_token(self.api)
+        if status == 401:
+            return f"{'renew the' if self.has_token else 'it needs a'} token: {how}"
+        hint = _HINTS.get(status, "check --api-url and the repository")
+        return f"{hint}. None was sent: {how}" if status == 404 and not self.has_token else hint
 
     def _follow(
         self, method: str, url: str, data: Mapping[str, str] | None, media: str

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.github.client import GitHub, GitHubError, NoAnswer
-from tvmrepro.github.token import can_carry_token
+from tvmrepro.github.token import can_carry_token, how_to_give_token
 from tvmrepro.recipe.tests import SEPARATOR
 from tvmrepro.report.draft import Draft, keep_draft
 from tvmrepro.store import files, home
@@ -49,8 +49,8 @@ def require_token(github: GitHub) -> None:
         )
     if not github.has_token:
         raise UsageError(
-            "Filing needs a GitHub token, and there is none.",
-            "set GITHUB_TOKEN or GH_TOKEN, run `gh auth login`, or use --open",
+            f"Filing needs a GitHub token, and there is none for {github.site}.",
+            f"{how_to_give_token(github.api)}; or use --open",
         )
 
 
