@@ -29,6 +29,7 @@ from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import parse
+from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
@@ -118,7 +119,7 @@ def reduce(
         return marked(text) if theirs else text
 
     def save(text: str) -> None:
-        text = as_saved(text)
+        text = as_saved(without_telemetry(text))
         target.write(encode_script(text))
         on_saved(text)
 
@@ -179,7 +180,7 @@ def reduce_baseline(
             failure, tests = baseline.failure, oracle.tests
             reduction = Reduction(
                 tvm=case.install.identity.label,
-                script=best,
+                script=without_telemetry(best),
                 original_lines=len(found.source.splitlines()),
                 control=healthy.label if healthy else None,
                 warnings=_warnings(baseline, unguarded=unguarded),

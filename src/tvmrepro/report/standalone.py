@@ -13,6 +13,7 @@ from tvmrepro.report.moved_script import move_edits
 from tvmrepro.report.plain_calls import GuestValues, PlainCalls
 from tvmrepro.source.editing import Edit, edited, replace
 from tvmrepro.source.script import ImportStatement, Script, imported, parse
+from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.source.tree import Span
 
 
@@ -26,7 +27,7 @@ class Standalone:
 
 
 def standalone(source: str, setting: GuestValues) -> Standalone:
-    source = without_header(source)
+    source = without_telemetry(without_header(source))
     moved = setting.moved_builds or setting.moved_runs
     script = parse(source) if moved or "tvmrepro" in source else None
     if script is None:
