@@ -23,8 +23,8 @@ from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import same_failure
 
-FORMAT = 2
-"""Format 1 lacks the fields after `format`, and reads with their defaults."""
+FORMAT = 3
+"""Format 1 lacks the fields after `format`, and 2 a reduction's `failure`. They take defaults."""
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
@@ -207,6 +207,8 @@ class Reduction:
     operators: tuple[str, ...] = ()
     kept_values: tuple[str, ...] = ()
     """The tensors that still hold values of the user's."""
+    failure: Failure | None = None
+    """How a reduced model's script fails. The whole model's failure quotes its names and values."""
 
     @property
     def origin(self) -> str:

@@ -17,6 +17,7 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.model_script import MOST_BYTES
 from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import Control
+from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.verdict.model import Failure, Verdict
 
 _NAMED = 6
@@ -58,13 +59,14 @@ def reduce_model(
     for piece in {each.file: each for each in spread}.values():
         trials.notify("Confirming the result in a fresh process")
         written = trials.check(piece.file, write=True)
-        failure = _confirmed(trials, piece, written, control, as_recipe=not required)
+        script = without_telemetry(written.seen.script)
+        failure = _confirmed(trials, written, script, control, as_recipe=not required)
         if isinstance(failure, str):
             problem = failure
             continue
         reduction = Reduction(
             tvm=trials.baseline.case.install.identity.label,
-            script=written.seen.script,
+            script=script,
             original_lines=len((whole.seen.script or subject.recipe.source).splitlines()),
             control=control.label if control else None,
             warnings=_warnings(written.seen.borrowed),
@@ -72,9 +74,10 @@ def reduce_model(
             original_nodes=len(whole.seen.nodes),
             operators=tuple(node[0] for node in piece.seen.nodes),
             kept_values=written.seen.borrowed,
+            failure=failure,
         )
         model = read_left(Path(written.file), MOST_BYTES)
-        return SmallModel(reduction, model, piece.failure or failure)
+        return SmallModel(reduction, model, failure)
     if not required:
         return None
     raise TvmreproError(
@@ -84,12 +87,12 @@ def reduce_model(
 
 
 def _confirmed(
-    trials: PieceTrials, piece: Piece, written: Piece, control: Control | None, *, as_recipe: bool
+    trials: PieceTrials, written: Piece, script: str, control: Control | None, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
     if written.seen.ending != "right":
         return f"it cannot be written as a script ({written.judgement.reason})"
-    original, script = trials.baseline.case, written.seen.script
+    original = trials.baseline.case
     recipe = parse_recipe(script, original.recipe.name)
     # A recipe's signature must know the smaller script's failure too.
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe

@@ -56,6 +56,7 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
 
     steps, has_script = _fitting_steps(sections, whole)
     summary = "Log of the recorded run (line numbers are the original script's)"
+    summary = "Log of the script below" if dossier.whole else summary
     room = _ROOM - size(whole(steps, folded(summary, "")))
     log = sections.redact(dossier.log)
     log = markdown.excerpt(log, room) if log.strip() else ""

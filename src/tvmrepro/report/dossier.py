@@ -21,6 +21,7 @@ from tvmrepro.records import clues, findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
+from tvmrepro.report import reduced_model
 from tvmrepro.report.attachments import files_missing, files_used
 from tvmrepro.report.standing import (
     RunCount,
@@ -71,6 +72,13 @@ class Dossier:
     other: Run | None = None
     """The run on a later release whose other failure hides whether this one is fixed."""
     known: tuple[KnownBug, ...] = ()
+    whole: Run | None = None
+    """The run as it is stored, where all the rest is retold of its reduced model."""
+
+    @property
+    def stored_run(self) -> Run:
+        """Never to be quoted."""
+        return self.whole or self.run
 
     @property
     def has_result(self) -> bool:
@@ -186,7 +194,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
             known = clues.known_bugs(seen, settings, itself=recipe)
         except TvmreproError as error:
             warnings.append(f"Known bugs were not compared: {error.message}")
-    return replace(
+    dossier = replace(
         dossier,
         known=tuple(known),
         other=next(others, None),
@@ -202,6 +210,25 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         diagnosis=diagnosis,
         reduction=reduction and replace(reduction, script=runnable(reduction.script)),
         warnings=tuple(warnings),
+    )
+    return _of_reduced_model(dossier, reduction) if reduction and reduction.operators else dossier
+
+
+def _of_reduced_model(dossier: Dossier, reduction: Reduction) -> Dossier:
+    run, other = dossier.run, dossier.other
+    if other and other.failure:
+        other = replace(other, failure=reduced_model.without_words(other.failure))
+    return replace(
+        dossier,
+        whole=run,
+        run=reduced_model.run_of(run, reduction, dossier.script, dossier.files),
+        recipe=replace(dossier.recipe, name=reduced_model.NAME, source=reduction.script, path=None),
+        script=reduction.script,
+        reduction=reduction,
+        log="",
+        diagnosis=dossier.diagnosis and reduced_model.diagnosis_of(dossier.diagnosis),
+        other=other,
+        files=(),
     )
 
 

@@ -159,7 +159,8 @@ def draft_report(
     trial = choose_script(dossier, redactor, settings, notify, verify=verify)
     files = () if trial.status == "confirmed" else tuple(map(redactor.text, dossier.files))
     sections = Sections(dossier, trial, redactor)
-    warnings = [*dossier.warnings, *run.warnings]
+    shown = sections.dossier.run
+    warnings = [*dossier.warnings, *shown.warnings]
     if own_text is not None:
         own_title, text = _edited(own_text, redactor)
         title = title or own_title
@@ -169,10 +170,7 @@ def draft_report(
         if not written.has_script:
             path = _keep(f"{run.id}-script", ".py.txt", trial.script.text)
             warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
-        if trial.reduced or trial.unconfirmed_reduction:
-            warnings += dossier.kept_values
-        if dossier.is_model and run.failure:
-            warnings.append("The failure's text and log quote names and values from your model.")
+        warnings += dossier.kept_values
         if files and not reply:
             warnings.append(f"Attach what the script reads: {', '.join(files)}.")
         if shows_script and trial.status in ("differs", "not-run"):
@@ -188,7 +186,7 @@ def draft_report(
         warnings.append(f"TVM {untried} may have fixed it: run the script with --tvm latest too.")
     if TODO in text:
         warnings.append("The draft has parts marked TODO that only you can write.")
-    failure = (run.failure.message, *run.failure.frames) if run.failure else ()
+    failure = (shown.failure.message, *shown.failure.frames) if shown.failure else ()
     search_text = tuple(map(redactor.text, failure))
     title = "" if comment else title_of(sections, title)
     draft = Draft(
@@ -207,7 +205,7 @@ def draft_report(
         standing=dossier.standing,
         files=files,
         known=dossier.known,
-        blamed=tuple(map(redactor.text, blamed(dossier.diagnosis, run.failure, trial.script.text))),
+        blamed=tuple(map(redactor.text, blamed(dossier, trial.script.text))),
         edited=edited and edited.absolute(),
     )
     return replace(draft, output=file.write(draft.text.encode())) if file else draft

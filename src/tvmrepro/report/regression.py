@@ -106,7 +106,7 @@ def draft_test(
     drafts = _drafts(dossier, redactor, settings, notify, verify=verify)
     first = next(drafts)
     test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
-    warnings = [*dossier.warnings, *run.warnings, *(dossier.kept_values if test.reduced else ())]
+    warnings = [*dossier.warnings, *dossier.run.warnings, *dossier.kept_values]
     if not dossier.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
     if dossier.files:
@@ -126,10 +126,11 @@ def _drafts(
     dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
-    run = dossier.run
+    run = dossier.stored_run
     has_choice = dossier.reduction is not None or parse_device(run.device).remote
     trial = choose_script(dossier, redactor, settings, notify, verify=verify and has_choice)
     sections = Sections(dossier, trial, redactor)
+    dossier = sections.dossier
     place = suite_file(dossier, trial.script.text)
     for body in _texts(sections):
         text = f"# Suggested file: {sections.redact(place.path)}\n{redactor.script(body)}"
@@ -147,7 +148,7 @@ def _drafts(
         yield RegressionTest(
             run, text, place.path, place.why, status, sections.redact(reason), trial.reduced
         )
-    if trial.reduced:
+    if trial.reduced and dossier.whole is None:
         whole = replace(dossier, reduction=None)
         yield from _drafts(whole, redactor, settings, notify, verify=verify)
 

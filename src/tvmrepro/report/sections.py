@@ -17,7 +17,7 @@ from tvmrepro.records.findings import NodeFacts
 from tvmrepro.report import environment
 from tvmrepro.report.dossier import Dossier, device_label, local_kind
 from tvmrepro.report.standing import RunCount, is_from_index
-from tvmrepro.report.trial import Trial
+from tvmrepro.report.trial import Trial, as_tried
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -33,11 +33,11 @@ _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
 
 class Sections:
     def __init__(self, dossier: Dossier, trial: Trial, redactor: Redactor) -> None:
-        self.dossier = dossier
+        self.dossier = as_tried(dossier, trial)
         self.trial = trial
         self.redact = redactor.text
         self._script = redactor.script
-        self._run = dossier.run
+        self._run = self.dossier.run
 
     def code(self, text: str) -> str:
         return markdown.code(self.redact(text))

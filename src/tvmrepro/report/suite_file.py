@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.report.dossier import Dossier
-from tvmrepro.report.topics import operators_in, passes_in
+from tvmrepro.report.topics import operators_of, passes_in
 
 _ROOT = "tests/python/"
 _TIR = "tirx-transform/test_tir_transform_"
@@ -139,7 +139,7 @@ def _candidates(dossier: Dossier, source: str) -> Iterator[tuple[str, str]]:
     if dialect == "relay":
         yield "relay/test_vm", "it uses Relay"
     if relax and "CodeGen" not in stack:
-        operators = operators_in(source)
+        operators = operators_of(dossier, source)
         if len(operators) == 1 and failure.kind == "wrong-result":
             yield "relax/test_relax_operators", f"it runs only {operators[0]}"
         yield "relax/test_vm_build", "it uses Relax, and no pass is known to be guilty"

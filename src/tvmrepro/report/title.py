@@ -7,7 +7,7 @@ import re
 from tvmrepro.markdown import building as markdown
 from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.topics import FEW, operators_in, own_words, place_of
+from tvmrepro.report.topics import FEW, operators_of, own_words, place_of
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import normalise
 
@@ -49,7 +49,7 @@ def _inert(text: str, sections: Sections, limit: int) -> str:
 def _of_failure(failure: Failure, dossier: Dossier, sections: Sections) -> str:
     place, found = place_of(failure), dossier.diagnosis
     statement = f"`{failure.statement}`" if failure.statement else dossier.run.recipe
-    operators = operators_in(sections.trial.script.text)
+    operators = operators_of(dossier, sections.trial.script.text)
     subject = ", ".join(operators) if len(operators) <= FEW else ""
     if found and found.operator:
         subject = found.operator.type

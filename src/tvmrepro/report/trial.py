@@ -30,6 +30,7 @@ from tvmrepro.records.reuse import is_self_contained
 from tvmrepro.records.runs import Run
 from tvmrepro.report.dossier import Dossier
 from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.reduced_model import same_place
 from tvmrepro.report.standalone import Standalone, standalone, without_header
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
@@ -57,14 +58,21 @@ class Trial:
     """Where this text puts its work."""
     shows_as_much: bool = True
     """False if its only sign of a wrong result is what it prints, and that is not the run's."""
+    failure: Failure | None = None
+    log: str = ""
+    """With `failure`, what this text gave when it was confirmed."""
 
 
 def choose_script(
     dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
 ) -> Trial:
-    """The smallest, most self-contained text that is confirmed; else the one closest to the run."""
-    setting = _setting(dossier.run, settings)
-    reduced = dossier.reduction.script if dossier.reduction and dossier.run.failure else None
+    """The smallest, most self-contained text that is confirmed; else the one closest to the run.
+
+    A reduced model is the only choice, confirmed or not, since the whole one is private.
+    """
+    setting, of_model = _setting(dossier.run, settings), dossier.whole is not None
+    reduction = None if of_model or dossier.run.failure is None else dossier.reduction
+    reduced = reduction.script if reduction else None
 
     def pasted(source: str, place: GuestValues = setting) -> Standalone:
         plain = standalone(source, place)
@@ -76,10 +84,12 @@ def choose_script(
     try:
         if verify:
             install = equipped_install(dossier, dossier.alone, settings, notify)
-            sources = [port_for(reduced, install.unpatched or install).text] if reduced else []
+            stock = install.unpatched or install
+            sources = [port_for(reduced, stock).text] if reduced else []
+            own = port_for(dossier.script, stock).text if of_model else dossier.script
             notify("Running the script as it will be pasted")
             places = _places(setting, dossier.script)
-            for source, place in product([*sources, dossier.script], places):
+            for source, place in product([*sources, own], places):
                 trial = _try(pasted(source, place), place, dossier, install, settings)
                 if source in sources and not trial.shows_as_much:
                     continue
@@ -91,7 +101,15 @@ def choose_script(
     except (TvmreproError, OSError) as error:
         problem = explained(error)
         trial = Trial(pasted(dossier.script), "not-run", problem.message)
-    return replace(trial, unconfirmed_reduction=pasted(reduced).text if reduced else "")
+    unconfirmed = pasted(reduced).text if reduced else ""
+    return replace(trial, reduced=of_model, unconfirmed_reduction=unconfirmed)
+
+
+def as_tried(dossier: Dossier, trial: Trial) -> Dossier:
+    """A reduced model's failure and log are those of the text that is printed, if it was run."""
+    if dossier.whole is None or trial.failure is None:
+        return dossier
+    return replace(dossier, run=replace(dossier.run, failure=trial.failure), log=trial.log)
 
 
 def _ran_as_pasted(dossier: Dossier, text: str) -> bool:
@@ -227,7 +245,8 @@ def _try_case(case: Case, script: Standalone, place: GuestValues, dossier: Dossi
             same = not (
                 seen and recorded and _only_printed(seen) and seen.message != recorded.message
             )
-            return Trial(script, "confirmed", tries=tries, shows_as_much=same)
+            trial = Trial(script, "confirmed", tries=tries, shows_as_much=same)
+            return replace(trial, failure=seen, log=outcome.log)
         # Only a pass can be bad luck.
         if tries == allowed or judgement.verdict is not Verdict.PASSED:
             reason = judgement.failure.message if judgement.failure else judgement.reason
@@ -255,4 +274,6 @@ def _as_recorded(judgement: Judgement, dossier: Dossier) -> bool:
     if recorded.in_server and parse_device(dossier.run.device).remote and not failure.in_server:
         # All that a plain client sees of a distant server's crash.
         return CONNECTION_LOST.search(failure.detail) is not None
+    if dossier.whole and same_place(recorded, failure):
+        return True
     return dossier.is_same_bug(judgement.verdict, failure, same_script=False)

@@ -20,7 +20,7 @@ def with_local_run(dossier: Dossier, settings: Settings, notify: Notify) -> Doss
     """Run the same subject and install on this machine's own device, unless that is stored."""
     if not dossier.over_rpc or dossier.without_rpc is not None:
         return dossier
-    run = dossier.run
+    run = dossier.stored_run
     options = RunOptions(
         repeat=max(run.runs, 1),
         timeout=run.timeout or None,

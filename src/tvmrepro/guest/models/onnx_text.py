@@ -24,6 +24,8 @@ def rename(model: Any) -> dict[str, str]:
     sizes: dict[str, str] = {}
     counts: Counter[str] = Counter()
     domains = {""}
+    functions = {(f.domain, f.name, getattr(f, "overload", "")): f for f in model.functions}
+    called: list[Any] = []
 
     def named(old: str, letter: str) -> str:
         if old not in names:
@@ -42,7 +44,17 @@ def rename(model: Any) -> dict[str, str]:
             for size in info.type.tensor_type.shape.dim:
                 if size.dim_param:
                     size.dim_param = sizes.setdefault(size.dim_param, f"n{len(sizes) or ''}")
-        for node in graph.node:
+        walk_nodes(graph.node)
+
+    def walk_function(function: Any) -> None:
+        called.append(function)
+        _clear(function, "doc_string", "metadata_props", "value_info")
+        function.input[:] = [named(name, "t") for name in function.input]
+        function.output[:] = [named(name, "t") for name in function.output]
+        walk_nodes(function.node)
+
+    def walk_nodes(nodes: Any) -> None:
+        for node in nodes:
             _clear(node, "name", "doc_string", "metadata_props")
             domains.add(node.domain)
             node.input[:] = [named(name, "t") for name in node.input]
@@ -53,12 +65,16 @@ def rename(model: Any) -> dict[str, str]:
                     _clear(attribute.t, "name", "doc_string", "metadata_props")
             for inner in subgraphs(node):
                 walk(inner, "branch")
+            callee = node.domain, node.op_type, getattr(node, "overload", "")
+            if callee in functions:
+                walk_function(functions.pop(callee))
 
     walk(model.graph, "main")
-    if not model.functions or domains == {""}:
-        used = [copy.deepcopy(o) for o in model.opset_import if o.domain in {*domains, "ai.onnx"}]
-        _clear(model, "opset_import", "functions")
-        model.opset_import.extend(used)
+    used = [copy.deepcopy(o) for o in model.opset_import if o.domain in {*domains, "ai.onnx"}]
+    kept = copy.deepcopy(called)
+    _clear(model, "opset_import", "functions")
+    model.opset_import.extend(used)
+    model.functions.extend(kept)
     return names
 
 
