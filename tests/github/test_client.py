@@ -199,12 +199,8 @@ def test_token_is_chosen_as_gh_does_and_not_for_another_host(
 
 
 def test_api_url_gets_no_token_of_github_com_and_the_error_names_its_own(cli, script, github):
-    cli(
-        "run",
-        script(
-            '# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\nraise SystemExit("wrong")\n'
-        ),
-    )
+    header = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
+    cli("run", script(header + 'raise SystemExit("wrong")'))
     command = ("report", "--no-verify", "--duplicates", "--submit", "--yes", "-o", "issue.md")
     with MockGitHub() as other:
         refused = cli(*command, "--api-url", other.url, env={GH: TOKEN})

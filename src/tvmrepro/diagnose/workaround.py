@@ -15,6 +15,7 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Workaround
+from tvmrepro.source.tree import syntax_tree
 from tvmrepro.verdict.model import Outcome, Verdict
 
 _STEADY_RUNS = 3
@@ -92,7 +93,7 @@ def paste(code: str, source: str) -> tuple[str, str]:
     """The script with `code` in it, and where that is in words."""
     last = 0
     with suppress(SyntaxError, ValueError):
-        for node in ast.parse(source).body:
+        for node in syntax_tree(source).body:
             if isinstance(node, ast.ImportFrom) and node.module == "__future__":
                 last = node.end_lineno or node.lineno
     lines = source.split("\n")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from tvmrepro.importing.markdown import Block
+from tvmrepro.source.tree import syntax_tree
 
 _PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In ?\[[\d ]*\]:|\.{3,}:)(?: (.*))?")
 _PROMPTED_IMPORT = re.compile(r"[ \t]*(?:>>>|In ?\[[\d ]*\]:) (?:import|from) ")
@@ -52,9 +52,7 @@ def parse(code: str, *, skim: bool = False) -> ast.Module | SyntaxError:
     """With `skim`, TVMScript's bodies are left out: their tree takes 200 times their size."""
     code = _TVMSCRIPT.sub(_outline, code) if skim else code
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(code)
+        return syntax_tree(code)
     except SyntaxError as error:
         return error
     except (RecursionError, MemoryError, ValueError):

@@ -14,6 +14,7 @@ from typing import Any
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags, names_model
+from tvmrepro.source.tree import syntax_tree
 from tvmrepro.store.files import hash_of
 from tvmrepro.units import format_size
 
@@ -141,7 +142,9 @@ def bare_recipe() -> Recipe:
 
 
 def _options(recipe: Recipe) -> dict[str, Any]:
-    return dict(ast.literal_eval(_OPTIONS.findall(recipe.source)[0]))
+    (statement,) = syntax_tree(_OPTIONS.findall(recipe.source)[0]).body
+    assert isinstance(statement, ast.Expr)
+    return dict(ast.literal_eval(statement.value))
 
 
 def _check_file(file: Path) -> None:

@@ -20,6 +20,7 @@ from tvmrepro.records.index import runs_of
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
+from tvmrepro.source.tree import syntax_tree
 from tvmrepro.store.files import digest
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.kinship import Clues
@@ -135,7 +136,7 @@ def _code_key(run: Run) -> str:
         return ""
     with suppress(TvmreproError, SyntaxError, ValueError, RecursionError):
         recipe = runs.recipe_of(run)
-        return digest(ast.dump(ast.parse(recipe.source)), recipe.dependencies, run.asked_device)
+        return digest(ast.dump(syntax_tree(recipe.source)), recipe.dependencies, run.asked_device)
     return ""
 
 

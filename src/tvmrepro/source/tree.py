@@ -40,6 +40,12 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def syntax_tree(source: str) -> ast.Module:
+    """`ast.parse`, for any thread, and without warnings."""
+    with _PARSING, _collector_paused():
+        return ast.parse(source, _FILE_NAME)  # noqa: TID251
+
+
 @dataclass(frozen=True)
 class Span:
     """Bytes of the script. As part of a replacement, they are copied with their own edits."""
@@ -53,8 +59,7 @@ class Tree:
     def __init__(self, source: str) -> None:
         """Raises `SyntaxError`."""
         self.source = source
-        with _PARSING, _collector_paused():
-            self.tree = ast.parse(source, _FILE_NAME)
+        self.tree = syntax_tree(source)
 
     @cached_property
     def data(self) -> bytes:

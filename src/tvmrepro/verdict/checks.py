@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from tvmrepro.source.tree import syntax_tree
 from tvmrepro.verdict.model import Sign, Slight
 from tvmrepro.verdict.readings import Side, readings_in
 
@@ -36,9 +36,8 @@ class Checks:
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
-        with warnings.catch_warnings(), suppress(SyntaxError, ValueError, RecursionError):
-            warnings.simplefilter("ignore")
-            return list(ast.walk(ast.parse(self.code)))
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return list(ast.walk(syntax_tree(self.code)))
         return []
 
     @cached_property
