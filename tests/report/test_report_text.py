@@ -188,6 +188,11 @@ def test_prose_reads_as_it_was_written():
     assert "".join(child.content for child in inline.children) == text.replace("`", "")
 
 
+def test_an_escape_does_not_hide_the_name_after_it():
+    source = r"x = 'a\nwren7\tbigbox-03\n10.1.2.3:9090 \nAKIA" + "A" * 16 + "'"
+    assert Redactor(PRIVATE).script(source) == r"x = 'a\n<user>\t<host>\n<address>:9090 \n<token>'"
+
+
 def test_colour_codes_do_not_hide_a_token():
     assert Redactor(Private()).text("gh\x1b[0mp_" + "a" * 36) == "<token>"
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from tvmrepro.markdown.secrets import Secrets, Span
@@ -74,8 +75,10 @@ class Redactor:
     def _apply(self, text: str, code: bytes) -> str:
         # All rules read the original, so that none hides part of a secret from another.
         found = [(span, _KNOWN) for span in _outside_code(self._secrets, text, code)]
-        for rule in self._rules:
-            for match in re.finditer(rule.pattern, text):
+        # The letter of an escape such as \n would join the word after it, and hide its start.
+        readings = dict.fromkeys((text, re.sub(r"\\[nrt]", r"\\\\", text)))
+        for rule, reading in product(self._rules, readings):
+            for match in re.finditer(rule.pattern, reading):
                 start, end = match.span(match.lastindex or 0)
                 value = text[start:end]
                 done = re.fullmatch(r"/?<[a-z -]+>[,;.)]?", value)
