@@ -30,9 +30,9 @@ _GIT_REDIRECTIONS = (
 _TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
-def inherited_variables(*, tokens: bool = False) -> dict[str, str]:
-    """What any child may have of tvmrepro's environment. Only git and gh get GitHub's `tokens`."""
-    dropped = _GIT_REDIRECTIONS if tokens else _GIT_REDIRECTIONS + _TOKENS
+def inherited_variables() -> dict[str, str]:
+    """What any child may have of tvmrepro's environment, which is not GitHub's tokens."""
+    dropped = _GIT_REDIRECTIONS + _TOKENS
     return {name: value for name, value in os.environ.items() if name not in dropped}
 
 
