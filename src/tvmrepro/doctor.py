@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from tvmrepro.errors import TvmreproError
+from tvmrepro.execute.case import Case
+from tvmrepro.execute.execution import execute
+from tvmrepro.execute.guard import kind_for
 from tvmrepro.install import cuda
 from tvmrepro.install.confinement import confined
+from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import default_spec, find_install, find_patches
 from tvmrepro.install.strangers import settings_for_patches
-from tvmrepro.process.sandbox import require_sandbox
+from tvmrepro.process.limits import Limits
+from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.recipe.subject import subject_of
 from tvmrepro.records import runs
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
@@ -36,6 +44,8 @@ class Finding:
     subject: str
     status: Literal["ok", "warning", "problem"]
     detail: str
+    commands: tuple[str, ...] = ()
+    """Shell commands that mend it."""
 
     def document(self) -> dict[str, object]:
         return dict(vars(self))
@@ -56,7 +66,8 @@ def examine(
         try:
             findings.append(Finding(subject, "ok", look()))
         except TvmreproError as error:
-            findings.append(Finding(subject, bad, f"{error.message} Next: {error.hint}."))
+            commands = error.commands if isinstance(error, NoSandbox) else ()
+            findings.append(Finding(subject, bad, f"{error.message} Next: {error.hint}.", commands))
 
     check("settings", _settings, "problem")
     try:
@@ -72,6 +83,7 @@ def examine(
     settings = settings_for_patches(patches, settings, notify)
     check("TVM", lambda: _tvm(tvm, patches, settings, notify, broken), "problem")
     findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
+    check("guard", _guard, "warning")
     check("sandbox", _sandbox, "problem" if settings.sandbox else "warning")
     for names, purpose in _PROGRAMS:
         path = next(filter(None, map(shutil.which, names)), None)
@@ -92,6 +104,22 @@ def _storage() -> str:
         files.write_atomically(trial, b"trial")
         trial.unlink()
     return f"{home.cache()}, {format_size(shutil.disk_usage(home.cache()).free)} free"
+
+
+def _guard() -> str:
+    """By running an empty script here, under the Python that runs tvmrepro."""
+    subject = subject_of(parse_recipe("", "doctor"))
+    install = Install(sys.executable, Identity("none", "none"))
+    case = Case(subject, "", install, Limits(60), unedited="")
+    execute(case)
+    if (kind := kind_for(case)) == "none":
+        raise TvmreproError(
+            "Neither user namespaces nor Landlock can keep a script's writes from your files.",
+            "use Linux 5.13 or later; until then `reduce` needs --unguarded",
+        )
+    if kind == "overlay":
+        return "an overlay makes every write of a script private"
+    return "Landlock refuses a script's writes by absolute path; user namespaces would allow them"
 
 
 def _sandbox() -> str:

@@ -38,4 +38,6 @@ def command(
             output.say(
                 (f"{each.status:8}", _STYLES[each.status]), f"{each.subject:10}{each.detail}"
             )
+            for line in each.commands:
+                output.say(f"  {line}")
     raise typer.Exit(3 if any(finding.status == "problem" for finding in findings) else 0)

@@ -69,7 +69,7 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
     extra = {"hook": "passes", "trace": str(path), "trace_errors": catches, **wishes}
     case = baseline.case
     if "leave_out" in wishes:
-        case = replace(case, limits=baseline.trial_limits)
+        case = replace(case, limits=baseline.trial_limits, writable=())
     outcome = baseline.execute(case, extra)
     trace = read_trace(read_left(path))
     return Watched(outcome, trace, case.judge(outcome).verdict)

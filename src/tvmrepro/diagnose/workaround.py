@@ -13,6 +13,7 @@ from tvmrepro.diagnose.trace import Trace
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.guard import may_run_edits
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Workaround
 from tvmrepro.source.tree import syntax_tree
@@ -58,6 +59,11 @@ def find_workaround(baseline: Baseline, found: Inquiry, notify: Notify) -> Worka
     watched, case = found.watched, baseline.case
     names = dict.fromkeys(filter(None, (found.culprit, *found.suspects, *found.untied)))
     if watched is None or not names:
+        return None
+    if not may_run_edits(case):
+        found.evidence.append(
+            "No workaround was tried, as writes cannot be guarded: see --unguarded."
+        )
         return None
     needed = runs_needed(baseline.failed_runs, baseline.runs)
     if baseline.flaky and (needed > _MOST_RUNS or needed * baseline.seconds > _SECONDS_FOR_REPEATS):

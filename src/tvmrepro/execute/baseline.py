@@ -60,9 +60,9 @@ class Baseline:
         return replace(limits, seconds=min(limits.seconds, max(10.0, 5 * self.seconds)))
 
     def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Outcome:
-        if self.forks_fail_alike:
-            return self.forks.execute(case, extra)
-        return self.forks.execute_afresh(case, extra)
+        """The script can write to, and read, each `new_path` of the forks."""
+        case = case.sharing(self.forks.shared)
+        return (self.forks.execute if self.forks_fail_alike else execution.execute)(case, extra)
 
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""
@@ -82,7 +82,7 @@ def establish(
     with fork_server(case) as forks:
         notify(f"Running {recipe.name} on TVM {label}")
         once = replace(options, repeat=1)
-        result = seen or runner.run_case(case, once, _traced_in_fork(case, forks))
+        result = seen or runner.run_case(case, once, notify, _traced_in_fork(case, forks))
         judgement, first = result.judgement, result.outcome
         if first is None or judgement.verdict in _NO_START:
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"

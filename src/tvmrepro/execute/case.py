@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -82,17 +83,32 @@ class Case:
     shown: Shown | None = None
     """The user's files that it gets in a sandbox. None unless it is confined."""
     shared: tuple[Path, ...] = ()
+    unedited: str | None = None
+    """The text that the user asked to run. With any other `source`, this is an edited copy."""
+    writable: tuple[Path, ...] = ()
+    unguarded: bool = False
+    """Whether an edited copy may run on a system that has no guard."""
+    hidden: tuple[Path, ...] = ()
+    """Files of the user's that it is not to find."""
+
+    @property
+    def is_edited(self) -> bool:
+        return self.source != self.unedited
+
+    @property
+    def writes_through(self) -> tuple[Path, ...]:
+        return () if self.is_edited else self.writable
 
     @property
     def confined(self) -> bool:
         return self.shown is not None
 
     def sharing(self, folder: Path) -> Case:
-        """With a `scratch_folder` of the caller's, which even a confined script may write in.
+        """With a `scratch_folder` of the caller's, in which the guard lets it write.
 
         Read what it leaves there with `read_left`, and write there only before it first runs.
         """
-        return replace(self, shared=(*self.shared, folder)) if self.confined else self
+        return replace(self, shared=(*self.shared, folder))
 
     @property
     def recipe(self) -> Recipe:
@@ -177,12 +193,27 @@ def resolve_case(
         from tvmrepro.execute.moving import place
 
         install, placement = place(subject, install, device, settings, notify)
-    case = Case(subject, source, install, limits, device, placement, rewrites)
+    case = Case(subject, source, install, limits, device, placement, rewrites, unedited=source)
+    case = replace(case, writable=writable_paths(settings), unguarded=settings.unguarded)
     if not settings.sandbox:
         return case
     from tvmrepro.execute.confinement import confine
 
     return confine(case, settings, notify=notify)
+
+
+def writable_paths(settings: Settings) -> tuple[Path, ...]:
+    """A stranger's script gets only those that a flag gives it."""
+    if settings.sandbox and "writable" in settings.from_files:
+        return ()
+    if "" in settings.writable:
+        raise UsageError("--writable was given an empty path.", "name a file or a folder")
+    paths = {Path(os.path.realpath(os.path.expanduser(path))) for path in settings.writable}
+    for path in paths:
+        there = next(filter(os.path.lexists, path.parents), path)
+        if not (os.path.isdir(there) and os.access(path if path.exists() else there, os.W_OK)):
+            raise UsageError(f"You cannot write to {path}.", "give --writable another path")
+    return tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
 
 
 def require_confinable(devices: Iterable[Device], settings: Settings) -> None:

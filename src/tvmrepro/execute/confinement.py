@@ -9,9 +9,10 @@ from tvmrepro.execute.devices import Device
 from tvmrepro.execute.shown import shown_to
 from tvmrepro.install.confinement import confined, sandbox_for
 from tvmrepro.process.mounts import installation_of
-from tvmrepro.process.sandbox import NoSandbox, find_bubblewrap
+from tvmrepro.process.sandbox import DISK, NoSandbox, find_bubblewrap
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.settings import Settings
+from tvmrepro.units import parse_size
 
 
 def confine(
@@ -19,7 +20,7 @@ def confine(
 ) -> Case:
     """The case in a sandbox, if the settings want one. `device` is one that it opens by itself."""
     if not settings.sandbox:
-        return case
+        return replace(case, unguarded=settings.unguarded)
     device = device or case.device
     require_reachable(device, settings)
     install, shown = confined(case.install, settings), shown_to(case.subject)
@@ -35,7 +36,15 @@ def confine(
                 "A script gets what lies in its own folder, and what --args or --env name."
             )
         )
-    launcher = replace(sandbox, readable=tuple(readable), network=device.remote)
+    given = sum(path.stat().st_size for path in shown.linked if path.is_file())
+    launcher = replace(
+        sandbox,
+        readable=tuple(readable),
+        network=device.remote,
+        # A library holds its model's weights, and is made from files that do too.
+        disk=parse_size(settings.sandbox_disk) if settings.sandbox_disk else DISK + 4 * given,
+        processes=settings.sandbox_processes or sandbox.processes,
+    )
     return replace(case, install=install, launcher=launcher, shown=shown)
 
 

@@ -8,21 +8,21 @@ import re
 import signal
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.guard import Guard, Kind, lay_out_sandbox, with_best_guard
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all, read_events
-from tvmrepro.execute.view import View
 from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.store import home
-from tvmrepro.text import encode_script
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Outcome, Raised, StackFrame
 
@@ -42,49 +42,45 @@ def execute(
     `within` is a scratch folder of the caller's, which also goes if tvmrepro is killed.
     """
 
-    def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
-        with scratch_folder(within) as scratch:
-            request = {**stage(case, scratch), **(extra or {}), **more}
+    def attempt(kind: Kind, more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
+        with scratch_folder(within) as scratch, Guard(case, kind, scratch) as guard:
+            request = {**stage(case, guard), **(extra or {}), **more}
             command = replace(
-                script_command(case, "script", request, scratch),
+                script_command(case, "script", request, scratch, scratch / "root"),
                 limits=case.limits,
                 last_words=signal.SIGUSR2,
                 scratch=within or scratch,
             )
-            finished = case.launcher(command)
-            if keep is not None:
-                View(case.subject, scratch).keep_written(keep)
-            return collect(case, scratch, finished)
+            return collect(case, guard, case.launcher(command), keep)
 
-    return execute_all(case, once)
+    return execute_all(case, lambda more: with_best_guard(case, partial(attempt, more=more)))
 
 
-def script_command(case: Case, module: str, request: object, scratch: Path) -> Command:
-    """The command for a guest module that executes the case's script."""
+def script_command(case: Case, module: str, request: object, scratch: Path, root: Path) -> Command:
+    """The command for a guest module that executes the case's script. `root` is a sandbox's."""
     assert case.confined or not case.install.confined, "a confined install needs a confined case"
     command = guest_command(case.install, module, request, scratch)
     variables = {**command.variables, **case.subject.extras.variables}
-    if case.install.identity.kind != "environment":
-        # Python compiles a script's packages when they are first used, into our own cache.
-        variables.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in case.install.variables.keys() & case.subject.extras.variables.keys():
         if name.endswith("PATH"):  # The install's own entries must stay, and come first.
             variables[name] = case.install.variables[name] + os.pathsep + variables[name]
-    # A folder inside another is the script's to replace, so only the outer one is mounted.
-    folders = (scratch, *case.shared)
-    writes = tuple(each for each in folders if not any(map(each.parents.__contains__, folders)))
-    return replace(command, variables=variables, writes=writes)
+    command = replace(command, variables=variables)
+    if not case.confined:
+        return command
+    lay_out_sandbox(case, root)
+    through = tuple(filter(os.path.exists, case.writes_through))
+    return replace(command, writes=(scratch, *case.shared), writes_through=through, root=root)
 
 
-def stage(case: Case, scratch: Path, aside: Path | None = None) -> dict[str, Any]:
-    """Lay the script out in `scratch`, and return the request for the guest's `script` module.
+def stage(case: Case, guard: Guard, aside: Path | None = None) -> dict[str, Any]:
+    """Lay the script out in the guard's scratch, and return the request for the guest's `script`.
 
     A confined one can be laid out in a folder `aside`, which the caller then moves there.
     """
-    view, data = View(case.subject, scratch), encode_script(case.source)
+    scratch = guard.scratch
     return {
-        "view": view.lay_out_only(data, case.shown, aside) if case.shown else view.lay_out(data),
-        "script": str(view.of(case.subject.place)),
+        "guard": guard.lay_out(aside),
+        "script": guard.as_seen(case.subject.place),
         "arguments": case.subject.arguments,
         "compares": case.recipe.header.result is not None,
         "under_pytest": case.subject.under_pytest,
@@ -94,16 +90,18 @@ def stage(case: Case, scratch: Path, aside: Path | None = None) -> dict[str, Any
         "report": str(scratch / "report.json"),
         "faults": str(scratch / "faults.txt"),
         "reads": str(scratch / "reads"),
-        "compiled": str(scratch / "compiled") if case.confined else None,
+        "compiled": str(scratch / "compiled"),
     }
 
 
-def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, list[TestEvent]]:
+def collect(
+    case: Case, guard: Guard, finished: Finished, keep: Path | None = None
+) -> tuple[Outcome, list[TestEvent]]:
     """What happened to a staged script."""
-    view = View(case.subject, scratch)
+    scratch = guard.scratch
 
     def read(name: str, *most: int) -> str:
-        return view.real_paths_in(read_left(scratch / name, *most).decode(errors="replace"))
+        return guard.real_paths_in(read_left(scratch / name, *most).decode(errors="replace"))
 
     ending = {"returncode": finished.returncode}
     try:
@@ -113,7 +111,7 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
     except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
         report = msgspec.convert({"phase": "setup"} | ending, Outcome)
     stack = _fault_stack(read("faults.txt", 100_000), case.subject.place)
-    log = view.real_paths_in(finished.output)
+    log = guard.real_paths_in(finished.output)
     if stack:
         frames = (f'  File "{f.file}", line {f.line} in {f.function}\n' for f in reversed(stack))
         log += f"\nPython stack at the end:\n{''.join(frames)}"
@@ -121,11 +119,12 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
     ours = (str(case.subject.place), f"{scratch}/", f"{home.cache()}/")
     files_read = tuple(path for path in opened if not path.startswith(ours))
     if case.shown:
-        from tvmrepro.install.bytecode import store_bytecode
-
         # These are read here, with the user's rights, and the script may have made the list up.
         files_read = tuple(filter(case.shown.could_read, files_read[:_MOST_LISTED]))
-        store_bytecode(case.install, read("compiled").split("\0")[:_MOST_LISTED])
+    if compiled := read("compiled"):
+        from tvmrepro.install.bytecode import store_bytecode
+
+        store_bytecode(case.install, compiled.split("\0")[:_MOST_LISTED])
     raised = report.raised
     if report.phase == "setup" and finished.returncode == -signal.SIGALRM:
         raised = Raised("TimeoutError", (), "the RPC server or tracker gave no session")
@@ -135,14 +134,15 @@ def collect(case: Case, scratch: Path, finished: Finished) -> tuple[Outcome, lis
         returncode=finished.returncode,
         log=log,
         source=case.source,
-        limit=finished.limit,
+        limit=finished.limit if finished.limit in ("timeout", "memory") else None,
         limit_text=_limit_text(finished, case.limits),
+        stopped=(finished.excess, f"sandbox-{finished.limit}") if finished.excess else None,
         seconds=finished.seconds,
         raised=raised,
         fault_stack=stack,
         files_read=files_read,
     )
-    return outcome, read_events(read("tests"))
+    return guard.conclude(outcome, keep), read_events(read("tests"))
 
 
 def _fault_stack(faults: str, script: Path) -> tuple[StackFrame, ...]:
@@ -158,4 +158,5 @@ def _fault_stack(faults: str, script: Path) -> tuple[StackFrame, ...]:
 def _limit_text(finished: Finished, limits: Limits) -> str:
     if finished.limit == "timeout":
         return f"still running after {limits.seconds:g} s"
-    return f"used more than {format_size(limits.memory or 0)} of memory" if finished.limit else ""
+    over = finished.limit == "memory"
+    return f"used more than {format_size(limits.memory or 0)} of memory" if over else ""

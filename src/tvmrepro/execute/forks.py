@@ -8,12 +8,11 @@ import math
 import os
 import queue
 import re
-import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -22,15 +21,17 @@ from typing import Any
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.guard import Guard, Kind, with_best_guard
+from tvmrepro.execute.shared_root import Disturbed, SharedRoot, Spoiled
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all
 from tvmrepro.guest.forks import MARK
 from tvmrepro.parallel import background, check_cancelled
 from tvmrepro.process.launcher import Finished
 from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch, machine_memory
-from tvmrepro.process.scratch import open_left, read_left, scratch_folder
+from tvmrepro.process.scratch import open_left, read_left, remove, remove_left, scratch_folder
 from tvmrepro.verdict.model import Outcome
 
-_NEWS = re.compile(rf"{MARK} (?:started|ended) (\d{{1,9}}) (-?\d{{1,9}})".encode())
+_NEWS = re.compile(rf"{MARK} (?:ready|started|ended) (\d{{1,9}}) (-?\d{{1,9}})".encode())
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:import|from)[ \t]+((?:tvm|tvm_ffi|numpy|pytest)\b[\w.]*)(?: import ([\w, ]+))?"
 )
@@ -57,41 +58,63 @@ class Forks:
         self._numbers = itertools.count()
         self._news: dict[int, queue.SimpleQueue[int]] = {}
         self._unread = b""
-        self._lost = threading.Event()
+        self._lost, self._ready = threading.Event(), threading.Event()
+        self._root = SharedRoot(outer / "root")
+        self.shared = scratch / "shared"
+        """What `new_path` names. A case must be `sharing` it."""
+        self.shared.mkdir()
         os.mkfifo(scratch / "orders", 0o600)
         self._orders = os.open(scratch / "orders", os.O_RDWR | os.O_NONBLOCK)
 
     def new_path(self) -> Path:
         """A name that is free, and is deleted with the server."""
-        return self._scratch / str(next(self._numbers))
+        return self.shared / str(next(self._numbers))
 
     def execute(self, case: Case, extra: Mapping[str, Any] | None = None) -> Execution:
         """A case that needs other mounts than the server has gets a fresh process."""
 
-        def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
-            folder = self.new_path()
+        def attempt(kind: Kind, more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
+            self._wait_for_server()
             try:
-                self._stage(case, folder, {**(extra or {}), **more})
-                return execution.collect(case, folder, self._supervise(folder, case.limits))
-            finally:
-                with suppress(RecursionError):
-                    shutil.rmtree(folder, ignore_errors=True)
+                with self._root.untouched() if case.confined else nullcontext():
+                    return self._fork(case, kind, {**(extra or {}), **more})
+            except Disturbed:
+                return attempt(kind, more)
+            except Spoiled:
+                self._lost.set()
+                raise _ServerLost from None
 
-        mounted = (self._scratch, *self._case.shared)
-        if all(any(map(folder.is_relative_to, mounted)) for folder in case.shared):
+        other_mounts = case.writes_through or (case.confined and case.hidden)
+        if set(case.shared) <= {self.shared} and not other_mounts:
             with suppress(_ServerLost):
-                return execute_all(case, once)
-        return self.execute_afresh(case, extra)
+                return execute_all(
+                    case, lambda more: with_best_guard(case, partial(attempt, more=more))
+                )
+        return execution.execute(case, extra)
 
-    def execute_afresh(self, case: Case, extra: Mapping[str, Any] | None = None) -> Execution:
-        """In a process of its own, which can use every `new_path` as a fork can."""
-        return execution.execute(case.sharing(self._scratch), extra)
+    def _wait_for_server(self) -> None:
+        patience = time.monotonic() + _START_SECONDS
+        self._go_on(patience)
+        while not self._ready.wait(POLL_SECONDS):
+            self._go_on(patience)
 
-    def _stage(self, case: Case, folder: Path, extra: Mapping[str, Any]) -> None:
+    def _fork(
+        self, case: Case, kind: Kind, extra: Mapping[str, Any]
+    ) -> tuple[Outcome, list[TestEvent]]:
+        folder = self._scratch / str(next(self._numbers))
+        try:
+            with Guard(case, kind, folder) as guard:
+                self._stage(case, guard, extra)
+                return execution.collect(case, guard, self._supervise(folder, case.limits))
+        finally:
+            (remove_left if case.confined else remove)(folder)
+
+    def _stage(self, case: Case, guard: Guard, extra: Mapping[str, Any]) -> None:
+        folder = guard.scratch
         aside = self._outer / folder.name if case.confined else folder
         for name in ("work", "tmp"):
             (aside / name).mkdir(parents=True)
-        request = {**execution.stage(case, folder, aside), **extra}
+        request = {**execution.stage(case, guard, aside), **extra}
         (aside / "request.json").write_text(json.dumps(request))
         try:
             aside.rename(folder)
@@ -107,7 +130,8 @@ class Forks:
         try:
             # The fresh process that takes over will raise these where they can be seen.
             with suppress(OSError, TvmreproError):
-                command = execution.script_command(case, "forks", request, scratch)
+                root, plain = self._root.folder, replace(case, writable=())
+                command = execution.script_command(plain, "forks", request, scratch, root)
                 if case.confined:  # A process that leaves its fork escapes that fork's limit.
                     most = max(case.limits.memory or 0, machine_memory() * 3 // 4)
                     command = replace(command, limits=Limits(memory=most))
@@ -152,20 +176,23 @@ class Forks:
     def _hear(self, chunk: bytes) -> None:
         *lines, self._unread = (self._unread[-100:] + chunk).split(b"\n")
         for line in lines:
-            if (found := _NEWS.fullmatch(line)) and (news := self._news.get(int(found[1]))):
+            if not (found := _NEWS.fullmatch(line)):
+                continue
+            if not self._ready.is_set():
+                self._root.note_start()
+                self._ready.set()
+            elif news := self._news.get(int(found[1])):
                 news.put(int(found[2]))
 
     def _supervise(self, folder: Path, limits: Limits) -> Finished:
-        if self._lost.is_set():
-            raise _ServerLost
         number = int(folder.name)
         news = self._news[number] = queue.SimpleQueue()
         try:
+            patience = time.monotonic() + _START_SECONDS
+            self._go_on(patience)
             self._order(f"run {number}")
-            asked = time.monotonic()
             while (pid := self._next(news)) is None:
-                if time.monotonic() - asked > _START_SECONDS:
-                    self._lost.set()
+                self._go_on(patience)
             find = cache(partial(self._pid_here, pid))
             watch, deadline = Watch(find, limits, unmeasured=_UNMEASURED_SECONDS), math.inf
             while (returncode := self._next(news)) is None:
@@ -180,6 +207,12 @@ class Forks:
             del self._news[number]
         log = read_left(folder / "log.txt", _LOG_BYTES, tail=True).decode(errors="replace")
         return Finished(returncode, log, watch.seconds, watch.limit)
+
+    def _go_on(self, patience: float) -> None:
+        check_cancelled()
+        if self._lost.is_set() or time.monotonic() > patience:
+            self._lost.set()
+            raise _ServerLost
 
     def _next(self, news: queue.SimpleQueue[int]) -> int | None:
         check_cancelled()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import time
 from contextlib import suppress
@@ -18,7 +19,7 @@ from tvmrepro.execute.execution import execute
 from tvmrepro.execute.tests import Execution
 from tvmrepro.install.model import Identity, Install, UnsuitablePython
 from tvmrepro.process.scratch import scratch_folder
-from tvmrepro.progress import Notify, silent
+from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
@@ -37,6 +38,11 @@ _PRECEDENCE = (
     Verdict.UNCHECKED,
     Verdict.PASSED,
 )
+_UNGUARDED = (
+    "Warning: this system has neither user namespaces nor Landlock, so a write by an absolute "
+    "path really changes your files."
+)
+_told: dict[tuple[str, str], object] = {}
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,8 @@ def run_subject(
 ) -> Result:
     """Whatever keeps it from running becomes its verdict."""
     try:
-        return run_case(resolve_case(subject, install, device, settings, options, notify), options)
+        case = resolve_case(subject, install, device, settings, options, notify)
+        return run_case(case, options, notify)
     except NotApplicable as error:
         judgement = Judgement(Verdict.NOT_APPLICABLE, error.message)
     except (InstallError, StoreError, OSError) as error:
@@ -77,7 +84,9 @@ def run_subject(
     return not_run(subject, install.identity, device, options, judgement, settings)
 
 
-def run_case(case: Case, options: RunOptions, done: Execution | None = None) -> Result:
+def run_case(
+    case: Case, options: RunOptions, notify: Notify = silent, done: Execution | None = None
+) -> Result:
     """`done` is an execution that the caller has made, to be judged and recorded instead."""
     firsts: dict[Verdict, tuple[Judgement, Execution, Path]] = {}
     verdicts, seconds, read = [], 0.0, dict[str, str]()
@@ -86,6 +95,7 @@ def run_case(case: Case, options: RunOptions, done: Execution | None = None) -> 
             started = time.time()
             written = kept / str(number)
             outcome = done or execute(case, keep=written, within=kept)
+            _tell_of_writes(outcome, options.batch, notify)
             judgement = case.judge(outcome, options.reference)
             if judgement.ground is Ground.BAD_INPUT:
                 raise UsageError(judgement.reason, judgement.hint)
@@ -121,6 +131,19 @@ def run_case(case: Case, options: RunOptions, done: Execution | None = None) -> 
         result = Result(run, judgement, outcome.whole_log, outcome=outcome)
         plain = outcome.model.script if outcome.model else ""
         return _record(result, case.recipe.source, plain or case.source, written)
+
+
+def _tell_of_writes(outcome: Outcome, batch: str, notify: Notify) -> None:
+    """Once for each command."""
+    notices = {} if outcome.writes.guarded else {"unguarded": _UNGUARDED}
+    if place := outcome.writes.large:
+        notices[place] = (
+            f"The script wrote a lot in {place}, and that was discarded. "
+            f"To keep it, as for a download, pass --writable {shlex.quote(place)}"
+        )
+    for key, text in notices.items():
+        if _told.setdefault((batch, key), mark := object()) is mark:
+            notify(Notice(text))
 
 
 def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:

@@ -31,6 +31,8 @@ class Shown:
     """Read-only, at their own paths."""
     withheld: tuple[Path, ...] = ()
     """Files that the script names, and does not get."""
+    copied_whole: tuple[Path, ...] = ()
+    """Those of `copied` that it names by their whole path, and finds there too."""
 
     def has(self, path: Path) -> bool:
         return path in self.copied or any(map(path.is_relative_to, self.mounted))
@@ -46,12 +48,11 @@ def shown_to(subject: Subject) -> Shown:
     whole, near = _in_flags(subject)
     files = [path for path in near if os.path.isfile(path)]
     folders = [path for path in near if os.path.isdir(path)]
-    browsed = list(folders)
+    browsed, own = list(folders), []
     if subject.homes:
         home, named = subject.place.parent, subject.named
         common = is_common_ground(home)
         own = [path for path in named.absolute if _is_own(path, home, common)]
-        whole += own
         files += [path for path in named.files if _is_own(path, home, common)] + own
         files += [
             path
@@ -78,7 +79,8 @@ def shown_to(subject: Subject) -> Shown:
     wanted = {*subject.named.files, *subject.named.absolute} - {subject.place}
     public = (path for path in wanted if any(map(path.is_relative_to, system_paths())))
     withheld = (path for path in wanted - set(public) if not shown.has(path))
-    return replace(shown, withheld=tuple(sorted(withheld)))
+    copied_whole = tuple(path for path in own if path in (*copied, subject.place))
+    return replace(shown, withheld=tuple(sorted(withheld)), copied_whole=copied_whole)
 
 
 def _in_flags(subject: Subject) -> tuple[list[Path], list[Path]]:

@@ -100,7 +100,7 @@ def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _End
     """Add this process's tests to `ended`. True if it died in one, so that more may be left."""
     outputs = _outputs(process.log)
     started = [event.id for event in events if event.event == "start"]
-    passing = Outcome(0, source=process.source, device=process.device)
+    passing = Outcome(0, source=process.source, device=process.device, writes=process.writes)
     by_test: dict[str, list[TestEvent]] = {}
     for event in events:
         by_test.setdefault(event.id, []).append(event)

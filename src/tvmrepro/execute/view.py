@@ -1,164 +1,248 @@
-"""Laying out, in scratch, the view through which a script sees the user's folders.
+"""The view: a folder in scratch that holds, at `root/PATH`, the script's own version of PATH.
 
-`guest/view.py` fills it. From here, it holds only the script, copies, and what the script wrote.
+Under an overlay the script sees it at the real paths, and it holds little until the script writes.
+Under any other guard the script works in it, on copies and links.
 """
 
 from __future__ import annotations
 
-import json
+import fcntl
 import os
+import re
 import shutil
 import stat
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tvmrepro.recipe.subject import Subject
 
 if TYPE_CHECKING:
     from tvmrepro.execute.shown import Shown
 
-KEPT_BYTES = 64 * 2**20
-KEPT_FILES = 200
+_CLONE_FILE = 0x40049409
+# What is copied of folders, beyond the files that the script names.
+_SPARE_FILES, _SPARE_BYTES = 2000, 64 * 2**20
+_MOST_LINKS = 5000
+_NOT_FILES = ("/proc", "/sys", "/dev")
+_NAMING_CACHES = re.compile(r"(?:XDG_\w+_|HF_|TORCH_|KERAS_)?HOME|\w*CACHE(?:_DIR|_PATH)?")
 
 
 class View:
-    def __init__(self, subject: Subject, scratch: Path) -> None:
-        self._subject = subject
-        self._start = subject.homes[0] if subject.homes else subject.place.parent
-        self._root = scratch / "work"
-        self._stamp = scratch / "laid"
+    def __init__(
+        self, subject: Subject, root: Path, through: Sequence[Path], aside: Path | None = None
+    ) -> None:
+        """Writes to `through` are real. It is made in `aside`, if the caller will move it."""
+        self._subject, self._root, self._through = subject, root, through
+        self._made_in = aside or root
 
     def of(self, path: Path) -> Path:
-        return self._root / path.relative_to("/")
+        return self._made_in / path.relative_to("/")
 
-    def real_paths_in(self, text: str) -> str:
-        plain = f"{self._root}/"
-        # As JSON and faulthandler write letters outside ASCII.
-        for root in {plain, json.dumps(plain)[1:-1], ascii(plain)[1:-1]}:
-            text = text.replace(root, "/")
-        return text
-
-    def lay_out(self, data: bytes) -> dict[str, Any]:
-        """Returns the guest's request. The script finds what it names in any of its homes."""
-        script, homes, named = self._subject.place, self._subject.homes, self._subject.named
-        for folder in (script.parent, *homes):
+    def lay_out_changes(self, data: bytes) -> list[Path]:
+        """For an overlay. Returns the paths at which the view differs from the real folders."""
+        subject = self._subject
+        # An ordinary user's overlay cannot make its own version of another owner's folder or file.
+        named = (*subject.named.folders, *(path.parent for path in subject.named.files))
+        usual = map(Path, ("/tmp", "/var/tmp", "/dev/shm", *caches(subject).values()))
+        folders = {*map(existing_folder, (*named, *usual)), *named_folders(subject)}
+        for folder in filter(self._is_private, folders):
             self.of(folder).mkdir(parents=True, exist_ok=True)
-        self.of(script).write_bytes(data)
-        near = [*named.files, *named.folders]
-        folders = dict.fromkeys(homes)
-        for link in _links(homes, near):
-            # As it is, it could lead out of the view.
-            target = Path(os.path.realpath(link))
-            if (target.is_file() or target.is_dir()) and self._link(link, target):
-                folders[target if target.is_dir() else target.parent] = None
-        for home in homes[1:]:
-            for name in {p.relative_to(home).parts[0] for p in near if home in p.parents}:
-                if not os.path.lexists(homes[0] / name):
-                    self._link(homes[0] / name, home / name)
-        files = list(map(os.path.realpath, named.files))
-        browsed = [*named.folders, *(reversed(homes) if named.browses else ())]
-        # An ordinary user's overlay could not make these itself, if they are another group's.
-        for name in {*map(os.path.dirname, files), *map(os.path.realpath, named.folders)}:
-            self.of(Path(name)).mkdir(parents=True, exist_ok=True)
-        self._stamp.touch()
-        return {
-            "root": str(self._root),
-            "start": str(self.of(self._start)),
-            "folders": list(map(str, folders)),
-            "files": files,
-            "browsed": list(map(os.path.realpath, browsed)),
-            "pinned": _pinned(self._subject),
-        }
+        for path in filter(_is_shared, small_files(subject)):
+            copy(path, self.of(path))
+        return self._lay_own(data, Path("/"))
 
-    def lay_out_only(self, data: bytes, shown: Shown, aside: Path | None) -> dict[str, Any]:
+    def lay_out_copies(self, data: bytes) -> None:
+        """What the script names or could list, for a guard that cannot make a write private."""
+        named, homes = self._subject.named, self._subject.homes
+        own = self._lay_own(data, self._root)
+        self._copy(named.files)
+        self._copy_folders([*named.folders, *(reversed(homes) if named.browses else ())])
+        self._lead_through(own)
+
+    def lay_out_only(self, data: bytes, shown: Shown) -> None:
         """For a confined script, which gets only what is `shown` of the real folders."""
-        from tvmrepro.guest.view import copy
+        own = self._lay_own(data, self._root, (*shown.copied, *shown.folders, *shown.linked))
+        for folder in filter(self._is_private, shown.folders):
+            self.make(folder)
+        self._copy(shown.copied)
+        for path in filter(self._is_private, sorted(shown.linked)):
+            self._link(path, path)
+        self._lead_through(own)
 
-        view = View(self._subject, aside) if aside else self
-        script, homes = self._subject.place, self._subject.homes
-        for folder in (script.parent, *homes, *shown.folders):
-            view.of(folder).mkdir(parents=True, exist_ok=True)
-        view.of(script).write_bytes(data)
-        for path in shown.copied:
-            copy(str(path), str(view.of(path)))
-        links = {path: path for path in sorted(shown.linked)}
-        for path in (*shown.copied, *shown.folders, *shown.linked):
-            for home in (each for each in homes[1:] if each in path.parents):
-                name = path.relative_to(home).parts[0]
-                links.setdefault(homes[0] / name, self.of(home / name))
-        made: set[Path] = set()
-        for path, target in links.items():
-            # Through an earlier link, this would write in the user's own folder.
-            if made.isdisjoint(path.parents) and not os.path.lexists(view.of(path)):
-                view.of(path.parent).mkdir(parents=True, exist_ok=True)
-                view.of(path).symlink_to(target)
-                made.add(path)
-        view._stamp.touch()
-        request = {"root": str(self._root), "start": str(self.of(self._start))}
-        return request | {name: [] for name in ("folders", "files", "browsed", "pinned")}
+    def link_the_rest(self) -> dict[str, str]:
+        """Only where a write through a link is stopped. Returns variables that put caches here."""
+        moved = {name: Path(os.path.realpath(p)) for name, p in caches(self._subject).items()}
+        for folder in moved.values():
+            self.make(folder.parent)
+        for folder in [Path(top) for top, _, _ in os.walk(self._made_in)]:
+            link_entries(Path("/", folder.relative_to(self._made_in)), folder)
+        return {name: str(self.of(folder)) for name, folder in moved.items()}
 
-    def _link(self, link: Path, target: Path) -> bool:
-        place = self.of(Path(os.path.realpath(link.parent), link.name))
+    def make_own(self, place: Path, *, follows: bool) -> None:
+        """Put the script's own version in place of each link on the way that leads out of the view.
+
+        `follows` includes a link at `place` itself.
+        """
+        for step in (*reversed(place.parents), *[place] * follows):
+            if self._made_in not in step.parents or not step.is_symlink():
+                continue
+            real = Path(os.path.realpath(step))
+            if real.is_relative_to(self._root):
+                return self.make_own(real / place.relative_to(step), follows=follows)
+            if not self._is_private(real):
+                return
+            step.unlink()
+            if real.is_dir():
+                step.mkdir()
+                link_entries(real, step)
+            elif real.is_file():
+                copy(real, step)
+
+    def hide(self, path: Path, *, under_overlay: bool) -> None:
+        if self._made_in == self._root and not under_overlay:
+            self.make_own(self.of(path), follows=False)
+        if self.make(path.parent):
+            self.of(path).unlink(missing_ok=True)
+            if under_overlay:
+                os.mknod(self.of(path), stat.S_IFCHR, 0)  # Its mark of a deleted file.
+
+    def _lay_own(
+        self, data: bytes, seen_at: Path, near: Iterable[Path] | None = None
+    ) -> list[Path]:
+        """The script's text, and links by which it finds what it names in any of its homes."""
+        subject = self._subject
+        script, homes, own = subject.place, subject.homes, []
+        for folder in filter(self._is_private, (script.parent, *homes)):
+            self.of(folder).mkdir(parents=True, exist_ok=True)
+        if self._is_private(script) or not _holds(script, data):
+            self.of(script.parent).mkdir(parents=True, exist_ok=True)
+            self.of(script).write_bytes(data)
+            own.append(script)
+        found = [*subject.named.files, *subject.named.folders] if near is None else list(near)
+        for home in homes[1:]:
+            for name in sorted({p.relative_to(home).parts[0] for p in found if home in p.parents}):
+                place = homes[0] / name
+                hidden = near is not None and not any(p.is_relative_to(place) for p in found)
+                if (hidden and self._is_private(place)) or not os.path.lexists(place):
+                    own += [place] * self._link(place, seen_at / (home / name).relative_to("/"))
+        return own
+
+    def _is_private(self, path: Path) -> bool:
+        return not any(map(path.is_relative_to, self._through))
+
+    def _lead_through(self, own: Sequence[Path]) -> None:
+        """A link stands for each real folder, or for its entries if it must hold `own` ones too."""
+        for top in filter(os.path.exists, self._through):
+            folders = {up for path in own for up in path.parents if up.is_relative_to(top)}
+            if not self._link(top, top):
+                for folder in folders | {top}:
+                    link_entries(folder, self.of(folder))
+
+    def make(self, folder: Path) -> bool:
+        """Unless it lies behind one of our links, where a write would land in a real folder."""
+        if any(self.of(each).is_symlink() for each in (folder, *folder.parents)):
+            return False
+        self.of(folder).mkdir(parents=True, exist_ok=True)
+        return True
+
+    def _copy(self, files: Iterable[Path]) -> None:
+        for path in files:
+            if self._is_private(path) and self.make(path.parent):
+                copy(path, self.of(path))
+
+    def _link(self, path: Path, target: Path) -> bool:
+        if not self.make(path.parent) or os.path.lexists(self.of(path)):
+            return False
+        _link(self.of(path), target)
+        return True
+
+    def _copy_folders(self, folders: Sequence[Path]) -> None:
+        """Nearest files first, until the allowance is spent."""
+        pending, count, room = deque(folders), _SPARE_FILES, _SPARE_BYTES
+        while pending and count > 0:
+            folder = pending.popleft()
+            if not self._is_private(folder) or not self.make(folder):
+                continue
+            for entry in islice(_entries(folder), count):
+                path = Path(entry.path)
+                if entry.name.startswith((".", "tvmrepro-")) or entry.path in _NOT_FILES:
+                    continue
+                count -= 1
+                with suppress(PermissionError, FileNotFoundError):
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(path)
+                    elif (
+                        self._is_private(path) and entry.is_file() and entry.stat().st_size <= room
+                    ):
+                        room -= entry.stat().st_size
+                        copy(path, self.of(path))
+
+
+def caches(subject: Subject) -> Mapping[str, str]:
+    """The variables that say where programs keep what they download or compile."""
+    variables = {"HOME": os.path.expanduser("~"), **os.environ, **subject.extras.variables}
+    return {n: v for n, v in variables.items() if v[:1] == "/" and _NAMING_CACHES.fullmatch(n)}
+
+
+def named_folders(subject: Subject) -> set[Path]:
+    """The folders that exist on the way to each absolute path that it spells out."""
+    words = (os.path.expanduser(word) for word in subject.named.words if word[:1] in ("/", "~"))
+    return {existing_folder(word) for word in words if not word.startswith(_NOT_FILES)}
+
+
+def existing_folder(path: str | Path) -> Path:
+    real = Path(os.path.realpath(path))
+    return next(each for each in (real, *real.parents) if os.path.isdir(each))
+
+
+def small_files(subject: Subject) -> Iterator[Path]:
+    """Those that it names, could change, and that are cheap to copy."""
+    for path in (*subject.named.files, *subject.named.absolute):
+        with suppress(OSError):
+            real, usable = path.resolve(), os.access(path, os.R_OK | os.W_OK)
+            if usable and real != subject.place and real.stat().st_size <= _SPARE_BYTES:
+                yield real
+
+
+def copy(source: Path, target: Path) -> None:
+    """Where the file system can, the two share their blocks. What is there already stays."""
+    if os.path.lexists(target):
+        return
+    with suppress(PermissionError, FileNotFoundError):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open(source, "rb") as original, open(target, "xb") as made:
+            try:
+                fcntl.ioctl(made, _CLONE_FILE, original.fileno())
+            except OSError:
+                shutil.copyfileobj(original, made, 2**20)
+        shutil.copystat(source, target)
+
+
+def link_entries(real: Path, folder: Path) -> None:
+    """Give `folder` a link to each entry of `real` that it lacks."""
+    for entry in islice(_entries(real), _MOST_LINKS):
         with suppress(FileExistsError):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            self.of(target.parent).mkdir(parents=True, exist_ok=True)
-            place.symlink_to(self.of(target))
-            return True
-        return False
-
-    def keep_written(self, folder: Path) -> None:
-        """Move what the script wrote into `folder`, as far as the allowance goes."""
-        # The script may have put a link to the user's own folder in place of its view.
-        if os.path.realpath(self._root) == str(self._root):
-            with suppress(FileNotFoundError, RecursionError):
-                self._move_written(folder, self._stamp.lstat().st_mtime_ns)
-
-    def _move_written(self, folder: Path, since: int) -> None:
-        script, start = self._subject.place, self._start
-        room, count = KEPT_BYTES, KEPT_FILES
-        for parent, _, names in os.walk(self._root):
-            for path in (Path(parent, name) for name in sorted(names) if name[-4:] != ".pyc"):
-                with suppress(OSError):
-                    real, about = Path("/", path.relative_to(self._root)), path.lstat()
-                    written = real != script and about.st_mtime_ns >= since
-                    if written and stat.S_ISREG(about.st_mode) and about.st_size <= room and count:
-                        room, count = room - about.st_size, count - 1
-                        bases = (start, script.parent, Path("/"))
-                        base = next(each for each in bases if each in real.parents)
-                        (folder / real.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
-                        path.chmod(about.st_mode & 0o755 | 0o600)
-                        shutil.move(path, folder / real.relative_to(base))
+            _link(folder / entry.name, Path(entry.path))
 
 
-def _pinned(subject: Subject) -> list[str]:
-    """An absolute path goes round the view, so what it names in a home is covered where it is.
-
-    Folders come first, and stand for their files: a file that is covered alone cannot be deleted.
-    """
-    homes = [home for home in subject.homes if home != home.parent]
-    whole = (os.path.expanduser(word) for word in subject.named.words if word[:1] in ("/", "~"))
-    paths = {Path(os.path.realpath(word)) for word in whole if os.path.exists(word)}
-    paths = {path for path in paths if any(path.is_relative_to(home) for home in homes)}
-    folders = {path if path.is_dir() else path.parent for path in paths}
-    # Scratch cannot be covered, and a cache in the user's home folder is there to be filled.
-    spared = (
-        Path(tempfile.gettempdir()).resolve(),
-        Path(os.path.realpath(os.path.expanduser("~"))),
-    )
-    covered = {each for each in folders if not any(x.is_relative_to(each) for x in spared)}
-    joined = (path for path in subject.named.files if not folders.isdisjoint(path.parents))
-    files = {*filter(Path.is_file, paths), *(path.resolve() for path in joined)}
-    alone = (path for path in files if covered.isdisjoint(path.parents))
-    return list(map(str, (*sorted(covered), *alone)))
+def _link(place: Path, target: Path) -> None:
+    place.symlink_to(target)
+    os.utime(place, (0, 0), follow_symlinks=False)  # So that it does not look written.
 
 
-def _links(homes: Sequence[Path], named: Sequence[Path]) -> Iterator[Path]:
-    """The symbolic links in the homes, and on the way to what is named."""
-    for home in homes:
-        with suppress(OSError), os.scandir(home) as entries:
-            yield from (Path(entry.path) for entry in entries if entry.is_symlink())
-    for path in named:
-        yield from filter(Path.is_symlink, reversed((path, *path.parents)))
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from entries
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return os.path.isfile(path) and path.read_bytes() == data
+
+
+def _is_shared(path: Path) -> bool:
+    about = path.stat()
+    return bool(os.geteuid()) and (about.st_uid, about.st_gid) != (os.geteuid(), os.getegid())

@@ -31,6 +31,7 @@ def main(request: dict[str, Any]) -> None:
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    _tell("ready", "0", 0)
     running: dict[int, str] = {}
     unread = b""
     while True:

@@ -12,7 +12,7 @@ _MOST = 2000
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
-def watch(log: str, compiled: str | None = None) -> None:
+def watch(log: str, compiled: str) -> None:
     """Python 3.7 cannot tell, and no Python sees what native code opens.
 
     The log `compiled` gets each module that was imported without bytecode.
@@ -25,11 +25,11 @@ def watch(log: str, compiled: str | None = None) -> None:
     own = [path for path in given if not os.path.isdir(os.path.join(path, "tvm"))]
     skipped = tuple(path + "/" for path in (*_SYSTEM, *libraries) if path and path not in own)
     file = os.open(log, _APPEND, 0o600)
-    modules = os.open(compiled, _APPEND, 0o600) if compiled else None
+    modules = os.open(compiled, _APPEND, 0o600)
     seen: set[str] = set()
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "compile" and modules is not None:
+        if event == "compile":
             with suppress(OSError, TypeError, ValueError):
                 if "importlib" in sys._getframe(1).f_code.co_filename:
                     os.write(modules, os.fsencode(arguments[1]) + b"\0")

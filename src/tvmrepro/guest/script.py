@@ -12,7 +12,7 @@ import sys
 import types
 from typing import Any, Callable
 
-from tvmrepro.guest import caught, journal, placement, reads, view
+from tvmrepro.guest import caught, guard, journal, placement, reads
 from tvmrepro.guest.imports import after_import
 
 _keep_alive: list[Any] = []
@@ -25,7 +25,7 @@ def after_tvm_import(callback: Callable[[], None]) -> None:
 def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
     journal.start(request["report"])
-    view.enter(request["view"])
+    guard.enter(request["guard"])
     _watch_faults(request["faults"])
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
@@ -34,7 +34,7 @@ def main(request: dict[str, Any]) -> None:
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)
-        reads.watch(request["reads"], request.get("compiled"))
+        reads.watch(request["reads"], request["compiled"])
         try:
             _execute(request)
         except SystemExit as stop:

@@ -143,6 +143,8 @@ class PieceTrials:
             case,
             subject=Subject(recipe, replace(case.subject.extras, arguments=arguments)),
             source=recipe.source,
+            unedited=recipe.source,
+            writable=(),
             limits=self.baseline.trial_limits,
             placement={**case.placement, **moves},
         )

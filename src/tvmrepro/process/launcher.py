@@ -51,7 +51,11 @@ class Command:
     last_words: signal.Signals | None = None
     """Sent before a limit stops it."""
     writes: tuple[Path, ...] = ()
-    """The folders outside which a sandbox lets it write nothing."""
+    """The folders of ours in which a sandbox lets it write. They count against its disk limit."""
+    writes_through: tuple[Path, ...] = ()
+    """The user's files and folders that it may write too."""
+    root: Path | None = None
+    """The folder that a sandbox shows as `/`. By default, an empty one."""
     descriptors: tuple[int, ...] = ()
     """Open files that it inherits."""
     wrappers: int = 0
@@ -69,6 +73,8 @@ class Finished:
     seconds: float
     limit: Limit | None = None
     answer: bytes = b""
+    excess: str = ""
+    """What it did, if it met the limit on disk or on processes."""
 
 
 class Launcher(Protocol):

@@ -1,4 +1,4 @@
-"""Limits on time and memory, and the one place that enforces them."""
+"""Limits on time, memory and disk, and the one place that enforces them."""
 
 from __future__ import annotations
 
@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     import psutil
 
+    from tvmrepro.process.quota import Quota
+
 POLL_SECONDS = 0.05
 # A longer gap between two looks means that tvmrepro was suspended, or the machine asleep.
 _LONGEST_TICK = 1.0
 # Listing a process's descendants reads all of /proc.
 _CENSUS_SECONDS = 0.5
 
-Limit = Literal["timeout", "memory"]
+Limit = Literal["timeout", "memory", "disk", "processes"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Limits:
     seconds: float | None = None
     memory: int | None = None
     """Resident bytes, over the process and all that it starts."""
+    disk: Quota | None = None
 
 
 class Watch:
@@ -59,6 +62,8 @@ class Watch:
         seconds, memory = self._limits.seconds, self._limits.memory
         if seconds is not None and self._counted > seconds:
             self.limit = "timeout"
+        elif (disk := self._limits.disk) and disk.is_exceeded(each.pid for each in self._family):
+            self.limit = "disk"
         elif memory is not None and self._counted >= self._unmeasured:
             over = all(self._resident(exact) > memory for exact in (False, True))
             self.limit = "memory" if over else None

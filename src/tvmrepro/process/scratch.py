@@ -28,10 +28,10 @@ def scratch_folder(within: Path | None = None) -> Iterator[Path]:
         (folder / "tmp").mkdir()
         yield folder
     finally:
-        _remove(folder)
+        remove(folder)
 
 
-def _remove(folder: Path) -> None:
+def remove(folder: Path) -> None:
     """`TemporaryDirectory` would change the mode of what a link leads to, before Python 3.11.8."""
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
@@ -43,19 +43,33 @@ def _remove(folder: Path) -> None:
 
 
 @contextmanager
-def open_left(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    """The descriptor of a plain file in scratch that no link leads to. Else it raises `OSError`."""
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    """Raises `OSError` if a link leads to it."""
     number = os.open("/", _PASSING)
     try:
         last = flags | os.O_NOFOLLOW | os.O_NONBLOCK
         for name, how in (*((part, _PASSING) for part in path.parts[1:-1]), (path.name, last)):
             number, outer = os.open(name, how, dir_fd=number), number
             os.close(outer)
-        if not stat.S_ISREG(os.fstat(number).st_mode):
-            raise OSError(errno.EINVAL, "Not a plain file", str(path))
         yield number
     finally:
         os.close(number)
+
+
+@contextmanager
+def open_left(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    """The descriptor of a plain file in scratch that no link leads to. Else it raises `OSError`."""
+    with _opened(path, flags) as number:
+        if not stat.S_ISREG(os.fstat(number).st_mode):
+            raise OSError(errno.EINVAL, "Not a plain file", str(path))
+        yield number
+
+
+def remove_left(path: Path) -> None:
+    """As far as it can, from a sandbox that still runs."""
+    with suppress(OSError, RecursionError), _opened(path.parent, _PASSING) as folder:
+        shutil.rmtree(f"/proc/self/fd/{folder}/{path.name}", ignore_errors=True)
+        os.unlink(path.name, dir_fd=folder)
 
 
 def read_left(path: Path, most: int = _MOST_BYTES, *, tail: bool = False) -> bytes:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from tvmrepro.errors import TvmreproError
+from tvmrepro.execute import execution
 from tvmrepro.parallel import parallel_map
 from tvmrepro.pieces.trials import Piece, PieceTrials
 from tvmrepro.process.scratch import read_left
@@ -97,7 +98,7 @@ def _confirmed(
     # A recipe's signature must know the smaller script's failure too.
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
     case = replace(trials.alone(recipe), limits=original.limits)
-    outcome = trials.baseline.forks.execute_afresh(case)
+    outcome = execution.execute(case)
     pasted = Piece("", outcome, case.judge(outcome))
     if pasted.failure is None or not trials.fails_alike(pasted):
         return f"as a script, it gives: {pasted.judgement.reason}"

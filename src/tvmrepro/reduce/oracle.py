@@ -6,10 +6,14 @@ import ast
 import re
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
+from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
+from tvmrepro.execute.case import Case
 from tvmrepro.execute.debugger import backtrace
+from tvmrepro.execute.guard import require_guard
 from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
@@ -22,7 +26,7 @@ _RUNS_ON_GARBAGE = 8
 class Oracle:
     def __init__(self, baseline: Baseline, first: Variant, control: Control | None, tries: int):
         """A flaky script gets `tries` runs for each variant, and one match is enough."""
-        self._baseline = baseline
+        self._baseline = replace(baseline, case=_for_candidates(baseline))
         self._control = control
         self._tries = tries
         self._wrong_result = baseline.failure.kind == "wrong-result"
@@ -102,6 +106,32 @@ class Oracle:
         return place_of(outcome, failure) == self._place and same_on_one_build(
             baseline.failure, failure
         )
+
+
+def _for_candidates(baseline: Baseline) -> Case:
+    """Without the files that the script makes, if an earlier run of it has left them.
+
+    A candidate could otherwise drop the lines that make one, and still fail here alone.
+    """
+    case = replace(baseline.case, writable=())
+    require_guard(case)
+    outcome = execution.execute(case) if baseline.case.writable else baseline.outcome
+    if outcome.writes.refused and case.judge(outcome).verdict is Verdict.ERROR:
+        raise TvmreproError(
+            f"{case.recipe.name} writes to {outcome.writes.refused[0].path}, which cannot be made "
+            "private here, and --writable never applies to an edited copy.",
+            "have the script use a relative path",
+        )
+    made = outcome.writes.replaced
+    # One that it reads first, and then replaces, must stay.
+    for names in dict.fromkeys((made, tuple(n for n in made if n not in outcome.files_read))):
+        if names:
+            without = replace(case, hidden=tuple(map(Path, names)))
+            tried = execution.execute(without)
+            lucky = baseline.flaky and without.judge(tried).verdict is Verdict.PASSED
+            if lucky or baseline.fails_alike(tried):
+                return without
+    return case
 
 
 def _comparison(variant: Variant) -> str:

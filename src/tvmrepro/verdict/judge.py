@@ -48,16 +48,28 @@ def judge(
     result: ReportedResult | None = None,
 ) -> Judgement:
     """Without `signatures`, a `reference` failure stands in for one."""
+    if outcome.stopped:
+        what, setting = outcome.stopped
+        hint = f"if it needs that much, raise `{setting}` in your settings"
+        return Judgement(Verdict.ERROR, f"The sandbox stopped the script, which {what}.", hint=hint)
+    judgement = _judged(outcome, _Bug(signatures, healthy, reference, result))
+    if not outcome.writes.refused:
+        return judgement
+    from tvmrepro.verdict.refused import with_refusals
+
+    return with_refusals(judgement, outcome)
+
+
+def _judged(outcome: Outcome, bug: _Bug) -> Judgement:
     if outcome.unavailable:
         return Judgement(Verdict.NOT_APPLICABLE, outcome.unavailable)
-    bug = _Bug(signatures, healthy, reference, result)
     failure = describe(outcome)
     if failure is not None and (trouble := _world(outcome, failure, bug)):
         return trouble
     if outcome.model is not None:
         from tvmrepro.verdict.of_model import judge_model
 
-        return judge_model(outcome, outcome.model, failure, reference)
+        return judge_model(outcome, outcome.model, failure, bug.reference)
     if failure is None:
         return _shown(outcome, bug) or _RAN
     judgement = _failed(outcome, failure, bug)

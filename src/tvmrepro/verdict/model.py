@@ -65,6 +65,9 @@ class Raised:
     deliberate: bool = False
     """Whether it comes from a `raise` or an `assert` of the script's."""
 
+    def chain(self) -> list[Raised]:
+        return [self, *(self.cause.chain() if self.cause else ())]
+
 
 @dataclass(frozen=True)
 class Caught:
@@ -126,6 +129,27 @@ class ModelSeen:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """A write that the guard could neither make private nor allow."""
+
+    path: str
+    writable: str
+    """What to give `--writable`."""
+
+
+@dataclass(frozen=True)
+class Writes:
+    """What the guard saw of them."""
+
+    refused: tuple[Refusal, ...] = ()
+    replaced: tuple[str, ...] = ()
+    """Real files of which it wrote a version of its own."""
+    large: str = ""
+    """Where it wrote a lot, which no later run will see."""
+    guarded: bool = True
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One execution, before any judgement."""
 
@@ -152,6 +176,14 @@ class Outcome:
     gave_up_at: int = 0
     """The line of a guard at which it left quietly, for want of a device, a package or a file."""
     model: ModelSeen | None = None
+    stopped: tuple[str, str] | None = None
+    """The sandbox's limit that it met, in words, and the setting that raises it."""
+    writes: Writes = Writes()
+
+    def errors(self) -> list[Raised]:
+        """Caught or not, with their causes."""
+        seen = (self.raised, *(each.raised for each in self.caught))
+        return [error for each in seen if each for error in each.chain()]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""Whether a write that the guard refused had a say in how the script ended."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from tvmrepro.verdict.model import Judgement, Outcome, Raised, Refusal, Verdict
+
+_LOADED_NATIVELY = (".so", ".tar")
+
+
+def with_refusals(judgement: Judgement, outcome: Outcome) -> Judgement:
+    """A refusal that mattered is the verdict. One that the script did without is a warning."""
+    deciding = next((each for each in outcome.writes.refused if _mattered(each, outcome)), None)
+    refusal = deciding or outcome.writes.refused[0]
+    said = f"A write to {refusal.path} was refused, as it could not be kept from your own files."
+    step = f"pass --writable {refusal.writable} to allow it, or have the script use a relative path"
+    if deciding:
+        return Judgement(Verdict.ERROR, said, hint=step)
+    return replace(judgement, warnings=(*judgement.warnings, f"{said} If it matters, {step}."))
+
+
+def _mattered(refusal: Refusal, outcome: Outcome) -> bool:
+    name = os.path.basename(refusal.path)
+
+    def follows_from_it(error: Raised) -> bool:
+        return name in error.message or "OSError" in error.bases
+
+    # What it then read there is not what it meant to write.
+    if refusal.path in outcome.files_read or refusal.path.endswith(_LOADED_NATIVELY):
+        return True
+    if outcome.returncode < 0 or outcome.limit:
+        return False
+    if outcome.raised is not None:
+        from_child = "CalledProcessError" in outcome.raised.bases
+        return from_child or any(map(follows_from_it, outcome.raised.chain()))
+    if outcome.returncode:
+        return True
+    return any(
+        any(map(follows_from_it, each.raised.chain()))
+        for each in outcome.caught
+        if each.fate != "ignored" or any(frame.origin == "tvm" for frame in each.raised.stack)
+    )
