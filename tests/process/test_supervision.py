@@ -30,9 +30,10 @@ os.wait()
 
 
 @pytest.fixture
-def littering(script, tmp_path, wheel):
+def littering(script, tmp_path, wheel, home):
     wheel()
     (tmp_path / "notes").mkdir()
+    (home / "settings.toml").write_text('writable = ["../notes"]\n')
     return lambda rest, name="case.py": script(
         LITTER.format(notes=str(tmp_path / "notes")) + rest, name
     )

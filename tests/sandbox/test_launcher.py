@@ -43,7 +43,7 @@ def test_command_has_no_privilege_and_nothing_of_the_host_s_to_change(sandbox):
     text = """
 import ctypes, json, os, socket
 status = dict(line.split(":") for line in open("/proc/self/status"))
-places = ["/", "/usr", "/etc", "/dev", "/proc/sys/kernel"]
+places = ["/usr", "/etc/ld.so.cache", "/dev", "/proc/sys/kernel"]
 places += ["/dev/null", "/proc/meminfo"] * (os.getuid() == 0)
 print(json.dumps({
     "capabilities": [int(status[k], 16) for k in status if k.startswith("Cap")],

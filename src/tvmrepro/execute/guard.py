@@ -13,7 +13,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -33,7 +32,6 @@ Kind = Literal["overlay", "sandbox", "landlock", "none"]
 
 _failed: set[tuple[Kind, tuple[Path, ...]]] = set()
 """The kinds that this system has refused, for scripts in those homes."""
-_writing_through = threading.Lock()
 
 
 class _Refused(Exception):
@@ -112,8 +110,6 @@ class Guard(ExitStack):
     def lay_out(self, aside: Path | None = None) -> dict[str, Any]:
         """Returns the guest's request. It is made `aside`, if the caller will move it."""
         case, made_in = self._case, aside or self.scratch
-        if self._through:  # Two runs would otherwise load each other's files.
-            self.enter_context(_writing_through)
         for path in self._through:
             path.parent.mkdir(parents=True, exist_ok=True)
         view = View(case.subject, self._root, self._through, made_in / "work")
