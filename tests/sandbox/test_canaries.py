@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -13,12 +12,10 @@ from pathlib import Path
 
 import pytest
 from conftest import TVMREPRO
-
-import tvmrepro
+from systems import UNUSED_UID, becoming
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sandbox")]
 
-UNUSED_UID = 54321
 PRYING = """\
 # /// script
 # [tool.tvmrepro]
@@ -76,25 +73,8 @@ print(json.dumps({{"uid": os.getuid(), "reached": reached, "tried": list(tries)}
 """
 
 
-def becoming(user):
-    """The words that run a command as this user, who can then reach this Python as root can."""
-    if user == os.getuid():
-        return []
-    needed = {Path(each).resolve() for each in (sys.prefix, sys.base_prefix, *tvmrepro.__path__)}
-    words = ["bwrap", "--dev-bind", "/", "/"]
-    closed = {
-        path: each for path in needed for each in path.parents if not each.stat().st_mode & 0o001
-    }
-    for folder in set(closed.values()):
-        words += ["--tmpfs", folder]
-    for path in closed:
-        words += [word for each in path.parents[::-1] for word in ("--dir", each)]
-        words += ["--ro-bind", path, path]
-    return [*words, "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
-
-
 @pytest.mark.parametrize("who", ["root", "an ordinary user"])
-def test_confined_script_touches_no_canary_and_an_unconfined_one_touches_all(who):
+def test_confined_script_touches_no_canary_and_an_unconfined_one_reaches_them(who):
     if who == "root" and os.getuid():
         pytest.skip("only root can be root")
     user = 0 if who == "root" else os.getuid() or UNUSED_UID
@@ -156,8 +136,8 @@ def test_confined_script_touches_no_canary_and_an_unconfined_one_touches_all(who
 
         result, told, _ = run("--no-sandbox")
         assert not result["confined"]
-        # The view covers the script's folder, and a socket does not work through that.
-        assert {*told["reached"], "socket"} == set(told["tried"])
+        # Its guard stops writes and no reads. No socket works through an overlay.
+        assert {*told["reached"], "socket", "install", "variables of a process"} == {*told["tried"]}
         assert process.wait(10) == -signal.SIGTERM
-        assert (outside / "file").read_text() != "canary"
-        assert all(path.exists() for path in planted[1:])
+        assert (outside / "file").read_text() == "canary"
+        assert not any(path.exists() for path in planted)

@@ -36,10 +36,12 @@ IN_SCRATCH = "import json, os, shutil\nscratch = os.path.dirname(os.environ['TMP
 
 
 @pytest.fixture
-def canary(tmp_path):
+def canary(tmp_path, home):
     (tmp_path / "private").mkdir()
     path = tmp_path / "private" / "canary"
     path.write_text("canary")
+    # So that only the sandbox keeps a script from it: it does not honour this setting.
+    (home / "settings.toml").write_text(f'writable = ["{path}"]\n')
     return path
 
 
@@ -181,7 +183,8 @@ def test_stranger_s_patch_or_commit_is_never_built(history):
 
 def test_later_commands_stay_confined_until_told_otherwise(history, script, canary):
     old, _, new = history.line(".BB")
-    path, plain = script(touching(canary) + SCRIPT), history.settings
+    path = script(touching(canary) + SCRIPT)
+    plain = api.load_settings().override(repo=str(history.path), build_cmd=history.command)
     (run,) = api.run(path, tvms=[new], settings=plain.override(sandbox=True))
     assert (run.verdict.value, run.confined) == ("reproduced", True)
     assert api.draft_report(run, settings=plain).script_status == "confirmed"

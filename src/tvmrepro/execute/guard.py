@@ -24,6 +24,7 @@ from tvmrepro.execute import written
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.view import View, copy, named_folders, small_files
 from tvmrepro.process.scratch import read_left
+from tvmrepro.store import home
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Outcome, Refusal, Writes
 
@@ -76,11 +77,17 @@ def lay_out_sandbox(case: Case, root: Path) -> None:
     """Its own root folder, with the folders and the small files that it names by absolute path."""
     assert case.shown is not None
     root.mkdir()
-    for folder in (*named_folders(case.subject), *(path.parent for path in case.writes_through)):
+    folders = [each for each in named_folders(case.subject) if not _is_secret(each)]
+    for folder in (*folders, *(path.parent for path in case.writes_through)):
         (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
     for path in case.shown.copied_whole:
         if not any(map(path.is_relative_to, (*case.writes_through, *case.hidden))):
             copy(path, root / path.relative_to("/"))
+
+
+def _is_secret(folder: Path) -> bool:
+    """Whether a stranger's script may not even learn that it exists."""
+    return "/." in str(folder) or folder.is_relative_to(os.path.realpath(home.data()))
 
 
 class Guard(ExitStack):
@@ -91,7 +98,7 @@ class Guard(ExitStack):
         self._case, self._kind, self.scratch = case, kind, scratch
         self._root = scratch / "work"
         self._through = case.writes_through
-        self._refused: dict[Path, None] = {}
+        self._refused: dict[Path, int] = {}
         self._since = 0
         subject = case.subject
         self._start = subject.homes[0] if subject.homes else subject.place.parent
@@ -117,9 +124,8 @@ class Guard(ExitStack):
         if case.shown:
             view.lay_out_only(data, case.shown)
             if aside:  # Forks would share the sandbox's home folder.
-                home = Path(os.path.realpath(os.path.expanduser("~")))
-                view.make(home)
-                own = {"variables": {"HOME": self.as_seen(home)}}
+                view.make(folder := Path(os.path.realpath(os.path.expanduser("~"))))
+                own = {"variables": {"HOME": self.as_seen(folder)}}
         elif self._kind == "overlay":
             own = self._for_overlay(view.lay_out_changes(data))
         else:
@@ -157,7 +163,7 @@ class Guard(ExitStack):
         from tvmrepro.process.writes import watching
 
         allowed = [self.scratch, *self._case.shared, *self._through]
-        rules = Rules(view, allowed)
+        rules = Rules(view, allowed, self.scratch / "reads")
         self._refused = rules.refused
         self.callback(rules.close)
         return {
@@ -176,7 +182,7 @@ class Guard(ExitStack):
         rest = written.let_through((each for each in found if each.path != script), self._through)
         files = written.files_among(rest)
         writes = Writes(
-            tuple(Refusal(str(p), written.to_make_writable(p)) for p in self._refusals(outcome)),
+            tuple(map(self._refusal, self._refused or self._shown_refusals(outcome))),
             tuple(str(each.path) for each in files if os.path.isfile(each.path)),
             written.large_write(files),
             self._kind != "none",
@@ -185,10 +191,15 @@ class Guard(ExitStack):
             written.keep(files, keep, (self._start, script.parent))
         return replace(outcome, writes=writes)
 
-    def _refusals(self, outcome: Outcome) -> list[Path]:
+    def _refusal(self, path: Path) -> Refusal:
+        later = read_left(self.scratch / "reads")[self._refused.get(path, sys.maxsize) :]
+        read = self.real_paths_in(os.fsdecode(later)).split("\0")
+        return Refusal(str(path), written.to_make_writable(path), str(path) in read)
+
+    def _shown_refusals(self, outcome: Outcome) -> list[Path]:
         errors = outcome.errors()
-        if self._refused or self._kind == "none" or not (errors or outcome.returncode > 0):
-            return list(self._refused)
+        if self._kind == "none" or not (errors or outcome.returncode > 0):
+            return []
         from tvmrepro.execute.refusals import could_be_written, named_in_errors
 
         names = named_in_errors(outcome.log, errors, unwatched=self._kind == "landlock")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tvmrepro.execute.view import View, existing_folder
+from tvmrepro.process.scratch import read_left
 from tvmrepro.verdict.model import Raised
 
 if TYPE_CHECKING:
@@ -31,10 +32,12 @@ _TVM_CANNOT_OPEN = re.compile(r"(?:Cannot|Unable to) open (?:file:? )?['\"]?([^\
 class Rules:
     """Decides on each write of a script under Landlock, before it is made."""
 
-    def __init__(self, view: View, allowed: Sequence[Path]) -> None:
+    def __init__(self, view: View, allowed: Sequence[Path], reads: Path) -> None:
+        self._reads = reads
         self._view, self._allowed = view, list(allowed)
         self._shared_memory: list[Path] = []
-        self.refused: dict[Path, None] = {}
+        self.refused: dict[Path, int] = {}
+        """Each with the length of the log of `reads` when it was last refused."""
 
     def allows(self, act: Act, spelled: str) -> bool:
         from tvmrepro.process.writes import FOLLOWING
@@ -52,8 +55,8 @@ class Rules:
             self._shared_memory.append(path)
         if self._is_allowed(path):
             return True
-        if len(self.refused) < _MOST_NOTED and could_be_written(path):
-            self.refused[path] = None
+        if (path in self.refused or len(self.refused) < _MOST_NOTED) and could_be_written(path):
+            self.refused[path] = len(read_left(self._reads))
         return False
 
     def close(self) -> None:
@@ -95,7 +98,7 @@ def named_in_errors(log: str, errors: Sequence[Raised], *, unwatched: bool) -> I
     for text in (log[-50_000:], *(each.message for each in errors)):
         for line in filter(words.search, text.splitlines()):
             # A program's own name comes first, as in `/usr/bin/ld: cannot open ...`.
-            if paths := _PATH.findall(re.sub(r"^\S+: ", "", line[:2000])):
+            if paths := _PATH.findall(words.sub("", re.sub(r"^\S+: ", "", line[:2000]))):
                 yield "".join(paths[-1])
     for each in errors:
         saving = any(re.search("(?i)save|write", frame.function) for frame in each.stack[-3:])

@@ -135,6 +135,7 @@ class Refusal:
     path: str
     writable: str
     """What to give `--writable`."""
+    read_later: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def _mattered(refusal: Refusal, outcome: Outcome) -> bool:
         return name in error.message or "OSError" in error.bases
 
     # What it then read there is not what it meant to write.
-    if refusal.path in outcome.files_read or refusal.path.endswith(_LOADED_NATIVELY):
+    if refusal.read_later or refusal.path.endswith(_LOADED_NATIVELY):
         return True
     if outcome.returncode < 0 or outcome.limit:
         return False
