@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 _CANDIDATES_SHOWN = 12
 _TRIAL_EVIDENCE = 100
 
 
+@groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.cluster)
 def command(
+    given: groups.Given,
     recipe: Annotated[
         str | None,
         typer.Argument(
@@ -33,24 +35,7 @@ def command(
             "--releases-only", help="Use only wheels as they are: no patches and no builds."
         ),
     ] = False,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
     device: options.Device = None,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    no_port: options.NoPort = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the suspects and the expected builds.")
     ] = False,
@@ -62,9 +47,6 @@ def command(
         bool, typer.Option("--reset", help="Forget the search and its verdicts. Alone, do no more.")
     ] = False,
     rebuild: options.Rebuild = False,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the commit that broke or fixed a recipe, with as few builds as it can."""
@@ -77,16 +59,6 @@ def command(
             search = f"the unfinished search for {name}, and " if name else ""
             output.prose(f"Forgot {search}the stored verdicts. Builds stay cached.")
         return
-    settings = options.settings_with(
-        submodule,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-        writable=writable,
-        cluster=cluster,
-    )
     with output.progress() as notify:
         result = api.bisect(
             recipe,
@@ -94,18 +66,12 @@ def command(
             new=new,
             device=device,
             releases_only=releases_only,
-            timeout=timeout,
-            memory=memory,
-            port=not no_port,
             max_builds=max_builds,
             dry_run=dry_run,
             reset=reset,
             rebuild=rebuild,
-            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-            patch=patch or (),
-            revert=revert or (),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     if isinstance(result, api.Plan):
         if as_json:

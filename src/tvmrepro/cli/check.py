@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 
+@groups.taking(*groups.RUNNING, groups.patches, groups.jobs, groups.cluster)
 def command(
+    given: groups.Given,
     recipes: Annotated[
         list[str] | None,
         typer.Argument(
@@ -30,26 +32,6 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")
     ] = None,
     force: options.Force = False,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    jobs: options.Jobs = None,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the catalogue, and report only what differs from its recorded status.
@@ -57,17 +39,6 @@ def command(
     Exits 1 on news, and otherwise 3 when something could not be set up.
     """
 
-    settings = options.settings_with(
-        submodule,
-        jobs=jobs,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-        writable=writable,
-        cluster=cluster,
-    )
     with output.progress() as notify:
         checkup = api.check(
             *recipes or (),
@@ -77,13 +48,8 @@ def command(
             junit=junit,
             markdown=markdown,
             force=force,
-            timeout=timeout,
-            memory=memory,
-            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-            patch=patch or (),
-            revert=revert or (),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     if as_json:
         output.print_json(checkup.document())

@@ -7,66 +7,30 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import nodes, options, output
+from tvmrepro.cli import groups, nodes, options, output
 
 
+@groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.jobs, groups.edits)
 def command(
+    given: groups.Given,
     recipe: options.RecipeName,
     tvm: options.Tvm = None,
     device: options.Device = None,
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Look for the failure in N runs or more.")
     ] = None,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    jobs: options.Jobs = None,
-    no_port: options.NoPort = False,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Name the stage, the operator and the compiler pass that a failure comes from."""
 
-    settings = options.settings_with(
-        submodule,
-        jobs=jobs,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-        writable=writable,
-        unguarded=unguarded,
-    )
     with output.progress() as notify:
         result = api.diagnose(
             recipe,
             tvm=tvm,
             device=device,
             repeat=repeat,
-            timeout=timeout,
-            memory=memory,
-            port=not no_port,
-            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-            patch=patch or (),
-            revert=revert or (),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     found = result.diagnosis
     if as_json:

@@ -5,32 +5,21 @@ from __future__ import annotations
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
+@groups.taking(groups.patches, groups.commits, groups.sandbox)
 def command(
+    given: groups.Given,
     tvm: options.Tvm = None,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    python: options.Python = None,
-    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Check the settings, the package index, the tools, the sandbox and a TVM's devices."""
 
     with output.progress() as notify:
-        findings = api.examine(
-            tvm,
-            notify,
-            patch=patch or (),
-            revert=revert or (),
-            repo=repo,
-            python=python,
-            sandbox=sandbox,
-        )
+        findings = api.examine(tvm, notify, **given.arguments, **given.overrides)
     if as_json:
         output.print_json({"checks": [finding.document() for finding in findings]})
     else:

@@ -10,10 +10,12 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 
+@groups.taking(groups.github)
 def command(
+    given: groups.Given,
     source: Annotated[
         str,
         typer.Argument(
@@ -27,14 +29,12 @@ def command(
         int | None, typer.Option(metavar="N", min=1, help="Which of several scripts to take.")
     ] = None,
     force: options.Force = False,
-    api_url: options.ApiUrl = None,
     as_json: options.Json = False,
 ) -> None:
     """Turn a bug report into a recipe, without running it."""
-    settings = options.settings_with(api_url=api_url)
     with output.progress() as notify:
         imported = api.import_report(
-            source, path, script=script, force=force, settings=settings, notify=notify
+            source, path, script=script, force=force, notify=notify, **given.keywords
         )
     written = imported.recipe.path
     if written and written != path.absolute():

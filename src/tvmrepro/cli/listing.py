@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 _ROOM_FOR_TITLES = 36
 
@@ -22,7 +22,7 @@ def command(
     """List the recipes."""
 
     recipes = api.all_recipes(
-        options.settings_with(), lambda error: output.note(error.message, "warning")
+        groups.Given().settings, lambda error: output.note(error.message, "warning")
     )
     if as_json:
         output.print_json({"recipes": [recipe.document() for recipe in recipes]})

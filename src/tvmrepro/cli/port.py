@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 
+@groups.taking(groups.patches, groups.commits, groups.builds, groups.sandbox)
 def command(
+    given: groups.Given,
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help=options.RECIPE_HELP)],
     tvm: options.Tvm = None,
     destination: Annotated[
@@ -20,36 +22,18 @@ def command(
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     force: options.Force = False,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodules: options.Submodules = None,
-    sandbox: options.Sandbox = None,
     as_json: options.Json = False,
 ) -> None:
     """Rewrite a script for a newer or older TVM, without running it."""
 
-    settings = options.settings_with(
-        submodules,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-    )
     with output.progress() as notify:
         ported = api.port(
             script,
             tvm=tvm,
             output=destination,
             force=force,
-            patch=patch or (),
-            revert=revert or (),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
 
     identity = ported.tvm

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 from tvmrepro.progress import OutputMoved
 
 
+@groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.jobs, groups.edits)
 def command(
+    given: groups.Given,
     recipe: options.RecipeName,
     file: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The small script, or FILE.onnx.")
@@ -31,42 +33,10 @@ def command(
         int | None,
         typer.Option(metavar="N", min=1, help="For a flaky script: runs for each candidate."),
     ] = None,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    jobs: options.Jobs = None,
-    no_port: options.NoPort = False,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Shrink a script or a model for as long as it keeps the same failure."""
 
-    settings = options.settings_with(
-        submodule,
-        jobs=jobs,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-        writable=writable,
-        unguarded=unguarded,
-    )
     saved: list[int] = []
     try:
         with output.progress() as show:
@@ -85,14 +55,8 @@ def command(
                 device=device,
                 time_limit=time_limit,
                 repeat=repeat,
-                timeout=timeout,
-                memory=memory,
-                port=not no_port,
-                extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-                patch=patch or (),
-                revert=revert or (),
-                settings=settings,
                 notify=notify,
+                **given.keywords,
                 on_saved=lambda text: saved.append(len(text.splitlines())),
             )
     except KeyboardInterrupt:

@@ -9,11 +9,13 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 from tvmrepro.errors import TvmreproError, UsageError
 
 
+@groups.taking(groups.guard, groups.edits, groups.github)
 def command(
+    given: groups.Given,
     run_id: Annotated[
         str | None, typer.Argument(metavar="[RUN_ID]", help="A stored run; by default the last.")
     ] = None,
@@ -58,10 +60,6 @@ def command(
         str | None,
         typer.Option(metavar="OWNER/NAME", help="Where it goes; the recipe's, else apache/tvm."),
     ] = None,
-    api_url: options.ApiUrl = None,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    unguarded: options.Unguarded = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft an issue from a stored run. Only --submit publishes it.
@@ -73,13 +71,8 @@ def command(
         raise UsageError("--submit and --open would both file it.", "use one of them")
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
-    settings = options.settings_with(
-        api_url=api_url,
-        issue_repo=issue_repo,
-        sandbox=sandbox,
-        writable=writable,
-        unguarded=unguarded,
-    )
+    given.overrides["issue_repo"] = issue_repo
+    settings = given.settings
     if as_test:
         of_issues = {
             "--comment": comment,

@@ -9,11 +9,13 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output, results
+from tvmrepro.cli import groups, options, output, results
 from tvmrepro.errors import UsageError
 
 
+@groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.jobs, groups.cluster)
 def command(
+    given: groups.Given,
     recipes: Annotated[
         list[str] | None,
         typer.Argument(
@@ -26,17 +28,6 @@ def command(
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Run N times; one match is enough.")
     ] = None,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    jobs: options.Jobs = None,
-    no_port: options.NoPort = False,
     log: Annotated[
         bool, typer.Option("--log", "--verbose", "-v", help="Print the full log.")
     ] = False,
@@ -46,17 +37,7 @@ def command(
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit as `git bisect run` wants: 0, 1 or 125.")
     ] = False,
-    patch: options.Patch = None,
-    revert: options.Revert = None,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
     rebuild: options.Rebuild = False,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Run recipes or scripts on real TVM, and give a verdict.
@@ -73,17 +54,6 @@ def command(
         raise UsageError(
             "Nothing to run.", "name a recipe from `tvmrepro list`, a script, or --all"
         )
-    settings = options.settings_with(
-        submodule,
-        jobs=jobs,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        sandbox=sandbox,
-        writable=writable,
-        cluster=cluster,
-    )
     if not as_json:
         # Rich loads while TVM does, rather than after it.
         loader = threading.Timer(0.1, importlib.import_module, ["rich.console"])
@@ -95,15 +65,9 @@ def command(
             tvms=tvm or (),
             devices=device or (),
             repeat=repeat,
-            timeout=timeout,
-            memory=memory,
-            port=not no_port,
             rebuild=rebuild,
-            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-            patch=patch or (),
-            revert=revert or (),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     if as_json:
         output.print_json(matrix.document(log=log))

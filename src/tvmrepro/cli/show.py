@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 
 
 def command(name: options.RecipeName, as_json: options.Json = False) -> None:
     """Show a recipe: what is known of its bug, and its script."""
 
-    recipe = api.find_recipe(name, options.settings_with())
+    recipe = api.find_recipe(name, groups.Given().settings)
     if as_json:
         output.print_json(recipe.document() | {"source": recipe.source})
         return

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 from tvmrepro.progress import Board, Notify
 
 _STYLES = {
@@ -25,7 +25,18 @@ _FINDING = 110
 _KIN_SHOWN = 4
 
 
+@groups.taking(
+    groups.limits,
+    groups.commits,
+    groups.builds,
+    groups.guard,
+    groups.edits,
+    groups.jobs,
+    groups.cluster,
+    groups.github,
+)
 def command(
+    given: groups.Given,
     sources: Annotated[
         list[str] | None,
         typer.Argument(
@@ -57,25 +68,10 @@ def command(
     case_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For one case; 600, builds apart.")
     ] = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    jobs: options.Jobs = None,
     large_downloads: Annotated[
         bool, typer.Option("--large-downloads", help="Let a report's packages exceed a gigabyte.")
     ] = False,
     again: Annotated[bool, typer.Option("--again", help="Do finished work again.")] = False,
-    repo: Annotated[
-        str | None, typer.Option(metavar="PATH_OR_URL", help="A clone of TVM, to name commits.")
-    ] = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
-    api_url: options.ApiUrl = None,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
-    unguarded: options.Unguarded = None,
-    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Sort an inbox: run, bisect, diagnose and reduce each report, and draft its reply.
@@ -83,21 +79,8 @@ def command(
     Scripts are confined, and nothing is posted. The same command goes on where it stopped.
     Exits 3 if a case is undecided.
     """
-    settings = options.settings_with(
-        submodule,
-        jobs=jobs,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        issue_repo=issue_repo,
-        api_url=api_url,
-        sandbox=sandbox,
-        writable=writable,
-        unguarded=unguarded,
-        cluster=cluster,
-    )
-    if settings.sandbox is False:
+    given.overrides["issue_repo"] = issue_repo
+    if given.settings.sandbox is False:
         output.note("The sandbox is off: strangers' scripts will have your rights.", "warning")
     with _progress() as notify:
         found = api.triage(
@@ -109,13 +92,11 @@ def command(
             device=device,
             time_limit=time_limit,
             case_limit=case_limit,
-            timeout=timeout,
-            memory=memory,
             large_downloads=large_downloads,
             again=again,
             force=force,
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     if as_json:
         output.print_json(found.document())

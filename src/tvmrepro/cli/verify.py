@@ -7,14 +7,16 @@ from typing import Annotated
 import typer
 
 from tvmrepro import api
-from tvmrepro.cli import options, output
+from tvmrepro.cli import groups, options, output
 from tvmrepro.errors import UsageError
 
 _STATUS = {"fixes": 0, "undecided": 3}
 _STYLES = {"fixes": "bold green", "undecided": "bold yellow"}
 
 
+@groups.taking(*groups.RUNNING, groups.porting, groups.github)
 def command(
+    given: groups.Given,
     patch: Annotated[list[str], typer.Option(metavar="CHANGE", help=f"{options.CHANGE_HELP}.")],
     recipe: Annotated[
         str | None,
@@ -31,28 +33,10 @@ def command(
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Runs on each side (3).")
     ] = None,
-    args: options.Args = None,
-    env: options.Env = None,
-    packages: options.With = None,
-    inputs: options.Input = None,
-    shapes: options.Shape = None,
-    rtol: options.Rtol = None,
-    atol: options.Atol = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    no_port: options.NoPort = False,
-    repo: options.Repo = None,
-    build_cmd: options.BuildCmd = None,
-    build_timeout: options.BuildTimeout = None,
-    python: options.Python = None,
-    submodule: options.Submodules = None,
-    api_url: options.ApiUrl = None,
     comment: Annotated[
         bool,
         typer.Option("--comment", help="Print a comment for the pull request. None is posted."),
     ] = False,
-    sandbox: options.Sandbox = None,
-    writable: options.Writable = None,
     as_json: options.Json = False,
 ) -> None:
     """Say whether a change fixes a bug, and whether its own tests prove that.
@@ -62,16 +46,6 @@ def command(
 
     if len(patch) > 1:
         raise UsageError("verify takes one change.", "join them into one diff, or verify each")
-    settings = options.settings_with(
-        submodule,
-        repo=repo,
-        build_cmd=build_cmd,
-        build_timeout=build_timeout,
-        python=python,
-        api_url=api_url,
-        sandbox=sandbox,
-        writable=writable,
-    )
     with output.progress() as notify:
         found = api.verify(
             recipe,
@@ -79,12 +53,8 @@ def command(
             tvm=tvm,
             device=device,
             repeat=repeat,
-            timeout=timeout,
-            memory=memory,
-            port=not no_port,
-            extras=api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol),
-            settings=settings,
             notify=notify,
+            **given.keywords,
         )
     text = api.verification_comment(found) if comment else None
     if as_json:
