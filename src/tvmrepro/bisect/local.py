@@ -24,7 +24,7 @@ from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.model import Failure, Ground
@@ -145,7 +145,7 @@ class LocalTester:
         self._notify(f"Running {self._subject.recipe.name} on {revision.label}")
         options = replace(self._options, repeat=1, reference=reference)
         if revision.patches:  # Drafts leave these out of their table of versions.
-            options = replace(options, origin="bisect-patches")
+            options = replace(options, origin=Requester.BISECT_PATCHES)
         result = run_subject(
             self._subject, install, self._device, self._settings, options, self._notify
         )

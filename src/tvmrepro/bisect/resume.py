@@ -18,7 +18,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import with_flags
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import runs
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 
@@ -99,7 +99,9 @@ def _last_run(unfinished: list[Request]) -> Run | None:
         raise UsageError(
             "There is no stored run to take a recipe from.", "name one: tvmrepro bisect RECIPE"
         ) from None
-    superseded = unfinished and (last.origin != "run" or last.id < unfinished[0].started)
+    superseded = unfinished and (
+        last.origin is not Requester.RUN or last.id < unfinished[0].started
+    )
     return None if superseded else last
 
 

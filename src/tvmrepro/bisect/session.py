@@ -36,6 +36,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
 
@@ -74,7 +75,9 @@ def bisect(
     here = agree_on_builds(request, settings)[1].scheduler() is None  # Else each worker checks.
     if request.confined and request.started:
         settings = settings_after(request.name, settings, notify, here=here)
-    settings = settings_for(request.recipe, settings, "bisect", notify, request.patches, here=here)
+    settings = settings_for(
+        request.recipe, settings, Requester.BISECT, notify, request.patches, here=here
+    )
     if request.confined:
         settings = settings_after(request.name, settings, notify, here=here)
     if here:
@@ -193,7 +196,7 @@ def _search(
         timeout=request.timeout,
         memory=request.memory,
         port=request.port,
-        origin="bisect",
+        origin=Requester.BISECT,
         patches=request.patches,
     )
     needs = Needs.of(recipe, device.kind)

@@ -26,6 +26,7 @@ from tvmrepro.recipe.catalogue import (
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.outputs import Output
 
@@ -66,7 +67,11 @@ def check(
     to_markdown = markdown and report_at(markdown, "--markdown")
     patches = find_patches(patch, revert, settings, notify)
     options = RunOptions(
-        timeout=timeout, memory=memory, until_reproduced=True, origin="check", patches=patches
+        timeout=timeout,
+        memory=memory,
+        until_reproduced=True,
+        origin=Requester.CHECK,
+        patches=patches,
     )
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
     results = run_cells(subjects, tvms, devices, settings, options, notify)

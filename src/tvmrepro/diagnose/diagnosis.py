@@ -22,6 +22,7 @@ from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import findings
 from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure, Ground, Verdict
 from tvmrepro.verdict.sameness import compares_ir
@@ -85,7 +86,7 @@ def diagnose(
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
     patches = find_patches(patch, revert, settings, notify)
-    options = RunOptions(repeat, timeout, memory, port, origin="diagnose", patches=patches)
+    options = RunOptions(repeat, timeout, memory, port, origin=Requester.DIAGNOSE, patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
     return diagnose_case(case, options, settings.jobs, notify, settings)
 

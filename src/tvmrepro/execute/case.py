@@ -23,6 +23,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import chosen_test, only_tests
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
@@ -50,7 +51,7 @@ class RunOptions:
     reference: Failure | None = None
     """The failure to look for in a script that has no signature."""
     until_reproduced: bool = False
-    origin: str = "run"
+    origin: Requester = Requester.RUN
     batch: str = field(default_factory=new_id)
     patches: tuple[Patch, ...] = ()
     """For the TVM that `--tvm` names."""

@@ -15,11 +15,8 @@ from tvmrepro.recipe.catalogue import is_bundled
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.records import runs
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings
-
-# Not `run` or `check`, which would have to read the history every time.
-_GOING_ON = ("diagnose", "reduce", "bisect", "verify")
 
 
 def is_strangers(recipe: Recipe) -> bool:
@@ -32,7 +29,7 @@ def is_strangers(recipe: Recipe) -> bool:
 def settings_for(
     recipe: Recipe,
     settings: Settings,
-    origin: str,
+    origin: Requester,
     notify: Notify = silent,
     patches: Sequence[Patch] = (),
     *,
@@ -47,7 +44,7 @@ def settings_for(
 
         settings = settings_for_patches(patches, settings, notify, here=here)
     (settings,) = settings_for_each([recipe], settings, notify, here=here)
-    if origin in _GOING_ON and _may_stay(settings) and _last_ran_confined(recipe):
+    if origin.follows_up and _may_stay(settings) and _last_ran_confined(recipe):
         return settings_after(recipe.name, settings, notify, here=here)
     return settings
 
@@ -77,10 +74,12 @@ def settings_after(name: str, settings: Settings, notify: Notify, *, here: bool 
 
 def settings_for_run(run: Run, settings: Settings, notify: Notify) -> Settings:
     """For running a recorded run's script again, on its TVM and with its patches."""
-    settings = settings_for(runs.recipe_of(run), settings, "report", notify, run.tvm.patches)
+    settings = settings_for(
+        runs.recipe_of(run), settings, Requester.REPORT, notify, run.tvm.patches
+    )
     if run.confined:
         return settings_after(run.recipe, settings, notify)
-    if run.origin.startswith("triage"):
+    if run.origin in (Requester.TRIAGE, Requester.TRIAGE_BASELINE):
         return settings_for_triage(settings, notify)
     return settings
 

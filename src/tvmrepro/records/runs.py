@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
@@ -21,6 +22,42 @@ from tvmrepro.verdict.model import Failure, Verdict
 FORMAT = 2
 """Format 1 lacks the fields after `format`, and reads with their defaults."""
 FILES = "files"
+
+
+class Requester(str, Enum):
+    """What a run was made for."""
+
+    RUN = "run"
+    CHECK = "check"
+    BISECT = "bisect"
+    BISECT_PATCHES = "bisect-patches"
+    VERIFY = "verify"
+    DIAGNOSE = "diagnose"
+    REDUCE = "reduce"
+    REPORT = "report"
+    TRIAGE = "triage"
+    TRIAGE_BASELINE = "triage-baseline"
+
+    __str__, __repr__ = str.__str__, str.__repr__
+
+    @property
+    def surveys(self) -> bool:
+        """Whether its runs count towards a script's status on a TVM.
+
+        The others are repeats of a run that failed, or are made to try a change.
+        """
+        return self in (
+            Requester.RUN,
+            Requester.CHECK,
+            Requester.BISECT,
+            Requester.TRIAGE,
+            Requester.REPORT,
+        )
+
+    @property
+    def follows_up(self) -> bool:
+        """Whether it goes on from earlier runs, and so stays confined if the last one was."""
+        return self in (Requester.DIAGNOSE, Requester.REDUCE, Requester.BISECT, Requester.VERIFY)
 
 
 @dataclass(frozen=True)
@@ -73,8 +110,7 @@ class Run:
     rewrites: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     """The machine, and the target and device as the script got them."""
-    origin: str = "run"
-    """The command that asked for it."""
+    origin: Requester = Requester.RUN
     batch: str = ""
     """Shared by the runs of one matrix."""
     python: str | None = None
@@ -220,7 +256,7 @@ def last() -> Run:
                 continue
             raise
         fallback = fallback or run
-        if run.origin == "run":
+        if run.origin is Requester.RUN:
             if batch and run.batch != batch[0].batch:
                 break
             batch.append(run)

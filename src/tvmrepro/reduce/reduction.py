@@ -22,6 +22,7 @@ from tvmrepro.recipe.model_script import marked_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
+from tvmrepro.records.runs import Requester
 from tvmrepro.reduce.control import choose_control
 from tvmrepro.reduce.models import reduce_model
 from tvmrepro.reduce.oracle import Oracle
@@ -111,7 +112,7 @@ def reduce(
     if not time_limit > 0:
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
     patches = find_patches(patch, revert, settings, notify)
-    options = RunOptions(repeat, timeout, memory, port, origin="reduce", patches=patches)
+    options = RunOptions(repeat, timeout, memory, port, origin=Requester.REDUCE, patches=patches)
     case = find_case(subject, tvm, device, settings, options, notify)
     theirs = case.confined or is_strangers(subject.recipe)
 

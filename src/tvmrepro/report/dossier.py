@@ -20,7 +20,7 @@ from tvmrepro.recipe.tests import chosen_test, needs_pytest, with_runner
 from tvmrepro.records import clues, findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.index import runs_of
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Requester, Run
 from tvmrepro.report import reduced_model
 from tvmrepro.report.attachments import files_missing, files_used
 from tvmrepro.report.standing import (
@@ -38,7 +38,6 @@ from tvmrepro.verdict.sameness import same_failure, same_in_another_text
 T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
 # `diagnose` and `reduce` run the script under changed conditions.
-_AS_WRITTEN = ("run", "check", "bisect", "triage", "report")
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     if reduction := finding(findings.reduction_for):
         reduced = reduction.tvm
         reduction = unless_other_bug(reduction, "reduction", lambda r: r.tvm.label == reduced)
-    plain = [each for each in related if each.origin in _AS_WRITTEN or each is run]
+    plain = [each for each in related if each.origin.surveys or each is run]
     here = [each for each in plain if each.asked_device == run.asked_device]
     published = _published(run, settings)
     standing = standing_of(here, published[-1] if published else None, is_the_bug, published)
@@ -335,7 +334,9 @@ def _tallies(related: list[Run], is_the_bug: Callable[[Run], bool]) -> tuple[Run
 
     for run in sorted(related, key=order):
         # A try without RPC that could not start says nothing that the user asked.
-        if run.verdict is Verdict.ERROR or (run.origin == "report" and not _has_result(run)):
+        if run.verdict is Verdict.ERROR or (
+            run.origin is Requester.REPORT and not _has_result(run)
+        ):
             continue
         key = run.tvm.label, device_label(run.device)
         tallies[key] = tallies.get(key, RunCount(*key)).plus(run, is_the_bug=is_the_bug(run))

@@ -10,6 +10,7 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.runner import run_subject
 from tvmrepro.progress import Notify
 from tvmrepro.records import runs
+from tvmrepro.records.runs import Requester
 from tvmrepro.report.dossier import Dossier, gather, local_kind
 from tvmrepro.report.trial import recorded_install
 from tvmrepro.settings import Settings
@@ -26,7 +27,7 @@ def with_local_run(dossier: Dossier, settings: Settings, notify: Notify) -> Doss
         timeout=run.timeout or None,
         memory=format_size(run.memory) if run.memory else None,
         port=run.port,
-        origin="report",
+        origin=Requester.REPORT,
     )
     # With no such run, the draft says that it was not tried.
     with suppress(TvmreproError, OSError):

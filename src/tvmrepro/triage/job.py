@@ -17,6 +17,7 @@ from tvmrepro.install.packages import own_requirements
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import Header, Recipe, header_lines
 from tvmrepro.recipe.subject import Extras, Subject, subject_of
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 from tvmrepro.text import encode_script
@@ -144,7 +145,7 @@ def _device(recipe: Recipe, terms: Terms) -> Device:
 
 def _options(recipe: Recipe, terms: Terms) -> RunOptions:
     """A header may ask for less memory than the user allows, and not for more."""
-    given = RunOptions(timeout=terms.timeout, memory=terms.memory, origin="triage")
+    given = RunOptions(timeout=terms.timeout, memory=terms.memory, origin=Requester.TRIAGE)
     plain = replace(recipe, header=Header())
     memory = min(limits_for(each, terms.settings, given).memory or 0 for each in (recipe, plain))
     return replace(given, memory=f"{memory}B")

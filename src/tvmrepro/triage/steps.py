@@ -20,6 +20,7 @@ from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.parallel import TimeIsUp, check_cancelled, deadline, seconds_left
 from tvmrepro.progress import Notify, silent
 from tvmrepro.records.hiding import known_secrets, without_secrets
+from tvmrepro.records.runs import Requester
 from tvmrepro.reduce.reduction import reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.report.standing import standing_of, telling_run
@@ -150,7 +151,7 @@ class Steps:
             assert failed is not None
             install = install_for(case, spec_of(failed.tvm), self.terms, self.notify)
             # Their runs are repeats, which the table of releases must not count.
-            options = replace(case.options, origin="triage-baseline")
+            options = replace(case.options, origin=Requester.TRIAGE_BASELINE)
             ready = resolve_case(case.subject, install, case.device, settings, options, self.notify)
             seen = self.worked.seen
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None

@@ -27,7 +27,6 @@ from tvmrepro.verdict.model import Verdict
 Cores = Callable[[], int]
 """How many a case may use just now. It grows as the other cases end."""
 # `diagnose` and `reduce` run a script under changed conditions.
-_PLAIN = ("run", "check", "bisect", "triage")
 
 
 class TooLarge(TvmreproError):
@@ -127,7 +126,7 @@ def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Ite
     now = reuse.Conditions(subject, case.device.name, limits)
     for run in reversed(runs_of(subject.recipe.hash)):
         version = release_of(run.tvm)
-        if run.id in have or run.id < file.work.since or run.origin not in _PLAIN:
+        if run.id in have or run.id < file.work.since or not run.origin.surveys:
             continue
         # The reply is drafted from the runs that share a key, and reruns as they were run.
         alike = (run.subject_key, run.confined) == (subject.key, bool(terms.settings.sandbox))

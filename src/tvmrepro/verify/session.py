@@ -16,7 +16,7 @@ from tvmrepro.install.strangers import settings_for_pull
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
-from tvmrepro.records.runs import Run
+from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verify.outcome import Answer, BeforeAfter, Findings, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
@@ -76,7 +76,7 @@ def verify(
 ) -> Verification:
     """Run the recipe, or else the tests that `patch` adds or edits, without it and with it."""
     settings = settings or load_settings()
-    options = RunOptions(repeat, timeout, memory, port, origin="verify")
+    options = RunOptions(repeat, timeout, memory, port, origin=Requester.VERIFY)
     named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
     suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
     clone = Commits(settings, notify)
