@@ -45,9 +45,9 @@ from tvmrepro.report.duplicates import find_duplicates as find_duplicates
 from tvmrepro.report.form import Form as Form
 from tvmrepro.report.form import open_form as open_form
 from tvmrepro.report.form import prefilled_form as prefilled_form
-from tvmrepro.report.regression import RegressionTest as RegressionTest
-from tvmrepro.report.regression import draft_test as draft_test
-from tvmrepro.report.regression import write_test as write_test
+from tvmrepro.report.regression_test import RegressionTest as RegressionTest
+from tvmrepro.report.regression_test import draft_test as draft_test
+from tvmrepro.report.regression_test import write_test as write_test
 from tvmrepro.report.standing import Standing as Standing
 from tvmrepro.report.submit import Filed as Filed
 from tvmrepro.report.submit import require_token as require_token

@@ -9,7 +9,7 @@ from tvmrepro import api
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.moving import account_for, plan_move
 from tvmrepro.guest.whereabouts import Whereabouts
-from tvmrepro.report import trial
+from tvmrepro.report import printed_script
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Raised, Verdict
 
@@ -222,5 +222,5 @@ def test_draft_gives_a_tuple_the_type_that_the_run_saw(wheel, script):
     [(GUEST + "guest.session()", ["loopback", "rpc"]), ("tvm.rpc.connect('pi', 1)", ["rpc"])],
 )
 def test_draft_tries_a_server_of_its_own_only_if_the_script_would_use_it(source, links):
-    places = trial._places(GuestValues(parse_device("rpc://pi:1")), source)
+    places = printed_script._places(GuestValues(parse_device("rpc://pi:1")), source)
     assert [place.device.link for place in places] == links

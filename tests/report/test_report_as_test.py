@@ -17,8 +17,8 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.findings import Diagnosis, Operator
 from tvmrepro.records.runs import Run
-from tvmrepro.report.as_test import Framing, layouts, with_tvms_ending
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
+from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Failure, Verdict
@@ -104,9 +104,9 @@ def test_file_of_tests_only_gets_tvms_ending():
 )
 def test_file_follows_the_pass_the_operator_or_the_frontend(source, found, file):
     run = Run("", "", "case", "", Identity("release", ""), "cpu", Verdict.REPRODUCED, "", ERROR)
-    dossier = Dossier(run, parse_recipe(source, "case"), source, "")
-    dossier = replace(dossier, diagnosis=Diagnosis("", "run", "", **found))
-    assert suite_file(dossier, source).path == f"tests/python/{file}.py"
+    evidence = Evidence(run, parse_recipe(source, "case"), source, "")
+    evidence = replace(evidence, diagnosis=Diagnosis("", "run", "", **found))
+    assert suite_file(evidence, source).path == f"tests/python/{file}.py"
 
 
 def test_segfault_fails_under_plain_pytest_and_no_file_of_tests_is_replaced(cli, wheel):

@@ -19,14 +19,14 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.findings import Bisection, Diagnosis, Operator, Workaround
 from tvmrepro.records.runs import Run
 from tvmrepro.report import body
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.printed_script import PrintedScript
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import standalone
 from tvmrepro.report.standing import RunCount
 from tvmrepro.report.title import title as title_of
-from tvmrepro.report.trial import Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
@@ -63,12 +63,12 @@ hostile = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=25).m
 
 
 def sections(text, *, log=None, script="pass\n"):
-    """Dossier in which `text` is everything that a run, a commit or a machine can supply."""
+    """Evidence in which `text` is everything that a run, a commit or a machine can supply."""
     redactor = Redactor(PRIVATE)
     failure = Failure("exception", text, frames=(text,), detail=text, statement=text)
     run = replace(RUN, failure=failure, environment={"os": text})
     culprit = CommitInfo("1" * 40, text, text, "")
-    evidence = Dossier(
+    evidence = Evidence(
         run,
         parse_recipe(script, "case"),
         script,
@@ -88,8 +88,8 @@ def sections(text, *, log=None, script="pass\n"):
         known=(KnownBug(text, text, text, (text,)),),
     )
     plain = standalone(script, GuestValues(CPU))
-    trial = Trial(replace(plain, text=redactor.script(plain.text)), "differs", text)
-    return Sections(evidence, trial, redactor)
+    printed = PrintedScript(replace(plain, text=redactor.script(plain.text)), "differs", text)
+    return Sections(evidence, printed, redactor)
 
 
 def shape(text):
@@ -164,7 +164,7 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
     made = sections(line, log=f"{noise} {line}", script=f"vm = {text!r}  # {text}\n")
     written = title_of(made) + body.issue(made, line).text + body.comment(made).text
     assert value not in written and value not in outside_code(written)
-    assert re.fullmatch(r"vm = '.*'?  # .*\n", made.trial.script.text)
+    assert re.fullmatch(r"vm = '.*'?  # .*\n", made.printed.script.text)
 
 
 @seeded(12)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from tvmrepro import __version__
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, blocks, folded, size
-from tvmrepro.report.asking import requests
-from tvmrepro.report.lead import lead
+from tvmrepro.report.opening import opening
+from tvmrepro.report.questions import questions
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.title import TITLE_LIMIT
 
@@ -33,19 +33,19 @@ class Body:
 
 
 def issue(sections: Sections, expected: str | None = None) -> Body:
-    dossier = sections.dossier
-    header, failure = dossier.recipe.header, dossier.run.failure
+    evidence = sections.evidence
+    header, failure = evidence.recipe.header, evidence.run.failure
     assert failure is not None
     expected = sections.prose(expected or header.expected)
     before = blocks(
-        lead(sections),
+        opening(sections),
         sections.cautions(),
         sections.known(),
         "### Expected behavior",
         expected or _EXPECTED.get(failure.kind) or f"{TODO} say what should have happened.",
         "### Actual behavior",
         sections.failure(failure),
-        "" if dossier.as_described else f"{TODO} check that the script itself is not at fault.",
+        "" if evidence.as_described else f"{TODO} check that the script itself is not at fault.",
         sections.findings(),
     )
     environment = sections.environment()
@@ -56,25 +56,25 @@ def issue(sections: Sections, expected: str | None = None) -> Body:
 
     steps, has_script = _fitting_steps(sections, whole)
     summary = "Log of the recorded run (line numbers are the original script's)"
-    summary = "Log of the script below" if dossier.whole else summary
+    summary = "Log of the script below" if evidence.whole else summary
     room = _ROOM - size(whole(steps, folded(summary, "")))
-    log = sections.redact(dossier.log)
+    log = sections.redact(evidence.log)
     log = markdown.excerpt(log, room) if log.strip() else ""
     return Body(whole(steps, log and folded(summary, log)), has_script)
 
 
 def comment(sections: Sections) -> Body:
-    dossier = sections.dossier
-    failure = None if dossier.missing else dossier.run.failure
+    evidence = sections.evidence
+    failure = None if evidence.missing else evidence.run.failure
     before = blocks(
-        lead(sections),
+        opening(sections),
         sections.cautions(),
         sections.known(),
-        sections.failure(failure) if failure and dossier.has_result else sections.obstacle(),
+        sections.failure(failure) if failure and evidence.has_result else sections.obstacle(),
         sections.findings(),
-        requests(sections),
+        questions(sections),
     )
-    if dossier.missing or not dossier.has_result:
+    if evidence.missing or not evidence.has_result:
         return Body(blocks(before, FOOTER) + "\n")
     environment = sections.environment()
 

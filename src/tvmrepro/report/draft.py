@@ -19,14 +19,14 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known import KnownBug
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
-from tvmrepro.report.dossier import Dossier, gather
+from tvmrepro.report.evidence import Evidence, gather
 from tvmrepro.report.output import output_for
+from tvmrepro.report.printed_script import ScriptStatus, choose_script
 from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
-from tvmrepro.report.trial import ScriptStatus, choose_script
 from tvmrepro.report.without_rpc import with_local_run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store import files, home
@@ -137,11 +137,11 @@ def draft_report(
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
-    dossier = gather(run, settings, comment=comment, reply=reply)
+    evidence = gather(run, settings, comment=comment, reply=reply)
     file = output and output_for(run, output, "report", force, notify, edited)
-    header = dossier.recipe.header
+    header = evidence.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
-    target = _comment_target(dossier, issue, repo, address.site_of(api)) if comment else None
+    target = _comment_target(evidence, issue, repo, address.site_of(api)) if comment else None
     if not (target or repo or header.issue_repo):
         settings.require_trust("issue-repo")
     named = target.repo if target else repo or header.issue_repo or settings.issue_repo
@@ -150,17 +150,17 @@ def draft_report(
     token = None
     with suppress(UsageError):  # A broken token matters only once it is to be sent.
         token = find_token(api)
-    redactor = redactor_for(run, dossier.script, token)
-    shows_script = dossier.has_result and not (comment and dossier.missing)
+    redactor = redactor_for(run, evidence.script, token)
+    shows_script = evidence.has_result and not (comment and evidence.missing)
     verify = verify and shows_script and not edited
     if verify:
         settings = settings_for_run(run, settings, notify)
-        dossier = with_local_run(dossier, settings, notify)
-    trial = choose_script(dossier, redactor, settings, notify, verify=verify)
-    files = () if trial.status == "confirmed" else tuple(map(redactor.text, dossier.files))
-    sections = Sections(dossier, trial, redactor)
-    shown = sections.dossier.run
-    warnings = [*dossier.warnings, *shown.warnings]
+        evidence = with_local_run(evidence, settings, notify)
+    printed = choose_script(evidence, redactor, settings, notify, verify=verify)
+    files = () if printed.status == "confirmed" else tuple(map(redactor.text, evidence.files))
+    sections = Sections(evidence, printed, redactor)
+    shown = sections.evidence.run
+    warnings = [*evidence.warnings, *shown.warnings]
     if own_text is not None:
         own_title, text = _edited(own_text, redactor)
         title = title or own_title
@@ -168,21 +168,21 @@ def draft_report(
         written = body.comment(sections) if comment else body.issue(sections, expected)
         text = written.text
         if not written.has_script:
-            path = _keep(f"{run.id}-script", ".py.txt", trial.script.text)
+            path = _keep(f"{run.id}-script", ".py.txt", printed.script.text)
             warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
-        warnings += dossier.kept_values
+        warnings += evidence.kept_values
         if files and not reply:
             warnings.append(f"Attach what the script reads: {', '.join(files)}.")
-        if shows_script and trial.status in ("differs", "not-run"):
-            verb = "was not run" if trial.status == "not-run" else "did not reproduce the result"
-            warnings.append(f"The script as printed {verb}: {trial.reason}")
-        if verify and trial.status == "not-run" and run.tvm.kind == "commit":
+        if shows_script and printed.status in ("differs", "not-run"):
+            verb = "was not run" if printed.status == "not-run" else "did not reproduce the result"
+            warnings.append(f"The script as printed {verb}: {printed.reason}")
+        if verify and printed.status == "not-run" and run.tvm.kind == "commit":
             warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
-    if run.failure and not dossier.as_described:
+    if run.failure and not evidence.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
-    if not comment and dossier.standing.status == "fixed":
-        warnings.append(f"A new issue may not be needed. {dossier.standing.reason}")
-    elif dossier.as_described and run.failure and (untried := dossier.standing.untried):
+    if not comment and evidence.standing.status == "fixed":
+        warnings.append(f"A new issue may not be needed. {evidence.standing.reason}")
+    elif evidence.as_described and run.failure and (untried := evidence.standing.untried):
         warnings.append(f"TVM {untried} may have fixed it: run the script with --tvm latest too.")
     if TODO in text:
         warnings.append("The draft has parts marked TODO that only you can write.")
@@ -195,17 +195,17 @@ def draft_report(
         body=text,
         repo=destination,
         issue=target,
-        existing=header.link if dossier.as_described else "",
-        script=trial.script.text,
-        script_status=trial.status,
+        existing=header.link if evidence.as_described else "",
+        script=printed.script.text,
+        script_status=printed.status,
         removed=redactor.removed,
         warnings=tuple(warnings),
         search_text=search_text,
-        fix=dossier.fix.new if dossier.fix else None,
-        standing=dossier.standing,
+        fix=evidence.fix.new if evidence.fix else None,
+        standing=evidence.standing,
         files=files,
-        known=dossier.known,
-        blamed=tuple(map(redactor.text, blamed(dossier, trial.script.text))),
+        known=evidence.known,
+        blamed=tuple(map(redactor.text, blamed(evidence, printed.script.text))),
         edited=edited and edited.absolute(),
     )
     return replace(draft, output=file.write(draft.text.encode())) if file else draft
@@ -231,9 +231,9 @@ def _keep(stem: str, suffix: str, text: str) -> Path:
 
 
 def _comment_target(
-    dossier: Dossier, issue: str | None, repo: str | None, site: str
+    evidence: Evidence, issue: str | None, repo: str | None, site: str
 ) -> IssueRef | None:
-    header = dossier.recipe.header
+    header = evidence.recipe.header
     repo = repo and address.checked_repo(repo)
     linked = address.parse_issue(header.link, site)
     if issue is not None:

@@ -1,6 +1,6 @@
 """The edits that do to a script's text what `--device` did to its run.
 
-They cover what a script spells out itself. Whether they were enough is for the trial to say.
+They cover what a script spells out itself. Whether they were enough shows when the text is run.
 """
 
 from __future__ import annotations

@@ -15,9 +15,9 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.records.findings import NodeFacts
 from tvmrepro.report import environment
-from tvmrepro.report.dossier import Dossier, device_label, local_kind
+from tvmrepro.report.evidence import Evidence, device_label, local_kind
+from tvmrepro.report.printed_script import PrintedScript, as_tried
 from tvmrepro.report.standing import RunCount, is_from_index
-from tvmrepro.report.trial import Trial, as_tried
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -32,12 +32,12 @@ _LINK = re.compile(r"https?://[\w.-]+(?:/[\w./#=?%-]{0,300})?", re.ASCII)
 
 
 class Sections:
-    def __init__(self, dossier: Dossier, trial: Trial, redactor: Redactor) -> None:
-        self.dossier = as_tried(dossier, trial)
-        self.trial = trial
+    def __init__(self, evidence: Evidence, printed: PrintedScript, redactor: Redactor) -> None:
+        self.evidence = as_tried(evidence, printed)
+        self.printed = printed
         self.redact = redactor.text
         self._script = redactor.script
-        self._run = self.dossier.run
+        self._run = self.evidence.run
 
     def code(self, text: str) -> str:
         return markdown.code(self.redact(text))
@@ -51,7 +51,7 @@ class Sections:
 
     def todo(self, text: str) -> str:
         """Nobody is left to fill in a reply."""
-        return "" if self.dossier.reply else f"{TODO} {text}"
+        return "" if self.evidence.reply else f"{TODO} {text}"
 
     def link(self, url: str) -> str:
         return f"<{url}>" if _LINK.fullmatch(url) and self.redact(url) == url else ""
@@ -64,12 +64,12 @@ class Sections:
         """The TVM and device of the run, to follow a verb."""
         run = self._run
         if run.tvm.kind == "none":
-            return "in the environment below" if self.dossier.has_result else "without TVM"
+            return "in the environment below" if self.evidence.has_result else "without TVM"
         device = "" if run.device == "cpu" else f" ({device_label(run.device)})"
         return f"on TVM {self.code(run.tvm.label)}{device}"
 
     def failure(self, failure: Failure) -> str:
-        own = "The model" if self.dossier.is_model else "The script"
+        own = "The model" if self.evidence.is_model else "The script"
         subject = "The RPC server" if failure.in_server else own
         memory = f" (the limit was {format_size(self._run.memory)})" if self._run.memory else ""
         what = {
@@ -96,7 +96,7 @@ class Sections:
 
     def obstacle(self) -> str:
         """What kept the script from running. A fault of our own machine is not the reader's."""
-        if self._run.verdict is not Verdict.NOT_APPLICABLE or self.dossier.missing:
+        if self._run.verdict is not Verdict.NOT_APPLICABLE or self.evidence.missing:
             return ""
         failure = self._run.failure
         # After a semicolon comes advice on tvmrepro's flags.
@@ -106,11 +106,11 @@ class Sections:
         )
 
     def known(self) -> str:
-        dossier = self.dossier
-        own = dossier.recipe.header.link
-        link = self.link(own) if dossier.as_described and not dossier.comment else ""
+        evidence = self.evidence
+        own = evidence.recipe.header.link
+        link = self.link(own) if evidence.as_described and not evidence.comment else ""
         said = [link and f"Reported earlier: {link}"]
-        for bug in [each for each in dossier.known if not own or each.link != own][:_KNOWN]:
+        for bug in [each for each in evidence.known if not own or each.link != own][:_KNOWN]:
             title = f" ({self.prose(bug.title)})" if bug.title else ""
             issue = self.link(bug.link)
             what = f"{issue}, which is" if issue else "a known bug,"
@@ -131,10 +131,10 @@ class Sections:
         )
 
     def _other(self) -> str:
-        run, other = self._run, self.dossier.other
-        if self.dossier.missing:
+        run, other = self._run, self.evidence.other
+        if self.evidence.missing:
             return ""
-        if self.dossier.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
+        if self.evidence.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
             why = self.redact(run.reason).partition(self.redact(run.failure.message))[0]
             why = markdown.prose(why[:1].lower() + why[1:].rstrip(": ."))
             return f"That does not count as the reported bug{why and ': '}{why}."
@@ -145,12 +145,12 @@ class Sections:
         )
 
     def _rpc(self) -> str:
-        dossier = self.dossier
-        if not dossier.over_rpc:
+        evidence = self.evidence
+        if not evidence.over_rpc:
             return ""
-        if dossier.without_rpc == "fails":
+        if evidence.without_rpc == "fails":
             return "It fails in the same way without RPC, so RPC is not the cause."
-        if dossier.without_rpc == "passes":
+        if evidence.without_rpc == "passes":
             remote = parse_device(self._run.device).remote
             cause = "RPC, or the server's machine or TVM" if remote else "RPC"
             return f"It passes without RPC on the same install, which points to {cause}."
@@ -158,18 +158,18 @@ class Sections:
             "cannot-run": "The script needs RPC, so it could not be tried without.",
             "other": "Without RPC it fails too, in another way.",
         }.get(
-            dossier.without_rpc or "", "It was not tried without RPC, so RPC may not be the cause."
+            evidence.without_rpc or "", "It was not tried without RPC, so RPC may not be the cause."
         )
 
     def _versions(self) -> str:
-        """Only what the lead has not said."""
-        tallies, standing = self.dossier.tallies, self.dossier.standing
+        """Only what the opening has not said."""
+        tallies, standing = self.evidence.tallies, self.evidence.standing
         if len(tallies) == 1:
             only = tallies[0]
             count, verb = (only.same, "failed so") if self._run.failure else (only.passed, "passed")
             return f"{count} of {only.total} runs {verb}." if count and only.total > 1 else ""
         told = {(version, device_label(self._run.device)) for version, _ in standing.releases}
-        if self.dossier.without_rpc:
+        if self.evidence.without_rpc:
             told.add((self._run.tvm.label, local_kind(self._run)))
         if all((t.tvm, t.device) in told and t.same in (0, t.total) for t in tallies):
             return ""
@@ -178,10 +178,10 @@ class Sections:
         return blocks(markdown.table(("TVM", "Device", "Result"), rows), more)
 
     def _bisection(self) -> str:
-        found = self.dossier.bisection
+        found = self.evidence.bisection
         if found is None or found.outcome == "inconclusive":
             return ""
-        told = dict(self.dossier.standing.releases)
+        told = dict(self.evidence.standing.releases)
         if found.old in told and found.new in told and not found.likely:
             return ""
         old, new = self.revision(found.old or "unknown"), self.revision(found.new or "unknown")
@@ -209,7 +209,7 @@ class Sections:
         return f"{on} no single commit was found. {pair}{left}"
 
     def _diagnosis(self) -> str:
-        found = self.dossier.diagnosis
+        found = self.evidence.diagnosis
         if found is None:
             return ""
         said = f"it fails {_WHEN[found.stage]}."
@@ -223,15 +223,15 @@ class Sections:
         elif found.suspects:
             suspects = ", ".join(map(self.code, found.suspects[:_LISTED]))
             said += f" No pass is proven guilty, but the failure goes away without: {suspects}."
-        failure, evidence = self._run.failure, self.redact(found.evidence)
+        failure, shown = self._run.failure, self.redact(found.evidence)
         known = failure.frames if failure else ()
         frames = found.frames[:_ROWS] if not set(found.frames) <= set(known) else ()
         stack = self.redact("\n".join(f"in {frame}" for frame in frames))
         # It starts with the failure, which the draft has shown already.
         echo = self.redact(failure.message).rstrip(".: ") if failure else ""
-        news = evidence.partition(echo)[2].lstrip(".: ") if echo and echo in evidence else evidence
+        news = shown.partition(echo)[2].lstrip(".: ") if echo and echo in shown else shown
         diff = found.diff and blocks(
-            markdown.excerpt(evidence, 3000),
+            markdown.excerpt(shown, 3000),
             markdown.excerpt(self.redact(found.diff), 6000, "diff"),
         )
         return blocks(
@@ -255,7 +255,7 @@ class Sections:
         )
 
     def _workaround(self) -> str:
-        found = self.dossier.diagnosis
+        found = self.evidence.diagnosis
         if found is None or found.workaround is None:
             return ""
         # Not `python`, by which readers and programs find the draft's script.
@@ -263,15 +263,15 @@ class Sections:
         return blocks(f"**Workaround:** {self.prose(found.workaround.text)}", code)
 
     def environment(self) -> str:
-        rows = environment.describe(self._run, self.dossier.recipe)
+        rows = environment.describe(self._run, self.evidence.recipe)
         items = [f"{label}: {self._value(value)}" for label, value in rows.items()]
         if unknown := environment.unknown_of_server(self._run):
             items.append(self.todo(f"add the RPC server's {unknown}."))
         return bullets(filter(None, items))
 
     def steps(self, *, with_script: bool) -> str:
-        tvm, script = self._run.tvm, self.trial.script
-        line = environment.install_line(self._run, self.dossier.recipe, script.text)
+        tvm, script = self._run.tvm, self.printed.script
+        line = environment.install_line(self._run, self.evidence.recipe, script.text)
         setup = ""
         if tvm.kind == "wheel":
             setup = self.todo("say where this wheel can be had.")
@@ -290,7 +290,7 @@ class Sections:
             else self.todo("attach the script, which is too long for GitHub to take as text."),
             self._files(),
             self._invocation(),
-            self._trial(),
+            self._confirmation(),
         )
 
     def _own_changes(self) -> str:
@@ -302,8 +302,8 @@ class Sections:
         return f"{said} The stock TVM may not give this result."
 
     def _files(self) -> str:
-        files = self.dossier.files
-        if not files or self.trial.status == "confirmed":
+        files = self.evidence.files
+        if not files or self.printed.status == "confirmed":
             return ""
         attach = self.todo(f"attach {'them' if files[1:] else 'it'}.")
         return f"The script reads {self.listed(files)}. {attach}".strip()
@@ -334,36 +334,36 @@ class Sections:
 
     def unconfirmed_reduction(self) -> str:
         """A reduced script that could not take the full one's place."""
-        text = self.trial.unconfirmed_reduction
+        text = self.printed.unconfirmed_reduction
         summary = "A reduced script, which was not confirmed on this install"
-        return folded(summary, fence(text, "python")) if text and not self.dossier.reply else ""
+        return folded(summary, fence(text, "python")) if text and not self.evidence.reply else ""
 
     def _value(self, text: str) -> str:
         """As code where prose would need backslashes, which a reader of the source would see."""
         return self.code(text) if "\\" in (prose := self.prose(text)) else prose
 
-    def _trial(self) -> str:
-        trial, reduction = self.trial, self.dossier.reduction
-        if trial.status == "not-run":
-            return f"**This exact text was not run:** {self.prose(trial.reason.rstrip('.'))}."
-        if trial.status == "differs":
-            tries = f" in {trial.tries} tries" if trial.tries > 1 else ""
+    def _confirmation(self) -> str:
+        printed, reduction = self.printed, self.evidence.reduction
+        if printed.status == "not-run":
+            return f"**This exact text was not run:** {self.prose(printed.reason.rstrip('.'))}."
+        if printed.status == "differs":
+            tries = f" in {printed.tries} tries" if printed.tries > 1 else ""
             return (
                 f"**This exact text did not reproduce the recorded result{tries}.** "
-                f"Instead: {self.code(trial.reason)}"
+                f"Instead: {self.code(printed.reason)}"
             )
         result = "failed in the same way" if self._run.failure else "passed"
-        beside = f" beside {self.listed(self.dossier.files)}" * (trial.status == "needs-files")
+        beside = f" beside {self.listed(self.evidence.files)}" * (printed.status == "needs-files")
         said = f"This exact text was run as a file{beside} in the environment above, and {result}"
-        said += f" on try {trial.tries}." if trial.tries > 1 else "."
-        if trial.reduced and reduction:
+        said += f" on try {printed.tries}." if printed.tries > 1 else "."
+        if printed.reduced and reduction:
             # A reader never sees the recipe's header.
-            header = len(header_lines(self.dossier.script))
+            header = len(header_lines(self.evidence.script))
             shown = replace(reduction, original_lines=max(reduction.original_lines - header, 1))
             said += f" It is reduced from {shown.origin}."
-        elif self.dossier.reply and self._run.rewrites:
+        elif self.evidence.reply and self._run.rewrites:
             said += " It is the report's script, with names brought up to date for this TVM."
-        if trial.own_server:
+        if printed.own_server:
             said += " It starts its own RPC server in place of the recorded run's."
         return said
 

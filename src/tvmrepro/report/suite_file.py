@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.topics import operators_of, passes_in
 
 _ROOT = "tests/python/"
@@ -88,10 +88,10 @@ class SuiteFile:
     why: str
 
 
-def suite_file(dossier: Dossier, source: str) -> SuiteFile:
-    if own := re.search(rf"(?:^|/)({_ROOT}.*\.py)$", dossier.run.path or ""):
+def suite_file(evidence: Evidence, source: str) -> SuiteFile:
+    if own := re.search(rf"(?:^|/)({_ROOT}.*\.py)$", evidence.run.path or ""):
         return SuiteFile(own[1], "the test comes from there")
-    stem, why = next(_candidates(dossier, source))
+    stem, why = next(_candidates(evidence, source))
     return SuiteFile(f"{_ROOT}{_IRREGULAR.get(stem, stem)}.py", why)
 
 
@@ -103,9 +103,9 @@ def pass_file(name: str, package: str = "relax") -> str:
     return start + re.sub(r"\W", "", words).lower().replace("data_type", "datatype")
 
 
-def _candidates(dossier: Dossier, source: str) -> Iterator[tuple[str, str]]:
+def _candidates(evidence: Evidence, source: str) -> Iterator[tuple[str, str]]:
     """The best first."""
-    found, failure = dossier.diagnosis, dossier.run.failure
+    found, failure = evidence.diagnosis, evidence.run.failure
     assert failure is not None
     dialect = "relay" if re.search(r"\brelay\b", source) else "relax"
     applied = {name: path.removeprefix("tvm.") for name, path in passes_in(source).items()}
@@ -120,7 +120,7 @@ def _candidates(dossier: Dossier, source: str) -> Iterator[tuple[str, str]]:
             operator = found and found.operator
             why = f"{operator.type} is the guilty operator" if operator else "it uses that frontend"
             yield f"relax/test_frontend_{frontend}", why
-    if dossier.without_rpc in ("passes", "cannot-run"):
+    if evidence.without_rpc in ("passes", "cannot-run"):
         stem = "relax/test_vm_build" if "VirtualMachine" in source else "runtime/test_runtime_rpc"
         yield stem, "it takes RPC to show the bug"
     for stem, names in _PRIMITIVES.items():
@@ -139,12 +139,12 @@ def _candidates(dossier: Dossier, source: str) -> Iterator[tuple[str, str]]:
     if dialect == "relay":
         yield "relay/test_vm", "it uses Relay"
     if relax and "CodeGen" not in stack:
-        operators = operators_of(dossier, source)
+        operators = operators_of(evidence, source)
         if len(operators) == 1 and failure.kind == "wrong-result":
             yield "relax/test_relax_operators", f"it runs only {operators[0]}"
         yield "relax/test_vm_build", "it uses Relax, and no pass is known to be guilty"
     if re.search(r"\b(compile|build)\(", source):
-        kind = parse_device(dossier.run.device).kind
+        kind = parse_device(evidence.run.device).kind
         yield (
             f"codegen/test_target_codegen_{'llvm' if kind == 'cpu' else kind}",
             "it builds a kernel",

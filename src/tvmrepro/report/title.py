@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tvmrepro.markdown import building as markdown
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.topics import FEW, operators_of, own_words, place_of
 from tvmrepro.verdict.model import Failure
@@ -25,11 +25,11 @@ def title(sections: Sections, chosen: str | None = None) -> str:
 
 def summary(sections: Sections, chosen: str | None = None) -> str:
     """The title without its prefix."""
-    dossier = sections.dossier
-    run, found = dossier.run, dossier.diagnosis
-    text = chosen or (dossier.recipe.header.title if dossier.as_described else "")
+    evidence = sections.evidence
+    run, found = evidence.run, evidence.diagnosis
+    text = chosen or (evidence.recipe.header.title if evidence.as_described else "")
     if not text and run.failure:
-        text = _inert(_of_failure(run.failure, dossier, sections), sections, 140)
+        text = _inert(_of_failure(run.failure, evidence, sections), sections, 140)
     if not chosen and found:
         guilty = found.operator.type if found.operator else found.culprit
         notes = [guilty] if guilty and guilty not in text else []
@@ -46,14 +46,14 @@ def _inert(text: str, sections: Sections, limit: int) -> str:
     return markdown.one_line(text, limit)
 
 
-def _of_failure(failure: Failure, dossier: Dossier, sections: Sections) -> str:
-    place, found = place_of(failure), dossier.diagnosis
-    statement = f"`{failure.statement}`" if failure.statement else dossier.run.recipe
-    operators = operators_of(dossier, sections.trial.script.text)
+def _of_failure(failure: Failure, evidence: Evidence, sections: Sections) -> str:
+    place, found = place_of(failure), evidence.diagnosis
+    statement = f"`{failure.statement}`" if failure.statement else evidence.run.recipe
+    operators = operators_of(evidence, sections.printed.script.text)
     subject = ", ".join(operators) if len(operators) <= FEW else ""
     if found and found.operator:
         subject = found.operator.type
-    over_rpc = " over RPC" if dossier.without_rpc == "passes" else ""
+    over_rpc = " over RPC" if evidence.without_rpc == "passes" else ""
     if failure.kind == "signal":
         words = f": {normalise(failure.detail)}" if failure.detail else ""
         return f"{failure.signal} in {place or subject or statement}{over_rpc}{words}"
@@ -64,7 +64,7 @@ def _of_failure(failure: Failure, dossier: Dossier, sections: Sections) -> str:
     if failure.kind == "wrong-result":
         source = subject if found and found.operator else (found and found.culprit) or subject
         if not source:
-            return f"Wrong result in {dossier.run.recipe}{over_rpc}: {said or statement}"
+            return f"Wrong result in {evidence.run.recipe}{over_rpc}: {said or statement}"
         said = said if len(said) <= _SHORT else ""
         return f"Wrong result from {source}{over_rpc}{said and ': '}{said}"
     said = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", said)[0]

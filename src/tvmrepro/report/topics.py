@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.source.script import parse
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.sameness import normalise
@@ -45,21 +45,21 @@ def own_words(failure: Failure) -> str:
     return message if by_the_script and " " in message else ""
 
 
-def blamed(dossier: Dossier, source: str) -> list[str]:
+def blamed(evidence: Evidence, source: str) -> list[str]:
     """The diagnosed operator and passes. A wrong result has no words, so its script's stand in."""
-    found, failure = dossier.diagnosis, dossier.run.failure
+    found, failure = evidence.diagnosis, evidence.run.failure
     names: list[str | None] = []
     if found:
         names = [found.operator.type if found.operator else None, found.culprit, *found.suspects]
     if not any(names) and failure and failure.kind == "wrong-result":
-        own = (list(passes_in(source)), operators_of(dossier, source))
+        own = (list(passes_in(source)), operators_of(evidence, source))
         names = [name for each in own if len(each) <= FEW for name in each]
     return list(dict.fromkeys(name.rpartition(".")[2] for name in names if name))
 
 
-def operators_of(dossier: Dossier, source: str) -> list[str]:
+def operators_of(evidence: Evidence, source: str) -> list[str]:
     """A reduced model's, or else those that the script calls."""
-    nodes = dossier.reduction.operators if dossier.reduction else ()
+    nodes = evidence.reduction.operators if evidence.reduction else ()
     return list(dict.fromkeys(nodes)) or _operators_in(source)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from tvmrepro import __version__
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.building import blocks, code
-from tvmrepro.report.dossier import device_label
+from tvmrepro.report.evidence import device_label
 from tvmrepro.report.privacy import redactor_for_runs
 from tvmrepro.verify.session import Verification
 
 _ROWS = 40
-_LEADS = {
+_OPENINGS = {
     "fixes": "This change fixes it.",
     "does-not-fix": "This change does not fix it.",
     "breaks": "This change breaks something that passed.",
@@ -36,7 +36,7 @@ def verification_comment(found: Verification) -> str:
     device = "" if found.device == "cpu" else f" The device was {device_label(found.device)}."
     return (
         blocks(
-            f"**{_LEADS[found.outcome]}** {markdown.prose(redact(found.reason))}",
+            f"**{_OPENINGS[found.outcome]}** {markdown.prose(redact(found.reason))}",
             markdown.table(("Test", "Before", "After", "Effect"), rows) if rows else "",
             f"{len(telling) - _ROWS} more tests are left out." if telling[_ROWS:] else "",
             markdown.excerpt("\n".join(failures), 4000) if failures else "",

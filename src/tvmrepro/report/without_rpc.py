@@ -11,17 +11,17 @@ from tvmrepro.execute.runner import run_subject
 from tvmrepro.progress import Notify
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Requester
-from tvmrepro.report.dossier import Dossier, gather, local_kind
-from tvmrepro.report.trial import recorded_install
+from tvmrepro.report.evidence import Evidence, gather, local_kind
+from tvmrepro.report.printed_script import recorded_install
 from tvmrepro.settings import Settings
 from tvmrepro.units import format_size
 
 
-def with_local_run(dossier: Dossier, settings: Settings, notify: Notify) -> Dossier:
+def with_local_run(evidence: Evidence, settings: Settings, notify: Notify) -> Evidence:
     """Run the same subject and install on this machine's own device, unless that is stored."""
-    if not dossier.over_rpc or dossier.without_rpc is not None:
-        return dossier
-    run = dossier.stored_run
+    if not evidence.over_rpc or evidence.without_rpc is not None:
+        return evidence
+    run = evidence.stored_run
     options = RunOptions(
         repeat=max(run.runs, 1),
         timeout=run.timeout or None,
@@ -31,8 +31,8 @@ def with_local_run(dossier: Dossier, settings: Settings, notify: Notify) -> Doss
     )
     # With no such run, the draft says that it was not tried.
     with suppress(TvmreproError, OSError):
-        install = recorded_install(dossier, settings, notify)
+        install = recorded_install(evidence, settings, notify)
         notify("Running it without RPC")
         device = parse_device(local_kind(run))
         run_subject(runs.subject_as_run(run), install, device, settings, options, notify)
-    return gather(run, settings, comment=dossier.comment, reply=dossier.reply)
+    return gather(run, settings, comment=evidence.comment, reply=evidence.reply)

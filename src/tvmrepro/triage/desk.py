@@ -17,8 +17,8 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.runs import log_of
-from tvmrepro.report.asking import reply_without_a_run
 from tvmrepro.report.privacy import redactor_for_runs
+from tvmrepro.report.questions import reply_without_a_run
 from tvmrepro.report.standing import standing_of, telling_run
 from tvmrepro.settings import Settings
 from tvmrepro.text import encode_script

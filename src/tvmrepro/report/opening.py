@@ -6,53 +6,53 @@ from tvmrepro.execute.devices import parse_device
 from tvmrepro.markdown.building import blocks
 from tvmrepro.records.findings import Bisection
 from tvmrepro.report import environment
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import release_of, version_order
 
 _RELEASED_FROM = "apache/tvm"
 
 
-def lead(sections: Sections) -> str:
-    dossier = sections.dossier
-    if dossier.run.tvm.kind == "none" and not dossier.comment:
+def opening(sections: Sections) -> str:
+    evidence = sections.evidence
+    if evidence.run.tvm.kind == "none" and not evidence.comment:
         return ""
     answer, *rest = _sentences(sections)
-    if dossier.comment and dossier.run.failure is None and dossier.standing.status != "fixed":
-        seen = dossier.fix or any(tally.same for tally in dossier.tallies)
-        if dossier.run.verdict.conclusive and not (seen or dossier.reply):
+    if evidence.comment and evidence.run.failure is None and evidence.standing.status != "fixed":
+        seen = evidence.fix or any(tally.same for tally in evidence.tallies)
+        if evidence.run.verdict.conclusive and not (seen or evidence.reply):
             rest.append("It was not seen to fail, so this alone does not show a fix.")
     return blocks(" ".join(filter(None, [answer, *rest])), _healthy_release(sections))
 
 
 def _sentences(sections: Sections) -> list[str]:
-    dossier = sections.dossier
-    run, standing = dossier.run, dossier.standing
-    if dossier.comment and dossier.missing:
-        files = sections.listed(dossier.missing)
+    evidence = sections.evidence
+    run, standing = evidence.run, evidence.standing
+    if evidence.comment and evidence.missing:
+        files = sections.listed(evidence.missing)
         return [f"This could not be tried, because the script reads {files}."]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
-    if dossier.without_rpc == "fails":
+    if evidence.without_rpc == "fails":
         on = ""
-    if standing.status == "fixed" and _is_about_releases(dossier):
+    if standing.status == "fixed" and _is_about_releases(evidence):
         return standing.sentences(_by(sections), on)
-    if dossier.fix:
-        return [_fix(dossier.fix, sections), *_overview(sections)]
+    if evidence.fix:
+        return [_fix(evidence.fix, sections), *_overview(sections)]
     if release_of(run.tvm):
         return standing.sentences(_by(sections), on)
     return [_own_result(sections), *_overview(sections)]
 
 
-def _is_about_releases(dossier: Dossier) -> bool:
+def _is_about_releases(evidence: Evidence) -> bool:
     """Whether they give the answer. A build from before their fix says nothing against it."""
-    tvm, (_, after) = dossier.run.tvm, dossier.standing.turn or ("", "")
+    tvm, (_, after) = evidence.run.tvm, evidence.standing.turn or ("", "")
     is_older = tvm.is_stock and version_order(tvm.version or after) < version_order(after)
-    return release_of(tvm) is not None or (is_older and dossier.standing.status == "fixed")
+    return release_of(tvm) is not None or (is_older and evidence.standing.status == "fixed")
 
 
 def _by(sections: Sections) -> str:
-    found = sections.dossier.cause
+    found = sections.evidence.cause
     if found is None:
         return ""
     commit = found.culprit or (found.likely.commit if found.likely else None)
@@ -72,30 +72,30 @@ def _fix(found: Bisection, sections: Sections) -> str:
 
 def _own_result(sections: Sections) -> str:
     """Of a run whose TVM is no release."""
-    dossier, place = sections.dossier, sections.place()
-    run, found = dossier.run, dossier.bisection
-    if not dossier.has_result:
+    evidence, place = sections.evidence, sections.place()
+    run, found = evidence.run, evidence.bisection
+    if not evidence.has_result:
         return f"Neither reproduced nor ruled out {place}."
     if run.failure is None:
         return f"The script below passes {place}."
-    if dossier.comment and not dossier.as_described:
+    if evidence.comment and not evidence.as_described:
         return "The script below fails, though not as reported."
     since = ""
     if found and found.culprit and (found.direction, found.device) == ("regression", run.device):
         since = f", since {sections.revision(found.culprit.id)}"
-    return f"{'This still fails' if dossier.comment else 'Fails'} {place}{since}."
+    return f"{'This still fails' if evidence.comment else 'Fails'} {place}{since}."
 
 
 def _overview(sections: Sections) -> list[str]:
-    dossier = sections.dossier
-    return [] if dossier.run.tvm.kind == "none" else dossier.standing.overview()
+    evidence = sections.evidence
+    return [] if evidence.run.tvm.kind == "none" else evidence.standing.overview()
 
 
 def _healthy_release(sections: Sections) -> str:
-    dossier = sections.dossier
-    if dossier.healthy is None or not _is_about_releases(dossier):
+    evidence = sections.evidence
+    if evidence.healthy is None or not _is_about_releases(evidence):
         return ""
-    line = sections.code(environment.release_line(dossier.healthy, sections.trial.script.text))
-    if dossier.standing.status == "fixed":
+    line = sections.code(environment.release_line(evidence.healthy, sections.printed.script.text))
+    if evidence.standing.status == "fixed":
         return f"To get the fix: {line}"
     return f"To go back to a release that works: {line}"

@@ -41,7 +41,7 @@ T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
 
 @dataclass(frozen=True)
-class Dossier:
+class Evidence:
     run: Run
     recipe: Recipe
     script: str
@@ -118,7 +118,7 @@ class Dossier:
         return (same_failure if same_script else same_in_another_text)(recorded, failure)
 
 
-def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool = False) -> Dossier:
+def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool = False) -> Evidence:
     """For a comment, a run that passed will do as well, and for a reply any."""
     warnings: list[str] = []
 
@@ -142,13 +142,13 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         return with_runner(text, chosen_test(recipe)) if needs_pytest(recipe) else text
 
     script = runnable(runs.executed_script(run))
-    dossier = Dossier(run, recipe, script, runs.log_of(run), comment=comment, reply=reply)
+    evidence = Evidence(run, recipe, script, runs.log_of(run), comment=comment, reply=reply)
 
     def is_the_bug(each: Run) -> bool:
         """A comment is about the reported bug, whatever this run showed."""
-        if comment and not dossier.as_described:
+        if comment and not evidence.as_described:
             return each.verdict is Verdict.REPRODUCED
-        return dossier.is_same_bug(each.verdict, each.failure, same_script=True)
+        return evidence.is_same_bug(each.verdict, each.failure, same_script=True)
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
@@ -156,7 +156,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
             warnings.append(f"Left out: the stored {name} is of this script with other inputs.")
             return None
         failed = [each for each in related if each.verdict is Verdict.REPRODUCED and seen(each)]
-        same = (dossier.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
+        same = (evidence.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
         if not failed or any(same):
             return found
         warnings.append(f"Left out: the stored {name} is of another failure of this script.")
@@ -185,7 +185,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     hiding = standing.where("other")[-1:] if standing.status == "undecided" else ()
     others = (r for r in here if release_of(r.tvm) in hiding and r.failure and not is_the_bug(r))
     known: list[KnownBug] = []
-    if dossier.has_result and run.failure:
+    if evidence.has_result and run.failure:
         seen = clues.gather(
             run.failure, diagnosis, bisection, here if run.verdict.conclusive else ()
         )
@@ -193,14 +193,14 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
             known = clues.known_bugs(seen, settings, itself=recipe)
         except TvmreproError as error:
             warnings.append(f"Known bugs were not compared: {error.message}")
-    dossier = replace(
-        dossier,
+    evidence = replace(
+        evidence,
         known=tuple(known),
         other=next(others, None),
         tallies=_tallies(plain, is_the_bug),
         standing=standing,
         healthy=next(healthy, None) if standing.status in ("fixed", "regressed") else None,
-        without_rpc=_without_rpc(dossier, plain),
+        without_rpc=_without_rpc(evidence, plain),
         files=files_used(run, script),
         missing=files_missing(run, script),
         bisection=bisection,
@@ -210,22 +210,24 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         reduction=reduction and replace(reduction, script=runnable(reduction.script)),
         warnings=tuple(warnings),
     )
-    return _of_reduced_model(dossier, reduction) if reduction and reduction.operators else dossier
+    return _of_reduced_model(evidence, reduction) if reduction and reduction.operators else evidence
 
 
-def _of_reduced_model(dossier: Dossier, reduction: Reduction) -> Dossier:
-    run, other = dossier.run, dossier.other
+def _of_reduced_model(evidence: Evidence, reduction: Reduction) -> Evidence:
+    run, other = evidence.run, evidence.other
     if other and other.failure:
         other = replace(other, failure=reduced_model.without_words(other.failure))
     return replace(
-        dossier,
+        evidence,
         whole=run,
-        run=reduced_model.run_of(run, reduction, dossier.script, dossier.files),
-        recipe=replace(dossier.recipe, name=reduced_model.NAME, source=reduction.script, path=None),
+        run=reduced_model.run_of(run, reduction, evidence.script, evidence.files),
+        recipe=replace(
+            evidence.recipe, name=reduced_model.NAME, source=reduction.script, path=None
+        ),
         script=reduction.script,
         reduction=reduction,
         log="",
-        diagnosis=dossier.diagnosis and reduced_model.diagnosis_of(dossier.diagnosis),
+        diagnosis=evidence.diagnosis and reduced_model.diagnosis_of(evidence.diagnosis),
         other=other,
         files=(),
     )
@@ -243,14 +245,14 @@ def local_kind(run: Run) -> str:
     return run.environment.get("device_kind", "cpu")
 
 
-def _without_rpc(dossier: Dossier, related: list[Run]) -> Showing | None:
-    run = dossier.run
+def _without_rpc(evidence: Evidence, related: list[Run]) -> Showing | None:
+    run = evidence.run
     local = [r for r in related if (r.tvm.key, r.device) == (run.tvm.key, local_kind(run))]
-    if not (dossier.over_rpc and local):
+    if not (evidence.over_rpc and local):
         return None
     count = RunCount(run.tvm.label, local_kind(run))
     for each in local:
-        same = dossier.is_same_bug(each.verdict, each.failure, same_script=True)
+        same = evidence.is_same_bug(each.verdict, each.failure, same_script=True)
         count = count.plus(each, is_the_bug=same)
     return count.showing
 

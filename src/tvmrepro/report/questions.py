@@ -12,13 +12,13 @@ _SETTING = "the target, the device and the OS"
 _OUTPUT = "all that it prints when it fails, with the stack trace"
 
 
-def requests(sections: Sections) -> str:
-    dossier = sections.dossier
-    run, header, standing = dossier.run, dossier.recipe.header, dossier.standing
-    if dossier.missing:
-        them = "them" if dossier.missing[1:] else "it"
+def questions(sections: Sections) -> str:
+    evidence = sections.evidence
+    run, header, standing = evidence.run, evidence.recipe.header, evidence.standing
+    if evidence.missing:
+        them = "them" if evidence.missing[1:] else "it"
         return f"Could you attach {them}, or have the script make {them}?"
-    if not dossier.reply or dossier.fix or run.verdict in (Verdict.REPRODUCED, Verdict.ERROR):
+    if not evidence.reply or evidence.fix or run.verdict in (Verdict.REPRODUCED, Verdict.ERROR):
         return ""
     if standing.where("fails"):
         return ""

@@ -24,14 +24,20 @@ from tvmrepro.recipe.subject import Extras, Subject
 from tvmrepro.recipe.tests import SEPARATOR, only_tests
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
-from tvmrepro.report.as_test import Framing, layouts, with_tvms_ending
-from tvmrepro.report.dossier import Dossier, gather
+from tvmrepro.report.evidence import Evidence, gather
 from tvmrepro.report.output import output_for
+from tvmrepro.report.printed_script import (
+    PrintedScript,
+    choose_script,
+    equipped_install,
+    pasted_case,
+    tries_allowed,
+)
 from tvmrepro.report.privacy import redactor_for
+from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.report.title import summary
-from tvmrepro.report.trial import Trial, choose_script, equipped_install, pasted_case, tries_allowed
 from tvmrepro.report.without_rpc import with_local_run
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure, Verdict
@@ -92,7 +98,7 @@ def draft_test(
     """`tvmrepro report --as-test`. The text is also written to `output`, if given."""
     run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
     settings = settings or load_settings()
-    dossier = gather(run, settings)
+    evidence = gather(run, settings)
     if run.tvm.kind == "none":
         raise UsageError(
             f"{run.recipe} runs without TVM, so it has no place among TVM's tests.",
@@ -101,17 +107,17 @@ def draft_test(
     file = output and output_for(run, output, "program", force, notify)
     if verify:
         settings = settings_for_run(run, settings, notify)
-        dossier = with_local_run(dossier, settings, notify)
-    redactor = redactor_for(run, dossier.script)
-    drafts = _drafts(dossier, redactor, settings, notify, verify=verify)
+        evidence = with_local_run(evidence, settings, notify)
+    redactor = redactor_for(run, evidence.script)
+    drafts = _drafts(evidence, redactor, settings, notify, verify=verify)
     first = next(drafts)
     test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
-    warnings = [*dossier.warnings, *dossier.run.warnings, *dossier.kept_values]
-    if not dossier.as_described:
+    warnings = [*evidence.warnings, *evidence.run.warnings, *evidence.kept_values]
+    if not evidence.as_described:
         warnings.append(f"This run is {run.verdict.value}. {run.reason}")
-    if dossier.files:
-        warnings.append(f"The test needs what the script read: {', '.join(dossier.files)}.")
-    if dossier.recipe.header.healthy:
+    if evidence.files:
+        warnings.append(f"The test needs what the script read: {', '.join(evidence.files)}.")
+    if evidence.recipe.header.healthy:
         warnings.append("A fixed TVM may refuse this program: then add `pytest.raises`.")
     written = file.write(test.text.encode()) if file else None
     removed = tuple(redactor.removed.items())
@@ -123,39 +129,39 @@ def write_test(test: RegressionTest, file: Path, *, force: bool = False) -> None
 
 
 def _drafts(
-    dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
-    run = dossier.stored_run
-    has_choice = dossier.reduction is not None or parse_device(run.device).remote
-    trial = choose_script(dossier, redactor, settings, notify, verify=verify and has_choice)
-    sections = Sections(dossier, trial, redactor)
-    dossier = sections.dossier
-    place = suite_file(dossier, trial.script.text)
+    run = evidence.stored_run
+    has_choice = evidence.reduction is not None or parse_device(run.device).remote
+    printed = choose_script(evidence, redactor, settings, notify, verify=verify and has_choice)
+    sections = Sections(evidence, printed, redactor)
+    evidence = sections.evidence
+    place = suite_file(evidence, printed.script.text)
     for body in _texts(sections):
         text = f"# Suggested file: {sections.redact(place.path)}\n{redactor.script(body)}"
         status: TestStatus = "not-run"
         if not verify:
             reason = "It was not run: the check was turned off."
-        elif trial.script.needs_tvmrepro:
+        elif printed.script.needs_tvmrepro:
             reason = "It was not run: it still needs tvmrepro, which it uses in an unusual way."
-        elif trial.script.variables:
-            names = ", ".join(trial.script.variables)
+        elif printed.script.variables:
+            names = ", ".join(printed.script.variables)
             reason = f"It was not run, as a crash would end your server. It reads {names}."
         else:
             notify("Running the test under pytest")
-            status, reason = _check(text, dossier, trial, settings, notify)
+            status, reason = _check(text, evidence, printed, settings, notify)
         yield RegressionTest(
-            run, text, place.path, place.why, status, sections.redact(reason), trial.reduced
+            run, text, place.path, place.why, status, sections.redact(reason), printed.reduced
         )
-    if trial.reduced and dossier.whole is None:
-        whole = replace(dossier, reduction=None)
+    if printed.reduced and evidence.whole is None:
+        whole = replace(evidence, reduction=None)
         yield from _drafts(whole, redactor, settings, notify, verify=verify)
 
 
 def _texts(sections: Sections) -> list[str]:
-    dossier, source = sections.dossier, sections.trial.script.text
-    run = dossier.run
+    evidence, source = sections.evidence, sections.printed.script.text
+    run = evidence.run
     assert run.failure is not None
     try:
         if not run.tests:
@@ -171,12 +177,12 @@ def _texts(sections: Sections) -> list[str]:
 
 
 def _framing(sections: Sections) -> Framing:
-    dossier = sections.dossier
-    run, header, found = dossier.run, dossier.recipe.header, dossier.diagnosis
+    evidence = sections.evidence
+    run, header, found = evidence.run, evidence.recipe.header, evidence.diagnosis
     title = summary(sections)
     own = re.findall(r"[A-Za-z\d]+", sections.redact(run.recipe).removeprefix("test_"))
     words = own if own[1:] else re.findall(r"[A-Za-z\d]+", title)[:_NAME_WORDS] or ["regression"]
-    links = [header.link * dossier.as_described, *(bug.link for bug in dossier.known[:1])]
+    links = [header.link * evidence.as_described, *(bug.link for bug in evidence.known[:1])]
     link = next((each for each in links if sections.link(each)), "")
     about = f"This is a regression test{link and ' for '}{link}: {title.rstrip('.')}."
     if found and found.culprit and found.culprit not in title:
@@ -198,10 +204,10 @@ def _value(name: str, value: str, sections: Sections) -> str:
 
 
 def _check(
-    text: str, dossier: Dossier, trial: Trial, settings: Settings, notify: Notify
+    text: str, evidence: Evidence, printed: PrintedScript, settings: Settings, notify: Notify
 ) -> tuple[TestStatus, str]:
-    run = dossier.run
-    start = runs.subject_as_printed(run) if dossier.files else Subject(dossier.recipe)
+    run = evidence.run
+    start = runs.subject_as_printed(run) if evidence.files else Subject(evidence.recipe)
     # pytest collects no notebook or model.
     path = start.recipe.path and start.recipe.path.with_suffix(".py")
     # What the script only printed must not count, nor its flags go to pytest.
@@ -213,26 +219,26 @@ def _check(
         under_pytest=True,
     )
 
-    def case_on(recorded: Dossier) -> Case:
+    def case_on(recorded: Evidence) -> Case:
         install = equipped_install(recorded, subject, settings, notify)
-        source = text if recorded is dossier else port_for(text, install).text
-        return pasted_case(subject, source, trial.place, recorded, install, settings)
+        source = text if recorded is evidence else port_for(text, install).text
+        return pasted_case(subject, source, printed.place, recorded, install, settings)
 
     try:
-        status, reason = _run(case_on(dossier), dossier)
+        status, reason = _run(case_on(evidence), evidence)
     except (TvmreproError, OSError) as error:
         return "not-run", f"It was not run: {explained(error).message.rstrip('.')}."
-    if status == "confirmed" and (healthy := dossier.healthy):
+    if status == "confirmed" and (healthy := evidence.healthy):
         with suppress(TvmreproError, OSError):
-            outcome = execute(case_on(replace(dossier, run=healthy)))
+            outcome = execute(case_on(replace(evidence, run=healthy)))
             verb = "also fails" if outcome.returncode or outcome.limit else "passes"
             reason = f"{reason.rstrip('. :')}. It {verb} on the healthy {healthy.tvm.label}."
     return status, reason
 
 
-def _run(case: Case, dossier: Dossier) -> tuple[TestStatus, str]:
+def _run(case: Case, evidence: Evidence) -> tuple[TestStatus, str]:
     """Once watched, to compare its failure with the run's, and once under plain pytest."""
-    allowed, on = tries_allowed(dossier), f"on TVM {dossier.run.tvm.label}"
+    allowed, on = tries_allowed(evidence), f"on TVM {evidence.run.tvm.label}"
     outcomes = (execute(case) for _ in range(allowed))
     outcome = next((each for each in outcomes if each.returncode or each.limit), None)
     if outcome is None:
@@ -240,7 +246,7 @@ def _run(case: Case, dossier: Dossier) -> tuple[TestStatus, str]:
     judgement = case.judge(outcome)
     failure = judgement.failure
     said = one_line(failure.message if failure else judgement.reason, 200)
-    if failure is None or not _as_recorded(failure, dossier):
+    if failure is None or not _as_recorded(failure, evidence):
         return "differs", f"It does not fail as the run did, but with: {said}"
     if not outcome.tests:
         return "differs", f"It fails while pytest collects it, before the test starts: {said}"
@@ -259,11 +265,11 @@ def _run(case: Case, dossier: Dossier) -> tuple[TestStatus, str]:
     return "confirmed", f"It fails under plain pytest {on}, as the run did: {said}{advice}"
 
 
-def _as_recorded(failure: Failure, dossier: Dossier) -> bool:
-    recorded = dossier.run.failure
+def _as_recorded(failure: Failure, evidence: Evidence) -> bool:
+    recorded = evidence.run.failure
     assert recorded is not None
-    if dossier.run.verdict is Verdict.REPRODUCED and any(
-        each.matches(failure) for each in dossier.recipe.header.signature
+    if evidence.run.verdict is Verdict.REPRODUCED and any(
+        each.matches(failure) for each in evidence.recipe.header.signature
     ):
         return True
     # Where the script printed or exited, the test asserts.

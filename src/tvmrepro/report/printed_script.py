@@ -28,7 +28,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.reuse import is_self_contained
 from tvmrepro.records.runs import Run
-from tvmrepro.report.dossier import Dossier
+from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.reduced_model import same_place
 from tvmrepro.report.standalone import Standalone, standalone, without_header
@@ -44,7 +44,7 @@ _HERE = GuestValues(CPU)
 
 
 @dataclass(frozen=True)
-class Trial:
+class PrintedScript:
     script: Standalone
     status: ScriptStatus
     """`confirmed` when this text did what the recorded run did; `needs-files` if not alone."""
@@ -64,58 +64,60 @@ class Trial:
 
 
 def choose_script(
-    dossier: Dossier, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
-) -> Trial:
+    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+) -> PrintedScript:
     """The smallest, most self-contained text that is confirmed; else the one closest to the run.
 
     A reduced model is the only choice, confirmed or not, since the whole one is private.
     """
-    setting, of_model = _setting(dossier.run, settings), dossier.whole is not None
-    reduction = None if of_model or dossier.run.failure is None else dossier.reduction
+    setting, of_model = _setting(evidence.run, settings), evidence.whole is not None
+    reduction = None if of_model or evidence.run.failure is None else evidence.reduction
     reduced = reduction.script if reduction else None
 
     def pasted(source: str, place: GuestValues = setting) -> Standalone:
         plain = standalone(source, place)
         return replace(plain, text=redactor.script(plain.text))
 
-    trial = Trial(pasted(dossier.script), "not-run", "the check was turned off", place=setting)
-    if verify and dossier.reply and not reduced and _ran_as_pasted(dossier, trial.script.text):
-        return Trial(trial.script, "confirmed")
+    printed = PrintedScript(
+        pasted(evidence.script), "not-run", "the check was turned off", place=setting
+    )
+    if verify and evidence.reply and not reduced and _ran_as_pasted(evidence, printed.script.text):
+        return PrintedScript(printed.script, "confirmed")
     try:
         if verify:
-            install = equipped_install(dossier, dossier.alone, settings, notify)
+            install = equipped_install(evidence, evidence.alone, settings, notify)
             stock = install.unpatched or install
             sources = [port_for(reduced, stock).text] if reduced else []
-            own = port_for(dossier.script, stock).text if of_model else dossier.script
+            own = port_for(evidence.script, stock).text if of_model else evidence.script
             notify("Running the script as it will be pasted")
-            places = _places(setting, dossier.script)
+            places = _places(setting, evidence.script)
             for source, place in product([*sources, own], places):
-                trial = _try(pasted(source, place), place, dossier, install, settings)
-                if source in sources and not trial.shows_as_much:
+                printed = _try(pasted(source, place), place, evidence, install, settings)
+                if source in sources and not printed.shows_as_much:
                     continue
-                if trial.status in ("confirmed", "needs-files"):
-                    trial = replace(trial, own_server=place != setting, place=place)
+                if printed.status in ("confirmed", "needs-files"):
+                    printed = replace(printed, own_server=place != setting, place=place)
                     if source in sources:
-                        return replace(trial, reduced=True)
+                        return replace(printed, reduced=True)
                     break
     except (TvmreproError, OSError) as error:
         problem = explained(error)
-        trial = Trial(pasted(dossier.script), "not-run", problem.message)
+        printed = PrintedScript(pasted(evidence.script), "not-run", problem.message)
     unconfirmed = pasted(reduced).text if reduced else ""
-    return replace(trial, reduced=of_model, unconfirmed_reduction=unconfirmed)
+    return replace(printed, reduced=of_model, unconfirmed_reduction=unconfirmed)
 
 
-def as_tried(dossier: Dossier, trial: Trial) -> Dossier:
+def as_tried(evidence: Evidence, printed: PrintedScript) -> Evidence:
     """A reduced model's failure and log are those of the text that is printed, if it was run."""
-    if dossier.whole is None or trial.failure is None:
-        return dossier
-    return replace(dossier, run=replace(dossier.run, failure=trial.failure), log=trial.log)
+    if evidence.whole is None or printed.failure is None:
+        return evidence
+    return replace(evidence, run=replace(evidence.run, failure=printed.failure), log=printed.log)
 
 
-def _ran_as_pasted(dossier: Dossier, text: str) -> bool:
+def _ran_as_pasted(evidence: Evidence, text: str) -> bool:
     """Whether the recorded run was itself of this text, with nothing beside it."""
-    run = dossier.run
-    alone = is_self_contained(dossier.alone) and not (run.files_read or dossier.files)
+    run = evidence.run
+    alone = is_self_contained(evidence.alone) and not (run.files_read or evidence.files)
     return alone and run.device == "cpu" and text == without_header(runs.executed_script(run))
 
 
@@ -152,8 +154,8 @@ def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
     yield setting
 
 
-def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> Install:
-    run, tvm = dossier.run, dossier.run.tvm
+def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> Install:
+    run, tvm = evidence.run, evidence.run.tvm
     install: Install | None
     elsewhere = InstallError("it was run on another machine", "run the script on this one")
     if run.worker and parse_device(run.device).kind != "cpu":
@@ -184,11 +186,14 @@ def recorded_install(dossier: Dossier, settings: Settings, notify: Notify) -> In
 
 
 def equipped_install(
-    dossier: Dossier, subject: Subject, settings: Settings, notify: Notify
+    evidence: Evidence, subject: Subject, settings: Settings, notify: Notify
 ) -> Install:
     """The recorded one, with all that the subject and the run's device need."""
-    install, device = recorded_install(dossier, settings, notify), parse_device(dossier.run.device)
-    gpu = device.kind != "cpu" or "cuda" in dossier.script
+    install, device = (
+        recorded_install(evidence, settings, notify),
+        parse_device(evidence.run.device),
+    )
+    gpu = device.kind != "cpu" or "cuda" in evidence.script
     install = with_packages(install, subject, settings, notify, gpu=gpu)
     return equipped(install, device, subject, settings, notify)
 
@@ -197,60 +202,64 @@ def pasted_case(
     subject: Subject,
     text: str,
     place: GuestValues,
-    dossier: Dossier,
+    evidence: Evidence,
     install: Install,
     settings: Settings,
 ) -> Case:
     """A text that opens its device by itself, within the run's limits."""
-    limits = Limits(dossier.run.timeout or None, dossier.run.memory or None)
+    limits = Limits(evidence.run.timeout or None, evidence.run.memory or None)
     case = Case(subject, text, install, limits, placement=_watch(place))
     return confine(case, settings, place.device)
 
 
-def tries_allowed(dossier: Dossier) -> int:
+def tries_allowed(evidence: Evidence) -> int:
     """Three times the mean wait: a failure as rare as the recorded one is missed once in twenty."""
-    run = dossier.run
-    rarity = max(run.runs // max(run.reproduced_runs, 1), dossier.recipe.header.repeat)
+    run = evidence.run
+    rarity = max(run.runs // max(run.reproduced_runs, 1), evidence.recipe.header.repeat)
     return min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
 
 
 def _try(
-    script: Standalone, place: GuestValues, dossier: Dossier, install: Install, settings: Settings
-) -> Trial:
+    script: Standalone, place: GuestValues, evidence: Evidence, install: Install, settings: Settings
+) -> PrintedScript:
     if script.needs_tvmrepro:
-        return Trial(script, "not-run", "it still needs tvmrepro, which it uses in an unusual way")
+        return PrintedScript(
+            script, "not-run", "it still needs tvmrepro, which it uses in an unusual way"
+        )
 
-    def try_as(subject: Subject) -> Trial:
-        case = pasted_case(subject, script.text, place, dossier, install, settings)
-        return _try_case(case.with_variables(script.variables), script, place, dossier)
+    def try_as(subject: Subject) -> PrintedScript:
+        case = pasted_case(subject, script.text, place, evidence, install, settings)
+        return _try_case(case.with_variables(script.variables), script, place, evidence)
 
-    trial = try_as(dossier.alone)
-    if trial.status == "differs" and dossier.files:
-        trial = try_as(runs.subject_as_printed(dossier.run))
-        if trial.status == "confirmed":
-            return replace(trial, status="needs-files")
-    return trial
+    printed = try_as(evidence.alone)
+    if printed.status == "differs" and evidence.files:
+        printed = try_as(runs.subject_as_printed(evidence.run))
+        if printed.status == "confirmed":
+            return replace(printed, status="needs-files")
+    return printed
 
 
-def _try_case(case: Case, script: Standalone, place: GuestValues, dossier: Dossier) -> Trial:
-    allowed, tries = tries_allowed(dossier), 0
+def _try_case(
+    case: Case, script: Standalone, place: GuestValues, evidence: Evidence
+) -> PrintedScript:
+    allowed, tries = tries_allowed(evidence), 0
     while True:
         tries += 1
         outcome = execute(case)
         judgement = case.judge(outcome)
-        if _as_recorded(judgement, dossier):
+        if _as_recorded(judgement, evidence):
             if place.moved_runs and outcome.device.get("use") != "ran":
-                return Trial(script, "differs", "it did not reach the device", tries)
-            seen, recorded = judgement.failure, dossier.run.failure
+                return PrintedScript(script, "differs", "it did not reach the device", tries)
+            seen, recorded = judgement.failure, evidence.run.failure
             same = not (
                 seen and recorded and _only_printed(seen) and seen.message != recorded.message
             )
-            trial = Trial(script, "confirmed", tries=tries, shows_as_much=same)
-            return replace(trial, failure=seen, log=outcome.log)
+            printed = PrintedScript(script, "confirmed", tries=tries, shows_as_much=same)
+            return replace(printed, failure=seen, log=outcome.log)
         # Only a pass can be bad luck.
         if tries == allowed or judgement.verdict is not Verdict.PASSED:
             reason = judgement.failure.message if judgement.failure else judgement.reason
-            return Trial(script, "differs", reason, tries)
+            return PrintedScript(script, "differs", reason, tries)
 
 
 def _only_printed(failure: Failure) -> bool:
@@ -267,13 +276,13 @@ def _watch(place: GuestValues) -> dict[str, object]:
     return {"watch": watch, "cc": place.cc, "cc_options": place.cc_options}
 
 
-def _as_recorded(judgement: Judgement, dossier: Dossier) -> bool:
-    recorded, failure = dossier.run.failure, judgement.failure
+def _as_recorded(judgement: Judgement, evidence: Evidence) -> bool:
+    recorded, failure = evidence.run.failure, judgement.failure
     if recorded is None or failure is None:
         return recorded is None and judgement.verdict is Verdict.PASSED
-    if recorded.in_server and parse_device(dossier.run.device).remote and not failure.in_server:
+    if recorded.in_server and parse_device(evidence.run.device).remote and not failure.in_server:
         # All that a plain client sees of a distant server's crash.
         return CONNECTION_LOST.search(failure.detail) is not None
-    if dossier.whole and same_place(recorded, failure):
+    if evidence.whole and same_place(recorded, failure):
         return True
-    return dossier.is_same_bug(judgement.verdict, failure, same_script=False)
+    return evidence.is_same_bug(judgement.verdict, failure, same_script=False)
