@@ -195,12 +195,20 @@ def resolve_case(
 
         install, placement = place(subject, install, device, settings, notify)
     case = Case(subject, source, install, limits, device, placement, rewrites, unedited=source)
-    case = replace(case, writable=writable_paths(settings), unguarded=settings.unguarded)
-    if not settings.sandbox:
-        return case
-    from tvmrepro.execute.confinement import confine
+    return guarded(replace(case, writable=writable_paths(settings)), settings, notify=notify)
 
-    return confine(case, settings, notify=notify)
+
+def guarded(
+    case: Case, settings: Settings, device: Device | None = None, notify: Notify = silent
+) -> Case:
+    """In a sandbox, if the settings want one. `device` is one that the script opens by itself."""
+    if not settings.sandbox:
+        return replace(case, unguarded=settings.unguarded)
+    from tvmrepro.execute.confinement import sandboxed
+
+    given = (case.subject, case.install, device or case.device)
+    install, launcher, shown = sandboxed(*given, settings, notify)
+    return replace(case, install=install, launcher=launcher, shown=shown)
 
 
 def writable_paths(settings: Settings) -> tuple[Path, ...]:

@@ -1,29 +1,27 @@
-"""Putting a case in a sandbox."""
+"""The sandbox for one subject, install and device."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import Device
-from tvmrepro.execute.shown import shown_to
+from tvmrepro.execute.shown import Shown, shown_to
 from tvmrepro.install.confinement import confined, sandbox_for
+from tvmrepro.install.model import Install
 from tvmrepro.process.mounts import installation_of
-from tvmrepro.process.sandbox import DISK, NoSandbox, find_bubblewrap
-from tvmrepro.progress import Notice, Notify, silent
+from tvmrepro.process.sandbox import DISK, NoSandbox, Sandbox, find_bubblewrap
+from tvmrepro.progress import Notice, Notify
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Settings
 from tvmrepro.units import parse_size
 
 
-def confine(
-    case: Case, settings: Settings, device: Device | None = None, notify: Notify = silent
-) -> Case:
-    """The case in a sandbox, if the settings want one. `device` is one that it opens by itself."""
-    if not settings.sandbox:
-        return replace(case, unguarded=settings.unguarded)
-    device = device or case.device
+def sandboxed(
+    subject: Subject, install: Install, device: Device, settings: Settings, notify: Notify
+) -> tuple[Install, Sandbox, Shown]:
+    """What a case has in place of its install and its launcher, and the files that it gets."""
     require_reachable(device, settings)
-    install, shown = confined(case.install, settings), shown_to(case.subject)
+    install, shown = confined(install, settings), shown_to(subject)
     sandbox = sandbox_for(install)
     readable = [*sandbox.readable, *shown.mounted]
     if device.remote and settings.remote_cc:
@@ -32,7 +30,7 @@ def confine(
         more = f" and {len(kept) - 1} more" if kept[1:] else ""
         notify(
             Notice(
-                f"The sandbox keeps {kept[0]}{more} from {case.recipe.name}, which names it. "
+                f"The sandbox keeps {kept[0]}{more} from {subject.recipe.name}, which names it. "
                 "A script gets what lies in its own folder, and what --args or --env name."
             )
         )
@@ -45,7 +43,7 @@ def confine(
         disk=parse_size(settings.sandbox_disk) if settings.sandbox_disk else DISK + 4 * given,
         processes=settings.sandbox_processes or sandbox.processes,
     )
-    return replace(case, install=install, launcher=launcher, shown=shown)
+    return install, launcher, shown
 
 
 def require_reachable(device: Device, settings: Settings) -> None:

@@ -78,10 +78,11 @@ def keep(files: Iterable[Written], folder: Path, bases: Sequence[Path]) -> None:
     """Move them into `folder`, as far as the allowance goes, named from the first base above."""
     room, count = KEPT_BYTES, KEPT_FILES
     for each in files:
-        if count and each.about.st_size <= room:
-            room, count = room - each.about.st_size, count - 1
-            base = next(base for base in (*bases, Path("/")) if base in each.path.parents)
-            target = folder / each.path.relative_to(base)
+        base = next(base for base in (*bases, Path("/")) if base in each.path.parents)
+        name = each.path.relative_to(base)
+        cached = any(folder.startswith(".") for folder in name.parts[:-1])
+        if count and each.about.st_size <= room and not cached:
+            room, count, target = room - each.about.st_size, count - 1, folder / name
             with suppress(OSError):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 each.place.chmod(each.about.st_mode & 0o755 | 0o600)

@@ -92,7 +92,7 @@ class _Tree:
             _mount(folder, self.new + folder, _BIND | _RECURSIVE)
             self._show_read_only("/proc/sys")
             return
-        if wanted and not holds_mounts and self._lay_overlay(folder):
+        if wanted and not holds_mounts and folder not in _KERNEL and self._lay_overlay(folder):
             return
         if wanted and holds_mounts and self._rebuild(folder):
             return

@@ -12,8 +12,7 @@ from typing import Literal
 import msgspec
 
 from tvmrepro.errors import InstallError, TvmreproError, explained
-from tvmrepro.execute.case import Case
-from tvmrepro.execute.confinement import confine
+from tvmrepro.execute.case import Case, guarded
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.moving import equipped
@@ -209,7 +208,7 @@ def pasted_case(
     """A text that opens its device by itself, within the run's limits."""
     limits = Limits(evidence.run.timeout or None, evidence.run.memory or None)
     case = Case(subject, text, install, limits, placement=_watch(place))
-    return confine(case, settings, place.device)
+    return guarded(case, settings, place.device)
 
 
 def tries_allowed(evidence: Evidence) -> int:
