@@ -12,11 +12,14 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from tvmrepro.guest import journal
+from tvmrepro.guest.equality import Difference, Tolerance
 from tvmrepro.guest.imports import after_import
 
 _MOST_CALLS = 200
 _MOST_BYTES = 256 * 2**20
 _TVM = "TVM"
+_WORDS = ("none", "rounding", "zeros", "dtypes", "ranks", "values", "shapes")
+"""For a difference, from the least to the worst."""
 _Through = Callable[[Any, Callable[[], Any]], Any]
 
 
@@ -204,55 +207,37 @@ def _layout(call: _Call) -> tuple[Any, ...]:
 
 
 def _compared(call: _Call, reference: _Call) -> dict[str, str]:
+    from tvmrepro.guest import compare  # The script must be the first to import NumPy.
+
     if reference not in call.compared:
-        order = ["unknown", "none", "rounding", "zeros", "dtypes", "ranks", "values", "shapes"]
-        pairs = list(zip(call.outputs, reference.outputs))
-        kinds = [_difference(got, wanted) for got, wanted in pairs]
-        worst = max(kinds, key=order.index)
-        got, wanted = pairs[kinds.index(worst)]
+        pairs = [
+            (got, wanted, Tolerance(), compare.unmeasured_slack(wanted))
+            for got, wanted in zip(call.outputs, reference.outputs)
+        ]
+        words = [_word(compare.difference(*pair)) for pair in pairs]
+        worst = max(words, key=_WORDS.index)
+        got, wanted, *_ = pair = pairs[words.index(worst)]
+        first = int(compare.apart(*pair).argmax()) if worst == "values" else 0
         call.compared[reference] = {
             "difference": worst if len(call.outputs) == len(reference.outputs) else "unknown",
             "reference": reference.runtime,
-            "got": _shown(got, wanted),
-            "wanted": _shown(wanted, got),
+            "got": _shown(got, first),
+            "wanted": _shown(wanted, first),
         }
     return call.compared[reference]
 
 
-def _difference(got: Any, wanted: Any) -> str:
-    import numpy
-
-    if got.shape != wanted.shape:
-        alike = got.size == wanted.size and not _apart(got.ravel(), wanted.ravel()).any()
-        return "ranks" if alike else "shapes"
-    if _apart(got, wanted).any():
-        return "values"
-    if got.dtype != wanted.dtype:
-        return "dtypes"
-    known = got == got
-    if (got != wanted)[known].any():
-        return "rounding"
-    signs = got.dtype.kind == "f" and (numpy.signbit(got) != numpy.signbit(wanted))[known].any()
-    return "zeros" if signs else "none"
+def _word(found: Difference) -> str:
+    """As a recipe's signature names it."""
+    if found.values == "apart":
+        return "shapes" if found.form == "shape" else "values"
+    return {"shape": "ranks", "type": "dtypes"}.get(found.form) or (
+        "none" if found.values == "same" else found.values
+    )
 
 
-def _apart(got: Any, wanted: Any) -> Any:
-    """Where they differ by more than another order of summing could explain."""
-    import numpy
-
-    if got.dtype.kind in "biuOSU" and wanted.dtype.kind in "biuOSU":
-        return numpy.asarray(got != wanted)
-    tolerance = 1e-3 if min(got.itemsize, wanted.itemsize) >= 4 else 3e-2
-    with numpy.errstate(all="ignore"):
-        got, wanted = got.astype("complex128"), wanted.astype("complex128")
-        sizes = abs(wanted[numpy.isfinite(wanted) & (wanted != 0)])
-        floor = tolerance / 10 * (numpy.median(sizes) if sizes.size else 0.01)
-        return ~numpy.asarray(numpy.isclose(got, wanted, tolerance, floor, equal_nan=True))
-
-
-def _shown(array: Any, other: Any) -> str:
-    """A few values, from the first that differs."""
-    first = int(_apart(array, other).argmax()) if array.shape == other.shape and array.size else 0
+def _shown(array: Any, first: int) -> str:
+    """A few values, which include the one at `first`."""
     start = first if first >= 6 else 0
     values = [str(each) for each in array.ravel()[start : start + 6]]
     values = ["..."] * (start > 0) + values + ["..."] * (array.size > start + 6)

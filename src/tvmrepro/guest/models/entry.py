@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import fault, plain, smaller
-from tvmrepro.guest.models.compare import Tolerance
 from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.notes import Stop, note
 from tvmrepro.guest.models.on_vm import import_module, run_on_tvm

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from tvmrepro.guest import patching
+from tvmrepro.guest.compare import is_float, mismatch
+from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import relax_in_numpy
-from tvmrepro.guest.models.compare import Tolerance, is_float, mismatch
 from tvmrepro.guest.models.network import Answer, Network, Results
 from tvmrepro.guest.models.notes import note
 from tvmrepro.guest.models.on_vm import like

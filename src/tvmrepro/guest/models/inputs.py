@@ -7,8 +7,8 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from tvmrepro.guest.compare import is_float, is_standard
 from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.compare import is_float, is_standard
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.notes import Stop, warn
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx import helper
 
-from tvmrepro.guest.models.compare import holds, is_float
+from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays
 
 if TYPE_CHECKING:

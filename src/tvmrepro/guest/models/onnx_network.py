@@ -13,8 +13,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tvmrepro.guest.compare import is_standard
 from tvmrepro.guest.models import onnx_meaning, onnx_text
-from tvmrepro.guest.models.compare import is_standard
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
 from tvmrepro.guest.models.notes import Stop, gist
 

@@ -6,8 +6,9 @@ import json
 import re
 from typing import Any
 
+from tvmrepro.guest.compare import bounds, is_float, is_standard
+from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.compare import Tolerance, is_float, is_standard
 from tvmrepro.guest.models.network import Network, Source
 from tvmrepro.guest.models.on_vm import tensor_maker
 
@@ -67,7 +68,7 @@ def _check(got: str, expected: str, wanted: Any, tolerance: Tolerance) -> list[s
     ]
     if not (is_float(wanted) or tolerance.given):
         return [*lines, "np.testing.assert_array_equal(got, wanted)"]
-    rtol, atol = tolerance.bounds(wanted)
+    rtol, atol = bounds(wanted, tolerance)
     pair = "got, wanted" if is_standard(wanted.dtype) else "got.astype(float), wanted.astype(float)"
     return [*lines, f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:.1g})"]
 

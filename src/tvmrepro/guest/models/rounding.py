@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tvmrepro.guest.models import compare
+from tvmrepro.guest import compare
 from tvmrepro.guest.models.network import Arrays, Network, Results
 
 _NUDGES = 6

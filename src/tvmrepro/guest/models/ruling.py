@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from tvmrepro.guest.models import compare, rounding
-from tvmrepro.guest.models.compare import Mismatch, Tolerance, mismatch
+from tvmrepro.guest import compare
+from tvmrepro.guest.compare import mismatch
+from tvmrepro.guest.equality import Difference, Tolerance
+from tvmrepro.guest.models import rounding
 from tvmrepro.guest.models.network import Answer, Arrays, Network, Results
 from tvmrepro.guest.models.notes import note, warn
 from tvmrepro.guest.models.on_vm import like, run_on_tvm
@@ -22,7 +24,7 @@ class Ruling(NamedTuple):
     ending: str
     """`right`, `wrong` or `unchecked`."""
     reason: str
-    found: Mismatch | None = None
+    found: Difference | None = None
     alone: str = ""
     """The reference that says so, if no other could be asked."""
     output: int | None = None
@@ -34,7 +36,7 @@ def rule(
 ) -> Ruling:
     """`traces` are those that `got` was taken from, if it was."""
     if len(got) != len(answer.results):
-        found = Mismatch("count", f"{len(got)} outputs, not {len(answer.results)}")
+        found = Difference("count", "apart", f"{len(got)} outputs, not {len(answer.results)}")
         return Ruling("wrong", f"TVM gives {found.text}", found)
     got = list(map(like, got, answer.results))
     wrong = _mismatches(got, answer.results, tolerance)
@@ -68,7 +70,7 @@ def rule(
     return Ruling("wrong", reason, found, output=index, got=got)
 
 
-def _mismatches(got: Results, wanted: Results, tolerance: Tolerance) -> dict[int, Mismatch]:
+def _mismatches(got: Results, wanted: Results, tolerance: Tolerance) -> dict[int, Difference]:
     found = (mismatch(*pair, tolerance) for pair in zip(got, wanted))
     return {index: each for index, each in enumerate(found) if each}
 
@@ -78,7 +80,11 @@ def _named(network: Network, index: int) -> str:
 
 
 def _weigh(
-    network: Network, got: Results, answer: Answer, tolerance: Tolerance, wrong: dict[int, Mismatch]
+    network: Network,
+    got: Results,
+    answer: Answer,
+    tolerance: Tolerance,
+    wrong: dict[int, Difference],
 ) -> Ruling:
     """The network as one step."""
     if all(each.kind == "values" for each in wrong.values()):
@@ -122,7 +128,7 @@ def _weigh(
 def _within_spread(ours: Any, second: Any, first: Any) -> bool:
     """Whether the references differ by a trifle, and TVM by not much more."""
     spread = compare.gap(second, first)
-    trifle = spread and spread < _FAR * Tolerance().bounds(first)[1]
+    trifle = spread and spread < _FAR * compare.bounds(first, Tolerance())[1]
     return bool(trifle) and not mismatch(ours, first, Tolerance(), 4 * spread)
 
 
@@ -132,7 +138,7 @@ def _typed_as(array: Any, wanted: Any) -> Any:
 
 
 def _node_by_node(
-    network: Network, got: Results, answer: Answer, wrong: dict[int, Mismatch], traces: Traces
+    network: Network, got: Results, answer: Answer, wrong: dict[int, Difference], traces: Traces
 ) -> Ruling | None:
     """Judge each node on the inputs that TVM gave it. None where that cannot decide."""
     wanted = network.leading_to([network.outputs[index] for index in wrong])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tvmrepro.guest.models.compare import is_float, is_standard
+from tvmrepro.guest.compare import is_float, is_standard
 from tvmrepro.guest.models.notes import Stop, gist
 
 MOST_BYTES = 2**30

@@ -9,7 +9,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 import torch
 
-from tvmrepro.guest.models.compare import holds, is_float
+from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
 from tvmrepro.guest.models.notes import Stop
 from tvmrepro.guest.models.samples import literal
