@@ -33,7 +33,7 @@ def names(clues, settings=None, itself=None):
 
 def store(subject, version, failure=None, device="cpu", **identity):
     verdict = Verdict.REPRODUCED if failure else Verdict.PASSED
-    tvm = Identity("wheel", version, version=version, **identity)
+    tvm = Identity("release", version, version=version, **identity)
     recipe = subject.recipe
     run = runs.Run(new_id(), "", recipe.name, recipe.hash, tvm, device, verdict, "", failure)
     run = replace(run, subject_key=subject.key, judge=JUDGE)

@@ -205,6 +205,6 @@ def _revision_of(run: Run) -> Revision | None:
     tvm = run.tvm
     if tvm.patches:
         return None
-    if tvm.kind == "release" and tvm.version:
-        return Revision("release", tvm.version)
+    if tvm.kind == "release" and tvm.release:
+        return Revision("release", tvm.release)
     return Revision("commit", tvm.commit) if tvm.kind == "commit" and tvm.commit else None

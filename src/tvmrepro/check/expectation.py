@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
@@ -26,12 +27,11 @@ class Expectation:
 def expectation(header: Header, tvm: Identity) -> Expectation:
     if not header.needs_tvm:
         return _last_word(header)
-    affected = any(_names(revision, tvm) for revision in header.affected)
-    fixed = any(_names(revision, tvm) for revision in header.fixed)
+    affected, fixed = (_listed(each, tvm) for each in (header.affected, header.fixed))
     if affected and fixed:
-        return Expectation(frozenset(), f"recorded as both failing and passing on {tvm.label}")
+        return Expectation(frozenset(), f"recorded as both failing and passing on {affected}")
     if affected or fixed:
-        return _as_on(tvm.label, fails=affected)
+        return _as_on(affected or fixed, fails=bool(affected))
     version = _version(tvm.version or "")
     if version is None or header.never_seen_failing:
         return _last_word(header)
@@ -73,6 +73,14 @@ def _releases(header: Header) -> list[tuple[Version, bool]]:
     """Oldest first, each with whether it fails."""
     records = [(r, True) for r in header.affected] + [(r, False) for r in header.fixed]
     return sorted((v, fails) for revision, fails in records if (v := _version(revision)))
+
+
+def _listed(revisions: Sequence[str], tvm: Identity) -> str:
+    """A TVM that only starts from a listed one is held to its record, and is not called by it."""
+    listed = next((each for each in revisions if _names(each, tvm)), "")
+    if listed and (tvm.release or tvm.revision):
+        return tvm.label
+    return listed and f"{listed}, the nearest to {tvm.label}"
 
 
 def _names(revision: str, tvm: Identity) -> bool:

@@ -8,13 +8,14 @@ import re
 import shutil
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.git.client import Git
-from tvmrepro.install.edits import edits_of, python_files
-from tvmrepro.install.model import Edits, Facts, Identity, Install
+from tvmrepro.install import wheels
+from tvmrepro.install.distribution import installed_as, python_files
+from tvmrepro.install.model import Distribution, Edits, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.process.supervisor import output_of
 from tvmrepro.settings import Settings
@@ -25,6 +26,7 @@ from tvmrepro.store import cache, files, home
 class _Remembered:
     facts: Facts
     stamp: str
+    distribution: Distribution | None
     edits: Edits | None
 
 
@@ -51,15 +53,18 @@ def active_interpreter() -> str | None:
 
 def environment(python: str) -> Install:
     install = _probed(Install(python, Identity("environment", python)))
-    facts = install.identity.facts
+    facts, found = install.identity.facts, install.identity.distribution
     # An editable install, or PYTHONPATH, gives a checkout's package, which no RECORD lists.
     tree, in_tree, _ = (facts.file or "").rpartition("/python/tvm/")
+    head = None
     if in_tree:
-        install, _ = _with_checkout_edits(install, Path(tree))
+        install, head = _with_checkout_edits(install, Path(tree))
     return install.with_facts(
         facts,
-        version=_installed_version(facts) or facts.version,
-        commit=facts.commit
+        version=found.version if found else facts.version,
+        distribution=found and replace(found, is_release=wheels.is_release(found)),
+        commit=head
+        or facts.commit
         or facts.build_options.get("GIT_COMMIT_HASH", "").replace("NOT-FOUND", "")
         or None,
     )
@@ -154,16 +159,6 @@ def check_own_libraries(facts: Facts, tree: Path, libraries: Path) -> None:
     )
 
 
-def _installed_version(facts: Facts) -> str | None:
-    """The package's version, unless the `tvm` that imports is some other one."""
-    return facts.packages.get("apache-tvm") if _metadata(facts).is_dir() else None
-
-
-def _metadata(facts: Facts) -> Path:
-    site = Path(facts.file or "").parent.parent
-    return site / f"apache_tvm-{facts.packages.get('apache-tvm')}.dist-info"
-
-
 def _probed(install: Install) -> Install:
     """Probe the install, unless its files are as they were the last time."""
     variables = install.environment()
@@ -176,11 +171,17 @@ def _probed(install: Install) -> Install:
     if known is None or known.stamp != _stamp(install, known.facts):
         facts = probe(install)
         stamp = _stamp(install, facts)
-        known = _Remembered(facts, stamp, edits_of(Path(facts.file or "").parent, _metadata(facts)))
+        known = _Remembered(facts, stamp, *installed_as(Path(facts.file or "").parent))
         with suppress(StoreError):
             files.write_json(path, known)
     key, edits = files.digest(name, known.stamp), known.edits
-    return install.with_facts(known.facts, key=key, edits=edits, modified=edits is not None)
+    return install.with_facts(
+        known.facts,
+        key=key,
+        distribution=known.distribution,
+        edits=edits,
+        modified=edits is not None,
+    )
 
 
 def _stamp(install: Install, facts: Facts) -> str:

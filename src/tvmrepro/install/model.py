@@ -13,6 +13,8 @@ from tvmrepro.process.launcher import inherited_variables
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store.locks import Lock
 
+PACKAGE = "apache-tvm"
+
 InstallKind = Literal["release", "wheel", "environment", "checkout", "commit", "none"]
 
 # Each of these could make Python or TVM load something other than the install.
@@ -90,6 +92,20 @@ class Edits:
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """What pip installed to give a `tvm`."""
+
+    name: str
+    version: str
+    mark: str
+    """Differs when its Python or its libraries do."""
+    file: str | None = None
+    """The wheel's file name; empty for a folder or a repository; None if it was found by name."""
+    is_release: bool = False
+    """Whether these are the index's own files of `apache-tvm`."""
+
+
+@dataclass(frozen=True)
 class Identity:
     kind: InstallKind
     spec: str
@@ -97,7 +113,9 @@ class Identity:
     key: str = ""
     """Changes whenever the install does."""
     version: str | None = None
+    """What it calls itself, as any wheel may. `release` says whether that is so."""
     commit: str | None = None
+    """What it says it was built from. `revision` says whether that is all there is to it."""
     facts: Facts = field(default_factory=Facts)
     resolved_as_of: str | None = None
     """The date at which a wheel's dependencies were resolved."""
@@ -107,20 +125,57 @@ class Identity:
     patches: tuple[Patch, ...] = ()
     """Each as it fits this very TVM."""
     edits: Edits | None = None
+    distribution: Distribution | None = None
+    """Of a wheel file or an environment, where it is known."""
 
     @property
     def is_stock(self) -> bool:
-        """Whether its version or its commit says all."""
+        """Whether it is as it was installed or checked out."""
         return not (self.modified or self.patches)
 
     @property
+    def release(self) -> str | None:
+        """The release that this is: the index's own files, unchanged."""
+        return self.base_release if self.is_stock else None
+
+    @property
+    def base_release(self) -> str | None:
+        """The release that it was before any patches and edits."""
+        packaged = self.distribution is not None and self.distribution.is_release
+        return self.version if self.kind == "release" or packaged else None
+
+    @property
+    def is_from_source(self) -> bool:
+        """Also an environment that imports from a checkout."""
+        in_tree = self.kind == "environment" and "/python/tvm/" in (self.facts.file or "")
+        return self.kind in ("commit", "checkout") or (in_tree and self.distribution is None)
+
+    @property
+    def revision(self) -> str | None:
+        """The commit that this is. A wheel that is no release may hold anything besides."""
+        return self.commit if self.release or (self.is_stock and self.is_from_source) else None
+
+    @property
     def label(self) -> str:
-        name = "none" if self.kind == "none" else self.version or self.spec
-        if self.kind in ("commit", "checkout") and self.commit:
-            name = self.commit[:10]
+        """Only a release is named by a bare version."""
+        name = self._base_label
         if self.modified:
             name += f"+changes@{self.edits.mark[:6]}" if self.edits else "+changes"
         return with_labels(name, self.patches)
+
+    @property
+    def _base_label(self) -> str:
+        if self.is_from_source and self.commit:
+            return self.commit[:10]
+        if self.kind == "release" or self.base_release or not self.version:
+            return self.version or self.spec
+        found = self.distribution
+        if found and found.name != PACKAGE and found.file is None:
+            return f"{found.name} {found.version}"
+        name = f"{found.name} " if found and found.name != PACKAGE else ""
+        what = "wheel" if found else "env" if self.kind == "environment" else self.kind
+        mark = (found.mark if found else self.key)[:6]
+        return f"{name}{self.version}+{what}{mark and '@'}{mark}"
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def with_python_patches(
     if not place.exists() and len(list(place.parent.glob("[!.]*"))) > _MOST_COPIES:
         cache.prune_cache(max_size=_BYTES_AFTER_PRUNING, kinds=(_KIND,))
     held = cache.obtain(place, with_labels(tvm.label, patches), Identity, make)
-    identity = replace(held.value, spec=tvm.spec)
+    identity = replace(held.value, spec=tvm.spec, distribution=tvm.distribution)
     return replace(laid_over(held.folder, identity), holds=(*base.holds, held.lock), unpatched=base)
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tvmrepro import tomlfile
 from tvmrepro.errors import InstallError, StoreError, UsageError
+from tvmrepro.install.model import PACKAGE
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 
-PACKAGE = "apache-tvm"
 _FRESH_SECONDS = 3600
 
 

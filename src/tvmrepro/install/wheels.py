@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import sys
@@ -12,9 +13,10 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
+from tvmrepro.install.distribution import mark_of, normalized
+from tvmrepro.install.model import NO_NEEDS, PACKAGE, Distribution, Identity, Install, Needs
 from tvmrepro.install.probe import ProbeFailed, probe
-from tvmrepro.install.releases import PACKAGE, find_release
+from tvmrepro.install.releases import find_release
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
@@ -60,8 +62,9 @@ def wheel_file(path: Path, settings: Settings, notify: Notify, needs: Needs = NO
         identity = Identity("wheel", str(path), version=version)
         return _install(folder, base, requirement, uploaded, identity, settings)
 
-    install = _obtain(_folder(f"{version}-{_content_hash(path)}", base), path.name, make)
-    return install.with_facts(install.identity.facts, spec=str(path))
+    found = Distribution(normalized(path.name), version, _content_hash(path), path.name)
+    install = _obtain(_folder(f"{version}-{found.mark}", base), path.name, make)
+    return install.with_facts(install.identity.facts, spec=str(path), distribution=found)
 
 
 def without_tvm(settings: Settings, needs: Needs = NO_NEEDS) -> Install:
@@ -82,6 +85,18 @@ def installed_commits() -> dict[str, str]:
     """For each release that is in the cache, the commit that it says it was built from."""
     found = (cache.peek(path, Identity) for path in cache.folder("installs", "").glob("[0-9]*"))
     return {tvm.spec: tvm.commit for tvm in found if tvm and tvm.commit and tvm.kind == "release"}
+
+
+def is_release(found: Distribution) -> bool:
+    """Whether an environment has the index's own files. The index is never asked."""
+    if found.name != PACKAGE or found.file is not None:
+        return False
+    # `--find-links` and a private index leave no trace, so compare wherever that is possible.
+    for path in cache.folder("installs", "").glob(f"{glob.escape(found.version)}-*"):
+        tvm = cache.peek(path, Identity)
+        if tvm and tvm.release and (own := mark_of(Path(tvm.facts.file or "").parent)):
+            return own == found.mark
+    return re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", found.version) is not None
 
 
 def version_of(wheel: Path) -> str | None:

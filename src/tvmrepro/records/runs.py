@@ -166,6 +166,7 @@ class Run:
                 "commit": tvm.commit,
                 "kind": tvm.kind,
                 "label": tvm.label,
+                "release": tvm.release,
                 "modified": not tvm.is_stock,
                 "patches": [patch.document() for patch in tvm.patches],
             },

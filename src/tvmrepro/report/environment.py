@@ -9,13 +9,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.install.model import Identity
+from tvmrepro.install.model import PACKAGE, Identity
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import is_from_index
 
 UNKNOWN = "not recorded"
 
@@ -43,9 +42,9 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
         enabled = [key for key, value in options.items() if key.startswith("USE_") and _on(value)]
         llvm = options.get("LLVM_VERSION", "")
         rows |= {
-            "TVM": tvm.version or UNKNOWN,
-            "Commit": (tvm.commit or UNKNOWN) + (", with local changes" if tvm.modified else ""),
-            "Installed as": _INSTALLED[tvm.kind],
+            "TVM": tvm.label if _is_other_package(tvm) else tvm.version or UNKNOWN,
+            "Commit": _commit(tvm),
+            "Installed as": _installed_as(tvm),
             "Patched": ", ".join(f"{patch.name} {patch.how}" for patch in tvm.patches),
             "Built with": ", ".join(sorted(enabled)),
             "tvm-ffi": facts.packages.get(_FFI),
@@ -67,6 +66,40 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
     return {label: value for label, value in rows.items() if value}
 
 
+def _is_other_package(tvm: Identity) -> bool:
+    """Whether it was installed from something that is neither a release nor a source tree."""
+    return not (tvm.kind == "none" or tvm.base_release or tvm.is_from_source)
+
+
+def _commit(tvm: Identity) -> str:
+    claimed = ", by the package's own account" if tvm.commit and _is_other_package(tvm) else ""
+    return (tvm.commit or UNKNOWN) + claimed + (", with local changes" if tvm.modified else "")
+
+
+def _installed_as(tvm: Identity) -> str:
+    found, said = tvm.distribution, _INSTALLED[tvm.kind]
+    if tvm.kind == "environment" and found and not found.is_release:
+        said += f", with {found.file or f'{found.name} {found.version}'}"
+    if tvm.kind == "wheel" or (found and not found.is_release):
+        said += f" (not a release of {PACKAGE})"
+    return said
+
+
+def _wheel_file(tvm: Identity) -> str | None:
+    if tvm.kind == "wheel":
+        return Path(tvm.spec).name
+    return tvm.distribution.file if tvm.distribution else None
+
+
+def what_to_say_of_source(tvm: Identity) -> str:
+    """What only the user can add for a reader to get this TVM. Empty if the rest says it."""
+    if _wheel_file(tvm):
+        return "say where this wheel can be had."
+    if tvm.kind == "none" or tvm.base_release or (tvm.is_from_source and tvm.commit):
+        return ""
+    return "say how to get this TVM."
+
+
 def unknown_of_server(run: Run) -> str:
     """What the user must add about a remote server. Empty for any other device."""
     if not parse_device(run.device).remote:
@@ -79,7 +112,7 @@ def unknown_of_server(run: Run) -> str:
 def release_line(run: Run, script: str) -> str:
     """The command that installs this run's release in place of another."""
     ffi = run.tvm.facts.packages.get(_FFI)
-    wanted = [f"apache-tvm{_extra(run, script)}=={run.tvm.version}", ffi and f"{_FFI}=={ffi}"]
+    wanted = [f"apache-tvm{_extra(run, script)}=={run.tvm.release}", ffi and f"{_FFI}=={ffi}"]
     return shlex.join(["pip", "install", *filter(None, wanted)])
 
 
@@ -95,10 +128,12 @@ def install_line(run: Run, recipe: Recipe, script: str) -> str:
     tvm, packages = run.tvm, run.tvm.facts.packages
     extra = _extra(run, script)
     wanted = []
-    if is_from_index(tvm):
-        wanted.append(f"apache-tvm{extra}=={tvm.version}")
-    elif tvm.kind == "wheel":
-        wanted.append(f"./{Path(tvm.spec).name}{extra}")
+    if tvm.base_release:
+        wanted.append(f"{PACKAGE}{extra}=={tvm.base_release}")
+    elif file := _wheel_file(tvm):
+        wanted.append(f"./{file}{extra}")
+    elif (found := tvm.distribution) and found.name != PACKAGE and found.file is None:
+        wanted.append(f"{found.name}=={found.version}")
     # A wheel's own bounds admit later tvm-ffi releases, some of which it cannot load.
     names = [_FFI, "numpy"] if tvm.kind != "none" else []
     names += ["pytest"] if re.search(r"tvm\.testing|tvm import .*\btesting\b", script) else []

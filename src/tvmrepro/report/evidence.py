@@ -27,7 +27,6 @@ from tvmrepro.report.standing import (
     RunCount,
     Showing,
     Standing,
-    release_of,
     standing_of,
     version_order,
 )
@@ -176,14 +175,14 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     published = _published(run, settings)
     standing = standing_of(here, published[-1] if published else None, is_the_bug, published)
     last_failing, last_passing = (standing.where(each)[-1:] for each in ("fails", "passes"))
-    latest = [r for r in here if release_of(r.tvm) in last_failing and is_the_bug(r)]
+    latest = [r for r in here if r.tvm.release in last_failing and is_the_bug(r)]
     fixed = bisection and all(_is_fix_of(r, bisection, related) for r in (run, *latest))
     if bisection and standing.status == "regressed":
         # A commit whose version is not on record may be the fix of the bug's first life.
-        fixed = fixed and any(each.tvm.commit == bisection.new for each in related)
-    healthy = (r for r in here if release_of(r.tvm) in last_passing and r.failure is None)
+        fixed = fixed and any(each.tvm.revision == bisection.new for each in related)
+    healthy = (r for r in here if r.tvm.release in last_passing and r.failure is None)
     hiding = standing.where("other")[-1:] if standing.status == "undecided" else ()
-    others = (r for r in here if release_of(r.tvm) in hiding and r.failure and not is_the_bug(r))
+    others = (r for r in here if r.tvm.release in hiding and r.failure and not is_the_bug(r))
     known: list[KnownBug] = []
     if evidence.has_result and run.failure:
         seen = clues.gather(
@@ -276,9 +275,9 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
         return False
     if run.failure is None:
         return True
-    if found.device != run.device or found.new in (run.tvm.version, run.tvm.commit):
+    if found.device != run.device or found.new in (run.tvm.release, run.tvm.revision):
         return False
-    passing = next((r.tvm.version for r in related if r.tvm.commit == found.new), found.new) or ""
+    passing = next((r.tvm.version for r in related if r.tvm.revision == found.new), found.new) or ""
     try:
         is_release = findings.stored_revision(passing).is_release
         return not is_release or Version(run.tvm.version or "") <= Version(passing)
@@ -298,7 +297,7 @@ def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]
 
     if findings.stored_revision(found.new or "").is_release:
         return is_between(found.old) and is_between(found.new)
-    return any(each.tvm.commit == found.new and is_between(each.tvm.version) for each in related)
+    return any(each.tvm.revision == found.new and is_between(each.tvm.version) for each in related)
 
 
 def device_label(name: str) -> str:
@@ -332,7 +331,7 @@ def _tallies(related: list[Run], is_the_bug: Callable[[Run], bool]) -> tuple[Run
     def order(run: Run) -> tuple[object, ...]:
         from_source = run.tvm.kind in ("commit", "checkout")
         version = version_order(run.tvm.version or "")
-        return from_source, version, not run.tvm.is_stock, run.device != "cpu", run.device, run.id
+        return from_source, version, not run.tvm.release, run.device != "cpu", run.device, run.id
 
     for run in sorted(related, key=order):
         # A try without RPC that could not start says nothing that the user asked.

@@ -8,7 +8,7 @@ from tvmrepro.records.findings import Bisection
 from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.sections import Sections
-from tvmrepro.report.standing import release_of, version_order
+from tvmrepro.report.standing import version_order
 
 _RELEASED_FROM = "apache/tvm"
 
@@ -39,7 +39,7 @@ def _sentences(sections: Sections) -> list[str]:
         return standing.sentences(_by(sections), on)
     if evidence.fix:
         return [_fix(evidence.fix, sections), *_overview(sections)]
-    if release_of(run.tvm):
+    if run.tvm.release:
         return standing.sentences(_by(sections), on)
     return [_own_result(sections), *_overview(sections)]
 
@@ -47,8 +47,8 @@ def _sentences(sections: Sections) -> list[str]:
 def _is_about_releases(evidence: Evidence) -> bool:
     """Whether they give the answer. A build from before their fix says nothing against it."""
     tvm, (_, after) = evidence.run.tvm, evidence.standing.turn or ("", "")
-    is_older = tvm.is_stock and version_order(tvm.version or after) < version_order(after)
-    return release_of(tvm) is not None or (is_older and evidence.standing.status == "fixed")
+    is_older = bool(tvm.revision) and version_order(tvm.version or after) < version_order(after)
+    return tvm.release is not None or (is_older and evidence.standing.status == "fixed")
 
 
 def _by(sections: Sections) -> str:

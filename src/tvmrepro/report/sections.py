@@ -17,7 +17,7 @@ from tvmrepro.records.findings import NodeFacts
 from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence, device_label, local_kind
 from tvmrepro.report.printed_script import PrintedScript, as_tried
-from tvmrepro.report.standing import RunCount, is_from_index
+from tvmrepro.report.standing import RunCount
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -273,11 +273,10 @@ class Sections:
         tvm, script = self._run.tvm, self.printed.script
         line = environment.install_line(self._run, self.evidence.recipe, script.text)
         setup = ""
-        if tvm.kind == "wheel":
-            setup = self.todo("say where this wheel can be had.")
-        elif tvm.kind != "none" and not is_from_index(tvm):
-            commit = f"commit {self.revision(tvm.commit)}" if tvm.commit else ""
-            setup = f"Build TVM at {commit}." if commit else self.todo("say how to get this TVM.")
+        if unknown := environment.what_to_say_of_source(tvm):
+            setup = self.todo(unknown)
+        elif tvm.is_from_source and tvm.commit:
+            setup = f"Build TVM at commit {self.revision(tvm.commit)}."
         variables = ", ".join(f"`{name}`" for name in script.variables)
         return blocks(
             setup,

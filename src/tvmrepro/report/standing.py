@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from tvmrepro.install.model import Identity
 from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Verdict
 
@@ -186,7 +184,7 @@ def standing_of(
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
     for run in runs:
-        if version := release_of(run.tvm):
+        if version := run.tvm.release:
             count = counts.get(version, RunCount(version, run.device))
             counts[version] = count.plus(run, is_the_bug=is_the_bug(run))
     failing = [count for count in counts.values() if count.same]
@@ -207,17 +205,6 @@ def telling_run(runs: Iterable[Run]) -> Run:
     failing = [run for run in ran if run.verdict is Verdict.REPRODUCED]
     started = [run for run in runs if run.verdict is not Verdict.ERROR]
     return (failing or ran or started or runs)[-1]
-
-
-def is_from_index(tvm: Identity) -> bool:
-    """Whether pip can fetch this TVM by its version."""
-    packaged = tvm.kind == "environment" and tvm.facts.packages.get("apache-tvm") == tvm.version
-    released = re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", tvm.version or "") is not None
-    return tvm.kind == "release" or (packaged and released)
-
-
-def release_of(tvm: Identity) -> str | None:
-    return tvm.version if tvm.is_stock and is_from_index(tvm) else None
 
 
 def version_order(text: str) -> Version:

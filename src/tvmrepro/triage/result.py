@@ -176,7 +176,7 @@ def per_release(runs: Sequence[Run]) -> tuple[Run, ...]:
     """Oldest first, as `run --repeat` would have given them."""
     by_version: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        by_version[run.tvm.version or ""].append(run)
+        by_version[run.tvm.label].append(run)
 
     def merged(own: list[Run]) -> Run:
         return replace(

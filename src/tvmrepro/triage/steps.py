@@ -67,7 +67,7 @@ def _basis(step: StepName, worked: Worked, terms: Terms) -> str | None:
         turn = standing_of(worked.runs).turn
         return turn and "..".join(turn)
     failed = worked.failed
-    return failed.tvm.version if failed else None
+    return failed.tvm.release if failed else None
 
 
 def _means(step: StepName, terms: Terms) -> str:

@@ -18,7 +18,6 @@ from tvmrepro.progress import LargeDownload, Notify, silent
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import release_of
 from tvmrepro.triage.casework import CaseFile, Worked
 from tvmrepro.triage.job import Staged, Terms
 from tvmrepro.triage.releases import next_releases
@@ -116,7 +115,10 @@ def _recorded(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> tup
     known = set(file.work.run_ids) - {run.id for run in worked.runs}
     stored = reversed(runs_of(case.subject.recipe.hash))
     wanted = (run for run in stored if run.id in known)
-    return (*worked.runs, *(r for r in wanted if r.tvm.version in (*terms.releases, None)))
+    return (
+        *worked.runs,
+        *(r for r in wanted if r.tvm.release in terms.releases or r.tvm.kind == "none"),
+    )
 
 
 def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Iterator[Run]:
@@ -125,7 +127,7 @@ def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Ite
     limits = limits_for(subject.recipe, terms.settings, case.options)
     now = reuse.Conditions(subject, case.device.name, limits)
     for run in reversed(runs_of(subject.recipe.hash)):
-        version = release_of(run.tvm)
+        version = run.tvm.release
         if run.id in have or run.id < file.work.since or not run.origin.surveys:
             continue
         # The reply is drafted from the runs that share a key, and reruns as they were run.
