@@ -13,7 +13,7 @@ from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
 from tvmrepro.records.runs import Run
 from tvmrepro.report import evidence
-from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -66,7 +66,7 @@ def stored(marks, source=SCRIPT, failure=CRASH, **fields):
 
 
 def reply(made):
-    return api.draft_report(telling_run(made), reply=True, verify=False)
+    return api.draft_report(representative_run(made), reply=True, verify=False)
 
 
 def header(*lines):

@@ -11,20 +11,20 @@ from tvmrepro.install.changes import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
 from tvmrepro.report.verification import verification_comment
 from tvmrepro.verdict.model import Verdict
-from tvmrepro.verify.outcome import Findings, Pairing, Seen
+from tvmrepro.verify.outcome import Attempt, Observation, Observations
 from tvmrepro.verify.own_tests import changed_tests, files_to_run
 from tvmrepro.verify.session import Verification
 
 SEEN = {
-    ".": Seen(Verdict.PASSED),
-    "B": Seen(Verdict.REPRODUCED, "AssertionError: 3 is not 4"),
-    "b": Seen(Verdict.REPRODUCED, "AssertionError: 5 is not 4", runs=20, passes=15),
-    "s": Seen(Verdict.REPRODUCED, "SIGSEGV", runs=20, passes=19),
-    "U": Seen(Verdict.UNCHECKED, "It compares nothing."),
-    "O": Seen(Verdict.REPRODUCED, "ValueError: the rank must be known"),
-    "N": Seen(Verdict.REPRODUCED, "AttributeError: 'Var' object has no attribute 'ty'"),
-    "-": Seen(Verdict.NOT_APPLICABLE, "It was skipped."),
-    "E": Seen(Verdict.ERROR, "The disk is full."),
+    ".": Observation(Verdict.PASSED),
+    "B": Observation(Verdict.REPRODUCED, "AssertionError: 3 is not 4"),
+    "b": Observation(Verdict.REPRODUCED, "AssertionError: 5 is not 4", runs=20, passes=15),
+    "s": Observation(Verdict.REPRODUCED, "SIGSEGV", runs=20, passes=19),
+    "U": Observation(Verdict.UNCHECKED, "It compares nothing."),
+    "O": Observation(Verdict.REPRODUCED, "ValueError: the rank must be known"),
+    "N": Observation(Verdict.REPRODUCED, "AttributeError: 'Var' object has no attribute 'ty'"),
+    "-": Observation(Verdict.NOT_APPLICABLE, "It was skipped."),
+    "E": Observation(Verdict.ERROR, "The disk is full."),
 }
 
 
@@ -34,7 +34,7 @@ def results(letters):
 
 def decision(story, own_tests):
     """A step is a way, with the tests before and after; or a wheel `having` or `without`."""
-    found = Findings(own_tests)
+    found = Observations(own_tests)
     for way, *sides in map(str.split, story.split(",")):
         if way in ("applied", "without"):
             found.without["old"] = results(sides[0])
@@ -42,7 +42,7 @@ def decision(story, own_tests):
             found.having["new"] = results(sides[-1])
         found.released |= way == "released"
         if len(sides) == 2:
-            found.attempts.append(Pairing("1.0", way, *map(results, sides)))
+            found.attempts.append(Attempt("1.0", way, *map(results, sides)))
     return found.decide()
 
 

@@ -24,8 +24,8 @@ from tvmrepro.records.runs import Requester, Run
 from tvmrepro.report import reduced_model
 from tvmrepro.report.attachments import files_missing, files_used
 from tvmrepro.report.standing import (
+    ReleaseResult,
     RunCount,
-    Showing,
     Standing,
     standing_of,
     version_order,
@@ -61,7 +61,7 @@ class Evidence:
     standing: Standing = field(default_factory=Standing)
     healthy: Run | None = None
     """A run on the newest release that passes, where others fail."""
-    without_rpc: Showing | None = None
+    without_rpc: ReleaseResult | None = None
     """How a failure over RPC shows on this machine's own device. None if that was not tried."""
     files: tuple[str, ...] = ()
     """The user's own, which the script read."""
@@ -244,7 +244,7 @@ def local_kind(run: Run) -> str:
     return run.environment.get("device_kind", "cpu")
 
 
-def _without_rpc(evidence: Evidence, related: list[Run]) -> Showing | None:
+def _without_rpc(evidence: Evidence, related: list[Run]) -> ReleaseResult | None:
     run = evidence.run
     local = [r for r in related if (r.tvm.key, r.device) == (run.tvm.key, local_kind(run))]
     if not (evidence.over_rpc and local):
@@ -253,7 +253,7 @@ def _without_rpc(evidence: Evidence, related: list[Run]) -> Showing | None:
     for each in local:
         same = evidence.is_same_bug(each.verdict, each.failure, same_script=True)
         count = count.plus(each, is_the_bug=same)
-    return count.showing
+    return count.result
 
 
 def _has_result(run: Run) -> bool:
@@ -288,9 +288,9 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
 def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]) -> bool:
     """Not where the bug came and went, and the search was of another of its changes."""
     direction = {"fixed": "fix", "regressed": "regression"}.get(standing.status)
-    if standing.turn is None or (found.direction, found.device) != (direction, run.device):
+    if standing.last_change is None or (found.direction, found.device) != (direction, run.device):
         return False
-    first, last = (version_order(each).release[:2] for each in standing.turn)
+    first, last = (version_order(each).release[:2] for each in standing.last_change)
 
     def is_between(version: str | None) -> bool:
         return first <= version_order(version or "").release[:2] <= last

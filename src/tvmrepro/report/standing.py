@@ -12,13 +12,13 @@ from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Verdict
 
 Status = Literal["fails", "regressed", "fixed", "not-seen", "undecided"]
-Showing = Literal["fails", "passes", "lucky", "other", "unchecked", "cannot-run"]
-"""`lucky` is a pass that proves nothing, because the failure is rare and the runs were few."""
+ReleaseResult = Literal["fails", "passes", "too-few-runs", "other", "unchecked", "cannot-run"]
+"""`too-few-runs` is a pass that proves nothing, because the failure is rare."""
 
 _DOUBT = 0.05
-_UNCLEAR: dict[Showing, str] = {
+_UNCLEAR: dict[ReleaseResult, str] = {
     "other": "On {} the script fails in another way.",
-    "lucky": "On {} it passed, but in too few runs for so rare a failure.",
+    "too-few-runs": "On {} it passed, but in too few runs for so rare a failure.",
     "unchecked": "On {} it runs, but nothing checks its result.",
     "cannot-run": "It could not be run on {}.",
 }
@@ -48,7 +48,7 @@ class RunCount:
         return replace(counted, other=self.other + (run.verdict is not Verdict.UNCHECKED))
 
     @property
-    def showing(self) -> Showing:
+    def result(self) -> ReleaseResult:
         if self.same or self.other or self.passed:
             return "fails" if self.same else "other" if self.other else "passes"
         return "unchecked" if self.total else "cannot-run"
@@ -56,20 +56,20 @@ class RunCount:
 
 @dataclass(frozen=True)
 class Standing:
-    releases: tuple[tuple[str, Showing], ...] = ()
+    releases: tuple[tuple[str, ReleaseResult], ...] = ()
     """Those that were tried, oldest first."""
     newest: str | None = None
     """The newest that there is, if that is known."""
     published: tuple[str, ...] = ()
     """All that there are, if that is known."""
 
-    def where(self, *showings: Showing) -> tuple[str, ...]:
-        return tuple(version for version, showing in self.releases if showing in showings)
+    def where(self, *results: ReleaseResult) -> tuple[str, ...]:
+        return tuple(version for version, result in self.releases if result in results)
 
     @property
     def status(self) -> Status:
-        ran = [showing for _, showing in self.releases if showing != "cannot-run"]
-        clear = [showing for showing in ran if showing in ("fails", "passes")]
+        ran = [result for _, result in self.releases if result != "cannot-run"]
+        clear = [result for result in ran if result in ("fails", "passes")]
         if "fails" in clear and clear[-1] == "passes":
             return "fixed"
         if not clear or ran[-1] != clear[-1]:
@@ -79,7 +79,7 @@ class Standing:
         return "regressed" if "passes" in clear else "fails"
 
     @property
-    def turn(self) -> tuple[str, str] | None:
+    def last_change(self) -> tuple[str, str] | None:
         """The last change between failing and passing: the release before it, and the one after."""
         clear = [pair for pair in self.releases if pair[1] in ("fails", "passes")]
         for (before, then), (after, now) in zip(clear[-2::-1], clear[::-1], strict=False):
@@ -104,7 +104,7 @@ class Standing:
         if not self.releases:
             return ["No release of TVM was tried."]
         failing, passing, status = self.where("fails"), self.where("passes"), self.status
-        before, after = self.turn or ("", "")
+        before, after = self.last_change or ("", "")
         later = [v for v, _ in self.releases if after and version_order(v) >= version_order(after)]
         since = [version for version in later if version in (*failing, *passing)]
         at = "in or before" if after and self._has_gap(before, after) else "in"
@@ -129,7 +129,7 @@ class Standing:
         else:
             said = [f"Neither reproduced nor ruled out{on}."]
             said += [f"The script passes on TVM {_listed(passing)}."] if passing else []
-        return [*said, *self._doubts()]
+        return [*said, *self._caveats()]
 
     def overview(self) -> list[str]:
         """To follow an answer that is about some other TVM, such as a commit."""
@@ -139,13 +139,13 @@ class Standing:
             if (versions := self.where(verb))
         ]
         said = [f"Of the releases, it {', and '.join(seen)}."] if seen else []
-        return [*said, *self._doubts()] if self.releases or self.newest else self.sentences()
+        return [*said, *self._caveats()] if self.releases or self.newest else self.sentences()
 
-    def _doubts(self) -> list[str]:
+    def _caveats(self) -> list[str]:
         said = [
             text.format(self._named(versions))
-            for showing, text in _UNCLEAR.items()
-            if (versions := self.where(showing))
+            for result, text in _UNCLEAR.items()
+            if (versions := self.where(result))
         ]
         if self.untried:
             said.append(f"The newest release, {self.untried}, was not tried.")
@@ -190,15 +190,15 @@ def standing_of(
     failing = [count for count in counts.values() if count.same]
     rate = sum(c.same for c in failing) / sum(c.total for c in failing) if failing else 1.0
 
-    def showing(count: RunCount) -> Showing:
-        by_luck = count.showing == "passes" and (1 - min(rate, 1)) ** count.passed > _DOUBT
-        return "lucky" if by_luck else count.showing
+    def result(count: RunCount) -> ReleaseResult:
+        too_few = count.result == "passes" and (1 - min(rate, 1)) ** count.passed > _DOUBT
+        return "too-few-runs" if too_few else count.result
 
-    seen = tuple((each, showing(counts[each])) for each in sorted(counts, key=version_order))
+    seen = tuple((each, result(counts[each])) for each in sorted(counts, key=version_order))
     return Standing(seen, newest, tuple(published))
 
 
-def telling_run(runs: Iterable[Run]) -> Run:
+def representative_run(runs: Iterable[Run]) -> Run:
     """The one to draft from: the newest TVM that shows the bug, else the newest that could run."""
     runs = sorted(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
     ran = [run for run in runs if run.verdict not in _NOT_RUN]

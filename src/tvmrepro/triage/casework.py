@@ -18,7 +18,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.clues import gather
 from tvmrepro.records.findings import Bisection, Diagnosis
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
 from tvmrepro.store.locks import Lock
@@ -87,7 +87,7 @@ class Worked:
     @property
     def failed(self) -> Run | None:
         """The run on the newest release that shows the bug."""
-        run = telling_run(self.runs) if self.runs else None
+        run = representative_run(self.runs) if self.runs else None
         return run if run and run.verdict is Verdict.REPRODUCED else None
 
     @property

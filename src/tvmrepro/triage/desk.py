@@ -19,7 +19,7 @@ from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.runs import log_of
 from tvmrepro.report.privacy import redactor_for_runs
 from tvmrepro.report.questions import reply_without_a_run
-from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.settings import Settings
 from tvmrepro.text import encode_script
 from tvmrepro.triage.casework import StepName, Worked
@@ -118,7 +118,7 @@ def _left_out(worked: Worked, terms: Terms) -> Iterator[tuple[str, str]]:
             yield step, attempt.note
         elif due(step, worked, terms):
             yield step, OUT_OF_TIME if worked.cut_short else "It has not had its turn yet."
-        elif step == "bisect" and not worked.bisection and standing_of(worked.runs).turn:
+        elif step == "bisect" and not worked.bisection and standing_of(worked.runs).last_change:
             yield step, "It needs a clone of TVM: --repo."
 
 
@@ -139,7 +139,7 @@ def file_away(entry: Entry, terms: Terms, folders: Mapping[str, str]) -> tuple[T
     if reduced and reduced.text:
         wanted[REDUCED] = encode_script(marked(redactor.script(reduced.text)))
     with suppress(StoreError):
-        if log := worked.runs and log_of(telling_run(worked.runs)):
+        if log := worked.runs and log_of(representative_run(worked.runs)):
             wanted[LOG] = redactor.text(log).encode(errors="replace")
 
     places = folder.places_for(wanted)

@@ -38,13 +38,13 @@ def next_releases(runs: Sequence[Run], releases: Sequence[str], first: Sequence[
     counts: Counter[str | None] = Counter()
     for run in runs:
         counts[run.tvm.release] += max(run.runs, 1)
-    wanted = dict.fromkeys(reversed(standing.where("lucky")), _MOST_RUNS)
-    if standing.turn:
+    wanted = dict.fromkeys(reversed(standing.where("too-few-runs")), _MOST_RUNS)
+    if standing.last_change:
         hangs = all(run.failure.kind == "timeout" for run in runs if run.failure)
         failing = [run for run in runs if run.tvm.release in standing.where("fails")]
         flaky = any(r.verdict is Verdict.PASSED or 0 < r.reproduced_runs < r.runs for r in failing)
         # The failing side first: how often it fails there says what a pass is worth.
-        for version in sorted(standing.turn, key=lambda each: showings[each] != "fails"):
+        for version in sorted(standing.last_change, key=lambda each: showings[each] != "fails"):
             if showings[version] == "fails":
                 wanted[version] = _HANGS if hangs else _FAILURES
             else:

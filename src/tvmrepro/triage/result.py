@@ -10,7 +10,7 @@ from typing import Any
 
 from tvmrepro.recipe.known import KnownBug
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import Status, standing_of, telling_run, version_order
+from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
 from tvmrepro.triage.casework import Worked
 from tvmrepro.triage.job import Job, Terms
 from tvmrepro.verdict.model import Verdict
@@ -59,7 +59,7 @@ class Triaged:
     @property
     def urgency(self) -> tuple[int, bool, int, int]:
         """Lower is more urgent: a new bug before a known one, and one that many report."""
-        failure = telling_run(self.results).failure if self.results else None
+        failure = representative_run(self.results).failure if self.results else None
         live = failure and self.status in ("regressed", "fails")
         kind = _KINDS.index(failure.kind) if failure and live else 0
         return STATUSES.index(self.status), bool(self.known), -len(self.duplicates), kind
@@ -121,7 +121,7 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
         said = f"The time ran out before it {'had enough runs' if runs else 'was run'}.{seen}"
         return _undecided(f"{said}\nhint: the same command goes on; or give it more time")
     standing = standing_of(runs, terms.newest, published=terms.published)
-    telling = telling_run(runs)
+    telling = representative_run(runs)
     last = max(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
     if last.verdict is Verdict.ERROR:
         return _undecided(f"It could not be set up on TVM {last.tvm.label}. {last.reason}")
@@ -143,7 +143,7 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:
         return Disposition("undecided", standing.reason)
-    why, _, hint = telling_run(unclear).reason.partition("\nhint: ")
+    why, _, hint = representative_run(unclear).reason.partition("\nhint: ")
     lead = f"{standing.reason} " if len(unclear) < len(per_release(runs)) else ""
     return Disposition("undecided", lead + " ".join(why.split()), hint)
 
@@ -180,7 +180,7 @@ def per_release(runs: Sequence[Run]) -> tuple[Run, ...]:
 
     def merged(own: list[Run]) -> Run:
         return replace(
-            telling_run(own),
+            representative_run(own),
             runs=sum(run.runs for run in own),
             reproduced_runs=sum(run.reproduced_runs for run in own),
             seconds=round(sum(run.seconds for run in own), 3),

@@ -23,7 +23,7 @@ from tvmrepro.records.hiding import known_secrets, without_secrets
 from tvmrepro.records.runs import Requester
 from tvmrepro.reduce.reduction import reduce_baseline
 from tvmrepro.report.draft import draft_report
-from tvmrepro.report.standing import standing_of, telling_run
+from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store import files
 from tvmrepro.triage.casework import CaseFile, StepName, StepResult, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
@@ -64,7 +64,7 @@ def _basis(step: StepName, worked: Worked, terms: Terms) -> str | None:
         found = {name: (each.diagnosis, each.bisection, each.text) for name, each in others.items()}
         return files.digest(sorted(run.id for run in worked.runs), terms.newest, found)
     if step in ("bisect", "build"):
-        turn = standing_of(worked.runs).turn
+        turn = standing_of(worked.runs).last_change
         return turn and "..".join(turn)
     failed = worked.failed
     return failed.tvm.release if failed else None
@@ -167,7 +167,7 @@ class Steps:
     def _bisect(self, *, builds: bool) -> StepResult:
         self.notify("Bisecting")
         case, failed, settings = self.case, self.worked.failed, self.terms.settings
-        recipe, turn = case.subject.recipe, standing_of(self.worked.runs).turn
+        recipe, turn = case.subject.recipe, standing_of(self.worked.runs).last_change
         assert failed and turn
         request = Request(
             recipe.name,
@@ -199,7 +199,7 @@ class Steps:
         )
 
     def _draft(self, *, verify: bool) -> StepResult:
-        run, settings = telling_run(self.worked.runs), self.terms.settings
+        run, settings = representative_run(self.worked.runs), self.terms.settings
         if verify:
             self.notify("Drafting the reply")
         draft = draft_report(run.id, reply=True, verify=verify, settings=settings)

@@ -25,7 +25,7 @@ _PAST_CHANCE = 5
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observation:
     """One test on one TVM. Of several runs, it is a failing one."""
 
     verdict: Verdict
@@ -48,15 +48,15 @@ class Seen:
     def passed(self) -> bool:
         return self.verdict is Verdict.PASSED
 
-    def fails_like(self, other: Seen | None) -> bool:
+    def fails_like(self, other: Observation | None) -> bool:
         return other is not None and not other.passed and same_message(self.reason, other.reason)
 
 
-Results = Mapping[str, Seen]
+Results = Mapping[str, Observation]
 
 
 @dataclass(frozen=True)
-class Pairing:
+class Attempt:
     tvm: str
     way: Way
     before: Results
@@ -66,8 +66,8 @@ class Pairing:
 @dataclass(frozen=True)
 class BeforeAfter:
     id: str
-    before: Seen
-    after: Seen
+    before: Observation
+    after: Observation
     effect: Effect
 
     def document(self) -> dict[str, object]:
@@ -80,7 +80,7 @@ class BeforeAfter:
 class Decision:
     answer: Answer
     reason: str
-    attempt: Pairing | None = None
+    attempt: Attempt | None = None
     rows: tuple[BeforeAfter, ...] = ()
 
     @property
@@ -93,23 +93,23 @@ class Decision:
 
 
 @dataclass
-class Findings:
+class Observations:
     """All that has been seen so far."""
 
     own_tests: bool
     released: bool = False
     """Whether history shows that a release has the change, be it one that is not run."""
-    attempts: list[Pairing] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
     without: dict[str, Results] = field(default_factory=dict)
     """On each stock TVM that lacks the change, the nearest first."""
     having: dict[str, Results] = field(default_factory=dict)
     """On each that has it."""
     obstacles: list[str] = field(default_factory=list)
 
-    def rows(self, attempt: Pairing) -> tuple[BeforeAfter, ...]:
-        absent = Seen(Verdict.NOT_APPLICABLE, "The test did not start.")
+    def rows(self, attempt: Attempt) -> tuple[BeforeAfter, ...]:
+        absent = Observation(Verdict.NOT_APPLICABLE, "The test did not start.")
 
-        def side(results: Results, test: str) -> Seen:
+        def side(results: Results, test: str) -> Observation:
             """A file that fails as it is collected has one result for all its tests."""
             return results.get(test) or results.get(test.partition("::")[0]) or absent
 
@@ -124,7 +124,9 @@ class Findings:
             )
         return tuple(found)
 
-    def _effect(self, way: Way, before: Seen, after: Seen, stock: Seen | None) -> Effect:
+    def _effect(
+        self, way: Way, before: Observation, after: Observation, stock: Observation | None
+    ) -> Effect:
         if before.passed and after.passed:
             return "passes anyway"
         if before.verdict in _NOT_RUN or after.verdict in _NOT_RUN:
@@ -154,12 +156,12 @@ class Findings:
                 return found
         return Decision("undecided", " ".join(self.obstacles[:3]) or "No TVM could take it.")
 
-    def _of(self, attempt: Pairing) -> Decision:
+    def _of(self, attempt: Attempt) -> Decision:
         rows = self.rows(attempt)
         answer, reason = self._weigh(attempt, rows)
         return Decision(answer, reason, attempt, rows)
 
-    def _weigh(self, attempt: Pairing, rows: Sequence[BeforeAfter]) -> tuple[Answer, str]:
+    def _weigh(self, attempt: Attempt, rows: Sequence[BeforeAfter]) -> tuple[Answer, str]:
         def those(effect: Effect) -> list[BeforeAfter]:
             return [row for row in rows if row.effect == effect]
 
@@ -206,7 +208,7 @@ class Findings:
                 return tvm
         return None
 
-    def _was_due_to_fail(self, attempt: Pairing) -> bool:
+    def _was_due_to_fail(self, attempt: Attempt) -> bool:
         """The bug may be newer than an older wheel, or have been fixed twice in a newer one."""
         if attempt.way == "built" or not self.having:
             return True

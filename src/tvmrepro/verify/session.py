@@ -18,10 +18,10 @@ from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.verify.outcome import Answer, BeforeAfter, Findings, Way
+from tvmrepro.verify.outcome import Answer, BeforeAfter, Observations, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
-from tvmrepro.verify.venues import Venues
+from tvmrepro.verify.verifier import Verifier
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,11 @@ def verify(
     require_confinable([where], settings)
     needs = Needs.of(first, where.kind)
     trials = Trials(suites, where, settings, options, notify)
-    findings, commits = Findings(own_tests=recipe is None), Commits(settings, notify, needs=needs)
-    decision = Venues(change, trials, findings, commits, settings, needs, notify).decide(named)
+    observed, commits = (
+        Observations(own_tests=recipe is None),
+        Commits(settings, notify, needs=needs),
+    )
+    decision = Verifier(change, trials, observed, commits, settings, needs, notify).decide(named)
     tried, reason = decision.attempt, decision.reason
     if recipe is None and (left_out := files_to_run(change)[1]):
         reason += f" {left_out} more test files that it edits were not run."

@@ -15,7 +15,7 @@ from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
-from tvmrepro.verify.outcome import Results, Seen
+from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
 
 _RUNS = 3
@@ -74,17 +74,19 @@ class Trials:
         options = replace(self.options, repeat=None, until_reproduced=True)
         result = run_subject(subject, install, self.device, self.settings, options, self.notify)
         self.last = run = result.run
-        if tests := {t.id: Seen(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)}:
+        if tests := {
+            t.id: Observation(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)
+        }:
             return tests
         if suite.tests and run.verdict is Verdict.PASSED:
             return {
-                (subject.model or subject.place).name: Seen(
+                (subject.model or subject.place).name: Observation(
                     Verdict.NOT_APPLICABLE, "None of its tests ran."
                 )
             }
         own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.ground is None
         return {
-            (subject.model or subject.place).name: Seen(
+            (subject.model or subject.place).name: Observation(
                 run.verdict, run.reason, own_fault=own_fault
             )
         }

@@ -17,11 +17,11 @@ from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.install.spec import Spec, resolve
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
-from tvmrepro.verify.outcome import Decision, Findings, Pairing, Way
+from tvmrepro.verify.outcome import Attempt, Decision, Observations, Way
 from tvmrepro.verify.trials import Trials
 
 _TO_BUILD = "With --build-cmd CMD, it is tried on a build of its own base."
-_TELLING = {
+_DECIDING = {
     "fixes": "fixed",
     "breaks": "broken",
     "does-not-fix": "still fails",
@@ -30,10 +30,10 @@ _TELLING = {
 
 
 @dataclass
-class Venues:
+class Verifier:
     change: Change
     trials: Trials
-    findings: Findings
+    observed: Observations
     commits: Commits
     settings: Settings
     needs: Needs
@@ -47,7 +47,7 @@ class Venues:
         elif named:
             if commit := self.change.commit:
                 tags = self.commits.repository.git.run("tag", "--contains", commit, "v[0-9]*")
-                self.findings.released = bool(tags)
+                self.observed.released = bool(tags)
             self._on(named)
             if not self._is_settled():
                 self._transplant(named)
@@ -61,37 +61,39 @@ class Venues:
 
     def _confirmed(self) -> Decision:
         """The attempt that decides is repeated, which may leave the decision to another."""
-        attempts = self.findings.attempts
+        attempts = self.observed.attempts
         while True:
-            decision = self.findings.decide()
+            decision = self.observed.decide()
             index = next((i for i, each in enumerate(attempts) if each is decision.attempt), -1)
             if decision.answer == "undecided" or index not in self._sides:
                 return decision
             sides = self._sides.pop(index)
-            telling = [row.id for row in decision.rows if row.effect == _TELLING[decision.answer]]
-            self.trials.confirm({*telling, *(test.partition("::")[0] for test in telling)}, *sides)
+            deciding = [row.id for row in decision.rows if row.effect == _DECIDING[decision.answer]]
+            self.trials.confirm(
+                {*deciding, *(test.partition("::")[0] for test in deciding)}, *sides
+            )
             before, after = map(self.trials.results, sides)
             attempts[index] = replace(attempts[index], before=before, after=after)
 
     def _is_settled(self) -> bool:
-        return self.findings.decide().answer == "fixes" and self._confirmed().answer == "fixes"
+        return self.observed.decide().answer == "fixes" and self._confirmed().answer == "fixes"
 
     # ---- Wheels
 
     def _on_releases(self) -> None:
-        findings, tried = self.findings, list[Revision]()
+        observed, tried = self.observed, list[Revision]()
         for release, has_it in self._releases():
-            older = [seen.passed for each in findings.without.values() for seen in each.values()]
+            older = [seen.passed for each in observed.without.values() for seen in each.values()]
             # Its own tests belong to its own time; a recipe may fail only on an older release.
-            far_enough = older and (findings.own_tests or not all(older))
+            far_enough = older and (observed.own_tests or not all(older))
             if far_enough and not has_it:
                 continue
             tried.append(release)
             self._on(release, has_it)
             # Reverting can break a script in any number of ways; an older release shows which.
-            if (findings.own_tests or findings.without) and self._is_settled():
+            if (observed.own_tests or observed.without) and self._is_settled():
                 return
-            if findings.decide().answer == "breaks" and has_it is None:
+            if observed.decide().answer == "breaks" and has_it is None:
                 return
         for release in tried[:2]:
             if not self._is_settled():
@@ -114,9 +116,9 @@ class Venues:
 
     def _on(self, spec: Spec, has_it: bool | None = None) -> None:
         stock = self._install(spec)
-        label, findings = stock.identity.label, self.findings
+        label, observed = stock.identity.label, self.observed
         if not self.change.alters_tvm:
-            findings.without[label] = self.trials.results(stock)
+            observed.without[label] = self.trials.results(stock)
             return self._attempt(label, "applied", stock, stock)
         ways: tuple[How, ...] = ("reverted",) if has_it else ("applied", "reverted")
         for how in ways:
@@ -127,13 +129,13 @@ class Venues:
                 continue
             except (DoesNotFit, patched.BrokenByPatch) as error:
                 if how == ways[0] or has_it:
-                    findings.obstacles.append(error.message)
+                    observed.obstacles.append(error.message)
                 continue
             has_it = how == "reverted"
             self._attempt(label, how, *((other, stock) if has_it else (stock, other)))
             break
         if has_it is not None:
-            (findings.having if has_it else findings.without)[label] = self.trials.results(stock)
+            (observed.having if has_it else observed.without)[label] = self.trials.results(stock)
 
     def _transplant(self, spec: Spec) -> None:
         if self.change.commit is None or not self.change.alters_tvm:
@@ -155,7 +157,7 @@ class Venues:
             elif self.settings.doubts_changes and self.change.alters_tvm:
                 raise unconfined_build(f"{patch.name} can be tried only on a build of its own")
         except (UsageError, BuildFailed) as error:
-            self.findings.obstacles.append(f"{error.message} To go on, {error.hint}.")
+            self.observed.obstacles.append(f"{error.message} To go on, {error.hint}.")
             return
         repository = self.commits.repository
         if named and named.kind == "release":
@@ -170,7 +172,7 @@ class Venues:
         try:
             self._attempt(base[:10], "built", *self._built_sides(base, patch))
         except InstallError as error:
-            self.findings.obstacles.insert(0, error.message)
+            self.observed.obstacles.insert(0, error.message)
 
     def _built_sides(self, base: str, patch: Patch) -> tuple[Install, Install]:
         """The side that may not apply is made first, so that a conflict costs no build."""
@@ -188,6 +190,6 @@ class Venues:
         return resolve(replace(spec, patches=patches), self.settings, self.notify, needs=self.needs)
 
     def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
-        attempts = self.findings.attempts
+        attempts = self.observed.attempts
         self._sides[len(attempts)] = before, after
-        attempts.append(Pairing(tvm, way, self.trials.results(before), self.trials.results(after)))
+        attempts.append(Attempt(tvm, way, self.trials.results(before), self.trials.results(after)))
