@@ -99,6 +99,8 @@ class Settings(_File, frozen=True):
     """Whether `recipes` came from an untrusted file. They can be listed, and run by name."""
     trusts_changes: bool = False
     """Whether the sandbox is on only for a script, so that patches and commits may be built."""
+    on_worker: bool = False
+    """Whether the work was sent by a user on another machine, whose paths are not here."""
 
     def override(self, **flags: object) -> Settings:
         given = {key: value for key, value in flags.items() if value is not None}

@@ -1,7 +1,6 @@
 """Against a real scheduler and real workers. The tests share them, as they are slow to start."""
 
 import json
-import os
 import shutil
 import signal
 import socket
@@ -152,6 +151,27 @@ def test_a_matrix_on_real_wheels_is_spread_with_its_files_and_without_secrets(
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
 
 
+def test_a_worker_lets_no_write_through_and_does_not_suggest_it(cluster, script, tmp_path):
+    (kept := tmp_path / "kept").mkdir()
+    setting = f'writable = ["{kept}"]\n'
+    files = [cluster.home(name) / "settings.toml" for name in cluster.workers]
+    mine = Settings(cluster=cluster.address, writable=(str(kept),), from_files=("writable",))
+    # Computed, so that the path is not taken for one to send.
+    path = script(NO_TVM + f"open('/' + {str(kept)[1:]!r} + '/big', 'wb').write(b'x' * 2**24)")
+    said = []
+    try:
+        for file in files:
+            file.write_text(setting)
+        (run,) = api.run(path, settings=mine, notify=said.append)
+    finally:
+        for file in files:
+            file.unlink()
+    assert not list(kept.iterdir())
+    told = " ".join((*said, run.reason))
+    assert "was discarded" in told or "was refused" in told
+    assert "--writable" not in told
+
+
 def test_confinement_holds_on_a_worker(cluster, script, sandbox):
     (cluster.home("a") / "own").write_text("")
     text = f"import os\nif os.path.exists({str(cluster.home('a'))!r} + '/own'):\n    os.abort()\n"
@@ -189,20 +209,23 @@ def test_triage_spreads_its_cases_and_this_machine_goes_on_from_their_records(
     assert [run.id for run in api.history()] == stored
 
 
-def test_a_listener_that_raises_stops_the_run_on_its_worker(cluster, script, tmp_path):
-    note = tmp_path / "pid"
-    text = "import os, sys, time\nos.symlink(str(os.getpid()), sys.argv[1])\ntime.sleep(600)\n"
-    running = []
+def test_a_listener_that_raises_stops_the_run_on_its_worker(cluster, script):
+    path, running = script(NO_TVM + "import os\nos.execvp('sleep', ['sleep', '601'])\n"), []
+
+    def has_started():
+        for worker in cluster.workers.values():
+            with suppress(psutil.NoSuchProcess):
+                below = psutil.Process(worker.pid).children(recursive=True)
+                running.extend(each for each in below if each.cmdline() == ["sleep", "601"])
+        return running
 
     def listen(text):
         if text.startswith("Running"):
-            wait_until(note.is_symlink)
-            running.append(psutil.Process(int(os.readlink(note))))
+            wait_until(has_started)
             raise KeyboardInterrupt
 
-    flags = {"extras": api.Extras((str(note),)), "settings": Settings(cluster=cluster.address)}
     with pytest.raises(KeyboardInterrupt):
-        api.run(script(NO_TVM + text), **flags, notify=listen)
+        api.run(path, settings=Settings(cluster=cluster.address), notify=listen)
     wait_until(lambda: has_ended(running[0]), 20)
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from tvmrepro import api
 from tvmrepro.cluster import records, wire
-from tvmrepro.cluster.connecting import connect
 from tvmrepro.cluster.wire import ClusterError
 from tvmrepro.execute import parcel
 from tvmrepro.execute.case import RunOptions
@@ -18,7 +17,6 @@ from tvmrepro.execute.parcel import Parcel, pack, unpacked
 from tvmrepro.execute.remote import handed_over, order_for, received
 from tvmrepro.execute.runner import not_run
 from tvmrepro.install.model import BuildSettings, Identity
-from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.records.runs import Machine
 from tvmrepro.settings import Settings
@@ -170,14 +168,26 @@ def test_a_folder_cannot_send_work_away_by_being_entered(script):
 @pytest.mark.parametrize("address", ["", "localhost", "http://127.0.0.1:1", "127.0.0.1:70000"])
 def test_what_is_no_address_never_reaches_dask(address):
     """Given none, Dask would start a cluster of its own."""
-    with pytest.raises(api.UsageError, match="is not a scheduler's"), connect(address, silent):
-        pytest.fail("It connected.")
+    with pytest.raises(api.UsageError, match="is not a scheduler's"):
+        api.run("if-branch-segfault", tvms=["0.26.0"], settings=Settings(cluster=address))
 
 
 def test_a_tvm_that_only_this_machine_has_is_refused(script):
     wheel = script("", "apache_tvm-1.0-py3-none-any.whl")
     with pytest.raises(api.UsageError, match="only on this machine"):
         api.run(script("import tvm"), tvms=[str(wheel)], settings=Settings(cluster="127.0.0.1:1"))
+
+
+@pytest.mark.slow
+def test_a_write_that_a_worker_refuses_does_not_suggest_writable(script, monkeypatch, tmp_path):
+    monkeypatch.setenv("TVMREPRO_NO_OVERLAY", "1")
+    header = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
+    path = script(f"{header}open('/' + {str(tmp_path)[1:]!r} + '/out', 'w')")
+    (here,), (there,) = (api.run(path, settings=Settings(on_worker=on)) for on in (False, True))
+    if "was refused" not in here.reason:
+        pytest.skip("This system has no Landlock.")
+    assert "--writable" in here.reason
+    assert "relative path" in there.reason and "--writable" not in there.reason
 
 
 def test_a_link_out_of_a_named_folder_is_not_followed(script):
@@ -191,3 +201,22 @@ def test_a_folder_that_stays_behind_is_warned_of(script, tmp_path):
     folder = script("1", tmp_path / "elsewhere" / "a.npy").parent
     sent = packed(script(f"import glob\nglob.glob('{folder}/*.npy')"))
     assert f"did not get the folder {folder}" in sent.warnings[0]
+
+
+def test_the_guard_s_settings_travel_and_nobody_s_writable_applies(home, tmp_path):
+    (home / "settings.toml").write_text(f'writable = ["{tmp_path}"]\nsandbox-disk = "1G"\n')
+    mine = Settings(writable=("/mine",), unguarded=True, sandbox_disk="3G", sandbox_processes=7)
+    sent = wire.encode(wire.for_workers(mine))
+    assert b"/mine" not in sent
+    there = wire.on_this_worker(wire.decode(sent, Settings))
+    assert (there.unguarded, there.sandbox_disk, there.sandbox_processes) == (True, "3G", 7)
+    assert there.writable == ()
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bisect", "triage"])
+def test_writable_as_a_flag_is_refused_with_a_cluster(cli, script, command):
+    path = script("import tvm")
+    own = {"triage": ("-o", "out"), "bisect": ()}.get(command, ("--tvm", "0.26.0"))
+    ran = cli(command, path, *own, "--writable", "data", "--cluster", "127.0.0.1:1")
+    assert ran.code == 2
+    assert "--writable names a path on this machine" in ran.err

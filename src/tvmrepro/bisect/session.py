@@ -210,7 +210,7 @@ def _search(
         )
         bench = LocalBench(tester.case_on, lambda: commits.repository, narrator.tell)
     else:
-        pool = stack.enter_context(connect(address, narrator.notify))
+        pool = stack.enter_context(connect(address, settings, narrator.notify))
         from tvmrepro.bisect.remote import ClusterTester
 
         tester = bench = remote = ClusterTester(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tvmrepro.errors import UsageError
 from tvmrepro.progress import Notify
+from tvmrepro.settings import Settings
 
 if TYPE_CHECKING:
     from tvmrepro.cluster.pool import Pool
@@ -17,12 +18,18 @@ _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})
 
 
 @contextmanager
-def connect(address: str, notify: Notify) -> Iterator[Pool]:
+def connect(address: str, settings: Settings, notify: Notify) -> Iterator[Pool]:
     """However the block ends, its tasks are stopped."""
     if not ((found := _ADDRESS.fullmatch(address)) and 0 < int(found[1]) < 65536):
         raise UsageError(
             f"--cluster {address!r} is not a scheduler's address.",
             "give tls://HOST:PORT or tcp://HOST:PORT, or `none` for this machine",
+        )
+    if settings.writable and "writable" not in settings.from_files:
+        raise UsageError(
+            "--writable names a path on this machine, which no worker of a cluster can write to.",
+            "leave it out, and find what the script wrote in the run's record; or pass "
+            "`--cluster none`",
         )
     notify(f"Connecting to {address}")
     try:

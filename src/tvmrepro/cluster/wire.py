@@ -29,6 +29,7 @@ T = TypeVar("T")
 # A list of what may go, so that a new setting stays here until someone has thought about it.
 _SENT = (
     *("timeout", "memory", "python", "sandbox", "sandbox_remote", "trusts_changes"),
+    *("sandbox_disk", "sandbox_processes", "unguarded"),
     *("build_cmd", "build_key", "build_timeout", "submodules"),
     *("remote_target", "remote_cc", "remote_cc_options"),
 )
@@ -126,7 +127,9 @@ def on_this_worker(sent: Settings) -> Settings:
     if own.repo and (not repo or _is_missing(repo)):
         repo = own.repo
     chosen = {key: getattr(sent, key) for key in _SENT}
-    settings = msgspec.structs.replace(own, repo=repo, cluster=None, withheld=(), **chosen)
+    # Its own `writable` is for its owner's scripts, and not for those that it is sent.
+    chosen |= {"writable": (), "cluster": None, "withheld": (), "from_files": ()}
+    settings = msgspec.structs.replace(own, repo=repo, on_worker=True, **chosen)
     if settings.sandbox:
         from tvmrepro.process.sandbox import require_sandbox
 

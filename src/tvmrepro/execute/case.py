@@ -91,6 +91,8 @@ class Case:
     """Whether an edited copy may run on a system that has no guard."""
     hidden: tuple[Path, ...] = ()
     """Files of the user's that it is not to find."""
+    on_worker: bool = False
+    """Whether it runs on a cluster's worker, where no path can be made writable."""
 
     @property
     def is_edited(self) -> bool:
@@ -195,7 +197,8 @@ def resolve_case(
 
         install, placement = place(subject, install, device, settings, notify)
     case = Case(subject, source, install, limits, device, placement, rewrites, unedited=source)
-    return guarded(replace(case, writable=writable_paths(settings)), settings, notify=notify)
+    case = replace(case, writable=writable_paths(settings), on_worker=settings.on_worker)
+    return guarded(case, settings, notify=notify)
 
 
 def guarded(

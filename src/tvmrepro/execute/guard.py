@@ -194,7 +194,8 @@ class Guard(ExitStack):
     def _refusal(self, path: Path) -> Refusal:
         later = read_left(self.scratch / "reads")[self._refused.get(path, sys.maxsize) :]
         read = self.real_paths_in(os.fsdecode(later)).split("\0")
-        return Refusal(str(path), written.to_make_writable(path), str(path) in read)
+        writable = "" if self._case.on_worker else written.to_make_writable(path)
+        return Refusal(str(path), writable, str(path) in read)
 
     def _shown_refusals(self, outcome: Outcome) -> list[Path]:
         errors = outcome.errors()

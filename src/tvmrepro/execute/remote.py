@@ -159,7 +159,7 @@ def run_cells_on(
     exact = {spec: _exact(spec, settings, notify) for _, spec, _, _ in cells}
     turns = {device: threading.Lock() for _, _, device, _ in cells if device.remote}
     done: list[object] = []
-    with connect(address, notify) as pool:
+    with connect(address, settings, notify) as pool:
         workers = pool.workers(gpu=any(device.kind in GPUS for device in asked))
         for revision in dict.fromkeys(filter(None, exact.values())) if not rebuild else ():
             _find_holders(pool, revision, settings, notify)

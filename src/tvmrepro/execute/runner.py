@@ -40,7 +40,7 @@ _PRECEDENCE = (
 )
 _UNGUARDED = (
     "Warning: this system has neither user namespaces nor Landlock, so a write by an absolute "
-    "path really changes your files."
+    "path really changes {whose} files."
 )
 _told: dict[tuple[str, str], object] = {}
 
@@ -95,7 +95,7 @@ def run_case(
             started = time.time()
             written = kept / str(number)
             outcome = done or execute(case, keep=written, within=kept)
-            _tell_of_writes(outcome, options.batch, notify)
+            _tell_of_writes(case, outcome, options.batch, notify)
             judgement = case.judge(outcome, options.reference)
             if judgement.ground is Ground.BAD_INPUT:
                 raise UsageError(judgement.reason, judgement.hint)
@@ -133,14 +133,14 @@ def run_case(
         return _record(result, case.recipe.source, plain or case.source, written)
 
 
-def _tell_of_writes(outcome: Outcome, batch: str, notify: Notify) -> None:
+def _tell_of_writes(case: Case, outcome: Outcome, batch: str, notify: Notify) -> None:
     """Once for each command."""
-    notices = {} if outcome.writes.guarded else {"unguarded": _UNGUARDED}
+    whose = "the worker's" if case.on_worker else "your"
+    notices = {} if outcome.writes.guarded else {"unguarded": _UNGUARDED.format(whose=whose)}
     if place := outcome.writes.large:
-        notices[place] = (
-            f"The script wrote a lot in {place}, and that was discarded. "
-            f"To keep it, as for a download, pass --writable {shlex.quote(place)}"
-        )
+        keep = f"To keep it, as for a download, pass --writable {shlex.quote(place)}"
+        advice = "A worker keeps no such writes." if case.on_worker else keep
+        notices[place] = f"The script wrote a lot in {place}, and that was discarded. {advice}"
     for key, text in notices.items():
         if _told.setdefault((batch, key), mark := object()) is mark:
             notify(Notice(text))

@@ -93,7 +93,7 @@ def triage(
 
     folder, held = Path(os.path.abspath(os.path.expanduser(output))), ExitStack()
     try:
-        pool = None if address is None else held.enter_context(connect(address, notify))
+        pool = None if address is None else held.enter_context(connect(address, settings, notify))
         workers = pool.workers(gpu=where.kind in GPUS) if pool else []
         cores = sum(worker.threads for worker in workers) or core_count()
         # An RPC server serves one session at a time.

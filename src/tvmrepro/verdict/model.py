@@ -134,7 +134,7 @@ class Refusal:
 
     path: str
     writable: str
-    """What to give `--writable`."""
+    """What to give `--writable`. Empty on a cluster's worker."""
     read_later: bool = False
 
 

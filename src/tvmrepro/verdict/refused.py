@@ -15,7 +15,9 @@ def with_refusals(judgement: Judgement, outcome: Outcome) -> Judgement:
     deciding = next((each for each in outcome.writes.refused if _mattered(each, outcome)), None)
     refusal = deciding or outcome.writes.refused[0]
     said = f"A write to {refusal.path} was refused, as it could not be kept from your own files."
-    step = f"pass --writable {refusal.writable} to allow it, or have the script use a relative path"
+    step = "have the script use a relative path"
+    if refusal.writable:
+        step = f"pass --writable {refusal.writable} to allow it, or {step}"
     if deciding:
         return Judgement(Verdict.ERROR, said, hint=step)
     return replace(judgement, warnings=(*judgement.warnings, f"{said} If it matters, {step}."))
