@@ -1,0 +1,5 @@
+import tvm
+
+mod = tvm.IRModule()
+del mod
+tvm.compile(mod)
