@@ -22,7 +22,7 @@ from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
 from tvmrepro.recipe.known import EVIDENCE, RecordedBug, bundled_evidence, lookalikes, with_header
 from tvmrepro.records.clues import gather
 from tvmrepro.store.files import write_json
-from tvmrepro.verdict.kinship import Clues, group, kinship
+from tvmrepro.verdict.duplicates import Clues, group, shared_evidence
 
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
 CASES = Path(__file__).parents[1] / "tests" / "cases"
@@ -118,7 +118,11 @@ def count(cases: dict[str, Clues]) -> None:
         tally(
             f"cases and cases, {label}",
             (
-                ((a, b), TWINS[a] is not None and TWINS[a] == TWINS[b], kinship(seen[a], seen[b]))
+                (
+                    (a, b),
+                    TWINS[a] is not None and TWINS[a] == TWINS[b],
+                    shared_evidence(seen[a], seen[b]),
+                )
                 for a, b in itertools.combinations(seen, 2)
             ),
         )

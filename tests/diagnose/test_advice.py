@@ -19,8 +19,8 @@ from tvmrepro.records.clues import clues_of, clues_of_subject, known_bugs, relea
 from tvmrepro.records.findings import Diagnosis, Workaround
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.duplicates import Clues, group
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.kinship import Clues, group
 from tvmrepro.verdict.model import Failure, Verdict
 
 CRASH = Failure("signal", "SIGSEGV", "SIGSEGV", ("tvm::relax::Folder::Fold",))

@@ -24,8 +24,8 @@ from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction, Step, Topic, Workaround
 from tvmrepro.report.privacy import fit_to_publish
 from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.fingerprint import same_failure
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.sameness import same_failure, same_on_one_build
 
 TVM = Identity("release", "0.26.0", version="0.26.0")
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
@@ -179,7 +179,7 @@ def test_stored_failure_matches_a_fresh_one_whatever_stands_for_its_secret():
         return Failure("exception", f"RuntimeError: {words}", exception="RuntimeError")
 
     stored = failure("no login with <token> at /srv/<token>/a.py")
-    for same in (same_failure, same_on_one_build):
+    for same in same_failure:
         for secret in ("correct horse", "None", "9"):
             fresh = failure(f"no login with {secret} at /srv/x7/a.py")
             assert same(stored, fresh) and same(fresh, stored)

@@ -12,8 +12,8 @@ from tvmrepro.check.news import Status
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.recipe.known import bundled_evidence, lookalikes
 from tvmrepro.settings import Settings
-from tvmrepro.verdict.kinship import Clues
-from tvmrepro.verdict.sameness import same_failure
+from tvmrepro.verdict.duplicates import Clues
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 
 DOCS = Path(__file__).parents[2] / "docs"
 RECIPES = all_recipes(Settings())
@@ -71,5 +71,5 @@ def test_newest_release_has_no_news_and_no_signature_matches_a_neighbour():
         if (shipped := bundled_evidence().get(run.recipe)) and shipped.tvm == run.tvm.label:
             # Some of its frames are a debugger's.
             recorded = replace(shipped.clues.failure, frames=run.failure.frames)
-            assert same_failure(recorded, run.failure, same_script=False), run.recipe
+            assert same_failure(recorded, run.failure, Strictness.VARIANT), run.recipe
             assert run.failure.frames[:1] in ((), shipped.clues.failure.frames[:1]), run.recipe

@@ -11,8 +11,8 @@ from tvmrepro.execute.strangers import is_strangers
 from tvmrepro.recipe.marking import marked
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import subject_of
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import same_failure
 
 CODE = "import tvm\n\ntvm.work()\n"
 TABLE = "[tool.tvmrepro]"
@@ -73,9 +73,11 @@ def test_key_that_the_user_adds_leaves_the_subject(added):
 
 def test_failure_is_the_same_a_line_further_down_only_at_the_same_statement():
     first = Failure("wrong-result", "wrong", line=7, statement="check(a)")
-    assert same_failure(first, replace(first, line=8))
-    assert not same_failure(first, replace(first, line=8, statement="check(b)"))
-    assert not same_failure(first, replace(first, line=9))
+    assert same_failure(first, replace(first, line=8), Strictness.ONE_SCRIPT)
+    assert not same_failure(
+        first, replace(first, line=8, statement="check(b)"), Strictness.ONE_SCRIPT
+    )
+    assert not same_failure(first, replace(first, line=9), Strictness.ONE_SCRIPT)
 
 
 @pytest.mark.parametrize("head", ODD[:4])

@@ -14,8 +14,8 @@ from tvmrepro.reduce.dead_code import drop_dead_code
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.script import Script
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import same_on_one_build as alike
 
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.py"))
 
@@ -204,4 +204,5 @@ def test_any_answers_end_in_valid_python_and_no_text_is_refused_twice(case, seed
     ],
 )
 def test_a_neighbouring_failure_is_another_bug(first, second):
-    assert alike(first, first) and not alike(first, second)
+    assert same_failure(first, first, Strictness.ONE_BUILD)
+    assert not same_failure(first, second, Strictness.ONE_BUILD)

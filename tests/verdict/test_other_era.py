@@ -2,9 +2,9 @@
 
 import pytest
 
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame, Verdict
-from tvmrepro.verdict.sameness import same_failure
 from tvmrepro.verdict.signature import Signature
 
 MISMATCH = "Mismatched type on argument #1 when calling: `tirx.Ramp(...)`. Expected `int`"
@@ -81,5 +81,5 @@ def test_a_comparison_of_ir_is_one_failure_wherever_the_modules_first_differ():
         message = f"ValueError: StructuralEqual check failed, caused by lhs at <root>.{place}:"
         return Failure("exception", message, line=line, functions=("assert_structural_equal",))
 
-    assert same_failure(unequal("body.args[2]"), unequal("ty.ret"))
-    assert not same_failure(unequal("ty.ret"), unequal("ty.ret", line=12))
+    assert same_failure(unequal("body.args[2]"), unequal("ty.ret"), Strictness.ONE_SCRIPT)
+    assert not same_failure(unequal("ty.ret"), unequal("ty.ret", line=12), Strictness.ONE_SCRIPT)

@@ -6,9 +6,9 @@ import pytest
 
 from tvmrepro.importing.importer import import_report
 from tvmrepro.verdict.failure import describe
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Caught, Failure, Outcome, Raised, StackFrame
-from tvmrepro.verdict.sameness import same_failure
 
 CODE = "import tvm\ntvm.build()\n"
 SCRIPT = StackFrame("script", "<module>", 1)
@@ -127,8 +127,10 @@ def test_one_function_s_reworded_check_is_the_same_failure():
         return Failure("exception", f"E: {message}", None, ("tvm::VM::Emit",), "E", line=3)
 
     old = thrown("cannot lower this operator now")
-    assert same_failure(old, thrown("cannot emit this operator; run a pass that removes it"))
-    assert not same_failure(old, thrown("the register is unset"))
+    assert same_failure(
+        old, thrown("cannot emit this operator; run a pass that removes it"), Strictness.ONE_SCRIPT
+    )
+    assert not same_failure(old, thrown("the register is unset"), Strictness.ONE_SCRIPT)
 
 
 @pytest.mark.parametrize(

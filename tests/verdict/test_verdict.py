@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tvmrepro.guest import raised as guest_raised
 from tvmrepro.verdict.failure import describe
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.frames import function_name
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame, Verdict
-from tvmrepro.verdict.sameness import same_failure
 from tvmrepro.verdict.signature import Signature
 
 
@@ -82,7 +82,7 @@ def test_error_that_the_script_wraps_is_judged_and_told_apart_by_its_cause():
         for text in ("Divide by zero", "Bad shape")
     )
     assert first.verdict is Verdict.REPRODUCED
-    assert not same_failure(first.failure, second.failure)
+    assert not same_failure(first.failure, second.failure, Strictness.ONE_SCRIPT)
 
 
 def test_segfault_of_a_child_is_reported_as_that():
@@ -125,4 +125,8 @@ MISMATCH = "Argument 0 type mismatch: expected R.Tensor((3,), dtype=float32), gi
     ],
 )
 def test_derived_signature(first, second, same):
-    assert same_failure(first, second) is same_failure(second, first) is same
+    assert (
+        same_failure(first, second, Strictness.ONE_SCRIPT)
+        is same_failure(second, first, Strictness.ONE_SCRIPT)
+        is same
+    )

@@ -13,8 +13,8 @@ from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Step
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.sameness import same_failure
 
 QUIET_RUNS = 30
 """Passes before a bug counts as absent. One that shows in a fifth of runs hides 0.3% of times."""
@@ -288,7 +288,7 @@ def _met_a_limit(failure: Failure) -> bool:
 
 
 def _alike(first: Failure, second: Failure) -> bool:
-    return first == second or same_failure(first, second)
+    return first == second or same_failure(first, second, Strictness.ONE_SCRIPT)
 
 
 def _commonest(failures: Iterable[Failure]) -> tuple[Failure | None, int]:

@@ -24,8 +24,8 @@ from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings, load_settings
+from tvmrepro.verdict.fingerprint import Fingerprint
 from tvmrepro.verdict.model import Failure, Ground, Verdict
-from tvmrepro.verdict.sameness import compares_ir
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
 
@@ -152,7 +152,11 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     line = f" at line {failure.line}" if failure.line else ""
     evidence = [f"It fails{often} while {_WHILE[stage]}{line}: {failure.message.rstrip('.: ')}."]
     watched = found.watched and found.watched.trace.watched
-    if stage == "compile" and watched and not (found.in_pass or compares_ir(failure)):
+    if (
+        stage == "compile"
+        and watched
+        and not (found.in_pass or Fingerprint.of(failure).compares_ir)
+    ):
         evidence.append("No pass was running.")
     evidence += found.evidence
 

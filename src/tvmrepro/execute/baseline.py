@@ -16,8 +16,8 @@ from tvmrepro.execute.tests import Execution
 from tvmrepro.parallel import core_count
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
-from tvmrepro.verdict.sameness import same_failure
 
 # Eight like results come from a fair coin once in 128 times.
 _FORKED_RUNS = 7
@@ -173,7 +173,11 @@ def own_mistake(baseline: Baseline) -> TvmreproError:
 
 
 def _alike(failure: Failure | None, judgement: Judgement) -> bool:
-    return bool(failure and judgement.failure and same_failure(failure, judgement.failure))
+    return bool(
+        failure
+        and judgement.failure
+        and same_failure(failure, judgement.failure, Strictness.ONE_SCRIPT)
+    )
 
 
 def _failures(case: Case, failure: Failure | None, outcomes: list[Outcome]) -> int:

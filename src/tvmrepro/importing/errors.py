@@ -11,7 +11,7 @@ from tvmrepro.verdict import frames
 from tvmrepro.verdict.failure import RPC_WRAPPER
 from tvmrepro.verdict.readings import vocabulary
 from tvmrepro.verdict.signature import Signature
-from tvmrepro.verdict.wording import DISTINCTIVE, words_of
+from tvmrepro.verdict.wording import is_distinctive, words_of
 
 _CLASS = (
     r"(?<![\w.])(?:[a-z_]\w*\.)*"
@@ -175,7 +175,7 @@ def _rest(lines: Sequence[str], start: int, begun: str, fenced: bool) -> tuple[l
                 return [lines[index]], index + 1
     explained = _CHECK.sub(r"\2", _bare(begun))
     if explained and not explained.startswith("Traceback"):
-        unfinished = fenced and len(words_of(explained)) < DISTINCTIVE and begun.endswith(":")
+        unfinished = fenced and not is_distinctive(explained) and begun.endswith(":")
         if not unfinished:
             return [], start
     for index in range(start, min(len(lines), start + 200)):

@@ -16,8 +16,8 @@ from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
+from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, ModelSeen, Outcome, Verdict
-from tvmrepro.verdict.sameness import same_failure, same_on_one_build
 
 _MODELS_TRIED = 5
 
@@ -77,9 +77,10 @@ class PieceTrials:
     def fails_alike(self, piece: Piece) -> bool:
         if piece.failure is None:
             return False
-        site = _site(self.baseline.outcome)
-        raised_alike = site is not None and site == _site(piece.outcome)
-        return raised_alike or _is_alike(self.baseline.failure, piece.failure)
+        whole = Fingerprint.of(self.baseline.failure, self.baseline.outcome.raised)
+        return whole.matches(
+            Fingerprint.of(piece.failure, piece.outcome.raised), Strictness.SUBGRAPH
+        )
 
     def narrowed(self, whole: Piece) -> Iterator[tuple[Nodes, Piece]]:
         """Ever fewer of its nodes that fail alike, as trials show. None, if no trial does."""
@@ -148,19 +149,3 @@ class PieceTrials:
             limits=self.baseline.trial_limits,
             placement={**case.placement, **moves},
         )
-
-
-def _site(outcome: Outcome) -> object:
-    """Where TVM raised. Its message may quote variables, whose names a piece does not keep."""
-    stack = outcome.raised.stack if outcome.raised else ()
-    inner = [(frame.file, frame.line) for frame in stack if frame.origin in ("tvm", "native")]
-    return (outcome.raised.type, inner[-6:]) if outcome.raised and inner else None
-
-
-def _is_alike(first: Failure, second: Failure) -> bool:
-    """Whether a piece fails as the whole did. Its wrong shape can be the whole's wrong values."""
-    if "wrong-result" in (first.kind, second.kind) or first.kind in ("timeout", "memory"):
-        return same_failure(first, second, same_script=False)
-    # A script may quote TVM's error in one of its own.
-    quoted = second.kind == "exception" and second.detail and second.detail in first.detail
-    return bool(quoted) or same_on_one_build(first, second)

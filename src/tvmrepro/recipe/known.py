@@ -10,7 +10,7 @@ from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import files
 from tvmrepro.verdict import wording
-from tvmrepro.verdict.kinship import Clues, at_odds, is_a_place, kinship
+from tvmrepro.verdict.duplicates import Clues, at_odds, is_a_place, shared_evidence
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import Signature
 
@@ -77,7 +77,7 @@ def _same_file(first: Recipe, second: Recipe) -> bool:
 
 
 def _evidence(clues: Clues, recipe: Recipe, known: Clues) -> tuple[str, ...]:
-    if evidence := kinship(known, clues):
+    if evidence := shared_evidence(known, clues):
         return evidence
     failure = clues.failure
     # A wrong result is described in a script's own words, or in NumPy's.
@@ -91,7 +91,7 @@ def _evidence(clues: Clues, recipe: Recipe, known: Clues) -> tuple[str, ...]:
         return ()
     # The evidence is from one release, and the signature knows how the others word it.
     reworded = replace(known.failure, message=failure.message, detail=failure.detail)
-    return kinship(replace(known, failure=reworded), clues)
+    return shared_evidence(replace(known, failure=reworded), clues)
 
 
 def _holds(signature: Signature, failure: Failure) -> bool:
@@ -106,6 +106,6 @@ def _is_telling(signature: Signature, failure: Failure) -> bool:
         named = [*signature.frames[:1], *signature.stack[:1]]
         if is_a_place(top) and any(top.endswith(f"::{name}") or top == name for name in named):
             return True
-    words = wording.words_of(signature.wording or signature.message or "")
+    telling = wording.is_distinctive(signature.wording or signature.message or "")
     placed = bool(signature.frames or (signature.stack and (failure.frames or failure.functions)))
-    return len(words) >= wording.DISTINCTIVE or (placed and signature.spells_message)
+    return telling or (placed and signature.spells_message)

@@ -22,10 +22,10 @@ from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.source.tree import syntax_tree
 from tvmrepro.store.files import digest
+from tvmrepro.verdict.duplicates import Clues
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.kinship import Clues
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.sameness import same_failure
 
 
 def gather(
@@ -127,7 +127,7 @@ def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
 
 
 def _may_be(first: Failure | None, second: Failure | None) -> bool:
-    return first is None or second is None or same_failure(first, second)
+    return first is None or second is None or same_failure(first, second, Strictness.ONE_SCRIPT)
 
 
 def _code_key(run: Run) -> str:

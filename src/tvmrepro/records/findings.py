@@ -20,8 +20,8 @@ from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import same_failure
 
 FORMAT = 3
 """Format 1 lacks the fields after `format`, and 2 a reduction's `failure`. They take defaults."""
@@ -261,7 +261,10 @@ def _shares(stored: _Stored, topic: Topic) -> bool:
     return (
         (old.subject_key, old.device) == (topic.subject_key, topic.device)
         and unchanged(old.files_read)
-        and (not (old.failure and topic.failure) or same_failure(old.failure, topic.failure))
+        and (
+            not (old.failure and topic.failure)
+            or same_failure(old.failure, topic.failure, Strictness.ONE_SCRIPT)
+        )
     )
 
 

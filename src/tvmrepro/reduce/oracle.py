@@ -17,8 +17,8 @@ from tvmrepro.execute.guard import require_guard
 from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
-from tvmrepro.verdict.sameness import same_on_one_build, same_to_the_digit
 
 _RUNS_ON_GARBAGE = 8
 
@@ -102,10 +102,9 @@ class Oracle:
             return False
         if self._wrong_result and self._control is None and baseline.steady_detail:
             # The message holds the values, so this shows that nothing dropped had a say in them.
-            return same_to_the_digit(baseline.failure, failure)
-        return place_of(outcome, failure) == self._place and same_on_one_build(
-            baseline.failure, failure
-        )
+            return same_failure(baseline.failure, failure, Strictness.IDENTICAL)
+        same_stage = place_of(outcome, failure) == self._place
+        return same_stage and same_failure(baseline.failure, failure, Strictness.ONE_BUILD)
 
 
 def _for_candidates(baseline: Baseline) -> Case:

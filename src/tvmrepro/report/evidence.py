@@ -31,8 +31,8 @@ from tvmrepro.report.standing import (
     version_order,
 )
 from tvmrepro.settings import Settings
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.sameness import same_failure, same_in_another_text
 
 T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
@@ -108,13 +108,18 @@ class Evidence:
         """Whether the recipe's title, link and findings are about this run's outcome."""
         return self.run.verdict.conclusive
 
-    def is_same_bug(self, verdict: Verdict, failure: Failure | None, *, same_script: bool) -> bool:
+    def is_same_bug(
+        self,
+        verdict: Verdict,
+        failure: Failure | None,
+        strictness: Strictness = Strictness.ONE_SCRIPT,
+    ) -> bool:
         recorded = self.run.failure
         if self.as_described and (self.recipe.header.signature or recorded is None):
             return verdict is Verdict.REPRODUCED
         if recorded is None or failure is None:
             return False
-        return (same_failure if same_script else same_in_another_text)(recorded, failure)
+        return same_failure(recorded, failure, strictness)
 
 
 def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool = False) -> Evidence:
@@ -147,7 +152,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         """A comment is about the reported bug, whatever this run showed."""
         if comment and not evidence.as_described:
             return each.verdict is Verdict.REPRODUCED
-        return evidence.is_same_bug(each.verdict, each.failure, same_script=True)
+        return evidence.is_same_bug(each.verdict, each.failure)
 
     def unless_other_bug(found: T, name: str, seen: Callable[[Run], bool]) -> T | None:
         """One script with no signature can have several bugs, and findings go by the script."""
@@ -155,7 +160,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
             warnings.append(f"Left out: the stored {name} is of this script with other inputs.")
             return None
         failed = [each for each in related if each.verdict is Verdict.REPRODUCED and seen(each)]
-        same = (evidence.is_same_bug(r.verdict, r.failure, same_script=True) for r in failed)
+        same = (evidence.is_same_bug(r.verdict, r.failure) for r in failed)
         if not failed or any(same):
             return found
         warnings.append(f"Left out: the stored {name} is of another failure of this script.")
@@ -251,7 +256,7 @@ def _without_rpc(evidence: Evidence, related: list[Run]) -> ReleaseResult | None
         return None
     count = RunCount(run.tvm.label, local_kind(run))
     for each in local:
-        same = evidence.is_same_bug(each.verdict, each.failure, same_script=True)
+        same = evidence.is_same_bug(each.verdict, each.failure)
         count = count.plus(each, is_the_bug=same)
     return count.result
 

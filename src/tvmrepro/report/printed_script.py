@@ -29,10 +29,10 @@ from tvmrepro.records.reuse import is_self_contained
 from tvmrepro.records.runs import Run
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
-from tvmrepro.report.reduced_model import same_place
 from tvmrepro.report.standalone import Standalone, standalone, without_header
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Verdict
 
 ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
@@ -282,6 +282,6 @@ def _as_recorded(judgement: Judgement, evidence: Evidence) -> bool:
     if recorded.in_server and parse_device(evidence.run.device).remote and not failure.in_server:
         # All that a plain client sees of a distant server's crash.
         return CONNECTION_LOST.search(failure.detail) is not None
-    if evidence.whole and same_place(recorded, failure):
+    if evidence.whole and same_failure(recorded, failure, Strictness.ONE_PLACE):
         return True
-    return evidence.is_same_bug(judgement.verdict, failure, same_script=False)
+    return evidence.is_same_bug(judgement.verdict, failure, Strictness.REWRITTEN)

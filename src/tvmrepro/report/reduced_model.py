@@ -13,7 +13,6 @@ from tvmrepro.recipe.subject import Extras
 from tvmrepro.records.findings import Diagnosis, Operator, Reduction
 from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import filing_key
 
 NAME = "model"
 
@@ -67,11 +66,6 @@ def without_words(failure: Failure) -> Failure:
         in_server=failure.in_server,
         functions=failure.functions,
     )
-
-
-def same_place(first: Failure, second: Failure) -> bool:
-    """Their words may differ, as each quotes its own model's names."""
-    return filing_key(first) == filing_key(second) and first.functions[:1] == second.functions[:1]
 
 
 def diagnosis_of(found: Diagnosis) -> Diagnosis:

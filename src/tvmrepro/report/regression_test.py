@@ -40,8 +40,8 @@ from tvmrepro.report.suite_file import suite_file
 from tvmrepro.report.title import summary
 from tvmrepro.report.without_rpc import with_local_run
 from tvmrepro.settings import Settings, load_settings
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
-from tvmrepro.verdict.sameness import same_in_another_text
 
 TestStatus = Literal["confirmed", "passes", "differs", "not-run"]
 
@@ -272,8 +272,4 @@ def _as_recorded(failure: Failure, evidence: Evidence) -> bool:
         each.matches(failure) for each in evidence.recipe.header.signature
     ):
         return True
-    # Where the script printed or exited, the test asserts.
-    asserted = recorded.exception in (None, "SystemExit") and failure.exception == "AssertionError"
-    return (asserted and recorded.kind in ("wrong-result", "exception")) or same_in_another_text(
-        recorded, failure
-    )
+    return same_failure(recorded, failure, Strictness.AS_TEST)

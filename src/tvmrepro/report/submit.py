@@ -13,7 +13,7 @@ from tvmrepro.recipe.tests import SEPARATOR
 from tvmrepro.report.draft import Draft, keep_draft
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
-from tvmrepro.verdict.sameness import filing_key
+from tvmrepro.verdict.fingerprint import Fingerprint
 
 FORMAT = 1
 
@@ -90,7 +90,7 @@ def submit_report(draft: Draft, github: GitHub) -> Filed:
 def _subject(draft: Draft, github: GitHub) -> str:
     """What makes two drafts one report, even after an edit or another run."""
     run, failure = draft.run, draft.run.failure
-    bug = failure and filing_key(failure)
+    bug = failure and Fingerprint.of(failure).filing_key
     # A comment about another TVM, or one that has found the fix, is news.
     news = draft.issue and (draft.issue.number, run.tvm.label, run.device, draft.fix)
     # Two tests of one file are two reports. Without one, the key is as it has always been.

@@ -9,7 +9,7 @@ from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.sections import Sections
 from tvmrepro.report.topics import FEW, operators_of, own_words, place_of
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import normalise
+from tvmrepro.verdict.wording import normalise
 
 TITLE_LIMIT = 256
 

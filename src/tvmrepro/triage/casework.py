@@ -23,8 +23,8 @@ from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
 from tvmrepro.store.locks import Lock
 from tvmrepro.triage.job import Staged, Terms
+from tvmrepro.verdict.duplicates import Clues
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.kinship import Clues
 from tvmrepro.verdict.model import Verdict
 
 FORMAT = 1

@@ -29,7 +29,7 @@ from tvmrepro.triage.pages import LOG, REDUCED, REPLY, SCRIPT, Page
 from tvmrepro.triage.result import Triaged, decide, finding_of, per_release
 from tvmrepro.triage.sources import CaseSource
 from tvmrepro.triage.steps import OUT_OF_TIME, due
-from tvmrepro.verdict.kinship import group, kinship
+from tvmrepro.verdict.duplicates import group, shared_evidence
 
 _WITNESSES = 8
 _SHOWN: tuple[StepName, ...] = ("diagnose", "bisect", "build", "reduce", "reply")
@@ -65,7 +65,7 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
     worked, job, clues = entry.worked, entry.job, entry.worked.clues
     decision = decide(job, worked, terms)
     others = [each for each in entry.kin if each is not entry]
-    shared = (kinship(each.worked.clues, clues) for each in islice(others, _WITNESSES))
+    shared = (shared_evidence(each.worked.clues, clues) for each in islice(others, _WITNESSES))
     known = known_bugs(clues, terms.settings) if worked.failed else _from_its_issue(entry)
     documents = {step: attempt.document for step, attempt in worked.attempts.items()}
     bisections = (x for x in worked.attempts.values() if x.bisection is worked.bisection)

@@ -39,7 +39,7 @@ from tvmrepro.triage.schedule import Schedule, Turn
 from tvmrepro.triage.sources import find_sources
 from tvmrepro.triage.steps import due
 from tvmrepro.triage.work import Errand, Phase, work
-from tvmrepro.verdict.kinship import Clues
+from tvmrepro.verdict.duplicates import Clues
 
 if TYPE_CHECKING:
     from tvmrepro.cluster.pool import Pool

@@ -28,7 +28,7 @@ from tvmrepro.store import files
 from tvmrepro.triage.casework import CaseFile, StepName, StepResult, Worked, trouble_of
 from tvmrepro.triage.job import Staged, Terms
 from tvmrepro.triage.survey import Cores, install_for, survey
-from tvmrepro.verdict.kinship import Clues, kinship
+from tvmrepro.verdict.duplicates import Clues, shared_evidence
 
 OUT_OF_TIME = "The time ran out."
 # Of the time that is left when each begins, so that a slow one does not starve the rest.
@@ -101,7 +101,9 @@ class Steps:
                 self._baseline = None
             clues = self.worked.clues
             wanted = any(due(step, self.worked, self.terms) for step in ("bisect", "reduce"))
-            twins = (name for name, other in others.items() if wanted and kinship(other, clues))
+            twins = (
+                name for name, other in others.items() if wanted and shared_evidence(other, clues)
+            )
             self.worked = replace(self.worked, twin=next(twins, ""))
             if not self.worked.twin:
                 self._attempt("bisect", lambda: self._bisect(builds=False))

@@ -12,7 +12,7 @@ from tvmrepro.triage.casework import Worked, case_file, in_words, trouble_of
 from tvmrepro.triage.job import Job, Terms, staged
 from tvmrepro.triage.steps import Steps
 from tvmrepro.triage.survey import Cores, within_means
-from tvmrepro.verdict.kinship import Clues
+from tvmrepro.verdict.duplicates import Clues
 
 Phase = Literal["verdict", "depth", "builds"]
 

@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 
 from tvmrepro.verdict.blame import fault_of
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Ground, Judgement, ModelSeen, Outcome, Verdict
-from tvmrepro.verdict.sameness import same_failure
 
 _REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
 _SLOWER = 2000
@@ -24,7 +24,7 @@ def judge_model(
         if seen.complaint:
             reason = f"The model is invalid ({seen.complaint}), so this is not TVM's fault"
             judgement = Judgement(Verdict.OTHER_FAILURE, f"{reason}: {found.message}", found)
-        elif reference is not None and not same_failure(reference, found, same_script=False):
+        elif reference is not None and not same_failure(reference, found, Strictness.VARIANT):
             reason = f"A different failure: {found.message}"
             judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Ground.ANOTHER_BUG)
     elif seen.complaint:

@@ -1,4 +1,4 @@
-"""Signatures: what stays the same about a failure when paths, addresses and lines change."""
+"""Signatures: the parts of a failure that a recipe or a report declares its bug by."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ import msgspec
 from tvmrepro.errors import UsageError
 from tvmrepro.verdict import wording
 from tvmrepro.verdict.model import Failure, Kind, Slight
-from tvmrepro.verdict.sameness import normalise
+from tvmrepro.verdict.wording import normalise
 
 _PATTERN_SECONDS = 2
-_ALIKE = 0.8
 _REWORDED = 0.4
 # TVM has raised one and the same check as each of these, and as Python's own classes.
 _ANY_CLASS = ("TVMError", "InternalError", "RuntimeError", "DiagnosticError", "RPCError", "Error")
@@ -59,9 +58,12 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
 
     def matches(self, failure: Failure) -> bool:
         text = f"{failure.message}\n{failure.detail}"
-        if self.wording is not None and wording.likeness(self.wording, _own(failure)) < _ALIKE:
+        if (
+            self.wording is not None
+            and wording.likeness(self.wording, _own(failure)) < wording.ALIKE
+        ):
             return False
-        decided = len(wording.words_of(self.wording or "")) >= wording.DISTINCTIVE
+        decided = wording.is_distinctive(self.wording or "")
         return (
             self.kind in (None, failure.kind)
             and (self.signal is None or self.signal.upper() == failure.signal)

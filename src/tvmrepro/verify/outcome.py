@@ -12,7 +12,7 @@ from typing import Literal
 
 from tvmrepro.verdict.misfit import missing_name
 from tvmrepro.verdict.model import Verdict
-from tvmrepro.verdict.sameness import same_message
+from tvmrepro.verdict.wording import same_headline
 
 Answer = Literal["fixes", "does-not-fix", "breaks", "not-failing", "undecided"]
 Effect = Literal["fixed", "broken", "still fails", "passes anyway", "unknown"]
@@ -49,7 +49,7 @@ class Observation:
         return self.verdict is Verdict.PASSED
 
     def fails_like(self, other: Observation | None) -> bool:
-        return other is not None and not other.passed and same_message(self.reason, other.reason)
+        return other is not None and not other.passed and same_headline(self.reason, other.reason)
 
 
 Results = Mapping[str, Observation]

@@ -1,4 +1,4 @@
-"""Two reports of one bug are kin, and two bugs that fail alike are not."""
+"""Two reports of one bug are grouped, and two bugs that fail alike are not."""
 
 import itertools
 import random
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from tvmrepro.verdict import kinship as module
-from tvmrepro.verdict.kinship import Clues, at_odds, group, kinship
+from tvmrepro.verdict import duplicates as module
+from tvmrepro.verdict.duplicates import Clues, at_odds, group, shared_evidence
 from tvmrepro.verdict.model import Failure
 
 ALLOC = "tvm::runtime::memory::StorageObj::AllocTensor"
@@ -118,20 +118,24 @@ TWO_BUGS = {
 @pytest.mark.parametrize("name", ONE_BUG)
 def test_two_reports_of_one_bug_are_grouped(name):
     first, second = ONE_BUG[name]
-    assert kinship(first, second) and kinship(second, first)
+    assert shared_evidence(first, second) and shared_evidence(second, first)
     assert group([first, second]) == group([second, first]) == [[0, 1]]
 
 
 @pytest.mark.parametrize("name", TWO_BUGS)
 def test_two_bugs_that_fail_alike_are_not(name):
     first, second = TWO_BUGS[name]
-    assert kinship(first, second) == kinship(second, first) == ()
+    assert shared_evidence(first, second) == shared_evidence(second, first) == ()
     assert group([first, second]) == [[0], [1]]
 
 
 def test_the_evidence_is_named():
     clues = crash(ALLOC, culprit="A", fix="0123456789abcdef")
-    assert kinship(clues, clues) == (f"the SIGSEGV in {ALLOC}", "the pass A", "the fix 0123456789")
+    assert shared_evidence(clues, clues) == (
+        f"the SIGSEGV in {ALLOC}",
+        "the pass A",
+        "the fix 0123456789",
+    )
 
 
 def test_a_vague_report_joins_neither_of_two_bugs_in_any_order():
@@ -140,7 +144,7 @@ def test_a_vague_report_joins_neither_of_two_bugs_in_any_order():
         assert group(order) == [[0], [1], [2]]
 
 
-def test_no_group_holds_two_that_are_at_odds_or_one_without_kin():
+def test_no_group_holds_two_that_are_at_odds_or_one_that_matches_no_other():
     choose = random.Random(0).choice
     for _ in range(100):
         many = [
@@ -160,7 +164,7 @@ def test_no_group_holds_two_that_are_at_odds_or_one_without_kin():
             for one in members:
                 others = [many[other] for other in members if other != one]
                 assert not any(at_odds(many[one], other) for other in others)
-                assert not others or any(kinship(many[one], other) for other in others)
+                assert not others or any(shared_evidence(many[one], other) for other in others)
 
 
 def test_many_bugs_behind_one_check_cost_a_bounded_number_of_comparisons(monkeypatch):

@@ -1,4 +1,4 @@
-"""Whether two scripts show one bug. A false match is a wrong blame, so doubt means no."""
+"""Whether two scripts show one bug, by how they fail and by what is blamed for each."""
 
 from __future__ import annotations
 
@@ -8,19 +8,21 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tvmrepro.verdict import wording
+from tvmrepro.verdict.fingerprint import (
+    COMPARED_FRAMES,
+    TOP_FRAMES,
+    Fingerprint,
+    Strictness,
+    same_failure,
+    thrower_of,
+)
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.sameness import compares_ir, same_failure, same_message, same_on_one_build
 
-_ALIKE = 0.8
 _TELLING_FRAMES = 3
-_COMPARED_FRAMES = 6
 # With these two, an item costs a bounded number of comparisons however many share its keys.
 _CANDIDATES = 24
 _WITNESSES = 4
 _SHORT_COMMIT = 7
-_VARIABLE = re.compile(r"(?<![\w.])(?:[A-Za-z]|[a-z]v|alloc|storage)[\d_]*(?![\w.])")
-_NAMED_OPERATOR = re.compile(r"""(?:\bOp\(|\bname=")([\w.]+)""")
-_ENTRY = re.compile(r"__call__|\w*pipeline|_?build\w*|compile|_vm\w+|invoke_\w+|set_input")
 _MACHINERY = re.compile(
     r"::(?:vm|relax_vm|ffi)::|VirtualMachine|GraphExecutor|ThreadPool|::RPC\w*(?:Endpoint|Session)"
     r"|::(?:\w*Pass|Sequential)(?:Node)?::|::(?:Object\w*|Downcast|Array|Map)\b"
@@ -59,7 +61,7 @@ class Clues:
         return (self.culprit, *self.suspects) if self.culprit else self.suspects
 
 
-def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
+def shared_evidence(first: Clues, second: Clues) -> tuple[str, ...]:
     """The evidence that they are one bug, each a phrase such as `the pass FuseOps`; or none."""
     if at_odds(first, second):
         return ()
@@ -67,28 +69,16 @@ def kinship(first: Clues, second: Clues) -> tuple[str, ...]:
     one_script = first.script and first.script == second.script
     if first.failure is None or second.failure is None:
         return ("the script", *blamed) if one_script else ()
-    if one_script and same_failure(first.failure, second.failure, same_script=False):
+    if one_script and same_failure(first.failure, second.failure, Strictness.VARIANT):
         return ("the script", *blamed)
     watched = first.diagnosed and second.diagnosed
     if symptom := _symptom(first.failure, second.failure, blamed=bool(blamed), watched=watched):
         return (*symptom, *blamed)
-    culprit = bool(first.culprit and second.culprit)
-    if culprit and first.complaint and second.complaint:
-        # One script may check the IR where another goes on to crash on it.
-        alike = _alike(_nameless(first.complaint), _nameless(second.complaint))
-        # Many a bug of one pass leaves some variable undefined.
-        if alike and len(wording.words_of(first.complaint)) >= wording.DISTINCTIVE:
-            return (*blamed, "the fault in its IR")
+    if _same_fault_in_ir(first, second):
+        return (*blamed, "the fault in its IR")
     # A commit can fix several bugs, and so can a pass hold them, but seldom both.
-    if first.fix and second.fix and len(blamed) > 1:
-        return blamed
-    if not _alike_without_a_trace(first.failure, second.failure):
-        return ()
-    # Many bugs go away without memory planning or fusion, so a shared suspect is not enough.
-    operator = first.operator and second.operator and first.use == second.use
-    pinned = (first.fix and second.fix) or operator
-    died_in_it = culprit and first.failure.kind != "wrong-result"
-    return blamed if pinned or (died_in_it and first.suspects == second.suspects) else ()
+    fixed_together = first.fix and second.fix and len(blamed) > 1
+    return blamed if fixed_together or _pinned_alike(first, second) else ()
 
 
 def at_odds(first: Clues, second: Clues) -> bool:
@@ -124,21 +114,18 @@ def _blamed(first: Clues, second: Clues) -> tuple[str, ...]:
 
 
 def _symptom(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
-    """What singles out both failures. Less will do where the passes tell the same story."""
-    if (first.kind, first.signal) != (second.kind, second.signal):
-        return ()
-    if not _agree(first.frames, second.frames, 2 if blamed else _COMPARED_FRAMES):
+    """What both failures show, if it also singles them out from other bugs."""
+    one, other = Fingerprint.of(first), Fingerprint.of(second)
+    if not one.matches(other, Strictness.ONE_SUSPECT if blamed else Strictness.UNRELATED):
         return ()
     if first.kind == "exception":
-        return _error(first, second, blamed=blamed, watched=watched)
-    if first.kind != "signal" or not (first.frames and second.frames):
-        return ()
-    if not same_message(_nameless(first.detail), _nameless(second.detail)):
-        return ()
+        thrower = thrower_of(one, other)
+        telling = blamed or _is_telling_error(one, other, watched=watched)
+        return (f"the error in {thrower}" if thrower else "the error",) if telling else ()
     top = first.frames[0]
     # A kernel divides by zero on its own account, but is handed its bad pointers.
     own_fault = first.signal == "SIGFPE" and not _ANY_KERNEL.fullmatch(top)
-    shared = first.frames[: min(len(second.frames), 2 if blamed else _COMPARED_FRAMES)]
+    shared = first.frames[: min(len(second.frames), TOP_FRAMES if blamed else COMPARED_FRAMES)]
     telling = any(map(is_a_place, shared)) if "::" in top else own_fault
     return (f"the {first.signal} in {top}",) if telling else ()
 
@@ -148,58 +135,40 @@ def is_a_place(frame: str) -> bool:
     return "::" in frame and not _MACHINERY.search(frame)
 
 
-def _error(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
-    callers = [[x for x in each.functions if not _ENTRY.fullmatch(x)] for each in (first, second)]
-    # Every script that compares IR fails in the same helper, whatever made the difference.
-    if any(map(compares_ir, (first, second))) and not blamed:
-        return ()
-    operators = [set(_NAMED_OPERATOR.findall(each.detail)[:1]) for each in (first, second)]
-    if not _agree(callers[0], callers[1], 2 if blamed else None) or operators[0] != operators[1]:
-        return ()
-    frames = min(first.frames, second.frames, key=len)
-    shortest = min(callers, key=len)
-    thrower = next(iter((*frames, *shortest)), "")
-    one, other = (replace(each, message=_nameless(each.message)) for each in (first, second))
-    same = same_message(one.message, other.message) and same_failure(one, other, same_script=False)
-    if not same and not (blamed and thrower and _alike(_said(first), _said(second))):
-        return ()
+def _is_telling_error(first: Fingerprint, second: Fingerprint, *, watched: bool) -> bool:
     # Every converter of a frontend has one name, so the stack does not say whose error it is.
-    converter = any(_CONVERTER.fullmatch(name) for name in callers[0] + callers[1])
-    if frames:
-        long = len(wording.words_of(_said(first))) >= wording.DISTINCTIVE
-        placed = any(map(is_a_place, frames[:_COMPARED_FRAMES])) and not converter
-        telling = placed and (long or watched or len(frames) >= _TELLING_FRAMES)
-    else:
-        anonymous = converter and _PYTHONS_OWN.fullmatch(first.exception or "")
-        telling = bool(thrower) and not anonymous
-    if not (telling or blamed):
-        return ()
-    return (f"the error in {thrower}" if thrower else "the error",)
+    converter = any(map(_CONVERTER.fullmatch, first.callers + second.callers))
+    if frames := min(first.frames, second.frames, key=len):
+        long = wording.is_distinctive(wording.nameless(first.detail or first.message))
+        placed = any(map(is_a_place, frames[:COMPARED_FRAMES])) and not converter
+        return placed and (long or watched or len(frames) >= _TELLING_FRAMES)
+    anonymous = converter and _PYTHONS_OWN.fullmatch(first.exception or "")
+    return bool(thrower_of(first, second)) and not anonymous
 
 
-def _alike_without_a_trace(first: Failure, second: Failure) -> bool:
-    """For failures that have no words or place of their own."""
-    if first.kind == "exception" or not same_failure(first, second, same_script=False):
+def _same_fault_in_ir(first: Clues, second: Clues) -> bool:
+    """One script may check the IR where another goes on to crash on it."""
+    if not (first.culprit and second.culprit and first.complaint and second.complaint):
         return False
-    return first.kind != "wrong-result" or same_on_one_build(first, second)
+    # Many a bug of one pass leaves some variable undefined.
+    telling = wording.is_distinctive(first.complaint)
+    return telling and wording.alike(first.complaint, second.complaint)
 
 
-def _agree(first: Sequence[str], second: Sequence[str], depth: int | None) -> bool:
-    """As far as both go: builds and debuggers show more or less of a stack."""
-    return all(map(wording.same_function, first[:depth], second[:depth]))
-
-
-def _nameless(text: str) -> str:
-    """Each script has its own names for its variables."""
-    return _VARIABLE.sub("v", wording.modern(text))
-
-
-def _said(failure: Failure) -> str:
-    return _nameless(failure.detail or failure.message)
-
-
-def _alike(first: str, second: str) -> bool:
-    return min(wording.likeness(first, second), wording.likeness(second, first)) >= _ALIKE
+def _pinned_alike(first: Clues, second: Clues) -> bool:
+    """For failures that have no words or place of their own, the blame must say it all."""
+    assert first.failure and second.failure
+    kind = first.failure.kind
+    strictness = Strictness.ONE_BUILD if kind == "wrong-result" else Strictness.VARIANT
+    if kind == "exception" or not same_failure(first.failure, second.failure, strictness):
+        return False
+    if (first.fix and second.fix) or (
+        first.operator and second.operator and first.use == second.use
+    ):
+        return True
+    # Many bugs go away without memory planning or fusion, so a shared suspect is not enough.
+    died_in_it = bool(first.culprit and second.culprit) and kind != "wrong-result"
+    return died_in_it and first.suspects == second.suspects
 
 
 @dataclass
@@ -210,7 +179,9 @@ class _Group:
     """What `at_odds` reads of its members, which few of them differ in."""
 
     def admits(self, clues: Clues) -> bool:
-        return not self.contradicts(clues) and any(kinship(x, clues) for x in self.witnesses)
+        return not self.contradicts(clues) and any(
+            shared_evidence(x, clues) for x in self.witnesses
+        )
 
     def contradicts(self, clues: Clues) -> bool:
         return any(at_odds(each, clues) for each in self.facts)
@@ -249,7 +220,7 @@ def _weight(clues: Clues) -> int:
 
 
 def _keys(clues: Clues) -> Iterator[Hashable]:
-    """Kin share at least one. The narrowest come first."""
+    """Duplicates share at least one. The narrowest come first."""
     failure = clues.failure
     if clues.script:
         yield "script", clues.script
@@ -257,7 +228,7 @@ def _keys(clues: Clues) -> Iterator[Hashable]:
         yield "fix", clues.fix[:_SHORT_COMMIT]
     if failure is None:
         return
-    words = tuple(wording.words_of(_nameless(failure.message).partition(": ")[2]))
+    words = tuple(wording.words_of(wording.nameless(failure.message).partition(": ")[2]))
     place = wording.modern(next(iter(failure.frames), "")).rpartition("::")[2]
     if failure.kind == "exception":
         yield "whole", words, place, clues.culprit, clues.operator
