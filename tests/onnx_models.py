@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 from conftest import NEWEST
@@ -67,7 +68,7 @@ def write_models(models):
     extras = Extras((_order(Path.cwd(), models),), packages=("onnx", "onnxruntime"))
     subject = Subject(parse_recipe(WRITER, "writer"), extras)
     case = find_case(subject, NEWEST, None, Settings(), RunOptions(port=False))
-    outcome = execute(case)
+    outcome = execute(replace(case, writable=(Path.cwd(),)))
     assert outcome.returncode == 0, outcome.log
     return case
 

@@ -213,6 +213,9 @@ def test_write_to_what_a_sandbox_shows_read_only_is_no_bug_of_tvm_s(cli, sandbox
     calls = ["built.export_library(sys.argv[1] + '/m.so')", "open(sys.argv[1] + '/m.so', 'w')"]
     calls += ["tvm.runtime.save_param_dict_to_file({}, sys.argv[1] + '/m.params')"]
     paths = [script(start + call, f"{n}.py") for n, call in enumerate(calls)]
+    unshown = script(f"{start}built.export_library({str(far)[::-1]!r}[::-1] + '/m.so')")
+    reason = cli("run", unshown, "--tvm", NEWEST, "--sandbox", "--json").result["reason"]
+    assert f"--writable {far} " in reason
     ran = cli("run", *paths, "--tvm", NEWEST, "--sandbox", "--args", far, "--json", "--log")
     for each in ran.json["results"]:
         assert each["verdict"] == "error", each["log"]

@@ -22,9 +22,8 @@ from typing import Any, Literal, TypeVar
 from tvmrepro.errors import UsageError
 from tvmrepro.execute import written
 from tvmrepro.execute.case import Case
-from tvmrepro.execute.view import View, copy, named_folders, small_files
+from tvmrepro.execute.view import View, absolute_paths, copy, existing_folder, small_files
 from tvmrepro.process.scratch import read_left
-from tvmrepro.store import home
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Outcome, Refusal, Writes
 
@@ -74,20 +73,14 @@ def with_best_guard(case: Case, attempt: Callable[[Kind], T]) -> T:
 
 
 def lay_out_sandbox(case: Case, root: Path) -> None:
-    """Its own root folder, with the folders and the small files that it names by absolute path."""
+    """Its own root folder, where it can write beside each absolute path that it names."""
     assert case.shown is not None
     root.mkdir()
-    folders = [each for each in named_folders(case.subject) if not _is_secret(each)]
-    for folder in (*folders, *(path.parent for path in case.writes_through)):
-        (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+    for path in (*absolute_paths(case.subject), *case.writes_through):
+        (root / existing_folder(path.parent).relative_to("/")).mkdir(parents=True, exist_ok=True)
     for path in case.shown.copied_whole:
         if not any(map(path.is_relative_to, (*case.writes_through, *case.hidden))):
             copy(path, root / path.relative_to("/"))
-
-
-def _is_secret(folder: Path) -> bool:
-    """Whether a stranger's script may not even learn that it exists."""
-    return "/." in str(folder) or folder.is_relative_to(os.path.realpath(home.data()))
 
 
 class Guard(ExitStack):

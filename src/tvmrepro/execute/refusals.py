@@ -26,6 +26,7 @@ _OF_MOUNTS = (
     "|Device or resource busy"
 )
 _PATH = re.compile(r"""['"\u2018]([^'"\u2019]+)['"\u2019]|(?:\bfile:? |(?<!\S)(?=/))([^\s:]+)""")
+_LINKER_CANNOT_OPEN = re.compile(r"cannot open output file (/.+): No such file")
 _TVM_CANNOT_OPEN = re.compile(r"(?:Cannot|Unable to) open (?:file:? )?['\"]?([^\s'\"]+)")
 
 
@@ -101,6 +102,10 @@ def named_in_errors(log: str, errors: Sequence[Raised], *, unwatched: bool) -> I
             if paths := _PATH.findall(words.sub("", re.sub(r"^\S+: ", "", line[:2000]))):
                 yield "".join(paths[-1])
     for each in errors:
+        # A sandbox lacks most of the user's folders.
+        found = _LINKER_CANNOT_OPEN.search(each.message)
+        if found and os.path.isdir(os.path.dirname(found[1])):
+            yield found[1]
         saving = any(re.search("(?i)save|write", frame.function) for frame in each.stack[-3:])
         if saving and (found := _TVM_CANNOT_OPEN.search(each.message)):  # It gives no cause.
             yield found[1]

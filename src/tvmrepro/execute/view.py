@@ -48,7 +48,7 @@ class View:
         # An ordinary user's overlay cannot make its own version of another owner's folder or file.
         named = (*subject.named.folders, *(path.parent for path in subject.named.files))
         usual = map(Path, ("/tmp", "/var/tmp", "/dev/shm", *caches(subject).values()))
-        folders = {*map(existing_folder, (*named, *usual)), *named_folders(subject)}
+        folders = set(map(existing_folder, (*named, *usual, *absolute_paths(subject))))
         for folder in filter(self._is_private, folders):
             self.of(folder).mkdir(parents=True, exist_ok=True)
         for path in filter(_is_shared, small_files(subject)):
@@ -188,10 +188,10 @@ def caches(subject: Subject) -> Mapping[str, str]:
     return {n: v for n, v in variables.items() if v[:1] == "/" and _NAMING_CACHES.fullmatch(n)}
 
 
-def named_folders(subject: Subject) -> set[Path]:
-    """The folders that exist on the way to each absolute path that it spells out."""
+def absolute_paths(subject: Subject) -> list[Path]:
+    """Those that it spells out."""
     words = (os.path.expanduser(word) for word in subject.named.words if word[:1] in ("/", "~"))
-    return {existing_folder(word) for word in words if not word.startswith(_NOT_FILES)}
+    return [Path(word) for word in words if word[0] == "/" and not word.startswith(_NOT_FILES)]
 
 
 def existing_folder(path: str | Path) -> Path:
