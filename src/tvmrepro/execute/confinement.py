@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.shown import Shown, shown_to
-from tvmrepro.install.confinement import confined, sandbox_for
+from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Install
+from tvmrepro.install.sandbox import sandbox_for
 from tvmrepro.process.mounts import installation_of
 from tvmrepro.process.sandbox import DISK, NoSandbox, Sandbox, find_bubblewrap
 from tvmrepro.progress import Notice, Notify

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shutil
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +13,9 @@ from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.git.client import Git
 from tvmrepro.install import wheels
 from tvmrepro.install.distribution import installed_as, python_files
+from tvmrepro.install.interpreters import active_or_own_interpreter
 from tvmrepro.install.model import Distribution, Edits, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
-from tvmrepro.process.supervisor import output_of
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files, home
 
@@ -28,27 +26,6 @@ class _Remembered:
     stamp: str
     distribution: Distribution | None
     edits: Edits | None
-
-
-def interpreter_at(text: str) -> str | None:
-    """The interpreter that a path, an environment's folder or a command's name stands for."""
-    path = Path(os.path.abspath(os.path.expanduser(text)))
-    if path.is_dir():
-        path = path / "bin" / "python"
-    if path.is_file() and os.access(path, os.X_OK):
-        return str(path)
-    return shutil.which(text) if text.startswith("python") and "/" not in text else None
-
-
-def active_interpreter() -> str | None:
-    """The active environment's interpreter, if it has a TVM."""
-    prefix = _active_prefix()
-    if prefix and Path(prefix) != Path(sys.prefix) and (python := interpreter_at(prefix)):
-        question = "import importlib.util as u; print(u.find_spec('tvm').origin[-3:])"
-        if output_of(python, "-c", question):
-            return python
-    spec = importlib.util.find_spec("tvm")
-    return sys.executable if spec is not None and spec.origin else None
 
 
 def environment(python: str) -> Install:
@@ -108,15 +85,6 @@ def _with_checkout_edits(install: Install, tree: Path) -> tuple[Install, str | N
         edits=Edits(tuple(edited), files.digest(changes)) if changes else None,
     )
     return install, commit
-
-
-def _active_prefix() -> str | None:
-    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-
-
-def active_or_own_interpreter() -> str:
-    prefix = _active_prefix()
-    return (prefix and interpreter_at(prefix)) or sys.executable
 
 
 def library_folder(tree: Path) -> Path:

@@ -14,6 +14,9 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.store.locks import Lock
 
 PACKAGE = "apache-tvm"
+FFI = "apache-tvm-ffi"
+# --tvm chooses these. `tvm` on the index is an unrelated package.
+SUPPLIED = (PACKAGE, FFI, "tvm", "tvmrepro")
 
 InstallKind = Literal["release", "wheel", "environment", "checkout", "commit", "none"]
 

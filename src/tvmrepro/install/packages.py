@@ -12,14 +12,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.model import Install
+from tvmrepro.install.model import SUPPLIED, Install
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 
-# --tvm chooses these. `tvm` on the index is an unrelated package.
-SUPPLIED = ("apache-tvm", "apache-tvm-ffi", "tvm", "tvmrepro")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|t[bgx]z|tbz2|tlz|gz|bz2|xz|lz|lzma|zst)$", re.IGNORECASE)
 
 

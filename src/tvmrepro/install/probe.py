@@ -55,7 +55,7 @@ def ask_afresh(install: Install, module: str, request: object) -> Any:
         launcher: Launcher = supervise
         limits = Limits(seconds=300)
         if install.confined:
-            from tvmrepro.install.confinement import sandbox_for
+            from tvmrepro.install.sandbox import sandbox_for
 
             launcher, limits = sandbox_for(install), replace(limits, memory=machine_memory() // 2)
         finished = launcher(replace(command, limits=limits))

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.existing import interpreter_at
+from tvmrepro.install.interpreters import interpreter_at
 from tvmrepro.install.model import UnsuitablePython
 from tvmrepro.install.uv import Uv, UvFailed
 from tvmrepro.process.supervisor import output_of

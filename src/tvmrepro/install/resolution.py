@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from tvmrepro import tomlfile
 from tvmrepro.install.index_settings import index_settings
-from tvmrepro.install.packages import SUPPLIED
+from tvmrepro.install.model import SUPPLIED
 from tvmrepro.install.uv import Uv, UvFailed
 from tvmrepro.progress import LargeDownload, Notify
 from tvmrepro.settings import Settings

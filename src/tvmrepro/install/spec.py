@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from tvmrepro.errors import UsageError
-from tvmrepro.install import existing, wheels
+from tvmrepro.install import interpreters, wheels
 from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
 from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.progress import Notify, silent
@@ -53,7 +53,7 @@ def parse_spec(text: str) -> Spec:
         return LocalTvm("checkout", str(path))
     if path.is_file() and path.suffix == ".whl":
         return LocalTvm("wheel", str(path))
-    if text and (python := existing.interpreter_at(text)):
+    if text and (python := interpreters.interpreter_at(text)):
         return LocalTvm("environment", python)
     problem = "is not a wheel, an environment or a checkout" if path.exists() else "does not exist"
     raise UsageError(
@@ -67,7 +67,7 @@ def default_spec(settings: Settings) -> Spec:
     settings.require_trust("tvm")
     if settings.tvm:
         return parse_spec(settings.tvm)
-    active = existing.active_interpreter()
+    active = interpreters.active_interpreter()
     return LocalTvm("environment", active) if active else Revision("release", "latest")
 
 
@@ -86,9 +86,11 @@ def resolve(
         return wheels.release(spec.name, settings, notify, needs)
     if spec.kind == "wheel":
         return wheels.wheel_file(Path(spec.name), settings, notify, needs)
-    if spec.kind == "environment":
-        return existing.environment(spec.name)
-    if spec.kind == "checkout":
+    if spec.kind in ("environment", "checkout"):
+        from tvmrepro.install import existing
+
+        if spec.kind == "environment":
+            return existing.environment(spec.name)
         return existing.checkout(Path(spec.name), settings)
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits

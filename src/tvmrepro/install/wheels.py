@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.distribution import mark_of, normalized
-from tvmrepro.install.model import NO_NEEDS, PACKAGE, Distribution, Identity, Install, Needs
+from tvmrepro.install.model import FFI, NO_NEEDS, PACKAGE, Distribution, Identity, Install, Needs
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.releases import find_release
 from tvmrepro.progress import Notify
@@ -23,7 +23,6 @@ from tvmrepro.store import cache, files
 
 # `tvm.testing`, which most reported scripts import, needs pytest.
 _COMPANIONS = ("pytest",)
-_FFI = "apache-tvm-ffi"
 _PYTHON = "env/bin/python"
 _WHEEL_PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.15")
 
@@ -173,8 +172,8 @@ def _attempts(folder: Path, uploaded: str | None) -> Iterator[tuple[str | None, 
     yield None, []
     # On an index without dates, the oldest tvm-ffi that the wheel admits is its own.
     for metadata in list(folder.glob("env/lib/*/site-packages/*tvm-*.dist-info/METADATA")):
-        if floor := re.search(rf"Requires-Dist: {_FFI}.*?>=\s*([\w.]+)", metadata.read_text()):
-            yield None, [f"{_FFI}=={floor[1]}"]
+        if floor := re.search(rf"Requires-Dist: {FFI}.*?>=\s*([\w.]+)", metadata.read_text()):
+            yield None, [f"{FFI}=={floor[1]}"]
 
 
 def _packed_at(wheel: Path) -> str | None:

@@ -20,6 +20,9 @@ FORMAT = 3
 Feature = Literal["relax", "relay", "llvm", "rpc"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
 
+SANDBOX_LINE, FORMAT_LINE, TABLE_LINE = "# sandbox = true", "# format = 3", "# [tool.tvmrepro]"
+FIRST_LINE, LAST_LINE = "# /// script", "# ///"
+ANY_SANDBOX_LINE = re.compile(r"#\s*sandbox\s*=\s*(true|false)\s*")
 _OPENING = re.compile(r"#\s*///\s*script\s*", re.IGNORECASE)
 _CLOSING = re.compile(r"#\s*///\s*")
 _GUEST_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+tvmrepro\b")
@@ -87,9 +90,7 @@ class Recipe:
         """Its text less the `sandbox` key. With or without that, it is the same script."""
         if self.header.sandbox is None and self.header.format < 3:
             return self.source
-        from tvmrepro.recipe.marking import unmarked
-
-        return unmarked(self)
+        return _unmarked(self)
 
     @property
     def picks_own_device(self) -> bool:
@@ -111,6 +112,23 @@ def parse_recipe(source: str, name: str, path: Path | None = None) -> Recipe:
     header = tomlfile.convert(own, Header, newest=FORMAT, **place)
     _check_specifier(block.requires_python, where)
     return Recipe(name, source, header, block.dependencies, path, block.requires_python.strip())
+
+
+def _unmarked(recipe: Recipe) -> str:
+    """Undoes `marked`, and a user's own adding or changing of the key."""
+    lines, span = recipe.source.split("\n"), header_lines(recipe.source)
+    text = "".join(f"{line}\n" for line in lines[span.start : span.stop])
+    # The key comes first only where `marked` had to add the format as well.
+    if f"{SANDBOX_LINE}\n{FORMAT_LINE}\n" in text:
+        text = text.replace(f"{SANDBOX_LINE}\n{FORMAT_LINE}\n", "")
+        text = text.replace(f"{TABLE_LINE}\n{LAST_LINE}\n", f"{LAST_LINE}\n")
+        text = text.removeprefix(f"{FIRST_LINE}\n{LAST_LINE}\n")
+    least = msgspec.structs.replace(recipe.header, sandbox=None).least_format
+    block = [line for line in text.split("\n")[:-1] if not ANY_SANDBOX_LINE.fullmatch(line)]
+    lines[span.start : span.stop] = (
+        f"# format = {least}" if x == FORMAT_LINE else x for x in block
+    )
+    return "\n".join(lines)
 
 
 def _check_specifier(text: str, where: str) -> None:

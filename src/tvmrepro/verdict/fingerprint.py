@@ -181,8 +181,12 @@ def _two_scripts(first: Fingerprint, second: Fingerprint, *, blamed: bool) -> bo
         return False
     if first.kind == "signal" and first.frames and second.frames:
         return same_headline(nameless(first.detail), nameless(second.detail))
+    return first.kind == "exception" and _two_scripts_error(first, second, blamed=blamed)
+
+
+def _two_scripts_error(first: Fingerprint, second: Fingerprint, *, blamed: bool) -> bool:
     # Every script that compares IR fails in the same helper, whatever made the difference.
-    if first.kind != "exception" or ((first.compares_ir or second.compares_ir) and not blamed):
+    if (first.compares_ir or second.compares_ir) and not blamed:
         return False
     called_alike = _agree(first.callers, second.callers, TOP_FRAMES if blamed else None)
     if not called_alike or first.operator != second.operator:
