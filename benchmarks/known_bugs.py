@@ -19,7 +19,13 @@ import msgspec
 
 from tvmrepro import api
 from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
-from tvmrepro.recipe.known import EVIDENCE, RecordedBug, bundled_evidence, lookalikes, with_header
+from tvmrepro.recipe.known_bugs import (
+    EVIDENCE,
+    RecordedBug,
+    bundled_evidence,
+    lookalikes,
+    with_header,
+)
 from tvmrepro.records.clues import gather
 from tvmrepro.store.files import write_json
 from tvmrepro.verdict.duplicates import Clues, group, shared_evidence

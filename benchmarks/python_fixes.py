@@ -25,7 +25,7 @@ from upstream_tests import PACKAGES, RELEASES, AddedTests
 
 from tvmrepro import api
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.changes import change_at
+from tvmrepro.install.patch_sources import change_at
 
 FAILING = ("reproduced", "other-failure", "not-applicable")
 

@@ -16,8 +16,8 @@ from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.route import Route
 from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.build_inputs import fingerprint
 from tvmrepro.install.releases import Release
-from tvmrepro.install.sources import fingerprint
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.verdict.model import Verdict
 

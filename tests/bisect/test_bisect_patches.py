@@ -33,7 +33,7 @@ from tvmrepro.bisect.tester import Observation
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.model import CommitDiff, File
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.changes import Change
+from tvmrepro.install.patch_sources import Change
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.recipe.model import parse_recipe

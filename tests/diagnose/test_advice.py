@@ -12,7 +12,7 @@ from tvmrepro.cli import output
 from tvmrepro.diagnose.workaround import paste, runs_needed
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.catalogue import find_recipe, find_subject
-from tvmrepro.recipe.known import KnownBug, bundled_evidence, lookalikes
+from tvmrepro.recipe.known_bugs import KnownBug, bundled_evidence, lookalikes
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records import findings, runs
 from tvmrepro.records.clues import clues_of, clues_of_subject, known_bugs, releases

@@ -10,7 +10,7 @@ from patches import diff_of
 
 from tvmrepro.errors import UsageError
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.changes import change_at, read_change, read_patches
+from tvmrepro.install.patch_sources import change_at, read_change, read_patches
 from tvmrepro.install.patching import ChangesNothing, DoesNotFit, fitting, parent_folders
 from tvmrepro.progress import silent
 from tvmrepro.settings import Settings

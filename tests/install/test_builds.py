@@ -8,9 +8,9 @@ import pytest
 from history import History
 
 from tvmrepro.errors import BuildFailed, UsageError
-from tvmrepro.install import builds
+from tvmrepro.install import build_cache
+from tvmrepro.install.build_command import run_build
 from tvmrepro.install.build_log import BuildLog
-from tvmrepro.install.building import run_build
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.eras import FFI_SUBMODULE, Era
 from tvmrepro.install.trees import remembered_tree
@@ -106,10 +106,10 @@ def test_build_of_format_1_serves_the_commits_that_share_all_its_inputs(history,
 
     def as_released(self, tree, abi):
         name = f"{self.configuration}-{tree.former_fingerprint}-{abi}"
-        return builds.cache.folder("builds", name)
+        return build_cache.cache.folder("builds", name)
 
     with monkeypatch.context() as released:
-        released.setattr(builds.BuildCache, "folder_for", as_released)
+        released.setattr(build_cache.BuildCache, "folder_for", as_released)
         old = commits_of(history).install(built)
         stale = commits_of(history).install(changed)
     commits = commits_of(history)

@@ -8,8 +8,8 @@ import pytest
 from history import SCRIPT, History
 
 from tvmrepro.git.model import File
-from tvmrepro.install.building import run_build
-from tvmrepro.install.sources import is_inert
+from tvmrepro.install.build_command import run_build
+from tvmrepro.install.build_inputs import is_inert
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from conftest import NEWEST, OLDEST, RELEASES, needs_compiler
 from tvmrepro import api
 from tvmrepro.check.news import Status
 from tvmrepro.recipe.catalogue import all_recipes
-from tvmrepro.recipe.known import bundled_evidence, lookalikes
+from tvmrepro.recipe.known_bugs import bundled_evidence, lookalikes
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.duplicates import Clues
 from tvmrepro.verdict.fingerprint import Strictness, same_failure

@@ -14,7 +14,7 @@ from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown import building as markdown
 from tvmrepro.markdown.redact import Private, Redactor
-from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.findings import Bisection, Diagnosis, Operator, Workaround
 from tvmrepro.records.runs import Run

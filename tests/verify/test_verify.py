@@ -9,7 +9,7 @@ from patches import GROUPED, GROUPED_SCRIPT, GROUPED_TEST, grouped_fix, in_conv2
 
 from tvmrepro import api
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.changes import read_change
+from tvmrepro.install.patch_sources import read_change
 from tvmrepro.progress import silent
 from tvmrepro.verify.own_tests import own_suites
 

@@ -7,7 +7,7 @@ import pytest
 from patches import diff_of
 
 from tvmrepro.git.diffs import parse_diff
-from tvmrepro.install.changes import Change
+from tvmrepro.install.patch_sources import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
 from tvmrepro.report.verification import verification_comment
 from tvmrepro.verdict.model import Verdict

@@ -12,11 +12,11 @@ from typing import Protocol
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.execution import execute
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.build_inputs import PACKAGE
 from tvmrepro.install.model import Install
 from tvmrepro.install.patched import package_of
 from tvmrepro.install.patching import DoesNotFit, fitting, parent_folders
 from tvmrepro.install.revision import Patch, Revision
-from tvmrepro.install.sources import PACKAGE
 from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.progress import Notify
 

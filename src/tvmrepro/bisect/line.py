@@ -17,8 +17,8 @@ from tvmrepro.bisect.spreading import spread
 from tvmrepro.bisect.tester import OutOfBuilds
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.build_inputs import fingerprint
 from tvmrepro.install.revision import Revision
-from tvmrepro.install.sources import fingerprint
 
 Direction = Literal["regression", "fix"]
 _LEAST_CONFIDENCE = 0.8

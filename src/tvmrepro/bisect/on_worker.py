@@ -16,8 +16,8 @@ from tvmrepro.cluster import wire
 from tvmrepro.execute.case import require_confinable
 from tvmrepro.execute.parcel import unpacked
 from tvmrepro.execute.remote import Order, Ran, handed_over
+from tvmrepro.install.build_command import HalfWritten, Hindered
 from tvmrepro.install.builder import start_clean
-from tvmrepro.install.building import HalfWritten, Hindered
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.revision import Patch, Revision

@@ -11,8 +11,8 @@ from tvmrepro.bisect.bench import Reached
 from tvmrepro.git.diffs import FileDiff
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.changes import Change, change_at
-from tvmrepro.install.sources import PACKAGE, is_beside_tvm, is_in_package
+from tvmrepro.install.build_inputs import PACKAGE, is_beside_tvm, is_in_package
+from tvmrepro.install.patch_sources import Change, change_at
 
 # Lines that say nothing about where they are, or that do nothing.
 _BLAND = re.compile(r"\W*(?:\w{,6}\W*)?|#.*")

@@ -20,10 +20,10 @@ from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.parcel import pack
 from tvmrepro.execute.remote import Order, order_for, received, wants_gpu
+from tvmrepro.install.build_inputs import fingerprint
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.revision import Patch, Revision
-from tvmrepro.install.sources import fingerprint
 from tvmrepro.parallel import check_cancelled
 from tvmrepro.progress import Notice, Notify
 from tvmrepro.recipe.subject import Subject

@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from tvmrepro.git.model import CommitDiff
-from tvmrepro.install.sources import is_unused
+from tvmrepro.install.build_inputs import is_unused
 from tvmrepro.recipe.model import Recipe, header_lines
 from tvmrepro.recipe.tests import chosen_test, only_tests
 from tvmrepro.verdict.model import Failure

@@ -17,7 +17,7 @@ from tvmrepro.execute.stage import Stage, place_of
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.recipe.known import KnownBug, with_header
+from tvmrepro.recipe.known_bugs import KnownBug, with_header
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import findings
 from tvmrepro.records.clues import clues_of_subject, known_bugs, releases

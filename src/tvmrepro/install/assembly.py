@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tvmrepro.errors import BuildFailed
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.builds import Build, BuildPlan
+from tvmrepro.install.build_cache import Build, BuildPlan
 from tvmrepro.install.era_packages import era_packages, package_variables
 from tvmrepro.install.existing import check_own_libraries, tree_variables
 from tvmrepro.install.model import Facts, Identity, Install

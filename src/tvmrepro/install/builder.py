@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tvmrepro.git.repository import Repository
 from tvmrepro.git.worktree import WorkTree
-from tvmrepro.install import building
-from tvmrepro.install.builds import Build, BuildPlan
+from tvmrepro.install import build_command
+from tvmrepro.install.build_cache import Build, BuildPlan
 from tvmrepro.install.era_packages import create_environment, era_packages, package_variables
 from tvmrepro.install.eras import FFI_SUBMODULE, ffi_requirement
 from tvmrepro.install.model import Identity, Install
@@ -46,7 +46,7 @@ class Builder:
             if self.settings.sandbox and not self.count:
                 self.notify(Notice("Your build command runs outside the sandbox."))
             self.count += 1
-            attempt = building.run_build(
+            attempt = build_command.run_build(
                 self.settings.build_cmd or "",
                 work.tree,
                 variables,
@@ -58,11 +58,11 @@ class Builder:
             nonce, made = os.urandom(4).hex(), new_id()
             build = Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
             if attempt.error is None:
-                building.keep_products(work, repository.files(plan.commit), folder)
+                build_command.keep_products(work, repository.files(plan.commit), folder)
                 return replace(build, patch=work.edits("*.py"))
         if missing:
             error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
-            raise building.build_failed(plan.label, error, log, building.Hindered)
+            raise build_command.build_failed(plan.label, error, log, build_command.Hindered)
         shutil.rmtree(folder / "env")
         return build
 

@@ -9,13 +9,13 @@ from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.git.origin import Origin
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.assembly import assemble
+from tvmrepro.install.build_cache import Build, BuildCache, BuildPlan
+from tvmrepro.install.build_command import build_failed
+from tvmrepro.install.build_guide import missing_build_command
 from tvmrepro.install.builder import Builder
-from tvmrepro.install.building import build_failed
-from tvmrepro.install.builds import Build, BuildCache, BuildPlan
-from tvmrepro.install.guide import missing_build_command
 from tvmrepro.install.model import NO_NEEDS, BuildSettings, Identity, Install, Needs
 from tvmrepro.install.pythons import abi_of, find_python, python_for
-from tvmrepro.install.released import ReleasedCommits
+from tvmrepro.install.release_commits import ReleasedCommits
 from tvmrepro.install.trees import TreeSummary, read_tree, remembered_tree
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.settings import Settings

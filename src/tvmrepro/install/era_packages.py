@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tvmrepro.errors import InstallError
-from tvmrepro.install.builds import BuildPlan
+from tvmrepro.install.build_cache import BuildPlan
 from tvmrepro.install.pythons import abi_of
 from tvmrepro.install.uv import Uv
 from tvmrepro.progress import Notify

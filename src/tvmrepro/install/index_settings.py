@@ -29,22 +29,25 @@ def index_settings(index: str | None) -> tuple[dict[str, str], list[str]]:
     pip = _pip_settings()
     if index or _uv_names_an_index():
         pip = {key: value for key, value in pip.items() if key not in _INDEX_KEYS}
-    variables = {}
-    for key, name in _TRANSLATION.items():
-        if pip.get(key) and name not in os.environ:
-            words = [pip[key]] if key.endswith("cert") else pip[key].split()
-            if key == "find-links":
-                # pip passes over a missing folder; uv stops.
-                words = [word for word in words if "://" in word or os.path.exists(word)]
-                words = [word if "://" in word else os.path.abspath(word) for word in words]
-            if words:
-                variables[name] = ("," if key == "find-links" else " ").join(words)
+    variables = {
+        name: value
+        for key, name in _TRANSLATION.items()
+        if name not in os.environ and (value := _for_uv(key, pip.get(key, "")))
+    }
     if "UV_EXTRA_INDEX_URL" in variables and "UV_INDEX_STRATEGY" not in os.environ:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # What pip does with extra indexes.
     if index:
         variables["UV_DEFAULT_INDEX"] = index
     no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
     return variables, ["--no-index"] if no_index else []
+
+
+def _for_uv(key: str, value: str) -> str:
+    if key != "find-links":
+        return value if key.endswith("cert") else " ".join(value.split())
+    # pip passes over a missing folder; uv stops.
+    found = (word for word in value.split() if "://" in word or os.path.exists(word))
+    return ",".join(word if "://" in word else os.path.abspath(word) for word in found)
 
 
 def _config_folders() -> list[Path]:

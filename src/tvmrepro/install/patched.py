@@ -10,13 +10,13 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.git.staging import stage
+from tvmrepro.install.build_inputs import PACKAGE
 from tvmrepro.install.commits import Commits, unconfined_build
 from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.patching import DoesNotFit, fit, fitting, for_merging
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.revision import Patch, with_labels
-from tvmrepro.install.sources import PACKAGE
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files

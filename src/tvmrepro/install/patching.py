@@ -13,8 +13,8 @@ from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.model import File
 from tvmrepro.git.repository import Repository
 from tvmrepro.git.staging import Conflict, Stage, stage
+from tvmrepro.install.build_inputs import PACKAGE, is_in_package
 from tvmrepro.install.revision import Patch, with_labels
-from tvmrepro.install.sources import PACKAGE, is_in_package
 
 
 class DoesNotFit(InstallError):

@@ -125,7 +125,7 @@ def find_patches(
     """What `--patch` and `--revert` name."""
     if not (patch or revert):
         return ()
-    from tvmrepro.install.changes import read_patches
+    from tvmrepro.install.patch_sources import read_patches
 
     return read_patches(patch, revert, settings, notify)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tvmrepro.errors import StoreError
 from tvmrepro.git.repository import Repository
-from tvmrepro.install import eras, sources
+from tvmrepro.install import build_inputs, eras
 from tvmrepro.store import cache, files
 
 
@@ -29,8 +29,8 @@ def read_tree(repository: Repository, commit: str) -> TreeSummary:
     listed = repository.files(commit)
     tree = TreeSummary(
         eras.era_of({file.path for file in listed}, lambda path: repository.read(commit, path)),
-        f"{sources.fingerprint(listed):024x}",
-        f"{sources.fingerprint(f for f in listed if not f.path.endswith('.py')):024x}",
+        f"{build_inputs.fingerprint(listed):024x}",
+        f"{build_inputs.fingerprint(f for f in listed if not f.path.endswith('.py')):024x}",
     )
     with suppress(StoreError):
         files.write_json(_memo(commit), tree)
@@ -43,5 +43,5 @@ def _memo(commit: str) -> Path:
 
 @once
 def _rules() -> str:
-    paths = (eras.__file__, sources.__file__, __file__)
+    paths = (eras.__file__, build_inputs.__file__, __file__)
     return files.digest([files.fingerprint_file(path) for path in paths])

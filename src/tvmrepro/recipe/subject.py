@@ -12,7 +12,7 @@ from pathlib import Path
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_flags import ModelFlags, names_model
-from tvmrepro.recipe.neighbours import Neighbours, find_neighbours
+from tvmrepro.recipe.named_files import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
 

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
-from tvmrepro.recipe.known import KnownBug, lookalikes
+from tvmrepro.recipe.known_bugs import KnownBug, lookalikes
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records import findings, runs

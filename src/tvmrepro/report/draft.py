@@ -16,7 +16,7 @@ from tvmrepro.github.token import find_token
 from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, gather

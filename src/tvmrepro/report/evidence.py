@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.releases import list_releases
-from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.recipe.subject import Subject

@@ -11,7 +11,7 @@ from itertools import islice
 from tvmrepro.errors import StoreError
 from tvmrepro.github.address import parse_issue
 from tvmrepro.recipe.catalogue import all_recipes
-from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.marking import marked
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model

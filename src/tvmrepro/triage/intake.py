@@ -18,7 +18,7 @@ from tvmrepro.process.mounts import is_common_ground
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import load_recipe
 from tvmrepro.recipe.model_script import files_of, is_model, model_recipe
-from tvmrepro.recipe.neighbours import find_neighbours
+from tvmrepro.recipe.named_files import find_neighbours
 from tvmrepro.recipe.packages import known_packages
 from tvmrepro.recipe.tests import needs_pytest
 from tvmrepro.settings import Settings

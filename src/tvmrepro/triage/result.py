@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tvmrepro.recipe.known import KnownBug
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
 from tvmrepro.triage.casework import Worked

@@ -16,7 +16,7 @@ from tvmrepro.github import address
 from tvmrepro.parallel import unless_cancelled
 from tvmrepro.progress import Notice, Notify
 from tvmrepro.recipe.model_flags import MODEL_PACKAGES
-from tvmrepro.recipe.neighbours import find_neighbours
+from tvmrepro.recipe.named_files import find_neighbours
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text, without_credentials
 from tvmrepro.triage.folder import is_case_folder, own_files

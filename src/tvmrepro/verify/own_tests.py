@@ -14,7 +14,7 @@ from tvmrepro.git.diffs import FileDiff
 from tvmrepro.git.model import File
 from tvmrepro.git.repository import Repository
 from tvmrepro.git.staging import Conflict, stage
-from tvmrepro.install.changes import Change
+from tvmrepro.install.patch_sources import Change
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.packages import known_packages
 from tvmrepro.recipe.subject import Extras, Subject, subject_of

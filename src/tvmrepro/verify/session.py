@@ -8,9 +8,9 @@ from pathlib import Path
 from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.strangers import settings_for
-from tvmrepro.install.changes import read_change
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
+from tvmrepro.install.patch_sources import read_change
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.install.strangers import settings_for_pull
 from tvmrepro.progress import Notify, silent

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from tvmrepro.errors import BuildFailed, InstallError, UsageError
 from tvmrepro.install import patched
-from tvmrepro.install.changes import Change
 from tvmrepro.install.commits import Commits, unconfined_build
 from tvmrepro.install.model import Install, Needs
+from tvmrepro.install.patch_sources import Change
 from tvmrepro.install.patching import ChangesNothing, DoesNotFit, parent_folders
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import How, Patch, Revision

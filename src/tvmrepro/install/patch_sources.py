@@ -15,9 +15,9 @@ from tvmrepro.git.diffs import FileDiff, parse_diff
 from tvmrepro.git.origin import COMMIT_ID
 from tvmrepro.git.repository import Repository
 from tvmrepro.github import address
+from tvmrepro.install.build_inputs import is_beside_tvm, is_in_package
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.revision import How, Patch
-from tvmrepro.install.sources import is_beside_tvm, is_in_package
 from tvmrepro.progress import Notify
 from tvmrepro.settings import Settings
 from tvmrepro.text import decode, read_text
