@@ -184,7 +184,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     fixed = bisection and all(_is_fix_of(r, bisection, related) for r in (run, *latest))
     if bisection and standing.status == "regressed":
         # A commit whose version is not on record may be the fix of the bug's first life.
-        fixed = fixed and any(each.tvm.revision == bisection.new for each in related)
+        fixed = fixed and any(each.tvm.commit == bisection.new for each in related)
     healthy = (r for r in here if r.tvm.release in last_passing and r.failure is None)
     hiding = standing.where("other")[-1:] if standing.status == "undecided" else ()
     others = (r for r in here if r.tvm.release in hiding and r.failure and not is_the_bug(r))
@@ -280,9 +280,9 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
         return False
     if run.failure is None:
         return True
-    if found.device != run.device or found.new in (run.tvm.release, run.tvm.revision):
+    if found.device != run.device or found.new in (run.tvm.version, run.tvm.commit):
         return False
-    passing = next((r.tvm.version for r in related if r.tvm.revision == found.new), found.new) or ""
+    passing = next((r.tvm.version for r in related if r.tvm.commit == found.new), found.new) or ""
     try:
         is_release = findings.stored_revision(passing).is_release
         return not is_release or Version(run.tvm.version or "") <= Version(passing)
@@ -302,7 +302,7 @@ def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]
 
     if findings.stored_revision(found.new or "").is_release:
         return is_between(found.old) and is_between(found.new)
-    return any(each.tvm.revision == found.new and is_between(each.tvm.version) for each in related)
+    return any(each.tvm.commit == found.new and is_between(each.tvm.version) for each in related)
 
 
 def device_label(name: str) -> str:
