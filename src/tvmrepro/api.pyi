@@ -36,12 +36,14 @@ from tvmrepro.records.runs import log_of as log_of
 from tvmrepro.records.runs import written_files as written_files
 from tvmrepro.reduce.reduction import Reduced as Reduced
 from tvmrepro.reduce.reduction import reduce as reduce
+from tvmrepro.report.body import verification_comment as verification_comment
 from tvmrepro.report.draft import Draft as Draft
 from tvmrepro.report.draft import draft_report as draft_report
 from tvmrepro.report.draft import keep_draft as keep_draft
 from tvmrepro.report.draft import write_draft as write_draft
 from tvmrepro.report.duplicates import Duplicates as Duplicates
 from tvmrepro.report.duplicates import find_duplicates as find_duplicates
+from tvmrepro.report.findings import describe as describe
 from tvmrepro.report.form import Form as Form
 from tvmrepro.report.form import open_form as open_form
 from tvmrepro.report.form import prefilled_form as prefilled_form
@@ -52,7 +54,6 @@ from tvmrepro.report.standing import Standing as Standing
 from tvmrepro.report.submit import Filed as Filed
 from tvmrepro.report.submit import require_token as require_token
 from tvmrepro.report.submit import submit_report as submit_report
-from tvmrepro.report.verification import verification_comment as verification_comment
 from tvmrepro.settings import Settings as Settings
 from tvmrepro.settings import find_settings_file as find_settings_file
 from tvmrepro.settings import load_settings as load_settings

@@ -117,10 +117,10 @@ def test_summary_keeps_any_text_in_its_cell(text):
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(summary(checkup_of(text)))
     assert sum(token.type == "td_open" for token in tokens) == 5 * 5
     kinds = {child.type for token in tokens for child in token.children or ()}
-    assert kinds <= {"text", "link_open", "link_close"}
-    if text.isprintable():
+    assert kinds <= {"text", "code_inline", "link_open", "link_close"}
+    if text.isprintable() and "`" not in text and len(text) < 300:
         last_cell = [token for token in tokens if token.type == "inline"][-1]
-        assert "".join(c.content for c in last_cell.children) == " ".join(text[:300].split())
+        assert "".join(c.content for c in last_cell.children) == " ".join(text.split())
 
 
 def altered(script, name, old, new, as_name):

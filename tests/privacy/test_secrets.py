@@ -14,6 +14,7 @@ from tvmrepro import api
 from tvmrepro.check.junit import junit_xml
 from tvmrepro.check.news import Checkup, compare
 from tvmrepro.check.tables import summary
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.markdown.secret_names import is_secret, secrets_among
@@ -22,7 +23,6 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction, Step, Topic, Workaround
-from tvmrepro.report.privacy import fit_to_publish
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.fingerprint import same_failure
 from tvmrepro.verdict.model import Failure, Verdict
@@ -75,7 +75,9 @@ def test_no_planted_secret_is_published_from_another_shell(seed, github):
         "comment": api.draft_report(verify=False, issue="apache/tvm#1").text,
         "junit": junit_xml(checkup).decode(),
         "summary": summary(checkup),
-        "anything else": fit_to_publish(api.log_of(run) + shlex.join(planted.arguments), run),
+        "anything else": redactor_for_runs([run]).text(
+            api.log_of(run) + shlex.join(planted.arguments)
+        ),
     }
     for name, text in published.items():
         assert planted.found_in(text) == [], name

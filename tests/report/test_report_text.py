@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tvmrepro.execute.devices import CPU
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Identity
-from tvmrepro.markdown import building as markdown
+from tvmrepro.markdown.escaping import prose
 from tvmrepro.markdown.redact import Private, Redactor
+from tvmrepro.markdown.render import Markdown
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.findings import Bisection, Diagnosis, Operator, Workaround
@@ -22,8 +24,6 @@ from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.printed_script import PrintedScript
-from tvmrepro.report.privacy import redactor_for
-from tvmrepro.report.sections import Sections
 from tvmrepro.report.standalone import standalone
 from tvmrepro.report.standing import RunCount
 from tvmrepro.report.title import title as title_of
@@ -62,7 +62,7 @@ hostile = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=25).m
 )
 
 
-def sections(text, *, log=None, script="pass\n"):
+def parts(text, *, log=None, script="pass\n"):
     """Evidence in which `text` is everything that a run, a commit or a machine can supply."""
     redactor = Redactor(PRIVATE)
     failure = Failure("exception", text, frames=(text,), detail=text, statement=text)
@@ -89,7 +89,11 @@ def sections(text, *, log=None, script="pass\n"):
     )
     plain = standalone(script, GuestValues(CPU))
     printed = PrintedScript(replace(plain, text=redactor.script(plain.text)), "differs", text)
-    return Sections(evidence, printed, redactor)
+    return evidence, printed, Markdown(redactor)
+
+
+def title(evidence, printed, _):
+    return title_of(evidence, printed.script.text, Redactor(PRIVATE))
 
 
 def shape(text):
@@ -110,14 +114,14 @@ def outside_code(text):
 @given(hostile)
 def test_no_text_changes_the_structure_mentions_anyone_or_links_an_issue(text):
     for render in (
-        lambda t: body.issue(sections(t), t).text,
-        lambda t: body.comment(sections(t)).text,
+        lambda t: body.issue(*parts(t), t).text,
+        lambda t: body.comment(*parts(t)).text,
     ):
         written = render(text)
         assert shape(written) == shape(render("plain"))
         assert not re.search(r"@\w|#\d|\bGH-\d|://", outside_code(written))
-    title = title_of(sections(text))
-    assert not re.search(r"[\n\r@]|#\d|-->", title) and len(title) <= 256
+    line = title(*parts(text))
+    assert not re.search(r"[\n\r@]|#\d|-->", line) and len(line) <= 256
 
 
 def spelled(alphabet, size):
@@ -161,10 +165,10 @@ secrets = st.one_of(
 def test_no_planted_secret_survives(secret, noise, gap, padding):
     text, value = secret
     line = f"{'.' * padding} {gap}{text}{gap}{noise}"
-    made = sections(line, log=f"{noise} {line}", script=f"vm = {text!r}  # {text}\n")
-    written = title_of(made) + body.issue(made, line).text + body.comment(made).text
+    made = parts(line, log=f"{noise} {line}", script=f"vm = {text!r}  # {text}\n")
+    written = title(*made) + body.issue(*made, line).text + body.comment(*made).text
     assert value not in written and value not in outside_code(written)
-    assert re.fullmatch(r"vm = '.*'?  # .*\n", made.printed.script.text)
+    assert re.fullmatch(r"vm = '.*'?  # .*\n", made[1].script.text)
 
 
 @seeded(12)
@@ -172,9 +176,9 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
 def test_size_limit_holds_and_the_script_is_whole_or_absent(text, log_size, script_size):
     script = "value = '😀```'\n" * (script_size // 17) + "done()\n"
     log = f"first\n{text * (log_size // len(text) + 1)}\nlast"
-    made = sections(text, log=log, script=script)
-    issue = body.issue(made)
-    for written in (issue, body.comment(made)):
+    made = parts(text, log=log, script=script)
+    issue = body.issue(*made)
+    for written in (issue, body.comment(*made)):
         assert len(written.text.replace("\n", "\r\n").encode("utf-16-le")) // 2 <= 65_536
         scripts = [token.content for token in PARSER.parse(written.text) if token.info == "python"]
         assert scripts == ([script] if written.has_script else [])
@@ -184,7 +188,7 @@ def test_size_limit_holds_and_the_script_is_whole_or_absent(text, log_size, scri
 
 def test_prose_reads_as_it_was_written():
     text = "1. Keep `a*b`, a_b_c <b> & [x](y) for @you"
-    (_, inline, _) = PARSER.parse(markdown.prose(text))
+    (_, inline, _) = PARSER.parse(prose(text))
     assert "".join(child.content for child in inline.children) == text.replace("`", "")
 
 
@@ -229,6 +233,8 @@ def test_code_is_never_redacted():
 def test_this_machines_names_and_secret_variables_are_private(monkeypatch, home):
     for name, value in {"USER": "wren7", "HOME": "/srv/w", "CI_SECRET": "plain words"}.items():
         monkeypatch.setenv(name, value)
-    redactor = redactor_for(replace(RUN, device="rpc://board9.example.org:9090"), "", "gh-gave-it")
+    redactor = redactor_for_runs(
+        [replace(RUN, device="rpc://board9.example.org:9090")], "", "gh-gave-it"
+    )
     text = f"wren7 /srv/w/a {home}/cache/b plain words gh-gave-it board9.example.org"
     assert redactor.text(text) == "<user> ~/a <cache>/b <token> <token> <host>"

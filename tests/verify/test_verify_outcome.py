@@ -9,7 +9,7 @@ from patches import diff_of
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.install.patch_sources import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
-from tvmrepro.report.verification import verification_comment
+from tvmrepro.report.body import verification_comment
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Attempt, Observation, Observations
 from tvmrepro.verify.own_tests import changed_tests, files_to_run

@@ -71,6 +71,11 @@ def parse_device(text: str) -> Device:
     )
 
 
+def device_label(name: str) -> str:
+    """A device's name without its address."""
+    return "remote RPC" if "://" in name else name
+
+
 def placement_key(request: Mapping[str, Any]) -> str:
     """Differs when a remote device's target or compiler does, which its name does not show."""
     return digest([request.get(name) for name in ("target", "cc", "cc_options")])

@@ -6,24 +6,22 @@ import os
 import pwd
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.install.guests import GUEST
-from tvmrepro.markdown.redact import Private, Redactor
+from tvmrepro.markdown.redact import Private, Redactor, code_tokens
 from tvmrepro.markdown.secret_names import secrets_among
 from tvmrepro.records.hiding import known_secrets
 from tvmrepro.records.runs import Run
 from tvmrepro.store import home
 
 
-def redactor_for_runs(
-    runs: Sequence[Run], vocabulary: Iterable[str] = (), token: str | None = None
-) -> Redactor:
-    """`vocabulary` is words that must not be taken for the user's or the host's name."""
+def redactor_for_runs(runs: Sequence[Run], script: str = "", token: str | None = None) -> Redactor:
+    """The names that `script` uses are not taken for the user's or the host's."""
     secrets = [*known_secrets(), token or ""]
     users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")]
     paths = {}
@@ -32,7 +30,7 @@ def redactor_for_runs(
         users.append(account.pw_name)
         paths[account.pw_dir] = "~"
     devices: list[Device] = []
-    words = list(vocabulary)
+    words = [word for _, word in code_tokens(script)]
     workers = [run.worker for run in runs if run.worker]
     for worker in workers:
         users.append(worker.user)

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
 
 from tvmrepro.markdown.secrets import Secrets, Span
 from tvmrepro.markdown.shapes import SHAPES, Rule
@@ -63,14 +62,6 @@ class Redactor:
         # As an escape it misleads nobody, and a string keeps its value.
         controls = f"[\x1b\x80-\x9f{DIRECTION_CONTROLS}]"
         return re.sub(controls, lambda control: ascii(control[0])[1:-1], redacted)
-
-    def document(self, value: Any) -> Any:
-        """Something that JSON can hold, with each of its strings redacted."""
-        if isinstance(value, Mapping):
-            return {key: self.document(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.document(each) for each in value]
-        return self.text(value) if isinstance(value, str) else value
 
     def _apply(self, text: str, code: bytes) -> str:
         # All rules read the original, so that none hides part of a secret from another.

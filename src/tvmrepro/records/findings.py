@@ -111,6 +111,11 @@ class Bisection:
     trials: tuple[Step, ...] = ()
     """The wheels with patches that were run, each by its label."""
 
+    @property
+    def commit(self) -> CommitInfo | None:
+        """The culprit, or else the likely one."""
+        return self.culprit or (self.likely.commit if self.likely else None)
+
     def document(self) -> dict[str, object]:
         document = asdict(self)
         del document["format"], document["topic"]
@@ -209,12 +214,6 @@ class Reduction:
     """The tensors that still hold values of the user's."""
     failure: Failure | None = None
     """How a reduced model's script fails. The whole model's failure quotes its names and values."""
-
-    @property
-    def origin(self) -> str:
-        if self.original_nodes:
-            return f"a model of {self.original_nodes} node{'s' * (self.original_nodes > 1)}"
-        return f"a script of {self.original_lines} lines"
 
 
 _Stored = Bisection | Diagnosis | Reduction

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tvmrepro import __version__
-from tvmrepro.markdown import building as markdown
-from tvmrepro.markdown.building import BODY_LIMIT, TODO, blocks, folded, size
+from tvmrepro.blocks import TODO, Block, Folded, Heading, Listing, Paragraph, Prose
+from tvmrepro.execute.privacy import redactor_for_runs
+from tvmrepro.markdown.escaping import BODY_LIMIT, size
+from tvmrepro.markdown.render import Markdown
+from tvmrepro.report import sections
+from tvmrepro.report.evidence import Evidence
+from tvmrepro.report.findings import describe
 from tvmrepro.report.opening import opening
+from tvmrepro.report.printed_script import PrintedScript
 from tvmrepro.report.questions import questions
-from tvmrepro.report.sections import Sections
+from tvmrepro.report.steps import environment_list, steps, unconfirmed_reduction
 from tvmrepro.report.title import TITLE_LIMIT
 
+if TYPE_CHECKING:
+    from tvmrepro.verify.session import Verification
+
 COMMENT_FOLD = "Environment and script"
+FOOTER = f"Drafted with tvmrepro {__version__}."
 
 # Room for the title and the run, which the printed draft carries in comments.
 _ROOM = BODY_LIMIT - 2 * TITLE_LIMIT
-FOOTER = f"Drafted with tvmrepro {__version__}."
+_FOLD_ROOM = 150
 _EXPECTED = {
     "signal": "The script runs to its end, or TVM refuses it with an error. It does not crash.",
     "timeout": "The script finishes, or TVM refuses it with an error.",
@@ -32,64 +43,77 @@ class Body:
     has_script: bool = True
 
 
-def issue(sections: Sections, expected: str | None = None) -> Body:
-    evidence = sections.evidence
-    header, failure = evidence.recipe.header, evidence.run.failure
-    assert failure is not None
-    expected = sections.prose(expected or header.expected)
-    before = blocks(
-        opening(sections),
-        sections.cautions(),
-        sections.known(),
-        "### Expected behavior",
-        expected or _EXPECTED.get(failure.kind) or f"{TODO} say what should have happened.",
-        "### Actual behavior",
-        sections.failure(failure),
-        "" if evidence.as_described else f"{TODO} check that the script itself is not at fault.",
-        sections.findings(),
-    )
-    environment = sections.environment()
+def issue(
+    evidence: Evidence, printed: PrintedScript, markdown: Markdown, expected: str | None = None
+) -> Body:
+    before = [*_introduction(evidence, printed, markdown), *_behaviour(evidence, expected)]
+    environment = Heading("Environment"), environment_list(evidence), Heading("Steps to reproduce")
+    end = Paragraph(FOOTER), Heading("Triage"), Paragraph("* needs-triage")
 
-    def whole(steps: str, log: str = "") -> str:
-        after = ("### Environment", environment, "### Steps to reproduce", steps)
-        return blocks(before, log, *after, FOOTER, "### Triage", "* needs-triage") + "\n"
+    def whole(steps: Sequence[Block], *log: Block) -> str:
+        return markdown.page([*before, *log, *environment, *steps, *end])
 
-    steps, has_script = _fitting_steps(sections, whole)
+    fitting, body = _fitting(evidence, printed, whole)
+    if not evidence.log.strip():
+        return body
     summary = "Log of the recorded run (line numbers are the original script's)"
-    summary = "Log of the script below" if evidence.whole else summary
-    room = _ROOM - size(whole(steps, folded(summary, "")))
-    log = sections.redact(evidence.log)
-    log = markdown.excerpt(log, room) if log.strip() else ""
-    return Body(whole(steps, log and folded(summary, log)), has_script)
+    log = Listing(evidence.log, _ROOM - _FOLD_ROOM - size(body.text))
+    folded = Folded("Log of the script below" if evidence.whole else summary, [log])
+    return Body(whole(fitting, folded), body.has_script)
 
 
-def comment(sections: Sections) -> Body:
-    evidence = sections.evidence
-    failure = None if evidence.missing else evidence.run.failure
-    before = blocks(
-        opening(sections),
-        sections.cautions(),
-        sections.known(),
-        sections.failure(failure) if failure and evidence.has_result else sections.obstacle(),
-        sections.findings(),
-        questions(sections),
-    )
-    if evidence.missing or not evidence.has_result:
-        return Body(blocks(before, FOOTER) + "\n")
-    environment = sections.environment()
+def comment(evidence: Evidence, printed: PrintedScript, markdown: Markdown) -> Body:
+    failure = evidence.run.failure if evidence.shows_script else None
+    before = [
+        *_introduction(evidence, printed, markdown),
+        *(sections.how_it_fails(evidence, failure) if failure else sections.obstacle(evidence)),
+        *sections.what_was_found(evidence),
+        *questions(evidence),
+    ]
+    if not evidence.shows_script:
+        return Body(markdown.page([*before, Paragraph(FOOTER)]))
 
-    def whole(steps: str) -> str:
-        details = folded(COMMENT_FOLD, blocks(environment, steps))
-        return blocks(before, details, FOOTER) + "\n"
+    def whole(steps: Sequence[Block]) -> str:
+        details = Folded(COMMENT_FOLD, [environment_list(evidence), *steps])
+        return markdown.page([*before, details, Paragraph(FOOTER)])
 
-    steps, has_script = _fitting_steps(sections, whole)
-    return Body(whole(steps), has_script)
+    return _fitting(evidence, printed, whole)[1]
 
 
-def _fitting_steps(sections: Sections, whole: Callable[[str], str]) -> tuple[str, bool]:
-    """A script is there in full or not at all."""
-    steps = sections.steps(with_script=True)
-    for text in (blocks(steps, sections.unconfirmed_reduction()), steps):
-        if size(whole(text)) <= _ROOM:
-            return text, True
-    return sections.steps(with_script=False), False
+def verification_comment(found: Verification) -> str:
+    """Markdown for the pull request that `verify` tried. Nothing is posted."""
+    markdown = Markdown(redactor_for_runs([found.last_run] if found.last_run else []))
+    return markdown.page([*describe(found), Paragraph(FOOTER)])
+
+
+def _introduction(
+    evidence: Evidence, printed: PrintedScript, markdown: Markdown
+) -> Iterator[Block]:
+    yield from opening(evidence, printed.script.text)
+    yield from sections.cautions(evidence)
+    yield from sections.known(evidence, markdown.can_link)
+
+
+def _behaviour(evidence: Evidence, expected: str | None) -> Iterator[Block]:
+    failure, expected = evidence.run.failure, expected or evidence.recipe.header.expected
+    assert failure is not None
+    usual = _EXPECTED.get(failure.kind) or (TODO, " say what should have happened.")
+    yield Heading("Expected behavior")
+    yield Paragraph(Prose(expected) if expected.strip() else usual)
+    yield Heading("Actual behavior")
+    yield from sections.how_it_fails(evidence, failure)
+    if not evidence.as_described:
+        yield Paragraph(TODO, " check that the script itself is not at fault.")
+    yield from sections.what_was_found(evidence)
+
+
+def _fitting(
+    evidence: Evidence, printed: PrintedScript, whole: Callable[[Sequence[Block]], str]
+) -> tuple[list[Block], Body]:
+    """The fullest steps that fit, and the body with them. A script is whole or absent."""
+    needed = list(steps(evidence, printed, with_script=True))
+    for shown in ([*needed, *unconfirmed_reduction(evidence, printed)], needed):
+        if size(text := whole(shown)) <= _ROOM:
+            return shown, Body(text)
+    shown = list(steps(evidence, printed, with_script=False))
+    return shown, Body(whole(shown), has_script=False)

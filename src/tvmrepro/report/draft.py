@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
+from tvmrepro.blocks import TODO
 from tvmrepro.errors import UsageError
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.execute.strangers import settings_for_run
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
 from tvmrepro.github.token import find_token
-from tvmrepro.markdown.building import BODY_LIMIT, TODO, size
+from tvmrepro.markdown.escaping import BODY_LIMIT, size
 from tvmrepro.markdown.redact import Redactor
+from tvmrepro.markdown.render import Markdown
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence, gather
 from tvmrepro.report.output import output_for
-from tvmrepro.report.printed_script import ScriptStatus, choose_script
-from tvmrepro.report.privacy import redactor_for
-from tvmrepro.report.sections import Sections
+from tvmrepro.report.printed_script import PrintedScript, ScriptStatus, as_tried, choose_script
 from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
@@ -129,86 +130,139 @@ def draft_report(
     """
     settings = settings or load_settings()
     comment = comment or reply or issue is not None
-    if (comment and (title or expected)) or (edited and expected):
-        raise UsageError(
-            "--title is for an issue, and --expected for a newly drafted one.", "leave it out"
-        )
+    _check_flags(title, expected, comment=comment, edited=edited is not None)
     own_text = read_text(edited) if edited else None
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
     evidence = gather(run, settings, comment=comment, reply=reply)
     file = output and output_for(run, output, "report", force, notify, edited)
-    header = evidence.recipe.header
     api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
     target = _comment_target(evidence, issue, repo, address.site_of(api)) if comment else None
-    if not (target or repo or header.issue_repo):
-        settings.require_trust("issue-repo")
-    named = target.repo if target else repo or header.issue_repo or settings.issue_repo
-    destination = address.checked_repo(named or TVM_REPO)
+    destination = _repository(target.repo if target else repo, evidence, settings)
+    redactor = redactor_for_runs([run], evidence.script, _token(api))
 
-    token = None
-    with suppress(UsageError):  # A broken token matters only once it is to be sent.
-        token = find_token(api)
-    redactor = redactor_for(run, evidence.script, token)
-    shows_script = evidence.has_result and not (comment and evidence.missing)
-    verify = verify and shows_script and not edited
+    verify = verify and evidence.shows_script and not edited
     if verify:
         settings = settings_for_run(run, settings, notify)
         evidence = with_local_run(evidence, settings, notify)
     printed = choose_script(evidence, redactor, settings, notify, verify=verify)
-    files = () if printed.status == "confirmed" else tuple(map(redactor.text, evidence.files))
-    sections = Sections(evidence, printed, redactor)
-    shown = sections.evidence.run
-    warnings = [*evidence.warnings, *shown.warnings]
-    if own_text is not None:
-        own_title, text = _edited(own_text, redactor)
-        title = title or own_title
+    evidence = as_tried(evidence, printed)
+    if own_text is None:
+        written = _written(evidence, printed, redactor, expected, verify=verify)
     else:
-        written = body.comment(sections) if comment else body.issue(sections, expected)
-        text = written.text
-        if not written.has_script:
-            path = _keep(f"{run.id}-script", ".py.txt", printed.script.text)
-            warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
-        warnings += evidence.kept_values
-        if files and not reply:
-            warnings.append(f"Attach what the script reads: {', '.join(files)}.")
-        if shows_script and printed.status in ("differs", "not-run"):
-            verb = "was not run" if printed.status == "not-run" else "did not reproduce the result"
-            warnings.append(f"The script as printed {verb}: {printed.reason}")
-        if verify and printed.status == "not-run" and run.tvm.kind == "commit":
-            warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
-    if run.failure and not evidence.as_described:
-        warnings.append(f"This run is {run.verdict.value}. {run.reason}")
-    if not comment and evidence.standing.status == "fixed":
-        warnings.append(f"A new issue may not be needed. {evidence.standing.reason}")
-    elif evidence.as_described and run.failure and (untried := evidence.standing.untried):
-        warnings.append(f"TVM {untried} may have fixed it: run the script with --tvm latest too.")
-    if TODO in text:
-        warnings.append("The draft has parts marked TODO that only you can write.")
-    failure = (shown.failure.message, *shown.failure.frames) if shown.failure else ()
-    search_text = tuple(map(redactor.text, failure))
-    title = "" if comment else title_of(sections, title)
-    draft = Draft(
-        run=run,
-        title=title,
-        body=text,
-        repo=destination,
-        issue=target,
-        existing=header.link if evidence.as_described else "",
-        script=printed.script.text,
+        written = _edited(own_text, redactor)
+    written = replace(written, title=title or written.title)
+    draft = _draft(evidence, printed, written, redactor, destination, target)
+    draft = replace(draft, edited=edited and edited.absolute())
+    return replace(draft, output=file.write(draft.text.encode())) if file else draft
+
+
+@dataclass(frozen=True)
+class _Text:
+    body: str
+    title: str | None = None
+    """The user's own."""
+    warnings: tuple[str, ...] = ()
+
+
+def _check_flags(title: str | None, expected: str | None, *, comment: bool, edited: bool) -> None:
+    if (comment and (title or expected)) or (edited and expected):
+        raise UsageError(
+            "--title is for an issue, and --expected for a newly drafted one.", "leave it out"
+        )
+
+
+def _repository(named: str | None, evidence: Evidence, settings: Settings) -> str:
+    if not (named := named or evidence.recipe.header.issue_repo):
+        settings.require_trust("issue-repo")
+    return address.checked_repo(named or settings.issue_repo or TVM_REPO)
+
+
+def _token(api: str) -> str | None:
+    """For the redactor. A broken token matters only once it is to be sent."""
+    try:
+        return find_token(api)
+    except UsageError:
+        return None
+
+
+def _written(
+    evidence: Evidence,
+    printed: PrintedScript,
+    redactor: Redactor,
+    expected: str | None,
+    *,
+    verify: bool,
+) -> _Text:
+    run, markdown, warnings = evidence.run, Markdown(redactor), []
+    if evidence.comment:
+        written = body.comment(evidence, printed, markdown)
+    else:
+        written = body.issue(evidence, printed, markdown, expected)
+    if not written.has_script:
+        path = _keep(f"{run.id}-script", ".py.txt", printed.script.text)
+        warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
+    warnings += evidence.kept_values
+    if (needed := _files_needed(evidence, printed, redactor)) and not evidence.reply:
+        warnings.append(f"Attach what the script reads: {', '.join(needed)}.")
+    if evidence.shows_script and printed.status in ("differs", "not-run"):
+        verb = "was not run" if printed.status == "not-run" else "did not reproduce the result"
+        warnings.append(f"The script as printed {verb}: {printed.reason}")
+    if verify and printed.status == "not-run" and run.tvm.kind == "commit":
+        warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
+    return _Text(written.text, warnings=tuple(warnings))
+
+
+def _files_needed(
+    evidence: Evidence, printed: PrintedScript, redactor: Redactor
+) -> tuple[str, ...]:
+    return () if printed.status == "confirmed" else tuple(map(redactor.text, evidence.files))
+
+
+def _draft(
+    evidence: Evidence,
+    printed: PrintedScript,
+    text: _Text,
+    redactor: Redactor,
+    repo: str,
+    issue: IssueRef | None,
+) -> Draft:
+    script, failure = printed.script.text, evidence.run.failure
+    warnings = (*evidence.warnings, *evidence.run.warnings, *text.warnings)
+    return Draft(
+        run=evidence.stored_run,
+        title="" if evidence.comment else title_of(evidence, script, redactor, text.title),
+        body=text.body,
+        repo=repo,
+        issue=issue,
+        existing=evidence.recipe.header.link if evidence.as_described else "",
+        script=script,
         script_status=printed.status,
-        removed=redactor.removed,
-        warnings=tuple(warnings),
-        search_text=search_text,
+        warnings=(*warnings, *_reasons_to_wait(evidence, text.body)),
+        search_text=tuple(
+            map(redactor.text, (failure.message, *failure.frames) if failure else ())
+        ),
         fix=evidence.fix.new if evidence.fix else None,
         standing=evidence.standing,
-        files=files,
+        files=_files_needed(evidence, printed, redactor),
         known=evidence.known,
-        blamed=tuple(map(redactor.text, blamed(evidence, printed.script.text))),
-        edited=edited and edited.absolute(),
+        blamed=tuple(map(redactor.text, blamed(evidence, script))),
+        # Last, when all else has been redacted.
+        removed=redactor.removed,
     )
-    return replace(draft, output=file.write(draft.text.encode())) if file else draft
+
+
+def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
+    run, standing = evidence.stored_run, evidence.standing
+    if run.failure and not evidence.as_described:
+        yield f"This run is {run.verdict.value}. {run.reason}"
+    if not evidence.comment and standing.status == "fixed":
+        yield f"A new issue may not be needed. {standing.reason}"
+    elif evidence.as_described and run.failure and (untried := standing.untried):
+        yield f"TVM {untried} may have fixed it: run the script with --tvm latest too."
+    if Markdown(None).inline(TODO) in text:
+        yield "The draft has parts marked TODO that only you can write."
 
 
 def write_draft(draft: Draft, file: Path, *, force: bool = False) -> None:
@@ -269,8 +323,7 @@ def _run_of(text: str, run_id: str | Run | None, *, comment: bool) -> str | Run 
     return head[2] if head and run_id is None else run_id
 
 
-def _edited(text: str, redactor: Redactor) -> tuple[str | None, str]:
-    """The title and the body of a saved draft."""
+def _edited(text: str, redactor: Redactor) -> _Text:
     from markdown_it import MarkdownIt
 
     line = _TITLE_LINE.match(text)
@@ -290,4 +343,4 @@ def _edited(text: str, redactor: Redactor) -> tuple[str | None, str]:
             f"The edited draft has {size(text):,} characters, and GitHub takes {BODY_LIMIT:,}.",
             "shorten its log",
         )
-    return (line[1] if line else None), text
+    return _Text(text, line[1] if line else None)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from packaging.version import InvalidVersion, Version
 
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
-from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.devices import device_label, parse_device
 from tvmrepro.install.releases import list_releases
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import Recipe
@@ -81,6 +81,11 @@ class Evidence:
     @property
     def has_result(self) -> bool:
         return _has_result(self.run)
+
+    @property
+    def shows_script(self) -> bool:
+        """Whether a draft prints it. A comment asks for missing files instead."""
+        return self.has_result and not (self.comment and self.missing)
 
     @property
     def is_model(self) -> bool:
@@ -303,11 +308,6 @@ def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]
     if findings.stored_revision(found.new or "").is_release:
         return is_between(found.old) and is_between(found.new)
     return any(each.tvm.commit == found.new and is_between(each.tvm.version) for each in related)
-
-
-def device_label(name: str) -> str:
-    """A device's name without its address."""
-    return "remote RPC" if "://" in name else name
 
 
 def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:

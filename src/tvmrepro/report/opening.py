@@ -2,46 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
+from tvmrepro.blocks import Block, Code, Inline, Paragraph, Revision, joined, listed
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.markdown.building import blocks
 from tvmrepro.records.findings import Bisection
-from tvmrepro.report import environment
+from tvmrepro.report import environment, sections
 from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.sections import Sections
 from tvmrepro.report.standing import version_order
 
 _RELEASED_FROM = "apache/tvm"
 
 
-def opening(sections: Sections) -> str:
-    evidence = sections.evidence
-    if evidence.run.tvm.kind == "none" and not evidence.comment:
-        return ""
-    answer, *rest = _sentences(sections)
-    if evidence.comment and evidence.run.failure is None and evidence.standing.status != "fixed":
+def opening(evidence: Evidence, script: str) -> Iterator[Block]:
+    run, is_fixed = evidence.run, evidence.standing.status == "fixed"
+    if run.tvm.kind == "none" and not evidence.comment:
+        return
+    sentences = list(_answer(evidence))
+    if evidence.comment and run.failure is None and not is_fixed:
         seen = evidence.fix or any(tally.same for tally in evidence.tallies)
-        if evidence.run.verdict.conclusive and not (seen or evidence.reply):
-            rest.append("It was not seen to fail, so this alone does not show a fix.")
-    return blocks(" ".join(filter(None, [answer, *rest])), _healthy_release(sections))
+        if run.verdict.conclusive and not (seen or evidence.reply):
+            sentences.append("It was not seen to fail, so this alone does not show a fix.")
+    yield Paragraph(joined(sentences, " "))
+    if evidence.healthy and _is_about_releases(evidence):
+        purpose = "To get the fix: " if is_fixed else "To go back to a release that works: "
+        yield Paragraph(purpose, Code(environment.release_line(evidence.healthy, script)))
 
 
-def _sentences(sections: Sections) -> list[str]:
-    evidence = sections.evidence
+def _answer(evidence: Evidence) -> Sequence[Inline]:
     run, standing = evidence.run, evidence.standing
     if evidence.comment and evidence.missing:
-        files = sections.listed(evidence.missing)
-        return [f"This could not be tried, because the script reads {files}."]
+        files = listed(evidence.missing)
+        return [("This could not be tried, because the script reads ", files, ".")]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     if evidence.without_rpc == "fails":
         on = ""
-    if standing.status == "fixed" and _is_about_releases(evidence):
-        return standing.sentences(_by(sections), on)
-    if evidence.fix:
-        return [_fix(evidence.fix, sections), *_overview(sections)]
-    if run.tvm.release:
-        return standing.sentences(_by(sections), on)
-    return [_own_result(sections), *_overview(sections)]
+    if _is_about_releases(evidence) and (standing.status == "fixed" or not evidence.fix):
+        return standing.sentences(_by(evidence.cause), on)
+    overview = [] if run.tvm.kind == "none" else standing.overview()
+    return [_fix(evidence.fix) if evidence.fix else _own_result(evidence), *overview]
 
 
 def _is_about_releases(evidence: Evidence) -> bool:
@@ -51,51 +51,31 @@ def _is_about_releases(evidence: Evidence) -> bool:
     return tvm.release is not None or (is_older and evidence.standing.status == "fixed")
 
 
-def _by(sections: Sections) -> str:
-    found = sections.evidence.cause
-    if found is None:
-        return ""
-    commit = found.culprit or (found.likely.commit if found.likely else None)
-    if commit is None:
+def _by(found: Bisection | None) -> str:
+    if found is None or (commit := found.commit) is None:
         return ""
     pull = f" ({_RELEASED_FROM}#{commit.pull_request})" if commit.pull_request else ""
-    return f", {'by' if found.culprit else 'likely by'} {sections.revision(commit.id)}{pull}"
+    return f", {'by' if found.culprit else 'likely by'} {commit.id}{pull}"
 
 
-def _fix(found: Bisection, sections: Sections) -> str:
+def _fix(found: Bisection) -> Inline:
     if found.culprit and found.outcome == "found":
-        return f"Fixed by {sections.revision(found.culprit.id)}."
-    old, new = (sections.revision(end or "unknown") for end in (found.old, found.new))
-    likely = f", likely by {sections.revision(found.likely.commit.id)}" if found.likely else ""
-    return f"Fixed between {old} and {new}{likely}."
+        return "Fixed by ", Revision(found.culprit.id), "."
+    old, new = (Revision(end or "unknown") for end in (found.old, found.new))
+    likely = (", likely by ", Revision(found.likely.commit.id)) if found.likely else ""
+    return "Fixed between ", old, " and ", new, likely, "."
 
 
-def _own_result(sections: Sections) -> str:
+def _own_result(evidence: Evidence) -> Inline:
     """Of a run whose TVM is no release."""
-    evidence, place = sections.evidence, sections.place()
-    run, found = evidence.run, evidence.bisection
+    run, found, place = evidence.run, evidence.bisection, sections.place(evidence)
     if not evidence.has_result:
-        return f"Neither reproduced nor ruled out {place}."
+        return "Neither reproduced nor ruled out ", place, "."
     if run.failure is None:
-        return f"The script below passes {place}."
+        return "The script below passes ", place, "."
     if evidence.comment and not evidence.as_described:
         return "The script below fails, though not as reported."
-    since = ""
+    since: Inline = ""
     if found and found.culprit and (found.direction, found.device) == ("regression", run.device):
-        since = f", since {sections.revision(found.culprit.id)}"
-    return f"{'This still fails' if evidence.comment else 'Fails'} {place}{since}."
-
-
-def _overview(sections: Sections) -> list[str]:
-    evidence = sections.evidence
-    return [] if evidence.run.tvm.kind == "none" else evidence.standing.overview()
-
-
-def _healthy_release(sections: Sections) -> str:
-    evidence = sections.evidence
-    if evidence.healthy is None or not _is_about_releases(evidence):
-        return ""
-    line = sections.code(environment.release_line(evidence.healthy, sections.printed.script.text))
-    if evidence.standing.status == "fixed":
-        return f"To get the fix: {line}"
-    return f"To go back to a release that works: {line}"
+        since = ", since ", Revision(found.culprit.id)
+    return "This still fails " if evidence.comment else "Fails ", place, since, "."

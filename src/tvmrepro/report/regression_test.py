@@ -10,13 +10,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from tvmrepro.blocks import one_line
 from tvmrepro.errors import TvmreproError, UsageError, explained
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.execute.strangers import settings_for_run
-from tvmrepro.markdown.building import one_line
 from tvmrepro.markdown.redact import Redactor
+from tvmrepro.markdown.render import Markdown
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Header
@@ -28,14 +30,13 @@ from tvmrepro.report.evidence import Evidence, gather
 from tvmrepro.report.output import output_for
 from tvmrepro.report.printed_script import (
     PrintedScript,
+    as_tried,
     choose_script,
     equipped_install,
     pasted_case,
     tries_allowed,
 )
-from tvmrepro.report.privacy import redactor_for
 from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
-from tvmrepro.report.sections import Sections
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.report.title import summary
 from tvmrepro.report.without_rpc import with_local_run
@@ -108,7 +109,7 @@ def draft_test(
     if verify:
         settings = settings_for_run(run, settings, notify)
         evidence = with_local_run(evidence, settings, notify)
-    redactor = redactor_for(run, evidence.script)
+    redactor = redactor_for_runs([run], evidence.script)
     drafts = _drafts(evidence, redactor, settings, notify, verify=verify)
     first = next(drafts)
     test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
@@ -135,11 +136,10 @@ def _drafts(
     run = evidence.stored_run
     has_choice = evidence.reduction is not None or parse_device(run.device).remote
     printed = choose_script(evidence, redactor, settings, notify, verify=verify and has_choice)
-    sections = Sections(evidence, printed, redactor)
-    evidence = sections.evidence
+    evidence = as_tried(evidence, printed)
     place = suite_file(evidence, printed.script.text)
-    for body in _texts(sections):
-        text = f"# Suggested file: {sections.redact(place.path)}\n{redactor.script(body)}"
+    for body in _texts(evidence, printed.script.text, redactor):
+        text = f"# Suggested file: {redactor.text(place.path)}\n{redactor.script(body)}"
         status: TestStatus = "not-run"
         if not verify:
             reason = "It was not run: the check was turned off."
@@ -152,20 +152,19 @@ def _drafts(
             notify("Running the test under pytest")
             status, reason = _check(text, evidence, printed, settings, notify)
         yield RegressionTest(
-            run, text, place.path, place.why, status, sections.redact(reason), printed.reduced
+            run, text, place.path, place.why, status, redactor.text(reason), printed.reduced
         )
     if printed.reduced and evidence.whole is None:
         whole = replace(evidence, reduction=None)
         yield from _drafts(whole, redactor, settings, notify, verify=verify)
 
 
-def _texts(sections: Sections) -> list[str]:
-    evidence, source = sections.evidence, sections.printed.script.text
+def _texts(evidence: Evidence, source: str, redactor: Redactor) -> list[str]:
     run = evidence.run
     assert run.failure is not None
     try:
         if not run.tests:
-            return list(layouts(source, run.failure, _framing(sections)))
+            return list(layouts(source, run.failure, _framing(evidence, source, redactor)))
         failing = [test.id for test in run.tests if test.verdict is run.verdict]
         chosen = [name.partition(SEPARATOR)[2] for name in failing[:1]]
         return [with_tvms_ending(only_tests(source, chosen) if chosen else source)]
@@ -176,31 +175,30 @@ def _texts(sections: Sections) -> list[str]:
         ) from None
 
 
-def _framing(sections: Sections) -> Framing:
-    evidence = sections.evidence
+def _framing(evidence: Evidence, source: str, redactor: Redactor) -> Framing:
     run, header, found = evidence.run, evidence.recipe.header, evidence.diagnosis
-    title = summary(sections)
-    own = re.findall(r"[A-Za-z\d]+", sections.redact(run.recipe).removeprefix("test_"))
+    title = summary(evidence, source, redactor)
+    own = re.findall(r"[A-Za-z\d]+", redactor.text(run.recipe).removeprefix("test_"))
     words = own if own[1:] else re.findall(r"[A-Za-z\d]+", title)[:_NAME_WORDS] or ["regression"]
     links = [header.link * evidence.as_described, *(bug.link for bug in evidence.known[:1])]
-    link = next((each for each in links if sections.link(each)), "")
+    link = next(filter(Markdown(redactor).can_link, links), "")
     about = f"This is a regression test{link and ' for '}{link}: {title.rstrip('.')}."
     if found and found.culprit and found.culprit not in title:
         about += f" The guilty pass is {found.culprit}."
-    expected = one_line(sections.redact(header.expected), 300)
+    expected = one_line(redactor.text(header.expected), 300)
     kind = parse_device(run.device).kind
     return Framing(
         "_".join(["test", *words]).lower(),
         [expected, about],
         "" if kind == "cpu" else kind,
-        [sections.redact(word) for word in run.extras.arguments],
-        {name: _value(name, value, sections) for name, value in run.extras.variables.items()},
+        [redactor.text(word) for word in run.extras.arguments],
+        {name: _value(name, value, redactor) for name, value in run.extras.variables.items()},
     )
 
 
-def _value(name: str, value: str, sections: Sections) -> str:
+def _value(name: str, value: str, redactor: Redactor) -> str:
     """Its name may be all that shows it to be a secret."""
-    return sections.redact(f"{name}={value}").partition("=")[2]
+    return redactor.text(f"{name}={value}").partition("=")[2]
 
 
 def _check(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from tvmrepro.markdown import building as markdown
+from tvmrepro.blocks import one_line
+from tvmrepro.markdown.escaping import size
+from tvmrepro.markdown.redact import Redactor
 from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.sections import Sections
 from tvmrepro.report.topics import FEW, operators_of, own_words, place_of
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.wording import normalise
@@ -18,41 +19,39 @@ _SHORT = 70
 _ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
 
 
-def title(sections: Sections, chosen: str | None = None) -> str:
-    line = markdown.one_line(_PREFIX + summary(sections, chosen), TITLE_LIMIT)
-    return line if markdown.size(line) <= TITLE_LIMIT else markdown.one_line(line, TITLE_LIMIT // 2)
+def title(evidence: Evidence, script: str, redactor: Redactor, chosen: str | None = None) -> str:
+    line = one_line(_PREFIX + summary(evidence, script, redactor, chosen), TITLE_LIMIT)
+    return line if size(line) <= TITLE_LIMIT else one_line(line, TITLE_LIMIT // 2)
 
 
-def summary(sections: Sections, chosen: str | None = None) -> str:
+def summary(evidence: Evidence, script: str, redactor: Redactor, chosen: str | None = None) -> str:
     """The title without its prefix."""
-    evidence = sections.evidence
     run, found = evidence.run, evidence.diagnosis
     text = chosen or (evidence.recipe.header.title if evidence.as_described else "")
     if not text and run.failure:
-        text = _inert(_of_failure(run.failure, evidence, sections), sections, 140)
+        text = _inert(_of_failure(run.failure, evidence, script), redactor, 140)
     if not chosen and found:
         guilty = found.operator.type if found.operator else found.culprit
         notes = [guilty] if guilty and guilty not in text else []
         if found.operator and found.operator.name and found.operator.name not in text:
             notes.append(f"node {found.operator.name}")
-        text += f" ({_inert(', '.join(notes), sections, 80)})" if notes else ""
-    text = _ANY_PREFIX.sub(" ", re.sub(r"<!--+|--+!?>", " ", sections.redact(text)))
-    return markdown.one_line(text, TITLE_LIMIT)
+        text += f" ({_inert(', '.join(notes), redactor, 80)})" if notes else ""
+    text = _ANY_PREFIX.sub(" ", re.sub(r"<!--+|--+!?>", " ", redactor.text(text)))
+    return one_line(text, TITLE_LIMIT)
 
 
-def _inert(text: str, sections: Sections, limit: int) -> str:
+def _inert(text: str, redactor: Redactor, limit: int) -> str:
     """A log's words must not mention or link from the title either."""
-    text = re.sub(r"@|#(?=\d)|(?<=GH)-(?=\d)|https?://", " ", sections.redact(text))
-    return markdown.one_line(text, limit)
+    text = re.sub(r"@|#(?=\d)|(?<=GH)-(?=\d)|https?://", " ", redactor.text(text))
+    return one_line(text, limit)
 
 
-def _of_failure(failure: Failure, evidence: Evidence, sections: Sections) -> str:
+def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
     place, found = place_of(failure), evidence.diagnosis
+    operator, culprit = (found.operator, found.culprit) if found else (None, None)
     statement = f"`{failure.statement}`" if failure.statement else evidence.run.recipe
-    operators = operators_of(evidence, sections.printed.script.text)
+    operators = [operator.type] if operator else operators_of(evidence, script)
     subject = ", ".join(operators) if len(operators) <= FEW else ""
-    if found and found.operator:
-        subject = found.operator.type
     over_rpc = " over RPC" if evidence.without_rpc == "passes" else ""
     if failure.kind == "signal":
         words = f": {normalise(failure.detail)}" if failure.detail else ""
@@ -60,14 +59,15 @@ def _of_failure(failure: Failure, evidence: Evidence, sections: Sections) -> str
     if failure.kind in ("timeout", "memory"):
         what = "Hang" if failure.kind == "timeout" else "Memory runs out"
         return f"{what} in {statement}{over_rpc}"
+    if failure.kind != "wrong-result":
+        return _of_error(failure, operator.type if operator else place, over_rpc)
     said = own_words(failure)
-    if failure.kind == "wrong-result":
-        source = subject if found and found.operator else (found and found.culprit) or subject
-        if not source:
-            return f"Wrong result in {evidence.run.recipe}{over_rpc}: {said or statement}"
-        said = said if len(said) <= _SHORT else ""
-        return f"Wrong result from {source}{over_rpc}{said and ': '}{said}"
-    said = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", said)[0]
-    function = next((name for name in failure.functions[:1] if name[:1].isalpha()), "")
-    where = subject if found and found.operator else place or function
-    return f"{where}{over_rpc}: {said}" if where else f"{said}{over_rpc}"
+    if source := subject if operator else culprit or subject:
+        return f"Wrong result from {source}{over_rpc}" + f": {said}" * (0 < len(said) <= _SHORT)
+    return f"Wrong result in {evidence.run.recipe}{over_rpc}: {said or statement}"
+
+
+def _of_error(failure: Failure, where: str, over_rpc: str) -> str:
+    sentence = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", own_words(failure))[0]
+    where = where or next((name for name in failure.functions[:1] if name[:1].isalpha()), "")
+    return f"{where}{over_rpc}: {sentence}" if where else f"{sentence}{over_rpc}"

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import islice
 
 from tvmrepro.errors import StoreError
+from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.github.address import parse_issue
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.recipe.known_bugs import KnownBug
@@ -17,7 +18,6 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.runs import log_of
-from tvmrepro.report.privacy import redactor_for_runs
 from tvmrepro.report.questions import reply_without_a_run
 from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.settings import Settings

@@ -1,14 +1,25 @@
-"""The Markdown of the index, and of each case's page. All foreign text is redacted first."""
+"""The Markdown of the index, and of each case's page."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import quote
 
-from tvmrepro.markdown import building as markdown
-from tvmrepro.markdown.building import blocks, bullets
+from tvmrepro.blocks import (
+    Block,
+    Bullets,
+    Code,
+    FileLink,
+    Heading,
+    Inline,
+    Paragraph,
+    Prose,
+    Strong,
+    Table,
+    joined,
+)
 from tvmrepro.markdown.redact import Redactor
+from tvmrepro.markdown.render import Markdown
 from tvmrepro.triage.result import Triaged, headline_of
 
 REPLY, SCRIPT, REDUCED, LOG = "reply.md", "script.py", "reduced.py", "log.txt"
@@ -19,6 +30,8 @@ CASE_FILES = {
     LOG: "what it printed",
 }
 _CELL = 160
+_PARAGRAPH = 2000
+_SAME = 5
 
 
 @dataclass(frozen=True)
@@ -30,84 +43,92 @@ class Page:
     folders: Mapping[str, str]
     """The folder's name for each source."""
 
-    def prose(self, text: str, limit: int = 2000) -> str:
-        return markdown.prose(markdown.one_line(self.redactor.text(text), limit))
-
-    def code(self, text: str) -> str:
-        return markdown.code(self.redactor.text(text))
-
     @property
     def summary(self) -> str:
-        return f"{self.case.status}. {self.prose(self.case.reason, _CELL)}"
-
-    def kin(self, up: str = "") -> list[str]:
-        names = (self.folders[source] for source in self.case.duplicates)
-        cases = [_link(name, f"{up}{name}/") for name in names]
-        return [*cases, *(self.code(bug.name) for bug in self.case.known)]
+        said = f"{self.case.status}. ", Prose(self.case.reason, _CELL)
+        return Markdown(self.redactor).inline(said)
 
     def row(self, index: str) -> tuple[str, ...]:
-        case, kin = self.case, self.kin()
-        said = [self.prose(case.reason, 2 * _CELL), self.prose(case.finding, _CELL)]
-        reply = _link("reply", f"{case.name}/{case.draft.name}") if case.draft else ""
-        same = ", ".join(kin[:5]) + f" and {len(kin) - 5} more" * (len(kin) > 5)
-        name = _link(case.name, f"{case.name}/{index}")
-        return name, f"**{case.status}**", "<br>".join(filter(None, said)), same, reply
+        """In Markdown already, because each case has its own secrets."""
+        case = self.case
+        same: list[Inline] = [*self._duplicates(), *(Code(bug.name) for bug in case.known)]
+        texts = (case.reason, 2 * _CELL), (case.finding, _CELL)
+        cells = (
+            FileLink(f"{case.name}/{index}", case.name),
+            Strong(case.status),
+            joined((Prose(text, limit) for text, limit in texts if text), "<br>"),
+            (joined(same[:_SAME]), f" and {len(same) - _SAME} more" * (len(same) > _SAME)),
+            FileLink(f"{case.name}/{case.draft.name}", "reply") if case.draft else "",
+        )
+        return tuple(map(Markdown(self.redactor).inline, cells))
 
     def text(self, places: Mapping[str, str]) -> str:
         case = self.case
-        runs = [
-            (
-                self.prose(run.tvm.label),
-                run.verdict.value,
-                f"{run.reproduced_runs} of {run.runs}" if run.runs else "",
-                self.prose(run.reason.partition("\nhint: ")[0], _CELL),
-                markdown.code(run.id),
-            )
-            for run in case.results
+        page: list[Block] = [
+            Heading(Prose(case.title or case.name, 200), level=1),
+            Paragraph(Strong(case.status), ": ", Prose(case.reason, _PARAGRAPH)),
+            Paragraph(("Next: ", Prose(case.hint, _PARAGRAPH)) if case.hint else ""),
+            Paragraph("From ", Code(case.source), "."),
         ]
         files = [
-            f"{_link(places[x], places[x])}: {why}" for x, why in CASE_FILES.items() if x in places
+            (FileLink(places[x], places[x]), f": {why}")
+            for x, why in CASE_FILES.items()
+            if x in places
         ]
+        left_out = [(f"{step}: ", Prose(why, _PARAGRAPH)) for step, why in case.left_out.items()]
         sections = {
-            "Runs": runs and markdown.table(("TVM", "Verdict", "Failed", "Evidence", "Run"), runs),
-            "Found": bullets(self._found()),
-            "The same bug": bullets(self._same()),
-            "Left out": bullets(f"{x}: {self.prose(why)}" for x, why in case.left_out.items()),
-            "Warnings": bullets(map(self.prose, case.warnings)),
-            "Files": bullets(files),
+            "Runs": list(self._runs()),
+            "Found": _bullets(list(self._found())),
+            "The same bug": _bullets(list(self._same())),
+            "Left out": _bullets(left_out),
+            "Warnings": _bullets([Prose(each, _PARAGRAPH) for each in case.warnings]),
+            "Files": _bullets(files),
         }
-        opening = (
-            f"# {self.prose(case.title or case.name, 200)}",
-            f"**{case.status}**: {self.prose(case.reason)}",
-            f"Next: {self.prose(case.hint)}" if case.hint else "",
-            f"From {self.code(case.source)}.",
-        )
-        rest = (f"## {heading}\n\n{body}" for heading, body in sections.items() if body)
-        return blocks(*opening, *rest) + "\n"
+        for heading, content in sections.items():
+            page += [Heading(heading, level=2), *content] if content else []
+        return Markdown(self.redactor).page(page)
 
-    def _found(self) -> Iterator[str]:
+    def _runs(self) -> Iterator[Block]:
+        rows = [
+            (
+                Prose(run.tvm.label),
+                run.verdict.value,
+                f"{run.reproduced_runs} of {run.runs}" if run.runs else "",
+                Prose(run.reason.partition("\nhint: ")[0], _CELL),
+                f"`{run.id}`",
+            )
+            for run in self.case.results
+        ]
+        if rows:
+            yield Table(("TVM", "Verdict", "Failed", "Evidence", "Run"), rows)
+
+    def _found(self) -> Iterator[Inline]:
         bisect, diagnose, reduce = self.case.bisect, self.case.diagnose, self.case.reduce
         if diagnose:
-            yield f"diagnose: {self.prose(diagnose['evidence'])}"
+            yield "diagnose: ", Prose(diagnose["evidence"])
         if diagnose and diagnose.get("workaround"):
-            yield f"workaround: {self.prose(diagnose['workaround']['text'])}"
+            yield "workaround: ", Prose(diagnose["workaround"]["text"])
         if bisect:
             commit = bisect["commit"] or bisect["likely"]
-            subject = f" The commit: {self.code(commit['subject'])}." if commit else ""
-            yield f"bisect: {self.prose(bisect['reason'])}{subject}"
+            subject = (" The commit: ", Code(commit["subject"]), ".") if commit else ""
+            yield "bisect: ", Prose(bisect["reason"]), subject
         if reduce:
             unit = "nodes" if reduce.get("nodes") else "lines"
             yield f"reduce: from {reduce[f'original_{unit}']} {unit} to {reduce[unit]}."
 
-    def _same(self) -> Iterator[str]:
+    def _duplicates(self, up: str = "") -> list[FileLink]:
+        names = (self.folders[source] for source in self.case.duplicates)
+        return [FileLink(f"{up}{name}/", name) for name in names]
+
+    def _same(self) -> Iterator[Inline]:
         case = self.case
         if case.duplicates:
-            shared = f", by {self.prose(', '.join(case.evidence))}" if case.evidence else ""
-            yield f"{', '.join(self.kin('../')[: len(case.duplicates)])}{shared}."
+            shared = (", by ", Prose(", ".join(case.evidence))) if case.evidence else ""
+            yield joined(self._duplicates("../")), shared, "."
         for bug in case.known:
-            where = f" ({self.code(bug.link)})" if bug.link else ""
-            shared = self.prose(", ".join(bug.evidence))
-            yield f"It looks like the recipe {self.code(bug.name)}{where}, by {shared}."
+            where = (" (", Code(bug.link), ")") if bug.link else ""
+            shared = ", by ", Prose(", ".join(bug.evidence))
+            yield "It looks like the recipe ", Code(bug.name), where, shared, "."
 
 
 def index_text(
@@ -117,16 +138,17 @@ def index_text(
     earlier: Mapping[str, str],
 ) -> str:
     """`earlier` is the summary of each folder that this call's sources do not name."""
-    older = bullets(f"{_link(name, f'{name}/')}: {said}" for name, said in earlier.items())
-    parts = (
-        "# Triage",
-        f"{headline_of(cases)} The most urgent come first. Nothing has been posted.",
-        markdown.table(("Case", "Status", "Why", "Same as", "Reply"), rows) if rows else "",
-        bullets(map(markdown.prose, advice)),
-        f"## From earlier calls\n\n{older}" if older else "",
-    )
-    return blocks(*parts) + "\n"
+    page: list[Block] = [
+        Heading("Triage", level=1),
+        Paragraph(f"{headline_of(cases)} The most urgent come first. Nothing has been posted."),
+    ]
+    if rows:
+        page.append(Table(("Case", "Status", "Why", "Same as", "Reply"), rows))
+    page += _bullets([Prose(each) for each in advice])
+    if older := [(FileLink(f"{name}/", name), f": {said}") for name, said in earlier.items()]:
+        page += [Heading("From earlier calls", level=2), Bullets(older)]
+    return Markdown(None).page(page)
 
 
-def _link(text: str, target: str) -> str:
-    return f"[{markdown.prose(text)}]({quote(target)})"
+def _bullets(items: Sequence[Inline]) -> list[Block]:
+    return [Bullets(items)] if items else []

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+
+from tvmrepro.blocks import one_line
 
 BODY_LIMIT = 65_536
-TODO = "**TODO:**"
 
 _LINE_LIMIT = 1000
 # GitHub acts on these even after a backslash, though never inside code.
@@ -16,11 +16,6 @@ _ACTIVE = re.compile(r"@|#\d|\bGH-\d|://|www\.|:\w+:|\b[0-9a-f]{7,40}\b", re.IGN
 def size(text: str) -> int:
     """Length as a browser's form sends it, which is the larger count: UTF-16, with CRLF."""
     return len(text.encode("utf-16-le", "replace")) // 2 + text.count("\n")
-
-
-def one_line(text: str, limit: int = 500) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def code(text: str) -> str:
@@ -39,7 +34,9 @@ def prose(text: str) -> str:
             word = found[0].rstrip(".,;")
             parts.append(code(word) + found[0][len(word) :])
         else:
-            parts.append(re.sub(r"[\\`*_\[\]<>|&~#$]", r"\\\g<0>", found[0]))
+            word = re.sub(r"[\\`*_\[\]<>&~#$]", r"\\\g<0>", found[0])
+            # Renderers differ on a backslash before a bar in a table.
+            parts.append(word.replace("|", "&#124;"))
     return re.sub(r"^(?:[-+=]|(\d+)[.)](?= |$))", _escape_marker, " ".join(parts))
 
 
@@ -48,25 +45,6 @@ def fence(text: str, language: str = "text") -> str:
     text = text if language == "python" else _tame(text)
     ticks = "`" * max(3, _longest_ticks(text) + 1)
     return f"{ticks}{language}\n" + text.rstrip("\n") + f"\n{ticks}"
-
-
-def folded(summary: str, content: str) -> str:
-    """`summary` is the tool's own text."""
-    return f"<details>\n<summary>{summary}</summary>\n\n{content}\n\n</details>"
-
-
-def bullets(items: Iterable[str]) -> str:
-    return "\n".join(f"- {item}" for item in items)
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    # A bar ends a cell even inside code, and renderers differ on how to escape one.
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(x.replace('|', '¦') for x in line)} |" for line in lines)
-
-
-def blocks(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
 
 
 def excerpt(text: str, room: int, language: str = "text") -> str:
