@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tvmrepro.cli.nodes import chart
+from tvmrepro.cli.chart import chart
 from tvmrepro.pieces.search import narrow
 
 

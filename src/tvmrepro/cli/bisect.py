@@ -9,7 +9,6 @@ import typer
 from tvmrepro import api
 from tvmrepro.cli import groups, options, output
 
-_CANDIDATES_SHOWN = 12
 _TRIAL_EVIDENCE = 100
 
 
@@ -101,6 +100,7 @@ def _print_plan(plan: api.Plan) -> None:
 
 
 def _print_result(result: api.Bisection) -> None:
+    from tvmrepro.cli import terminal
     from tvmrepro.cli.results import print_evidence
 
     rows = [
@@ -119,18 +119,9 @@ def _print_result(result: api.Bisection) -> None:
         output.say()
     summary = f"  {result.recipe}: {result.reason}"
     output.prose((result.outcome, "bold"), summary, hang=len(result.outcome) + 2)
-    likely = result.likely
-    if commit := result.culprit or (likely and likely.commit):
-        output.say(("  commit  " if result.culprit else "  likely  ", "dim"), commit.id)
-        output.prose(("subject ", "dim"), commit.subject, indent=2, hang=8)
-        output.say(("  author  ", "dim"), f"{commit.author}, {commit.date}")
-        if commit.pull_request:
-            output.say(("  pull    ", "dim"), f"#{commit.pull_request}")
-        if likely and not result.culprit:
-            output.prose(("shown   ", "dim"), likely.shown, indent=2, hang=8)
-    elif 0 < len(result.candidates) <= _CANDIDATES_SHOWN:
-        ids = " ".join(each[:10] for each in result.candidates)
-        output.prose("candidates: ", ids, indent=2, hang=len("candidates: "))
-    of = " in the range" if likely and not result.culprit else ""
+    if described := api.describe(result):
+        output.say()
+        terminal.show(described)
+    of = " in the range" if result.likely and not result.culprit else ""
     confidence = f"confidence {result.confidence:.0%}{of}, " if result.confidence else ""
     output.say(f"  {confidence}{result.builds} builds")

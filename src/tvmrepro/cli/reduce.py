@@ -77,19 +77,12 @@ def command(
 
 
 def _print(result: api.Reduced) -> None:
+    from tvmrepro.cli import terminal
     from tvmrepro.cli.results import print_rewrites
     from tvmrepro.units import format_duration
 
-    found = result.reduction
-    became = f"{found.original_lines} lines became {len(found.script.splitlines())}"
-    if found.operators:
-        kept = f"{len(found.operators)} ({', '.join(found.operators[:8])})"
-        became = f"{found.original_nodes} node{'s' * (found.original_nodes > 1)} became {kept}"
-    output.say((became, "bold"), f", in {result.output}")
-    output.prose(f"on TVM {found.tvm}: {result.failure.message}", indent=2, hang=2)
-    if found.operators and not found.kept_values:
-        output.say("  None of the model's weights or inputs remain.")
-    if found.control:
-        output.say(f"  on TVM {found.control}: passes")
+    terminal.show(api.describe(result.reduction))
+    output.prose(f"It still fails with: {result.failure.message}", indent=2, hang=2)
+    output.say(f"  It is in {result.output}")
     output.say((f"  {result.tests} candidates in {format_duration(result.seconds)}", "dim"))
     print_rewrites(result.rewrites)

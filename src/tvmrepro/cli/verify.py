@@ -67,19 +67,9 @@ def command(
 
 
 def _print(found: api.Verification) -> None:
-    from tvmrepro.cli.results import print_evidence
+    from tvmrepro.cli import terminal
 
-    rows = []
-    for row in found.tests:
-        failing = next((seen for seen in (row.after, row.before) if not seen.passed), None)
-        before, after = (output.verdict_text(s.verdict.value) for s in (row.before, row.after))
-        evidence = failing.reason.partition("\n")[0][:160] if failing else ""
-        rows.append((row.id, before, after, row.effect, evidence))
-    if rows:
-        print_evidence(("Test", "Before", "After", "Effect"), rows)
-        output.say()
-    lead = (found.outcome, _STYLES.get(found.outcome, "bold red"))
-    output.prose(lead, f"  {found.change}: {found.reason}", hang=len(found.outcome) + 2)
-    if found.method:
-        confined = " The runs were confined." if found.last_run and found.last_run.confined else ""
-        output.prose((found.method + confined, "dim"), indent=2)
+    output.say((found.outcome, _STYLES.get(found.outcome, "bold red")), f"  {found.change}")
+    terminal.show(api.describe(found))
+    if found.last_run and found.last_run.confined:
+        output.say(("The runs were confined.", "dim"))
