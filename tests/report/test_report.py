@@ -190,7 +190,7 @@ def test_rare_failure_is_tried_again(script, tmp_path, monkeypatch):
     )
     api.run(path, repeat=4)
     body = api.draft_report().body
-    assert "1 of 4 runs failed so." in body and "failed in the same way on try 4." in body
+    assert "It failed in 1 of 4 runs." in body and "failed in the same way on try 4." in body
 
 
 def test_findings_for_the_same_script_are_added(script):

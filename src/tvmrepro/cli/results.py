@@ -22,7 +22,7 @@ _REWRITES_SHOWN = 8
 
 
 def _count(run: api.Run) -> str:
-    return f" ({run.reproduced_runs} of {run.runs} runs failed so)" if run.runs > 1 else ""
+    return f" (failed in {run.reproduced_runs} of {run.runs} runs)" if run.runs > 1 else ""
 
 
 def print_run(run: api.Run) -> None:

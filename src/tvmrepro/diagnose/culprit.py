@@ -190,5 +190,5 @@ def _find_suspects(baseline: Baseline, watched: Watched, found: Inquiry) -> None
         found.diff = diff.replace(", before\n", f", before {first}\n", 1)
     elif names and not found.culprit:
         found.evidence.append(
-            f"Leaving out any one of the {len(names)} passes that change the IR cures nothing."
+            f"It still fails if any one of the {len(names)} passes that change the IR is disabled."
         )

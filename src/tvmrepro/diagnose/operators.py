@@ -98,13 +98,13 @@ def _finding(
     guilty: Operator, company: list[Operator], victim: Operator | None, seen: ModelSeen
 ) -> str:
     if victim:
-        return f"Given right inputs, {guilty} is wrong by itself, and {victim} then fails."
-    does = "is wrong" if seen.ending == "wrong" else "causes that"
+        return f"{guilty} gives a wrong result on correct inputs, and {victim} then fails."
+    does = "gives a wrong result" if seen.ending == "wrong" else "fails"
     if not company:
-        return f"Given right inputs, {guilty} {does} by itself."
+        return f"{guilty} also {does} when it is run alone, on correct inputs."
     others = ", ".join(map(str, company[:_NAMED]))
     more = f" and {len(company) - _NAMED} more" if company[_NAMED:] else ""
-    return f"{guilty} {does} only in one graph with {others}{more}."
+    return f"{guilty} {does} only together with {others}{more}."
 
 
 def _fault(stage: Stage, seen: ModelSeen, passes: Inquiry) -> tuple[Fault, str]:

@@ -107,15 +107,18 @@ def diagnosis(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]
     """`shown` is the failure, if the reader has seen it already."""
     stage = f": it fails {_WHEN[found.stage]}."
     yield Paragraph(Strong("Diagnosis"), " on TVM ", Code(found.tvm), stage, *_blame(found))
-    if not (found.complaint and found.diff):
-        yield Paragraph(Prose(found.evidence, after=shown.message if shown else ""))
+    evidence = Paragraph(Prose(found.evidence, after=shown.message if shown else ""))
+    # With a complaint, the paragraph above has said most of it.
+    is_folded = found.complaint and found.diff
+    if not is_folded:
+        yield evidence
     if not set(found.frames) <= set(shown.frames if shown else ()):
         yield Listing("\n".join(f"in {frame}" for frame in found.frames[:_FRAMES]), 3000)
     if found.node:
         yield from _node(found.node, found.operator.name if found.operator else "")
     if found.diff:
-        proof = Listing(found.evidence, 3000), Listing(found.diff, 6000, "diff")
-        yield Folded("Evidence, and what the pass changed", proof)
+        diff = Listing(found.diff, 6000, "diff")
+        yield Folded("What the pass changed", [evidence, diff] if is_folded else [diff])
     if workaround := found.workaround:
         yield Paragraph(Strong("Workaround:"), " ", Prose(workaround.text))
         # Not `python`, by which readers and programs find a draft's script.

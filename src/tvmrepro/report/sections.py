@@ -127,9 +127,10 @@ def _versions(evidence: Evidence) -> Iterator[Block]:
     run, tallies = evidence.run, evidence.tallies
     if len(tallies) == 1:
         only = tallies[0]
-        count, verb = (only.same, "failed so") if run.failure else (only.passed, "passed")
+        count, verb = (only.same, "failed") if run.failure else (only.passed, "passed")
         if count and only.total > 1:
-            yield Paragraph(f"{count} of {only.total} runs {verb}.")
+            how = " in this way" * bool(run.failure and only.other)
+            yield Paragraph(f"It {verb}{how} in {count} of {only.total} runs.")
         return
     told = {(version, device_label(run.device)) for version, _ in evidence.standing.releases}
     if evidence.without_rpc:
