@@ -121,10 +121,10 @@ class Case:
         header = self.recipe.header
         judgement = judge(outcome, header.signature, header.healthy, reference, header.result)
         if patches := self.install.identity.patches:
-            from tvmrepro.verdict.misfit import excuse_misfit
+            from tvmrepro.verdict.patch_fit import with_unsuited_patch
 
             looked_for = bool(header.signature or reference)
-            judgement = excuse_misfit(judgement, [each.diff for each in patches], looked_for)
+            judgement = with_unsuited_patch(judgement, [each.diff for each in patches], looked_for)
         if self.device == CPU:
             return judgement
         from tvmrepro.execute.moving import account_for

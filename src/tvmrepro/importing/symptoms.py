@@ -12,7 +12,7 @@ from tvmrepro.importing.errors import error_in_title, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.model import Slight
-from tvmrepro.verdict.printed import differs_slightly, shows_a_mismatch
+from tvmrepro.verdict.printed_values import differs_slightly, shows_a_mismatch
 from tvmrepro.verdict.readings import Side, readings_in, vocabulary
 from tvmrepro.verdict.signature import ReportedResult, Signature
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from tvmrepro.verdict.blame import TVMS_FAULT, Blame, fault_of, refusal_warning
 from tvmrepro.verdict.failure import describe
-from tvmrepro.verdict.fingerprint import Fingerprint, Strictness, same_failure
-from tvmrepro.verdict.logged import (
+from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.printed_errors import (
     last_printed_error,
     printed_crash,
     printed_failures,
     skipped_step,
 )
-from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.sameness import compares_ir, same_failure
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
 JUDGE = 3
@@ -55,7 +55,7 @@ def judge(
     judgement = _judged(outcome, _Bug(signatures, healthy, reference, result))
     if not outcome.writes.refused:
         return judgement
-    from tvmrepro.verdict.refused import with_refusals
+    from tvmrepro.verdict.refused_writes import with_refusals
 
     return with_refusals(judgement, outcome)
 
@@ -113,9 +113,7 @@ def _failed(outcome: Outcome, failure: Failure, bug: _Bug) -> Judgement:
         return Judgement(Verdict.PASSED, f"A healthy refusal: {failure.message}")
     fault = fault_of(outcome, failure)
     warnings = (
-        refusal_warning(outcome.raised)
-        if fault is TVMS_FAULT and not Fingerprint.of(failure).compares_ir
-        else ()
+        refusal_warning(outcome.raised) if fault is TVMS_FAULT and not compares_ir(failure) else ()
     )
     reproduced = Judgement(Verdict.REPRODUCED, failure.message, failure, warnings=warnings)
     if any(_claims(each, failure, fault, outcome) for each in bug.signatures):
@@ -127,9 +125,7 @@ def _failed(outcome: Outcome, failure: Failure, bug: _Bug) -> Judgement:
     if any(each.matches_reworded(failure) for each in bug.signatures):
         note = "The message differs from the report's; it seems to be the same check, reworded."
         return replace(reproduced, warnings=(*warnings, note))
-    known = bug.reference is not None and same_failure(
-        bug.reference, failure, Strictness.ONE_SCRIPT
-    )
+    known = bug.reference is not None and same_failure(bug.reference, failure)
     if not known and (bug.signatures or bug.reference is not None):
         reason = f"A different failure: {failure.message}"
         return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)

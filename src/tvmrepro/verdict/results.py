@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tvmrepro.verdict.checks import Checks
 from tvmrepro.verdict.model import Comparison, Failure, Ground, Judgement, Outcome, Sign, Verdict
-from tvmrepro.verdict.named import named_result
-from tvmrepro.verdict.printed import Printed
+from tvmrepro.verdict.printed_names import named_result
+from tvmrepro.verdict.printed_values import Printed
 from tvmrepro.verdict.signature import ReportedResult
 
 _PLAIN = ("values", "shapes")

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tvmrepro.verdict.misfit import missing_name
+from tvmrepro.verdict.patch_fit import missing_name
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verdict.wording import same_headline
 

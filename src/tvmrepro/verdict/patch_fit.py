@@ -23,7 +23,7 @@ def missing_name(message: str) -> str | None:
     return found[found.lastindex or 0] if found else None
 
 
-def excuse_misfit(judgement: Judgement, diffs: Iterable[str], looked_for: bool) -> Judgement:
+def with_unsuited_patch(judgement: Judgement, diffs: Iterable[str], looked_for: bool) -> Judgement:
     """`looked_for` says that only the known bug's own failure can have been `reproduced`."""
     failure = judgement.failure
     if failure is None or (looked_for and judgement.verdict is Verdict.REPRODUCED):
