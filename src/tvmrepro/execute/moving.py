@@ -96,7 +96,9 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
     if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return judgement
     if "moved_runs" in outcome.device and (cause := _spoilt_by_move(judgement, outcome, device)):
-        return Judgement(Verdict.NOT_APPLICABLE, f"{cause}; leave --device out.")
+        return Judgement(
+            Verdict.NOT_APPLICABLE, f"{cause}; leave --device out.", rule="spoilt-by-move"
+        )
     if use == "ran":
         return judgement
     # Warnings reach drafts, which must not hold an address.
@@ -108,6 +110,7 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
         return Judgement(
             Verdict.NOT_APPLICABLE,
             f"The script {did} {name}; leave --device out, or place it with tvmrepro's guest API.",
+            rule="not-on-device",
         )
     if use == "compiled":
         warning = f"It was compiled for {name}, but nothing was seen to run there."

@@ -207,6 +207,7 @@ def _new_run(
         start=str(subject.homes[0]) if subject.homes else None,
         subject_key=subject.key,
         judge=JUDGE,
+        rule=judgement.rule or "not-run",
         port=options.port,
         warnings=(*subject.warnings, *judgement.warnings),
     )

@@ -34,7 +34,7 @@ _OF_REFERENCE = re.compile(
     r"(?i)\W*(?:ort|onnx ?runtime|onnx\.|(?:py)?torch|numpy)(?!.*tvm)|.*\[ONNXRuntimeError"
 )
 _FRAME = re.compile(r'File "([^"]*)"(?:, line \d+)?, in (.+)')
-_MISMATCH = re.compile(
+MISMATCH = re.compile(
     r"Mismatched elements|Not equal to tolerance|Arrays are not|nan location mismatch"
     r"|Tensor-likes are not"
 )
@@ -56,7 +56,7 @@ class Quoted:
 
     def is_scripts_check(self, script: str) -> bool:
         """Whether it is the script finding a wrong value, and not TVM failing."""
-        if _MISMATCH.search(self.message):
+        if MISMATCH.search(self.message):
             return True
         start = re.match(r"[A-Za-z][A-Za-z ,'-]{11,}", self.message)
         recited = start is not None and re.search(

@@ -6,14 +6,16 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tvmrepro.importing import names
-from tvmrepro.importing.errors import error_in_title, quoted_errors
+from tvmrepro.importing.errors import MISMATCH, error_in_title, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.model import Slight
 from tvmrepro.verdict.printed_values import differs_slightly, shows_a_mismatch
 from tvmrepro.verdict.readings import Side, readings_in, vocabulary
+from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
 _SIGNALS = {
@@ -24,7 +26,6 @@ _SIGNALS = {
     "SIGABRT": r"aborted \(core dumped\)|abort trap|SIGABRT",
 }
 _DENIED = r"(?i)\b(?:no|not|never|without|n't|instead of|rather than)\b(?: \w+){0,3} $"
-_MISMATCH = re.compile(r"Mismatched elements|Not equal to tolerance|Tensor-likes are not")
 _RESULTS = r"(?:results?|outputs?|values?|answers?|shapes?|dtypes?|ind(?:ex|ices)|numerics?)"
 _WRONG_RESULT = re.compile(
     rf"(?i)\b(?:wrong|incorrect|inconsistent|different|unexpected|bad)(?: \w+){{0,2}} {_RESULTS}\b"
@@ -67,63 +68,126 @@ _CHANGES = (
 _CHANGED = re.compile(r"(?i)\b(?:chang|becom|turn|goes|regress|drop)")
 _CAST = re.compile(r"(?i)\bcast|astype|quantiz")
 _MOST_OUTPUT = 6000
+_LIMITS = (Signature(kind="timeout"), Signature(kind="memory"))
 
 
 @dataclass(frozen=True)
 class Symptoms:
     signatures: tuple[Signature, ...] = ()
     result: ReportedResult | None = None
+    rule: str = ""
+
+
+class _Report:
+    def __init__(self, title: str, told: Sequence[Passage], script: str, tree: ast.Module) -> None:
+        self.title, self.tree = title, tree
+        self.said = [each for each in told if each.role in (Role.SEEN, Role.OTHER)]
+        self.seen = [each for each in self.said if each.role is Role.SEEN]
+        self.text = "\n".join([title, *(each.text for each in self.said)])
+        self.result = _result(title, told, script)
+        mismatch = bool(MISMATCH.search(self.text)) or any(
+            shows_a_mismatch(each.text[:_MOST_OUTPUT]) for each in self.seen or self.said
+        )
+        in_title = bool(_WRONG_RESULT.search(title))
+        quoted = quoted_errors(self.seen, title)
+        # Elsewhere, the report of a wrong result quotes errors only to explain itself.
+        if not quoted and not (self.seen and (mismatch or in_title)):
+            quoted = quoted_errors(self.said, title)
+        self._quoted = [each for each in quoted if not each.is_scripts_check(script)]
+        self.shows_wrong_result = mismatch or len(self._quoted) < len(quoted)
+        self.tells_of_wrong_result = self.shows_wrong_result or in_title
+
+    @cached_property
+    def _errors(self) -> tuple[Signature, ...]:
+        errors = self._quoted
+        if not any(each.message or each.stack for each in errors):
+            titled = error_in_title(self.title, [] if self.tells_of_wrong_result else self.said)
+            errors = [titled] if titled and (titled.message or not errors) else errors
+        return tuple(dict.fromkeys(signature for e in errors for signature in e.signatures()))
+
+    @cached_property
+    def failures(self) -> tuple[Signature, ...]:
+        """The errors and the signals that it tells of."""
+        remarks = not self._errors and not self.tells_of_wrong_result
+        signals = tuple(_signals(self.title, self.said, remarks=remarks))
+        if any(_outweighs_errors(each, self.title, self.said) for each in signals):
+            return signals
+        return (*self._errors, *signals)
+
+    def wrong_result(self, *others: Signature) -> Symptoms:
+        # A script that only asserts says all that is needed by how it ends.
+        tree = self.tree
+        plain = names.asserts(tree) and not (names.prints(tree) or names.swallows_errors(tree))
+        return Symptoms((*others, Signature(kind="wrong-result")), None if plain else self.result)
 
 
 def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Module) -> Symptoms:
     """Loose enough to survive TVM's renames, and tight enough to refuse another failure."""
-    said = [each for each in told if each.role in (Role.SEEN, Role.OTHER)]
-    seen = [each for each in said if each.role is Role.SEEN]
-    text = "\n".join([title, *(each.text for each in said)])
-    mismatch = bool(_MISMATCH.search(text)) or any(
-        shows_a_mismatch(each.text[:_MOST_OUTPUT]) for each in seen or said
-    )
-    # Elsewhere, the report of a wrong result quotes errors only to explain itself.
-    errors = quoted_errors(seen, title) or (
-        [] if seen and (mismatch or _WRONG_RESULT.search(title)) else quoted_errors(said, title)
-    )
-    checks = [each for each in errors if each.is_scripts_check(script)]
-    errors = [each for each in errors if each not in checks]
-    wrong = bool(checks or mismatch or _WRONG_RESULT.search(title))
-    if not any(each.message or each.stack for each in errors):
-        titled = error_in_title(title, [] if wrong else said)
-        errors = [titled] if titled and (titled.message or not errors) else errors
-    found = list(dict.fromkeys(signature for each in errors for signature in each.signatures()))
-    signals = list(_signals(title, said, remarks=not found and not wrong))
-    if any(_outweighs_errors(each, title, said) for each in signals):
-        found = []
-    if not found and not _CRASHES.search(title):
-        # A crash that the prose only mentions may be one face of a wrong result.
-        remarked = signals and not any(_signals(title, said, remarks=False))
-        wrong = wrong or bool(remarked and _WRONG_RESULT.search(text))
-    found += signals
-    wrong = wrong or (not found and bool(_NOT_REFUSED.search(title)))
-    if found and not (checks or mismatch or names.asserts(tree)) and _FAILS.search(title):
-        wrong = False
-    if not found and not wrong and (_RUNAWAY.search(text) or _SLOW.search(title)):
-        found += [Signature(kind="timeout"), Signature(kind="memory")]
-        wrong = not _RUNAWAY.search(text)  # To finish is not to be fast.
+    return decide(_RULES, _Report(title, told, script, tree))
 
-    result = _result(title, told, script)
-    if not found and not wrong and (said or title or (result.wrong and result.right)):
-        # With no error to look for, exit 0 says little of a script that prints for its reader.
-        hinted = _WRONG_RESULT.search(text) or _WRONG.search(text)
-        wrong = bool(names.prints(tree) or hinted) and not _CRASHES.search(title)
-        mute = not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
-        if mute and any(_SEEN_TO_FAIL.search(each.text) for each in seen):
-            wrong = False  # Failing is the only way in which this script can show anything.
-        if _FAILS.search(text if not hinted else title) and (wrong or names.swallows_errors(tree)):
-            found += [Signature(kind="exception"), Signature(kind="signal")]
-    if not wrong:
-        return Symptoms(tuple(found))
-    # A script that only asserts says all that is needed by how it ends.
-    plain = names.asserts(tree) and not (names.prints(tree) or names.swallows_errors(tree))
-    return Symptoms((*found, Signature(kind="wrong-result")), None if plain else result)
+
+def _failure_in_title(report: _Report) -> Symptoms | None:
+    """Words such as "wrong shape" beside it then tell of its cause."""
+    checked = report.shows_wrong_result or names.asserts(report.tree)
+    if not report.failures or checked or not _FAILS.search(report.title):
+        return None
+    return Symptoms(report.failures)
+
+
+def _wrong_result(report: _Report) -> Symptoms | None:
+    return report.wrong_result(*report.failures) if report.tells_of_wrong_result else None
+
+
+def _wrong_result_that_may_crash(report: _Report) -> Symptoms | None:
+    """A crash that the prose only mentions may be one face of a wrong result."""
+    only_signals = report.failures and all(each.signal for each in report.failures)
+    if not only_signals or _CRASHES.search(report.title) or not _WRONG_RESULT.search(report.text):
+        return None
+    shown = any(_signals(report.title, report.said, remarks=False))
+    return None if shown else report.wrong_result(*report.failures)
+
+
+def _failure(report: _Report) -> Symptoms | None:
+    return Symptoms(report.failures) if report.failures else None
+
+
+def _missing_refusal(report: _Report) -> Symptoms | None:
+    return report.wrong_result() if _NOT_REFUSED.search(report.title) else None
+
+
+def _runaway(report: _Report) -> Symptoms | None:
+    return Symptoms(_LIMITS) if _RUNAWAY.search(report.text) else None
+
+
+def _slow(report: _Report) -> Symptoms | None:
+    """To finish is not to be fast."""
+    return report.wrong_result(*_LIMITS) if _SLOW.search(report.title) else None
+
+
+def _unspecific(report: _Report) -> Symptoms:
+    title, text, tree, result = report.title, report.text, report.tree, report.result
+    if not (report.said or title or (result.wrong and result.right)):
+        return Symptoms()
+    hinted = _WRONG_RESULT.search(text) or _WRONG.search(text)
+    wrong = bool(names.prints(tree) or hinted) and not _CRASHES.search(title)
+    mute = not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
+    if mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen):
+        wrong = False  # Failing is the only way in which this script can show anything.
+    fails = _FAILS.search(text if not hinted else title) and (wrong or names.swallows_errors(tree))
+    found = (Signature(kind="exception"), Signature(kind="signal")) if fails else ()
+    return report.wrong_result(*found) if wrong else Symptoms(found)
+
+
+_RULES = (
+    _failure_in_title,
+    _wrong_result,
+    _wrong_result_that_may_crash,
+    _failure,
+    _missing_refusal,
+    _runaway,
+    _slow,
+    _unspecific,
+)
 
 
 def _signals(title: str, said: Sequence[Passage], *, remarks: bool) -> Iterator[Signature]:

@@ -135,6 +135,8 @@ class Run:
     run again, and this tells a draft what to take out of them."""
     worker: Machine | None = None
     """Where it ran, if not here."""
+    rule: str = ""
+    """The judge's rule that gave the verdict."""
 
     @property
     def asked_device(self) -> str:
@@ -155,6 +157,7 @@ class Run:
             "device",
             "own_device",
             "reason",
+            "rule",
             "runs",
             "reproduced_runs",
         )

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from tvmrepro.source.tree import syntax_tree
+from tvmrepro.verdict.blame import AWAITS_THE_BUG
 from tvmrepro.verdict.model import Sign, Slight
 from tvmrepro.verdict.readings import Side, readings_in
 
@@ -17,7 +18,6 @@ _COMPARES = re.compile(
     r"allclose|isclose|equal|assert_close|well_formed|\.(?:numpy|tolist|item|all|any)\(|isnan"
     r"|isfinite|\babs\(|==|!=|\bdiff"
 )
-_AWAITS_THE_BUG = re.compile(r"^assert not [\w.]*(?:allclose|array_equal|isclose)\(")
 _DENIED = r"(?i:\b(?:no|not|without)\b(?: \w+){0,2} )"
 _BAD = (
     r"\b(?:MISMATCH|FAIL(?:ED)?|WRONG|BUG|DIFFER(?:S|ENT)?|DIVERGE\w*|INCONSISTENT|REPRODUCED)\b"
@@ -92,7 +92,7 @@ class Checks:
     @property
     def awaits_the_bug(self) -> bool:
         """Whether it asserts that two results differ, so that it fails once the bug is fixed."""
-        return any(_AWAITS_THE_BUG.match(each) for each in self._statements.values())
+        return any(AWAITS_THE_BUG.match(each) for each in self._statements.values())
 
     def announced(self, whole: str, ending: str) -> Sign | None:
         """Its own conclusion: words such as MISMATCH, which it prints only on a condition."""

@@ -207,6 +207,21 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Blame:
+    """Whose fault a failure is, as the verdict that it gets where no bug is described."""
+
+    verdict: Verdict
+    reason: str = ""
+    may_be_the_bug: bool = False
+    """Whether a signature that spells the message out overrules it."""
+    rule: str = ""
+
+    @property
+    def is_tvms(self) -> bool:
+        return self.verdict is Verdict.REPRODUCED
+
+
+@dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
     reason: str
@@ -215,6 +230,8 @@ class Judgement:
     hint: str = ""
     """The next step after an `error` or `unchecked`."""
     warnings: tuple[str, ...] = ()
+    rule: str = ""
+    """The name of the rule that gave it, after those of the rules that led there."""
 
     @property
     def text(self) -> str:

@@ -35,4 +35,4 @@ def with_unsuited_patch(judgement: Judgement, diffs: Iterable[str], looked_for: 
         f"The patch does not suit this TVM, which has no such `{name}` ({failure.message}); "
         "try a TVM that is nearer to it."
     )
-    return Judgement(Verdict.NOT_APPLICABLE, reason, failure)
+    return Judgement(Verdict.NOT_APPLICABLE, reason, failure, rule="unsuited-patch")

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 
 from tvmrepro.verdict.model import Judgement, Outcome, Raised, Refusal, Verdict
 
 _LOADED_NATIVELY = (".so", ".tar")
 
 
-def with_refusals(judgement: Judgement, outcome: Outcome) -> Judgement:
-    """A refusal that mattered is the verdict. One that the script did without is a warning."""
-    deciding = next((each for each in outcome.writes.refused if _mattered(each, outcome)), None)
-    refusal = deciding or outcome.writes.refused[0]
-    said = f"A write to {refusal.path} was refused, as it could not be kept from your own files."
+def judge_refusals(outcome: Outcome) -> Judgement | None:
+    """A refusal that mattered is the verdict."""
+    refusal = next((each for each in outcome.writes.refused if _mattered(each, outcome)), None)
+    return Judgement(Verdict.ERROR, _said(refusal), hint=_step(refusal)) if refusal else None
+
+
+def warning_of(outcome: Outcome) -> str:
+    """For refusals that the script did without."""
+    refusal = outcome.writes.refused[0]
+    return f"{_said(refusal)} If it matters, {_step(refusal)}."
+
+
+def _said(refusal: Refusal) -> str:
+    return f"A write to {refusal.path} was refused, as it could not be kept from your own files."
+
+
+def _step(refusal: Refusal) -> str:
     step = "have the script use a relative path"
-    if refusal.writable:
-        step = f"pass --writable {refusal.writable} to allow it, or {step}"
-    if deciding:
-        return Judgement(Verdict.ERROR, said, hint=step)
-    return replace(judgement, warnings=(*judgement.warnings, f"{said} If it matters, {step}."))
+    allow = f"pass --writable {refusal.writable} to allow it, or " if refusal.writable else ""
+    return allow + step
 
 
 def _mattered(refusal: Refusal, outcome: Outcome) -> bool:

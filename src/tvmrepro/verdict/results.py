@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tvmrepro.verdict.checks import Checks
-from tvmrepro.verdict.model import Comparison, Failure, Ground, Judgement, Outcome, Sign, Verdict
+from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Sign, Verdict
 from tvmrepro.verdict.printed_names import named_result
 from tvmrepro.verdict.printed_values import Printed
+from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult
 
 _PLAIN = ("values", "shapes")
@@ -18,78 +21,142 @@ _SLIGHT = {
 }
 
 
+class _Signs:
+    """All that a run shows of its result."""
+
+    def __init__(self, outcome: Outcome, checks: Checks, reported: ReportedResult) -> None:
+        self.outcome, self.checks, self.reported = outcome, checks, reported
+        self.printed = printed = Printed(outcome.log, checks.code, reported)
+        self.compared, self.replay = _compared(outcome), printed.replay()
+        self.agreed = _right([self.compared])
+        self.named = named_result(outcome.log, checks.code, reported)
+        caught = any("AssertionError" in each.raised.bases for each in outcome.caught)
+        beside = printed.loose_end and checks.prints_past_them
+        self.held = None if outcome.returncode or caught or beside else checks.held(reported.exact)
+        self.values_held = bool(self.held) and checks.compares_values
+        shown = [printed.side_by_side(), printed.measures()]
+        shown += [checks.announced(outcome.log, printed.ending)]
+        # A name that is right says nothing of the values that are printed after it.
+        shown += [_wrong([self.named]) if printed.loose_end else self.named]
+        self.wrong = _wrong([*shown, self.replay])
+        self.right = _right([*shown, printed.convergence()])
+        # The report's output is the fuller account of the values in its prose.
+        self.stated = None if self.right and printed.quoted else printed.stated()
+        self.slight = min(
+            (each for each in outcome.comparisons if each.difference in _SLIGHT),
+            key=lambda c: (c.difference not in reported.exact, c.difference not in _VISIBLE),
+            default=None,
+        )
+        self.identical = self.agreed is not None and self.slight is None
+
+    def verdict(self, sign: Sign | None) -> Judgement | None:
+        if sign is None:
+            return None
+        if not sign.wrong:
+            return Judgement(Verdict.PASSED, f"{sign.text}.")
+        failure = Failure("wrong-result", sign.text)
+        elsewhere = self.printed.wrong_elsewhere()
+        plain = sum(each.difference in _PLAIN for each in self.outcome.comparisons)
+        if not elsewhere or len(elsewhere) < plain:
+            return Judgement(Verdict.REPRODUCED, sign.text, failure)
+        reason = f"A different wrong result: the report's wrong values are now right. {sign.text}"
+        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)
+
+    def unchecked(self, doubt: str) -> Judgement:
+        hint = self.checks.line_to_add(self.reported.right)
+        return Judgement(Verdict.UNCHECKED, f"The script ran to its end, and {doubt}.", hint=hint)
+
+    def disagree(self, how: str) -> Judgement:
+        return self.unchecked(f"the signs disagree. {how}")
+
+
 def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement:
     """`reproduced`, `passed` or `unchecked`; `other-failure` if it is wrong in another way."""
     checks = Checks(outcome.source)
     if reported is None and checks.can_fail:
         return Judgement(Verdict.PASSED, "The script ran to its end.")
-    reported = reported or ReportedResult()
-    printed = Printed(outcome.log, checks.code, reported)
-    compared, replay = _compared(outcome), printed.replay()
-    failed = outcome.returncode or any("AssertionError" in c.raised.bases for c in outcome.caught)
-    beside = printed.loose_end and checks.prints_past_them
-    held = None if failed or beside else checks.held(reported.exact)
-    named = named_result(outcome.log, checks.code, reported)
-    shown = [printed.side_by_side(), printed.measures()]
-    shown += [checks.announced(outcome.log, printed.ending)]
-    # A name that is right says nothing of the values that are printed after it.
-    shown += [named if named and (named.wrong or not printed.loose_end) else None]
-    wrong = next((sign for sign in (*shown, replay) if sign and sign.wrong), None)
-    right = next(
-        (sign for sign in (*shown, printed.convergence()) if sign and not sign.wrong), None
-    )
-    # The report's output is the fuller account of the values in its prose.
-    stated = None if right and printed.quoted else printed.stated()
-    doubt = "nothing tells a right result from a wrong one"
-    slight = [each for each in outcome.comparisons if each.difference in _SLIGHT]
-    slight.sort(
-        key=lambda each: (each.difference not in reported.exact, each.difference not in _VISIBLE)
-    )
-    identical = compared is not None and not compared.wrong and not slight
-
-    sign: Sign | None
-    if compared and compared.wrong and (wrong or not (held and checks.compares_values)):
-        sign = compared
-    elif compared and compared.wrong:
-        sign, doubt = None, f"the signs disagree. Its checks held, but {compared.text}"
-    elif wrong and named and not named.wrong and not replay:
-        sign, doubt = None, f"the signs disagree. {wrong.text}. {named.text}"
-    elif wrong and compared and not compared.wrong and (identical or not (replay or named)):
-        sign, doubt = None, f"the signs disagree. {wrong.text}, but {compared.text}"
-    elif wrong is replay and wrong and right and held:
-        sign, doubt = None, f"the signs disagree. {wrong.text}. {right.text}"
-    elif wrong:
-        sign = wrong
-    elif stated and stated.wrong and not (identical or right or held):
-        sign = stated
-    elif stated and stated.wrong and not identical and not (held and checks.compares_values):
-        sign, doubt = None, f"the signs disagree. {stated.text}. {(right or held or stated).text}"
-    elif slight and slight[0].difference in (*reported.exact, *_VISIBLE) and not held:
-        sign, doubt = _slight(slight[0], reported)
-    else:
-        agreed = compared if compared and not compared.wrong else None
-        sign = agreed or right or (stated if stated and not stated.wrong else None) or held
-
-    if sign is None:
-        reason = f"The script ran to its end, and {doubt}."
-        return Judgement(Verdict.UNCHECKED, reason, hint=checks.line_to_add(reported.right))
-    if not sign.wrong:
-        return Judgement(Verdict.PASSED, f"{sign.text}.")
-    failure = Failure("wrong-result", sign.text)
-    elsewhere = printed.wrong_elsewhere()
-    if elsewhere and len(elsewhere) >= sum(c.difference in _PLAIN for c in outcome.comparisons):
-        reason = f"A different wrong result: the report's wrong values are now right. {sign.text}"
-        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)
-    return Judgement(Verdict.REPRODUCED, sign.text, failure)
+    return decide(_RULES, _Signs(outcome, checks, reported or ReportedResult()))
 
 
-def _slight(comparison: Comparison, reported: ReportedResult) -> tuple[Sign | None, str]:
-    """Such a difference is the bug only if the report is about that very kind."""
-    text = f"TVM and {comparison.reference} differ {_SLIGHT[comparison.difference]}"
-    text += f": {comparison.got} and {comparison.wanted}"
-    if comparison.difference in reported.exact and comparison.difference != "rounding":
-        return Sign(True, text), ""
-    return None, text
+def _reference_differs(signs: _Signs) -> Judgement | None:
+    apart = _wrong([signs.compared])
+    if apart and signs.values_held and not signs.wrong:
+        return signs.disagree(f"Its checks held, but {apart.text}")
+    return signs.verdict(apart)
+
+
+def _name_is_right(signs: _Signs) -> Judgement | None:
+    named = _right([signs.named])
+    if not (signs.wrong and named) or signs.replay:
+        return None
+    return signs.disagree(f"{signs.wrong.text}. {named.text}")
+
+
+def _reference_agrees(signs: _Signs) -> Judgement | None:
+    if not (signs.wrong and signs.agreed):
+        return None
+    if not signs.identical and (signs.replay or signs.named):
+        return None  # The slight difference may be what was reported.
+    return signs.disagree(f"{signs.wrong.text}, but {signs.agreed.text}")
+
+
+def _quoted_output_looks_right(signs: _Signs) -> Judgement | None:
+    if not (signs.wrong and signs.wrong is signs.replay and signs.right and signs.held):
+        return None
+    return signs.disagree(f"{signs.wrong.text}. {signs.right.text}")
+
+
+def _printed_wrong(signs: _Signs) -> Judgement | None:
+    return signs.verdict(signs.wrong)
+
+
+def _stated_wrong(signs: _Signs) -> Judgement | None:
+    stated = _wrong([signs.stated])
+    if stated is None or signs.identical or signs.values_held:
+        return None
+    other = signs.right or signs.held
+    return signs.disagree(f"{stated.text}. {other.text}") if other else signs.verdict(stated)
+
+
+def _slight_difference(signs: _Signs) -> Judgement | None:
+    """It is the bug only if the report is about that very kind."""
+    slight, exact = signs.slight, signs.reported.exact
+    if slight is None or slight.difference not in (*exact, *_VISIBLE) or signs.held:
+        return None
+    text = f"TVM and {slight.reference} differ {_SLIGHT[slight.difference]}"
+    text += f": {slight.got} and {slight.wanted}"
+    if slight.difference in exact and slight.difference != "rounding":
+        return signs.verdict(Sign(True, text))
+    return signs.unchecked(text)
+
+
+def _right_result(signs: _Signs) -> Judgement | None:
+    return signs.verdict(_right([signs.agreed, signs.right, signs.stated, signs.held]))
+
+
+def _no_sign(signs: _Signs) -> Judgement:
+    return signs.unchecked("nothing tells a right result from a wrong one")
+
+
+_RULES = (
+    _reference_differs,
+    _name_is_right,
+    _reference_agrees,
+    _quoted_output_looks_right,
+    _printed_wrong,
+    _stated_wrong,
+    _slight_difference,
+    _right_result,
+    _no_sign,
+)
+
+
+def _wrong(signs: Iterable[Sign | None]) -> Sign | None:
+    return next((sign for sign in signs if sign and sign.wrong), None)
+
+
+def _right(signs: Iterable[Sign | None]) -> Sign | None:
+    return next((sign for sign in signs if sign and not sign.wrong), None)
 
 
 def _compared(outcome: Outcome) -> Sign | None:

@@ -1,0 +1,101 @@
+"""Whether a failure is the bug that is looked for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tvmrepro.verdict.blame import fault_of, is_clean_refusal
+from tvmrepro.verdict.bug import Bug
+from tvmrepro.verdict.model import Blame, Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.rules import decide
+from tvmrepro.verdict.sameness import compares_ir, same_failure
+from tvmrepro.verdict.signature import Signature
+
+_CLEAN_REFUSAL = (
+    "TVM refused this program cleanly, with an error that explains itself. "
+    "Make sure that the program is valid before you call that a bug."
+)
+
+
+class _Failed(NamedTuple):
+    outcome: Outcome
+    failure: Failure
+    bug: Bug
+    blame: Blame
+
+    def reproduced(self, *warnings: str, rule: str = "") -> Judgement:
+        raised, failure = self.outcome.raised, self.failure
+        if self.blame.is_tvms and raised and is_clean_refusal(raised) and not compares_ir(failure):
+            warnings = (_CLEAN_REFUSAL, *warnings)
+        return Judgement(Verdict.REPRODUCED, failure.message, failure, warnings=warnings, rule=rule)
+
+    def is_claimed_by(self, signature: Signature) -> bool:
+        if not signature.matches(self.failure):
+            return False
+        if self.blame.is_tvms:
+            return True
+        # A missing API can be the bug, but only for a signature that spells its message out.
+        if self.blame.may_be_the_bug:
+            return signature.spells_message
+        # So can words that the script itself raises for the signature to find.
+        own = self.outcome.raised is not None and self.outcome.raised.deliberate
+        literal = bool(signature.message or signature.pattern)
+        return own and literal and self.blame.verdict is Verdict.OTHER_FAILURE
+
+
+def judge_failure(outcome: Outcome, failure: Failure, bug: Bug) -> Judgement:
+    return decide(_RULES, _Failed(outcome, failure, bug, fault_of(outcome, failure)))
+
+
+def _healthy_refusal(run: _Failed) -> Judgement | None:
+    if not any(signature.matches(run.failure) for signature in run.bug.healthy):
+        return None
+    return Judgement(Verdict.PASSED, f"A healthy refusal: {run.failure.message}")
+
+
+def _signature(run: _Failed) -> Judgement | None:
+    return run.reproduced() if any(map(run.is_claimed_by, run.bug.signatures)) else None
+
+
+def _not_tvms_fault(run: _Failed) -> Judgement | None:
+    blame = run.blame
+    if blame.is_tvms:
+        return None
+    lacks = blame.verdict is Verdict.NOT_APPLICABLE
+    reason = blame.reason if lacks else f"{blame.reason}: {run.failure.message}"
+    return Judgement(blame.verdict, reason, run.failure, rule=blame.rule)
+
+
+def _reworded_signature(run: _Failed) -> Judgement | None:
+    if not any(each.matches_reworded(run.failure) for each in run.bug.signatures):
+        return None
+    return run.reproduced(
+        "The message differs from the report's; it seems to be the same check, reworded."
+    )
+
+
+def _as_before(run: _Failed) -> Judgement | None:
+    reference = run.bug.reference
+    return run.reproduced() if reference and same_failure(reference, run.failure) else None
+
+
+def _another_bug(run: _Failed) -> Judgement | None:
+    if not run.bug.signatures and run.bug.reference is None:
+        return None
+    reason = f"A different failure: {run.failure.message}"
+    return Judgement(Verdict.OTHER_FAILURE, reason, run.failure, Ground.ANOTHER_BUG)
+
+
+def _tvms_fault(run: _Failed) -> Judgement:
+    return run.reproduced(rule=run.blame.rule)
+
+
+_RULES = (
+    _healthy_refusal,
+    _signature,
+    _not_tvms_fault,
+    _reworded_signature,
+    _as_before,
+    _another_bug,
+    _tvms_fault,
+)
