@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tvmrepro.guest import compare
+from tvmrepro.guest.equality import Tolerance
 from tvmrepro.importing.importer import import_report
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Comparison, Outcome
@@ -205,6 +208,15 @@ def test_tiny_value_is_not_a_zero():
     said = "```\nTVM: [0.0000 0.5000]\n```"
     assert verdict(said, "TVM: [2e-09 5e-01]", comparisons=(SAME,)) == "passed"
     assert verdict("Wrong.", "expected: [0. 0.]\nTVM: [1e-45 3e-41]") == "unchecked"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("got", [1.0000001, 1.0005, 1.005, 1.02])
+def test_printed_values_are_held_to_the_tolerance_of_tensors(got, dtype):
+    log = f"ORT: array([1.], dtype={dtype})\nTVM: array([{got:.7f}], dtype={dtype})"
+    tensors = np.array([got], dtype), np.ones(1, dtype)
+    apart = compare.difference(*tensors, Tolerance(), compare.unmeasured_slack(tensors[1])).wrong
+    assert (verdict("Wrong.", log) == "reproduced") == apart
 
 
 def test_rounding_that_is_left_after_a_fix_is_not_the_report_s_error():

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
+
+from tvmrepro.guest.equality import UNMEASURED, USUAL_OF_ZEROS, close, coarser
 
 _MOST_CHARACTERS = 400_000
 _MOST_READINGS = 2000
@@ -91,45 +93,35 @@ class Reading:
 
     def equals(self, other: Reading) -> bool:
         """To the digits that the shorter of the two shows."""
-        if len(self.values) != len(other.values):
-            return False
-        pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
-        return all(_within(a, b, max(_rounding(x), _rounding(y)), 2e-7) for x, y, a, b in pairs)
+        return len(self.values) == len(other.values) and not self._unequal(other, "", 0.0)
 
     def apart(self, other: Reading) -> set[int]:
         """The places where two readings of one length differ."""
-        pairs = zip(self.values, other.values, strict=True)
-        return {
-            place
-            for place, (ours, theirs) in enumerate(pairs)
-            if not replace(self, values=(ours,)).resembles(replace(other, values=(theirs,)))
-        }
+        dtype = coarser(*(each.dtype or "float32" for each in (self, other)))
+        sizes = sorted(abs(each) for each in other.numbers if each and math.isfinite(each))
+        usual = sizes[len(sizes) // 2] if sizes else USUAL_OF_ZEROS
+        return self._unequal(other, dtype, UNMEASURED * usual)
 
     def resembles(self, other: Reading) -> bool:
-        """Allowing, too, for another order of summing."""
-        if len(self.values) != len(other.values):
-            return False
+        """Allowing, too, for another order of summing. `other` is the reference."""
+        return len(self.values) == len(other.values) and not self.apart(other)
+
+    def _unequal(self, other: Reading, dtype: str, slack: float) -> set[int]:
+        def same(ours: str, theirs: str, got: float, wanted: float) -> bool:
+            if (ours + theirs).replace("-", "").isdigit():
+                return int(ours) == int(theirs) if len(ours + theirs) < 99 else ours == theirs
+            lost = max(_rounding(ours), _rounding(theirs))
+            # float32's shortest spelling may be off by its last bit.
+            return close(got, wanted, dtype, max(slack, lost and max(lost, 2e-7 * abs(wanted))))
+
         pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
-        relative = 3e-2 if "float16" in self.dtype + other.dtype else 1e-3
-        return all(
-            _within(a, b, max(_rounding(x), _rounding(y), 1e-5), relative if "." in x + y else 0)
-            for x, y, a, b in pairs
-        )
+        return {place for place, pair in enumerate(pairs) if not same(*pair)}
 
 
 def is_incidental(label: Sequence[str], side: Side | None = None) -> bool:
     """An input, a time or a version: no result."""
     words = set(label) & _INCIDENTAL
     return bool(words - {"x", "input", "inputs"} if side else words)
-
-
-def _within(first: float, second: float, absolute: float, relative: float) -> bool:
-    if math.isnan(first) or math.isnan(second):
-        return math.isnan(first) and math.isnan(second)
-    whole = first.is_integer() and second.is_integer() and max(abs(first), abs(second)) < 2**24
-    if whole or not absolute:
-        return first == second
-    return math.isclose(first, second, rel_tol=relative, abs_tol=absolute)
 
 
 def _rounding(value: str) -> float:
