@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from tvmrepro.verdict.blame import fault_of, is_clean_refusal
 from tvmrepro.verdict.bug import Bug
+from tvmrepro.verdict.fingerprint import Fingerprint, Strictness, same_failure
 from tvmrepro.verdict.model import Blame, Failure, Ground, Judgement, Outcome, Verdict
 from tvmrepro.verdict.rules import decide
-from tvmrepro.verdict.sameness import compares_ir, same_failure
 from tvmrepro.verdict.signature import Signature
 
 _CLEAN_REFUSAL = (
@@ -25,7 +25,8 @@ class _Failed(NamedTuple):
 
     def reproduced(self, *warnings: str, rule: str = "") -> Judgement:
         raised, failure = self.outcome.raised, self.failure
-        if self.blame.is_tvms and raised and is_clean_refusal(raised) and not compares_ir(failure):
+        refused = self.blame.is_tvms and raised and is_clean_refusal(raised)
+        if refused and not Fingerprint.of(failure).compares_ir:
             warnings = (_CLEAN_REFUSAL, *warnings)
         return Judgement(Verdict.REPRODUCED, failure.message, failure, warnings=warnings, rule=rule)
 
@@ -76,7 +77,8 @@ def _reworded_signature(run: _Failed) -> Judgement | None:
 
 def _as_before(run: _Failed) -> Judgement | None:
     reference = run.bug.reference
-    return run.reproduced() if reference and same_failure(reference, run.failure) else None
+    same = reference and same_failure(reference, run.failure, Strictness.ONE_SCRIPT)
+    return run.reproduced() if same else None
 
 
 def _another_bug(run: _Failed) -> Judgement | None:

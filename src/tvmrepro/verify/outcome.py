@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tvmrepro.verdict.patch_fit import missing_name
 from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.patch_fit import missing_name
 from tvmrepro.verdict.wording import same_headline
 
 Answer = Literal["fixes", "does-not-fix", "breaks", "not-failing", "undecided"]
