@@ -8,7 +8,7 @@ from conftest import CASES, NEWEST, OLDEST, needs_compiler
 from tvmrepro import api
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.moving import account_for, plan_move
-from tvmrepro.guest.whereabouts import Whereabouts
+from tvmrepro.guest.device_use import DeviceUse
 from tvmrepro.report import printed_script
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Raised, Verdict
@@ -123,7 +123,7 @@ def test_verdict_follows_what_was_done_with_the_device(facts, fails, verdict, wa
 
 def test_build_for_the_device_counts_after_a_reference_run_and_not_before_one():
     cpu = SimpleNamespace(device_type=1, device_id=0)
-    seen = Whereabouts({}, (0, "cuda", 0), False)
+    seen = DeviceUse({}, (0, "cuda", 0), False)
     for _ in range(2):
         seen.ran_on(cpu)
         assert seen.facts["use"] == "none"

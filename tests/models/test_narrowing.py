@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.cli.chart import chart
-from tvmrepro.pieces.search import narrow
+from tvmrepro.subgraphs.search import narrow
 
 
 def chain(length):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from tvmrepro.diagnose.culprit import Inquiry, investigate
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
-from tvmrepro.pieces.trials import Piece, PieceTrials
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
+from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.model import ModelSeen
 
 _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
@@ -27,7 +27,7 @@ class ModelInquiry:
 
 
 def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
-    trials = PieceTrials(baseline, notify)
+    trials = SubgraphTrials(baseline, notify)
     whole = trials.whole()
     if whole is None:
         return ModelInquiry()
@@ -73,7 +73,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     )
 
 
-def _wrong_feeder(trials: PieceTrials, piece: Piece, failing: int) -> tuple[int, Piece] | None:
+def _wrong_feeder(trials: SubgraphTrials, piece: Trial, failing: int) -> tuple[int, Trial] | None:
     """A node may raise only because one before it has the wrong shape or type."""
     for index in range(failing)[:_NAMED]:
         alone = trials.check(piece.file, keep=(index,), explain=1)
@@ -82,7 +82,7 @@ def _wrong_feeder(trials: PieceTrials, piece: Piece, failing: int) -> tuple[int,
     return None
 
 
-def _as_baseline(trials: PieceTrials, piece: Piece) -> Baseline:
+def _as_baseline(trials: SubgraphTrials, piece: Trial) -> Baseline:
     assert piece.failure is not None
     return replace(
         trials.baseline,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from tvmrepro.guest import gpu_loading
+from tvmrepro.guest.device_setup import reach
 from tvmrepro.guest.placement import Placement, Unavailable
 
 
@@ -16,7 +17,7 @@ def main(_: object) -> dict[str, Any]:
     for kind in ("cuda", "rocm", "opencl", "vulkan", "metal"):
         with suppress(Exception):
             try:
-                name = Placement({"kind": kind}).reach().get("device_name")
+                name = reach(Placement({"kind": kind})).get("device_name")
                 usable.append(f"{kind} ({name})" if name else kind)
             except Unavailable as error:
                 if tvm.runtime.enabled(kind) or gpu_loading.loader_error(kind):

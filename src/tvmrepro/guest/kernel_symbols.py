@@ -9,30 +9,26 @@ import os
 import tempfile
 from typing import Any
 
-from tvmrepro.guest import script
+from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.patching import Call, Layer, patch
+
+_loaded: dict[int, tuple[Any, Any]] = {}
 
 
 def install(_: dict[str, Any]) -> None:
-    script.after_tvm_import(_replace_jit)
+    after_import("tvm", lambda: patch(Layer.SYMBOLS, "tvm.runtime.Executable.jit", _load))
 
 
-def _replace_jit() -> None:
+def _load(jit: Any, call: Call) -> Any:
     import tvm
 
-    executable: Any = getattr(tvm.runtime, "Executable", None)
-    if not hasattr(executable, "jit"):
-        return
-    jit = executable.jit
-    loaded: dict[int, tuple[Any, Any]] = {}
-
-    def load(self: Any, **options: Any) -> Any:
-        if id(self) not in loaded:
-            try:
-                path = os.path.join(tempfile.mkdtemp(), "kernels.so")
-                self.export_library(path)
-                loaded[id(self)] = (self, tvm.runtime.load_module(path))
-            except Exception:
-                loaded[id(self)] = (self, jit(self, **options))  # There may be no linker.
-        return loaded[id(self)][1]
-
-    executable.jit = load
+    executable = call.args[0]
+    if id(executable) not in _loaded:
+        try:
+            path = os.path.join(tempfile.mkdtemp(), "kernels.so")
+            executable.export_library(path)
+            module = tvm.runtime.load_module(path)
+        except Exception:  # There may be no linker.
+            module = jit(*call.args, **call.kwargs)
+        _loaded[id(executable)] = executable, module
+    return _loaded[id(executable)][1]

@@ -8,14 +8,12 @@ import sys
 import threading
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tvmrepro.guest import patching
-
-if TYPE_CHECKING:
-    from tvmrepro.guest.moved_runs import MovedRuns
-    from tvmrepro.guest.placement import Placement
-    from tvmrepro.guest.whereabouts import Whereabouts
+from tvmrepro.guest.device_use import DeviceUse
+from tvmrepro.guest.moved_runs import MovedRuns
+from tvmrepro.guest.patching import Call, Layer, find, patch
+from tvmrepro.guest.placement import Placement
 
 _KERNEL_BUILDERS = ("tvm.tirx.build", "tvm.tir.build", "tvm.build")
 _MODEL_BUILDERS = (
@@ -39,10 +37,10 @@ class MovedBuilds(threading.local):
     _moving = False
 
     def __init__(
-        self, placement: Placement, seen: Whereabouts, runs: MovedRuns, move: bool, owner: int
+        self, placement: Placement, use: DeviceUse, runs: MovedRuns, move: bool, owner: int
     ) -> None:
         self._placement = placement
-        self._seen = seen
+        self._use = use
         self._runs = runs
         self._move = move and placement.has_own_target
         self._owner = owner
@@ -50,41 +48,40 @@ class MovedBuilds(threading.local):
     def install(self) -> None:
         for path in (*_KERNEL_BUILDERS, *_MODEL_BUILDERS):
             stand_in = partial(self._build, kernels=path in _KERNEL_BUILDERS)
-            patching.stand_in_for_function(path, stand_in)
+            patch(Layer.MOVE, path, stand_in)
         if self._move:
-            patching.stand_in_for_function("tvm.relax.get_default_pipeline", self._pipeline)
+            patch(Layer.MOVE, "tvm.relax.get_default_pipeline", self._pipeline)
 
-    def _pipeline(self, original: Any, call: patching.Call) -> Any:
+    def _pipeline(self, original: Any, call: Call) -> Any:
         if not self._depth and _kind(call.arguments["target"]) in _CPU_TARGETS:
             call.arguments["target"] = self._placement.target()
         return original(*call.args, **call.kwargs)
 
-    def _build(self, original: Any, call: patching.Call, kernels: bool) -> Any:
+    def _build(self, original: Any, call: Call, kernels: bool) -> Any:
         if self._depth:
             return self._compile(original, call, kernels)
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        if os.getpid() != self._owner or _INTERNAL.match(caller):
+        if os.getpid() != self._owner or _INTERNAL.match(_caller()):
             self._moving = False
             return self._compile(original, call, False)
         self._moving = self._move and _kind(call.arguments.get("target")) in _CPU_TARGETS
         if self._moving:
             call.arguments["target"] = self._placement.target()
             call.arguments.pop("target_host", None)
-            self._seen.note(moved_builds="yes")
+            self._use.note(moved_builds="yes")
         elif not self._placement.gave_target:
-            self._seen.note(own_target="yes")
+            self._use.note(own_target="yes")
         fits = self._moving or self._fits(call.arguments.get("target"))
-        self._seen.building(for_device=fits and self._placement.has_own_target)
+        self._use.building(for_device=fits and self._placement.has_own_target)
         try:
             built = self._compile(original, call, kernels)
         except Exception as error:
             if self._moving and _UNBOUND.search(str(error)):
-                self._seen.give_up("a kernel has no GPU schedule, and TVM's default gave it none")
+                self._use.give_up("a kernel has no GPU schedule, and TVM's default gave it none")
             raise
         self._runs.adopt(built, fits=fits)
         return built
 
-    def _compile(self, original: Any, call: patching.Call, kernels: bool) -> Any:
+    def _compile(self, original: Any, call: Call, kernels: bool) -> Any:
         self._depth += 1
         try:
             with ExitStack() as scope:
@@ -114,7 +111,7 @@ class MovedBuilds(threading.local):
 
         if type(program).__name__ == "PrimFunc":
             program = tvm.IRModule.from_expr(program)
-        schedule = patching.find("tvm.s_tir.transform.DefaultGPUSchedule") or patching.find(
+        schedule = find("tvm.s_tir.transform.DefaultGPUSchedule") or find(
             "tvm.tir.transform.DefaultGPUSchedule"
         )
         if schedule is None or not isinstance(program, tvm.IRModule):
@@ -123,13 +120,13 @@ class MovedBuilds(threading.local):
         for name, function in functions.items():
             if not self._needs_schedule(function):
                 continue
-            self._seen.note(scheduled="yes")
+            self._use.note(scheduled="yes")
             try:
                 with self._placement.target():
                     functions[name] = schedule()(tvm.IRModule({name: function}))[name]
             except Exception as error:
                 cause = str(error).strip().partition("\n")[0][:200]
-                self._seen.give_up(f"TVM's default GPU schedule refuses a kernel ({cause})")
+                self._use.give_up(f"TVM's default GPU schedule refuses a kernel ({cause})")
         return tvm.IRModule(functions, attrs=program.attrs, global_infos=program.global_infos)
 
     def _needs_schedule(self, function: Any) -> bool:
@@ -137,14 +134,22 @@ class MovedBuilds(threading.local):
         if any(key.endswith(".is_host_func") for key in attributes):
             return False
         if "target" in attributes and _kind(attributes["target"]) in _CPU_TARGETS:
-            self._seen.give_up("a kernel names the CPU in its own `target` attribute")
+            self._use.give_up("a kernel names the CPU in its own `target` attribute")
         text = function.script()
         found = _CPU_CODE.search(text)
         if found:
-            self._seen.give_up(f"a kernel uses {found[0]}, which is for the CPU")
+            self._use.give_up(f"a kernel uses {found[0]}, which is for the CPU")
         if any(key.endswith(".is_scheduled") for key in attributes):
             return False
         return bool(re.search(r"\.s?block\(", text)) and not re.search(r"(block|thread)Idx", text)
+
+
+def _caller() -> str:
+    """The module whose call came through the stand-ins."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__", ""))
 
 
 def _kind(target: Any) -> str:

@@ -12,13 +12,11 @@ import sys
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, Iterator
 
-from tvmrepro.guest import patching
-from tvmrepro.guest.whereabouts import Whereabouts, decode
-
-if TYPE_CHECKING:
-    from tvmrepro.guest.placement import Placement
+from tvmrepro.guest.device_use import DeviceUse, decode
+from tvmrepro.guest.patching import Call, Layer, find, patch
+from tvmrepro.guest.placement import Placement
 
 _VMS = ("tvm.relax.VirtualMachine", "tvm.runtime.vm.VirtualMachine")
 _GRAPH_EXECUTORS = ("tvm.contrib.graph_executor.create", "tvm.contrib.graph_runtime.create")
@@ -37,31 +35,31 @@ class _Mark:
 
 
 class MovedRuns:
-    def __init__(self, placement: Placement, seen: Whereabouts, move: bool) -> None:
+    def __init__(self, placement: Placement, use: DeviceUse, move: bool) -> None:
         import tvm
 
         self._placement = placement
-        self._seen = seen
+        self._use = use
         self._move = move
         self._owner = os.getpid()
         self._device = placement.device()
         self._module = tvm.runtime.Module
-        self._tensor = patching.find("tvm.runtime.Tensor") or tvm.runtime.NDArray
+        self._tensor = find("tvm.runtime.Tensor") or tvm.runtime.NDArray
         self._without_dict: dict[int, tuple[Any, _Mark]] = {}
         self._has_movable_build = False
 
     def install(self) -> None:
         for path in _VMS:
-            patching.stand_in_for_method(path, "__init__", self._start)
+            patch(Layer.MOVE, f"{path}.__init__", self._start)
         for path in _GRAPH_EXECUTORS:
-            patching.stand_in_for_function(path, self._start)
-        patching.stand_in_for_method("tvm.runtime.Module", "get_function", self._get_function)
-        patching.stand_in_for_method("tvm.rpc.RPCSession", "load_module", self._load_in_server)
+            patch(Layer.MOVE, path, self._start)
+        patch(Layer.MOVE, "tvm.runtime.Module.get_function", self._get_function)
+        patch(Layer.MOVE, "tvm.rpc.RPCSession.load_module", self._load_in_server)
         if self._move:
-            patching.stand_in_for_method("tvm.runtime.Module", "time_evaluator", self._timer)
-            patching.stand_in_for_function("tvm.runtime.load_module", self._load_module)
+            patch(Layer.MOVE, "tvm.runtime.Module.time_evaluator", self._timer)
+            patch(Layer.MOVE, "tvm.runtime.load_module", self._load_module)
         if self._move and self._placement.session is not None:
-            patching.stand_in_for_method(_VMS[0], "__getitem__", self._relax_function)
+            patch(Layer.MOVE, f"{_VMS[0]}.__getitem__", self._relax_function)
 
     def adopt(self, built: Any, *, fits: bool, arrived: bool = False) -> None:
         """Watch what a build or an upload gave, and move it if it `fits` the device."""
@@ -87,7 +85,7 @@ class MovedRuns:
         except TypeError:
             return self._without_dict.get(id(module), (None, None))[1]
 
-    def _start(self, original: Any, call: patching.Call) -> Any:
+    def _start(self, original: Any, call: Call) -> Any:
         """A VM or a graph executor is made, from a module and a device."""
         (module_name, built), (device_name, device) = list(call.arguments.items())[1:3]
         devices = list(device) if isinstance(device, (list, tuple)) else [device]
@@ -102,12 +100,12 @@ class MovedRuns:
                 if isinstance(call.arguments.get("memory_cfg"), dict):
                     allocators = call.arguments["memory_cfg"].items()
                     call.arguments["memory_cfg"] = {self._moved(d, {}): a for d, a in allocators}
-                self._seen.note(moved_runs="yes")
-            self._seen.ran_on(devices[0])
+                self._use.note(moved_runs="yes")
+            self._use.ran_on(devices[0])
         with self._blaming_the_move():
             return original(*call.args, **call.kwargs)
 
-    def _load_module(self, original: Any, call: patching.Call) -> Any:
+    def _load_module(self, original: Any, call: Call) -> Any:
         """What the script built for the device is still for it after a trip through a file."""
         path = os.fspath(call.args[0])
         if not (self._has_movable_build and os.getpid() == self._owner and os.path.isfile(path)):
@@ -119,12 +117,12 @@ class MovedRuns:
         self.adopt(module, fits=True, arrived=True)
         return module
 
-    def _load_in_server(self, original: Any, call: patching.Call) -> Any:
+    def _load_in_server(self, original: Any, call: Call) -> Any:
         module = original(*call.args, **call.kwargs)
         self.adopt(module, fits=call.args[0] is self._placement.session, arrived=True)
         return module
 
-    def _get_function(self, original: Any, call: patching.Call) -> Any:
+    def _get_function(self, original: Any, call: Call) -> Any:
         function = original(*call.args, **call.kwargs)
         module, mark = call.args[0], self._mark(call.args[0])
         if mark is None:
@@ -144,7 +142,7 @@ class MovedRuns:
 
         return run
 
-    def _timer(self, original: Any, call: patching.Call) -> Any:
+    def _timer(self, original: Any, call: Call) -> Any:
         mark, device_name = self._mark(call.args[0]), list(call.signature.parameters)[2]
         if not (mark and mark.movable and self._is_ours(call.arguments[device_name])):
             return original(*call.args, **call.kwargs)
@@ -153,7 +151,7 @@ class MovedRuns:
         timer = original(*call.args, **call.kwargs)
         return lambda *arguments: self._run(timer, arguments, [])
 
-    def _relax_function(self, original: Any, call: patching.Call) -> Any:
+    def _relax_function(self, original: Any, call: Call) -> Any:
         vm, name = call.args
         function, mark = original(vm, name), self._mark(vm.module)
         if not (mark and mark.movable):
@@ -180,7 +178,7 @@ class MovedRuns:
         # An older VM keeps only a pointer to what `set_input` was given.
         held[:] = moved
         if self._note_devices(moved):
-            self._seen.note(moved_runs="yes")
+            self._use.note(moved_runs="yes")
         with self._blaming_the_move():
             result = function(*moved)
         # A kernel writes its results into its arguments.
@@ -203,11 +201,11 @@ class MovedRuns:
             return session.get_function(maker)(*value)
         if kind in ("tuple", "list", "Array", "ADT"):
             if session is not None:
-                self._seen.give_up("TVM's RPC cannot send a tuple as an argument")
+                self._use.give_up("TVM's RPC cannot send a tuple as an argument")
             items = [self._moved(each, copies) for each in value]
             return tvm.runtime.container.ADT(value.tag, items) if kind == "ADT" else items
         if session is not None and callable(value) and not isinstance(value, self._module):
-            self._seen.give_up("TVM's RPC cannot send a Python function to the server")
+            self._use.give_up("TVM's RPC cannot send a Python function to the server")
         return value
 
     def _moved_tensor(self, value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
@@ -221,13 +219,13 @@ class MovedRuns:
         if 0 in tuple(tensor.shape):
             return make(tensor.shape, tensor.dtype, self._device)
         if hasattr(tensor, "is_contiguous") and not tensor.is_contiguous():
-            self._seen.give_up("TVM cannot copy an argument that is not contiguous")
+            self._use.give_up("TVM cannot copy an argument that is not contiguous")
         start = tensor.data_ptr() if hasattr(tensor, "data_ptr") else id(value)
         if start not in copies:
             copies[start] = tensor, tensor.copyto(make(tensor.shape, tensor.dtype, self._device))
         copy = copies[start][1]
         if (tuple(copy.shape), copy.dtype) != (tuple(tensor.shape), tensor.dtype):
-            self._seen.give_up("two arguments are different views of the same memory")
+            self._use.give_up("two arguments are different views of the same memory")
         return copy
 
     def _fetched(self, reference: Any) -> Any:
@@ -235,9 +233,9 @@ class MovedRuns:
         ask = self._placement.session.get_function
         with suppress(Exception):
             size = ask("rpc.testing.GetShapeSize")(reference)
-            shape = patching.find("tvm.runtime.ShapeTuple") or _ffi().Shape
+            shape = find("tvm.runtime.ShapeTuple") or _ffi().Shape
             return shape([ask("rpc.testing.GetShapeElem")(reference, i) for i in range(size)])
-        self._seen.give_up("TVM's RPC cannot bring back a result of this type")
+        self._use.give_up("TVM's RPC cannot bring back a result of this type")
 
     def _arrived(self, module: Any, mark: _Mark) -> Any:
         if not mark.arrived and mark.upload is None:
@@ -251,7 +249,7 @@ class MovedRuns:
             yield
         except Exception as error:
             cause = str(error).strip().rpartition("\n")[2][:300]
-            self._seen.give_up(f"its library could not be linked and loaded there ({cause})")
+            self._use.give_up(f"its library could not be linked and loaded there ({cause})")
 
     @contextmanager
     def _blaming_the_move(self) -> Iterator[None]:
@@ -265,7 +263,7 @@ class MovedRuns:
             self._placement.link.raise_if_fatal(error)
             found = _UNKNOWN_FUNCTION.search(str(error))
             if found and self._move and tvm.get_global_func(found[1], True) is not None:
-                self._seen.give_up(f"it calls {found[1]}, which the server does not have")
+                self._use.give_up(f"it calls {found[1]}, which the server does not have")
             raise
 
     def _note_devices(self, arguments: Any) -> bool:
@@ -273,7 +271,7 @@ class MovedRuns:
         tensors = (_device_of(each) for each in arguments if isinstance(each, self._tensor))
         devices = [*tensors, *filter(self._is_device, arguments)]
         for device in devices:
-            self._seen.ran_on(device)
+            self._use.ran_on(device)
         return bool(devices)
 
     def _is_ours(self, device: Any) -> bool:

@@ -6,7 +6,6 @@ Each event is a line of JSON, written at once, so the trace is true whenever the
 from __future__ import annotations
 
 import atexit
-import inspect
 import json
 import os
 import resource
@@ -18,7 +17,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from tvmrepro.guest import ir_checks, script
+from tvmrepro.guest import ir_checks
+from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.patching import Call, Layer, patch
 
 
 @dataclass
@@ -145,7 +146,7 @@ def _callers() -> list[FrameType]:
 
 def install(request: dict[str, Any]) -> None:
     watcher = _Watcher(request)
-    script.after_tvm_import(lambda: _attach(watcher))
+    after_import("tvm", lambda: _attach(watcher))
     if request.get("trace_errors"):
         sys.settrace(watcher.trace_errors)
 
@@ -167,26 +168,18 @@ def _attach(watcher: _Watcher) -> None:
             watcher.after(module, str(info.name))
 
     instrument = tvm.ir.instrument.pass_instrument(Instrument)()
-    context = tvm.transform.PassContext
-    override = context.override_instruments
-    # A context does not inherit instruments, so each one that Python makes gets its own.
-    context.__init__ = _adding(instrument, context.__init__)
-    context.override_instruments = _adding(instrument, override)
-    current = context.current()
-    current.override_instruments(list(current.instruments))
-    # The default context outlives Python, and must not hold a Python object then.
-    atexit.register(override, current, [])
-    watcher.write("watching")
 
-
-def _adding(instrument: Any, method: Any) -> Any:
-    signature = inspect.signature(method)
-
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        bound = signature.bind(*arguments, **keywords)
-        given = bound.arguments.get("instruments") or ()
+    def adding(original: Any, call: Call) -> Any:
+        given = call.arguments.get("instruments") or ()
         others = [each for each in given if not instrument.same_as(each)]
-        bound.arguments["instruments"] = [*others, instrument]
-        return method(*bound.args, **bound.kwargs)
+        call.arguments["instruments"] = [*others, instrument]
+        return original(*call.args, **call.kwargs)
 
-    return call
+    current = tvm.transform.PassContext.current()
+    # The default context outlives Python, and must not hold a Python object then.
+    atexit.register(current.override_instruments, [])
+    # A context does not inherit instruments, so each one that Python makes gets its own.
+    patch(Layer.PASSES, "tvm.transform.PassContext.__init__", adding)
+    patch(Layer.PASSES, "tvm.transform.PassContext.override_instruments", adding)
+    current.override_instruments(list(current.instruments))
+    watcher.write("watching")

@@ -15,12 +15,11 @@ class Unavailable(Exception):
 
 class Placement:
     def __init__(self, request: dict[str, Any]) -> None:
-        self._request = request
-        self._started = time.monotonic()
+        self.request = request
+        self.started = time.monotonic()
         self.link: Any = None
         self._uploads = 0
-        self._seen: Any = None
-        self._runs: Any = None
+        self.use: Any = None
         self.kind: str = request.get("kind", "cpu")
         self.index: int = request.get("index", 0)
         self.session: Any = None
@@ -29,79 +28,23 @@ class Placement:
     @property
     def has_own_target(self) -> bool:
         """Whether a build for the local CPU will not do."""
-        return self.kind != "cpu" or bool(self._request.get("target"))
+        return self.kind != "cpu" or bool(self.request.get("target"))
 
-    def open(self) -> dict[str, str]:
-        """Reach the device, send the script's work there, and describe it.
-
-        With `watch`, the script is to reach that device by itself, and is only observed.
-        """
-        request, watch = self._request, self._request.get("watch")
-        if request.get("link") is None and self.kind == "cpu" and not watch:
-            return {"target": "llvm"}
-        from tvmrepro.guest import patching
-        from tvmrepro.guest.link import Link
-        from tvmrepro.guest.moved_builds import MovedBuilds
-        from tvmrepro.guest.moved_runs import MovedRuns
-        from tvmrepro.guest.whereabouts import Whereabouts, decode
-
-        facts = self.reach()
-        if watch:
-            own_server = bool(watch["link"])
-            asked = (-1 if own_server else 0, watch["kind"], watch["index"])
-            if watch["link"] in ("rpc", "tracker"):
-                connect = Link(request, self._started).connect_guarded
-                patching.stand_in_for_function("tvm.rpc.connect", connect)
-        else:
-            own_server = request.get("link") == "loopback" and bool(request.get("own_server"))
-            asked = decode(self.device())
-        self._seen = seen = Whereabouts(facts, asked, own_server)
-        self._runs = runs = MovedRuns(self, seen, bool(request.get("move_runs")))
-        MovedBuilds(self, seen, runs, bool(request.get("move_builds")), os.getpid()).install()
-        runs.install()
-        return facts
-
-    def reach(self) -> dict[str, str]:
-        """Connect, and check that the device exists."""
-        import tvm
-
-        from tvmrepro.guest import gpu_loading
-        from tvmrepro.guest.link import Link
-
-        link = self._request.get("link")
-        if link is not None:
-            self.link = Link(self._request, self._started)
-            self.link.open()
-            self.session = self.link.session
-            name = getattr(getattr(self.target(), "kind", None), "name", "llvm")
-            self.kind = {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(name, name)
-        elif not tvm.runtime.enabled(self.kind):
-            cause = gpu_loading.loader_error(self.kind)
-            raise Unavailable(
-                f"TVM's {self.kind} library does not load ({cause}); "
-                "install the driver or library that it names, or use another --device."
-                if cause
-                else f"This TVM was built without a {self.kind} runtime; "
-                "use another --device, or a TVM that has one."
-            )
-        if self.kind != "cpu" and not self.device().exist:
-            cause = gpu_loading.cuda_driver_error() if self.kind == "cuda" and not link else ""
-            raise Unavailable(
-                f"TVM finds no {self.kind} device {self.index}{cause and f' ({cause})'}; "
-                "check the driver, or use another --device."
-            )
-        return self._describe()
+    @property
+    def is_local_cpu(self) -> bool:
+        """Whether there is nothing for `device_setup.py` to reach or to watch."""
+        return self.kind == "cpu" and not (self.request.get("link") or self.request.get("watch"))
 
     def hand_out(self, value: Any) -> Any:
         """The device or the session, on its way to a script that asked for it."""
-        if self._seen is not None and value is not None:
-            self._seen.handed_out()
+        if self.use is not None and value is not None:
+            self.use.handed_out()
         return value
 
     def hand_out_target(self) -> Any:
         self.gave_target = True
-        if self._seen is not None and self.has_own_target:
-            self._seen.gave_target()
+        if self.use is not None and self.has_own_target:
+            self.use.gave_target()
         return self.target()
 
     def check_server(self) -> None:
@@ -115,9 +58,9 @@ class Placement:
     def target(self) -> Any:
         import tvm
 
-        spec = self._request.get("target") or ("llvm" if self.kind == "cpu" else self.kind)
+        spec = self.request.get("target") or ("llvm" if self.kind == "cpu" else self.kind)
         if spec == "cuda" and self.index:
-            spec = f"cuda -arch={self._cuda_arch()}"
+            spec = f"cuda -arch={self.cuda_arch()}"
         if hasattr(tvm.target, "create") and not hasattr(tvm.target, "TargetKind"):
             return tvm.target.create(spec)  # 2020: Target cannot be constructed.
         if isinstance(spec, str) and " -" in spec:
@@ -138,10 +81,10 @@ class Placement:
             return executable
         module = executable if hasattr(executable, "export_library") else executable.mod
         options: dict[str, Any] = {}
-        if self._request.get("cc"):
-            options["cc"] = self._request["cc"]
-        if self._request.get("cc_options"):
-            options["options"] = list(self._request["cc_options"])
+        if self.request.get("cc"):
+            options["cc"] = self.request["cc"]
+        if self.request.get("cc_options"):
+            options["options"] = list(self.request["cc_options"])
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, f"recipe{self._uploads + 1}.so")
             module.export_library(path, **options)
@@ -151,11 +94,11 @@ class Placement:
         # A server's loader would answer a name that it has seen with the earlier library.
         self._uploads += 1
         name = f"recipe{self._uploads}{os.path.splitext(path)[1]}"
-        self._seen.ran_on(self.device())
+        self.use.ran_on(self.device())
         self.session.upload(path, name)
         return self.session.load_module(name)
 
-    def _cuda_arch(self) -> str:
+    def cuda_arch(self) -> str:
         """Left to itself, TVM takes the architecture of card 0."""
         import tvm
 
@@ -163,21 +106,6 @@ class Placement:
         # As TVM does for card 0, since it has `tirx`.
         suffix = "a" if int(number) >= 90 and hasattr(tvm, "tirx") else ""
         return f"sm_{number}{suffix}"
-
-    def _describe(self) -> dict[str, str]:
-        facts = {"target": str(self.target()), "device_kind": self.kind}
-        if self.link is not None:
-            facts.update(self.link.describe())
-        if self.kind == "cuda" and self.index:
-            facts["arch"] = self._cuda_arch()
-        if self.kind != "cpu":
-            names = ("device_name", "compute_version", "driver_version", "api_version")
-            for name in names:
-                with suppress(Exception):
-                    value = getattr(self.device(), name)
-                    if value is not None:
-                        facts[name] = str(value)
-        return facts
 
 
 def _target_options(text: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any, Callable
 from tvmrepro.guest import journal
 from tvmrepro.guest.equality import Difference, Tolerance
 from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.patching import Call, Layer, patch
 
 _MOST_CALLS = 200
 _MOST_BYTES = 256 * 2**20
@@ -63,7 +64,7 @@ def _watch_session(kind: Any, runtime: str) -> None:
         return _through(runtime, feeds[:1], lambda: run(*arguments, **named))
 
     kind.run = watched
-    _watch_vm_once()
+    _watch_tvm()
 
 
 def _watch_torch() -> None:
@@ -100,12 +101,11 @@ def _watch_torch() -> None:
             setattr(module, name, unwatched(getattr(module, name)))
     if hasattr(torch, "compile"):
         torch.compile = ending_watch(torch.compile)
-    _watch_vm_once()
+    _watch_tvm()
 
 
-@functools.lru_cache(maxsize=None)
-def _watch_vm_once() -> None:
-    after_import("tvm.relax", lambda: watch_vm(functools.partial(_through, _TVM)))
+def _watch_tvm() -> None:
+    after_import("tvm.relax", lambda: watch_vm(Layer.COMPARE, functools.partial(_through, _TVM)))
 
 
 class _Function:
@@ -120,20 +120,22 @@ class _Function:
         return getattr(self._function, name)
 
 
-def watch_vm(through: _Through) -> None:
+def watch_vm(layer: Layer, through: _Through) -> None:
     """`through` is given the arguments of each call of a VM's function, and makes that call."""
-    vm = sys.modules["tvm.relax"].VirtualMachine
-    find, set_input, get_outputs = vm.__getitem__, vm.set_input, vm.get_outputs
 
-    def watched_input(self: Any, name: str, *arguments: Any, **named: Any) -> Any:
-        vars(self)["_tvmrepro_inputs"] = [arguments, named]
-        return set_input(self, name, *arguments, **named)
+    def function(original: Any, call: Call) -> Any:
+        return _Function(original(*call.args), through)
 
-    def watched_outputs(self: Any, name: str) -> Any:
-        return through(vars(self).get("_tvmrepro_inputs"), lambda: get_outputs(self, name))
+    def set_input(original: Any, call: Call) -> Any:
+        vars(call.args[0])["_tvmrepro_inputs"] = [call.args[2:], call.kwargs]
+        return original(*call.args, **call.kwargs)
 
-    vm.__getitem__ = lambda self, name: _Function(find(self, name), through)
-    vm.set_input, vm.get_outputs = watched_input, watched_outputs
+    def get_outputs(original: Any, call: Call) -> Any:
+        return through(vars(call.args[0]).get("_tvmrepro_inputs"), lambda: original(*call.args))
+
+    patch(layer, "tvm.relax.VirtualMachine.__getitem__", function)
+    patch(layer, "tvm.relax.VirtualMachine.set_input", set_input)
+    patch(layer, "tvm.relax.VirtualMachine.get_outputs", get_outputs)
 
 
 def _through(runtime: str, inputs: Any, call: Callable[[], Any]) -> Any:

@@ -10,16 +10,12 @@ import os
 import signal
 import sys
 import types
-from typing import Any, Callable
+from typing import Any
 
 from tvmrepro.guest import caught, guard, journal, placement, reads
 from tvmrepro.guest.imports import after_import
 
 _keep_alive: list[Any] = []
-
-
-def after_tvm_import(callback: Callable[[], None]) -> None:
-    after_import("tvm", callback)
 
 
 def main(request: dict[str, Any]) -> None:
@@ -30,7 +26,7 @@ def main(request: dict[str, Any]) -> None:
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     try:
-        device = placement.current.open()
+        device = _open_device()
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)
@@ -55,6 +51,14 @@ def main(request: dict[str, Any]) -> None:
         for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
             child.terminate()  # As TVM's own excepthook does; Python would wait for them.
         sys.exit(1)
+
+
+def _open_device() -> dict[str, str]:
+    if placement.current.is_local_cpu:
+        return {"target": "llvm"}
+    from tvmrepro.guest import device_setup
+
+    return device_setup.set_up(placement.current)
 
 
 def _close_device(owner: int) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
 from tvmrepro.parallel import parallel_map
-from tvmrepro.pieces.trials import Piece, PieceTrials
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Progress
 from tvmrepro.recipe.model import parse_recipe
@@ -19,6 +18,7 @@ from tvmrepro.recipe.model_script import MOST_BYTES
 from tvmrepro.records.findings import Reduction
 from tvmrepro.reduce.control import Control
 from tvmrepro.source.telemetry import without_telemetry
+from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
 _NAMED = 6
@@ -33,7 +33,7 @@ class SmallModel:
 
 
 def reduce_model(
-    trials: PieceTrials, control: Control | None, deadline: float, *, required: bool
+    trials: SubgraphTrials, control: Control | None, deadline: float, *, required: bool
 ) -> SmallModel | None:
     """None for a script that is better reduced line by line, unless a model is `required`."""
     subject = trials.baseline.case.subject
@@ -49,7 +49,7 @@ def reduce_model(
         return None
     if not (required or whole.seen.nodes[1:] or trials.baseline.outcome.files_read):
         return None
-    pieces, finished = list[Piece](), True
+    pieces, finished = list[Trial](), True
     for piece in _smaller(trials, whole):
         pieces += filter(None, [piece])
         if pieces and time.monotonic() > deadline:
@@ -88,7 +88,7 @@ def reduce_model(
 
 
 def _confirmed(
-    trials: PieceTrials, written: Piece, script: str, control: Control | None, *, as_recipe: bool
+    trials: SubgraphTrials, written: Trial, script: str, control: Control | None, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
     if written.seen.ending != "right":
@@ -99,7 +99,7 @@ def _confirmed(
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
     case = replace(trials.alone(recipe), limits=original.limits)
     outcome = execution.execute(case)
-    pasted = Piece("", outcome, case.judge(outcome))
+    pasted = Trial("", outcome, case.judge(outcome))
     if pasted.failure is None or not trials.fails_alike(pasted):
         return f"as a script, it gives: {pasted.judgement.reason}"
     if control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
@@ -117,7 +117,7 @@ def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:
     )
 
 
-def _smaller(trials: PieceTrials, whole: Piece) -> Iterator[Piece | None]:
+def _smaller(trials: SubgraphTrials, whole: Trial) -> Iterator[Trial | None]:
     """Each smaller piece, and None after work that found none."""
     best = None
     for _, best in trials.narrowed(whole):
@@ -141,10 +141,10 @@ def _smaller(trials: PieceTrials, whole: Piece) -> Iterator[Piece | None]:
         yield None if best is start else best
 
 
-def _same_way(before: Piece, after: Piece) -> bool:
+def _same_way(before: Trial, after: Trial) -> bool:
     """Wrong values that become a wrong shape may be another bug."""
     return before.seen.difference == after.seen.difference
 
 
-def _next(trials: PieceTrials, start: Piece, tried: set[str], skip: int) -> Piece:
+def _next(trials: SubgraphTrials, start: Trial, tried: set[str], skip: int) -> Trial:
     return trials.check(start.file, tried=tried, skip=skip)

@@ -14,7 +14,6 @@ from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.strangers import is_strangers
 from tvmrepro.install.spec import find_patches, parse_spec
 from tvmrepro.parallel import parallel_map
-from tvmrepro.pieces.trials import PieceTrials
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.marking import marked
@@ -32,6 +31,7 @@ from tvmrepro.settings import Settings, load_settings
 from tvmrepro.source.script import parse
 from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.store.outputs import Output
+from tvmrepro.subgraphs.trials import SubgraphTrials
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -161,7 +161,7 @@ def reduce_baseline(
         named = (
             choose_control(control, baseline, settings, options, stack, notify) if control else None
         )
-        trials = PieceTrials(baseline, notify)
+        trials = SubgraphTrials(baseline, notify)
         small = reduce_model(trials, named, started + time_limit, required=bool(save_model))
         if small is not None:
             reduction, failure, tests = small.reduction, small.failure, trials.count

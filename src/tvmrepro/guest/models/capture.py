@@ -8,8 +8,9 @@ import pickle
 from contextlib import suppress
 from typing import Any
 
-from tvmrepro.guest import patching, references
+from tvmrepro.guest import references
 from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.patching import Call, Layer, patch
 
 _OPTIONS = ("opset", "keep_params_in_input")
 _MOST = 20
@@ -29,7 +30,7 @@ def install(request: dict[str, Any]) -> None:
         with open(os.path.join(folder, "latest"), "w") as file:
             file.write(" ".join(map(str, numbers)))
 
-    def from_onnx(original: Any, call: patching.Call) -> Any:
+    def from_onnx(original: Any, call: Call) -> Any:
         busy_with([])
         with suppress(Exception):
             if len(declared) < _MOST:
@@ -52,8 +53,8 @@ def install(request: dict[str, Any]) -> None:
         return call()
 
     name = "tvm.relax.frontend.onnx"
-    after_import(name, lambda: patching.stand_in_for_function(name + ".from_onnx", from_onnx))
-    after_import("tvm.relax", lambda: references.watch_vm(called))
+    after_import(name, lambda: patch(Layer.CAPTURE, name + ".from_onnx", from_onnx))
+    after_import("tvm.relax", lambda: references.watch_vm(Layer.CAPTURE, called))
 
 
 def _input_sizes(model: Any) -> list[list[int]]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models import fault, plain, smaller
+from tvmrepro.guest.models import frontend_fault, reproducer, shrinking
 from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.notes import Stop, note
 from tvmrepro.guest.models.on_vm import import_module, run_on_tvm
@@ -62,10 +62,10 @@ def check(
 def _whole(network: Network, tolerance: Tolerance, file: str, traced: bool) -> Ruling:
     _vet(network)
     network.answer()
-    note(script=plain.script(network, tolerance, file))
+    note(script=reproducer.script(network, tolerance, file))
     ruling = _judge(network, tolerance, traced)
     if ruling.output is not None:
-        note(script=plain.script(network, tolerance, file, ruling.output))
+        note(script=reproducer.script(network, tolerance, file, ruling.output))
     return ruling
 
 
@@ -125,13 +125,13 @@ def _saved(path: str) -> Any:
 
 
 def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> None:
-    """Change it as `order` says, save that, and check it. See `pieces/trials.py`."""
+    """Change it as `order` says, save that, and check it. See `subgraphs/trials.py`."""
     if order["keep"] is not None:
         note(stage="reference")
         whole = set(order["keep"]) == set(range(len(order["keep"])))
         network = network.part(order["keep"], {} if whole else network.values())
     if order["tried"] is not None:
-        candidate = smaller.next_valid(network, order["tried"], order["skip"])
+        candidate = shrinking.next_valid(network, order["tried"], order["skip"])
         if candidate is None:
             return
         network = candidate
@@ -142,7 +142,7 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
         _vet(network)
     if order["explain"]:
         _note_nodes(network)
-        fault.describe(network, order["explain"] - 1)
+        frontend_fault.describe(network, order["explain"] - 1)
         network.module = import_module(network)
     if order["save"]:
         with open(order["save"], "wb") as file:
@@ -151,11 +151,11 @@ def _trial(network: Network, order: dict[str, Any], tolerance: Tolerance) -> Non
     answer = network.answer()
     if order["explain"] and answer and ruling.got:
         with suppress(Exception):
-            fault.examine(network, ruling.got, answer, tolerance)
+            frontend_fault.examine(network, ruling.got, answer, tolerance)
 
 
 def _write(network: Network, tolerance: Tolerance, path: str) -> None:
-    note(script=plain.script(network, tolerance), borrowed=plain.borrowed(network))
+    note(script=reproducer.script(network, tolerance), borrowed=reproducer.borrowed(network))
     if hasattr(network, "model"):
         from tvmrepro.guest.models import onnx_file
 

@@ -18,8 +18,8 @@ from tvmrepro.guest.models import inputs, samples
 from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.notes import Stop, gist, warn
-from tvmrepro.guest.models.onnx_meaning import Uses
 from tvmrepro.guest.models.onnx_network import OnnxNetwork
+from tvmrepro.guest.models.onnx_spec import Uses
 
 _HELD_INPUT = "tvmrepro.input."
 _FIXED: dict[str, Any] = {"shape_dict": True}

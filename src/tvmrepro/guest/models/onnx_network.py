@@ -14,7 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tvmrepro.guest.compare import is_standard
-from tvmrepro.guest.models import onnx_meaning, onnx_text
+from tvmrepro.guest.models import onnx_spec, onnx_text
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
 from tvmrepro.guest.models.notes import Stop, gist
 
@@ -91,7 +91,7 @@ class OnnxNetwork(Network):
                     found[node.output[0]] = numpy_helper.to_array(getattr(value, "values", value))
                 elif node.op_type == "Constant" or (node.domain and isinstance(value, list)):
                     found[f"{node.output[0]}.{attribute.name}"] = np.array(value)
-            for graph in onnx_meaning.subgraphs(node):
+            for graph in onnx_spec.subgraphs(node):
                 pending += graph.node
                 found.update((each.name, numpy_helper.to_array(each)) for each in graph.initializer)
         return found
@@ -165,12 +165,16 @@ class OnnxNetwork(Network):
             return from_onnx(self.model, **self.import_options())
 
     def is_random(self, index: int) -> bool:
-        return onnx_meaning.is_random(self, index)
+        def constant(name: str) -> Any:
+            known = {**self.constants(), **self.inputs}
+            return known[name] if name in known else self.values().get(name, True)
+
+        return onnx_spec.is_random(self.model.graph.node[index], self.model.functions, constant)
 
     def unspecified(self, index: int, values: Arrays) -> str:
         node = self.model.graph.node[index]
         if node.op_type != "If" or not set(self.nodes[index].inputs) <= set(values):
-            return onnx_meaning.unspecified(node, values)
+            return onnx_spec.unspecified(node, values)
         taken = "then_branch" if values[node.input[0]].all() else "else_branch"
         graph = next(each.g for each in node.attribute if each.name == taken)
         model = helper.make_model(graph, opset_imports=self.model.opset_import)
@@ -247,7 +251,7 @@ def _value_info(name: str, array: Any, sizes: Sequence[Any] | None = None) -> An
 
 def _node(node: Any) -> Node:
     outputs = tuple(filter(None, node.output))
-    inner = (name for graph in onnx_meaning.subgraphs(node) for name in _free_names(graph))
+    inner = (name for graph in onnx_spec.subgraphs(node) for name in _free_names(graph))
     attributes = {
         each.name: helper.printable_attribute(each).partition(" = ")[2][:200]
         for each in node.attribute
@@ -255,7 +259,7 @@ def _node(node: Any) -> Node:
     inputs = tuple(filter(None, (*node.input, *inner)))
     name = node.name or next(iter(outputs), "")
     reads_values = node.op_type not in ("Shape", "Size")
-    holds_graphs = bool(onnx_meaning.subgraphs(node))
+    holds_graphs = bool(onnx_spec.subgraphs(node))
     return Node(node.op_type, name, inputs, outputs, attributes, reads_values, holds_graphs)
 
 

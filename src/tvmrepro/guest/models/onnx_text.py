@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tvmrepro.guest.models.network import Arrays, Source
-from tvmrepro.guest.models.onnx_meaning import subgraphs
+from tvmrepro.guest.models.onnx_spec import subgraphs
 from tvmrepro.guest.models.samples import literal
 
 _IN_TEXT = 16

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tvmrepro.guest import patching
+from tvmrepro.guest.patching import Call, Layer, patch
 from tvmrepro.guest.placement import Unavailable
 
 CONNECT_SECONDS = 30
@@ -38,9 +38,9 @@ class Link:
         self._connect(link)
         # A server takes one session at a time, so a second from the script would wait for ours.
         if link == "rpc":
-            patching.stand_in_for_function("tvm.rpc.connect", self._share)
+            patch(Layer.RPC, "tvm.rpc.connect", self._share)
         elif link == "tracker":
-            patching.stand_in_for_method("tvm.rpc.client.TrackerSession", "request", self._share)
+            patch(Layer.RPC, "tvm.rpc.client.TrackerSession.request", self._share)
 
     def describe(self) -> dict[str, str]:
         facts = {"rpc": self._request["link"]}
@@ -109,7 +109,7 @@ class Link:
         if link != "loopback":
             self._guard(self.session)
 
-    def _share(self, connect: Any, call: patching.Call) -> Any:
+    def _share(self, connect: Any, call: Call) -> Any:
         """The open session, for a script that asks for the same server by itself."""
         given, ours = call.arguments, self._request
         host, port = given["self"]._addr if "self" in given else (given["url"], given["port"])
@@ -121,11 +121,15 @@ class Link:
                 return self.session
         return connect(*call.args, **call.kwargs)
 
-    def connect_guarded(self, connect: Any, call: Any) -> Any:
-        """Stands in for the `rpc.connect` of a script that reaches the server by itself."""
-        session = connect(*call.args, **call.kwargs)
-        self._guard(session)
-        return session
+    def guard_scripts_sessions(self) -> None:
+        """For a script that reaches the server by itself."""
+
+        def guarded(connect: Any, call: Call) -> Any:
+            session = connect(*call.args, **call.kwargs)
+            self._guard(session)
+            return session
+
+        patch(Layer.RPC, "tvm.rpc.connect", guarded)
 
     def _guard(self, session: Any) -> None:
         from tvmrepro.guest import crash_reporter

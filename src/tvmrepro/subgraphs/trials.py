@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import CPU
-from tvmrepro.pieces.search import Nodes, narrow
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
+from tvmrepro.subgraphs.search import Nodes, narrow
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, ModelSeen, Outcome, Verdict
 
@@ -23,7 +23,7 @@ _MODELS_TRIED = 5
 
 
 @dataclass(frozen=True)
-class Piece:
+class Trial:
     """A model with its inputs, and how its check ended."""
 
     file: str
@@ -40,7 +40,7 @@ class Piece:
         return self.judgement.failure if self.judgement.verdict is Verdict.REPRODUCED else None
 
 
-class PieceTrials:
+class SubgraphTrials:
     def __init__(self, baseline: Baseline, notify: Notify) -> None:
         self.baseline = baseline
         self.notify = notify
@@ -48,14 +48,14 @@ class PieceTrials:
         case = baseline.case
         self._recipe = case.recipe if case.subject.model else bare_recipe()
 
-    def whole(self) -> Piece | None:
+    def whole(self) -> Trial | None:
         """The subject's model; or of those that a script gives TVM, the last that fails as it does.
 
         Where none does, the last of them all.
         """
         baseline, case = self.baseline, self.baseline.case
         if case.subject.model:
-            return Piece("", baseline.outcome, baseline.judgement)
+            return Trial("", baseline.outcome, baseline.judgement)
         if "onnx" not in case.install.identity.facts.packages:
             return None
         self.notify("Looking for an ONNX model in the script")
@@ -74,7 +74,7 @@ class PieceTrials:
             last = last or piece
         return last
 
-    def fails_alike(self, piece: Piece) -> bool:
+    def fails_alike(self, piece: Trial) -> bool:
         if piece.failure is None:
             return False
         whole = Fingerprint.of(self.baseline.failure, self.baseline.outcome.raised)
@@ -82,9 +82,9 @@ class PieceTrials:
             Fingerprint.of(piece.failure, piece.outcome.raised), Strictness.SUBGRAPH
         )
 
-    def narrowed(self, whole: Piece) -> Iterator[tuple[Nodes, Piece]]:
+    def narrowed(self, whole: Trial) -> Iterator[tuple[Nodes, Trial]]:
         """Ever fewer of its nodes that fail alike, as trials show. None, if no trial does."""
-        pieces: dict[Nodes, Piece] = {}
+        pieces: dict[Nodes, Trial] = {}
         feeders = [node[2] for node in whole.seen.nodes]
 
         def fails(nodes: Nodes) -> bool:
@@ -115,7 +115,7 @@ class PieceTrials:
         skip: int = 0,
         explain: int = 0,
         write: bool = False,
-    ) -> Piece:
+    ) -> Trial:
         """Change the piece in the file `start`, save that, and check it.
 
         `keep` leaves only those nodes. With `tried`, it takes the next step towards smaller tensors
@@ -128,7 +128,7 @@ class PieceTrials:
         steps = None if tried is None else list(tried)
         case = self.case(start, **order, tried=steps, write=write, save=file)
         outcome = self.baseline.execute(case)
-        return Piece(file, outcome, case.judge(outcome))
+        return Trial(file, outcome, case.judge(outcome))
 
     def case(self, start: str, **order: object) -> Case:
         """With no `order`, it checks the piece as it is."""

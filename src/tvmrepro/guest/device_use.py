@@ -24,7 +24,7 @@ def decode(device: Any) -> tuple[int, str, int]:
     return session, _KINDS.get(number, f"device type {number}"), index
 
 
-class Whereabouts:
+class DeviceUse:
     """Adds to the device's facts: `ran_on`, and `use`, which is `ran`, `compiled` or `none`.
 
     A build for the device counts until something runs elsewhere, and so also after a reference.

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Callable
 
 import numpy as np
 from onnx import helper
 
 from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays
-
-if TYPE_CHECKING:
-    from tvmrepro.guest.models.onnx_network import OnnxNetwork
 
 _RANDOM = (
     "Bernoulli",
@@ -89,20 +86,18 @@ def _attribute(node: Any, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
 
 
-def is_random(network: OnnxNetwork, index: int) -> bool:
-    def constant(name: str) -> Any:
-        known = {**network.constants(), **network.inputs}
-        return known[name] if name in known else network.values().get(name, True)
+def is_random(node: Any, functions: Any, constant: Callable[[str], Any]) -> bool:
+    """`functions` are its model's, and `constant` gives a tensor's values by its name."""
 
     def draws(node: Any) -> bool:
         if node.op_type == "Dropout":
             ratio, training = (*node.input[1:], "", "")[:2]
             return bool(training and np.any(constant(training)) and (not ratio or constant(ratio)))
         inner = [each for graph in subgraphs(node) for each in graph.node]
-        inner += [n for f in network.model.functions if f.name == node.op_type for n in f.node]
+        inner += [n for f in functions if f.name == node.op_type for n in f.node]
         return node.op_type in _RANDOM or any(map(draws, inner))
 
-    return draws(network.model.graph.node[index])
+    return draws(node)
 
 
 def unspecified(node: Any, values: Arrays) -> str:
