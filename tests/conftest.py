@@ -4,12 +4,15 @@ That cache outlasts the test run; TVMREPRO_TEST_CACHE names another folder for i
 a wheel or starts many processes is `slow`, and no other can reach a wheel.
 """
 
+import itertools
 import json
 import os
 import shutil
+import socketserver
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,6 +139,21 @@ def script():
         return path
 
     return write
+
+
+@pytest.fixture
+def run_number():
+    """An expression that is 1 in a script's first run, then 2, and so on. No file could count."""
+    numbers = itertools.count(1)
+
+    class Counting(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"%d" % next(numbers))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Counting) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"int(__import__('socket').create_connection({server.server_address}).recv(9))"
+        server.shutdown()
 
 
 @pytest.fixture

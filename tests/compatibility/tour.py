@@ -99,11 +99,12 @@ def tour(tvmrepro, root, github):
 
 
 def _stopped(tvmrepro, root, number):
-    started = root / number.name
-    wait = f"import time\nopen({str(started)!r}, 'w')\ntime.sleep(60)\n"
+    wait = f"import tempfile, time\ntempfile.mkstemp('.{number.name}')\ntime.sleep(60)\n"
     Path("waits.py").write_text(NO_TVM + wait)
-    with subprocess.Popen([*tvmrepro, "run", "waits.py"]) as process:
-        while process.poll() is None and not started.exists():
+    (temporary := root / number.name).mkdir()
+    variables = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen([*tvmrepro, "run", "waits.py"], env=variables) as process:
+        while process.poll() is None and not any(temporary.glob(f"**/tmp/*.{number.name}")):
             time.sleep(0.02)
         process.send_signal(number)
     return process.returncode

@@ -193,14 +193,8 @@ def test_without_a_bug_there_is_a_clear_answer(cli, script, command, text, answe
     assert not Path("small.py").exists()
 
 
-def test_a_flaky_script_is_called_flaky_by_both_commands(cli, script, tmp_path):
-    path = script(f"""
-        import os
-        with open({str(tmp_path / "count")!r}, "a") as count:
-            count.write("x")
-            odd = count.tell() % 2
-        assert odd
-    """)
+def test_a_flaky_script_is_called_flaky_by_both_commands(cli, script, run_number):
+    path = script(f"odd = {run_number} % 2\nassert odd\n")
     found = cli("diagnose", path, "--tvm", NEWEST, "--json").json
     assert found["flaky"] and found["pass"] is None
     assert "only sometimes" in found["evidence"]

@@ -90,7 +90,7 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
     compiler.chmod(0o755)
     (home / "settings.toml").write_text(
         f'remote-target = "llvm -num-cores=3"\nremote-cc = "{compiler}"\n'
-        'remote-cc-options = ["-g0"]'
+        'remote-cc-options = ["-g0"]\nwritable = ["calls"]'
     )
     with servers(wheel()) as (_, port):
         device = f"rpc://127.0.0.1:{port}"

@@ -160,14 +160,8 @@ def test_assertions_run_even_when_the_user_optimises(cli, script):
     assert ran.result["verdict"] == "reproduced"
 
 
-def test_one_match_among_repeats_is_reproduced(cli, script, tmp_path):
-    path = script(
-        f"""
-        with open({str(tmp_path / "count")!r}, "a") as count:
-            count.write("x")
-            assert count.tell() != 3
-        """
-    )
+def test_one_match_among_repeats_is_reproduced(cli, script, run_number):
+    path = script(f"assert {run_number} != 3")
     result = cli("run", path, "--tvm", NEWEST, "--repeat", 5, "--json").result
     assert (result["verdict"], result["runs"], result["reproduced_runs"]) == ("reproduced", 5, 1)
 

@@ -140,7 +140,8 @@ def test_clone_ends_with_the_tool(history, run, tmp_path, number):
 
 def test_rebuild_leaves_a_build_that_is_in_use(history, run, tmp_path):
     (commit,) = history.line("B")
-    started, go = tmp_path / "started", tmp_path / "go"
+    (signs := tmp_path / "signs").mkdir()
+    started, go = signs / "started", signs / "go"
     slow = tmp_path / "slow.py"
     slow.write_text(
         f"import os, time\nopen({str(started)!r}, 'w')\n"
@@ -150,7 +151,7 @@ def test_rebuild_leaves_a_build_that_is_in_use(history, run, tmp_path):
         "assert os.path.samestat(os.fstat(held.fileno()), os.stat(library))\n"
     )
     command = [*TVMREPRO, "run", slow, "--tvm", commit, *history.flags, "--expect", "passed"]
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen([*command, "--writable", signs]) as process:
         wait_until(started.exists)
         assert run(commit, "--rebuild")["verdict"] == "reproduced"
         go.touch()

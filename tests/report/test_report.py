@@ -164,16 +164,9 @@ def test_changed_or_missing_install_is_not_used_or_built(script, change, reason)
     assert f"**This exact text was not run:** the recorded install {reason}." in draft.body
 
 
-def test_draft_counts_runs_and_keeps_other_failures_apart(script, tmp_path, monkeypatch):
-    counter = tmp_path / "counter"
-    monkeypatch.setenv("COUNTER", str(counter))
-    path = script(
-        NO_TVM + "import os\n"
-        'with open(os.environ["COUNTER"], "a") as file:\n'
-        '    count = file.write(".") + os.path.getsize(file.name)\n'
-        "if count == 5: os.abort()\n"
-        "assert count % 4\n"
-    )
+def test_draft_counts_runs_and_keeps_other_failures_apart(script, run_number):
+    text = f"import os\ncount = {run_number}\nif count == 5: os.abort()\nassert count % 4\n"
+    path = script(NO_TVM + text)
     (flaky,) = api.run(path, repeat=4)
     api.run(path)
     api.run(path, devices=["cuda"])
@@ -181,13 +174,8 @@ def test_draft_counts_runs_and_keeps_other_failures_apart(script, tmp_path, monk
     assert "| cpu | fails (1 of 5) |" in draft.body and "| cuda | cannot run there |" in draft.body
 
 
-def test_rare_failure_is_tried_again(script, tmp_path, monkeypatch):
-    monkeypatch.setenv("COUNTER", str(tmp_path / "counter"))
-    path = script(
-        NO_TVM + "import os\n"
-        'with open(os.environ["COUNTER"], "a") as file:\n'
-        '    assert (file.write(".") + os.path.getsize(file.name)) % 4\n'
-    )
+def test_rare_failure_is_tried_again(script, run_number):
+    path = script(f"{NO_TVM}count = {run_number}\nassert count % 4\n")
     api.run(path, repeat=4)
     body = api.draft_report().body
     assert "It failed in 1 of 4 runs." in body and "failed in the same way on try 4." in body
