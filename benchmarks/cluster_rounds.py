@@ -10,7 +10,7 @@ from statistics import mean
 
 from simulation import BUG, PASS, SimulatedCluster
 
-from tvmrepro.bisect.crew import Built
+from tvmrepro.bisect.farm import BuildResult
 
 COMMITS, SEARCHES = 256, 32
 
@@ -21,7 +21,7 @@ def search(workers: int, culprit: int, spread: float) -> SimulatedCluster:
         range(COMMITS + 1),
         lambda i, _: BUG if i >= culprit else PASS,
         workers,
-        lambda *_: (chance.uniform(1 - spread, 1 + spread), Built(1)),
+        lambda *_: (chance.uniform(1 - spread, 1 + spread), BuildResult(1)),
     )
     found = cluster.search()
     assert found.adjacent and found.new.name == str(culprit), found

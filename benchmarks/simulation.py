@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from tvmrepro.bisect.crew import Built, Crew
 from tvmrepro.bisect.evidence import Evidence
+from tvmrepro.bisect.farm import BuildFarm, BuildResult
 from tvmrepro.bisect.line import Line, SearchResult, compare_ends, search_line
 from tvmrepro.bisect.narrowing import Narrowing
 from tvmrepro.bisect.search import Bracket, Problem
@@ -32,6 +32,8 @@ _READY, _NEEDED = Cost("ready"), Cost("needed")
 
 class Simulated:
     """Each commit is named after its position, and `outcome` gives one run there."""
+
+    farm = None
 
     def __init__(
         self, builds: Sequence[Hashable], outcome: Callable[[int], Observation | Untestable]
@@ -64,7 +66,7 @@ class Simulated:
 
 
 class SimulatedCluster:
-    """A `Tester` and its `Machines`, on a clock that only builds move.
+    """A `Tester` and its `Builders`, on a clock that only builds move.
 
     `outcome` and `build` are given a position and a machine's name. `build` gives the time that it
     takes, and its end: None loses the machine.
@@ -75,7 +77,10 @@ class SimulatedCluster:
         builds: Sequence[Hashable],
         outcome: Callable[[int, str], Observation],
         workers: int,
-        build: Callable[[int, str], tuple[float, Built | None]] = lambda *_: (1, Built(1)),
+        build: Callable[[int, str], tuple[float, BuildResult | None]] = lambda *_: (
+            1,
+            BuildResult(1),
+        ),
         max_builds: int | None = None,
     ) -> None:
         self.line = Line([Revision("commit", str(i)) for i in range(len(builds))], builds)
@@ -87,13 +92,15 @@ class SimulatedCluster:
 
     def resume(self, max_builds: int | None = None) -> None:
         self.jobs = {}
-        self.crew = Crew(self, lambda revision: self.line.builds[int(revision.name)], max_builds)
-        self.built, self.costs, self.is_ready = self.crew.built, self.crew.costs, self.crew.is_ready
+        self.farm = BuildFarm(
+            self, lambda revision: self.line.builds[int(revision.name)], max_builds
+        )
+        self.built, self.costs, self.is_ready = self.farm.built, self.farm.costs, self.farm.is_ready
 
     def present(self):
         return self.names
 
-    def holdings(self, machine):
+    def cached_builds(self, machine):
         return self.held[machine]
 
     def begin(self, machine, revision):
@@ -129,7 +136,7 @@ class SimulatedCluster:
         """Nothing here is told apart."""
 
     def test(self, revision, reference):
-        machine = self.crew.obtain(revision)
+        machine = self.farm.obtain(revision)
         if isinstance(machine, Untestable):
             return machine
         assert self.line.builds[int(revision.name)] in self.held[machine]
@@ -138,7 +145,7 @@ class SimulatedCluster:
         return seen
 
     def search(self) -> SearchResult:
-        return search_line(Evidence(_RECIPE, self, crew=self.crew), self.line)
+        return search_line(Evidence(_RECIPE, self), self.line)
 
 
 def simulate(problem: Problem, fails: Callable[[int], bool | None]) -> tuple[Bracket, int, int]:

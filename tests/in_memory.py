@@ -13,7 +13,7 @@ from tvmrepro.bisect.bounds import End, parse_revision
 from tvmrepro.bisect.commit_search import Plan
 from tvmrepro.bisect.conclusion import conclude
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.route import Route
+from tvmrepro.bisect.strategy import Strategy
 from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.build_inputs import fingerprint
@@ -30,6 +30,8 @@ class InMemory:
 
     `interfere` is given each run's revision, and what it gives takes the place of that run.
     """
+
+    farm = None
 
     def __init__(self, history, wheels=None, words=None, repository=None):
         self.repository = repository or Repository(str(history.path))
@@ -104,16 +106,16 @@ class InMemory:
 def search(tester, old=None, new=None, source=SCRIPT, reference=None, **flags):
     evidence = Evidence(parse_recipe(source, "case"), tester, reference)
     releases = [Release(version) for version in tester.wheels]
-    route = Route(
+    strategy = Strategy(
         evidence,
         lambda: tester.repository or pytest.fail("It was cloned."),
         lambda: releases,
         **flags,
     )
-    found = route.search(*(e and End(parse_revision(e), e in tester.wheels) for e in (old, new)))
+    found = strategy.search(*(e and End(parse_revision(e), e in tester.wheels) for e in (old, new)))
     if isinstance(found, Plan):
         return found
-    return conclude(evidence, route.open_repository, "cpu", found)
+    return conclude(evidence, strategy.open_repository, "cpu", found)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -12,12 +12,12 @@ from tvmrepro.doctor import Finding as Finding
 from tvmrepro.doctor import examine as examine
 from tvmrepro.errors import TvmreproError as TvmreproError
 from tvmrepro.errors import UsageError as UsageError
-from tvmrepro.execute.matrix import Matrix as Matrix
-from tvmrepro.execute.matrix import run as run
-from tvmrepro.execute.matrix import run_matrix as run_matrix
 from tvmrepro.github.client import connect_github as connect_github
 from tvmrepro.importing.importer import Imported as Imported
 from tvmrepro.importing.importer import import_report as import_report
+from tvmrepro.matrix import Matrix as Matrix
+from tvmrepro.matrix import run as run
+from tvmrepro.matrix import run_matrix as run_matrix
 from tvmrepro.port.file import PortedFile as PortedFile
 from tvmrepro.port.file import port as port
 from tvmrepro.recipe.catalogue import all_recipes as all_recipes

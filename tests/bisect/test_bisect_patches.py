@@ -28,7 +28,7 @@ from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import line_of_releases, search_line
 from tvmrepro.bisect.patch_search import MOST_TRIALS, PatchSearch
 from tvmrepro.bisect.python_commits import PythonCommit, python_commits
-from tvmrepro.bisect.route import Route
+from tvmrepro.bisect.strategy import Strategy
 from tvmrepro.bisect.tester import Observation
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.model import CommitDiff, File
@@ -80,7 +80,7 @@ def likely(behave, reached=(), conflicts=()):
         PythonCommit(str(n), n, Change(str(n), FILES, str(n)), True, float(n in reached))
         for n in order
     ]
-    search = PatchSearch(evidence, wheels, changed)
+    search = PatchSearch(evidence, changed)
     flip = search.search(commits)
     assert len(search.tried) <= MOST_TRIALS
     return flip and (flip.commit.place, flip.how, len(search.tried))
@@ -121,7 +121,7 @@ def test_fix_in_compiled_code_gives_nothing():
     commits = [
         PythonCommit(str(n), n, Change(str(n), FILES, str(n)), True, n < 3) for n in range(COUNT)
     ]
-    assert PatchSearch(evidence, wheels, changed).search(commits) is None
+    assert PatchSearch(evidence, changed).search(commits) is None
 
 
 def test_of_commits_that_a_fix_needs_the_last_is_named_or_none():
@@ -197,11 +197,11 @@ def test_with_a_build_command_the_likely_commit_is_built_first_and_has_to_hold(t
     tester = WithPatches(history, wheels={"1.0": ["bug"], "2.0": []})
     tester.flips = python
     evidence = Evidence(parse_recipe(SCRIPT, "case"), tester)
-    patches = ByPatches(evidence, tester)
+    patches = ByPatches(evidence)
     releases = [Release("1.0"), Release("2.0")]
-    route = Route(evidence, lambda: tester.repository, lambda: releases, by_patches=patches)
-    found = route.search(End(OLD, True), End(NEW, True))
-    result = patches.added_to(conclude(evidence, route.open_repository, "cpu", found))
+    strategy = Strategy(evidence, lambda: tester.repository, lambda: releases, by_patches=patches)
+    found = strategy.search(End(OLD, True), End(NEW, True))
+    result = patches.added_to(conclude(evidence, strategy.open_repository, "cpu", found))
     assert result.culprit.id == (python if truly else compiled)
     assert bool(result.likely) == truly and (len(tester.built) == 1) == truly
 

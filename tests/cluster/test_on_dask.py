@@ -267,7 +267,7 @@ def test_a_repository_that_a_worker_lacks_is_named(cluster, script, tmp_path):
 
 def test_another_version_is_refused(cluster, script, monkeypatch):
     path, settings = script(NO_TVM), Settings(cluster=cluster.address)
-    monkeypatch.setattr(pool.wire, "source_mark", lambda: "edited")
+    monkeypatch.setattr(pool.wire, "source_hash", lambda: "edited")
     with pytest.raises(ClusterError, match="has other source code"):
         api.run(path, settings=settings)
     monkeypatch.setattr(pool, "__version__", "9.9")

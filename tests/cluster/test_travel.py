@@ -8,13 +8,11 @@ from pathlib import Path
 import pytest
 
 from tvmrepro import api
-from tvmrepro.cluster import records, wire
+from tvmrepro.cluster import records, runs, wire
+from tvmrepro.cluster.bundle import MOST_BYTES, Bundle, pack, unpacked
 from tvmrepro.cluster.wire import ClusterError
-from tvmrepro.execute import parcel
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import CPU
-from tvmrepro.execute.parcel import Parcel, pack, unpacked
-from tvmrepro.execute.remote import handed_over, order_for, received
 from tvmrepro.execute.runner import not_run
 from tvmrepro.install.model import BuildSettings, Identity
 from tvmrepro.recipe.catalogue import find_subject
@@ -28,11 +26,11 @@ def packed(path, *, confined=False, **extras):
 
 
 def arrived(sent):
-    return unpacked(wire.decode(wire.encode(sent.parcel), Parcel))
+    return unpacked(wire.decode(wire.encode(sent.bundle), Bundle))
 
 
 def names(sent):
-    return {os.path.relpath(f"/{name}") for name in sent.parcel.files}
+    return {os.path.relpath(f"/{name}") for name in sent.bundle.files}
 
 
 def test_a_test_travels_with_its_conftest_and_modules_and_nothing_else(script):
@@ -78,9 +76,8 @@ def test_hidden_files_stay_unless_a_flag_names_them_and_strangers_get_only_their
     assert ".env" in names(packed(path, arguments=(".env",)))
 
 
-def test_too_much_is_refused_with_the_largest_file(script, monkeypatch):
-    monkeypatch.setattr(parcel, "MOST_BYTES", 100)
-    script("x" * 101, "big.bin")
+def test_too_much_is_refused_with_the_largest_file(script):
+    os.truncate(script("", "big.bin"), MOST_BYTES + 1)
     with pytest.raises(api.UsageError, match=r"big\.bin"):
         packed(script("open('big.bin')"))
 
@@ -94,14 +91,14 @@ def test_too_much_is_refused_with_the_largest_file(script, monkeypatch):
         ("git@git.invalid:tvm", "git@git.invalid:tvm"),
     ],
 )
-def test_no_credential_is_in_an_order(script, monkeypatch, repo, sent):
+def test_no_credential_is_in_an_request(script, monkeypatch, repo, sent):
     for name in ("GITHUB_TOKEN", "UV_INDEX_URL", "TVM_API_TOKEN"):
         monkeypatch.setenv(name, "s3cr3t")
     settings = Settings(repo=repo, index="https://me:s3cr3t@index.invalid", api_url="s3cr3t")
     path = script("import os\nos.environ['GITHUB_TOKEN']")
-    order = order_for(packed(path), CPU, settings, RunOptions())
-    assert order.settings.repo == sent
-    assert b"s3cr3t" not in wire.encode(order)
+    request = runs.request_for(packed(path), CPU, settings, RunOptions())
+    assert request.settings.repo == sent
+    assert b"s3cr3t" not in wire.encode(request)
 
 
 def test_a_worker_that_lacks_the_path_uses_its_own_clone(home, tmp_path):
@@ -118,13 +115,15 @@ def receive(script):
     sent, options = packed(script("pass")), RunOptions()
     tvm = Identity("commit", "abc", built_with=BuildSettings("theirs", "rm -r", "", "/bin/x", None))
     judgement = Judgement(Verdict.PASSED, "")
-    ran = handed_over(not_run(sent.subject, tvm, CPU, options, judgement, Settings()), Path("/w"))
+    ran = runs.reply_with(
+        not_run(sent.subject, tvm, CPU, options, judgement, Settings()), Path("/w")
+    )
 
     def take(written=None, settings=None, **run):
         text = json.dumps(json.loads(ran.record.run) | run)
         record = replace(ran.record, run=text, written=written or {})
-        order = order_for(sent, CPU, settings or Settings(build_cmd="make"), options)
-        return received(replace(ran, record=record), Machine("w"), sent, order).run
+        request = runs.request_for(sent, CPU, settings or Settings(build_cmd="make"), options)
+        return runs.receive(replace(ran, record=record), Machine("w"), sent, request).run
 
     return take
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tvmrepro.bisect.resume import Wanted, start_request
+from tvmrepro.bisect.resume import SearchFlags, start_request
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model_flags import ModelFlags
@@ -76,7 +76,7 @@ def test_a_verdict_belongs_to_the_content_the_weights_and_the_flags_and_not_the_
 
 def test_a_search_is_for_the_model_with_its_flags():
     Path("m.onnx").write_bytes(b"\x08\x09")
-    wanted = Wanted(extras=Extras.from_flags(None, None, None, shapes=["x=2"]))
+    wanted = SearchFlags(extras=Extras.from_flags(None, None, None, shapes=["x=2"]))
     request = start_request("m.onnx", wanted, Settings())
     assert request.script_hash == subject("m.onnx", shapes=["x=2"]).recipe.hash
     assert wanted.over(request) == request

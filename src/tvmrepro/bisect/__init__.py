@@ -1,1 +1,1 @@
-"""SearchResult the release, then the commit, at which a script's verdict changed."""
+"""Finding the release, then the commit, at which a script's verdict changed."""

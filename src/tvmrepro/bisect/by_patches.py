@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tvmrepro.bisect import suspects
-from tvmrepro.bisect.bench import Bench
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed
 from tvmrepro.bisect.patch_search import Flip, PatchSearch
@@ -17,7 +16,6 @@ from tvmrepro.records.findings import Bisection, Likely, Step
 @dataclass
 class ByPatches:
     evidence: Evidence
-    bench: Bench
     likely: Likely | None = None
     trials: tuple[Step, ...] = ()
     remark: str = ""
@@ -27,7 +25,7 @@ class ByPatches:
         old, new = (repository.release_tag(end.name) for end in (wheels.old, wheels.new))
         assert old and new
         changes, evidence = between_releases(repository, old, new), self.evidence
-        runs = [self.bench.reached(end) for end in (wheels.old, wheels.new)]
+        runs = [evidence.tester.reached(end) for end in (wheels.old, wheels.new)]
         found = python_commits(repository, changes, runs)
         if all(runs):
             evidence.leads = replace(evidence.leads, reached={c.id: c.share for c in found})
@@ -39,7 +37,7 @@ class ByPatches:
 
     def search(self, repository: Repository, wheels: Changed) -> None:
         ranked, evidence = self.rank(repository, wheels), self.evidence
-        search = PatchSearch(evidence, self.bench, wheels)
+        search = PatchSearch(evidence, wheels)
         flip = search.search(ranked)
         self.trials = tuple(search.tried.values())
         cleared = dict.fromkeys(search.cleared, 0.0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tvmrepro.bisect.crew import Crew
 from tvmrepro.bisect.odds import NONE, Tally
 from tvmrepro.bisect.search import is_quiet
 from tvmrepro.bisect.suspects import NO_LEADS
@@ -37,12 +36,9 @@ class Evidence:
         tester: Tester,
         reference: Failure | None = None,
         on_outlook: Notify = silent,
-        crew: Crew | None = None,
     ) -> None:
         self.recipe = recipe
         self.tester = tester
-        self.crew = crew
-        """The tester's machines, if it has several."""
         # A busy machine can push any run to a limit, so such a failure has to show again.
         self._favourite = reference if reference and _met_a_limit(reference) else None
         self.reference = None if self._favourite else reference

@@ -8,13 +8,12 @@ from itertools import accumulate
 from operator import xor
 from typing import Literal
 
-from tvmrepro.bisect import machines, search, suspects
-from tvmrepro.bisect.crew import Crew
+from tvmrepro.bisect import cross_check, search, suspects
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.narrowing import Narrowing, note_contrary
+from tvmrepro.bisect.parallel_search import next_builds
 from tvmrepro.bisect.search import Knowledge, Problem, Try
-from tvmrepro.bisect.spreading import spread
-from tvmrepro.bisect.tester import OutOfBuilds
+from tvmrepro.bisect.tester import Farm, OutOfBuilds
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.build_inputs import fingerprint
@@ -145,19 +144,19 @@ def _unclear(evidence: Evidence, old: Revision, new: Revision) -> Undecided:
 
 def search_line(evidence: Evidence, line: Line) -> SearchResult:
     evidence.on_outlook("")
-    if crew := evidence.crew:
-        _begin_with_the_ends(evidence, crew, line)
+    if farm := evidence.tester.farm:
+        _begin_with_the_ends(evidence, farm, line)
     try:
         found = _search_from_ends(evidence, line)
     except OutOfBuilds:
         return Undecided(
             "--max-builds was reached before both ends were judged; run it again to go on."
         )
-    except machines.MachinesDiffer as how:
+    except cross_check.MachinesDiffer as how:
         return Undecided(str(how))
     finally:
-        if crew:
-            crew.keep()
+        if farm:
+            farm.stop()
     if not isinstance(found, Undecided):
         check_others(evidence, line.revisions, found)
     return found
@@ -167,32 +166,32 @@ def _search_from_ends(evidence: Evidence, line: Line) -> SearchResult:
     pair = (line.revisions[0], line.revisions[-1])
     ends = compare_ends(evidence, *pair)
     found = _search_between(evidence, line, ends) if isinstance(ends, str) else ends
-    if not (isinstance(found, Unchanged) and machines.ran_elsewhere(evidence, pair)):
+    if not (isinstance(found, Unchanged) and cross_check.ran_elsewhere(evidence, pair)):
         return found
-    if machines.on_one_machine(evidence, pair):
+    if cross_check.on_one_machine(evidence, pair):
         return found
     # One machine's fault could hide the change.
-    machines.cross_check(evidence, *pair)
+    cross_check.swap_ends(evidence, *pair)
     return _search_from_ends(evidence, line)
 
 
-def _begin_with_the_ends(evidence: Evidence, crew: Crew, line: Line) -> None:
+def _begin_with_the_ends(evidence: Evidence, farm: Farm, line: Line) -> None:
     """While an end is built, idle machines start inside, unless something there comes free."""
-    revisions, costs = line.revisions, crew.costs(line.revisions, line.builds)
+    revisions, costs = line.revisions, evidence.tester.costs(line.revisions, line.builds)
     fresh = [
         cost.build == "needed" and not evidence.has_run(each)
         for each, cost in zip(revisions, costs, strict=True)
     ]
-    crew.start([revisions[end] for end in (0, -1) if fresh[end]])
+    farm.start([revisions[end] for end in (0, -1) if fresh[end]])
     inside = [
         i for i, build in enumerate(line.builds) if build not in (line.builds[0], line.builds[-1])
     ]
-    if crew.building and inside and all(fresh[i] for i in inside):
+    if farm.building and inside and all(fresh[i] for i in inside):
         words = suspects.clues(evidence.recipe, evidence.reference, evidence.leads)
         known = Knowledge({}, ready={line.builds[0], line.builds[-1]})
         problem, ends = problem_of(line, words, fix=False), (0, len(revisions) - 1)
-        chosen = spread(problem, known, ends, crew.building, crew.room())
-        crew.start([revisions[each] for each in chosen])
+        chosen = next_builds(problem, known, ends, farm.building, farm.free_slots())
+        farm.start([revisions[each] for each in chosen])
 
 
 def _search_between(evidence: Evidence, line: Line, direction: Direction) -> SearchResult:

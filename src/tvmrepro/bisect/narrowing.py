@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from functools import reduce
 from statistics import median
 
-from tvmrepro.bisect import machines, search
-from tvmrepro.bisect.crew import Crew
+from tvmrepro.bisect import cross_check, search
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.odds import NONE, Tally, chance_affected
+from tvmrepro.bisect.parallel_search import next_builds
 from tvmrepro.bisect.search import Bracket, Knowledge, Problem, Try
-from tvmrepro.bisect.spreading import spread
-from tvmrepro.bisect.tester import OutOfBuilds
+from tvmrepro.bisect.tester import Farm, OutOfBuilds
 from tvmrepro.install.revision import Revision
 from tvmrepro.units import format_duration
 
@@ -47,8 +46,8 @@ class Narrowing:
             move = search.decide(self._problem, self._known, final=confirmed is not None)
             if self._checked_rig(move):
                 continue
-            if isinstance(move, Try) and (crew := self._crew_for(move.position)):
-                self._build_together(crew, move.position)
+            if isinstance(move, Try) and (farm := self._farm_for(move.position)):
+                self._build_together(farm, move.position)
             elif isinstance(move, Try):
                 self._run(move.position)
             elif confirmed == (move.healthy, move.affected):
@@ -75,32 +74,35 @@ class Narrowing:
         else:
             self._recount()
 
-    def _crew_for(self, position: int) -> Crew | None:
+    def _farm_for(self, position: int) -> Farm | None:
         """If the move is a build inside the range, and there are several machines."""
-        crew, tallies = self._evidence.crew, self._known.tallies
-        if crew is None or position in tallies or not self._needs_build(position):
+        farm, tallies = self._evidence.tester.farm, self._known.tallies
+        if farm is None or position in tallies or not self._needs_build(position):
             return None
         found = search.bracket(tallies)
-        return crew if found.healthy < position < found.affected else None
+        return farm if found.healthy < position < found.affected else None
 
-    def _build_together(self, crew: Crew, position: int) -> None:
+    def _build_together(self, farm: Farm, position: int) -> None:
         """Give every idle machine a build, and wait for news. Both sides are fairly sure by now."""
         revisions, found = self._revisions, search.bracket(self._known.tallies)
+        tester = self._evidence.tester
         low, high = max(found.healthy, 0), min(found.affected, len(revisions) - 1)
-        if not (ended := crew.collect()):
-            crew.keep(set(self._problem.builds[low + 1 : high]))
-            chosen = spread(self._problem, self._known, (low, high), crew.building, crew.room())
+        if not (ended := farm.collect()):
+            farm.stop(keep=set(self._problem.builds[low + 1 : high]))
+            chosen = next_builds(
+                self._problem, self._known, (low, high), farm.building, farm.free_slots()
+            )
             # A commit that is a release needs no build, though its neighbours do.
             for each in (position, *chosen):
-                if crew.is_ready(revisions[each]):
+                if tester.is_ready(revisions[each]):
                     return self._run(each)
             self._evidence.on_outlook(self._outlook())
-            crew.start([revisions[each] for each in chosen])
-            if not crew.building:
+            farm.start([revisions[each] for each in chosen])
+            if not farm.building:
                 return self._run(position)
-            ended = crew.wait()
+            ended = farm.wait()
         for revision in ended:
-            if crew.is_ready(revision) and not crew.holders(revision):
+            if tester.is_ready(revision) and not farm.machines_with(revision):
                 self._evidence.run(revision)  # For the record of why it does not build.
         self._survey()
 
@@ -130,10 +132,10 @@ class Narrowing:
         sides = [i for i in (found.affected, found.healthy) if i in before]
         spared = self._known.lost if self._shown_on_one_machine(found) else set()
         waiting = [i for i in sides if i not in spared] if CONFIRMING_RUNS else []
-        if crew := self._evidence.crew:
-            crew.collect()
-            crew.keep()
-            crew.pin([self._revisions[i] for i in waiting])
+        if farm := self._evidence.tester.farm:
+            farm.collect()
+            farm.stop()
+            farm.pin([self._revisions[i] for i in waiting])
         while waiting:
             position = waiting.pop(0)
             self._run(position)
@@ -147,7 +149,7 @@ class Narrowing:
                 continue
             if agreement <= 1 - _CONFIRMED or fresh.runs >= search.MAX_RUNS:
                 self.refuted = tally.runs >= 2 * search.MAX_RUNS
-                machines.require_alike(self._evidence, self._revisions[position])
+                cross_check.require_alike(self._evidence, self._revisions[position])
                 self._recount()
                 return False
             waiting.append(position)
@@ -168,7 +170,7 @@ class Narrowing:
         pair = [
             self._revisions[i] for i in (found.healthy, found.affected) if i in self._known.tallies
         ]
-        if len(pair) < 2 or not machines.ran_elsewhere(self._evidence, pair):
+        if len(pair) < 2 or not cross_check.ran_elsewhere(self._evidence, pair):
             return True
         sides = self._sides(found)
         return any(
@@ -177,7 +179,7 @@ class Narrowing:
             and healthy.runs >= self._evidence.quiet_runs(pair[0])
             and chance_affected(healthy, *sides) <= 1 - _PROVEN
             and chance_affected(affected, *sides) >= _CONFIRMED
-            for healthy, affected in machines.on_one_machine(self._evidence, pair)
+            for healthy, affected in cross_check.on_one_machine(self._evidence, pair)
         )
 
     def _rule(self, found: Bracket) -> Bracket:
@@ -218,7 +220,7 @@ class Narrowing:
         text = f"{high - low} left between {revisions[low].label} and {revisions[high].label}"
         if self._build_seconds is not None:
             builds, _ = search.expected_builds(self._problem, self._known.ready, low, high)
-            if builds and not self._evidence.crew:
+            if builds and not self._evidence.tester.farm:
                 text += f"; about {builds} builds, {format_duration(builds * self._build_seconds)}"
         return text
 

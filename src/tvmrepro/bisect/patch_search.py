@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from tvmrepro.bisect.bench import Bench
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed, Line, search_line
 from tvmrepro.bisect.python_commits import PythonCommit
@@ -53,7 +52,6 @@ class _OutOfTrials(Exception):
 @dataclass
 class PatchSearch:
     evidence: Evidence
-    bench: Bench
     wheels: Changed
     tried: dict[Revision, Step] = field(default_factory=dict)
     cleared: set[str] = field(default_factory=set)
@@ -120,7 +118,7 @@ class PatchSearch:
 
     def _try(self, commits: Sequence[PythonCommit], how: How) -> _Effect:
         patches = [each.change.patch(how) for each in commits]
-        if len(self.bench.fitting(self._wheel(how), patches)) < len(patches):
+        if len(self.evidence.tester.fitting(self._wheel(how), patches)) < len(patches):
             return _Effect.UNKNOWN
         return self._effect(self._wheel(how, patches), towards_new=how == "applied")
 
@@ -158,7 +156,7 @@ class PatchSearch:
         """With its folders as its parent had them, a commit applies whatever came between."""
         patch = suspect.change.patch("applied")
         for wheel in (self.wheels.new, self.wheels.old):
-            if base := self.bench.parent_folders(wheel, patch):
+            if base := self.evidence.tester.parent_folders(wheel, patch):
                 before, after = (replace(wheel, patches=p) for p in ((base,), (base, patch)))
                 at_parent = self._effect(before, towards_new=False)
                 if at_parent is _Effect.NONE:
@@ -174,7 +172,9 @@ class PatchSearch:
     def _together(self, group: Sequence[PythonCommit], how: How) -> Flip | None:
         """All that combine, in the order of history; halves, if together they spoil the run."""
         ordered = sorted(group, key=lambda each: each.place, reverse=how == "reverted")
-        patches = self.bench.fitting(self._wheel(how), [e.change.patch(how) for e in ordered])
+        patches = self.evidence.tester.fitting(
+            self._wheel(how), [e.change.patch(how) for e in ordered]
+        )
         stack = [each for each in ordered if each.id in {patch.commit for patch in patches}]
         effect = self._try(stack, how) if stack else _Effect.NONE
         if effect is _Effect.FLIPS:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tvmrepro.bisect.bench import Reached
+from tvmrepro.bisect.tester import Reached
 from tvmrepro.git.diffs import FileDiff
 from tvmrepro.git.model import CommitDiff
 from tvmrepro.git.repository import Repository

@@ -26,7 +26,7 @@ _BUILD_SETTINGS = ("repo", "build_cmd", "python", "submodules", "build_timeout",
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SearchFlags:
     """The flags that tell one search of a recipe from another. A default leaves it open."""
 
     old: str | None = None
@@ -53,7 +53,7 @@ class Wanted:
 
 
 def find_request(
-    name: str | Path | None, wanted: Wanted, settings: Settings, notify: Notify
+    name: str | Path | None, flags: SearchFlags, settings: Settings, notify: Notify
 ) -> Request:
     """An unfinished search, which has `started`, or else a new one.
 
@@ -62,26 +62,26 @@ def find_request(
     damage: list[StoreError] = []
     unfinished = state.unfinished(damage.append)
     if name is not None:
-        base = start_request(name, wanted, settings)
+        base = start_request(name, flags, settings)
     elif damage:
         raise damage[0]  # It may be the very search that is meant.
     else:
         last = _last_run(unfinished)
         if last is not None:
-            return wanted.over(_request_after(last))
+            return flags.over(_request_after(last))
         base = replace(unfinished[0], started="")
     for error in damage:
         notify(f"Ignored: {error.message}")
-    own = (r for r in unfinished if _same_recipe(r, base) and wanted.over(r) == r)
+    own = (r for r in unfinished if _same_recipe(r, base) and flags.over(r) == r)
     if found := next(own, None):
         return replace(found, source=base.source)  # Its header may have gained `sandbox` since.
-    return wanted.over(base)
+    return flags.over(base)
 
 
-def start_request(name: str | Path, wanted: Wanted, settings: Settings) -> Request:
+def start_request(name: str | Path, flags: SearchFlags, settings: Settings) -> Request:
     recipe = find_recipe(str(name), settings)
-    device = wanted.device or default_device(recipe, settings).name
-    return wanted.over(_new_request(recipe, device, os.getcwd()))
+    device = flags.device or default_device(recipe, settings).name
+    return flags.over(_new_request(recipe, device, os.getcwd()))
 
 
 def _same_recipe(first: Request, second: Request) -> bool:

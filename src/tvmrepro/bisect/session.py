@@ -1,31 +1,33 @@
-"""A whole bisection: what the user asked, wired to this machine, and its stored result."""
+"""A whole bisection: what the user asked, wired to a `Tester`, and its stored result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from tvmrepro.bisect import state
-from tvmrepro.bisect.bench import Bench, LocalBench
 from tvmrepro.bisect.bounds import find_end
 from tvmrepro.bisect.by_patches import ByPatches
+from tvmrepro.bisect.cluster_tester import ClusterTester
 from tvmrepro.bisect.commit_search import Plan
 from tvmrepro.bisect.conclusion import conclude
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.local import LocalTester
-from tvmrepro.bisect.resume import Wanted, agree_on_builds, find_request, start_request
-from tvmrepro.bisect.route import Route
+from tvmrepro.bisect.local_tester import LocalTester
+from tvmrepro.bisect.resume import SearchFlags, agree_on_builds, find_request, start_request
 from tvmrepro.bisect.state import Request
+from tvmrepro.bisect.strategy import Strategy
 from tvmrepro.bisect.suspects import NO_LEADS, Leads
-from tvmrepro.cluster.connecting import connect
+from tvmrepro.cluster.executor import ClusterExecutor
 from tvmrepro.cluster.wire import Unreachable
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.strangers import settings_after, settings_for
+from tvmrepro.executors import executor_for
+from tvmrepro.git.repository import Repository
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.releases import list_releases
@@ -70,24 +72,15 @@ def bisect(
             "Python over each revision.",
             "let the build command apply it",
         )
-    wanted = Wanted(old, new, device, releases_only, extras, patches)
-    request = find_request(recipe, wanted, settings, notify)
-    here = agree_on_builds(request, settings)[1].scheduler() is None  # Else each worker checks.
-    if request.confined and request.started:
-        settings = settings_after(request.name, settings, notify, here=here)
-    settings = settings_for(
-        request.recipe, settings, Requester.BISECT, notify, request.patches, here=here
-    )
-    if request.confined:
-        settings = settings_after(request.name, settings, notify, here=here)
-    if here:
-        require_confinable([parse_device(request.device)], settings)
+    flags = SearchFlags(old, new, device, releases_only, extras, patches)
+    request = find_request(recipe, flags, settings, notify)
+    settings = _with_sandbox_decided(request, settings, notify)
     resumed = request if request.started and not reset else None
     if reset:
         state.finish(request)
         state.forget_verdicts(request.script_hash)
         if recipe is not None:
-            request = start_request(recipe, wanted, settings)
+            request = start_request(recipe, flags, settings)
     if resumed:
         notify(f"Going on with the unfinished search for {request.name}")
     else:
@@ -104,10 +97,10 @@ def bisect(
     if reset or (rebuild and not dry_run):
         findings.forget(request.script_hash, Bisection)
     if dry_run:
-        return _carry_out(request, settings, max_builds, _Narrator(notify), dry_run=True)
+        return _carry_out(request, settings, max_builds, _Reporter(notify), dry_run=True)
     state.remember(replace(request, started=new_id()))
     try:
-        return _carry_out(request, settings, max_builds, _Narrator(notify), dry_run=False)
+        return _carry_out(request, settings, max_builds, _Reporter(notify), dry_run=False)
     except (UsageError, Unreachable):
         # A bare `bisect` should neither repeat the mistake nor lose the search that it went into.
         if resumed:
@@ -117,12 +110,26 @@ def bisect(
         raise
 
 
+def _with_sandbox_decided(request: Request, settings: Settings, notify: Notify) -> Settings:
+    here = agree_on_builds(request, settings)[1].scheduler() is None  # Else each worker checks.
+    if request.confined and request.started:
+        settings = settings_after(request.name, settings, notify, here=here)
+    settings = settings_for(
+        request.recipe, settings, Requester.BISECT, notify, request.patches, here=here
+    )
+    if request.confined:
+        settings = settings_after(request.name, settings, notify, here=here)
+    if here:
+        require_confinable([parse_device(request.device)], settings)
+    return settings
+
+
 def bisect_subject(
     subject: Subject, request: Request, settings: Settings, notify: Notify
 ) -> Bisection:
     """For a caller that has the subject, and resumes by itself. A bare `bisect` is not told."""
     request = replace(request, since=state.reuse_since(request.script_hash))
-    found = _carry_out(request, settings, None, _Narrator(notify), dry_run=False, subject=subject)
+    found = _carry_out(request, settings, None, _Reporter(notify), dry_run=False, subject=subject)
     assert isinstance(found, Bisection)
     return found
 
@@ -141,7 +148,7 @@ def reset_bisect() -> str | None:
 
 
 @dataclass
-class _Narrator:
+class _Reporter:
     notify: Notify
     outlook: str = ""
 
@@ -169,23 +176,10 @@ def _carry_out(
     request: Request,
     settings: Settings,
     max_builds: int | None,
-    narrator: _Narrator,
+    reporter: _Reporter,
     *,
     dry_run: bool,
     subject: Subject | None = None,
-) -> Bisection | Plan:
-    with ExitStack() as stack:
-        return _search(request, settings, max_builds, narrator, stack, dry_run, subject)
-
-
-def _search(
-    request: Request,
-    settings: Settings,
-    max_builds: int | None,
-    narrator: _Narrator,
-    stack: ExitStack,
-    dry_run: bool,
-    subject: Subject | None,
 ) -> Bisection | Plan:
     recipe, start = request.recipe, Path(request.start) if request.start else None
     if not recipe.header.needs_tvm:
@@ -200,45 +194,20 @@ def _search(
         patches=request.patches,
     )
     needs = Needs.of(recipe, device.kind)
-    commits = Commits(settings, narrator.tell, rebuild_since=request.rebuild_since, needs=needs)
+    commits = Commits(settings, reporter.tell, rebuild_since=request.rebuild_since, needs=needs)
     given = (subject, device, commits, settings, options)
-    bench: Bench
-    if (address := settings.scheduler()) is None:
-        tester, crew = (
-            LocalTester(*given, narrator.tell, since=request.since, max_builds=max_builds),
-            None,
+    with executor_for(settings, reporter.notify) as executor:
+        tester = (
+            ClusterTester(
+                executor, *given, reporter.pass_on, since=request.since, max_builds=max_builds
+            )
+            if isinstance(executor, ClusterExecutor)
+            else LocalTester(*given, reporter.tell, since=request.since, max_builds=max_builds)
         )
-        bench = LocalBench(tester.case_on, lambda: commits.repository, narrator.tell)
-    else:
-        pool = stack.enter_context(connect(address, settings, narrator.notify))
-        from tvmrepro.bisect.remote import ClusterTester
-
-        tester = bench = remote = ClusterTester(
-            pool, *given, narrator.pass_on, since=request.since, max_builds=max_builds
-        )
-        crew = remote.crew
-    evidence = Evidence(recipe, tester, request.reference, narrator.look_ahead, crew)
-    releases = partial(list_releases, settings)
-    evidence.leads = _leads(recipe)
-    by_patches = ByPatches(evidence, bench)
-    route = Route(
-        evidence,
-        lambda: commits.repository,
-        releases,
-        request.releases_only,
-        dry_run,
-        None if request.patches else by_patches,
-    )
-    old, new = (
-        find_end(end, settings, releases_only=request.releases_only) if end else None
-        for end in (request.old, request.new)
-    )
-    found = route.search(old, new)
-    if isinstance(found, Plan):
-        return found
-    result = conclude(evidence, route.open_repository, device.name, found)
-    result = by_patches.added_to(result)
-    if dry_run:
+        evidence = Evidence(recipe, tester, request.reference, reporter.look_ahead)
+        evidence.leads = _leads(recipe)
+        result = _search(request, evidence, lambda: commits.repository, settings, dry_run)
+    if dry_run or isinstance(result, Plan):
         return result
     if request.patches:
         under = with_labels("", request.patches)
@@ -251,3 +220,30 @@ def _search(
     if max_builds is None or result.builds < max_builds or result.outcome == "found":
         state.finish(request)
     return result
+
+
+def _search(
+    request: Request,
+    evidence: Evidence,
+    open_repository: Callable[[], Repository],
+    settings: Settings,
+    dry_run: bool,
+) -> Bisection | Plan:
+    by_patches = ByPatches(evidence)
+    strategy = Strategy(
+        evidence,
+        open_repository,
+        partial(list_releases, settings),
+        request.releases_only,
+        dry_run,
+        None if request.patches else by_patches,
+    )
+    old, new = (
+        find_end(end, settings, releases_only=request.releases_only) if end else None
+        for end in (request.old, request.new)
+    )
+    found = strategy.search(old, new)
+    if isinstance(found, Plan):
+        return found
+    device = parse_device(request.device).name
+    return by_patches.added_to(conclude(evidence, open_repository, device, found))

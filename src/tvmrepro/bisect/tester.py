@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from tvmrepro.errors import InstallError
-from tvmrepro.install.revision import Revision
+from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.verdict.model import Failure, Verdict
+
+Reached = dict[str, dict[str, float]]
+"""For each file that was imported, and each text of a line: the share of its copies that lie in
+a function that ran. Line numbers would not hold at other commits."""
 
 
 class OutOfBuilds(Exception):
@@ -60,8 +65,42 @@ class Cost:
     """How long its build took, if it has had one."""
 
 
+class Farm(Protocol):
+    """Machines that build ahead of a search, at once. A build is run where it was made."""
+
+    @property
+    def building(self) -> Set[Hashable]: ...
+
+    def free_slots(self) -> int:
+        """How many builds can begin now."""
+
+    def start(self, revisions: Sequence[Revision]) -> None: ...
+
+    def start_on(self, machine: str, revision: Revision) -> None: ...
+
+    def stop(self, keep: Set[Hashable] = ...) -> None:
+        """Every build that is under way, but these."""
+
+    def collect(self) -> Sequence[Revision]:
+        """Those whose builds have ended, in any way, since it was last asked."""
+
+    def wait(self) -> Sequence[Revision]:
+        """The same, when there is one, or a new machine."""
+
+    def machines_with(self, revision: Revision) -> Sequence[str]: ...
+
+    def pin(self, revisions: Sequence[Revision]) -> None:
+        """From now on, these are all tested on one machine."""
+
+    def only_on(self, machine: str, revision: Revision) -> AbstractContextManager[None]: ...
+
+
 class Tester(Protocol):
     """Tests one subject on one device. Any method may raise `RigBroke`."""
+
+    @property
+    def farm(self) -> Farm | None:
+        """None if it makes one build at a time, when a test needs it."""
 
     @property
     def built(self) -> Sequence[Revision]:
@@ -89,3 +128,12 @@ class Tester(Protocol):
 
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         """One fresh run, which looks for `reference` if given. Raises `OutOfBuilds`."""
+
+    def reached(self, release: Revision) -> Reached:
+        """The wheel's Python that a run reaches."""
+
+    def fitting(self, release: Revision, patches: Sequence[Patch]) -> tuple[Patch, ...]:
+        """Those that go on the wheel, one after the other."""
+
+    def parent_folders(self, release: Revision, patch: Patch) -> Patch | None:
+        """What gives the wheel the folders that this changes, as its parent had them."""

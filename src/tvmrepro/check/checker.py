@@ -13,10 +13,10 @@ from tvmrepro.check.shards import parse_shard
 from tvmrepro.check.tables import summary
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions
-from tvmrepro.execute.matrix import run_cells
 from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.execute.runner import Result
 from tvmrepro.install.spec import find_patches
+from tvmrepro.matrix import run_cells
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import (
     find_recipe,

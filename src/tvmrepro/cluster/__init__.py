@@ -1,1 +1,1 @@
-"""Other machines, through Dask. Only `pool` imports it at once, and only `connect` imports that."""
+"""Work on other machines, through Dask, which is imported only when a cluster is connected to."""

@@ -8,7 +8,7 @@ import pkgutil
 import threading
 import time
 import warnings
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -20,7 +20,16 @@ from distributed.utils import silence_logging_cmgr
 
 from tvmrepro import __version__
 from tvmrepro.cluster import serving, wire
-from tvmrepro.cluster.wire import ClusterError, Greeting, NoGpu, Reply, Unreachable, WorkerLost
+from tvmrepro.cluster.wire import (
+    POLL_SECONDS,
+    ClusterError,
+    Greeting,
+    NoGpu,
+    Reply,
+    Unreachable,
+    Worker,
+    WorkerLost,
+)
 from tvmrepro.errors import TvmreproError
 from tvmrepro.parallel import check_cancelled
 from tvmrepro.progress import Notice, Notify, Progress
@@ -31,8 +40,6 @@ R = TypeVar("R")
 
 GPU = "GPU"
 """The resource that a worker declares, as in `dask worker --resources GPU=1`."""
-MOST_LOSSES = 3
-POLL_SECONDS = 0.02
 _CONNECT_SECONDS = 5
 _ROLL_CALL_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 3
@@ -40,18 +47,6 @@ _RETURN_SECONDS = 15
 """A nanny starts a dead worker again."""
 _VERSION = "tvmrepro:__version__"
 _SAME = "install the same tvmrepro on every machine, and start it again"
-
-
-@dataclass(frozen=True)
-class Worker:
-    address: str
-    machine: Machine
-    threads: int
-    gpus: int
-
-    @property
-    def name(self) -> str:
-        return self.machine.name
 
 
 @dataclass
@@ -88,8 +83,8 @@ class Pending(Generic[R]):
             raise WorkerLost(f"The worker {name} was lost.", "see its log")
         try:
             reply = wire.decode(data, Reply)
-            if reply.trouble:
-                raise reply.trouble.raised_on(name)
+            if reply.error:
+                raise reply.error.as_exception(name)
             return wire.decode(reply.answer, self.kind)
         except (msgspec.MsgspecError, TypeError) as error:
             raise ClusterError(f"The worker {name} answered nonsense: {error}.", _SAME) from None
@@ -148,9 +143,6 @@ class Pool:
         self._lock = threading.RLock()
         self._workers: dict[str, Worker] = {}
         self._called = -_ROLL_CALL_SECONDS
-        self._busy: Counter[Worker] = Counter()
-        self.holders: dict[object, set[Worker]] = defaultdict(set)
-        """For each build, the workers that have it or are making it."""
         self._ever: set[Worker] = set()
         try:
             client.run_on_scheduler(pkgutil.resolve_name, "tvmrepro.cluster.serving:__name__")
@@ -225,7 +217,7 @@ class Pool:
                 has = f"other source code for tvmrepro {version}"
                 with suppress(msgspec.MsgspecError, TypeError):
                     greeting = wire.decode(greetings[address], Greeting)
-                    if greeting.source == wire.source_mark():
+                    if greeting.source == wire.source_hash():
                         yield address, replace(greeting.machine, name=name, address=host)
                         continue
             raise ClusterError(
@@ -237,17 +229,22 @@ class Pool:
     def submit(
         self,
         worker: Worker,
-        task: Callable[[T, Notify], R],
-        order: T,
+        function: Callable[[T, Notify], R],
+        request: T,
         notify: Notify,
         *,
         gpu: bool = False,
         aside: bool = False,
     ) -> Pending[R]:
         """Work that runs `aside` does not hold up the worker's next task."""
-        key = f"tvmrepro-{task.__name__}-{os.urandom(8).hex()}"
+        key = f"tvmrepro-{function.__name__}-{os.urandom(8).hex()}"
         self.news[key] = deque()
-        given = (f"{task.__module__}:{task.__name__}", wire.encode(order), self._topic, aside)
+        given = (
+            f"{function.__module__}:{function.__name__}",
+            wire.encode(request),
+            self._topic,
+            aside,
+        )
         try:
             future = self._client.submit(
                 serving.serve,
@@ -259,52 +256,9 @@ class Pool:
         except Exception:
             self.present(now=True)
             raise
-        return Pending(self, worker, wire.types_of(task)[1], future, notify)
+        return Pending(self, worker, wire.types_of(function)[1], future, notify)
 
     def _hear(self, event: tuple[float, Any]) -> None:
         key, text, notice = event[1]
         if (news := self.news.get(key)) is not None:
             news.append((str(text), bool(notice)))
-
-    def call(
-        self,
-        task: Callable[[T, Notify], R],
-        order: T,
-        notify: Notify,
-        *,
-        gpu: bool = False,
-        build: object = None,
-    ) -> tuple[R, Machine]:
-        """On a free worker, and on another if that is lost.
-
-        Work that needs a `build` waits for a worker that has it, so that it is made once.
-        """
-        losses = 0
-        while True:
-            with self._slot(gpu, build) as worker:
-                try:
-                    pending = self.submit(worker, task, order, notify, gpu=gpu)
-                    return pending.result(), worker.machine
-                except WorkerLost:
-                    if (losses := losses + 1) == MOST_LOSSES:
-                        raise
-
-    @contextmanager
-    def _slot(self, gpu: bool, build: object) -> Iterator[Worker]:
-        while True:
-            fit = self.workers(gpu=gpu)
-            with self._lock:
-                fit = [each for each in fit if each in self.holders[build]] or fit
-                if free := [each for each in fit if self._busy[each] < each.threads]:
-                    worker = min(free, key=lambda each: (self._busy[each], each.gpus))
-                    self._busy[worker] += 1
-                    if build is not None:
-                        self.holders[build].add(worker)
-                    break
-            check_cancelled()
-            time.sleep(POLL_SECONDS)
-        try:
-            yield worker
-        finally:
-            with self._lock:
-                self._busy[worker] -= 1

@@ -110,7 +110,7 @@ def store(run: Run, record: Record, root: str, subject: Subject) -> Run:
             sizes = sum(map(len, record.written.values()))
             if len(record.written) > _MOST_FILES or sizes > _MOST_BYTES:
                 raise _refused("holds too much")
-            lay_down(record.written, scratch / "written")
+            write_files(record.written, scratch / "written")
         executed, log = (text.replace(ROOT, root) for text in (record.executed, record.log))
         script = subject.recipe.source
         return runs.save(
@@ -118,7 +118,7 @@ def store(run: Run, record: Record, root: str, subject: Subject) -> Run:
         )
 
 
-def lay_down(files: Mapping[str, bytes], folder: Path) -> None:
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
     """As plain files, in a new folder that no name leads out of."""
     for name, data in files.items():
         if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tvmrepro.cluster import wire
-from tvmrepro.cluster.wire import Greeting, Reply, Trouble
+from tvmrepro.cluster.wire import Greeting, Reply, WorkerError
 from tvmrepro.errors import UsageError, explained
 from tvmrepro.parallel import background, core_count
 from tvmrepro.progress import Notice, activity_of
@@ -22,10 +22,10 @@ _threads = ContextVar("threads", default=1)
 
 
 def greet(dask_worker: Any) -> bytes:
-    return wire.encode(Greeting(wire.source_mark(), wire.this_machine(str(dask_worker.name))))
+    return wire.encode(Greeting(wire.source_hash(), wire.this_machine(str(dask_worker.name))))
 
 
-def serve(name: str, order: bytes, topic: str, aside: bool) -> bytes:
+def serve(name: str, request: bytes, topic: str, aside: bool) -> bytes:
     """The one function that Dask is given. A task that runs `aside` leaves its thread free."""
     from distributed import get_worker, secede
 
@@ -45,13 +45,13 @@ def serve(name: str, order: bytes, topic: str, aside: bool) -> bytes:
     def work() -> None:
         _threads.set(worker.state.nthreads)
         try:
-            task = pkgutil.resolve_name(name)
-            answer = task(wire.decode(order, wire.types_of(task)[0]), tell)
+            function = pkgutil.resolve_name(name)
+            answer = function(wire.decode(request, wire.types_of(function)[0]), tell)
             replies.append(Reply(wire.encode(answer)))
         except Exception as error:
             problem = explained(error)
             usage = isinstance(problem, UsageError)
-            replies.append(Reply(trouble=Trouble(problem.message, problem.hint, usage)))
+            replies.append(Reply(error=WorkerError(problem.message, problem.hint, usage)))
 
     with background(work) as thread:
         while thread.is_alive() and _is_wanted(worker, key):

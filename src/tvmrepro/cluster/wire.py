@@ -26,6 +26,10 @@ from tvmrepro.text import without_credentials
 
 T = TypeVar("T")
 
+POLL_SECONDS = 0.02
+MOST_LOSSES = 3
+"""Workers that may be lost over one piece of work, before it is given up."""
+
 # A list of what may go, so that a new setting stays here until someone has thought about it.
 _SENT = (
     *("timeout", "memory", "python", "sandbox", "sandbox_remote", "trusts_changes"),
@@ -52,14 +56,24 @@ class NoGpu(UsageError):
 
 
 @dataclass(frozen=True)
-class Trouble:
-    """A worker's error."""
+class Worker:
+    address: str
+    machine: Machine
+    threads: int
+    gpus: int
 
+    @property
+    def name(self) -> str:
+        return self.machine.name
+
+
+@dataclass(frozen=True)
+class WorkerError:
     message: str
     hint: str
     usage: bool = False
 
-    def raised_on(self, worker: str) -> TvmreproError:
+    def as_exception(self, worker: str) -> TvmreproError:
         kind = UsageError if self.usage else InstallError
         return kind(f"On the worker {worker}: {self.message}", self.hint)
 
@@ -67,7 +81,7 @@ class Trouble:
 @dataclass(frozen=True)
 class Reply:
     answer: bytes = b""
-    trouble: Trouble | None = None
+    error: WorkerError | None = None
 
 
 @dataclass(frozen=True)
@@ -84,14 +98,14 @@ def decode(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(data, type=kind, dec_hook=lambda wanted, text: wanted(text))
 
 
-def types_of(task: Callable[..., object]) -> tuple[Any, Any]:
-    """A task is a function of an order and a `Notify`. These are its order's and its answer's."""
-    order, _, answer = get_type_hints(task).values()
-    return order, answer
+def types_of(function: Callable[..., object]) -> tuple[Any, Any]:
+    """Of the request and the answer. A worker's function takes a request and a `Notify`."""
+    request, _, answer = get_type_hints(function).values()
+    return request, answer
 
 
 @cache
-def source_mark() -> str:
+def source_hash() -> str:
     """Two checkouts of one version may still judge a run differently."""
     package, mark = Path(tvmrepro.__file__).parent, hashlib.sha256()
     for path in sorted(package.rglob("*.py")):

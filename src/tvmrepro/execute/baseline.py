@@ -10,10 +10,10 @@ from typing import Any
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution, runner
 from tvmrepro.execute.case import Case, RunOptions
+from tvmrepro.execute.executor import capacity
 from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.stage import place_of
 from tvmrepro.execute.tests import Execution
-from tvmrepro.parallel import core_count
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
@@ -107,7 +107,6 @@ def establish(
                 "name an affected TVM with --tvm; for a rare failure try --repeat 50",
             )
         alike = [each.failure for _, each in judged if each.failure and _alike(failure, each)]
-        alone = case.device.remote or failure.kind in ("timeout", "memory")
         yield Baseline(
             case=case,
             forks=forks,
@@ -119,7 +118,7 @@ def establish(
             failed_runs=len(alike),
             steady_detail=len({each.detail for each in alike}) == 1,
             seconds=max(each.seconds for each, _ in judged),
-            jobs=1 if alone else jobs or core_count(),
+            jobs=1 if failure.kind in ("timeout", "memory") else capacity(case.device, jobs),
         )
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.git.client import Git
 from tvmrepro.install import wheels
 from tvmrepro.install.distribution import installed_as, python_files
 from tvmrepro.install.interpreters import active_or_own_interpreter
@@ -73,6 +72,8 @@ def checkout(tree: Path, settings: Settings) -> Install:
 
 def _with_checkout_edits(install: Install, tree: Path) -> tuple[Install, str | None]:
     """And the commit that the checkout differs from."""
+    from tvmrepro.git.client import Git  # Only now: a run of a release has no use for git.
+
     git = Git.at(tree)
     commit = git.commit_of("HEAD") if git.tree and shutil.which("git") else None
     diff = git.run("diff-index", "-p", "HEAD") if commit else ""

@@ -8,17 +8,17 @@ from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from tvmrepro.cluster import records, serving, wire
+from tvmrepro.cluster.bundle import require_small
+from tvmrepro.cluster.executor import ClusterExecutor
 from tvmrepro.cluster.records import Record
 from tvmrepro.cluster.wire import NoGpu, WorkerLost
 from tvmrepro.errors import StoreError
 from tvmrepro.execute.case import require_confinable
-from tvmrepro.execute.parcel import require_small
-from tvmrepro.execute.remote import wants_gpu
 from tvmrepro.parallel import TimeIsUp, deadline
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.progress import Notify
@@ -31,9 +31,6 @@ from tvmrepro.triage.casework import Casework, Worked, case_file, in_words, trou
 from tvmrepro.triage.job import Staged, Terms, staged
 from tvmrepro.triage.steps import Steps, holding, kept_secret
 from tvmrepro.triage.work import Errand, work
-
-if TYPE_CHECKING:
-    from tvmrepro.cluster.pool import Pool
 
 _WAY_BACK = 1.5
 """Seconds of a turn that are kept for its results to arrive."""
@@ -61,7 +58,7 @@ class SentErrand:
     papers: Papers
 
 
-def work_on(pool: Pool, errand: Errand, notify: Notify) -> Worked:
+def work_on(cluster: ClusterExecutor, errand: Errand, notify: Notify) -> Worked:
     """As `work`. Only trouble that every case would meet is raised."""
     ends = time.monotonic() + errand.seconds - _WAY_BACK
     if errand.seconds <= _WAY_BACK:  # This runs nothing, and loads what is stored.
@@ -75,7 +72,7 @@ def work_on(pool: Pool, errand: Errand, notify: Notify) -> Worked:
         except Exception as error:
             return replace(errand.worked, obstacle=in_words(trouble_of(error, notify)))
         try:
-            return _delegate(pool, case, errand, sent, notify)
+            return _delegate(cluster, case, errand, sent, notify)
         except (NoGpu, WorkerLost) as error:
             return replace(errand.worked, obstacle=in_words(error))
 
@@ -106,15 +103,17 @@ def _sent(case: Staged, errand: Errand) -> SentErrand:
     return SentErrand(bare, files, papers)
 
 
-def _delegate(pool: Pool, case: Staged, errand: Errand, sent: SentErrand, notify: Notify) -> Worked:
+def _delegate(
+    cluster: ClusterExecutor, case: Staged, errand: Errand, sent: SentErrand, notify: Notify
+) -> Worked:
     key = None
     if errand.phase == "verdict":
         # A status compares runs, so it stays with the machine that began it.
         key, known = case.subject.key, set(sent.papers.work.run_ids)
         sites = {run.worker.site for run in _runs(case) if run.worker and run.id in known}
-        pool.holders[key].update(each for each in pool.present() if each.machine.site in sites)
-    gpu = wants_gpu(case.subject, case.device, pool)
-    papers, machine = pool.call(do_errand, sent, notify, gpu=gpu, build=key)
+        cluster.add_affinity(key, [w for w in cluster.pool.present() if w.machine.site in sites])
+    gpu = cluster.wants_gpu(case.subject, case.device)
+    papers, machine = cluster.call(do_errand, sent, notify, gpu=gpu, affinity=key)
     attempts = {step: kept_secret(each) for step, each in papers.work.attempts.items()}
     papers = replace(papers, work=replace(papers.work, attempts=attempts))
     return _take_in(papers, case, errand.terms, machine)
@@ -129,7 +128,7 @@ def do_errand(sent: SentErrand, notify: Notify) -> Papers:
     wire.require_repository(settings)
     terms, cores = replace(errand.terms, settings=settings), serving.cores(settings)
     with scratch_folder() as scratch:
-        records.lay_down(sent.files, scratch / "work")
+        records.write_files(sent.files, scratch / "work")
         job = replace(errand.job, files={name: str(scratch / "work" / name) for name in sent.files})
         with staged(job, terms) as case:
             require_confinable([case.device], settings)

@@ -5,23 +5,24 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tvmrepro.cluster.connecting import connect
+from tvmrepro.cluster.executor import ClusterExecutor
 from tvmrepro.errors import InstallError, StoreError, UsageError
-from tvmrepro.execute.case import RunOptions, require_confinable
-from tvmrepro.execute.devices import CPU, GPUS, parse_device
+from tvmrepro.execute.case import RunOptions
+from tvmrepro.execute.devices import CPU, parse_device
+from tvmrepro.execute.executor import Executor
 from tvmrepro.execute.strangers import settings_for_triage
+from tvmrepro.executors import executor_for
 from tvmrepro.git.origin import Origin
 from tvmrepro.importing.choice import NoScript
 from tvmrepro.install import wheels
 from tvmrepro.install.releases import find_release, list_releases
 from tvmrepro.install.spec import parse_spec
-from tvmrepro.parallel import TimeIsUp, core_count, deadline, parallel_map, unless_cancelled
+from tvmrepro.parallel import TimeIsUp, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
@@ -40,9 +41,6 @@ from tvmrepro.triage.sources import find_sources
 from tvmrepro.triage.steps import due
 from tvmrepro.triage.work import Errand, Phase, work
 from tvmrepro.verdict.duplicates import Clues
-
-if TYPE_CHECKING:
-    from tvmrepro.cluster.pool import Pool
 
 TIME_LIMIT = 3600.0
 CASE_LIMIT = 600.0
@@ -85,20 +83,16 @@ def triage(
     RunOptions(timeout=timeout, memory=memory)
     where = parse_device(device) if device else CPU
     _check_rig(settings, tvms)
-    address = settings.scheduler()
-    settings = settings_for_triage(settings, silent, here=address is None)
-    if address is None and settings.sandbox:  # Else each worker checks.
+    here = settings.scheduler() is None
+    settings = settings_for_triage(settings, silent, here=here)
+    if here and settings.sandbox:  # Else each worker checks.
         require_sandbox()
-        require_confinable([where], settings)
 
-    folder, held = Path(os.path.abspath(os.path.expanduser(output))), ExitStack()
+    folder = Path(os.path.abspath(os.path.expanduser(output)))
+    executor = executor_for(settings, notify)
     try:
-        pool = None if address is None else held.enter_context(connect(address, settings, notify))
-        workers = pool.workers(gpu=where.kind in GPUS) if pool else []
-        cores = sum(worker.threads for worker in workers) or core_count()
-        # An RPC server serves one session at a time.
-        jobs = 1 if where.remote else settings.jobs or cores
-        schedule = Schedule(time_limit, case_limit or CASE_LIMIT, jobs, notify)
+        executor.require([where])
+        schedule = Schedule(time_limit, case_limit or CASE_LIMIT, executor.capacity(where), notify)
         with deadline(schedule.left):
             found = find_sources(sources, search, limit, settings, notify)
             if not (found or search):
@@ -116,13 +110,14 @@ def triage(
                 out.top.force([folder / INDEX], inputs)
                 for own in (entry.folder for entry in entries):
                     own.force((own.path / name for name in (INDEX, *CASE_FILES)), inputs)
-            return _Inbox(entries, out, terms, schedule, notify, pool).sort(case_limit is not None)
+            inbox = _Inbox(entries, out, terms, schedule, notify, executor)
+            return inbox.sort(case_limit is not None)
     except TimeIsUp:
         raise StoreError(
             "The time ran out before the first report could be read.", "raise --time-limit"
         ) from None
     finally:
-        held.close()
+        executor.close()
 
 
 def _check_rig(settings: Settings, tvms: Sequence[str]) -> None:
@@ -158,9 +153,9 @@ class _Inbox:
         terms: Terms,
         schedule: Schedule,
         notify: Notify,
-        pool: Pool | None = None,
+        executor: Executor,
     ) -> None:
-        self._pool = pool
+        self._cluster = executor if isinstance(executor, ClusterExecutor) else None
         self._entries = {entry.name: entry for entry in entries}
         self._folders = {entry.source.label: entry.name for entry in entries}
         self._out, self._terms, self._schedule, self._notify = out, terms, schedule, notify
@@ -171,7 +166,7 @@ class _Inbox:
         entries, turns = list(self._entries.values()), self._schedule.take_turns
         turns("Reading", list(self._entries), self._read, alone=True)
         runnable = [entry for entry in entries if entry.job]
-        self._install(bool(runnable) and not self._pool)
+        self._install(bool(runnable) and not self._cluster)
         turns("Verdicts", [entry.name for entry in runnable], partial(self._work, "verdict"))
 
         regroup(entries)
@@ -251,10 +246,10 @@ class _Inbox:
             self._thorough[label] = entry.worked.clues
         errand = Errand(entry.job, phase, terms, turn.seconds, entry.worked, others)
         do = partial(work, errand, turn.notify, turn.cores)
-        if self._pool:
+        if self._cluster:
             from tvmrepro.triage.remote import work_on
 
-            do = partial(work_on, self._pool, errand, turn.notify)
+            do = partial(work_on, self._cluster, errand, turn.notify)
         try:
             # It keeps its own time, but for work that never waits, such as porting a huge script.
             with deadline(turn.seconds + _GRACE):

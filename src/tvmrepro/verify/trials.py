@@ -8,9 +8,10 @@ from itertools import product
 
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import Device
+from tvmrepro.execute.executor import capacity
 from tvmrepro.execute.runner import run_subject
 from tvmrepro.install.model import Install
-from tvmrepro.parallel import core_count, parallel_map
+from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
@@ -63,9 +64,9 @@ class Trials:
             while len(rounds) < runs:
                 rounds.append(self._once(*cell))
 
-        # Two runs of one script could want one port, and a remote server has one session.
-        alone = self.device.remote or len({suite.subject.key for suite, _ in cells}) < len(cells)
-        parallel_map(fill, cells, 1 if alone else self.settings.jobs or core_count())
+        # Two runs of one script could want one port.
+        alone = len({suite.subject.key for suite, _ in cells}) < len(cells)
+        parallel_map(fill, cells, 1 if alone else capacity(self.device, self.settings.jobs))
 
     def _once(self, suite: Suite, install: Install) -> Results:
         subject = suite.subject

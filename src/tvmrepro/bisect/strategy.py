@@ -1,4 +1,4 @@
-"""Which lines are searched, and in what order: releases, the main branch, then other branches."""
+"""What is searched, and in what order: releases, the main branch, then other branches."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _TO_BUILD = (
 
 
 @dataclass(frozen=True)
-class Route:
+class Strategy:
     evidence: Evidence
     open_repository: Callable[[], Repository]
     """Called only when wheels cannot answer, because a clone is large."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.cluster.records import lay_down
+from tvmrepro.cluster.records import write_files
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.shown import shown_to
 from tvmrepro.process.mounts import is_common_ground, system_paths
@@ -24,7 +24,7 @@ _OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMPDIR|\w+_(VISIBLE_DEVICES|HO
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Bundle:
     name: str
     source: str
     path: Path | None
@@ -41,7 +41,7 @@ class Packed:
     """What the sender keeps."""
 
     subject: Subject
-    parcel: Parcel
+    bundle: Bundle
     fingerprints: dict[str, str]
     warnings: tuple[str, ...]
 
@@ -62,7 +62,7 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
     paths = [path for path in near if not _is_the_systems(path, subject)]
     require_small(recipe.name, paths)
     fingerprints = {str(path): fingerprint_file(path) for path in paths}
-    parcel = Parcel(
+    bundle = Bundle(
         recipe.name,
         recipe.source,
         None if recipe.path is None else subject.model or subject.place,
@@ -72,7 +72,7 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
         (*folders, *filter(Path.is_dir, tops)),
         tuple(str(path)[1:] for path in paths if os.access(path, os.X_OK)),
     )
-    return Packed(subject, parcel, fingerprints, tuple(_left_behind(subject, near, confined)))
+    return Packed(subject, bundle, fingerprints, tuple(_left_behind(subject, near, confined)))
 
 
 def require_small(name: str, paths: list[Path]) -> None:
@@ -122,26 +122,26 @@ def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> It
 
 
 @contextmanager
-def unpacked(parcel: Parcel) -> Iterator[tuple[Subject, Path]]:
+def unpacked(bundle: Bundle) -> Iterator[tuple[Subject, Path]]:
     """The subject, and the folder below which its files have the paths that they had."""
     with scratch_folder() as scratch:
         root = scratch / "work"
-        move = _mover(parcel, root)
-        lay_down({name: _moved(name, data, move) for name, data in parcel.files.items()}, root)
-        for name in parcel.executable:
+        move = _mover(bundle, root)
+        write_files({name: _moved(name, data, move) for name, data in bundle.files.items()}, root)
+        for name in bundle.executable:
             (root / name).chmod(0o700)
-        path, start = (p and root / p.relative_to("/") for p in (parcel.path, parcel.start))
-        for folder in parcel.folders:
+        path, start = (p and root / p.relative_to("/") for p in (bundle.path, bundle.start))
+        for folder in bundle.folders:
             (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
-        source, extras = move.text(parcel.source), parcel.extras
+        source, extras = move.text(bundle.source), bundle.extras
         if path and not path.exists():
-            lay_down({str(path.relative_to(root)): source.encode()}, root)
+            write_files({str(path.relative_to(root)): source.encode()}, root)
         extras = replace(
             extras,
             arguments=tuple(map(move.value, extras.arguments)),
             variables={name: move.value(value) for name, value in extras.variables.items()},
         )
-        yield subject_of(parse_recipe(source, parcel.name, path), extras, start or root), root
+        yield subject_of(parse_recipe(source, bundle.name, path), extras, start or root), root
 
 
 @dataclass(frozen=True)
@@ -164,9 +164,9 @@ class _Mover:
         return re.sub(pattern, moved, text)
 
 
-def _mover(parcel: Parcel, root: Path) -> _Mover:
-    paths = [f"/{name}" for name in parcel.files]
-    paths += [str(folder) for folder in parcel.folders if len(folder.parts) > 2]
+def _mover(bundle: Bundle, root: Path) -> _Mover:
+    paths = [f"/{name}" for name in bundle.files]
+    paths += [str(folder) for folder in bundle.folders if len(folder.parts) > 2]
     # A model's script spells its inputs' paths in ASCII.
     return _Mover(dict.fromkeys((*paths, *(ascii(path)[1:-1] for path in paths)), str(root)))
 

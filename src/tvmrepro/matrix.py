@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
-from tvmrepro.execute.devices import Device, parse_device
-from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
+from tvmrepro.errors import StoreError
+from tvmrepro.execute.case import RunOptions, default_device, limits_for
+from tvmrepro.execute.devices import parse_device
+from tvmrepro.execute.executor import Task
+from tvmrepro.execute.runner import Result
 from tvmrepro.execute.strangers import settings_for_each
-from tvmrepro.install.model import Identity, Install, Needs
+from tvmrepro.executors import executor_for
 from tvmrepro.install.spec import (
     NO_TVM,
-    Spec,
     default_spec,
     find_patches,
     parse_spec,
-    resolve,
-    unresolved,
 )
-from tvmrepro.parallel import core_count, parallel_map
-from tvmrepro.progress import Notify, Progress, silent
+from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject, runnable_recipes
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings, load_settings
-from tvmrepro.verdict.model import Judgement
-
-_Cell = tuple[Subject, Spec, Device, Settings]
 
 
 @dataclass(frozen=True)
@@ -125,51 +117,19 @@ def run_cells(
     for subject in subjects:
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, settings, options)
-    address = settings.scheduler()
+    here = settings.scheduler() is None
     if options.patches:
         from tvmrepro.install.strangers import settings_for_patches
 
-        settings = settings_for_patches(options.patches, settings, notify, here=address is None)
+        settings = settings_for_patches(options.patches, settings, notify, here=here)
     recipes = [subject.recipe for subject in subjects]
-    each = settings_for_each(recipes, settings, notify, here=address is None)
-    cells = [
-        (subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device, own)
+    each = settings_for_each(recipes, settings, notify, here=here)
+    tasks = [
+        Task(subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device, own, options)
         for subject, own in zip(subjects, each, strict=True)
         for spec in specs
         for device in chosen or [default_device(subject.recipe, settings)]
     ]
-    if address is not None:
-        from tvmrepro.execute.remote import run_cells_on
-
-        return run_cells_on(address, cells, chosen, settings, options, notify, rebuild=rebuild)
-    for _, _, device, own in cells:
-        require_confinable([device], own)
-
-    def install(order: tuple[Spec, Needs]) -> Install | tuple[Identity, Judgement]:
-        spec, needs = order
-        since = options.batch if rebuild else ""
-        try:
-            return resolve(spec, settings, notify, rebuild_since=since, needs=needs)
-        except (InstallError, StoreError, OSError) as error:
-            return unresolved(spec), failed_setup(error)
-
-    jobs = settings.jobs or core_count()
-    wanted = list(dict.fromkeys((spec, Needs.of(s.recipe, d.kind)) for s, spec, d, _ in cells))
-    installs = dict(zip(wanted, parallel_map(install, wanted, jobs), strict=True))
-    # An RPC server serves one session at a time, and waiting for it would count against the limit.
-    turns = {device: threading.Lock() for device in chosen if device.remote}
-    done: list[_Cell] = []
-
-    def run_cell(cell: _Cell) -> Result:
-        subject, spec, device, own = cell
-        installed = installs[spec, Needs.of(subject.recipe, device.kind)]
-        if not isinstance(installed, Install):
-            return not_run(subject, installed[0], device, options, installed[1], own)
-        with turns.get(device, nullcontext()):
-            notify(Progress(f"Running {subject.recipe.name}", f"{len(done)} of {len(cells)} done"))
-            result = run_subject(subject, installed, device, own, options, notify)
-        done.append(cell)
-        # A large matrix would otherwise hold every log in memory.
-        return result if result.unsaved else replace(result, log="", outcome=None)
-
-    return parallel_map(run_cell, cells, jobs)
+    with executor_for(settings, notify) as executor:
+        executor.require(chosen)
+        return executor.run_all(tasks, options.batch if rebuild else "")

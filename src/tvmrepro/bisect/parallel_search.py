@@ -1,4 +1,4 @@
-"""The core's choice of a build, for several machines at once. It does no I/O."""
+"""Which commits to build next, when several machines build at once. It does no I/O."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tvmrepro.bisect.odds import Tally
 from tvmrepro.bisect.search import Knowledge, Problem, entropy, groups_of, most_informative
 
 
-def spread(
+def next_builds(
     problem: Problem, known: Knowledge, ends: tuple[int, int], building: Set[Hashable], count: int
 ) -> list[int]:
     """Up to `count` more positions to build, which teach most together with those `building`.
@@ -27,7 +27,7 @@ def spread(
     groups = groups_of(problem, untried)
     skipped = [i for i in range(low + 1, high) if i in known.tallies]
     if skipped:
-        return _spread_round(problem, known, building, count, ends)
+        return _around_skipped(problem, known, building, count, ends)
     mass = [0.0, *accumulate(problem.prior[low + 1 : high + 1])]
     # The stretches between the builds that are under way, each with the groups inside it.
     parts: list[tuple[int, int, list[list[int]]]] = []
@@ -100,7 +100,7 @@ def _even_cuts(
     return chosen
 
 
-def _spread_round(
+def _around_skipped(
     problem: Problem, known: Knowledge, building: Set[Hashable], count: int, ends: tuple[int, int]
 ) -> list[int]:
     """Among commits that cannot be tested: one at a time, as if each choice were one more."""

@@ -29,24 +29,26 @@ def on_one_machine(evidence: Evidence, revisions: Sequence[Revision]) -> list[li
     return [[each[machine] for each in tallies] for machine in shared]
 
 
-def cross_check(evidence: Evidence, old: Revision, new: Revision) -> None:
+def swap_ends(evidence: Evidence, old: Revision, new: Revision) -> None:
     """Run each end on the other's machine. Where those are gone, run both on one that is here."""
-    crew, swaps = evidence.crew, dict[Revision, str]()
-    if crew:
-        crew.keep()
+    farm, swaps = evidence.tester.farm, dict[Revision, str]()
+    if farm:
+        farm.stop()
         for end, other in ((old, new), (new, old)):
-            theirs = (each for each in crew.holders(other) if each in evidence.by_machine(other))
+            theirs = (
+                each for each in farm.machines_with(other) if each in evidence.by_machine(other)
+            )
             if machine := next(theirs, None):
                 swaps[end] = machine
         for end, machine in swaps.items():
-            crew.start_on(machine, end)
+            farm.start_on(machine, end)
         for end, machine in swaps.items():
             # As often as elsewhere: one run would miss a bug that shows only sometimes.
             for _ in range(evidence.tally(end).runs):
-                with crew.only_on(machine, end):
+                with farm.only_on(machine, end):
                     if evidence.run(end).skipped:
                         break
-        crew.pin([] if swaps else [old, new])
+        farm.pin([] if swaps else [old, new])
     for end in (old, new):
         if not swaps:
             evidence.run(end)
@@ -59,12 +61,12 @@ def require_alike(evidence: Evidence, revision: Revision) -> None:
     ranked = sorted(tallies, key=lambda machine: tallies[machine].failures / tallies[machine].runs)
     if not ranked or is_quiet(tallies[ranked[0]], 0) == is_quiet(tallies[ranked[-1]], 0):
         return
-    pair, crew = (ranked[0], ranked[-1]), evidence.crew
+    pair, farm = (ranked[0], ranked[-1]), evidence.tester.farm
     for _ in range(2 * search.MAX_RUNS):
         tallies = evidence.by_machine(revision)
         known = Knowledge({i: tallies[machine] for i, machine in enumerate(pair)})
         move = search.compare(known, evidence.quiet_runs(revision))
-        both_here = crew is not None and set(pair) <= set(crew.holders(revision))
+        both_here = farm is not None and set(pair) <= set(farm.machines_with(revision))
         few = [i for i, machine in enumerate(pair) if tallies[machine].runs < _FEWEST_RUNS]
         if move in ("first fails", "second fails") and few and both_here:
             move = Try(few[0])
@@ -74,8 +76,8 @@ def require_alike(evidence: Evidence, revision: Revision) -> None:
                 f"The machines differ: {revision.label} failed {' and '.join(counts)}, so no "
                 "commit can be blamed. Stop one of those workers, and search again with --reset."
             )
-        if not (isinstance(move, Try) and crew and both_here):
+        if not (isinstance(move, Try) and farm and both_here):
             return
-        with crew.only_on(pair[move.position], revision):
+        with farm.only_on(pair[move.position], revision):
             if evidence.run(revision).skipped:
                 return

@@ -5,10 +5,10 @@ import random
 import pytest
 from simulation import BUG, PASS, SimulatedCluster
 
-from tvmrepro.bisect.crew import Built
+from tvmrepro.bisect.farm import BuildResult
 from tvmrepro.bisect.line import Changed, Unchanged, Undecided
+from tvmrepro.bisect.parallel_search import next_builds
 from tvmrepro.bisect.search import Knowledge, Problem
-from tvmrepro.bisect.spreading import spread
 from tvmrepro.bisect.tester import RigBroke
 
 
@@ -26,7 +26,7 @@ def machines_at(cluster, position):
 
 def chosen(prior, count, building=()):
     problem = Problem([0.0, *prior], range(len(prior) + 1))
-    return sorted(spread(problem, Knowledge({}), (0, len(prior)), set(building), count))
+    return sorted(next_builds(problem, Knowledge({}), (0, len(prior)), set(building), count))
 
 
 def test_builds_part_the_range_evenly_round_those_under_way():
@@ -63,7 +63,7 @@ def test_a_fix_is_found_among_commits_that_share_builds():
 
 def test_a_slow_build_that_cannot_matter_is_stopped_and_not_waited_for():
     cluster = SimulatedCluster(
-        range(101), from_(90), 4, lambda i, _: (1000 if 0 < i < 50 else 1, Built(1))
+        range(101), from_(90), 4, lambda i, _: (1000 if 0 < i < 50 else 1, BuildResult(1))
     )
     assert culprit_of(cluster.search()) == 90
     assert cluster.clock < 10
@@ -81,7 +81,7 @@ def test_flaky_bugs_with_strays_are_not_blamed_on_the_wrong_commit():
             return BUG if chance.random() < (0.5 if position >= culprit else 0.02) else PASS
 
         def build(*_, chance=chance):
-            return chance.uniform(1, 3), Built(1)
+            return chance.uniform(1, 3), BuildResult(1)
 
         found = culprit_of(SimulatedCluster(range(41), outcome, 4, build).search())
         assert found in (culprit, None)
@@ -92,7 +92,7 @@ def test_flaky_bugs_with_strays_are_not_blamed_on_the_wrong_commit():
 @pytest.mark.parametrize(("culprit", "bounds"), [(12, (11, 12)), (30, (19, 36)), (37, (36, 37))])
 def test_commits_that_do_not_build_are_stepped_round(culprit, bounds):
     def build(position, _):
-        return 1, Built(1, "no" if 20 <= position <= 35 else None)
+        return 1, BuildResult(1, "no" if 20 <= position <= 35 else None)
 
     found = SimulatedCluster(range(61), from_(culprit), 4, build).search()
     assert (int(found.old.name), int(found.new.name)) == bounds
@@ -106,7 +106,9 @@ def test_a_worker_that_cannot_compile_is_held_against_no_commit(bad):
             range(41),
             from_(culprit),
             4,
-            lambda _, name: (0.01, Built(0, "no compiler")) if name == bad else (1, Built(1)),
+            lambda _, name: (
+                (0.01, BuildResult(0, "no compiler")) if name == bad else (1, BuildResult(1))
+            ),
         )
         assert culprit_of(cluster.search()) == culprit
         assert len(cluster.built) < 20
@@ -116,7 +118,7 @@ def test_a_lost_worker_costs_its_step_and_its_commit_is_still_named():
     lose = [True]
 
     def build(position, _):
-        return 1, None if position == 23 and lose and lose.pop() else Built(1)
+        return 1, None if position == 23 and lose and lose.pop() else BuildResult(1)
 
     cluster = SimulatedCluster(range(41), from_(23), 4, build)
     assert culprit_of(cluster.search()) == 23
@@ -124,7 +126,9 @@ def test_a_lost_worker_costs_its_step_and_its_commit_is_still_named():
 
 
 def test_a_commit_that_takes_every_worker_down_stops_the_search_and_is_not_skipped():
-    cluster = SimulatedCluster(range(9), from_(5), 5, lambda i, _: (1, None if i == 5 else Built()))
+    cluster = SimulatedCluster(
+        range(9), from_(5), 5, lambda i, _: (1, None if i == 5 else BuildResult())
+    )
     with pytest.raises(RigBroke, match="was lost"):
         cluster.search()
 
@@ -187,7 +191,7 @@ def test_a_machine_whose_command_breaks_later_gets_no_commit_skipped():
         def build(position, name, made=made):
             made.append(name)
             if name == "w0" and made.count(name) > 1:
-                return 0.01, Built(error="cmake: not found", hindered=True)
-            return 1, Built(1)
+                return 0.01, BuildResult(error="cmake: not found", hindered=True)
+            return 1, BuildResult(1)
 
         assert culprit_of(SimulatedCluster(range(31), from_(culprit), 2, build).search()) == culprit

@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tvmrepro.bisect import state
-from tvmrepro.bisect.tester import Cost, Observation, OutOfBuilds, RigBroke, Untestable, stopped_at
+from tvmrepro.bisect.coverage import reached_by
+from tvmrepro.bisect.tester import (
+    Cost,
+    Farm,
+    Observation,
+    OutOfBuilds,
+    Reached,
+    RigBroke,
+    Untestable,
+    stopped_at,
+)
 from tvmrepro.errors import BuildFailed, InstallError, TvmreproError, UsageError
 from tvmrepro.execute.case import Case, RunOptions, limits_for, resolve_case
 from tvmrepro.execute.devices import Device, placement_key
@@ -16,10 +27,10 @@ from tvmrepro.execute.runner import Result, run_subject
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Install, Needs, UnsuitablePython
-from tvmrepro.install.patched import with_python_patches
-from tvmrepro.install.patching import DoesNotFit
+from tvmrepro.install.patched import package_of, with_python_patches
+from tvmrepro.install.patching import DoesNotFit, fitting, parent_folders
 from tvmrepro.install.probe import ProbeFailed
-from tvmrepro.install.revision import Revision
+from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import reuse
@@ -45,6 +56,8 @@ def edited(path: str) -> RigBroke:
 
 
 class LocalTester:
+    farm: Farm | None = None
+
     def __init__(
         self,
         subject: Subject,
@@ -65,6 +78,7 @@ class LocalTester:
         self.files_read: set[str] = set()
         """The user's files that the runs behind its observations opened."""
         self._current: tuple[Revision, Install] | None = None
+        self._cases: dict[Revision, Case] = {}
         self._inputs = self._fingerprint_inputs()
         now = reuse.Conditions(
             subject,
@@ -157,9 +171,28 @@ class LocalTester:
         self._inputs = self._fingerprint_inputs()  # What the script itself changed is no edit.
         return result
 
-    def case_on(self, release: Revision) -> Case:
-        install, given = self._stock(release), (self._device, self._settings, self._options)
-        return resolve_case(self._subject, install, *given, self._notify)
+    def reached(self, release: Revision) -> Reached:
+        self._notify(f"Noting the code that it runs on {release.label}")
+        return reached_by(self._case_on(release))
+
+    def fitting(self, release: Revision, patches: Sequence[Patch]) -> tuple[Patch, ...]:
+        package, fit = package_of(self._case_on(release).install), []
+        with fitting(package, release.label, self._commits.repository) as wheel:
+            for patch in patches:
+                with suppress(DoesNotFit):
+                    wheel.add(patch)
+                    fit.append(patch)
+        return tuple(fit)
+
+    def parent_folders(self, release: Revision, patch: Patch) -> Patch | None:
+        package = package_of(self._case_on(release).install)
+        return parent_folders(package, patch, self._commits.repository)
+
+    def _case_on(self, release: Revision) -> Case:
+        if release not in self._cases:
+            given = (self._stock(release), self._device, self._settings, self._options)
+            self._cases[release] = resolve_case(self._subject, *given, self._notify)
+        return self._cases[release]
 
     def _fingerprint_inputs(self) -> dict[str, str]:
         homes = self._subject.homes

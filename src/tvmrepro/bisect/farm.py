@@ -13,18 +13,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tvmrepro.bisect.tester import Cost, OutOfBuilds, Untestable, stopped_at
+from tvmrepro.cluster.wire import MOST_LOSSES
 from tvmrepro.install.revision import Revision
 
 _GRACE = 0.15
 """Of a build's time. Those that began with it get so much longer, to be weighed together."""
-_MOST_LOSSES = 3
 _WITNESSES = 3
 """Machines that have built nothing yet, and must all fail before a commit is to blame."""
 _DOUBTFUL_FAILURES = 2
 
 
 @dataclass(frozen=True)
-class Built:
+class BuildResult:
     seconds: float = 0.0
     error: str | None = None
     compiled: bool = True
@@ -35,18 +35,20 @@ class Built:
     """The error may be this machine's, whatever it has built before."""
 
 
-class Machines(Protocol):
+class Builders(Protocol):
+    """The machines, each known by a name."""
+
     def present(self) -> Sequence[str]:
         """At least one, in a steady order."""
 
-    def holdings(self, machine: str) -> Mapping[Hashable, float]:
+    def cached_builds(self, machine: str) -> Mapping[Hashable, float]:
         """The builds that it has, and the seconds that each took."""
 
     def begin(self, machine: str, revision: Revision) -> None: ...
 
     def stop(self, machine: str) -> None: ...
 
-    def ended(self, seconds: float) -> Mapping[str, Built | None]:
+    def ended(self, seconds: float) -> Mapping[str, BuildResult | None]:
         """Waits so long at most for a build to end or a machine to come. None is a lost one."""
 
     def now(self) -> float: ...
@@ -58,14 +60,16 @@ class _Job:
     began: float
 
 
-class Crew:
+class BuildFarm:
+    """The `Farm` of a `Tester`, which also tells that tester where each run goes."""
+
     def __init__(
         self,
-        machines: Machines,
+        builders: Builders,
         build_of: Callable[[Revision], Hashable],
         max_builds: int | None = None,
     ) -> None:
-        self._machines, self._find_build, self._max_builds = machines, build_of, max_builds
+        self._builders, self._find_build, self._max_builds = builders, build_of, max_builds
         self.built: list[Revision] = []
         """One for each build that was begun, though it was stopped or lost."""
         self._builds: dict[Revision, Hashable] = {}
@@ -86,16 +90,16 @@ class Crew:
         return self._builds[revision]
 
     def _present(self) -> Sequence[str]:
-        present = self._machines.present()
+        present = self._builders.present()
         self._has = {machine: has for machine, has in self._has.items() if machine in present}
         for machine in (each for each in present if each not in self._has):
-            self._has[machine] = dict(self._machines.holdings(machine))
+            self._has[machine] = dict(self._builders.cached_builds(machine))
             self._proven.update([machine] if self._has[machine] else [])
         return present
 
-    def holders(self, revision: Revision) -> list[str]:
+    def machines_with(self, revision: Revision) -> list[str]:
         if revision.is_release:
-            return list(self._machines.present())
+            return list(self._builders.present())
         present, keys = self._present(), (self._build(revision), revision)
         return [each for each in present if any(map(self._has[each].__contains__, keys))]
 
@@ -107,7 +111,7 @@ class Crew:
         return next(iter(failed.values()), None) if sure else None
 
     def is_ready(self, revision: Revision) -> bool:
-        return bool(self.holders(revision) or self._error(self._build(revision)))
+        return bool(self.machines_with(revision) or self._error(self._build(revision)))
 
     def costs(self, revisions: Sequence[Revision], builds: Sequence[Hashable]) -> list[Cost]:
         if all(revision.is_release for revision in revisions):
@@ -128,8 +132,8 @@ class Crew:
 
     def _lost(self, revision: Revision) -> None:
         self._losses[revision] += 1
-        if self._losses[revision] >= _MOST_LOSSES:
-            cause = f"{_MOST_LOSSES} times, a worker or its build was lost over it."
+        if self._losses[revision] >= MOST_LOSSES:
+            cause = f"{MOST_LOSSES} times, a worker or its build was lost over it."
             raise stopped_at(revision, cause, "see the workers' logs, memory and clocks", None)
 
     # ---- Building
@@ -149,8 +153,7 @@ class Crew:
         failures = Counter(machine for machine in doubtful if machine not in self._proven)
         return [m for m in present if m not in self._jobs and failures[m] < _DOUBTFUL_FAILURES]
 
-    def room(self) -> int:
-        """How many builds can begin now."""
+    def free_slots(self) -> int:
         return int(min(len(self._idle()), self._budget))
 
     def start(self, revisions: Sequence[Revision]) -> None:
@@ -168,7 +171,7 @@ class Crew:
                 self._begin(machine, wanted.pop(build))
 
     def start_on(self, machine: str, revision: Revision) -> None:
-        if machine not in (*self._jobs, *self.holders(revision)) and self._budget > 0:
+        if machine not in (*self._jobs, *self.machines_with(revision)) and self._budget > 0:
             self._begin(machine, revision)
 
     def _distance(self, machine: str, build: Hashable) -> tuple[bool, float]:
@@ -179,39 +182,33 @@ class Crew:
         return (build in self._failed and machine not in self._proven, nearest)
 
     def _begin(self, machine: str, revision: Revision) -> None:
-        self._machines.begin(machine, revision)
-        self._jobs[machine] = _Job(revision, self._machines.now())
+        self._builders.begin(machine, revision)
+        self._jobs[machine] = _Job(revision, self._builders.now())
         self.built.append(revision)
 
-    def keep(self, builds: Set[Hashable] = frozenset()) -> None:
-        """Stop every build but these."""
+    def stop(self, keep: Set[Hashable] = frozenset()) -> None:
         for machine, job in list(self._jobs.items()):
-            if self._build(job.revision) not in builds:
-                self._stop(machine)
-
-    def _stop(self, machine: str) -> None:
-        self._machines.stop(machine)
-        del self._jobs[machine]
+            if self._build(job.revision) not in keep:
+                self._builders.stop(machine)
+                del self._jobs[machine]
 
     def collect(self) -> list[Revision]:
-        """Those whose builds have ended, in any way, since it was last asked."""
         return [job.revision for job in self._take(0)]
 
     def wait(self) -> list[Revision]:
-        """The same, when there is one, or a new machine."""
         jobs = self._take(math.inf)
         if jobs:
-            began, now = jobs[0].began, self._machines.now()
+            began, now = jobs[0].began, self._builders.now()
             grace = _GRACE * (now - began)
             while any(abs(job.began - began) < grace for job in self._jobs.values()):
-                if not (more := self._take(max(0.0, now + grace - self._machines.now()))):
+                if not (more := self._take(max(0.0, now + grace - self._builders.now()))):
                     break
                 jobs += more
         return [job.revision for job in jobs]
 
     def _take(self, seconds: float) -> list[_Job]:
         jobs = []
-        for machine, built in self._machines.ended(seconds).items() if self._jobs else ():
+        for machine, built in self._builders.ended(seconds).items() if self._jobs else ():
             jobs.append(job := self._jobs.pop(machine))
             if built is None:
                 self._lost(job.revision)
@@ -230,10 +227,10 @@ class Crew:
     # ---- Running
 
     def pin(self, revisions: Sequence[Revision]) -> None:
-        """From now on these run on one machine: the one that has the fewest of them to build."""
-        held = Counter(machine for each in revisions for machine in self.holders(each))
+        """On the machine that has the fewest of them to build."""
+        held = Counter(machine for each in revisions for machine in self.machines_with(each))
         pinned = Counter(map(self._pins.get, revisions))
-        present = self._machines.present()
+        present = self._builders.present()
         able = [each for each in present if each in self._proven or held[each] == len(revisions)]
         chosen = max(able or present, key=lambda each: (held[each], pinned[each]))
         self._pins |= dict.fromkeys(revisions, chosen)
@@ -249,7 +246,7 @@ class Crew:
     def obtain(self, revision: Revision) -> str | Untestable:
         """The machine to run it on, after a build if it needs one. Raises `OutOfBuilds`."""
         while True:
-            holders, present = self.holders(revision), self._machines.present()
+            holders, present = self.machines_with(revision), self._builders.present()
             pinned = [each for each in present if each == self._pins.get(revision)]
             if ready := [each for each in holders if each in (pinned or present)]:
                 # Wheels all run on one machine, so that theirs is the only difference.
@@ -260,10 +257,16 @@ class Crew:
             if error := failed.get(pinned[0]) if pinned else self._error(build):
                 return Untestable(error)
             fit = pinned or [each for each in present if each not in failed and each in self._has]
-            jobs = (job for machine, job in self._jobs.items() if machine in fit)
-            if all(self._build(job.revision) != build for job in jobs):
-                if self._budget <= 0:
-                    raise OutOfBuilds
-                if free := [each for each in fit if each not in self._jobs]:
-                    self._begin(min(free, key=lambda each: self._distance(each, build)), revision)
+            self._build_on_one_of(fit, revision)
             self.wait()
+
+    def _build_on_one_of(self, machines: Sequence[str], revision: Revision) -> None:
+        """Unless one is already at it, or all are busy."""
+        build = self._build(revision)
+        jobs = (job for machine, job in self._jobs.items() if machine in machines)
+        if any(self._build(job.revision) == build for job in jobs):
+            return
+        if self._budget <= 0:
+            raise OutOfBuilds
+        if free := [each for each in machines if each not in self._jobs]:
+            self._begin(min(free, key=lambda each: self._distance(each, build)), revision)

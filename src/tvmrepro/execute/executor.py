@@ -1,0 +1,116 @@
+"""Where runs are made, and how many at once: on this machine, unless a subclass has others."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.execute.case import RunOptions, require_confinable
+from tvmrepro.execute.devices import CPU, Device
+from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
+from tvmrepro.install.model import Install, Needs
+from tvmrepro.install.spec import Spec, resolve, unresolved
+from tvmrepro.parallel import check_cancelled, core_count, parallel_map
+from tvmrepro.progress import Notify, Progress
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.settings import Settings
+from tvmrepro.verdict.model import Judgement
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run, before its TVM is installed. Its own settings say whether it is confined."""
+
+    subject: Subject
+    spec: Spec
+    device: Device
+    settings: Settings
+    options: RunOptions
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of(self.subject.recipe, self.device.kind)
+
+    def not_run(self, judgement: Judgement) -> Result:
+        tvm = unresolved(self.spec)
+        return not_run(self.subject, tvm, self.device, self.options, judgement, self.settings)
+
+
+def capacity(device: Device, jobs: int | None) -> int:
+    """How many runs may use it at once.
+
+    An RPC server has one session, and a run's wait for it would count against its time limit.
+    """
+    return 1 if device.remote else jobs or core_count()
+
+
+class Executor(ExitStack):
+    """When its block ends, however that is, its work has been stopped."""
+
+    def __init__(self, settings: Settings, notify: Notify) -> None:
+        super().__init__()
+        self._settings, self._notify = settings, notify
+        self._installs: dict[tuple[Spec, Needs], Install | Judgement] = {}
+
+    def require(self, devices: Iterable[Device]) -> None:
+        """Raise at once if no run could use one of these, which the user has named."""
+        require_confinable(devices, self._settings)
+
+    def capacity(self, device: Device) -> int:
+        return capacity(device, self._settings.jobs)
+
+    def run_all(self, tasks: Sequence[Task], rebuild_since: str = "") -> list[Result]:
+        """One result for each, in order. A run holds a lease on its device while it lasts."""
+        self.prepare(tasks, rebuild_since)
+        threads = self._threads()
+        leases = {
+            (task.device.host, task.device.port): threading.Semaphore(
+                capacity(task.device, threads)
+            )
+            for task in tasks
+        }
+        done: list[Task] = []
+
+        def tell(text: str) -> None:
+            count = f"{len(done)} of {len(tasks)} done"
+            self._notify(Progress(text, count) if isinstance(text, Progress) else text)
+
+        def run(task: Task) -> Result:
+            with leases[task.device.host, task.device.port]:
+                check_cancelled()
+                result = self.run(task, tell)
+            done.append(task)
+            # A large matrix would otherwise hold every log in memory.
+            return result if result.unsaved else replace(result, log="", outcome=None)
+
+        return parallel_map(run, tasks, threads)
+
+    def _threads(self) -> int:
+        return self.capacity(CPU)
+
+    def prepare(self, tasks: Sequence[Task], rebuild_since: str) -> None:
+        """What tasks share is done once, before any of them runs."""
+        for task in tasks:
+            require_confinable([task.device], task.settings)
+
+        def install(key: tuple[Spec, Needs]) -> Install | Judgement:
+            spec, needs = key
+            try:
+                given = (spec, self._settings, self._notify)
+                return resolve(*given, rebuild_since=rebuild_since, needs=needs)
+            except (InstallError, StoreError, OSError) as error:
+                return failed_setup(error)
+
+        keys = list(dict.fromkeys((task.spec, task.needs) for task in tasks))
+        self._installs.update(zip(keys, parallel_map(install, keys, self._threads()), strict=True))
+
+    def run(self, task: Task, notify: Notify) -> Result:
+        """A task that has been prepared. Whatever keeps it from running becomes its verdict."""
+        install = self._installs[task.spec, task.needs]
+        if isinstance(install, Judgement):
+            return task.not_run(install)
+        notify(Progress(f"Running {task.subject.recipe.name}", ""))
+        return run_subject(task.subject, install, task.device, task.settings, task.options, notify)
