@@ -7,13 +7,22 @@ import csv
 import json
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tvmrepro.install.model import Distribution, Edits
-from tvmrepro.store import files
+from tvmrepro.install.model import PACKAGE, Distribution, Edits, Identity
+from tvmrepro.store import cache, files
 
 _CODE = (".py", ".so", ".dylib")
+# Of the published wheels, for a cache that does not hold them.
+_MARKS_ON_X86_LINUX = {
+    "0.25.0": "ee6415707abd4b5a055e",
+    "0.25.0.post1": "67b8488975945e4413e1",
+    "0.26.0": "6dd4ed20e67f40a0a41c",
+    "0.27.0": "02bf3da24607c2f0c63a",
+    "0.27.0.post1": "e3b1ea2bf3dae4b3a19d",
+}
 
 
 def python_files(package: Path) -> list[str]:
@@ -33,9 +42,24 @@ def installed_as(package: Path) -> tuple[Distribution | None, Edits | None]:
     return min(found, key=lambda each: len(each[1].files) if each[1] else 0, default=(None, None))
 
 
-def mark_of(package: Path) -> str | None:
-    """Of the distribution in an environment of ours, which nobody edits."""
-    return next((_distribution(*owner).mark for owner in _owners(package)), None)
+def is_release(found: Distribution) -> bool:
+    """Whether an environment has the index's own files. The index is never asked."""
+    if found.name != PACKAGE or found.file is not None:
+        return False
+    # `--find-links` leaves no trace, so the installer's word is taken only as a last resort.
+    if own := _mark_of_release(found.version):
+        return own == found.mark
+    return re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", found.version) is not None
+
+
+def _mark_of_release(version: str) -> str | None:
+    for path in cache.folder("installs", "").glob(f"{version}-*"):
+        tvm = cache.peek(path, Identity)
+        if tvm and tvm.release == version:
+            for owner in _owners(Path(tvm.facts.file or "").parent):
+                return _distribution(*owner).mark
+    on_x86_linux = (sys.platform, os.uname().machine) == ("linux", "x86_64")
+    return _MARKS_ON_X86_LINUX.get(version) if on_x86_linux else None
 
 
 def normalized(file: str) -> str:

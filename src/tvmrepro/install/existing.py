@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, StoreError
-from tvmrepro.install import wheels
-from tvmrepro.install.distribution import installed_as, python_files
+from tvmrepro.install.distribution import installed_as, is_release, python_files
 from tvmrepro.install.interpreters import active_or_own_interpreter
 from tvmrepro.install.model import Distribution, Edits, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
@@ -38,7 +37,7 @@ def environment(python: str) -> Install:
     return install.with_facts(
         facts,
         version=found.version if found else facts.version,
-        distribution=found and replace(found, is_release=wheels.is_release(found)),
+        distribution=found and replace(found, is_release=is_release(found)),
         commit=head
         or facts.commit
         or facts.build_options.get("GIT_COMMIT_HASH", "").replace("NOT-FOUND", "")

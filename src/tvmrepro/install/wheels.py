@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import sys
@@ -13,7 +12,6 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from tvmrepro.errors import InstallError, UsageError
-from tvmrepro.install.distribution import mark_of, normalized
 from tvmrepro.install.model import FFI, NO_NEEDS, PACKAGE, Distribution, Identity, Install, Needs
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.releases import find_release
@@ -43,6 +41,8 @@ def release(version: str, settings: Settings, notify: Notify, needs: Needs = NO_
 
 
 def wheel_file(path: Path, settings: Settings, notify: Notify, needs: Needs = NO_NEEDS) -> Install:
+    from tvmrepro.install.distribution import normalized
+
     base = _base_python(settings, needs)
     version = version_of(path)
     if version is None:
@@ -84,18 +84,6 @@ def installed_commits() -> dict[str, str]:
     """For each release that is in the cache, the commit that it says it was built from."""
     found = (cache.peek(path, Identity) for path in cache.folder("installs", "").glob("[0-9]*"))
     return {tvm.spec: tvm.commit for tvm in found if tvm and tvm.commit and tvm.kind == "release"}
-
-
-def is_release(found: Distribution) -> bool:
-    """Whether an environment has the index's own files. The index is never asked."""
-    if found.name != PACKAGE or found.file is not None:
-        return False
-    # `--find-links` and a private index leave no trace, so compare wherever that is possible.
-    for path in cache.folder("installs", "").glob(f"{glob.escape(found.version)}-*"):
-        tvm = cache.peek(path, Identity)
-        if tvm and tvm.release and (own := mark_of(Path(tvm.facts.file or "").parent)):
-            return own == found.mark
-    return re.fullmatch(r"[\d.]+(rc\d+)?(\.post\d+)?", found.version) is not None
 
 
 def version_of(wheel: Path) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.install.model import PACKAGE, Identity
+from tvmrepro.install.model import FFI, PACKAGE, Identity
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Recipe
@@ -18,7 +18,6 @@ from tvmrepro.records.runs import Run
 
 UNKNOWN = "not recorded"
 
-_FFI = "apache-tvm-ffi"
 _INSTALLED = {
     "release": "the apache-tvm wheel, from the package index",
     "wheel": "a wheel file",
@@ -47,7 +46,7 @@ def describe(run: Run, recipe: Recipe) -> dict[str, str]:
             "Installed as": _installed_as(tvm),
             "Patched": ", ".join(f"{patch.name} {patch.how}" for patch in tvm.patches),
             "Built with": ", ".join(sorted(enabled)),
-            "tvm-ffi": facts.packages.get(_FFI),
+            "tvm-ffi": facts.packages.get(FFI),
             "LLVM": llvm if _on(llvm) else facts.llvm or _no_llvm(tvm),
         }
     rows |= {"Python": facts.python, "NumPy": facts.packages.get("numpy")}
@@ -111,8 +110,8 @@ def unknown_of_server(run: Run) -> str:
 
 def release_line(run: Run, script: str) -> str:
     """The command that installs this run's release in place of another."""
-    ffi = run.tvm.facts.packages.get(_FFI)
-    wanted = [f"apache-tvm{_extra(run, script)}=={run.tvm.release}", ffi and f"{_FFI}=={ffi}"]
+    ffi = run.tvm.facts.packages.get(FFI)
+    wanted = [f"apache-tvm{_extra(run, script)}=={run.tvm.release}", ffi and f"{FFI}=={ffi}"]
     return shlex.join(["pip", "install", *filter(None, wanted)])
 
 
@@ -135,7 +134,7 @@ def install_line(run: Run, recipe: Recipe, script: str) -> str:
     elif (found := tvm.distribution) and found.name != PACKAGE and found.file is None:
         wanted.append(f"{found.name}=={found.version}")
     # A wheel's own bounds admit later tvm-ffi releases, some of which it cannot load.
-    names = [_FFI, "numpy"] if tvm.kind != "none" else []
+    names = [FFI, "numpy"] if tvm.kind != "none" else []
     names += ["pytest"] if re.search(r"tvm\.testing|tvm import .*\btesting\b", script) else []
     names += map(canonicalize_name, re.findall(r"(?m)^\s*(?:from|import) +(\w+)", script))
     own = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.github.client import GitHub, GitHubError, NoAnswer
@@ -15,7 +16,8 @@ from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.fingerprint import Fingerprint
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is filed under a label that was the bare version of any wheel or environment."""
 
 # This machine's clock may be ahead of GitHub's.
 _CLOCK_SLACK = timedelta(days=1)
@@ -59,7 +61,7 @@ def submit_report(draft: Draft, github: GitHub) -> Filed:
     draft.require_destination()
     require_token(github)
     kept = keep_draft(draft)
-    path = home.data() / "submissions" / f"{_subject(draft, github)}.json"
+    path = _entry(draft, github)
     with Lock(path).acquire():
         since = f"{datetime.now(timezone.utc) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"
         before = files.read_record(path, _Attempts, FORMAT) if path.exists() else _Attempts(since)
@@ -87,12 +89,23 @@ def submit_report(draft: Draft, github: GitHub) -> Filed:
     return filed
 
 
-def _subject(draft: Draft, github: GitHub) -> str:
+def _entry(draft: Draft, github: GitHub) -> Path:
+    tvm = draft.run.tvm
+    by_version = tvm if tvm.kind in ("commit", "checkout") else replace(tvm, kind="release")
+    now, former = (
+        home.data() / "submissions" / f"{_subject(draft, github, each.label)}.json"
+        for each in (tvm, by_version)
+    )
+    inherited = former.exists() and files.read_record(former, _Attempts, FORMAT).format == 1
+    return former if inherited else now
+
+
+def _subject(draft: Draft, github: GitHub, tvm: str) -> str:
     """What makes two drafts one report, even after an edit or another run."""
     run, failure = draft.run, draft.run.failure
     bug = failure and Fingerprint.of(failure).filing_key
     # A comment about another TVM, or one that has found the fix, is news.
-    news = draft.issue and (draft.issue.number, run.tvm.label, run.device, draft.fix)
+    news = draft.issue and (draft.issue.number, tvm, run.device, draft.fix)
     # Two tests of one file are two reports. Without one, the key is as it has always been.
     test = filter(None, [run.recipe.partition(SEPARATOR)[2]])
     return files.digest(github.api, draft.repo.lower(), run.script_hash, bug, news, *test)
