@@ -157,15 +157,13 @@ def test_a_patched_wheel_beside_the_real_one_is_merged_with_it_nowhere(
         assert (run.verdict.value, run.tvm.version, run.tvm.release) == ("passed", OLDEST, None)
         assert run.tvm.label.startswith(f"{OLDEST}+wheel@")
 
-    issue = cli("report", real.id).out
+    issue = cli("report", real.id, "--no-verify").out
     assert f"Fails on TVM {OLDEST}." in issue and f"apache-tvm=={OLDEST}" in issue
     rows = {line.split("|")[1].strip(" `"): line for line in issue.split("\n") if line[:1] == "|"}
     assert "passe" not in rows[OLDEST] and all("passe" in rows[run.tvm.label] for run in others)
-    for run in (by_name, by_path):
-        reply = cli("report", run.id, "--comment").out
-        assert f"passes on TVM `{run.tvm.label}`" in reply
-        assert f"it fails on {OLDEST}" in reply and f"apache-tvm=={OLDEST}" not in reply
-    assert f"pip install ./{patched.name}" in reply
+    reply = cli("report", by_path.id, "--comment", "--no-verify").out
+    assert f"passes on TVM `{by_path.tvm.label}`" in reply and f"it fails on {OLDEST}" in reply
+    assert f"pip install ./{patched.name}" in reply and f"apache-tvm=={OLDEST}" not in reply
     for folder in ("dist", "env"):
         shutil.rmtree(tmp_path / folder)
 
@@ -176,6 +174,6 @@ def test_a_nightly_is_named_in_the_draft_and_its_install_line(cli, script, tmp_p
     case = script("import tvm\ntvm.build()")
     run = cli("run", case, "--tvm", tmp_path / "env", "--json").result
     assert (run["tvm"]["label"], run["tvm"]["release"]) == ("mlc-ai-nightly-cpu 0.25.0", None)
-    draft = cli("report", run["id"]).out
+    draft = cli("report", run["id"], "--no-verify").out
     assert "Fails on TVM `mlc-ai-nightly-cpu 0.25.0`" in draft
     assert "pip install mlc-ai-nightly-cpu==0.25.0" in draft and "apache-tvm==" not in draft

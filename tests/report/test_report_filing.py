@@ -1,5 +1,6 @@
 """--duplicates, --open and --submit, against the mock of GitHub."""
 
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +13,7 @@ from github_mock import DROPPED, TOKEN, Reply, primary_limit, refusal
 from tvmrepro import api
 from tvmrepro.errors import UsageError
 from tvmrepro.github.client import GitHub, GitHubError
+from tvmrepro.install.model import Identity
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.verdict.model import Failure
 
@@ -173,6 +175,26 @@ def test_comment_goes_to_the_recipes_issue(cli, failing, github):
     for publish in (["--submit", "--yes"], ["--open"]):
         ran = cli("report", "--comment", "--no-verify", *publish)
         assert ran.code == 2 and "not on GitHub" in " ".join(ran.err.split())
+
+
+@pytest.mark.parametrize(("written_in", "comments"), [(1, 1), (2, 2)])
+def test_a_wheel_is_news_beside_its_release_unless_it_was_filed_under_that_name(
+    failing, github, client, home, written_in, comments
+):
+    github.add_issue(REPO, "Known", number=7)
+    failing(f'link = "https://github.com/{REPO}/issues/7"')
+    draft = api.draft_report(comment=True, verify=False)
+
+    def submit(kind):
+        run = replace(draft.run, tvm=Identity(kind, "", "abcdef", "0.25.0"))
+        api.submit_report(replace(draft, run=run), client)
+
+    submit("release")
+    (entry,) = home.glob("**/submissions/*.json")
+    entry.write_text(json.dumps(json.loads(entry.read_text()) | {"format": written_in}))
+    submit("wheel")
+    submit("wheel")
+    assert len(github.comments[REPO, 7]) == comments
 
 
 def test_duplicates_are_ranked_by_how_much_of_the_signature_they_hold(draft, github, client):

@@ -78,7 +78,7 @@ def _commit(tvm: Identity) -> str:
 def _installed_as(tvm: Identity) -> str:
     found, said = tvm.distribution, _INSTALLED[tvm.kind]
     if tvm.kind == "environment" and found and not found.is_release:
-        said += f", with {found.file or f'{found.name} {found.version}'}"
+        said += f", with {'a wheel file' if found.file else found.name}"
     if tvm.kind == "wheel" or (found and not found.is_release):
         said += f" (not a release of {PACKAGE})"
     return said
