@@ -89,7 +89,7 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
     compiler = script(f'#!/bin/sh\necho "$@" >> {home}/calls\nexec c++ "$@"\n', "cross-c++")
     compiler.chmod(0o755)
     (home / "settings.toml").write_text(
-        f'remote-target = "llvm -num-cores=3"\nremote-cc = "{compiler}"\n'
+        f'remote-target = "llvm -num-cores 3"\nremote-cc = "{compiler}"\n'
         'remote-cc-options = ["-g0"]\nwritable = ["calls"]'
     )
     with servers(wheel()) as (_, port):

@@ -66,7 +66,9 @@ class Placement:
         if isinstance(spec, str) and " -" in spec:
             with suppress(Exception):
                 return tvm.target.Target(spec)
-            spec = _target_options(spec)  # Since 0.25 a string cannot carry options.
+            from tvmrepro.guest.targets import target_options
+
+            spec = target_options(spec) or spec  # Since 0.25 a string cannot carry options.
         return tvm.target.Target(spec)
 
     def device(self) -> Any:
@@ -106,19 +108,6 @@ class Placement:
         # As TVM does for card 0, since it has `tirx`.
         suffix = "a" if int(number) >= 90 and hasattr(tvm, "tirx") else ""
         return f"sm_{number}{suffix}"
-
-
-def _target_options(text: str) -> dict[str, Any]:
-    """`llvm -mcpu=x -mattr=+a,+b` as the table that newer TVMs take."""
-    kind, *words = text.split()
-    options: dict[str, Any] = {"kind": kind}
-    for word in words:
-        key, _, value = word.lstrip("-").partition("=")
-        if key in ("mattr", "keys", "libs"):
-            options[key] = value.split(",")
-        else:
-            options[key] = int(value) if value.isdigit() else value or True
-    return options
 
 
 current = Placement({})

@@ -106,31 +106,13 @@ def _port_flags(plan: EditPlan, attributes: ast.Dict) -> None:
 def _target(plan: EditPlan, node: ast.Constant) -> str | None:
     if not plan.dialect.wants_json_targets:
         return None
-    options = _target_options(str(node.value))
+    from tvmrepro.guest.targets import target_options  # Few scripts need it.
+
+    options = target_options(str(node.value))
     if options is None:
         return None
     # JSON text, because the script may go on treating its target as a string.
     return repr(json.dumps(options))
-
-
-def _target_options(text: str) -> dict[str, object] | None:
-    kind, *words = text.split()
-    options: dict[str, object] = {"kind": kind}
-    while words:
-        word = words.pop(0)
-        if not word.startswith("-"):
-            return None
-        name, has_value, value = word.lstrip("-").partition("=")
-        if not has_value and words and not words[0].startswith("-"):
-            value = words.pop(0)
-        value = value.strip("'")
-        if name in table.TARGET_LIST_OPTIONS:
-            options[name] = value.split(",")
-        elif value.lower() in ("", "true", "false"):
-            options[name] = value.lower() != "false"
-        else:
-            options[name] = int(value) if value.isdecimal() and name != "model" else value
-    return options
 
 
 def _port_device_text(plan: EditPlan, comparison: ast.Compare) -> None:

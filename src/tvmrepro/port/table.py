@@ -343,7 +343,6 @@ DTYPES = ("float8_e4m3fn e4m3_float8", "float8_e5m2 e5m2_float8")
 KNOWS_DTYPE = "tvm.runtime.DataType({!r}) is not None"
 
 TARGET_KINDS = ("llvm", "c", "cuda", "nvptx", "rocm", "opencl", "vulkan", "metal", "webgpu")
-TARGET_LIST_OPTIONS = ("mattr", "keys", "libs", "cl-opt")
 
 # Behaviour that no name reveals. Each is true where it evaluates to something true.
 TAKES_TARGET_OPTIONS = "tvm.target.Target('c -keys=cpu') is not None"
