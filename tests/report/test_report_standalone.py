@@ -1,8 +1,13 @@
 """The guest API as plain TVM calls. test_report.py runs such scripts on real TVM."""
 
 import pytest
+from conftest import OLDEST
 
+from tvmrepro.errors import InstallError
 from tvmrepro.execute.devices import CPU, parse_device
+from tvmrepro.install.model import Identity
+from tvmrepro.port import port_for, recorded_dialect
+from tvmrepro.port.dialect import Dialect
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.standalone import standalone
@@ -54,23 +59,52 @@ def test_use_without_a_plain_form_is_flagged():
     assert standalone(source, GuestValues(CPU)).needs_tvmrepro
 
 
+def having(**modules):
+    """What the probe would answer for a TVM with only these names in these modules."""
+    contents = {name.replace("_", "."): names for name, names in modules.items()}
+    return Dialect(lambda _: {"names": {}, "modules": contents})
+
+
 @pytest.mark.parametrize(
-    ("version", "plain"),
+    ("dialect", "plain"),
     [
-        ("0.7.dev1", 'tvm.target.create("cuda"), tvm.gpu(1)'),
-        ("0.26.0", 'tvm.target.Target("cuda"), tvm.device("cuda", 1)'),
+        (
+            having(tvm="context target", tvm_target="Target create"),
+            'tvm.target.create("cuda -arch=sm_70"), tvm.context("cuda", 1)',
+        ),
+        (
+            having(tvm="device target", tvm_target="Target TargetKind create"),
+            "tvm.target.Target({'kind': 'cuda', 'arch': 'sm_70'}), tvm.device(\"cuda\", 1)",
+        ),
     ],
 )
-def test_calls_are_spelled_for_the_era(version, plain):
+def test_calls_are_spelled_with_the_names_that_the_tvm_has(dialect, plain):
     source = "from tvmrepro import guest\nguest.target(), guest.device()"
-    assert plain in standalone(source, GuestValues(parse_device("cuda:1"), version)).text
+    values = GuestValues(parse_device("cuda:1"), dialect, arch="sm_70")
+    assert standalone(source, values).text.endswith(f"{plain}\n")
+
+
+def test_a_tvm_that_has_gone_and_was_never_asked_gets_the_newest_names():
+    def find():
+        raise InstallError("it has gone", "")
+
+    dialect = recorded_dialect(Identity("checkout", "/gone", "key"), find)
+    assert dialect.spell("tvm.runtime.tensor") == "tvm.runtime.tensor"
+    assert not dialect.needs_target_create
+
+
+@pytest.mark.slow
+def test_a_tvm_that_a_run_has_asked_need_not_be_there_for_its_names(wheel):
+    install = wheel(OLDEST)
+    port_for("import tvm\ntvm.nd.array", install)
+    assert recorded_dialect(install.identity, None).spell("tvm.nd.array") == "tvm.runtime.tensor"
 
 
 def test_remote_set_up_keeps_its_target_and_spares_the_scripts_names():
     source = "from tvmrepro import guest\nremote = guest.load(guest.target())"
     target = '{"kind":"llvm","mtriple":"aarch64-linux-gnu"}'
     plain = standalone(
-        source, GuestValues(parse_device("rpc://board:9090"), "0.26.0", target, cc="g++")
+        source, GuestValues(parse_device("rpc://board:9090"), target=target, cc="g++")
     )
     assert plain.variables == {"RPC_HOST": "board", "RPC_PORT": "9090", "RPC_CC": "g++"}
     assert "rpc_remote = tvm.rpc.connect(" in plain.text
@@ -87,7 +121,7 @@ vm["main"](tvm.runtime.tensor((x),), tvm.runtime.empty((2,), device=tvm.cpu(0)))
 
 
 def moved(source, device, **facts):
-    setting = GuestValues(parse_device(device), "0.26.0", moved_runs=True, **facts)
+    setting = GuestValues(parse_device(device), moved_runs=True, **facts)
     text = standalone(source, setting).text
     compile(text, "moved", "exec")
     return text

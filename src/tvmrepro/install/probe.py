@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.install.guests import GUEST, guest_command
-from tvmrepro.install.model import Facts, Install
+from tvmrepro.install.model import Facts, Identity, Install
 from tvmrepro.process.launcher import Launcher
 from tvmrepro.process.limits import Limits, machine_memory
 from tvmrepro.process.scratch import read_left, scratch_folder
@@ -37,15 +38,23 @@ def ask(install: Install, module: str, request: object) -> Any:
     """`ask_afresh`, remembered for as long as the install and the guest module stay the same."""
     # What a stranger's packages have answered must not stand for the TVM beneath them.
     laid_over = sorted(install.variables.items()) if install.confined else []
-    text = (GUEST / f"{module}.py").read_text()
-    name = files.digest(install.identity.key, text, request, *laid_over)
-    path = cache.folder("answers", module) / f"{name}.json"
+    path = _answer_path(install.identity, module, request, *laid_over)
     answer = files.read_cached(path, object)
     if answer is None:
         answer = ask_afresh(install, module, request)
         with suppress(StoreError):
             files.write_json(path, answer)
     return answer
+
+
+def remembered(tvm: Identity, module: str, request: object) -> Any:
+    """What `ask` was told of this TVM, which may since have gone. None if it was never asked."""
+    return files.read_cached(_answer_path(tvm, module, request), object)
+
+
+def _answer_path(tvm: Identity, module: str, *question: object) -> Path:
+    text = (GUEST / f"{module}.py").read_text()
+    return cache.folder("answers", module) / f"{files.digest(tvm.key, text, *question)}.json"
 
 
 def ask_afresh(install: Install, module: str, request: object) -> Any:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, TvmreproError
-from tvmrepro.install.model import Install
-from tvmrepro.install.probe import ProbeFailed, ask
+from tvmrepro.install.model import Identity, Install
+from tvmrepro.install.probe import ProbeFailed, ask, remembered
 from tvmrepro.port.core import plan_edits
-from tvmrepro.port.dialect import Dialect
+from tvmrepro.port.dialect import NO_ANSWER, Dialect
 from tvmrepro.port.model import Ported, Rewrite
 from tvmrepro.port.plan import NodeEdit
 from tvmrepro.source.script import Script, parse
 from tvmrepro.store import cache, files
 from tvmrepro.text import read_text
 
-__all__ = ["Ported", "Rewrite", "port_for"]
+__all__ = ["Ported", "Rewrite", "port_for", "recorded_dialect"]
 
 
 def port_for(source: str, install: Install, path: Path | None = None) -> Ported:
@@ -50,6 +50,20 @@ def port_for(source: str, install: Install, path: Path | None = None) -> Ported:
         return Ported(source)
     rewrites = sorted(inner.rewrites + outer.rewrites, key=lambda rewrite: rewrite.line)
     return Ported(outer.text, tuple(rewrites))
+
+
+def recorded_dialect(tvm: Identity, find: Callable[[], Install] | None) -> Dialect:
+    """Of a TVM that may have gone. Unless its answer is remembered, `find` gives it to be asked."""
+
+    def answer(question: object) -> object:
+        found = remembered(tvm, "port_probe", question)
+        if found is None and find is not None:
+            with suppress(TvmreproError, OSError):
+                install = find()
+                found = ask(install.unpatched or install, "port_probe", question)
+        return found or NO_ANSWER
+
+    return Dialect(answer, tvm.version)
 
 
 def _conftests(path: Path | None) -> Iterator[str]:

@@ -153,6 +153,15 @@ class Dialect:
     def wants_json_targets(self) -> bool:
         return self.holds(table.TAKES_TARGET_JSON) and not self.holds(table.TAKES_TARGET_OPTIONS)
 
+    @property
+    def needs_target_create(self) -> bool:
+        """Until 2020's `TargetKind`, `Target` was there but could not be constructed."""
+        return bool(self.has("tvm.target.create")) and self.lacks("tvm.target.TargetKind")
+
     def first_key(self, keys: Iterable[str]) -> str | None:
         """The first that is a pass option, an operator or a global function here."""
         return next((key for key in keys if key in self._answer["keys"]), None)
+
+
+NO_ANSWER: dict[str, Any] = {"names": {}, "modules": {}}
+"""Of a TVM that cannot be asked. It lacks nothing, so every name stays as it is written."""

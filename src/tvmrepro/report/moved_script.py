@@ -46,8 +46,8 @@ def _builds(script: Script, plain: PlainCalls, calls: list[tuple[ast.Call, str]]
         elif path.endswith(".create_executor"):
             position = 3
         elif _BUILDER.fullmatch(path):
-            # Until te.Schedule went, `tvm.build` took a schedule's arguments second.
-            position = 2 if path == "tvm.build" and plain.era < (0, 20) else 1
+            # Until te.Schedule went, along with Relay, `tvm.build` took its arguments second.
+            position = 2 if path == "tvm.build" and _has_relay(plain) else 1
             if plain.setting.scheduled and call.args:
                 yield _wrapped(script, call.args[0], plain.function("scheduled"))
         else:
@@ -81,7 +81,7 @@ def _uploads(
         built = [call for call, path in calls if _BUILDER.fullmatch(path)]
     for node in [] if uploaded else built:
         yield _wrapped(script, node, plain.function("upload"))
-    relax = {call for call, path in vms if "relax" in path or plain.era >= (0, 20)}
+    relax = {call for call, path in vms if "relax" in path or not _has_relay(plain)}
     for node in script.all(ast.Subscript):
         values: list[ast.AST | None] = [node.value]
         if isinstance(node.value, ast.Name):
@@ -89,6 +89,10 @@ def _uploads(
         if not relax.isdisjoint(values):
             vm, name = script.span(node.value), script.span(node.slice)
             yield replace(script, node, f"{plain.function('call')}(", vm, ", ", name, ")")
+
+
+def _has_relay(plain: PlainCalls) -> bool:
+    return bool(plain.setting.dialect.has("tvm.relay"))
 
 
 def _is_constant(script: Script, call: ast.Call) -> bool:

@@ -1,4 +1,7 @@
-"""A device's target, session and uploads, spelled as plain TVM calls."""
+"""A device's target, session and uploads, as plain TVM calls.
+
+They are written as the newest TVM spells them, and the porter's dialect gives an older one's names.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tvmrepro.execute.devices import Device
+from tvmrepro.port.dialect import NO_ANSWER, Dialect
 from tvmrepro.source.script import Script
 
 _CALL = """
@@ -30,9 +34,10 @@ def {name}(mod):
         mod = tvm.IRModule.from_expr(mod)
     with {target}:
         mod = tvm.relax.transform.LegalizeOps()(mod)
-        return tvm.{tir}.transform.DefaultGPUSchedule()(mod)
+        return {schedule}()(mod)
 
 """
+_NEWEST = Dialect(lambda _: NO_ANSWER)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class GuestValues:
     """What the guest API gave the run."""
 
     device: Device
-    version: str | None = None
+    dialect: Dialect = _NEWEST
     target: str | None = None
     """A remote device's target, as TVM printed it."""
     kind: str = "cpu"
@@ -58,13 +63,13 @@ class GuestValues:
 
 
 class PlainCalls:
-    """The plain spelling of each guest function, for one device and era."""
+    """The plain spelling of each guest function, for one device and TVM."""
 
     def __init__(self, setting: GuestValues, script: Script) -> None:
         self.setting = setting
         self._script = script
         self._taken = set(re.findall(r"\w+", ast.unparse(script.tree)))
-        self.era = tuple(map(int, re.findall(r"\d+", setting.version or "1.0")[:2]))
+        self._dialect = setting.dialect
         self.remote = self._fresh("remote") if setting.device.link else None
         self.variables: dict[str, str] = {}
         self._needed: set[str] = set()
@@ -75,25 +80,28 @@ class PlainCalls:
         return self._fresh(name)
 
     def value(self, function: str) -> str:
-        device, ancient = self.setting.device, self.era <= (0, 7)
+        device = self.setting.device
         kind = self.setting.kind if device.remote else device.kind
         if function == "session":
             return str(self.remote)
         if function == "target":
-            spec = (device.remote and self.setting.target) or ("llvm" if kind == "cpu" else kind)
-            if arch := self.setting.arch:
-                table = json.dumps({"kind": kind, "arch": arch})
-                spec = f"{kind} -arch={arch}" if ancient else table
-            literal = repr(json.loads(spec)) if spec.startswith("{") else json.dumps(spec)
-            return f"tvm.target.{'create' if ancient else 'Target'}({literal})"
+            return self._target(kind)
         owner = self.remote or "tvm"
         if kind == "cpu":
             return f"{owner}.cpu()"
-        # `context` became `device` in the middle of 0.8's development; these names span that.
-        if self.era <= (0, 8):
-            name = {"cuda": "gpu", "opencl": "cl" if self.remote else "opencl"}.get(kind, kind)
-            return f"{owner}.{name}({device.index})"
-        return f"{owner}.device({json.dumps(kind)}, {device.index})"
+        # A session's method was renamed together with the function.
+        name = self._dialect.spell("tvm.device").rpartition(".")[2]
+        return f"{owner}.{name}({json.dumps(kind)}, {device.index})"
+
+    def _target(self, kind: str) -> str:
+        setting = self.setting
+        spec = (setting.device.remote and setting.target) or ("llvm" if kind == "cpu" else kind)
+        if self._dialect.needs_target_create:
+            spec = f"{kind} -arch={setting.arch}" if setting.arch else spec
+            return f"tvm.target.create({json.dumps(spec)})"
+        spec = json.dumps({"kind": kind, "arch": setting.arch}) if setting.arch else spec
+        literal = repr(json.loads(spec)) if spec.startswith("{") else json.dumps(spec)
+        return f"tvm.target.Target({literal})"
 
     def value_at(self, function: str, node: ast.AST) -> str:
         """Before Python 3.12, an f-string cannot hold its own kind of quote."""
@@ -108,15 +116,13 @@ class PlainCalls:
         """What must come before the calls that have been spelled so far."""
         parts = [self._rpc_set_up(uploads="upload" in self._needed)] if self.remote else []
         if "call" in self._needed:
-            tensor = "tvm.runtime.tensor" if self.era >= (0, 22) else "tvm.nd.array"
-            parts.append(
-                _CALL.format(name=self._fresh("call"), tensor=tensor, device=self.value("device"))
-                + "\n"
-            )
+            tensor = self._dialect.spell("tvm.runtime.tensor")
+            names = {"name": self._fresh("call"), "device": self.value("device")}
+            parts.append(_CALL.format(**names, tensor=tensor) + "\n")
         if "scheduled" in self._needed:
-            tir = "s_tir" if self.era >= (0, 24) else "tir"
-            names = {"name": self._fresh("scheduled"), "target": self.value("target"), "tir": tir}
-            parts += ["import tvm.relax\n\n", _SCHEDULE.format(**names) + "\n"]
+            schedule = self._dialect.spell("tvm.s_tir.transform.DefaultGPUSchedule")
+            names = {"name": self._fresh("scheduled"), "target": self.value("target")}
+            parts += ["import tvm.relax\n\n", _SCHEDULE.format(**names, schedule=schedule) + "\n"]
         return "".join(parts)
 
     def _rpc_set_up(self, *, uploads: bool) -> str:

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -20,7 +20,8 @@ from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import resolve, spec_of
 from tvmrepro.markdown.redact import Redactor
-from tvmrepro.port import port_for
+from tvmrepro.port import port_for, recorded_dialect
+from tvmrepro.port.dialect import Dialect
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
@@ -61,6 +62,27 @@ class PrintedScript:
     log: str = ""
     """With `failure`, what this text gave when it was confirmed."""
 
+    @property
+    def is_confirmed(self) -> bool:
+        return self.status in ("confirmed", "needs-files")
+
+
+def unconfirmed_script(
+    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, may_probe: bool
+) -> PrintedScript:
+    """The run's own text, made plain. Only if it `may_probe` is the install looked for."""
+    find = partial(recorded_install, evidence, settings, notify) if may_probe else None
+    place = _setting(evidence.run, recorded_dialect(evidence.run.tvm, find), settings)
+    reduced = _reduced_script(evidence)
+    return PrintedScript(
+        _pasted(evidence.script, place, redactor),
+        "not-run",
+        "the check was turned off",
+        reduced=evidence.whole is not None,
+        unconfirmed_reduction=reduced and _pasted(reduced, place, redactor).text,
+        place=place,
+    )
+
 
 def choose_script(
     evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
@@ -69,41 +91,48 @@ def choose_script(
 
     A reduced model is the only choice, confirmed or not, since the whole one is private.
     """
-    setting, of_model = _setting(evidence.run, settings), evidence.whole is not None
-    reduction = None if of_model or evidence.run.failure is None else evidence.reduction
-    reduced = reduction.script if reduction else None
+    own = unconfirmed_script(evidence, redactor, settings, notify, may_probe=verify)
+    if not verify:
+        return own
+    reduced = _reduced_script(evidence)
+    if evidence.reply and not reduced and _ran_as_pasted(evidence, own.script.text):
+        return PrintedScript(own.script, "confirmed")
 
-    def pasted(source: str, place: GuestValues = setting) -> Standalone:
-        plain = standalone(source, place)
-        return replace(plain, text=redactor.script(plain.text))
+    def tries(source: str) -> Iterator[PrintedScript]:
+        for place in _places(own.place, evidence.script):
+            tried = _try(_pasted(source, place, redactor), place, evidence, install, settings)
+            yield (
+                replace(tried, own_server=place != own.place, place=place)
+                if tried.is_confirmed
+                else tried
+            )
 
-    printed = PrintedScript(
-        pasted(evidence.script), "not-run", "the check was turned off", place=setting
-    )
-    if verify and evidence.reply and not reduced and _ran_as_pasted(evidence, printed.script.text):
-        return PrintedScript(printed.script, "confirmed")
     try:
-        if verify:
-            install = equipped_install(evidence, evidence.alone, settings, notify)
-            stock = install.unpatched or install
-            sources = [port_for(reduced, stock).text] if reduced else []
-            own = port_for(evidence.script, stock).text if of_model else evidence.script
-            notify("Running the script as it will be pasted")
-            places = _places(setting, evidence.script)
-            for source, place in product([*sources, own], places):
-                printed = _try(pasted(source, place), place, evidence, install, settings)
-                if source in sources and not printed.shows_as_much:
-                    continue
-                if printed.status in ("confirmed", "needs-files"):
-                    printed = replace(printed, own_server=place != setting, place=place)
-                    if source in sources:
-                        return replace(printed, reduced=True)
-                    break
+        install = equipped_install(evidence, evidence.alone, settings, notify)
+        stock = install.unpatched or install
+        notify("Running the script as it will be pasted")
+        for tried in tries(port_for(reduced, stock).text) if reduced else ():
+            if tried.is_confirmed and tried.shows_as_much:
+                return replace(tried, reduced=True)
+        for tried in tries(
+            port_for(evidence.script, stock).text if own.reduced else evidence.script
+        ):
+            if tried.is_confirmed:
+                break
     except (TvmreproError, OSError) as error:
-        problem = explained(error)
-        printed = PrintedScript(pasted(evidence.script), "not-run", problem.message)
-    unconfirmed = pasted(reduced).text if reduced else ""
-    return replace(printed, reduced=of_model, unconfirmed_reduction=unconfirmed)
+        return replace(own, reason=explained(error).message)
+    return replace(tried, reduced=own.reduced, unconfirmed_reduction=own.unconfirmed_reduction)
+
+
+def _reduced_script(evidence: Evidence) -> str:
+    """One that could take the place of the run's own. A reduced model's has done so already."""
+    reduction = evidence.reduction
+    return reduction.script if reduction and evidence.run.failure and not evidence.whole else ""
+
+
+def _pasted(source: str, place: GuestValues, redactor: Redactor) -> Standalone:
+    plain = standalone(source, place)
+    return replace(plain, text=redactor.script(plain.text))
 
 
 def as_tried(evidence: Evidence, printed: PrintedScript) -> Evidence:
@@ -120,11 +149,11 @@ def _ran_as_pasted(evidence: Evidence, text: str) -> bool:
     return alone and run.device == "cpu" and text == without_header(runs.executed_script(run))
 
 
-def _setting(run: Run, settings: Settings) -> GuestValues:
+def _setting(run: Run, dialect: Dialect, settings: Settings) -> GuestValues:
     device, facts = parse_device(run.device), run.environment
     local = GuestValues(
         device,
-        run.tvm.version,
+        dialect,
         arch=facts.get("arch"),
         moved_builds="moved_builds" in facts,
         moved_runs="moved_runs" in facts,
@@ -146,7 +175,7 @@ def _setting(run: Run, settings: Settings) -> GuestValues:
 def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
     """A reader has no access to the user's server, so one that the script starts is tried first."""
     if setting.device.remote and setting.kind == "cpu":
-        own = GuestValues(parse_device("rpc"), setting.version, moved_runs=setting.moved_runs)
+        own = GuestValues(parse_device("rpc"), setting.dialect, moved_runs=setting.moved_runs)
         # A script that connects by itself would still reach the user's server, and unguarded.
         if standalone(source, own) != standalone(source, setting):
             yield own

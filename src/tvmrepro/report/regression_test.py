@@ -35,6 +35,7 @@ from tvmrepro.report.printed_script import (
     equipped_install,
     pasted_case,
     tries_allowed,
+    unconfirmed_script,
 )
 from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
@@ -134,8 +135,10 @@ def _drafts(
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
     run = evidence.stored_run
-    has_choice = evidence.reduction is not None or parse_device(run.device).remote
-    printed = choose_script(evidence, redactor, settings, notify, verify=verify and has_choice)
+    if evidence.reduction or parse_device(run.device).remote:
+        printed = choose_script(evidence, redactor, settings, notify, verify=verify)
+    else:  # There is nothing to choose between, and the test is run anyway.
+        printed = unconfirmed_script(evidence, redactor, settings, notify, may_probe=verify)
     evidence = as_tried(evidence, printed)
     place = suite_file(evidence, printed.script.text)
     for body in _texts(evidence, printed.script.text, redactor):
