@@ -12,7 +12,7 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
 from tvmrepro.records.runs import Run
-from tvmrepro.report import evidence
+from tvmrepro.report import gathering
 from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure, Verdict
@@ -36,7 +36,7 @@ SCRIPT = "from tvm.script import relax as R\nR.minimum(1, 2)\n"
 
 @pytest.fixture(autouse=True)
 def index(monkeypatch):
-    monkeypatch.setattr(evidence, "list_releases", lambda _: tuple(map(Release, VERSIONS)))
+    monkeypatch.setattr(gathering, "list_releases", lambda _: tuple(map(Release, VERSIONS)))
 
 
 def stored(marks, source=SCRIPT, failure=CRASH, **fields):

@@ -58,13 +58,25 @@ def print_grid(headings: Sequence[str], rows: Sequence[Row], corner: str = "") -
     cells = [cell for row in rows for cell in row.cells if cell]
     notes = dict.fromkeys(cell.note for cell in cells if cell.note)
     numbers = {note: f"[{number}]" for number, note in enumerate(notes, 1)}
-    headings = [_one_line(heading) for heading in headings]
     names = [_one_line(name) for name in (corner, *(row.name for row in rows))]
+    words = _print_cells(list(map(_one_line, headings)), names, rows, numbers)
+    marks = dict.fromkeys(cell.mark for cell in cells)
+    _print_key([_explained(mark, words=words) for mark in marks])
+    if numbers:
+        output.say()
+    for note, number in numbers.items():
+        output.prose((f"{number} ", "dim"), note, hang=len(number) + 1)
+
+
+def _print_cells(
+    headings: list[str], names: list[str], rows: Sequence[Row], numbers: dict[str, str]
+) -> bool:
+    """In the fullest form that fits. Says whether that has words, rather than signs."""
     width, longest = output.console().width, max(map(cell_len, names))
     # One very long name gets a line of its own, rather than the room of every row's cells.
     usual = min(longest, max(width // 2, _NAMES_AT_LEAST))
 
-    letters = [_letter(index) for index in range(len(headings))]
+    letters = list(map(_letter, range(len(headings))))
     for shown, words in ((headings, True), (headings, False), (letters, False)):
         table = [[Text(heading, "bold") for heading in shown]]
         table += [[_text(cell, numbers, words=words) for cell in row.cells] for row in rows]
@@ -84,12 +96,7 @@ def print_grid(headings: Sequence[str], rows: Sequence[Row], corner: str = "") -
         _print_key(
             [Text.assemble((a, "bold"), f" {b}") for a, b in zip(letters, headings, strict=True)]
         )
-    marks = dict.fromkeys(cell.mark for cell in cells)
-    _print_key([_explained(mark, words=words) for mark in marks])
-    if numbers:
-        output.say()
-    for note, number in numbers.items():
-        output.prose((f"{number} ", "dim"), note, hang=len(number) + 1)
+    return words
 
 
 def _one_line(text: str) -> str:

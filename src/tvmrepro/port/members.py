@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+from collections.abc import Iterator
 
 from tvmrepro.port import table
 from tvmrepro.port.origin import Test
@@ -29,15 +30,7 @@ _HINTS = {
 def port_members(plan: EditPlan) -> None:
     script = plan.script
     defined, lookalikes = own_attributes(script), _has_lookalikes(script)
-    for node in script.all(ast.Attribute):
-        row = _ROWS.get(node.attr)
-        if row is None or node in plan.guarded or not isinstance(node.ctx, ast.Load):
-            continue
-        whose = plan.origins.owner(node.value)
-        if whose == "other" or script.reference(node):
-            continue
-        if node.attr in row.ordinary.split() and not (whose == "tvm" and _is_hinted(plan, node)):
-            continue
+    for node, row, whose in _candidates(plan):
         present = plan.dialect.members(row.sample)
         new = next((s for s in row.spellings.split() if s.removesuffix("()") in present), None)
         is_type = new in ("ty", "struct_info") and node.attr not in defined
@@ -54,6 +47,19 @@ def port_members(plan: EditPlan) -> None:
             plan.edit(node, "rename", new, old=f".{node.attr}", new=f".{new}", line=line)
         elif not script.in_tvmscript(node):
             _choose_at_run_time(plan, node, new, called=f"{node.attr}()" in row.spellings.split())
+
+
+def _candidates(plan: EditPlan) -> Iterator[tuple[ast.Attribute, table.Member, str]]:
+    """Each read of a renamed attribute on what may be TVM's object, with its row and its owner."""
+    for node in plan.script.all(ast.Attribute):
+        row = _ROWS.get(node.attr)
+        if row is None or node in plan.guarded or not isinstance(node.ctx, ast.Load):
+            continue
+        whose = plan.origins.owner(node.value)
+        if whose == "other" or plan.script.reference(node):
+            continue
+        if node.attr not in row.ordinary.split() or (whose == "tvm" and _is_hinted(plan, node)):
+            yield node, row, whose
 
 
 def _port_unknown_type(plan: EditPlan, node: ast.Attribute, new: str) -> str:

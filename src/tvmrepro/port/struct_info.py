@@ -26,14 +26,7 @@ def port_types_back(plan: EditPlan) -> None:
     }
     if not found or any(plan.uses(name) for name in table.STRUCT_INFO):
         return
-    # Round `get_static_type` one name stands for both kinds, and a wrong guess fails like a bug.
-    mixed = {
-        function
-        for node, reference in script.references()
-        if reference.path.endswith(".get_static_type")
-        for function in script.ancestors(node)
-        if isinstance(function, ast.FunctionDef)
-    }
+    mixed = _using_both_kinds(script)
     given = _given_to_relax(plan)
     found = {
         node: old
@@ -49,6 +42,17 @@ def port_types_back(plan: EditPlan) -> None:
     )
     if found and means_struct_info and plan.dialect.has("tvm.relax.StructInfo"):
         plan.chosen.update(found.items())
+
+
+def _using_both_kinds(script: Script) -> set[ast.FunctionDef]:
+    """Round `get_static_type` one name stands for both kinds, so any guess could be wrong."""
+    return {
+        function
+        for node, reference in script.references()
+        if reference.path.endswith(".get_static_type")
+        for function in script.ancestors(node)
+        if isinstance(function, ast.FunctionDef)
+    }
 
 
 def _annotates_a_var(script: Script, node: ast.expr) -> bool:

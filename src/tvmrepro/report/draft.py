@@ -22,7 +22,8 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.runs import Run, find_run
 from tvmrepro.report import body
-from tvmrepro.report.evidence import Evidence, gather
+from tvmrepro.report.evidence import Evidence
+from tvmrepro.report.gathering import gather
 from tvmrepro.report.output import output_for
 from tvmrepro.report.printed_script import PrintedScript, ScriptStatus, as_tried, choose_script
 from tvmrepro.report.standing import Standing

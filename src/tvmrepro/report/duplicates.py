@@ -59,35 +59,48 @@ class _Clue:
     weight: float
 
 
+@dataclass(frozen=True)
+class _Terms:
+    """What a draft offers to search for."""
+
+    functions: list[str]
+    """Of the stack, innermost first, each with its class."""
+    signal: tuple[str, ...]
+    """Its name, and then what people call it."""
+    phrase: str
+    title: list[str]
+    blamed: list[str]
+
+    @property
+    def owner(self) -> list[str]:
+        """The innermost function's class, which outlives the renaming of its methods."""
+        return [name.partition("::")[0] for name in self.functions[:1] if name[:1].isupper()]
+
+    def clues(self) -> list[_Clue]:
+        words, functions = _words(self.phrase), self.functions[:4]
+        clues = [
+            _Clue((name,), 4 if name == names[0] else 1)
+            for names in (functions, self.blamed)
+            for name in names
+        ]
+        clues += [_Clue((name,), 1) for name in self.owner]
+        clues += [_Clue(self.signal, 2)] if self.signal else []
+        clues += [_Clue((self.phrase[:80],), 3)] if words else []
+        return clues + [_Clue((w,), 2 / len(group)) for group in (words, self.title) for w in group]
+
+    def queries(self) -> tuple[str, ...]:
+        """GitHub wants every word of a query, so a broad one is sent beside the exact ones."""
+        words, crash = _words(self.phrase), self.signal[1:2] or self.signal
+        wanted = [self.blamed[:1], _words(" ".join(self.functions[:1])), words]
+        wanted.append([*self.owner, *crash] if self.owner and crash else [])
+        wanted += [self.blamed[1:2], [] if words else self.title, self.title[:3] or words[:3]]
+        texts = dict.fromkeys(" ".join(terms)[:_QUERY_LENGTH] for terms in wanted if terms)
+        return tuple(texts)[:_QUERIES]
+
+
 def find_duplicates(draft: Draft, github: GitHub) -> Duplicates:
-    message, *frames = draft.search_text or ("",)
-    failure = draft.run.failure
-    signal = failure.signal if failure else None
-    functions = ["::".join(frame.split("::")[-2:]) for frame in frames]
-    phrase = "" if signal else normalise(re.sub(r"^[\w.]+: ", "", message)).strip(" :")
-    heading = draft.title
-    if failure and failure.kind == "wrong-result":
-        phrase = own_words(replace(failure, message=message))
-        heading = _OF_ANY_WRONG_RESULT.sub(" ", heading)
-    words, title, blamed = _words(phrase), _words(heading), _words(" ".join(draft.blamed))
-
-    signal_words = (signal, *_SIGNAL_WORDS.get(signal, ())) if signal else ()
-    clues = [_Clue((name,), 4 if name == functions[0] else 1) for name in functions[:4]]
-    clues += [_Clue((name,), 4 if name == blamed[0] else 1) for name in blamed]
-    # A class outlives the renaming of its methods.
-    owner = functions[0].partition("::")[0] if functions else ""
-    clues += [_Clue((owner,), 1)] if owner[:1].isupper() else []
-    clues += [_Clue(signal_words, 2)] if signal else []
-    clues += [_Clue((phrase[:80],), 3)] if words else []
-    clues += [_Clue((word,), 2 / len(group)) for group in (words, title) for word in group]
-
-    # GitHub wants every word of a query, so a broad one is sent beside the exact ones.
-    crash = signal_words[1:2] or signal_words
-    wanted = [blamed[:1], _words(" ".join(functions[:1])), words]
-    wanted.append([owner, *crash] if owner[:1].isupper() and signal else [])
-    wanted += [blamed[1:2], [] if words else title, title[:3] or words[:3]]
-    texts = dict.fromkeys(" ".join(terms)[:_QUERY_LENGTH] for terms in wanted if terms)
-    queries = tuple(texts)[:_QUERIES]
+    terms = _terms_of(draft)
+    queries, clues = terms.queries(), terms.clues()
     results = [github.search(draft.repo, query) for query in queries]
     issues = {issue.number: issue for result in results for issue in result.issues}
     ranked = sorted(
@@ -96,6 +109,23 @@ def find_duplicates(draft: Draft, github: GitHub) -> Duplicates:
     )
     complete = all(result.complete for result in results)
     return Duplicates(tuple(ranked[:_SHOWN]), complete, queries)
+
+
+def _terms_of(draft: Draft) -> _Terms:
+    message, *frames = draft.search_text or ("",)
+    failure, title = draft.run.failure, draft.title
+    signal = failure.signal if failure else None
+    phrase = "" if signal else normalise(re.sub(r"^[\w.]+: ", "", message)).strip(" :")
+    if failure and failure.kind == "wrong-result":
+        phrase = own_words(replace(failure, message=message))
+        title = _OF_ANY_WRONG_RESULT.sub(" ", title)
+    return _Terms(
+        ["::".join(frame.split("::")[-2:]) for frame in frames],
+        (signal, *_SIGNAL_WORDS.get(signal, ())) if signal else (),
+        phrase,
+        _words(title),
+        _words(" ".join(draft.blamed)),
+    )
 
 
 def _words(text: str) -> list[str]:

@@ -140,40 +140,50 @@ def _after(script: Script, node: ast.stmt, statement: str) -> Edit:
 
 def _laid_out(script: Script, framing: Framing, outside: int) -> str:
     """The first `outside` statements stay out of the test."""
-    body = script.tree.body
-    last_import = max((at for at, node in enumerate(body) if _is_import(node)), default=-1)
-    in_string = _string_lines(script)
-    head: list[str] = []
-    shared: list[str] = []
-    inside: list[str] = []
-    done, bound_below = 0, set[str]()
+    body, at_top = script.tree.body, _imports_and_their_set_up(script)
+    head: list[int] = []
+    shared: list[int] = []
+    inside: list[int] = []
+    done = 0
     for at, node in enumerate(body):
         end = len(script.lines) if node is body[-1] else node.end_lineno or 0
         # With the comments above it.
         numbers, done = range(done + 1, end + 1), max(done, end)
-        lines = [script.lines[number - 1] for number in numbers]
-        if at == 0 and ast.get_docstring(script.tree) is not None:
-            continue
-        text = script.text_of(node)
-        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-        movable = at < last_import and bound_below.isdisjoint(each.id for each in names)
-        if _is_import(node) or (movable and _sets_up(node, text)):
-            head += [line for line in lines if not line.startswith("#!")]
-            continue
-        bound_below.update(each.id for each in names if isinstance(each.ctx, ast.Store))
-        if at < outside:
-            shared += lines
-        else:
-            for number, line in zip(numbers, lines, strict=True):
-                if number in in_string:
-                    inside.append(line)
-                elif line.strip() or (inside and inside[-1]):
-                    inside.append(_INDENT + line if line.strip() else "")
-    opening = _opening(script, framing)
-    needed = ["pytest"] * bool(framing.gpu) + ["tvm.testing"]
-    test = "\n".join([*opening, *(inside or [f"{_INDENT}pass"])])
-    parts = (_with_imports(head, needed), "\n".join(shared), test)
+        if at or ast.get_docstring(script.tree) is None:
+            (head if node in at_top else shared if at < outside else inside).extend(numbers)
+    imports = [line for number in head if not (line := script.lines[number - 1]).startswith("#!")]
+    parts = (
+        _with_imports(imports, ["pytest"] * bool(framing.gpu) + ["tvm.testing"]),
+        "\n".join(script.lines[number - 1] for number in shared),
+        "\n".join([*_opening(script, framing), *_indented(script, inside)]),
+    )
     return "\n\n\n".join(part.strip("\n") for part in parts if part.strip()) + _ENDING
+
+
+def _imports_and_their_set_up(script: Script) -> set[ast.stmt]:
+    """Set-up goes to the top only if it uses no name that a statement left below has bound."""
+    body = script.tree.body
+    last_import = max((at for at, node in enumerate(body) if _is_import(node)), default=-1)
+    found, bound_below = set[ast.stmt](), set[str]()
+    for node in body[: last_import + 1]:
+        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+        movable = bound_below.isdisjoint(each.id for each in names)
+        if _is_import(node) or (movable and _sets_up(node, script.text_of(node))):
+            found.add(node)
+        else:
+            bound_below.update(each.id for each in names if isinstance(each.ctx, ast.Store))
+    return found
+
+
+def _indented(script: Script, numbers: list[int]) -> list[str]:
+    in_string, lines = _string_lines(script), list[str]()
+    for number in numbers:
+        line = script.lines[number - 1]
+        if number in in_string:
+            lines.append(line)
+        elif line.strip() or (lines and lines[-1]):
+            lines.append(_INDENT + line if line.strip() else "")
+    return lines or [f"{_INDENT}pass"]
 
 
 def _sets_up(node: ast.stmt, text: str) -> bool:

@@ -26,7 +26,8 @@ from tvmrepro.recipe.subject import Extras, Subject
 from tvmrepro.recipe.tests import SEPARATOR, only_tests
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
-from tvmrepro.report.evidence import Evidence, gather
+from tvmrepro.report.evidence import Evidence
+from tvmrepro.report.gathering import gather
 from tvmrepro.report.output import output_for
 from tvmrepro.report.printed_script import (
     PrintedScript,

@@ -41,13 +41,8 @@ def standalone(source: str, setting: GuestValues) -> Standalone:
     if not imports and not moves:
         return Standalone(source)
     edits = [*moves, *(_replace(script, node, function, plain) for node, function in uses)]
-    set_up = plain.set_up()
-    first_use = min((script.line_at(edit.span.start) for edit in edits), default=len(script.lines))
-    anchor = _anchor(script, imports, first_use)
-    first_user = next((n for n in script.tree.body if (n.end_lineno or 0) >= first_use), anchor)
-    wants_tvm = set_up or moves or {function for _, function in uses} & {"target", "device"}
-    if wants_tvm and not _imports_tvm(script, (anchor if set_up else first_user).lineno):
-        set_up = "import tvm\n" + set_up
+    names_tvm = bool(moves or {function for _, function in uses} & {"target", "device"})
+    anchor, set_up = _set_up(script, plain.set_up(), imports, edits, names_tvm=names_tvm)
     # No edit comes before the anchor.
     at = len(script.data[: script.span(anchor).start].decode())
     text = edited(script, [*edits, *(_drop_import(script, node) for node in imports)])
@@ -55,6 +50,18 @@ def standalone(source: str, setting: GuestValues) -> Standalone:
     if plain.remote and script.all(ast.Try):
         text += f"{plain.remote}.cpu().sync()  # Raises if the server has died.\n"
     return Standalone(text, plain.variables)
+
+
+def _set_up(
+    script: Script, code: str, imports: list[ImportStatement], edits: list[Edit], *, names_tvm: bool
+) -> tuple[ast.stmt, str]:
+    """The statement that `code` goes before, and `code` with any import of TVM that is due."""
+    first_use = min((script.line_at(edit.span.start) for edit in edits), default=len(script.lines))
+    anchor = _anchor(script, imports, first_use)
+    first_user = next((n for n in script.tree.body if (n.end_lineno or 0) >= first_use), anchor)
+    if (code or names_tvm) and not _imports_tvm(script, (anchor if code else first_user).lineno):
+        code = "import tvm\n" + code
+    return anchor, code
 
 
 def _anchor(script: Script, imports: list[ImportStatement], first_use: int) -> ast.stmt:

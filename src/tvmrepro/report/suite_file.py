@@ -14,13 +14,13 @@ _ROOT = "tests/python/"
 _TIR = "tirx-transform/test_tir_transform_"
 _S_TIR = "s_tir/transform/test_s_tir_transform_"
 _FRONTENDS = {
-    "onnx": r"\bfrom_onnx\b",
-    "from_exported_program": r"\bfrom_exported_program\b",
-    "from_fx": r"\bfrom_fx\b",
-    "dynamo": r"\brelax_dynamo\b",
-    "tflite": r"\bfrom_tflite\b",
-    "stablehlo": r"\bfrom_stablehlo\b",
-    "nn_exporter": r"\bexport_tvm\b",
+    "onnx": "from_onnx",
+    "from_exported_program": "from_exported_program",
+    "from_fx": "from_fx",
+    "dynamo": "relax_dynamo",
+    "tflite": "from_tflite",
+    "stablehlo": "from_stablehlo",
+    "nn_exporter": "export_tvm",
 }
 _PASS_FILES = {
     "relax": "relax/test_transform_",
@@ -91,7 +91,9 @@ class SuiteFile:
 def suite_file(evidence: Evidence, source: str) -> SuiteFile:
     if own := re.search(rf"(?:^|/)({_ROOT}.*\.py)$", evidence.run.path or ""):
         return SuiteFile(own[1], "the test comes from there")
-    stem, why = next(_candidates(evidence, source))
+    bug = _Bug(evidence, source)
+    choices = (choice for rule in _RULES for choice in rule(bug))
+    stem, why = next(choices, ("runtime/test_runtime_error", "nothing points to one part of TVM"))
     return SuiteFile(f"{_ROOT}{_IRREGULAR.get(stem, stem)}.py", why)
 
 
@@ -103,54 +105,100 @@ def pass_file(name: str, package: str = "relax") -> str:
     return start + re.sub(r"\W", "", words).lower().replace("data_type", "datatype")
 
 
-def _candidates(evidence: Evidence, source: str) -> Iterator[tuple[str, str]]:
-    """The best first."""
-    found, failure = evidence.diagnosis, evidence.run.failure
-    assert failure is not None
-    dialect = "relay" if re.search(r"\brelay\b", source) else "relax"
-    applied = {name: path.removeprefix("tvm.") for name, path in passes_in(source).items()}
-    stack = " ".join((*failure.frames, *(found.frames if found else ())))
-    if found and found.culprit:
-        yield (
-            pass_file(found.culprit, applied.get(found.culprit, dialect)),
-            f"{found.culprit} is the guilty pass",
-        )
-    for frontend, call in _FRONTENDS.items():
-        if re.search(call, source):
-            operator = found and found.operator
-            why = f"{operator.type} is the guilty operator" if operator else "it uses that frontend"
+class _Bug:
+    """What the rules choose by."""
+
+    def __init__(self, evidence: Evidence, source: str) -> None:
+        assert evidence.run.failure is not None
+        self.evidence, self.source = evidence, source
+        self.found, self.failure = evidence.diagnosis, evidence.run.failure
+        self.passes = {name: path.removeprefix("tvm.") for name, path in passes_in(source).items()}
+        self.stack = " ".join((*self.failure.frames, *(self.found.frames if self.found else ())))
+
+    def uses(self, word: str) -> bool:
+        return re.search(rf"\b(?:{word})\b", self.source) is not None
+
+    def file_of(self, name: str) -> str:
+        return pass_file(name, self.passes.get(name, "relay" if self.uses("relay") else "relax"))
+
+
+_Choices = Iterator[tuple[str, str]]
+"""Files, each with the reason for it."""
+
+
+def _guilty_pass(bug: _Bug) -> _Choices:
+    if bug.found and (name := bug.found.culprit):
+        yield bug.file_of(name), f"{name} is the guilty pass"
+
+
+def _frontend(bug: _Bug) -> _Choices:
+    operator = bug.found and bug.found.operator
+    why = f"{operator.type} is the guilty operator" if operator else "it uses that frontend"
+    for frontend, function in _FRONTENDS.items():
+        if bug.uses(function):
             yield f"relax/test_frontend_{frontend}", why
-    if evidence.without_rpc in ("passes", "cannot-run"):
-        stem = "relax/test_vm_build" if "VirtualMachine" in source else "runtime/test_runtime_rpc"
+
+
+def _rpc(bug: _Bug) -> _Choices:
+    if bug.evidence.without_rpc in ("passes", "cannot-run"):
+        stem = (
+            "relax/test_vm_build" if "VirtualMachine" in bug.source else "runtime/test_runtime_rpc"
+        )
         yield stem, "it takes RPC to show the bug"
+
+
+def _schedule_primitive(bug: _Bug) -> _Choices:
     for stem, names in _PRIMITIVES.items():
         for name in names:
-            if name in failure.functions and "Schedule" in source:
+            if name in bug.failure.functions and "Schedule" in bug.source:
                 yield f"s_tir/schedule/test_tir_schedule_{stem}", f"it fails in {name}"
-    for name in found.suspects[:1] if found else ():
-        yield pass_file(name, applied.get(name, dialect)), f"it passes without {name}"
-    for name, package in applied.items():
-        if len(applied) == 1 or name in stack:
-            yield pass_file(name, package), f"it applies {name}"
-    relax = re.search(r"\brelax\b", source)
-    if "tvm::script::" in stack or (found and found.stage == "parse"):
-        stem = "relax/test_tvmscript_parser" if relax else "tvmscript/test_tvmscript_parser_tir"
-        yield stem, "it fails while TVMScript is parsed"
-    if dialect == "relay":
+
+
+def _likely_pass(bug: _Bug) -> _Choices:
+    for name in bug.found.suspects if bug.found else ():
+        yield bug.file_of(name), f"it passes without {name}"
+    for name in bug.passes:
+        if len(bug.passes) == 1 or name in bug.stack:
+            yield bug.file_of(name), f"it applies {name}"
+
+
+def _parser(bug: _Bug) -> _Choices:
+    if "tvm::script::" in bug.stack or (bug.found and bug.found.stage == "parse"):
+        relax, tir = "relax/test_tvmscript_parser", "tvmscript/test_tvmscript_parser_tir"
+        yield relax if bug.uses("relax") else tir, "it fails while TVMScript is parsed"
+
+
+def _graph(bug: _Bug) -> _Choices:
+    if bug.uses("relay"):
         yield "relay/test_vm", "it uses Relay"
-    if relax and "CodeGen" not in stack:
-        operators = operators_of(evidence, source)
-        if len(operators) == 1 and failure.kind == "wrong-result":
+    if bug.uses("relax") and "CodeGen" not in bug.stack:
+        operators = operators_of(bug.evidence, bug.source)
+        if len(operators) == 1 and bug.failure.kind == "wrong-result":
             yield "relax/test_relax_operators", f"it runs only {operators[0]}"
         yield "relax/test_vm_build", "it uses Relax, and no pass is known to be guilty"
-    if re.search(r"\b(compile|build)\(", source):
-        kind = parse_device(evidence.run.device).kind
+
+
+def _kernel(bug: _Bug) -> _Choices:
+    if re.search(r"\b(compile|build)\(", bug.source):
+        kind = parse_device(bug.evidence.run.device).kind
         yield (
             f"codegen/test_target_codegen_{'llvm' if kind == 'cpu' else kind}",
             "it builds a kernel",
         )
-    if re.search(r"\b(te|topi)\.", source):
+    if re.search(r"\b(te|topi)\.", bug.source):
         yield "te/test_te_tensor", "it uses tensor expressions"
-    if re.search(r"\btirx?\b", source):
+    if bug.uses("tirx?"):
         yield "tirx-base/test_tir_base", "it uses TIR"
-    yield "runtime/test_runtime_error", "nothing points to one part of TVM"
+
+
+_RULES = (
+    _guilty_pass,
+    _frontend,
+    _rpc,
+    _schedule_primitive,
+    _likely_pass,
+    _parser,
+    _graph,
+    _kernel,
+)
+"""The most telling first."""

@@ -11,7 +11,8 @@ from tvmrepro.execute.runner import run_subject
 from tvmrepro.progress import Notify
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Requester
-from tvmrepro.report.evidence import Evidence, gather, local_kind
+from tvmrepro.report.evidence import Evidence, local_kind
+from tvmrepro.report.gathering import gather
 from tvmrepro.report.printed_script import recorded_install
 from tvmrepro.settings import Settings
 from tvmrepro.units import format_size
