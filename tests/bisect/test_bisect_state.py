@@ -19,7 +19,7 @@ def test_released_state_moves_beside_other_searches_with_its_reset(home):
     (home / "bisect/reset-all.json").write_text('{"since": "1", "format": 1}')
     for _ in range(2):
         new, old = state.unfinished(pytest.fail)
-        assert (new.name, old) == ("new", state.Request(**released, since="1"))
+        assert (new.name, old) == ("new", state.Request(**released, since="1", judge=1))
         state.forget_verdicts(None)
     assert not (home / "bisect/unfinished.json").exists()
 

@@ -70,16 +70,16 @@ def pack(files, root, api_url):
 def unpack(root, api_url):
     """Writes the files below `root`, and gives their texts by relative path."""
     text = ARCHIVE.read_text(encoding="utf-8")
-    for placeholder, value in placeholders(_split(text), root, api_url).items():
+    for placeholder, value in placeholders(split(text), root, api_url).items():
         text = text.replace(placeholder, value)
-    files = _split(text)
+    files = split(text)
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content.encode())
     return files
 
 
-def _split(text):
+def split(text):
     _, *parts = re.split(r"(?m)^-- (\S+) --\n", text)
     return {name: body[:-1] for name, body in zip(parts[::2], parts[1::2], strict=True)}
 

@@ -10,9 +10,9 @@ from tvmrepro import api
 
 
 class Stored:
-    def __init__(self, root, github):
+    def __init__(self, root, github, archive=format1):
         self.root = root
-        self.files = format1.unpack(root, github.url)
+        self.files = archive.unpack(root, github.url)
         self.runs = format1.records(self.files)
 
     def json(self, ending):

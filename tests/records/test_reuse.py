@@ -17,7 +17,6 @@ from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Verdict
 
 TEXT = "import tvm\n\ntvm.work()\n"
-SIGNED = '# /// script\n# [[tool.tvmrepro.signature]]\n# signal = "SIGSEGV"\n# ///\n' + TEXT
 CRASH = Failure("signal", "crash", signal="SIGSEGV")
 ERROR = Failure("exception", "Check failed: x")
 LIMITS = Limits(60, 1000)
@@ -41,6 +40,10 @@ def run_of(of, failure=None, **changes):
         ({}, {}, True),
         ({"verdict": Verdict.OTHER_FAILURE}, {}, False),
         ({"judge": JUDGE + 1}, {}, False),
+        ({"judge": JUDGE - 1}, {}, False),
+        ({"judge": JUDGE - 1}, {"oldest_judge": JUDGE - 1}, True),
+        ({"judge": JUDGE - 2}, {"oldest_judge": JUDGE - 1}, False),
+        ({}, {"oldest_judge": JUDGE - 1}, True),
         ({}, {"device": "cuda"}, False),
         ({"placement_key": "arm"}, {"placement_key": "arm"}, True),
         ({"placement_key": "arm"}, {"placement_key": "riscv"}, False),
@@ -75,34 +78,6 @@ def test_run_stands_only_for_its_extras_files_and_folder(tmp_path):
     assert reused(reader, subject())
     data.write_text("two")
     assert not reused(reader, subject())
-
-
-@pytest.mark.parametrize(
-    ("text", "failure", "log", "reused"),
-    [
-        (TEXT, None, "", True),
-        (TEXT + "tvm.testing.assert_allclose(1, 1)", None, "", True),
-        (TEXT, CRASH, "words", True),
-        (TEXT, ERROR, "words", True),
-        (TEXT, None, "MISMATCH", False),
-        (f"try:\n    pass\nexcept OSError:\n    pass\n{TEXT}", None, "", False),
-        (f"import threading\n{TEXT}", None, "", False),
-        (f"def test_it(): pass\n{TEXT}", None, "", False),
-        (SIGNED, None, "", False),
-        (SIGNED, CRASH, "", False),
-        (TEXT, replace(CRASH, signal="SIGKILL"), "", False),
-        (TEXT, Failure("timeout", ""), "", False),
-        (TEXT, Failure("wrong-result", ""), "", False),
-        (f"import beside\n{TEXT}", CRASH, "", False),
-        (f"import os\nos.getenv('A')\n{TEXT}", CRASH, "", False),
-    ],
-)
-def test_run_of_the_first_release_stands_only_where_that_can_be_seen(text, failure, log, reused):
-    Path("beside.py").touch()
-    run = run_of(subject(text), failure, subject_key="", start=None, judge=1)
-    runs.save(run, script=text, executed=text, log=log)
-    assert stands(run, Conditions(subject(text), "cpu", LIMITS)) == reused
-    assert not stands(run, Conditions(subject(text, Extras(("x",))), "cpu", LIMITS))
 
 
 def between(old, new, *candidates, outcome="range", steps=()):

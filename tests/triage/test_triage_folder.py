@@ -134,8 +134,8 @@ def test_damaged_mark_makes_a_folder_the_users_and_a_newer_format_is_refused():
     case().write({"reply.md": b"ours"})
     (OUT / "bug/.tvmrepro-case.json").write_text("{")
     assert case().path.name == "bug-2" and contents(OUT / "bug") == {"reply.md": b"ours"}
-    (OUT / ".tvmrepro-triage.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(StoreError, match="format 2"):
+    (OUT / ".tvmrepro-triage.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(StoreError, match="format 99"):
         OutputFolder(OUT)
 
 

@@ -33,6 +33,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure
 
 if TYPE_CHECKING:
@@ -134,11 +135,12 @@ class ClusterTester(LocalTester):
         settings: Settings,
         options: RunOptions,
         notify: Notify,
-        *,
         since: str = "",
+        oldest_judge: int = JUDGE,
+        *,
         max_builds: int | None = None,
     ) -> None:
-        super().__init__(subject, device, commits, settings, options, notify, since=since)
+        super().__init__(subject, device, commits, settings, options, notify, since, oldest_judge)
         self._executor, self._gpu = executor, executor.wants_gpu(subject, device)
         self._packed = pack(subject, confined=bool(settings.sandbox))
         for warning in self._packed.warnings:

@@ -38,6 +38,7 @@ from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
+from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Ground
 
 UNTESTABLE = (BuildFailed, DoesNotFit, ProbeFailed, UnsuitablePython)
@@ -66,8 +67,9 @@ class LocalTester:
         settings: Settings,
         options: RunOptions,
         notify: Notify,
-        *,
         since: str = "",
+        oldest_judge: int = JUDGE,
+        *,
         max_builds: int | None = None,
     ) -> None:
         """Runs with ids before `since` are forgotten."""
@@ -87,6 +89,7 @@ class LocalTester:
             options.port,
             placement_key(device.request(settings)) if device.remote else None,
             bool(settings.sandbox),
+            oldest_judge,
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
         disowned = state.disowned_runs(subject.recipe.hash)

@@ -41,6 +41,7 @@ from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.judge import JUDGE
 
 
 def bisect(
@@ -84,7 +85,7 @@ def bisect(
     if resumed:
         notify(f"Going on with the unfinished search for {request.name}")
     else:
-        request = replace(request, since=state.reuse_since(request.script_hash))
+        request = replace(request, since=state.reuse_since(request.script_hash), judge=JUDGE)
     request = replace(
         request,
         timeout=request.timeout if timeout is None else timeout,
@@ -196,13 +197,12 @@ def _carry_out(
     needs = Needs.of(recipe, device.kind)
     commits = Commits(settings, reporter.tell, rebuild_since=request.rebuild_since, needs=needs)
     given = (subject, device, commits, settings, options)
+    since, judge = request.since, request.judge
     with executor_for(settings, reporter.notify) as executor:
         tester = (
-            ClusterTester(
-                executor, *given, reporter.pass_on, since=request.since, max_builds=max_builds
-            )
+            ClusterTester(executor, *given, reporter.pass_on, since, judge, max_builds=max_builds)
             if isinstance(executor, ClusterExecutor)
-            else LocalTester(*given, reporter.tell, since=request.since, max_builds=max_builds)
+            else LocalTester(*given, reporter.tell, since, judge, max_builds=max_builds)
         )
         evidence = Evidence(recipe, tester, request.reference, reporter.look_ahead)
         evidence.leads = _leads(recipe)

@@ -12,10 +12,10 @@ from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
+from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure
 
-FORMAT = 2
-"""Format 1 kept one search, in `unfinished.json`, and lacks the fields after `format`."""
+FORMAT = 3
 _RESET_FORMAT = 1
 _DISOWNED_FORMAT = 1
 
@@ -56,6 +56,8 @@ class Request:
     confined: bool = False
     """For more than its script's header, which says so again each time."""
     cluster: str | None = None
+    judge: int = JUDGE
+    """The one that it began with, whose verdicts it keeps."""
 
     @property
     def recipe(self) -> Recipe:
@@ -108,18 +110,22 @@ def unfinished(damaged: Callable[[StoreError], None]) -> list[Request]:
     found = []
     for path in _path("").parent.glob("search-*.json"):
         try:
-            found.append(files.read_record(path, Request, FORMAT))
+            found.append(files.read_record(path, Request, FORMAT, _upgraded))
         except StoreError as error:
             if path.exists():  # Else another process has just finished it.
                 damaged(error)
     return sorted(found, key=lambda request: request.started, reverse=True)
 
 
+def _upgraded(table: files.Table, version: int) -> files.Table:
+    return table | {"format": FORMAT, "judge": 1 if version == 1 else 3}
+
+
 def _migrate(released: Path) -> None:
-    """Format 1 did not say where the search began, so it goes on from wherever the user is."""
+    """Format 1 kept one search, with no start folder: it goes on from wherever the user is."""
     if released.exists():
-        request = files.read_record(released, Request, 1)
-        remember(replace(request, format=FORMAT, since=reuse_since(request.script_hash)))
+        request = files.read_record(released, Request, FORMAT, _upgraded)
+        remember(replace(request, since=reuse_since(request.script_hash)))
         released.unlink(missing_ok=True)
 
 

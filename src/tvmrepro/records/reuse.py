@@ -8,14 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tvmrepro.errors import StoreError
 from tvmrepro.process.limits import Limits
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
-from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.model import Verdict
 
 _LOOKS_ROUND = re.compile(
     r"__file__|\b(?:argv|getcwd|cwd|listdir|scandir|walk|iterdir|[ir]?glob|exists|is_?file"
@@ -24,9 +21,6 @@ _LOOKS_ROUND = re.compile(
 _TAKES_INPUT = re.compile(
     r"\b(?:environ|getenv|open|load|load_module|loadtxt|fromfile|read_text|read_bytes"
     r"|import_module|__import__|sys\.path|subprocess)\b"
-)
-_CAN_HIDE_A_FAILURE = re.compile(
-    r"(?i)\b(?:except|suppress|finally)\b|thread|(?:\b|_|py|unit)test(?!ing\.assert)"
 )
 
 
@@ -42,6 +36,8 @@ class Conditions:
     """For a remote device, whose name does not say what is compiled for it, or how."""
     confined: bool | None = None
     """A sandbox hides files and variables, which may decide a verdict. None admits either."""
+    oldest_judge: int = JUDGE
+    """Work that is resumed keeps the verdicts of the judge that it began with."""
 
 
 def stands(run: Run, now: Conditions) -> bool:
@@ -54,7 +50,7 @@ def stands(run: Run, now: Conditions) -> bool:
         and (run.port if now.port else not run.rewrites)
         and _within(run, now.limits)
         and _same_subject(run, now.subject)
-        and (run.judge == JUDGE or (run.judge == 1 and _needed_no_judging(run, now.subject)))
+        and now.oldest_judge <= run.judge <= JUDGE
     )
 
 
@@ -91,21 +87,3 @@ def _same_subject(run: Run, subject: Subject) -> bool:
         return True
     place_matters = run.files_read or subject.named.files or subject.named.folders
     return not (place_matters or _LOOKS_ROUND.search(subject.recipe.source))
-
-
-def _needed_no_judging(run: Run, subject: Subject) -> bool:
-    """The first judge took any exit 0 for a pass, and any kill for a crash."""
-    header = subject.recipe.header
-    if header.signature or header.healthy:
-        return False
-    if run.verdict is Verdict.PASSED:
-        try:
-            silent = not runs.log_of(run).strip()
-        except StoreError:
-            return False
-        return silent and not _CAN_HIDE_A_FAILURE.search(subject.recipe.source)
-    return (
-        run.failure is not None
-        and run.failure.kind in ("signal", "exception")
-        and run.failure.signal not in ("SIGKILL", "SIGTERM")
-    )

@@ -6,10 +6,10 @@ import hashlib
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from tvmrepro.errors import StoreError, from_os_error
 from tvmrepro.store import home
 
 T = TypeVar("T")
+Table = dict[str, Any]
 
 _HASHED_BYTES = 4 * 2**20
 
@@ -66,8 +67,13 @@ def write_record(path: Path, value: object) -> None:
     write_json(path, value, private=True)
 
 
-def read_record(path: Path, kind: type[T], newest: int) -> T:
-    """Read something that the user would miss: damage is an error, and the file is left alone."""
+def read_record(
+    path: Path, kind: type[T], newest: int, upgrade: Callable[[Table, int], Table] | None = None
+) -> T:
+    """Read something that the user would miss: damage is an error, and the file is left alone.
+
+    `upgrade` is given a table of an older format, with its number, and gives today's.
+    """
     try:
         table = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
         version = table.get("format")
@@ -76,6 +82,8 @@ def read_record(path: Path, kind: type[T], newest: int) -> T:
                 f"{path} has format {version}, and this tvmrepro reads up to format {newest}.",
                 "upgrade tvmrepro",
             )
+        if upgrade and isinstance(version, int) and version < newest:
+            table = upgrade(table, version)
         return msgspec.convert(table, kind)
     except (msgspec.MsgspecError, UnicodeError, OSError) as error:
         raise StoreError(

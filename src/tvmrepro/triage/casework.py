@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from tvmrepro import __version__
 from tvmrepro.errors import DiskFull, InternalError, TvmreproError, explained
 from tvmrepro.execute.case import limits_for
 from tvmrepro.execute.runner import Result
@@ -24,7 +23,6 @@ from tvmrepro.store.ids import new_id
 from tvmrepro.store.locks import Lock
 from tvmrepro.triage.job import Staged, Terms
 from tvmrepro.verdict.duplicates import Clues
-from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Verdict
 
 FORMAT = 1
@@ -142,8 +140,11 @@ def case_file(case: Staged, terms: Terms) -> Iterator[CaseFile]:
     """One for all that could change a verdict. It can be made again, so damage is absence."""
     subject, settings = case.subject, terms.settings
     limits = limits_for(subject.recipe, settings, case.options)
-    rig = (case.device.request(settings), limits, settings.sandbox, settings.python, settings.index)
-    file = CaseFile(files.digest(FORMAT, __version__, JUDGE, subject.key, subject.recipe.name, rig))
+    # Any change to these parts loses the stored work, so a new limit must not become one.
+    bounds = {"seconds": limits.seconds, "memory": limits.memory}
+    rig = (case.device.request(settings), bounds, settings.sandbox, settings.python, settings.index)
+    tool = (case.begun_by.version, case.begun_by.judge)
+    file = CaseFile(files.digest(FORMAT, *tool, subject.key, subject.recipe.name, rig))
     with Lock(file.path).acquire():
         found = files.read_cached(file.path, Casework)
         fresh = Casework(began=new_id(), since=terms.since)

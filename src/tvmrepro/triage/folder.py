@@ -19,8 +19,9 @@ from tvmrepro.progress import Notice, Notify
 from tvmrepro.store import files
 from tvmrepro.store.locks import Lock
 from tvmrepro.store.outputs import digest_at, digest_of, names_like, replace_if, same_file
+from tvmrepro.triage.job import ToolVersion
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "index.md"
 ATTACHMENTS = "attachments"
 _TOP_MARK = ".tvmrepro-triage.json"
@@ -39,6 +40,16 @@ class Manifest:
     """The name that each file has here, which differs where the user had taken its own."""
     written: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each name, the hashes of the last two texts: a kill may leave either."""
+    begun_by: ToolVersion = field(default_factory=ToolVersion)
+    """A case goes on from the work of that version, whichever resumes it."""
+
+
+def _read(mark: Path) -> Manifest:
+    return files.read_record(mark, Manifest, FORMAT, _upgraded)
+
+
+def _upgraded(table: files.Table, _: int) -> files.Table:
+    return table | {"format": FORMAT, "begun_by": {"version": "0.1.0", "judge": 3}}
 
 
 class OwnFolder:
@@ -56,6 +67,9 @@ class OwnFolder:
             for path in plain
             if not any(same_file(path, each) for each in inputs)
         }
+
+    def begin_again(self) -> None:
+        self._save(replace(self.manifest, begun_by=ToolVersion()))
 
     def write(self, wanted: Mapping[str, bytes], summary: str = "") -> dict[str, str]:
         """Make these our only files here. Gives the name that each got."""
@@ -122,12 +136,12 @@ class OwnFolder:
 class OutputFolder:
     def __init__(self, path: Path) -> None:
         mark = path / _TOP_MARK
-        manifest = files.read_record(mark, Manifest, FORMAT) if mark.exists() else Manifest()
+        manifest = _read(mark) if mark.exists() else Manifest()
         self.top = OwnFolder(path, _TOP_MARK, manifest)
         self.cases: dict[str, OwnFolder] = {}
         for mark in sorted(path.glob(f"*/{_CASE_MARK}")):
             with suppress(StoreError):  # Its files can no longer be told from the user's.
-                found = files.read_record(mark, Manifest, FORMAT)
+                found = _read(mark)
                 self.cases.setdefault(found.owner, OwnFolder(mark.parent, _CASE_MARK, found))
 
     def case(self, identity: str, stem: str) -> OwnFolder:

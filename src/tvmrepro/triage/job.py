@@ -10,6 +10,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from tvmrepro import __version__
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import Device, parse_device
@@ -21,6 +22,15 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 from tvmrepro.text import encode_script
+from tvmrepro.verdict.judge import JUDGE
+
+
+@dataclass(frozen=True)
+class ToolVersion:
+    """Of tvmrepro and of its judge. By default, today's."""
+
+    version: str = __version__
+    judge: int = JUDGE
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Job:
     idle: bool = False
     """Whether it only defines things."""
     warnings: tuple[str, ...] = ()
+    begun_by: ToolVersion = field(default_factory=ToolVersion)
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Staged:
     """Leaves out the header, which holds the report's own words."""
     home: Path
     """Its private folder."""
+    begun_by: ToolVersion
 
 
 @contextmanager
@@ -106,7 +118,8 @@ def staged(job: Job, terms: Terms) -> Iterator[Staged]:
         itself = ascii(job.entry) if job.entry.endswith(".py") else None
         inputs = sorted(mark for name, mark in contents.items() if name != itself)
         same_script = files.digest(ascii(code), inputs)
-        yield Staged(subject, _device(recipe, terms), _options(recipe, terms), same_script, home)
+        device, options = _device(recipe, terms), _options(recipe, terms)
+        yield Staged(subject, device, options, same_script, home, job.begun_by)
 
 
 def _enclosed(job: Job, home: Path, settings: Settings) -> Subject:

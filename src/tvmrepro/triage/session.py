@@ -105,6 +105,8 @@ def triage(
         terms = replace(terms, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
             entries = [Entry(each, out.case(each.identity, each.stem)) for each in found]
+            for entry in entries if again else ():
+                entry.folder.begin_again()
             if force:
                 inputs = [each.path for each in found if each.path]
                 out.top.force([folder / INDEX], inputs)
@@ -207,7 +209,8 @@ class _Inbox:
                 if source.path is None and turn.seconds <= 0:
                     raise TimeIsUp
                 reading = partial(job_for, source, entry.folder.path, settings, silent)
-                entry.job = unless_cancelled(reading)
+                job = unless_cancelled(reading)
+                entry.job = replace(job, begun_by=entry.folder.manifest.begun_by)
         except TimeIsUp:
             entry.unread, entry.worked = True, Worked(cut_short=True)
         except Exception as error:

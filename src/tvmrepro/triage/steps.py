@@ -182,6 +182,7 @@ class Steps:
             reference=None if recipe.header.signature else failed.failure,
             extras=case.subject.extras,
             start=next(map(str, case.subject.homes), None),
+            judge=case.begun_by.judge,
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
         found = bisect_subject(case.subject, request, settings, self.notify)

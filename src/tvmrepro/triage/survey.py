@@ -125,7 +125,7 @@ def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Ite
     """Other commands' runs of this very case, its own bisection's among them."""
     subject, have = case.subject, {run.id for run in worked.runs}
     limits = limits_for(subject.recipe, terms.settings, case.options)
-    now = reuse.Conditions(subject, case.device.name, limits)
+    now = reuse.Conditions(subject, case.device.name, limits, oldest_judge=case.begun_by.judge)
     for run in reversed(runs_of(subject.recipe.hash)):
         version = run.tvm.release
         if run.id in have or run.id < file.work.since or not run.origin.surveys:
