@@ -15,9 +15,8 @@ from conftest import MIDDLE, NEWEST, TVMREPRO, wait_until
 from dask_cluster import LocalCluster
 from history import SCRIPT, History
 
-import tvmrepro
 from tvmrepro import api
-from tvmrepro.cluster import pool
+from tvmrepro.cluster import wire
 from tvmrepro.cluster.wire import ClusterError
 from tvmrepro.settings import Settings
 
@@ -265,30 +264,25 @@ def test_a_repository_that_a_worker_lacks_is_named(cluster, script, tmp_path):
         api.run(script(SCRIPT), tvms=[commit], settings=settings, notify=remove_it)
 
 
-def test_another_version_is_refused(cluster, script, monkeypatch):
+def test_another_checkout_is_refused(cluster, script, monkeypatch):
     path, settings = script(NO_TVM), Settings(cluster=cluster.address)
-    monkeypatch.setattr(pool.wire, "source_hash", lambda: "edited")
+    monkeypatch.setattr(wire, "source_hash", lambda: "edited")
     with pytest.raises(ClusterError, match="has other source code"):
         api.run(path, settings=settings)
-    monkeypatch.setattr(pool, "__version__", "9.9")
-    with pytest.raises(
-        ClusterError, match=f"has tvmrepro {tvmrepro.__version__}, and this is .*9.9"
-    ):
-        api.run(path, settings=settings)
 
 
-def test_no_scheduler_and_no_workers_are_told_apart(started, script, monkeypatch):
-    monkeypatch.setattr(pool, "_CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(pool, "_FIRST_WORKER_SECONDS", 0)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(ClusterError, match="Cannot reach the scheduler"):
-            api.run(script(NO_TVM), settings=Settings(cluster=f"127.0.0.1:{deaf.getsockname()[1]}"))
-    monkeypatch.setattr(pool, "_CONNECT_SECONDS", 30)
+def test_no_scheduler_and_no_workers_are_told_apart(started, script):
+    path = script(NO_TVM)
     for name in list(started.workers):
         started.kill(name)
-    with pytest.raises(ClusterError, match="has no workers"):
-        api.run(script(NO_TVM), settings=Settings(cluster=started.address))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        command = [*TVMREPRO, "run", path, "--cluster", f"127.0.0.1:{deaf.getsockname()[1]}"]
+        # Each waits for some seconds, so they wait together.
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as unanswered:
+            with pytest.raises(ClusterError, match="has no workers"):
+                api.run(path, settings=Settings(cluster=started.address))
+            assert "Cannot reach the scheduler" in unanswered.communicate()[1]
 
 
 def test_without_a_cluster_dask_is_never_imported(script):

@@ -109,6 +109,15 @@ def test_a_worker_that_lacks_the_path_uses_its_own_clone(home, tmp_path):
     assert wire.on_this_worker(sent).repo == str(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("version", "has"), [("9.9", "has tvmrepro 9.9, and this is"), (ImportError(), "no tvmrepro")]
+)
+def test_a_worker_with_another_version_is_refused(version, has):
+    greeting = wire.encode(wire.Greeting(wire.source_hash(), Machine("w")))
+    with pytest.raises(ClusterError, match=has):
+        wire.greeted("w", version, greeting)
+
+
 @pytest.fixture
 def receive(script):
     """Takes in a worker's record, with changes to it or to its run."""

@@ -23,21 +23,10 @@ def next_builds(
     low, high = ends
     if count == 1 and not building:
         return [] if (only := most_informative(problem, known, low, high)) is None else [only]
-    untried = [i for i in range(low + 1, high) if i not in known.tallies]
-    groups = groups_of(problem, untried)
-    skipped = [i for i in range(low + 1, high) if i in known.tallies]
-    if skipped:
+    if any(i in known.tallies for i in range(low + 1, high)):
         return _around_skipped(problem, known, building, count, ends)
     mass = [0.0, *accumulate(problem.prior[low + 1 : high + 1])]
-    # The stretches between the builds that are under way, each with the groups inside it.
-    parts: list[tuple[int, int, list[list[int]]]] = []
-    start, inside = low, list[list[int]]()
-    for group in (*groups, [high]):
-        if group[0] == high or problem.builds[group[0]] in building:
-            parts.append((start, group[0], inside))
-            start, inside = group[-1], []
-        elif problem.builds[group[0]] not in known.ready:
-            inside.append(group)
+    parts = _parts_between(problem, known, building, ends)
 
     def cut(part: int, pieces: int) -> tuple[float, list[int]]:
         """What so many builds in one part teach, and where."""
@@ -61,6 +50,20 @@ def next_builds(
         if (pieces := len(plans[best][1])) < len(parts[best][2]):
             offers[best] = cut(best, pieces + 1)
     return list({problem.builds[i]: i for _, chosen in plans for i in chosen}.values())
+
+
+def _parts_between(
+    problem: Problem, known: Knowledge, building: Set[Hashable], ends: tuple[int, int]
+) -> list[tuple[int, int, list[list[int]]]]:
+    """The stretches between the builds that are under way, each with its unbuilt groups."""
+    (start, high), parts, inside = ends, [], list[list[int]]()
+    for group in (*groups_of(problem, range(start + 1, high)), [high]):
+        if group[0] == high or problem.builds[group[0]] in building:
+            parts.append((start, group[0], inside))
+            start, inside = group[-1], []
+        elif problem.builds[group[0]] not in known.ready:
+            inside.append(group)
+    return parts
 
 
 def _even_cuts(

@@ -28,11 +28,21 @@ def search_releases(
     final = {Revision("release", release.version): release.final for release in listed}
     versions = [version for version in final if final[version] or version in (old, new)]
     if old and new:
-        first, last = sorted(map(versions.index, (old, new)))
-        return search_line(evidence, line_of_releases(versions[first : last + 1]))
+        return _search_between(evidence, versions, old, new)
     versions = versions[
         versions.index(old) if old else 0 : versions.index(new) + 1 if new else None
     ]
+    return _search_all(evidence, versions)
+
+
+def _search_between(
+    evidence: Evidence, versions: Sequence[Revision], *ends: Revision
+) -> SearchResult:
+    first, last = sorted(map(versions.index, ends))
+    return search_line(evidence, line_of_releases(versions[first : last + 1]))
+
+
+def _search_all(evidence: Evidence, versions: Sequence[Revision]) -> SearchResult:
     for version in reversed(versions):
         evidence.consult(version)
     _learn_the_bug(evidence, [v for v in reversed(versions) if evidence.fails(v)])
@@ -45,8 +55,7 @@ def search_releases(
         ends = next((pair for pair in (*turns[::-1], *whole) if pair not in searched), None)
         if ends is None:
             break
-        first, last = map(versions.index, ends)
-        found = searched[ends] = search_line(evidence, line_of_releases(versions[first : last + 1]))
+        found = searched[ends] = _search_between(evidence, versions, *ends)
         if isinstance(found, Changed):
             check_others(evidence, versions, found)
             return found

@@ -129,20 +129,29 @@ class Strategy:
             direction = wheels.direction if wheels else None
             return plan(self.evidence, repository, first, last, direction)
         found = search_commits(self.evidence, repository, first, last)
-        tried = [(first, last)]
-        # A stored stray, or a stored miss, may have pointed to the wrong pair.
-        while given and isinstance(found, Unchanged):
+        if given:
+            found = self._at_other_claims(found, (first, last), given, wheels)
+        if not (isinstance(found, Unchanged) and old and new):
+            return found
+        # What the older release's own branch changed is not the change that the wheels show.
+        return self._along_branches(found, tips, [new] if wheels else [old, new])
+
+    def _at_other_claims(
+        self,
+        found: SearchResult,
+        searched: tuple[Revision, Revision],
+        given: tuple[Revision | None, Revision | None],
+        wheels: Changed | None,
+    ) -> SearchResult:
+        """A stored stray, or a stored miss, may have pointed to the wrong pair."""
+        tried = [searched]
+        while isinstance(found, Unchanged):
             pair = self._claimed_pair(*given, wheels)
             if pair is None or pair in tried:
                 break
             tried.append(pair)
-            found = search_commits(self.evidence, repository, *pair)
-        if not (isinstance(found, Unchanged) and old and new):
-            return found
-        # What the older release's own branch changed is not the change that the wheels show.
-        return self._along_branches(
-            found, {t: e for t, e in tips.items() if e == new or not wheels}
-        )
+            found = search_commits(self.evidence, self.open_repository(), *pair)
+        return found
 
     def _claimed_pair(
         self, first: Revision | None, last: Revision | None, wheels: Changed | None
@@ -164,11 +173,13 @@ class Strategy:
             )
         return first, last or Revision("commit", self.open_repository().main_branch())
 
-    def _along_branches(self, found: Unchanged, tips: dict[Revision, End]) -> SearchResult:
+    def _along_branches(
+        self, found: Unchanged, tips: dict[Revision, End], ends: Sequence[End]
+    ) -> SearchResult:
         """An end on a branch of its own carries cherry-picks, and may differ from its fork."""
         repository = self.open_repository()
         for tip, end in reversed(tips.items()):
-            if tip in (found.old, found.new):
+            if end not in ends or tip in (found.old, found.new):
                 continue
             if end.has_wheel:
                 wheel = self.evidence.consult(end.revision)

@@ -47,19 +47,9 @@ class Packed:
 
 
 def pack(subject: Subject, *, confined: bool) -> Packed:
-    """A confined script gets what it would get here. Any other also gets all that it names."""
-    recipe, named, shown = subject.recipe, subject.named, shown_to(subject)
-    tops = [path for path in shown.mounted if not _is_the_systems(path, subject)]
-    # In a sandbox, a link that leads out of a mounted folder leads nowhere.
-    within = ((p, top) for top in tops for p in (top, *top.rglob("*")) if _is_plain(p, top))
-    mounted = (p for p, top in within if not confined or p.resolve().is_relative_to(top.resolve()))
-    paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
-    if not confined:
-        wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
-        paths += [p for p in wanted if any(_is_plain(p, home) for home in subject.homes)]
-        folders += named.folders
+    recipe, (paths, folders) = subject.recipe, _wanted(subject, confined)
     near = tuple(filter(Path.is_file, dict.fromkeys(paths)))
-    paths = [path for path in near if not _is_the_systems(path, subject)]
+    paths = [path for path in near if not _is_system_path(path, subject)]
     require_small(recipe.name, paths)
     fingerprints = {str(path): fingerprint_file(path) for path in paths}
     bundle = Bundle(
@@ -69,10 +59,27 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
         subject.extras,
         next(iter(subject.homes), None),
         {str(path)[1:]: path.read_bytes() for path in paths},
-        (*folders, *filter(Path.is_dir, tops)),
+        tuple(folders),
         tuple(str(path)[1:] for path in paths if os.access(path, os.X_OK)),
     )
-    return Packed(subject, bundle, fingerprints, tuple(_left_behind(subject, near, confined)))
+    return Packed(
+        subject, bundle, fingerprints, tuple(_warnings_of_unsent(subject, near, confined))
+    )
+
+
+def _wanted(subject: Subject, confined: bool) -> tuple[list[Path], list[Path]]:
+    """Files and folders: what a sandbox would show it, and unless confined, all that it names."""
+    named, shown = subject.named, shown_to(subject)
+    tops = [path for path in shown.mounted if not _is_system_path(path, subject)]
+    # In a sandbox, a link that leads out of a mounted folder leads nowhere.
+    within = ((p, top) for top in tops for p in (top, *top.rglob("*")) if _is_visible(p, top))
+    mounted = (p for p, top in within if not confined or p.resolve().is_relative_to(top.resolve()))
+    paths, folders = [*shown.copied, *shown.linked, *mounted], [*subject.homes, *shown.folders]
+    if not confined:
+        wanted = (*named.files, *named.absolute, *named.listed(subject.homes))
+        paths += [p for p in wanted if any(_is_visible(p, home) for home in subject.homes)]
+        folders += named.folders
+    return paths, [*folders, *filter(Path.is_dir, tops)]
 
 
 def require_small(name: str, paths: list[Path]) -> None:
@@ -85,14 +92,14 @@ def require_small(name: str, paths: list[Path]) -> None:
         )
 
 
-def _is_plain(path: Path, near: Path) -> bool:
+def _is_visible(path: Path, near: Path) -> bool:
     """Hidden files are where secrets are kept, so to name one is not to ask that it be sent."""
     ways = (os.path.relpath(path, near), os.path.relpath(path.resolve(), near.resolve()))
     parts = (part for way in ways for part in Path(way).parts if part != "..")
     return str(path).isprintable() and not any(part.startswith(".") for part in parts)
 
 
-def _is_the_systems(path: Path, subject: Subject) -> bool:
+def _is_system_path(path: Path, subject: Subject) -> bool:
     """A worker has its own."""
     if any(map(path.resolve().is_relative_to, ("/proc", "/sys"))):
         return True  # A link to one of these would send our environment.
@@ -100,7 +107,7 @@ def _is_the_systems(path: Path, subject: Subject) -> bool:
     return not own and any(map(path.is_relative_to, (Path("/etc"), *system_paths())))
 
 
-def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> Iterator[str]:
+def _warnings_of_unsent(subject: Subject, sent: tuple[Path, ...], confined: bool) -> Iterator[str]:
     named = {*subject.named.files, *subject.named.absolute} - {*sent, subject.place}
     if not confined and (kept := sorted(named)):
         yield f"{kept[0]} is hidden, so it was not sent to the worker; --args or --env can name it."
@@ -111,7 +118,7 @@ def _left_behind(subject: Subject, sent: tuple[Path, ...], confined: bool) -> It
         folder
         for folder in sorted(whole)
         if os.path.isdir(folder)
-        and not (is_common_ground(folder) or _is_the_systems(folder, subject))
+        and not (is_common_ground(folder) or _is_system_path(folder, subject))
         and not any(folder in path.parents for path in sent)
     )
     if not confined and (folder := next(absent, None)):
@@ -126,7 +133,7 @@ def unpacked(bundle: Bundle) -> Iterator[tuple[Subject, Path]]:
     """The subject, and the folder below which its files have the paths that they had."""
     with scratch_folder() as scratch:
         root = scratch / "work"
-        move = _mover(bundle, root)
+        move = _relocation(bundle, root)
         write_files({name: _moved(name, data, move) for name, data in bundle.files.items()}, root)
         for name in bundle.executable:
             (root / name).chmod(0o700)
@@ -145,7 +152,7 @@ def unpacked(bundle: Bundle) -> Iterator[tuple[Subject, Path]]:
 
 
 @dataclass(frozen=True)
-class _Mover:
+class _Relocation:
     """Makes the absolute paths of what was sent lead to the copies."""
 
     places: Mapping[str, str]
@@ -164,14 +171,14 @@ class _Mover:
         return re.sub(pattern, moved, text)
 
 
-def _mover(bundle: Bundle, root: Path) -> _Mover:
+def _relocation(bundle: Bundle, root: Path) -> _Relocation:
     paths = [f"/{name}" for name in bundle.files]
     paths += [str(folder) for folder in bundle.folders if len(folder.parts) > 2]
     # A model's script spells its inputs' paths in ASCII.
-    return _Mover(dict.fromkeys((*paths, *(ascii(path)[1:-1] for path in paths)), str(root)))
+    return _Relocation(dict.fromkeys((*paths, *(ascii(path)[1:-1] for path in paths)), str(root)))
 
 
-def _moved(name: str, data: bytes, move: _Mover) -> bytes:
+def _moved(name: str, data: bytes, move: _Relocation) -> bytes:
     if not name.endswith(".py"):
         return data
     return move.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

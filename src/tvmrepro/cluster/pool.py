@@ -18,12 +18,10 @@ import msgspec
 from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
-from tvmrepro import __version__
 from tvmrepro.cluster import serving, wire
 from tvmrepro.cluster.wire import (
     POLL_SECONDS,
     ClusterError,
-    Greeting,
     NoGpu,
     Reply,
     Unreachable,
@@ -46,7 +44,6 @@ _FIRST_WORKER_SECONDS = 3
 _RETURN_SECONDS = 15
 """A nanny starts a dead worker again."""
 _VERSION = "tvmrepro:__version__"
-_SAME = "install the same tvmrepro on every machine, and start it again"
 
 
 @dataclass
@@ -87,7 +84,9 @@ class Pending(Generic[R]):
                 raise reply.error.as_exception(name)
             return wire.decode(reply.answer, self.kind)
         except (msgspec.MsgspecError, TypeError) as error:
-            raise ClusterError(f"The worker {name} answered nonsense: {error}.", _SAME) from None
+            raise ClusterError(
+                f"The worker {name} answered nonsense: {error}.", wire.INSTALL_THE_SAME
+            ) from None
 
     def _fetch(self) -> bytes:
         while self.future.status == "finished" and self.worker in self.pool.present():
@@ -148,7 +147,7 @@ class Pool:
             client.run_on_scheduler(pkgutil.resolve_name, "tvmrepro.cluster.serving:__name__")
         except Exception as error:
             raise ClusterError(
-                f"The scheduler at {address} cannot load tvmrepro: {error}.", _SAME
+                f"The scheduler at {address} cannot load tvmrepro: {error}.", wire.INSTALL_THE_SAME
             ) from None
         client.subscribe_topic(self._topic, self._hear)
         self.workers()
@@ -212,17 +211,8 @@ class Pool:
             version = versions[address]
             if isinstance(version, OSError) or isinstance(greetings[address], OSError):
                 continue  # It is leaving.
-            has = f"tvmrepro {version}" if isinstance(version, str) else "no tvmrepro"
-            if version == __version__:
-                has = f"other source code for tvmrepro {version}"
-                with suppress(msgspec.MsgspecError, TypeError):
-                    greeting = wire.decode(greetings[address], Greeting)
-                    if greeting.source == wire.source_hash():
-                        yield address, replace(greeting.machine, name=name, address=host)
-                        continue
-            raise ClusterError(
-                f"The worker {name} has {has}, and this is version {__version__}.", _SAME
-            )
+            machine = wire.greeted(name, version, greetings[address])
+            yield address, replace(machine, name=name, address=host)
 
     # ---- Tasks
 

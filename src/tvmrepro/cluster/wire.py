@@ -29,6 +29,7 @@ T = TypeVar("T")
 POLL_SECONDS = 0.02
 MOST_LOSSES = 3
 """Workers that may be lost over one piece of work, before it is given up."""
+INSTALL_THE_SAME = "install the same tvmrepro on every machine, and start it again"
 
 # A list of what may go, so that a new setting stays here until someone has thought about it.
 _SENT = (
@@ -120,6 +121,20 @@ def this_machine(name: str) -> Machine:
         user = getpass.getuser()
     places = (os.path.expanduser("~"), str(home.cache()), str(GUEST))
     return Machine(name, socket.gethostname(), user, *places)
+
+
+def greeted(name: str, version: object, greeting: Any) -> Machine:
+    """The worker that gave these answers, if it has the very tvmrepro that this machine has."""
+    has = f"tvmrepro {version}" if isinstance(version, str) else "no tvmrepro"
+    if version == tvmrepro.__version__:
+        has = f"other source code for tvmrepro {version}"
+        with suppress(msgspec.MsgspecError, TypeError):
+            if (answer := decode(greeting, Greeting)).source == source_hash():
+                return answer.machine
+    raise ClusterError(
+        f"The worker {name} has {has}, and this is version {tvmrepro.__version__}.",
+        INSTALL_THE_SAME,
+    )
 
 
 def for_workers(settings: Settings) -> Settings:

@@ -1,1 +1,1 @@
-"""Running a case beside TVM: fresh or forked, once or in a matrix, and under a debugger."""
+"""Running a case beside TVM: fresh or forked, alone or among many, and under a debugger."""
