@@ -12,6 +12,7 @@ from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.execution import execute
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, Subject
+from tvmrepro.repeats import Tally
 from tvmrepro.settings import Settings
 
 WRITER = """
@@ -77,4 +78,4 @@ def baseline_in(forks, case):
     """From one fork, where the commands take several fresh runs."""
     outcome = forks.execute(case)
     judgement = case.judge(outcome)
-    return Baseline(case, forks, True, judgement, judgement.failure, outcome, 1, 1, True, 60, 1)
+    return Baseline(case, forks, True, judgement, judgement.failure, outcome, Tally(1), True, 60, 1)

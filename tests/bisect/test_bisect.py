@@ -113,7 +113,7 @@ def test_bare_bisect_with_no_run_says_what_to_do(cli):
 @pytest.fixture
 def search(history, script, monkeypatch):
     """Bisects in this process, and takes one run for proof."""
-    monkeypatch.setattr(evidence, "QUIET_RUNS", 1)
+    monkeypatch.setattr(evidence.Evidence, "quiet_runs", lambda *_: 1)
     monkeypatch.setattr(evidence, "_TELLING_RUNS", 1)
     monkeypatch.setattr(narrowing, "CONFIRMING_RUNS", 0)
     monkeypatch.setattr(line, "_LEAST_CONFIDENCE", 0)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulation import BUG, CRASH, simulate
 
-from tvmrepro.bisect.odds import Tally
 from tvmrepro.bisect.search import MAX_CONFIDENCE, SPARE_BUILDS, Problem, bracket
+from tvmrepro.repeats import Tally
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 

@@ -7,7 +7,6 @@ from history import SCRIPT, History
 from in_memory import InMemory, each_question_once, history, line, search, ten_commits  # noqa: F401
 
 from tvmrepro.bisect import bounds
-from tvmrepro.bisect.evidence import QUIET_RUNS
 from tvmrepro.bisect.tester import Observation, RigBroke
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.revision import Revision
@@ -86,7 +85,7 @@ def test_broken_rig_ends_the_search_and_counts_against_no_commit(line):
 def test_ends_that_pass_are_repeated_before_no_change(line):
     tester, commits = line("..")
     result = search(tester, *commits)
-    assert (result.outcome, [step.runs for step in result.steps]) == ("no-change", [QUIET_RUNS] * 2)
+    assert (result.outcome, [step.runs for step in result.steps]) == ("no-change", [30, 30])
 
 
 @pytest.mark.parametrize("states", ["x.B", "c.B"])

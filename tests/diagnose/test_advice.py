@@ -9,7 +9,7 @@ import pytest
 from tvmrepro import api
 from tvmrepro.cli import diagnose as command
 from tvmrepro.cli import output
-from tvmrepro.diagnose.workaround import paste, runs_needed
+from tvmrepro.diagnose.workaround import paste
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.catalogue import find_recipe, find_subject
 from tvmrepro.recipe.known_bugs import KnownBug, bundled_evidence, lookalikes
@@ -113,12 +113,6 @@ def test_a_release_is_healthy_only_where_this_very_case_always_passed(script):
     flaky = replace(FOLDED, runs=8, reproduced_runs=3)
     assert clues_of_subject(subject, "cpu", CRASH, flaky).passes_on == ()
     assert releases(["0.27.0.post1", "1234567890", "68ba2b31c2", "0.9"]) == ("0.9", "0.27.0.post1")
-
-
-def test_the_rarer_the_failure_the_more_runs_a_cure_needs():
-    needed = [runs_needed(failed, 8) for failed in (8, 7, 4, 2)]
-    assert needed == sorted(set(needed))
-    assert 0.5 ** runs_needed(4, 8) < 0.01
 
 
 @pytest.mark.parametrize("start", ["", '"""Doc."""\nfrom __future__ import (\n  annotations)\n'])

@@ -9,17 +9,19 @@ from patches import diff_of
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.install.patch_sources import Change
 from tvmrepro.recipe.tests import only_tests, with_runner
+from tvmrepro.repeats import Tally
 from tvmrepro.report.body import verification_comment
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Attempt, Observation, Observations
 from tvmrepro.verify.own_tests import changed_tests, files_to_run
 from tvmrepro.verify.session import Verification
+from tvmrepro.verify.trials import POLICY
 
 SEEN = {
     ".": Observation(Verdict.PASSED),
     "B": Observation(Verdict.REPRODUCED, "AssertionError: 3 is not 4"),
-    "b": Observation(Verdict.REPRODUCED, "AssertionError: 5 is not 4", runs=20, passes=15),
-    "s": Observation(Verdict.REPRODUCED, "SIGSEGV", runs=20, passes=19),
+    "b": Observation(Verdict.REPRODUCED, "AssertionError: 5 is not 4").among(Tally(8, 22), POLICY),
+    "s": Observation(Verdict.REPRODUCED, "SIGSEGV").among(Tally(3, 27), POLICY),
     "U": Observation(Verdict.UNCHECKED, "It compares nothing."),
     "O": Observation(Verdict.REPRODUCED, "ValueError: the rank must be known"),
     "N": Observation(Verdict.REPRODUCED, "AttributeError: 'Var' object has no attribute 'ty'"),

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tvmrepro.bisect import search
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.odds import Tally
 from tvmrepro.bisect.search import Knowledge, Try, is_quiet
 from tvmrepro.install.revision import Revision
+from tvmrepro.repeats import Tally
 
 _FEWEST_RUNS = 10
 """On each of two machines that are said to differ. The pair was picked for looking so."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tvmrepro.bisect.odds import NONE, Tally
 from tvmrepro.bisect.search import is_quiet
 from tvmrepro.bisect.suspects import NO_LEADS
 from tvmrepro.bisect.tester import Observation, Tester, Untestable, stopped_at
@@ -12,13 +11,12 @@ from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Step
+from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
 
-QUIET_RUNS = 30
-"""Passes before a bug counts as absent. One that shows in a fifth of runs hides 0.3% of times."""
-_STEADY_FAILURES, _STEADY_QUIET_RUNS = 3, 5
-"""So many failures with no pass show a bug to be steady, and then so many passes its absence."""
+POLICY = Policy(rate=1 / 7)
+"""Stricter than a status's, since a search may rule the bug out at many revisions."""
 _TELLING_RUNS = 8
 """The most that are spent on learning what the bug looks like."""
 _CONTROL_RUNS = 4
@@ -36,9 +34,11 @@ class Evidence:
         tester: Tester,
         reference: Failure | None = None,
         on_outlook: Notify = silent,
+        policy: Policy = POLICY,
     ) -> None:
         self.recipe = recipe
         self.tester = tester
+        self.policy = policy
         # A busy machine can push any run to a limit, so such a failure has to show again.
         self._favourite = reference if reference and _met_a_limit(reference) else None
         self.reference = None if self._favourite else reference
@@ -118,12 +118,14 @@ class Evidence:
 
     def quiet_runs(self, like: Revision) -> int:
         """Passes that show the bug to be absent."""
-        return _STEADY_QUIET_RUNS if self._is_steady(like) else QUIET_RUNS
+        if self._is_steady(like):
+            return self.policy.passes_for_change(Tally(failures=self.policy.steady_runs))
+        return self.policy.passes_for_absence
 
     def _is_steady(self, like: Revision) -> bool:
         """A wheel's rate says little about a build's."""
         peers = (tally for each, tally in self._tallies.items() if each.kind == like.kind)
-        return any(tally.failures >= _STEADY_FAILURES and not tally.passes for tally in peers)
+        return any(map(self.policy.is_steady, peers))
 
     # ---- What the bug looks like
 

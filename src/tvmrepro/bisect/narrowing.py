@@ -8,11 +8,12 @@ from statistics import median
 
 from tvmrepro.bisect import cross_check, search
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.odds import NONE, Tally, chance_affected
+from tvmrepro.bisect.odds import chance_affected
 from tvmrepro.bisect.parallel_search import next_builds
 from tvmrepro.bisect.search import Bracket, Knowledge, Problem, Try
 from tvmrepro.bisect.tester import Farm, OutOfBuilds
 from tvmrepro.install.revision import Revision
+from tvmrepro.repeats import NONE, Tally
 from tvmrepro.units import format_duration
 
 CONFIRMING_RUNS = 2

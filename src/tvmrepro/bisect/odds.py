@@ -10,7 +10,8 @@ import math
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import NamedTuple
+
+from tvmrepro.repeats import Tally
 
 # Each rate with its prior. Half of all bugs are taken to be steady, and half of all rigs clean.
 _BUG = [(0.999, 0.5), *(((k + 0.5) / 16, 0.5 / 16) for k in reversed(range(16)))]
@@ -20,31 +21,6 @@ _CONTRAST = 3
 _ALLOWED = [sum(bug >= _CONTRAST * stray for bug, _ in _BUG) for stray, _ in _STRAY]
 """For each rate of strays, how many of the bug's rates stand out from it."""
 _SHARES = [sum(prior for _, prior in _BUG[:count]) for count in _ALLOWED]
-
-
-class Tally(NamedTuple):
-    failures: int = 0
-    passes: int = 0
-    skipped: bool = False
-    """It did not build, or keeps failing in another way. Its runs then prove nothing."""
-
-    @property
-    def runs(self) -> int:
-        return self.failures + self.passes
-
-    @property
-    def passed(self) -> bool:
-        """Whether every run did."""
-        return self.passes > 0 and not self.failures and not self.skipped
-
-    def plus(self, other: Tally) -> Tally:
-        return Tally(self.failures + other.failures, self.passes + other.passes)
-
-    def minus(self, other: Tally) -> Tally:
-        return Tally(self.failures - other.failures, self.passes - other.passes)
-
-
-NONE = Tally()
 
 
 def fit(healthy: Tally, affected: Tally) -> float:

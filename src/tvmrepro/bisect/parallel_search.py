@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence, Set
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from tvmrepro.bisect.odds import Tally
 from tvmrepro.bisect.search import Knowledge, Problem, entropy, groups_of, most_informative
+from tvmrepro.repeats import Tally
 
 
 def next_builds(

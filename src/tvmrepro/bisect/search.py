@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
-from tvmrepro.bisect.odds import NONE, Tally, fit, shares
+from tvmrepro.bisect.odds import fit, shares
+from tvmrepro.repeats import NONE, Tally
 
 SPARE_BUILDS = 3
 """What following the prior may cost beyond plain halving."""

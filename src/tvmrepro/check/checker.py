@@ -27,6 +27,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.records.runs import Requester
+from tvmrepro.repeats import STATUS_POLICY
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.outputs import Output
 
@@ -75,6 +76,18 @@ def check(
     )
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
     results = run_cells(subjects, tvms, devices, settings, options, notify)
+    # A bug that shows only sometimes passes most of its runs, so that news is run again.
+    passes = STATUS_POLICY.passes_for_absence
+    unproven = [
+        place
+        for place, (recipe, result) in enumerate(zip(chosen, results, strict=True))
+        if compare(recipe, result.run).status is Status.NEWLY_FIXED and result.run.runs < passes
+    ]
+    if unproven:
+        again, longer = [subjects[place] for place in unproven], replace(options, repeat=passes)
+        repeated = run_cells(again, tvms, devices, settings, longer, notify)
+        for place, result in zip(unproven, repeated, strict=True):
+            results[place] = result
     checkup = Checkup(tuple(map(_checked, chosen, results)))
     return replace(
         checkup,

@@ -148,7 +148,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
 
     often = ""
     if baseline.flaky:
-        often = f" only sometimes ({baseline.failed_runs} of {baseline.runs} runs),"
+        often = f" only sometimes ({baseline.how_often}),"
     line = f" at line {failure.line}" if failure.line else ""
     evidence = [f"It fails{often} while {_WHILE[stage]}{line}: {failure.message.rstrip('.: ')}."]
     watched = found.watched and found.watched.trace.watched
@@ -178,8 +178,8 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         diff=found.diff,
         frames=frames,
         warnings=tuple(found.warnings),
-        runs=baseline.runs,
-        reproduced_runs=baseline.failed_runs,
+        runs=baseline.tally.runs,
+        reproduced_runs=baseline.tally.failures,
         operator=model.operator,
         node=model.node,
         workaround=workaround,

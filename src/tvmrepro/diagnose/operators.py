@@ -10,6 +10,7 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
+from tvmrepro.repeats import Tally
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.model import ModelSeen
 
@@ -90,7 +91,7 @@ def _as_baseline(trials: SubgraphTrials, piece: Trial) -> Baseline:
         judgement=piece.judgement,
         failure=piece.failure,
         outcome=piece.outcome,
-        failed_runs=trials.baseline.runs,
+        tally=Tally(failures=trials.baseline.tally.runs),
     )
 
 

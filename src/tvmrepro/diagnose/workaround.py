@@ -16,13 +16,12 @@ from tvmrepro.execute.case import Case
 from tvmrepro.execute.guard import may_run_edits
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Workaround
+from tvmrepro.repeats import Policy
 from tvmrepro.source.tree import syntax_tree
 from tvmrepro.verdict.model import Outcome, Verdict
 
-_STEADY_RUNS = 3
-_MOST_RUNS = 60
+_POLICY = Policy(most_runs=60)
 _SECONDS_FOR_REPEATS = 120
-_BY_LUCK = 0.01
 
 _DISABLED = """\
 import tvm
@@ -65,8 +64,11 @@ def find_workaround(baseline: Baseline, found: Inquiry, notify: Notify) -> Worka
             "No workaround was tried, as writes cannot be guarded: see --unguarded."
         )
         return None
-    needed = runs_needed(baseline.failed_runs, baseline.runs)
-    if baseline.flaky and (needed > _MOST_RUNS or needed * baseline.seconds > _SECONDS_FOR_REPEATS):
+    needed = _POLICY.steady_runs
+    if baseline.flaky:
+        needed = _POLICY.passes_for_change(baseline.tally)
+    too_slow = baseline.flaky and needed * baseline.seconds > _SECONDS_FOR_REPEATS
+    if needed > _POLICY.most_runs or too_slow:
         found.evidence.append("It fails too seldom for a workaround to be tested.")
         return None
     notify("Trying a workaround")
@@ -81,18 +83,6 @@ def find_workaround(baseline: Baseline, found: Inquiry, notify: Notify) -> Worka
                 text = f"To leave out {name}, paste this {where}. With it, {tested}."
                 return Workaround(text, code)
     return None
-
-
-def runs_needed(failed: int, runs: int) -> int:
-    """So many passes in a row that a script which is no better would seldom make them."""
-    if failed == runs:
-        return _STEADY_RUNS
-    # The rule of succession, since a few runs say little about the rate.
-    count, luck = 0, 1.0
-    while luck > _BY_LUCK and count <= _MOST_RUNS:
-        luck *= (runs - failed + 1 + count) / (runs + 2 + count)
-        count += 1
-    return count
 
 
 def paste(code: str, source: str) -> tuple[str, str]:

@@ -16,13 +16,12 @@ from tvmrepro.execute.stage import place_of
 from tvmrepro.execute.tests import Execution
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
+from tvmrepro.repeats import Policy, Tally
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 
 # Eight like results come from a fair coin once in 128 times.
-_FORKED_RUNS = 7
-# Forks share their addresses and the garbage on their heap, so only fresh processes vary those.
-_FRESH_RUNS = 7
+_POLICY = Policy(steady_runs=8)
 _SECONDS_FOR_REPEATS = 40
 _NO_START = (Verdict.NOT_APPLICABLE, Verdict.ERROR, Verdict.UNCHECKED)
 
@@ -35,8 +34,8 @@ class Baseline:
     judgement: Judgement
     failure: Failure
     outcome: Outcome
-    runs: int
-    failed_runs: int
+    tally: Tally
+    """A run that failed in another way counts as a pass."""
     steady_detail: bool
     """Whether every failure had the very same message."""
     seconds: float
@@ -45,7 +44,11 @@ class Baseline:
 
     @property
     def flaky(self) -> bool:
-        return self.failed_runs < self.runs
+        return self.tally.flaky
+
+    @property
+    def how_often(self) -> str:
+        return f"{self.tally.failures} of {self.tally.runs} runs"
 
     @property
     def runaway(self) -> bool:
@@ -91,7 +94,7 @@ def establish(
         # A model's check is long, and its trials tell whether forks fail alike.
         if first.limit is None and first.model is None:
             notify("Checking whether it always ends so")
-            fresh, forked = _sample(case, forks, first, options.repeat)
+            fresh, forked = _sample(case, forks, first, options.repeat, _POLICY)
         if _forks_mislead(case, fresh, forked):
             forked = []
         judged = [(each, case.judge(each)) for each in fresh + forked]
@@ -114,8 +117,7 @@ def establish(
             judgement=judgement,
             failure=failure,
             outcome=outcome,
-            runs=len(judged),
-            failed_runs=len(alike),
+            tally=Tally(len(alike), len(judged) - len(alike)),
             steady_detail=len({each.detail for each in alike}) == 1,
             seconds=max(each.seconds for each, _ in judged),
             jobs=1 if failure.kind in ("timeout", "memory") else capacity(case.device, jobs),
@@ -135,22 +137,22 @@ def _traced_in_fork(case: Case, forks: Forks) -> Execution | None:
 
 
 def _sample(
-    case: Case, forks: Forks, first: Outcome, repeat: int | None
+    case: Case, forks: Forks, first: Outcome, repeat: int | None, policy: Policy
 ) -> tuple[list[Outcome], list[Outcome]]:
     """Fresh and forked runs, one at a time: a script may hold a port or a device."""
-    failure = case.judge(first).failure
+    failure, more = case.judge(first).failure, policy.steady_runs - 1
     affordable = max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
 
     def as_first(outcome: Outcome) -> bool:
         judgement = case.judge(outcome)
         return _alike(failure, judgement) if failure else judgement.failure is None
 
-    forked: list[Outcome] = [forks.execute(case) for _ in range(min(_FORKED_RUNS, affordable))]
+    forked: list[Outcome] = [forks.execute(case) for _ in range(min(more, affordable))]
     agreed = [as_first(each) for each in forked]
     if any(agreed) != all(agreed) or (all(agreed) and failure and failure.kind != "wrong-result"):
         return [first], forked
-    # Either forks mislead, or this server's memory happens to show what fresh processes may too.
-    count = min(_FRESH_RUNS * (1 if all(agreed) else 2), affordable)
+    # Forks share their addresses and the garbage on their heap. Only fresh processes vary those.
+    count = min(more * (1 if all(agreed) else 2), affordable)
     wanted = 0 if failure else (repeat or case.recipe.header.repeat) - 1
     fresh = [first]
     while len(fresh) <= max(count, wanted) and as_first(fresh[-1]):

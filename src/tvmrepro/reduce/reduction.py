@@ -291,9 +291,9 @@ def _output_for(output: Path, subject: Subject, force: bool, notify: Notify) -> 
 def _first_variant(baseline: Baseline, tries: int) -> Variant:
     name = baseline.case.recipe.name
     if baseline.flaky and tries == 1:
-        enough = max(5, 4 * baseline.runs // baseline.failed_runs)
+        enough = max(5, 4 * baseline.tally.runs // baseline.tally.failures)
         raise TvmreproError(
-            f"{name} fails only sometimes ({baseline.failed_runs} of {baseline.runs} runs), so "
+            f"{name} fails only sometimes ({baseline.how_often}), so "
             "one run of a candidate would prove nothing.",
             f"make the failure steady, or give each candidate more runs: --repeat {enough}",
         )
@@ -315,7 +315,6 @@ def _warnings(baseline: Baseline, *, unguarded: bool) -> tuple[str, ...]:
         )
     if baseline.flaky:
         warnings.append(
-            f"The script fails only sometimes ({baseline.failed_runs} of {baseline.runs} runs), "
-            "and so may the result."
+            f"The script fails only sometimes ({baseline.how_often}), and so may the result."
         )
     return tuple(warnings)

@@ -28,6 +28,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.reuse import is_self_contained
 from tvmrepro.records.runs import Run
+from tvmrepro.repeats import Policy, Tally
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.standalone import Standalone, standalone, without_header
@@ -38,8 +39,8 @@ from tvmrepro.verdict.model import Failure, Judgement, Verdict
 
 ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
-_FEWEST_TRIES = 3
-_MOST_TRIES = 30
+_POLICY = Policy(doubt=0.11, most_runs=30)
+"""Lenient, since a text that passes by luck is only marked as not confirmed."""
 _HERE = GuestValues(CPU)
 
 
@@ -241,10 +242,14 @@ def pasted_case(
 
 
 def tries_allowed(evidence: Evidence) -> int:
-    """Three times the mean wait: a failure as rare as the recorded one is missed once in twenty."""
+    """How often a text may pass before it counts as not failing as the run did."""
     run = evidence.run
-    rarity = max(run.runs // max(run.reproduced_runs, 1), evidence.recipe.header.repeat)
-    return min(_FEWEST_TRIES * rarity, _MOST_TRIES) if run.failure else 1
+    if run.failure is None:
+        return 1
+    failures = max(run.reproduced_runs, 1)
+    seen = Tally(failures, max(run.runs - failures, 0))
+    declared = Tally(1, evidence.recipe.header.repeat - 1)
+    return min(max(map(_POLICY.passes_for_change, (seen, declared))), _POLICY.most_runs)
 
 
 def _try(

@@ -7,9 +7,10 @@ the wheel's. Only a failure that the change leaves as it was counts against the 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verdict.patch_fit import missing_name
 from tvmrepro.verdict.wording import same_headline
@@ -20,8 +21,6 @@ Way = Literal["applied", "reverted", "transplanted", "built"]
 """`transplanted` is applied, after the wheel was given the folders of the commit's parent."""
 
 _NOT_RUN = (Verdict.ERROR, Verdict.UNCHECKED)
-_PAST_CHANCE = 5
-"""Stray failures hit both sides alike, so this many fall on one side only once in 32 times."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +29,19 @@ class Observation:
 
     verdict: Verdict
     reason: str = ""
-    runs: int = 1
-    passes: int = 0
-    """Of a failing one, the runs that passed all the same."""
+    tally: Tally = NONE
+    may_be_chance: bool = False
+    """It fails so seldom that as many passes on the other side would prove nothing."""
     own_fault: bool = False
     """The script failed outside TVM, as it would on any."""
 
-    @property
-    def steady(self) -> bool:
-        return self.passed or not self.passes
+    def among(self, tally: Tally, policy: Policy) -> Observation:
+        by_chance = tally.flaky and policy.passes_for_change(tally) > tally.runs
+        return replace(self, tally=tally, may_be_chance=by_chance)
 
     @property
-    def may_be_chance(self) -> bool:
-        return not self.steady and self.runs - self.passes < _PAST_CHANCE
+    def steady(self) -> bool:
+        return not self.tally.flaky
 
     @property
     def passed(self) -> bool:
@@ -193,13 +192,15 @@ class Observations:
             row = doubtful[0]
             side, seen = ("without", row.before) if row.after.passed else ("with", row.after)
             said = seen.reason.partition("\n")[0].rstrip(".")
-            often = "" if seen.steady else f" in {seen.runs - seen.passes} of {seen.runs} runs"
+            often = "" if seen.steady else f" in {seen.tally.failures} of {seen.tally.runs} runs"
             said += ". That may be chance; give a greater --repeat" * seen.may_be_chance
             return (
                 "undecided",
                 f"{on} {side} the change, {row.id} is {seen.verdict.value}{often}: {said}.",
             )
         reason = f"{on} {count(rows, 'pass')} without the change too."
+        if runs := min((row.before.tally.passes for row in rows), default=0):
+            reason += f" That is {runs} run{'s' * (runs > 1)}; a rare failure needs --repeat."
         return "not-failing" if self._was_due_to_fail(attempt) else "undecided", reason
 
     def _passing_with_it(self, rows: Sequence[BeforeAfter]) -> str | None:

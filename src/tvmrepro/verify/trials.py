@@ -14,13 +14,13 @@ from tvmrepro.install.model import Install
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
+from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
 
-_RUNS = 3
-_RUNS_WHEN_FLAKY = 20
+POLICY = Policy(most_runs=30)
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Trials:
     settings: Settings
     options: RunOptions
     notify: Notify
+    policy: Policy = POLICY
     last: Run | None = None
     _rounds: dict[tuple[str, str], list[Results]] = field(default_factory=dict)
 
@@ -42,10 +43,18 @@ class Trials:
         """One run of each proves nothing about a bug that shows only sometimes."""
         every = product(self.suites, sides)
         cells = [cell for cell in every if not self._merged(*cell).keys().isdisjoint(tests)]
-        self._run(cells, self.options.repeat or _RUNS)
-        merged = (self._merged(*cell) for cell in cells)
-        if not all(each[test].steady for each in merged for test in tests if test in each):
-            self._run(cells, _RUNS_WHEN_FLAKY)
+
+        def tallies(*some: tuple[Suite, Install]) -> list[Tally]:
+            merged = (self._merged(*cell) for cell in some)
+            return [each[test].tally for each in merged for test in tests if test in each]
+
+        policy = self.policy
+        self._run(cells, self.options.repeat or policy.steady_runs)
+        if (steady := list(filter(policy.is_steady, tallies(*cells)))) and not self.options.repeat:
+            passing = [cell for cell in cells if any(each.passed for each in tallies(cell))]
+            self._run(passing, max(map(policy.passes_for_change, steady)))
+        if any(each.flaky for each in tallies(*cells)):
+            self._run(cells, policy.most_runs)
 
     def _of(self, suite: Suite, install: Install) -> list[Results]:
         return self._rounds.setdefault((suite.subject.key, install.identity.key), [])
@@ -55,7 +64,8 @@ class Trials:
         for test in dict.fromkeys(test for each in rounds for test in each):
             seen = [each[test] for each in rounds if test in each]
             worst = min(seen, key=lambda s: (s.verdict is not Verdict.REPRODUCED, s.passed))
-            merged[test] = replace(worst, runs=len(seen), passes=sum(e.passed for e in seen))
+            passes = sum(each.passed for each in seen)
+            merged[test] = worst.among(Tally(len(seen) - passes, passes), self.policy)
         return merged
 
     def _run(self, cells: Sequence[tuple[Suite, Install]], runs: int) -> None:
