@@ -38,7 +38,7 @@ NONE = Tally()
 
 @dataclass(frozen=True)
 class Policy:
-    """How sure to be, and what that may cost. Its runs are independent, which forks are not."""
+    """How sure to be, and what that may cost. A run is a fresh process, unless it says so."""
 
     doubt: float = 0.01
     """The chance that a bug which is still there gives the passes that are asked for."""
@@ -46,6 +46,9 @@ class Policy:
     """The share of runs in which the rarest bug that must be caught shows."""
     steady_runs: int = 3
     """So many failures with no pass show a bug to be steady."""
+    runs_before_forks: int = 8
+    """Forks share their addresses and the garbage on their heap, so they can all agree about a
+    flaky script. After so many fresh processes have failed alike, those are not what decides."""
     most_runs: int = 40
     """On one TVM. Whatever needs more stays unproven."""
 
@@ -60,14 +63,17 @@ class Policy:
     def passes_for_change(self, failing: Tally) -> int:
         """Passes in a row that tell a TVM or script from the one that gave `failing`.
 
-        It is over `most_runs` where that many will not do.
+        It may be far over `most_runs`.
         """
         # The rule of succession, since a few runs say little about the rate.
         count, luck = 0, 1.0
-        while luck > self.doubt and count <= self.most_runs:
+        while luck > self.doubt:
             luck *= (failing.passes + 1 + count) / (failing.runs + 2 + count)
             count += 1
         return count
+
+    def trusts_forks(self, tally: Tally) -> bool:
+        return tally.failures >= self.runs_before_forks and not tally.passes
 
     def rules_out(self, passes: int) -> str:
         """What so many passes in a row prove, to follow "which"."""

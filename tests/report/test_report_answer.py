@@ -58,7 +58,13 @@ def stored(marks, source=SCRIPT, failure=CRASH, **fields):
             )
             seen = {"F": failure, "O": OTHER}.get(mark)
             run = replace(
-                run, **{"failure": seen, "runs": 1, "reproduced_runs": int(mark == "F")} | fields
+                run,
+                **{
+                    "failure": seen,
+                    "runs": 17 if mark == "P" else 1,
+                    "reproduced_runs": int(mark == "F"),
+                }
+                | fields,
             )
             runs.save(run, script=source, executed=source, log="")
             made.append(run)
@@ -136,10 +142,24 @@ def test_commit_is_named_only_if_it_lies_between_the_releases(version, named):
     assert reply(made).text.startswith(f"Regressed in TVM 0.11.0, by {FIX.id}") == named
 
 
+@pytest.mark.parametrize(
+    ("marks", "opening"),
+    [("FPP", "Seems fixed in"), ("PPF", "Seems to have regressed in"), ("PPP", "Not reproduced")],
+)
+def test_reply_says_what_its_passes_rule_out(marks, opening):
+    made = stored(marks, runs=1)
+    few = reply(made)
+    assert few.standing.status == "undecided" and few.text.startswith(opening)
+    assert "1 of 1 runs, too few" in few.text and "--repeat 16" in " ".join(few.warnings)
+    enough = reply(made + stored(marks.replace("F", "-"), runs=16))
+    assert enough.standing.status != "undecided" and "--repeat" not in " ".join(enough.warnings)
+    assert "17 of 17 runs, which rules out a bug that shows in 24% of runs or more" in enough.text
+
+
 def test_one_pass_does_not_fix_a_rare_failure():
     made = stored("F--", runs=20, reproduced_runs=2) + stored("--P")
     assert reply(made).standing.status == "undecided"
-    assert reply(made + stored("--P", runs=40)).standing.status == "fixed"
+    assert reply(made + stored("--P", runs=80)).standing.status == "fixed"
 
 
 def test_commit_that_fails_after_a_fixed_release_is_not_called_fixed():

@@ -228,7 +228,7 @@ def test_it_goes_on_after_a_kill(script, number):
         os.kill(process.pid, number)
     assert process.returncode in (-signal.SIGKILL, 130)
     assert [case.status for case in triage("inbox").values()] == ["not-seen"] * 3
-    assert len(run_ids()) == 9
+    assert len(run_ids()) == 3 * 17
 
 
 def test_work_on_one_case_is_a_function_of_plain_data():

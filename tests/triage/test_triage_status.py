@@ -1,6 +1,5 @@
 """From runs to a status and to groups, and the sharing of time. All in memory."""
 
-import random
 import time
 from dataclasses import replace
 from itertools import count
@@ -17,7 +16,7 @@ from tvmrepro.settings import Settings
 from tvmrepro.triage.casework import Worked
 from tvmrepro.triage.desk import Entry, regroup
 from tvmrepro.triage.job import Job, Terms
-from tvmrepro.triage.releases import landmarks, next_releases
+from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
 from tvmrepro.triage.sources import CaseSource
@@ -42,8 +41,10 @@ def run(version, sign, failure=CRASH):
 
 def surveyed(sign_on, failure=CRASH):
     runs = []
-    while versions := next_releases(runs, RELEASES, TERMS.landmarks):
-        runs.append(run(versions[0], sign_on(RELEASES.index(versions[0])), failure))
+    while wanted := next_runs(runs, RELEASES, TERMS.landmarks):
+        release, forks = wanted[0]
+        made = run(release, sign_on(RELEASES.index(release)), failure)
+        runs.append(replace(made, runs=forks, forked=True) if forks else made)
     return Worked(RECIPE, str(next(IDS)), tuple(runs), settled=True)
 
 
@@ -51,10 +52,10 @@ def surveyed(sign_on, failure=CRASH):
     ("signs", "status", "words", "runs"),
     [
         ("XXXXX", "fails", "Still fails", 3),
-        (".....", "not-seen", "Not reproduced", 5),
-        ("XXX..", "fixed", "Fixed in TVM 0.27.0.", 10),
-        ("XXXX.", "fixed", "Fixed in TVM 0.27.0.post1.", 10),
-        (".XXXX", "regressed", "Regressed in TVM 0.25.0.post1.", 10),
+        (".....", "not-seen", "passed 17 of 17 runs, which rules out a bug that shows in 24%", 19),
+        ("XXX..", "fixed", "Fixed in TVM 0.27.0.", 15),
+        ("XXXX.", "fixed", "Fixed in TVM 0.27.0.post1.", 14),
+        (".XXXX", "regressed", "Regressed in TVM 0.25.0.post1.", 14),
         ("XXX--", "fails", "could not be run on 0.27.0", 4),
         ("XXX!!", "undecided", "Because of other-failure", 4),
         ("...!!", "undecided", "Because of other-failure", 3),
@@ -67,14 +68,6 @@ def test_status_comes_with_its_reason_and_no_needless_run(signs, status, words, 
     worked = surveyed(signs.__getitem__)
     decision = decide(JOB, worked, TERMS)
     assert (decision.status, len(worked.runs)) == (status, runs) and words in decision.reason
-
-
-def test_bug_that_shows_in_half_of_all_runs_is_seldom_called_fixed():
-    chance = random.Random(0)
-    found = [decide(JOB, surveyed(lambda _: chance.choice("X.")), TERMS) for _ in range(300)]
-    statuses = [decision.status for decision in found]
-    assert statuses.count("fixed") + statuses.count("regressed") <= 9
-    assert statuses.count("not-seen") <= 15
 
 
 def test_pass_that_shows_nothing_is_no_status():

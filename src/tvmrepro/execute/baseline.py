@@ -16,12 +16,11 @@ from tvmrepro.execute.stage import place_of
 from tvmrepro.execute.tests import Execution
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
-from tvmrepro.repeats import Policy, Tally
+from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 
-# Eight like results come from a fair coin once in 128 times.
-_POLICY = Policy(steady_runs=8)
+_POLICY = Policy()
 _SECONDS_FOR_REPEATS = 40
 _NO_START = (Verdict.NOT_APPLICABLE, Verdict.ERROR, Verdict.UNCHECKED)
 
@@ -79,8 +78,12 @@ def establish(
     jobs: int | None,
     notify: Notify,
     seen: runner.Result | None = None,
+    known: Tally = NONE,
 ) -> Iterator[Baseline]:
-    """Raises when the script cannot run here, or does not fail. `seen` saves the first run."""
+    """Raises when the script cannot run here, or does not fail.
+
+    `seen` saves the first run, and `known`, the fresh runs that it is one of, saves repeats.
+    """
     recipe, label = case.recipe, case.install.identity.label
     with fork_server(case) as forks:
         notify(f"Running {recipe.name} on TVM {label}")
@@ -94,7 +97,7 @@ def establish(
         # A model's check is long, and its trials tell whether forks fail alike.
         if first.limit is None and first.model is None:
             notify("Checking whether it always ends so")
-            fresh, forked = _sample(case, forks, first, options.repeat, _POLICY)
+            fresh, forked = _sample(case, forks, first, options.repeat, known)
         if _forks_mislead(case, fresh, forked):
             forked = []
         judged = [(each, case.judge(each)) for each in fresh + forked]
@@ -137,10 +140,10 @@ def _traced_in_fork(case: Case, forks: Forks) -> Execution | None:
 
 
 def _sample(
-    case: Case, forks: Forks, first: Outcome, repeat: int | None, policy: Policy
+    case: Case, forks: Forks, first: Outcome, repeat: int | None, known: Tally
 ) -> tuple[list[Outcome], list[Outcome]]:
     """Fresh and forked runs, one at a time: a script may hold a port or a device."""
-    failure, more = case.judge(first).failure, policy.steady_runs - 1
+    failure, more = case.judge(first).failure, _POLICY.runs_before_forks - 1
     affordable = max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
 
     def as_first(outcome: Outcome) -> bool:
@@ -151,8 +154,9 @@ def _sample(
     agreed = [as_first(each) for each in forked]
     if any(agreed) != all(agreed) or (all(agreed) and failure and failure.kind != "wrong-result"):
         return [first], forked
-    # Forks share their addresses and the garbage on their heap. Only fresh processes vary those.
-    count = min(more * (1 if all(agreed) else 2), affordable)
+    # Either forks mislead, or this server's memory happens to show what fresh processes may too.
+    done = known.failures - 1 if _POLICY.is_steady(known) else 0
+    count = min(more - done if all(agreed) else 2 * more, affordable)
     wanted = 0 if failure else (repeat or case.recipe.header.repeat) - 1
     fresh = [first]
     while len(fresh) <= max(count, wanted) and as_first(fresh[-1]):

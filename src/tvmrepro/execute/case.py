@@ -51,6 +51,8 @@ class RunOptions:
     reference: Failure | None = None
     """The failure to look for in a script that has no signature."""
     until_reproduced: bool = False
+    forked: bool = False
+    """For the record of executions that the caller made in forks."""
     origin: Requester = Requester.RUN
     batch: str = field(default_factory=new_id)
     patches: tuple[Patch, ...] = ()

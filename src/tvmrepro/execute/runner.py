@@ -209,6 +209,7 @@ def _new_run(
         judge=JUDGE,
         rule=judgement.rule or "not-run",
         port=options.port,
+        forked=options.forked,
         warnings=(*subject.warnings, *judgement.warnings),
     )
 

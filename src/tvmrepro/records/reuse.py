@@ -44,6 +44,7 @@ def stands(run: Run, now: Conditions) -> bool:
     """Whether its install would give the same conclusive verdict under these conditions."""
     return (
         run.verdict.conclusive
+        and not run.forked
         and (run.script_hash, run.device) == (now.subject.recipe.hash, now.device)
         and now.placement_key in (None, run.placement_key)
         and now.confined in (None, run.confined)

@@ -137,6 +137,8 @@ class Run:
     """Where it ran, if not here."""
     rule: str = ""
     """The judge's rule that gave the verdict."""
+    forked: bool = False
+    """Whether its executions were forks of one process, and so not independent."""
 
     @property
     def asked_device(self) -> str:

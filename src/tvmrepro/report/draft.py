@@ -258,10 +258,14 @@ def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
     run, standing = evidence.stored_run, evidence.standing
     if run.failure and not evidence.as_described:
         yield f"This run is {run.verdict.value}. {run.reason}"
-    if not evidence.comment and standing.status == "fixed":
+    if not evidence.comment and standing.apparent == "fixed":
         yield f"A new issue may not be needed. {standing.reason}"
     elif evidence.as_described and run.failure and (untried := standing.untried):
         yield f"TVM {untried} may have fixed it: run the script with --tvm latest too."
+    if shortfalls := standing.shortfalls:
+        flags = " ".join(dict.fromkeys(f"--tvm {each.release}" for each in shortfalls))
+        repeat = max(each.passes for each in shortfalls)
+        yield f"To be sure of the passes, run the script with {flags} --repeat {repeat}."
     if Markdown(None).inline(TODO) in text:
         yield "The draft has parts marked TODO that only you can write."
 

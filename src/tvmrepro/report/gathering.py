@@ -125,11 +125,11 @@ def _with_standing(evidence: Evidence, same_device: list[Run], settings: Setting
     newest = published[-1] if published else None
     standing = standing_of(same_device, newest, evidence.shows_the_bug, published)
     healthy = (r for r in _on_last(standing, "passes", same_device) if r.failure is None)
-    hiding = _on_last(standing, "other", same_device) if standing.status == "undecided" else []
+    hiding = _on_last(standing, "other", same_device) if standing.apparent == "undecided" else []
     return replace(
         evidence,
         standing=standing,
-        healthy=next(healthy, None) if standing.status in ("fixed", "regressed") else None,
+        healthy=next(healthy, None) if standing.apparent in ("fixed", "regressed") else None,
         other=next((r for r in hiding if r.failure and not evidence.shows_the_bug(r)), None),
     )
 
@@ -145,7 +145,7 @@ def _with_cause(evidence: Evidence, same_device: list[Run], related: list[Run]) 
         return evidence
     latest = filter(evidence.shows_the_bug, _on_last(standing, "fails", same_device))
     fixed = all(_is_fix_of(each, found, related) for each in (run, *latest))
-    if standing.status == "regressed":
+    if standing.apparent == "regressed":
         # A commit whose version is not on record may be the fix of the bug's first life.
         fixed = fixed and any(each.tvm.commit == found.new for each in related)
     cause = found if _explains(found, standing, run, related) else None
@@ -230,7 +230,7 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
 
 def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]) -> bool:
     """Not where the bug came and went, and the search was of another of its changes."""
-    direction = {"fixed": "fix", "regressed": "regression"}.get(standing.status)
+    direction = {"fixed": "fix", "regressed": "regression"}.get(standing.apparent)
     if standing.last_change is None or (found.direction, found.device) != (direction, run.device):
         return False
     first, last = (version_order(each).release[:2] for each in standing.last_change)

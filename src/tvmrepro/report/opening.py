@@ -15,7 +15,7 @@ _RELEASED_FROM = "apache/tvm"
 
 
 def opening(evidence: Evidence, script: str) -> Iterator[Block]:
-    run, is_fixed = evidence.run, evidence.standing.status == "fixed"
+    run, is_fixed = evidence.run, evidence.standing.apparent == "fixed"
     if run.tvm.kind == "none" and not evidence.comment:
         return
     sentences = list(_answer(evidence))
@@ -38,7 +38,7 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     if evidence.without_rpc == "fails":
         on = ""
-    if _is_about_releases(evidence) and (standing.status == "fixed" or not evidence.fix):
+    if _is_about_releases(evidence) and (standing.apparent == "fixed" or not evidence.fix):
         return standing.sentences(_by(evidence.cause), on)
     overview = [] if run.tvm.kind == "none" else standing.overview()
     return [_fix(evidence.fix) if evidence.fix else _own_result(evidence), *overview]
@@ -48,7 +48,7 @@ def _is_about_releases(evidence: Evidence) -> bool:
     """Whether they give the answer. A build from before their fix says nothing against it."""
     tvm, (_, after) = evidence.run.tvm, evidence.standing.last_change or ("", "")
     is_older = bool(tvm.revision) and version_order(tvm.version or after) < version_order(after)
-    return tvm.release is not None or (is_older and evidence.standing.status == "fixed")
+    return tvm.release is not None or (is_older and evidence.standing.apparent == "fixed")
 
 
 def _by(found: Bisection | None) -> str:

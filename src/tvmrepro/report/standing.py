@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property, reduce
+from typing import Literal, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from tvmrepro.records.runs import Run
+from tvmrepro.repeats import NONE, STATUS_POLICY, Policy, Tally
 from tvmrepro.verdict.model import Verdict
 
 Status = Literal["fails", "regressed", "fixed", "not-seen", "undecided"]
 ReleaseResult = Literal["fails", "passes", "too-few-runs", "other", "unchecked", "cannot-run"]
-"""`too-few-runs` is a pass that proves nothing, because the failure is rare."""
+"""`too-few-runs` is a pass that proves nothing, because the failure shows only sometimes."""
 
-_DOUBT = 0.05
 _UNCLEAR: dict[ReleaseResult, str] = {
     "other": "On {} the script fails in another way.",
-    "too-few-runs": "On {} it passed, but in too few runs for so rare a failure.",
+    "too-few-runs": "On {} it passed, but in too few runs for a failure that shows only sometimes.",
     "unchecked": "On {} it runs, but nothing checks its result.",
     "cannot-run": "It could not be run on {}.",
 }
@@ -36,22 +37,39 @@ class RunCount:
     other: int = 0
     total: int = 0
     """Zero where the script could not run."""
+    forked: int = 0
+    """Of those that passed."""
 
     def plus(self, run: Run, *, is_the_bug: bool) -> RunCount:
         if run.verdict in _NOT_RUN:
             return self
         counted = replace(self, total=self.total + run.runs)
         if run.verdict is Verdict.PASSED:
-            return replace(counted, passed=self.passed + run.runs)
+            forked = self.forked + run.runs * run.forked
+            return replace(counted, passed=self.passed + run.runs, forked=forked)
         if is_the_bug:
             return replace(counted, same=self.same + (run.reproduced_runs or 1))
         return replace(counted, other=self.other + (run.verdict is not Verdict.UNCHECKED))
+
+    @property
+    def tally(self) -> Tally:
+        """Of fresh processes."""
+        passes = self.total - self.same - self.other if self.same else self.passed
+        return Tally(self.same, passes - self.forked)
 
     @property
     def result(self) -> ReleaseResult:
         if self.same or self.other or self.passed:
             return "fails" if self.same else "other" if self.other else "passes"
         return "unchecked" if self.total else "cannot-run"
+
+
+class Shortfall(NamedTuple):
+    """More passes that a release needs."""
+
+    release: str
+    passes: int
+    forks_will_do: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,12 +80,20 @@ class Standing:
     """The newest that there is, if that is known."""
     published: tuple[str, ...] = ()
     """All that there are, if that is known."""
+    counts: tuple[RunCount, ...] = ()
+    policy: Policy = STATUS_POLICY
 
     def where(self, *results: ReleaseResult) -> tuple[str, ...]:
         return tuple(version for version, result in self.releases if result in results)
 
     @property
     def status(self) -> Status:
+        """What the runs prove."""
+        return "undecided" if self.shortfalls else self.apparent
+
+    @cached_property
+    def apparent(self) -> Status:
+        """What they suggest, however few they are."""
         ran = [result for _, result in self.releases if result != "cannot-run"]
         clear = [result for result in ran if result in ("fails", "passes")]
         if "fails" in clear and clear[-1] == "passes":
@@ -88,6 +114,47 @@ class Standing:
         return None
 
     @property
+    def failing(self) -> Tally:
+        """The runs on all the releases that show the bug."""
+        return _failing(self.counts)
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        """What `apparent` lacks to be proven."""
+        policy, failing, deciding = self.policy, self.failing, self._deciding
+        if deciding is None:
+            return []
+        absence = policy.passes_for_absence
+        if failing.flaky:
+            # Each release then has its own chance to pass by luck.
+            absence = change = max(2 * absence, policy.passes_for_change(failing))
+        else:
+            change = policy.passes_for_change(Tally(min(failing.failures, policy.steady_runs)))
+        found = [
+            Shortfall(version, change - self.count(version).tally.passes)
+            for version in self.last_change or ()
+            if version in self.where("passes")
+        ]
+        missing = absence - self._passes_that_count(deciding)
+        found.append(Shortfall(deciding, missing, policy.trusts_forks(failing)))
+        return [each for each in found if each.passes > 0]
+
+    def _passes_that_count(self, version: str) -> int:
+        count = self.count(version)
+        return count.passed if self.policy.trusts_forks(self.failing) else count.tally.passes
+
+    @property
+    def _deciding(self) -> str | None:
+        """The release that `apparent` says is free of the bug."""
+        if self.apparent == "regressed" and self.last_change:
+            return self.last_change[0]
+        is_gone = self.apparent in ("fixed", "not-seen")
+        return self.where("passes", "too-few-runs")[-1] if is_gone else None
+
+    def count(self, version: str) -> RunCount:
+        return next((each for each in self.counts if each.tvm == version), RunCount(version, ""))
+
+    @property
     def untried(self) -> str | None:
         """The newest release, if it was not tried."""
         tried = [version_order(version) for version, _ in self.releases]
@@ -103,19 +170,24 @@ class Standing:
         """The answer first. `by` follows "Fixed in X" or "Regressed in X"; `on` names a device."""
         if not self.releases:
             return ["No release of TVM was tried."]
-        failing, passing, status = self.where("fails"), self.where("passes"), self.status
+        failing, passing, status = self.where("fails"), self.where("passes"), self.apparent
         before, after = self.last_change or ("", "")
         later = [v for v, _ in self.releases if after and version_order(v) >= version_order(after)]
         since = [version for version in later if version in (*failing, *passing)]
         at = "in or before" if after and self._has_gap(before, after) else "in"
+        verb = (
+            f"Seems {'to have ' * (status == 'regressed')}{status}"
+            if self.shortfalls
+            else status.capitalize()
+        )
         if status == "fixed":
             said = [
-                f"Fixed {at} TVM {after}{on}{by}.",
+                f"{verb} {at} TVM {after}{on}{by}.",
                 f"The script fails on {self._named(failing)}, and passes on {self._named(since)}.",
             ]
         elif status == "regressed":
             said = [
-                f"Regressed {at} TVM {after}{on}{by}.",
+                f"{verb} {at} TVM {after}{on}{by}.",
                 f"The script passes on {before}, and fails on {self._named(since)}.",
             ]
         elif status == "fails":
@@ -129,7 +201,19 @@ class Standing:
         else:
             said = [f"Neither reproduced nor ruled out{on}."]
             said += [f"The script passes on TVM {_listed(passing)}."] if passing else []
-        return [*said, *self._caveats()]
+        return [*said, *self._proof(), *self._caveats()]
+
+    def _proof(self) -> list[str]:
+        """What the count of passes rules out, or fails to."""
+        if self._deciding is None:
+            return []
+        version = self.shortfalls[-1].release if self.shortfalls else self._deciding
+        count = self.count(version)
+        forks = f" ({count.forked} in forks of one process)" if count.forked else ""
+        ran = f"On {version} it passed {count.passed} of {count.passed} runs{forks}"
+        if self.shortfalls:
+            return [f"{ran}, too few to rule out a bug that shows only sometimes."]
+        return [f"{ran}, which {self.policy.rules_out(self._passes_that_count(version))}."]
 
     def overview(self) -> list[str]:
         """To follow an answer that is about some other TVM, such as a commit."""
@@ -180,6 +264,7 @@ def standing_of(
     newest: str | None = None,
     is_the_bug: Callable[[Run], bool] = lambda run: run.verdict is Verdict.REPRODUCED,
     published: Iterable[str] = (),
+    policy: Policy = STATUS_POLICY,
 ) -> Standing:
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
@@ -187,15 +272,19 @@ def standing_of(
         if version := run.tvm.release:
             count = counts.get(version, RunCount(version, run.device))
             counts[version] = count.plus(run, is_the_bug=is_the_bug(run))
-    failing = [count for count in counts.values() if count.same]
-    rate = sum(c.same for c in failing) / sum(c.total for c in failing) if failing else 1.0
+    failing = _failing(counts.values())
+    needed = policy.passes_for_change(failing) if failing.flaky else 0
 
     def result(count: RunCount) -> ReleaseResult:
-        too_few = count.result == "passes" and (1 - min(rate, 1)) ** count.passed > _DOUBT
+        too_few = count.result == "passes" and count.tally.passes < needed
         return "too-few-runs" if too_few else count.result
 
     seen = tuple((each, result(counts[each])) for each in sorted(counts, key=version_order))
-    return Standing(seen, newest, tuple(published))
+    return Standing(seen, newest, tuple(published), tuple(counts.values()), policy)
+
+
+def _failing(counts: Iterable[RunCount]) -> Tally:
+    return reduce(Tally.plus, (count.tally for count in counts if count.same), NONE)
 
 
 def representative_run(runs: Iterable[Run]) -> Run:

@@ -1,20 +1,24 @@
-"""Which release to run next, until a status can be trusted. Pure."""
+"""Which release to run next, until a status is proven. Pure."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import standing_of, version_order
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.repeats import STATUS_POLICY, Policy
+from tvmrepro.report.standing import Standing, standing_of, version_order
 
-# As `bisect` asks of a steady bug, which then has these runs already.
-_FAILURES, _PASSES = 3, 5
 _HANGS = 2
-_QUIET = 3
-_MOST_RUNS = 30
+"""Each costs the whole time limit."""
+
+
+class Wanted(NamedTuple):
+    release: str
+    forks: int = 0
+    """So many forks of one process, in place of one fresh process."""
 
 
 def landmarks(releases: Sequence[str]) -> tuple[str, ...]:
@@ -23,32 +27,62 @@ def landmarks(releases: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*releases[:1], *list(last.values())[1:], *releases[-1:]]))
 
 
-def next_releases(runs: Sequence[Run], releases: Sequence[str], first: Sequence[str]) -> list[str]:
+def next_runs(
+    runs: Sequence[Run],
+    releases: Sequence[str],
+    first: Sequence[str],
+    policy: Policy = STATUS_POLICY,
+    *,
+    may_fork: bool = True,
+) -> list[Wanted]:
     """Runs that can go on at once, the most telling first. `first` are every case's releases."""
-    standing = standing_of(runs)
-    showings = dict(standing.releases)
-    if untried := [version for version in first if version not in showings]:
-        return untried[::-1]
-    tried = [version for version in releases if version in showings]
+    standing = standing_of(runs, policy=policy)
+    results = dict(standing.releases)
+    if untried := [version for version in first if version not in results]:
+        return list(map(Wanted, reversed(untried)))
+    tried = [version for version in releases if version in results]
     for older, newer in reversed(list(pairwise(tried))):
         between = releases[releases.index(older) + 1 : releases.index(newer)]
-        if between and (showings[older] == "fails") != (showings[newer] == "fails"):
-            return [between[len(between) // 2]]
+        if between and (results[older] == "fails") != (results[newer] == "fails"):
+            return [Wanted(between[len(between) // 2])]
 
-    counts: Counter[str | None] = Counter()
+    # A run that could not start uses up its turn, or a broken install would be tried for ever.
+    tries: Counter[str | None] = Counter()
     for run in runs:
-        counts[run.tvm.release] += max(run.runs, 1)
-    wanted = dict.fromkeys(reversed(standing.where("too-few-runs")), _MOST_RUNS)
-    if standing.last_change:
-        hangs = all(run.failure.kind == "timeout" for run in runs if run.failure)
-        failing = [run for run in runs if run.tvm.release in standing.where("fails")]
-        flaky = any(r.verdict is Verdict.PASSED or 0 < r.reproduced_runs < r.runs for r in failing)
-        # The failing side first: how often it fails there says what a pass is worth.
-        for version in sorted(standing.last_change, key=lambda each: showings[each] != "fails"):
-            if showings[version] == "fails":
-                wanted[version] = _HANGS if hangs else _FAILURES
-            else:
-                wanted[version] = _MOST_RUNS if flaky else _PASSES
-    elif standing.status == "not-seen":
-        wanted[standing.where("passes")[-1]] = _QUIET
-    return [version for version, least in wanted.items() for _ in range(least - counts[version])]
+        tries[run.tvm.release] += max(run.runs, 1)
+
+    def allowed(version: str, more: int) -> int:
+        count = standing.count(version)
+        lost = tries[version] - count.tally.runs - count.forked
+        return max(0, min(more - lost, policy.most_runs - tries[version] + count.forked))
+
+    hangs = all(run.failure.kind == "timeout" for run in runs if run.failure)
+    may_fork = may_fork and not hangs and not standing.failing.flaky
+    fresh = {
+        version: left
+        for version, more in _fresh_runs(standing, hangs=hangs, may_fork=may_fork)
+        if (left := allowed(version, more))
+    }
+    if fresh:
+        return [Wanted(version) for version, more in fresh.items() for _ in range(more)]
+    for version, passes, forks_will_do in standing.shortfalls:
+        if more := allowed(version, passes):
+            in_forks = may_fork and forks_will_do
+            return [Wanted(version, forks=more)] if in_forks else [Wanted(version)] * more
+    return []
+
+
+def _fresh_runs(standing: Standing, *, hangs: bool, may_fork: bool) -> Iterator[tuple[str, int]]:
+    """How many more of them each release needs before the passes are counted."""
+    policy, failing, change = standing.policy, standing.failing, standing.last_change
+    too_few = standing.where("too-few-runs")
+    for version in reversed(too_few):
+        yield version, policy.passes_for_change(failing) - standing.count(version).passed
+    if change or too_few:
+        # How often it fails there says what a pass is worth.
+        fails = standing.where("fails")
+        version = next((each for each in change or () if each in fails), fails[-1])
+        more = (_HANGS if hangs else policy.steady_runs) - standing.count(version).same
+        if may_fork and standing.shortfalls:
+            more = max(more, policy.runs_before_forks - failing.failures)
+        yield version, more

@@ -121,7 +121,6 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
         said = f"The time ran out before it {'had enough runs' if runs else 'was run'}.{seen}"
         return _undecided(f"{said}\nhint: the same command goes on; or give it more time")
     standing = standing_of(runs, terms.newest, published=terms.published)
-    telling = representative_run(runs)
     last = max(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
     if last.verdict is Verdict.ERROR:
         return _undecided(f"It could not be set up on TVM {last.tvm.label}. {last.reason}")
@@ -132,9 +131,14 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
         return Disposition(
             "undecided", reason, f"put {them} in attachments/ in its folder, and go on"
         )
-    if not worked.recipe.header.needs_tvm and telling.verdict.conclusive:
-        said = "It fails" if failed else "It passes"
-        return Disposition("fails" if failed else "not-seen", f"{said}, and does not use TVM.")
+    if not worked.recipe.header.needs_tvm and (
+        failed or all(run.verdict.conclusive for run in runs)
+    ):
+        if failed:
+            return Disposition("fails", "It fails, and does not use TVM.")
+        passes = sum(run.runs for run in runs)
+        said = f"It passed {passes} of {passes} runs, which {standing.policy.rules_out(passes)}."
+        return Disposition("not-seen", f"It passes, and does not use TVM. {said}")
     if standing.status == "not-seen" and job.idle and not worked.recipe.header.signature:
         said = "The script only defines things, so its passing shows nothing."
         return _undecided(f"{said}\nhint: add the step that fails")

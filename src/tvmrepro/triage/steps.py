@@ -157,7 +157,8 @@ class Steps:
             ready = resolve_case(case.subject, install, case.device, settings, options, self.notify)
             seen = self.worked.seen
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
-            established = establish(ready, options, 1, self.notify, seen)
+            known = standing_of(self.worked.runs).count(failed.tvm.release or "").tally
+            established = establish(ready, options, 1, self.notify, seen, known)
             self._baseline = stack.enter_context(established)
         return replace(self._baseline, jobs=1 if self._baseline.runaway else self.cores())
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tvmrepro.errors import InstallError, TvmreproError
-from tvmrepro.execute.case import limits_for
-from tvmrepro.execute.runner import Result, failed_setup, not_run, run_subject
+from tvmrepro.execute.case import limits_for, resolve_case
+from tvmrepro.execute.forks import fork_server
+from tvmrepro.execute.runner import Result, failed_setup, not_run, run_case, run_subject
 from tvmrepro.install.model import Install, Needs
 from tvmrepro.install.revision import Revision
 from tvmrepro.install.spec import NO_TVM, Spec, resolve, unresolved
@@ -18,14 +19,14 @@ from tvmrepro.progress import LargeDownload, Notify, silent
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
+from tvmrepro.repeats import STATUS_POLICY
 from tvmrepro.triage.casework import CaseFile, Worked
 from tvmrepro.triage.job import Staged, Terms
-from tvmrepro.triage.releases import next_releases
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.triage.releases import Wanted, next_runs
+from tvmrepro.verdict.model import Failure, Verdict
 
 Cores = Callable[[], int]
 """How many a case may use just now. It grows as the other cases end."""
-# `diagnose` and `reduce` run a script under changed conditions.
 
 
 class TooLarge(TvmreproError):
@@ -52,11 +53,15 @@ def survey(
     recipe = case.subject.recipe
     worked = replace(worked, recipe=recipe, same_script=case.same_script, settled=False)
     worked = replace(worked, runs=_recorded(case, file, terms, worked))
-    noting = threading.Lock()
+    noting, may_fork = threading.Lock(), recipe.header.repeat == 1
 
-    def run(spec: Spec) -> None:
-        nonlocal worked
-        result = _run(case, spec, terms, notify)
+    def run(wanted: Wanted) -> None:
+        nonlocal worked, may_fork
+        bug = worked.failed.failure if worked.failed else None
+        result = _run(case, wanted, bug, terms, notify)
+        if result is None:
+            may_fork = False
+            return
         if result.unsaved:
             raise result.unsaved
         with noting:
@@ -67,13 +72,13 @@ def survey(
     try:
         worked = replace(worked, runs=(*worked.runs, *_reusable(case, file, terms, worked)))
         _keep(file, worked)
-        while specs := _next(worked, terms)[: cores()]:
+        while wanted := _next(worked, terms, may_fork=may_fork)[: cores()]:
             if file.work.download and not terms.large_downloads:
                 raise TooLarge(file.work.download)
             check_cancelled()
-            parallel_map(run, specs, len(specs))
+            parallel_map(run, wanted, len(wanted))
     except TimeIsUp:
-        return replace(worked, cut_short=True, settled=not _next(worked, terms))
+        return replace(worked, cut_short=True, settled=not _next(worked, terms, may_fork=may_fork))
     except TooLarge as error:
         file.save(replace(file.work, download=error.download))
         raise
@@ -85,22 +90,36 @@ def install_for(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Insta
     return resolve(spec, terms.settings, notify, needs=needs)
 
 
-def _next(worked: Worked, terms: Terms) -> list[Spec]:
-    if worked.recipe and not worked.recipe.header.needs_tvm:
-        return [] if worked.runs else [NO_TVM]
-    versions = next_releases(worked.runs, terms.releases, terms.landmarks)
-    return [Revision("release", version) for version in versions]
+def _next(worked: Worked, terms: Terms, *, may_fork: bool) -> list[Wanted]:
+    if worked.recipe is None or worked.recipe.header.needs_tvm:
+        return next_runs(worked.runs, terms.releases, terms.landmarks, may_fork=may_fork)
+    passed = all(run.verdict is Verdict.PASSED for run in worked.runs)
+    more = STATUS_POLICY.passes_for_absence - sum(run.runs for run in worked.runs)
+    return [Wanted("")] if passed and more > 0 else []
 
 
-def _run(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Result:
+def _run(
+    case: Staged, wanted: Wanted, bug: Failure | None, terms: Terms, notify: Notify
+) -> Result | None:
+    """None if a fork neither passed nor showed the `bug`, which may come of being a fork."""
     subject, device, settings = case.subject, case.device, terms.settings
+    spec = Revision("release", wanted.release) if wanted.release else NO_TVM
     try:
         install = install_for(case, spec, terms, notify)
     except (InstallError, OSError) as error:
         judgement = failed_setup(error)
         return not_run(subject, unresolved(spec), device, case.options, judgement, settings)
     notify(f"Running on {install.identity.label}")
-    return run_subject(subject, install, device, settings, case.options, notify)
+    if not wanted.forks:
+        return run_subject(subject, install, device, settings, case.options, notify)
+    ready = resolve_case(subject, install, device, settings, case.options, notify)
+    with fork_server(ready) as forks:
+        for _ in range(wanted.forks):
+            outcome = forks.execute(ready)
+            if (verdict := ready.judge(outcome, bug).verdict) is not Verdict.PASSED:
+                break
+    options = replace(case.options, repeat=wanted.forks, until_reproduced=True, forked=True)
+    return run_case(ready, options, notify, outcome) if verdict.conclusive else None
 
 
 def _keep(file: CaseFile, worked: Worked) -> None:
