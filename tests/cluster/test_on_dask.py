@@ -14,10 +14,19 @@ import pytest
 from conftest import MIDDLE, NEWEST, TVMREPRO, wait_until
 from dask_cluster import LocalCluster
 from history import SCRIPT, History
+from patches import diff_of
 
 from tvmrepro import api
+from tvmrepro.bisect.cluster_tester import ClusterTester
 from tvmrepro.cluster import wire
 from tvmrepro.cluster.wire import ClusterError
+from tvmrepro.execute.case import RunOptions
+from tvmrepro.execute.devices import CPU
+from tvmrepro.executors import executor_for
+from tvmrepro.install.commits import Commits
+from tvmrepro.install.revision import Patch, Revision
+from tvmrepro.progress import silent
+from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -145,6 +154,26 @@ def test_a_matrix_on_real_wheels_is_spread_with_its_files_and_without_secrets(
         assert str(path.with_name("data") / "n.txt") in run.files_read
         assert "DEPLOY_TOKEN" in run.warnings[-1]
     assert not Path("out.txt").exists()
+
+
+def test_a_worker_tells_a_search_what_a_wheel_runs_and_which_patches_fit_it(
+    cluster, script, wheel, tmp_path
+):
+    wheel(NEWEST)
+    history = History(tmp_path / "tvm")
+    history.line(".")
+    settings = Settings(cluster=cluster.address, repo=str(history.path))
+    subject, release = find_subject(script("import tvm"), settings), Revision("release", NEWEST)
+    fits, misfit = (
+        Patch("applied", "change.diff", diff_of({path: (before, "new = 1\n")}))
+        for path, before in (("python/tvm/added.py", None), ("python/tvm/__init__.py", "no\n"))
+    )
+    with executor_for(settings, silent) as executor:
+        commits = Commits(settings, silent)
+        tester = ClusterTester(executor, subject, CPU, commits, settings, RunOptions(), silent)
+        assert "python/tvm/__init__.py" in tester.reached(release)
+        assert tester.fitting(release, [misfit, fits]) == (fits,)
+        assert tester.parent_folders(release, fits) is None
 
 
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
