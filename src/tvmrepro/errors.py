@@ -14,6 +14,15 @@ class TvmreproError(Exception):
         self.hint = hint
 
 
+def with_hint(reason: str, hint: str) -> str:
+    """Both as one text. Whatever needs them apart keeps them as fields."""
+    return f"{reason}\nhint: {hint}" if hint else reason
+
+
+def without_hint(text: str, hint: str) -> str:
+    return text.removesuffix(with_hint("", hint))
+
+
 class UsageError(TvmreproError):
     """The command line, or a file that the user wrote, is wrong."""
 

@@ -16,7 +16,9 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.verdict.model import Verdict
 
 NO_SERVER = Observation(Verdict.NOT_APPLICABLE, "The script's RPC server is not there; start it.")
-NO_START = Observation(Verdict.ERROR, "The device is gone.\nhint: plug it in", started=False)
+NO_START = Observation(
+    Verdict.ERROR, "The device is gone.\nhint: plug it in", started=False, hint="plug it in"
+)
 NAMED = {"like the bug": BUG, "crash": CRASH, "time-out": TIMEOUT}
 strays = pytest.mark.parametrize("stray", NAMED.values(), ids=NAMED)
 

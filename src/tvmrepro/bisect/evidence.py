@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tvmrepro.bisect.search import is_quiet
 from tvmrepro.bisect.suspects import NO_LEADS
 from tvmrepro.bisect.tester import Observation, Tester, Untestable, stopped_at
+from tvmrepro.errors import without_hint
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
@@ -302,5 +303,4 @@ def _commonest(failures: Iterable[Failure]) -> tuple[Failure | None, int]:
 
 
 def _cause_and_cure(seen: Observation) -> tuple[str, str]:
-    cause, _, cure = seen.reason.partition("\nhint: ")
-    return cause or seen.verdict.value, cure or "mend that"
+    return without_hint(seen.reason, seen.hint) or seen.verdict.value, seen.hint or "mend that"

@@ -206,7 +206,8 @@ class LocalTester:
     def _observe(self, run: Run) -> Observation:
         self.files_read.update(run.files_read)
         seen = (run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds)
-        return Observation(*seen, run.id, machine=run.worker.site if run.worker else "")
+        machine = run.worker.site if run.worker else ""
+        return Observation(*seen, run.id, machine=machine, hint=run.hint)
 
     def is_ready(self, revision: Revision) -> bool:
         return revision.is_release or self._commits.is_built(revision.name)

@@ -47,6 +47,7 @@ class Observation:
     """False when the set-up failed before the script could start."""
     machine: str = ""
     """The cluster's worker that made it. Empty for this machine."""
+    hint: str = ""
 
 
 @dataclass(frozen=True)

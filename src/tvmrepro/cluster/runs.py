@@ -12,7 +12,7 @@ from pathlib import Path
 from tvmrepro.cluster import records, wire
 from tvmrepro.cluster.bundle import Bundle, Packed, unpacked
 from tvmrepro.cluster.records import Record
-from tvmrepro.errors import InstallError, StoreError
+from tvmrepro.errors import InstallError, StoreError, with_hint
 from tvmrepro.execute.case import RunOptions, limits_for, require_confinable
 from tvmrepro.execute.devices import Device
 from tvmrepro.execute.executor import Executor, Task
@@ -121,8 +121,9 @@ def receive(reply: RunReply, machine: Machine, packed: Packed, request: RunReque
     unsent = (path for path in run.files_read if path not in packed.fingerprints)
     if run.failure and not run.confined and (missed := next(filter(os.path.isfile, unsent), None)):
         reason = f"It failed after it looked for {missed}, which was not sent to the worker."
-        text = Judgement(Verdict.ERROR, reason, hint="name that file in --args or --env").text
-        run = replace(run, verdict=Verdict.ERROR, reason=text, failure=None, reproduced_runs=0)
+        hint = "name that file in --args or --env"
+        run = replace(run, verdict=Verdict.ERROR, failure=None, reproduced_runs=0)
+        run = replace(run, reason=with_hint(reason, hint), hint=hint)
         ground = Ground.SET_UP
     judgement = Judgement(run.verdict, run.reason, run.failure, ground)
     try:

@@ -39,6 +39,10 @@ _FEATURES = {"relay": "Relay", "relax": "Relax", "llvm": "LLVM", "rpc": "RPC"}
 class NotApplicable(TvmreproError):
     """This TVM or machine can be seen to lack something, without running anything."""
 
+    def __init__(self, judgement: Judgement, recipe: str) -> None:
+        super().__init__(judgement.reason, f"get `tvmrepro run` to reproduce {recipe} first")
+        self.judgement = judgement
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -170,8 +174,8 @@ def resolve_case(
 ) -> Case:
     """Add the subject's packages and port its text. Raises `NotApplicable`."""
     recipe = subject.recipe
-    if reason := _why_not_applicable(recipe, install.identity, device):
-        raise NotApplicable(reason, f"get `tvmrepro run` to reproduce {recipe.name} first")
+    if why := _why_not_applicable(recipe, install.identity, device):
+        raise NotApplicable(Judgement.not_applicable(*why), recipe.name)
     settings = settings_for(recipe, settings, options.origin, patches=options.patches)
     if settings.sandbox:
         from tvmrepro.install.confinement import confined
@@ -253,7 +257,8 @@ def limits_for(recipe: Recipe, settings: Settings, options: RunOptions) -> Limit
     )
 
 
-def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | None:
+def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> tuple[str, str] | None:
+    """The cause, and the advice."""
     header = recipe.header
     if recipe.requires_python and tvm.facts.python:
         from tvmrepro.install.pythons import satisfies
@@ -261,22 +266,24 @@ def _why_not_applicable(recipe: Recipe, tvm: Identity, device: Device) -> str | 
         if not satisfies(tvm.facts.python, recipe.requires_python):
             return (
                 f"{recipe.name} requires Python {recipe.requires_python}, and TVM {tvm.label} runs "
-                f"on {tvm.facts.python}; try another --tvm or --python."
+                f"on {tvm.facts.python}",
+                "try another --tvm or --python.",
             )
     for feature in header.needs:
         if tvm.facts.features.get(feature) is False:
             known = f"try --tvm {header.affected[0]}" if header.affected else "try another --tvm"
             removed = " (removed in 0.20)" if feature == "relay" else ""
             return (
-                f"TVM {tvm.label} has no {_FEATURES[feature]}, which {recipe.name} needs"
-                f"{removed}; {known}."
+                f"TVM {tvm.label} has no {_FEATURES[feature]}, which {recipe.name} needs{removed}",
+                f"{known}.",
             )
     if not header.needs_tvm and recipe.picks_own_device and device != CPU:
-        return f"{recipe.name} runs without TVM, so it cannot be moved; leave --device out."
+        return f"{recipe.name} runs without TVM, so it cannot be moved", "leave --device out."
     if header.devices and not device.classes & set(header.devices):
         example = header.device or header.devices[0].replace("gpu", "cuda")
         return (
             f"{recipe.name} needs a device of the kind {' or '.join(header.devices)}, "
-            f"not {device.name}; try --device {example}."
+            f"not {device.name}",
+            f"try --device {example}.",
         )
     return None

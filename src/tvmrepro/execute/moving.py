@@ -107,9 +107,9 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
     failed_compiling = use == "compiled" and judgement.failure is not None
     if (elsewhere and not failed_compiling) or (use == "none" and judgement.failure is None):
         did = f"ran on {elsewhere}, and could not be moved to" if elsewhere else "ran nothing on"
-        return Judgement(
-            Verdict.NOT_APPLICABLE,
-            f"The script {did} {name}; leave --device out, or place it with tvmrepro's guest API.",
+        return Judgement.not_applicable(
+            f"The script {did} {name}",
+            "leave --device out, or place it with tvmrepro's guest API.",
             rule="not-on-device",
         )
     if use == "compiled":

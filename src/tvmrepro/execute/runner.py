@@ -78,7 +78,7 @@ def run_subject(
         case = resolve_case(subject, install, device, settings, options, notify)
         return run_case(case, options, notify)
     except NotApplicable as error:
-        judgement = Judgement(Verdict.NOT_APPLICABLE, error.message)
+        judgement = error.judgement
     except (InstallError, StoreError, OSError) as error:
         judgement = failed_setup(error)
     return not_run(subject, install.identity, device, options, judgement, settings)
@@ -198,6 +198,8 @@ def _new_run(
         device=device.name,
         verdict=judgement.verdict,
         reason=judgement.text,
+        hint=judgement.hint,
+        advice=judgement.advice,
         failure=judgement.failure,
         path=str(recipe.path) if recipe.path else None,
         own_device=recipe.picks_own_device,

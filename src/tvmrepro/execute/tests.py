@@ -155,10 +155,10 @@ def _nothing_ran(case: Case, process: Outcome, known: Iterable[str]) -> Outcome:
     from difflib import get_close_matches
 
     chosen = chosen_test(case.recipe)
-    why = "No test was collected; their names must start with `test`."
+    why, advice = "No test was collected", "their names must start with `test`."
     if chosen and known:
         near = get_close_matches(chosen, list(known), n=5, cutoff=0)
-        why = f"There is no test {chosen}; the nearest are {', '.join(near)}."
+        why, advice = f"There is no test {chosen}", f"the nearest are {', '.join(near)}."
     elif known:
-        why = "Every test was deselected; check --args."
-    return replace(process, returncode=1, raised=None, unavailable=why)
+        why, advice = "Every test was deselected", "check --args."
+    return replace(process, returncode=1, raised=None, unavailable=why, advice=advice)

@@ -46,18 +46,20 @@ def reach(placement: Placement) -> dict[str, str]:
     kind = placement.kind
     if link is None and not tvm.runtime.enabled(kind):
         cause = gpu_loading.loader_error(kind)
+        if cause:
+            raise Unavailable(
+                f"TVM's {kind} library does not load ({cause})",
+                "install the driver or library that it names, or use another --device.",
+            )
         raise Unavailable(
-            f"TVM's {kind} library does not load ({cause}); "
-            "install the driver or library that it names, or use another --device."
-            if cause
-            else f"This TVM was built without a {kind} runtime; "
-            "use another --device, or a TVM that has one."
+            f"This TVM was built without a {kind} runtime",
+            "use another --device, or a TVM that has one.",
         )
     if kind != "cpu" and not placement.device().exist:
         cause = gpu_loading.cuda_driver_error() if kind == "cuda" and not link else ""
         raise Unavailable(
-            f"TVM finds no {kind} device {placement.index}{cause and f' ({cause})'}; "
-            "check the driver, or use another --device."
+            f"TVM finds no {kind} device {placement.index}{cause and f' ({cause})'}",
+            "check the driver, or use another --device.",
         )
     return _facts(placement)
 

@@ -10,7 +10,10 @@ from typing import Any
 
 
 class Unavailable(Exception):
-    """This TVM or machine does not have the device."""
+    """This TVM or machine does not have the device. Its arguments are the cause and the advice."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
 
 
 class Placement:

@@ -81,8 +81,8 @@ class Link:
         names = [own] if own else ["g++", "gcc", "clang++", "clang", "c++", "cc"]
         if not any(shutil.which(name) or shutil.which(name.split()[0]) for name in names):
             raise Unavailable(
-                f"RPC uploads a linked library, and there is no {own or 'C++ compiler'} to link "
-                "it; install one, or set remote-cc for a remote device."
+                f"RPC uploads a linked library, and there is no {own or 'C++ compiler'} to link it",
+                "install one, or set remote-cc for a remote device.",
             )
 
     def _connect(self, link: str) -> None:
@@ -98,7 +98,7 @@ class Link:
                 self._server = rpc.Server(host="127.0.0.1", port=first, port_end=first + 200)
             except ImportError as error:
                 raise Unavailable(
-                    f"TVM's RPC server needs a package ({error}); install `apache-tvm[rpc]`."
+                    f"TVM's RPC server needs a package ({error})", "install `apache-tvm[rpc]`."
                 ) from error
             self.session = rpc.connect("127.0.0.1", self._server.port)
         elif link == "rpc":
@@ -158,7 +158,8 @@ class Link:
                 raise
             wrong = "has another key, or none" if key else "was started with a key"
             raise Unavailable(
-                f"The RPC server {wrong}; name it as rpc://HOST:PORT/KEY, with the server's --key."
+                f"The RPC server {wrong}",
+                "name it as rpc://HOST:PORT/KEY, with the server's --key.",
             ) from error
 
     def _request_from(self, tracker: Any) -> Any:
@@ -167,6 +168,7 @@ class Link:
         if key not in keys:
             raise Unavailable(
                 f"The tracker has no server with the key {key!r} (it has: "
-                f"{', '.join(keys) or 'none'}); start one, or correct the key."
+                f"{', '.join(keys) or 'none'})",
+                "start one, or correct the key.",
             )
         return tracker.request(key, session_timeout=self._session_seconds())

@@ -38,7 +38,7 @@ def main(request: dict[str, Any]) -> None:
                 raise
         placement.current.check_server()
     except placement.Unavailable as error:
-        journal.add(unavailable=str(error))
+        journal.add(unavailable=error.args[0], advice=error.args[1])
         sys.exit(1)
     except BaseException as error:
         from tvmrepro.guest import raised

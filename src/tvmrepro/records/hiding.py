@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 # What a script or TVM said. Other fields name things, and records are found and matched by them.
 _SAID = (
-    *("reason", "message", "detail", "statement", "warnings", "rewrites"),
+    *("reason", "hint", "advice", "message", "detail", "statement", "warnings", "rewrites"),
     *("evidence", "diff", "shown", "text", "complaint"),
 )
 _CODE = ("script", "code")

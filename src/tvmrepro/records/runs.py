@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
-from tvmrepro.errors import StoreError, UsageError
+from tvmrepro.errors import StoreError, UsageError, without_hint
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
@@ -19,8 +20,8 @@ from tvmrepro.store import files, home
 from tvmrepro.text import HIDDEN
 from tvmrepro.verdict.model import Failure, Verdict
 
-FORMAT = 2
-"""Format 1 lacks the fields after `format`, and reads with their defaults."""
+FORMAT = 3
+"""Format 1 lacks the fields after `format`, and 2 has `hint` and `advice` only in `reason`."""
 FILES = "files"
 
 
@@ -139,6 +140,20 @@ class Run:
     """The judge's rule that gave the verdict."""
     forked: bool = False
     """Whether its executions were forks of one process, and so not independent."""
+    hint: str = ""
+    """The next step, with which `reason` ends."""
+    advice: str = ""
+    """What `reason` says of tvmrepro's flags, where the script could not start."""
+
+    @property
+    def explanation(self) -> str:
+        """`reason` without the hint."""
+        return without_hint(self.reason, self.hint)
+
+    @property
+    def cause(self) -> str:
+        """`reason` without the hint or the advice, for one who does not use tvmrepro."""
+        return self.explanation.removesuffix(f"; {self.advice}")
 
     @property
     def asked_device(self) -> str:
@@ -318,4 +333,14 @@ def _ids() -> list[str]:
 
 
 def _read(run_id: str) -> Run:
-    return files.read_record(_folder() / run_id / "run.json", Run, FORMAT)
+    run = files.read_record(_folder() / run_id / "run.json", Run, FORMAT)
+    return run if run.format == FORMAT else _with_parts_of_reason(run)
+
+
+def _with_parts_of_reason(run: Run) -> Run:
+    if run.verdict.conclusive:  # These had no hint, and may quote a script that says "hint: ".
+        return run
+    explanation, _, hint = run.reason.partition("\nhint: ")
+    never_started = run.verdict is Verdict.NOT_APPLICABLE and run.failure is None
+    advice = re.search(r"; (?!.*`;)(.*)\Z", explanation) if never_started else None
+    return replace(run, hint=hint, advice=advice[1] if advice else "")

@@ -68,8 +68,7 @@ def obstacle(evidence: Evidence) -> Iterator[Block]:
     """What kept the script from running. A fault of our own machine is not the reader's."""
     run = evidence.run
     if run.verdict is Verdict.NOT_APPLICABLE and not evidence.missing:
-        # After a semicolon comes advice on tvmrepro's flags.
-        said = run.failure.message if run.failure else re.split(r"; (?!.*`)|\n", run.reason)[0]
+        said = run.failure.message if run.failure else run.cause.partition("\n")[0]
         yield Paragraph("Here, ", place(evidence), ", it stops with:")
         yield Listing(said, 2000)
 

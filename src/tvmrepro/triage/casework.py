@@ -47,6 +47,7 @@ class StepResult:
     bisection: Bisection | None = None
     means: str = ""
     """The repository or build command that it had. Another is worth a new try."""
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,16 @@ class Casework:
 
 
 @dataclass(frozen=True)
+class Obstacle:
+    cause: str
+    hint: str
+
+    @classmethod
+    def of(cls, error: TvmreproError) -> Obstacle:
+        return cls(error.message, error.hint)
+
+
+@dataclass(frozen=True)
 class Worked:
     """A case so far, as one piece of work hands it to the next."""
 
@@ -74,7 +85,7 @@ class Worked:
     """Whether those are all the runs that its status needs."""
     attempts: dict[StepName, StepResult] = field(default_factory=dict)
     """Only those that still hold."""
-    obstacle: str = ""
+    obstacle: Obstacle | None = None
     """What kept it from being run."""
     cut_short: bool = False
     twin: str = ""
@@ -116,10 +127,6 @@ def trouble_of(error: Exception, notify: Notify) -> TvmreproError:
     if isinstance(problem, InternalError) and os.environ.get("TVMREPRO_DEBUG"):
         notify(Notice("".join(traceback.format_exception(error))))
     return problem
-
-
-def in_words(error: TvmreproError) -> str:
-    return f"{error.message}\nhint: {error.hint}"
 
 
 class CaseFile:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 
-from tvmrepro.errors import StoreError
+from tvmrepro.errors import StoreError, with_hint
 from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.github.address import parse_issue
 from tvmrepro.recipe.catalogue import all_recipes
@@ -70,7 +70,13 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
     documents = {step: attempt.document for step, attempt in worked.attempts.items()}
     bisections = (x for x in worked.attempts.values() if x.bisection is worked.bisection)
     warnings = [*(job.warnings if job else ()), *(documents.get("reply") or {}).get("warnings", ())]
-    warnings += [worked.obstacle] if worked.settled and worked.obstacle else []
+    if worked.settled and worked.obstacle:
+        warnings.append(with_hint(worked.obstacle.cause, worked.obstacle.hint))
+    own = (
+        x
+        for step, x in worked.attempts.items()
+        if step in _SHOWN and not _left_to_twin(step, worked, terms)
+    )
     left_out = dict(_left_out(worked, terms))
     return Triaged(
         source=entry.source.label,
@@ -89,7 +95,7 @@ def triaged(entry: Entry, terms: Terms) -> Triaged:
         reduce=documents.get("reduce"),
         left_out=left_out,
         warnings=tuple(dict.fromkeys(warnings)),
-        cut_short=worked.cut_short or OUT_OF_TIME in left_out.values(),
+        cut_short=worked.cut_short or any(each.timed_out for each in own),
     )
 
 
@@ -109,10 +115,14 @@ def _bundled() -> list[Recipe]:
     return all_recipes(Settings())
 
 
+def _left_to_twin(step: StepName, worked: Worked, terms: Terms) -> bool:
+    return bool(worked.twin) and step in ("bisect", "build", "reduce") and due(step, worked, terms)
+
+
 def _left_out(worked: Worked, terms: Terms) -> Iterator[tuple[str, str]]:
     for step in _SHOWN:
         attempt = worked.attempts.get(step)
-        if worked.twin and step in ("bisect", "build", "reduce") and due(step, worked, terms):
+        if _left_to_twin(step, worked, terms):
             yield step, f"It is the same bug as {worked.twin}."
         elif attempt and attempt.note:
             yield step, attempt.note

@@ -94,7 +94,7 @@ class Page:
                 Prose(run.tvm.label),
                 run.verdict.value,
                 f"{run.reproduced_runs} of {run.runs}" if run.runs else "",
-                Prose(run.reason.partition("\nhint: ")[0], _CELL),
+                Prose(run.explanation, _CELL),
                 f"`{run.id}`",
             )
             for run in self.case.results

@@ -27,7 +27,7 @@ from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Machine, Run
 from tvmrepro.store.files import digest, fingerprint_file
-from tvmrepro.triage.casework import Casework, Worked, case_file, in_words, trouble_of
+from tvmrepro.triage.casework import Casework, Obstacle, Worked, case_file, trouble_of
 from tvmrepro.triage.job import Staged, Terms, staged
 from tvmrepro.triage.steps import Steps, holding, kept_secret
 from tvmrepro.triage.work import Errand, work
@@ -70,11 +70,11 @@ def work_on(cluster: ClusterExecutor, errand: Errand, notify: Notify) -> Worked:
                 errand = replace(errand, phase="depth", worked=_built(case, errand, notify))
             sent = _sent(case, replace(errand, seconds=max(0.0, ends - time.monotonic())))
         except Exception as error:
-            return replace(errand.worked, obstacle=in_words(trouble_of(error, notify)))
+            return replace(errand.worked, obstacle=Obstacle.of(trouble_of(error, notify)))
         try:
             return _delegate(cluster, case, errand, sent, notify)
         except (NoGpu, WorkerLost) as error:
-            return replace(errand.worked, obstacle=in_words(error))
+            return replace(errand.worked, obstacle=Obstacle.of(error))
 
 
 def _built(case: Staged, errand: Errand, notify: Notify) -> Worked:

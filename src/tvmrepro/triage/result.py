@@ -116,14 +116,15 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
     runs, failed = worked.runs, worked.failed
     if not worked.settled or job is None or worked.recipe is None:
         if worked.obstacle:
-            return _undecided(worked.obstacle)
+            return _undecided(worked.obstacle.cause, worked.obstacle.hint)
         seen = f" It fails on TVM {failed.tvm.label}." if failed else ""
         said = f"The time ran out before it {'had enough runs' if runs else 'was run'}.{seen}"
-        return _undecided(f"{said}\nhint: the same command goes on; or give it more time")
+        return _undecided(said, "the same command goes on; or give it more time")
     standing = standing_of(runs, terms.newest, published=terms.published)
     last = max(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
     if last.verdict is Verdict.ERROR:
-        return _undecided(f"It could not be set up on TVM {last.tvm.label}. {last.reason}")
+        said = f"It could not be set up on TVM {last.tvm.label}. {last.explanation}"
+        return _undecided(said, last.hint)
     if job.missing and not failed:
         them = "them" if job.missing[1:] else "it"
         links = f" (the report links to {', '.join(job.links)})" if job.links else ""
@@ -141,19 +142,18 @@ def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
         return Disposition("not-seen", f"It passes, and does not use TVM. {said}")
     if standing.status == "not-seen" and job.idle and not worked.recipe.header.signature:
         said = "The script only defines things, so its passing shows nothing."
-        return _undecided(f"{said}\nhint: add the step that fails")
+        return _undecided(said, "add the step that fails")
     if standing.status != "undecided":
         return Disposition(standing.status, " ".join(standing.sentences(by=_by(worked))))
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:
         return Disposition("undecided", standing.reason)
-    why, _, hint = representative_run(unclear).reason.partition("\nhint: ")
+    why = representative_run(unclear)
     lead = f"{standing.reason} " if len(unclear) < len(per_release(runs)) else ""
-    return Disposition("undecided", lead + " ".join(why.split()), hint)
+    return Disposition("undecided", lead + " ".join(why.explanation.split()), why.hint)
 
 
-def _undecided(words: str) -> Disposition:
-    reason, _, hint = words.partition("\nhint: ")
+def _undecided(reason: str, hint: str) -> Disposition:
     return Disposition("undecided", reason, hint, has_reply=False)
 
 

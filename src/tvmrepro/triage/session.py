@@ -28,7 +28,7 @@ from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
-from tvmrepro.triage.casework import StepName, Worked, in_words, trouble_of
+from tvmrepro.triage.casework import Obstacle, StepName, Worked, trouble_of
 from tvmrepro.triage.desk import Entry, file_away, regroup
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
 from tvmrepro.triage.intake import job_for, link_of
@@ -217,7 +217,7 @@ class _Inbox:
             problem = trouble_of(error, turn.notify)
             entry.lacks_script = isinstance(problem, NoScript)
             entry.unread = not isinstance(problem, UsageError)
-            entry.worked = Worked(obstacle=in_words(problem))
+            entry.worked = Worked(obstacle=Obstacle.of(problem))
             entry.link = link_of(source)
         return not entry.worked.cut_short
 

@@ -131,12 +131,12 @@ class Steps:
                 check_cancelled()
                 attempt = work()
         except TimeIsUp:
-            attempt = StepResult("", finished=False, note=OUT_OF_TIME)
+            attempt = StepResult("", finished=False, note=OUT_OF_TIME, timed_out=True)
         except Exception as error:
             problem = trouble_of(error, self.notify)
             passing = isinstance(problem, InstallError | StoreError | InternalError)
             attempt = StepResult("", finished=not passing, note=problem.message)
-        cut_short = self.worked.cut_short or attempt.note == OUT_OF_TIME
+        cut_short = self.worked.cut_short or attempt.timed_out
         before = self.worked.attempts.get(step)
         if before and before.text and not (attempt.text or attempt.finished):
             attempt = before
@@ -199,7 +199,12 @@ class Steps:
         found = reduce_baseline(baseline, None, seconds, *given, silent, self.notify)
         note = "" if found.finished else OUT_OF_TIME
         return StepResult(
-            "", found.finished, note, _plain(found.document()), found.reduction.script
+            "",
+            found.finished,
+            note,
+            _plain(found.document()),
+            found.reduction.script,
+            timed_out=not found.finished,
         )
 
     def _draft(self, *, verify: bool) -> StepResult:

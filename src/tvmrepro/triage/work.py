@@ -8,7 +8,7 @@ from typing import Literal
 
 from tvmrepro.parallel import TimeIsUp, deadline
 from tvmrepro.progress import Notify, silent
-from tvmrepro.triage.casework import Worked, case_file, in_words, trouble_of
+from tvmrepro.triage.casework import Obstacle, Worked, case_file, trouble_of
 from tvmrepro.triage.job import Job, Terms, staged
 from tvmrepro.triage.steps import Steps
 from tvmrepro.triage.survey import Cores, within_means
@@ -53,5 +53,5 @@ def work(errand: Errand, notify: Notify = silent, cores: Cores = lambda: 1) -> W
     except TimeIsUp:
         return replace(steps.worked if steps else worked, cut_short=True)
     except Exception as error:
-        obstacle = in_words(trouble_of(error, notify))
+        obstacle = Obstacle.of(trouble_of(error, notify))
         return replace(steps.worked if steps else worked, obstacle=obstacle)

@@ -60,7 +60,7 @@ def _refused_write(run: _Run) -> Judgement | None:
 
 def _unavailable(run: _Run) -> Judgement | None:
     why = run.outcome.unavailable
-    return Judgement(Verdict.NOT_APPLICABLE, why) if why else None
+    return Judgement.not_applicable(why, run.outcome.advice) if why else None
 
 
 def _disk_full(run: _Run) -> Judgement | None:

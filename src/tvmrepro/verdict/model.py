@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
+from tvmrepro.errors import with_hint
+
 Slight = Literal["dtypes", "ranks", "zeros", "rounding"]
 """Differences between results whose values agree. `ranks` is any change of shape."""
 Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
@@ -162,6 +164,8 @@ class Outcome:
     seconds: float = 0.0
     phase: Literal["setup", "script"] = "script"
     unavailable: str = ""
+    advice: str = ""
+    """What to do about what is `unavailable`."""
     """Why the device is not there."""
     raised: Raised | None = None
     device: dict[str, str] = field(default_factory=dict)
@@ -233,9 +237,17 @@ class Judgement:
     rule: str = ""
     """The name of the rule that gave it, after those of the rules that led there."""
 
+    advice: str = ""
+    """The end of `reason`, where that is about tvmrepro's flags and so is not for a draft."""
+
+    @classmethod
+    def not_applicable(cls, cause: str, advice: str = "", rule: str = "") -> Judgement:
+        reason = f"{cause}; {advice}" if advice else cause
+        return cls(Verdict.NOT_APPLICABLE, reason, rule=rule, advice=advice)
+
     @property
     def text(self) -> str:
-        return f"{self.reason}\nhint: {self.hint}" if self.hint else self.reason
+        return with_hint(self.reason, self.hint)
 
 
 @dataclass(frozen=True)

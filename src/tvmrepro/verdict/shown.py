@@ -111,8 +111,8 @@ def _left_at_a_guard(run: _Shown) -> Judgement | None:
     if not (line := run.outcome.gave_up_at):
         return None
     guard = "".join(run.outcome.source.split("\n")[line - 1 : line])
-    reason = f"The script left a step out at `{guard.strip()[:200]}`; give it what it asks for."
-    return Judgement(Verdict.NOT_APPLICABLE, reason)
+    cause = f"The script left a step out at `{guard.strip()[:200]}`"
+    return Judgement.not_applicable(cause, "give it what it asks for.")
 
 
 def _skipped_a_step(run: _Shown) -> Judgement | None:
