@@ -16,11 +16,15 @@ from conftest import OLDEST, RELEASES
 from uv import find_uv_bin
 
 from tvmrepro import api
+from tvmrepro.bisect.bounds import find_end
 from tvmrepro.check.expectation import expectation
+from tvmrepro.errors import UsageError
 from tvmrepro.install.distribution import installed_as, is_release
 from tvmrepro.install.model import Distribution, Facts, Identity
+from tvmrepro.install.releases import find_release
 from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Header
+from tvmrepro.settings import Settings
 
 RELEASE = Identity("release", "0.25.0", "key", "0.25.0", "c7ba0735a")
 OWN = Distribution("apache-tvm", "0.25.0", "1a2b3c4d", is_release=True)
@@ -63,6 +67,14 @@ def test_check_does_not_say_that_a_local_wheel_is_on_record():
     assert expectation(header, RELEASE).basis == "recorded as failing on 0.25.0"
     basis = expectation(header, replace(WHEEL, distribution=LOCAL)).basis
     assert basis == "recorded as failing on 0.25.0, the nearest to 0.25.0+wheel@1a2b3c"
+
+
+def test_a_wheel_file_is_no_end_of_a_search_and_no_release_to_triage_on(script):
+    path = str(script("", LOCAL.file))
+    with pytest.raises(UsageError, match="is a wheel file"):
+        find_end(path, Settings(), releases_only=False)
+    with pytest.raises(UsageError, match="is no release of apache-tvm"):
+        find_release(path, Settings())
 
 
 def record_line(name, content):

@@ -33,6 +33,11 @@ def parse_revision(text: str) -> Revision:
 
 def find_end(text: str, settings: Settings, *, releases_only: bool) -> End:
     named = parse_revision(text)
+    if text.endswith(".whl"):
+        raise UsageError(
+            f"{text} is a wheel file, which has no place in TVM's history.",
+            "give the release or the commit that it was made from, and your changes as --patch",
+        )
     if not named.is_release:
         if releases_only:
             raise UsageError(

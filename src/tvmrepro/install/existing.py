@@ -12,7 +12,7 @@ from pathlib import Path
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.install.distribution import installed_as, is_release, python_files
 from tvmrepro.install.interpreters import active_or_own_interpreter
-from tvmrepro.install.model import Distribution, Edits, Facts, Identity, Install
+from tvmrepro.install.model import PACKAGE, Distribution, Edits, Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files, home
@@ -36,7 +36,7 @@ def environment(python: str) -> Install:
         install, head = _with_checkout_edits(install, Path(tree))
     return install.with_facts(
         facts,
-        version=found.version if found else facts.version,
+        version=found.version if found and found.name == PACKAGE else facts.version,
         distribution=found and replace(found, is_release=is_release(found)),
         commit=head
         or facts.commit

@@ -167,18 +167,28 @@ class Identity:
         return with_labels(name, self.patches)
 
     @property
+    def former_label(self) -> str:
+        """As old findings and the ledger have it: any wheel or environment by its version."""
+        return (
+            self.label
+            if self.kind in ("commit", "checkout") and self.commit
+            else replace(self, kind="release").label
+        )
+
+    @property
     def _base_label(self) -> str:
         if self.is_from_source and self.commit:
             return self.commit[:10]
-        if self.kind == "release" or self.base_release or not self.version:
+        if self.kind == "release" or self.base_release:
             return self.version or self.spec
-        found = self.distribution
-        if found and found.name != PACKAGE and found.file is None:
-            return f"{found.name} {found.version}"
-        name = f"{found.name} " if found and found.name != PACKAGE else ""
-        what = "wheel" if found else "env" if self.kind == "environment" else self.kind
-        mark = (found.mark if found else self.key)[:6]
-        return f"{name}{self.version}+{what}{mark and '@'}{mark}"
+        if (found := self.distribution) is None:
+            what = "env" if self.kind == "environment" else self.kind
+            mark = f"@{self.key[:6]}" if self.key else ""
+            return f"{self.version}+{what}{mark}" if self.version else self.spec
+        if found.name == PACKAGE:
+            return f"{found.version}+wheel@{found.mark[:6]}"
+        mark = "" if found.file is None else f"+wheel@{found.mark[:6]}"
+        return f"{found.name} {found.version}{mark}"
 
 
 @dataclass(frozen=True)

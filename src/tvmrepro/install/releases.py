@@ -58,6 +58,11 @@ def find_release(version: str, settings: Settings) -> Release:
         return next((release for release in reversed(releases) if release.final), releases[-1])
     from packaging.version import InvalidVersion, Version
 
+    if "/" in version:
+        raise UsageError(
+            f"{version} is no release of {PACKAGE}, whatever version it has.",
+            "give a version from the index, such as 0.26.0; `tvmrepro run` takes any TVM",
+        )
     known = files.read_cached(_listing_path(settings), _Listing)
     for refresh in (False, True):
         releases = (

@@ -91,10 +91,9 @@ def submit_report(draft: Draft, github: GitHub) -> Filed:
 
 def _entry(draft: Draft, github: GitHub) -> Path:
     tvm = draft.run.tvm
-    by_version = tvm if tvm.kind in ("commit", "checkout") else replace(tvm, kind="release")
     now, former = (
-        home.data() / "submissions" / f"{_subject(draft, github, each.label)}.json"
-        for each in (tvm, by_version)
+        home.data() / "submissions" / f"{_subject(draft, github, label)}.json"
+        for label in (tvm.label, tvm.former_label)
     )
     inherited = former.exists() and files.read_record(former, _Attempts, FORMAT).format == 1
     return former if inherited else now
