@@ -11,8 +11,9 @@ from functools import cache
 from pathlib import Path
 
 from tvmrepro.errors import StoreError
-from tvmrepro.records.runs import FORMAT, Run
-from tvmrepro.store import files, home
+from tvmrepro.records import runs
+from tvmrepro.records.runs import Run
+from tvmrepro.store import home
 
 
 class _ScriptIndex:
@@ -37,7 +38,7 @@ class _ScriptIndex:
         path = self._folder / run_id / "run.json"
         try:
             # Without that file, it is still being written or has been deleted.
-            return files.read_record(path, Run, FORMAT) if path.exists() else None
+            return runs.read(run_id) if path.exists() else None
         except StoreError as error:
             damaged(error)
             return None

@@ -253,14 +253,14 @@ def find_run(run_id: str | None = None) -> Run:
     if len(found) != 1:
         count = f"{len(found)} stored runs match" if found else "No stored run has"
         raise UsageError(f"{count} the id {run_id!r}.", "`tvmrepro history` lists the ids")
-    return _read(found[0])
+    return read(found[0])
 
 
 def history(damaged: Callable[[StoreError], None] = lambda _: None) -> Iterator[Run]:
     """Stored runs, newest first. Those that cannot be read go to `damaged`."""
     for run_id in _ids():
         try:
-            yield _read(run_id)
+            yield read(run_id)
         except StoreError as error:
             damaged(error)
 
@@ -271,7 +271,7 @@ def last() -> Run:
     fallback = None
     for run_id in _ids():
         try:
-            run = _read(run_id)
+            run = read(run_id)
         except StoreError:
             if batch:
                 continue
@@ -332,15 +332,15 @@ def _ids() -> list[str]:
     return sorted((path.parent.name for path in _folder().glob("*/run.json")), reverse=True)
 
 
-def _read(run_id: str) -> Run:
-    run = files.read_record(_folder() / run_id / "run.json", Run, FORMAT)
-    return run if run.format == FORMAT else _with_parts_of_reason(run)
+def read(run_id: str) -> Run:
+    return files.read_record(_folder() / run_id / "run.json", Run, FORMAT, _with_parts_of_reason)
 
 
-def _with_parts_of_reason(run: Run) -> Run:
-    if run.verdict.conclusive:  # These had no hint, and may quote a script that says "hint: ".
-        return run
-    explanation, _, hint = run.reason.partition("\nhint: ")
-    never_started = run.verdict is Verdict.NOT_APPLICABLE and run.failure is None
-    advice = re.search(r"; (?!.*`;)(.*)\Z", explanation) if never_started else None
-    return replace(run, hint=hint, advice=advice[1] if advice else "")
+def _with_parts_of_reason(table: files.Table, _: int) -> files.Table:
+    reason, verdict = str(table.get("reason")), table.get("verdict")
+    # A conclusive run has no hint, and may quote a script that says "hint: ".
+    if verdict not in (Verdict.REPRODUCED, Verdict.PASSED) and "\nhint: " in reason:
+        return table | {"hint": reason.rpartition("\nhint: ")[2]}
+    never_started = verdict == Verdict.NOT_APPLICABLE and table.get("failure") is None
+    advice = re.search(r"; (?!.*`;)(.*)\Z", reason) if never_started else None
+    return table | {"advice": advice[1] if advice else ""}
