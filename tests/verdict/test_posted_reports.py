@@ -105,6 +105,22 @@ def test_script_that_is_terminated_is_an_error(cli, script):
     assert (result["verdict"], result["failure"]) == ("error", None)
 
 
+def test_error_is_seen_in_a_module_a_test_and_another_process(cli):
+    start = "from tvm import te, topi\ndef build(): topi.nn.matmul(*[te.placeholder((4,))] * 2)\n"
+    quiet = "():\n    try:\n        build()\n    except Exception:\n        pass\n"
+    Path("beside.py").write_text(f"{start}def attempt{quiet}")
+    scripts = {
+        "module": "import beside\nbeside.attempt()",
+        "in_test": f"{start}def test_build{quiet}",
+        "pool": f"{start}import multiprocessing as m\nm.Pool(1).apply_async(build).wait()",
+        "process": f"{start}import multiprocessing as m\nm.Process(target=build).start()",
+    }
+    for name, text in scripts.items():
+        Path(f"{name}.py").write_text(text)
+    found = results(cli, *(f"{name}.py" for name in scripts))
+    assert [each["rule"] for each in found] == ["shown/caught-error/tvms-fault/raised-in-tvm"] * 4
+
+
 def test_failures_that_a_script_keeps_quiet_about(cli):
     start = "import sys\nfrom tvm import te, topi\n\na = te.placeholder((4,))\n"
     said = "```\nAssertionError: 1-dim matmul is not supported yet.\n```"

@@ -142,7 +142,7 @@ def test_one_function_s_reworded_check_is_the_same_failure():
         ("handled", "something else", "other-failure"),
         ("thread", "something else", "other-failure"),
         ("expected", "something else", "passed"),
-        ("ignored", "something else", "passed"),
+        ("ignored", "something else", "other-failure"),
     ],
 )
 def test_error_that_did_not_end_the_script(fate, message, expected):
@@ -155,12 +155,6 @@ def test_caught_error_is_known_by_what_the_script_printed_of_it():
     assert (
         verdict(f"```\nORT: ok\nTVM failed: {GATHER.format('f32')}\n```", outcome) == "reproduced"
     )
-
-
-def test_caught_error_of_a_script_with_no_signature_is_only_a_warning():
-    judgement = judge(Outcome(0, caught=(Caught(error("ValueError", "no"), "handled"),)))
-    assert judgement.verdict.value == "passed"
-    assert "ValueError: no" in judgement.warnings[0]
 
 
 def test_error_that_a_child_process_printed_counts_unless_the_script_recites_it():

@@ -137,9 +137,72 @@ def test_slight_difference_counts_only_when_the_report_is_about_it(difference, t
     assert verdict("See the title.", "", title=title, comparisons=(slight,)) == expected
 
 
-def test_script_that_is_not_about_a_result_stays_passed():
-    assert judge(Outcome(0, "ORT: [1]\nTVM: [2]", PRINTS)).verdict.value == "passed"
-    assert verdict("Segmentation fault", "[1]", title="Relu crashes") == "passed"
+def alone(code, log, **facts):
+    """As a file, and in a report that says nothing."""
+    source = f"import tvm\n{code}\n"
+    Path("report.md").write_text(f"# A bug\n\n### Steps to reproduce\n\n```python\n{source}```\n")
+    header = import_report("report.md", Path("out.py"), force=True).recipe.header
+    assert (header.signature, header.result) == ((), None)
+    return judge(Outcome(0, log, source, **facts)).verdict.value
+
+
+BOTH = "print('TVM:', a)\nprint('Expected:', b)"
+APART = Comparison("values", "torch", "[0.0]", "[1.0]")
+
+
+@pytest.mark.parametrize(
+    ("code", "log"),
+    [
+        (BOTH, "TVM: [1 2]\nExpected: [1 3]"),
+        (BOTH, "TVM: 2\nExpected: 3"),
+        (f"assert a.shape == b.shape\n{BOTH}", "TVM: [1 2]\nExpected: [1 3]"),
+        ("print(f'max diff = {d}')", "max diff = 3.5"),
+        ("assert (c == b).all()\nprint('match:', m)", "match: False"),
+        (f"print('match:', m)\n{BOTH}", "match: True\nTVM: [1 2]\nExpected: [1 3]"),
+        ("print('OK' if m else 'FAILED')", "FAILED"),
+        ("print(a)  # prints 7, should be 3", "7"),
+    ],
+)
+def test_mismatch_that_a_script_prints_needs_no_report(code, log):
+    assert alone(code, log) == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("code", "log"),
+    [
+        ("print(a)", "[1 2]"),
+        (BOTH, "TVM: [1.0001]\nExpected: [1.]"),
+        (f"{BOTH}\nprint('match:', m)", "TVM: [1.01]\nExpected: [1.]\nmatch: True"),
+        (f"{BOTH}\nprint('OK' if m else 'FAIL')", "TVM: [1.01]\nExpected: [1.]\nOK"),
+        (f"assert_allclose(a, b, rtol=0.1)\n{BOTH}", "TVM: [1.01]\nExpected: [1.]"),
+        ("assert err < 0.5\nprint('max err:', err)", "max err: 0.2"),
+        ("import time\nprint('TVM:', t)\nprint('numpy:', u)", "TVM: 0.31\nnumpy: 2.5"),
+        ("print('ONNX nodes:', n)\nprint('Relax nodes:', m)", "ONNX nodes: 5\nRelax nodes: 7"),
+        ("print('structurally equal:', e)", "structurally equal: False"),
+        ("diff = 1\nprint(mod)", "diff: R.Tensor((4,)) = R.subtract(x, y)"),
+        ("print(a)  # prints 7, should be 3", "3"),
+        ("print('CUDA is not available')", "CUDA is not available"),
+    ],
+)
+def test_healthy_script_passes_whatever_it_prints(code, log):
+    assert alone(code, log) == "passed"
+
+
+def test_reference_that_a_script_runs_needs_no_report():
+    assert alone("print(a, b)", "", comparisons=(APART,)) == "reproduced"
+    assert alone("print('max diff', d)", "max diff 0.5", comparisons=(SAME,)) == "passed"
+
+
+def test_wrong_result_is_another_failure_for_a_report_of_a_crash():
+    code = f"import tvm\n{BOTH}\n"
+    logs = ("TVM: [1]\nExpected: [1]", "TVM: [1]\nExpected: [2]")
+    verdicts = [verdict("Segmentation fault", log, code, "Relu crashes") for log in logs]
+    assert verdicts == ["passed", "other-failure"]
+
+
+def test_report_with_no_symptom_admits_any_failure_and_is_not_passed_for_finishing():
+    told = {"said": "Look at what it prints.", "log": "[1 2]", "title": "Relu on an odd length"}
+    assert (verdict(**told, status=-8), verdict(**told)) == ("reproduced", "unchecked")
 
 
 def test_output_with_no_values_is_known_by_its_words():

@@ -46,7 +46,7 @@ def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
     if watched is None or not watched.trace.passes:
         return found
     trace = watched.trace
-    failing = trace.failing_pass(watched.outcome)
+    failing = trace.failing_pass(watched.outcome, baseline.failure)
     found.in_pass = failing is not None
     _blame_ill_formed_ir(baseline, watched, found)
     if found.culprit and failing:

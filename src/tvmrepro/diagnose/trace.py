@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tvmrepro.execute.stage import is_python, python_stack
-from tvmrepro.verdict.model import Outcome
+from tvmrepro.verdict.model import Failure, Outcome
 
 _BUILDER = re.compile(r"/tvm/(.*build(_module)?\.py|relay/backend/)")
 
@@ -70,9 +70,9 @@ class Trace:
     memory: int = 0
     """With `seconds`, what had been used when a pass last started or ended."""
 
-    def failing_pass(self, outcome: Outcome) -> Pass | None:
+    def failing_pass(self, outcome: Outcome, failure: Failure) -> Pass | None:
         """The innermost pass that was called from where the script then failed."""
-        stack = [_place(frame.file, frame.line) for frame in python_stack(outcome)]
+        stack = [_place(frame.file, frame.line) for frame in python_stack(outcome, failure)]
         for entry in reversed(self.unfinished):
             called = [_place(*frame) for frame in entry.stack if is_python(frame[0])]
             if stack and all(a == b for a, b in zip(called, stack, strict=False)):

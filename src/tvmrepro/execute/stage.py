@@ -28,12 +28,13 @@ _PLACES: tuple[tuple[Stage, re.Pattern[str]], ...] = (
 )
 
 
-def python_stack(outcome: Outcome) -> list[StackFrame]:
+def python_stack(outcome: Outcome, failure: Failure) -> list[StackFrame]:
     """The frames of the script and its libraries when it failed, outermost first."""
-    if outcome.raised is None or outcome.limit or outcome.returncode < 0:
+    raised = outcome.error_behind(failure)
+    if raised is None:
         return list(outcome.fault_stack)
-    stack = _python(outcome.raised.stack)
-    cause = outcome.raised.cause
+    stack = _python(raised.stack)
+    cause = raised.cause
     in_script = [frame.origin == "script" for frame in stack]
     if cause is None or not all(in_script):
         return stack
@@ -59,7 +60,7 @@ def place_of(outcome: Outcome, failure: Failure) -> Stage | None:
     """The stage that the stack shows. None when the script itself was innermost."""
     if failure.in_server:
         return "run"
-    frames = python_stack(outcome)
+    frames = python_stack(outcome, failure)
     places = [
         f"{found[1]}:{frame.function}"
         for frame in frames

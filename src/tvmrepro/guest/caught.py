@@ -6,23 +6,45 @@ import os
 import re
 import sys
 import threading
-from typing import Any
+from importlib import machinery
+from typing import Any, ClassVar
 
 from tvmrepro.guest import journal
 from tvmrepro.guest.imports import after_import
 
 _MOST = 40
-_SWALLOWS = re.compile(r"suppress$|raises$|assertRaises")
-_OF_THE_WORLD = re.compile(
-    r"Not\(\).*'(?:exists?|isfile|\w*enabled|is_available|which)'|'len'.*'argv'"
-)
-_ANNOUNCED = re.compile(
-    r"^OK\b|(?i:as expected|(?<!un)expected(?:ly)? \w*(?:error|exception|fail|refus|reject)"
-    r"|expected\W*[.)]|(?<!in)correctly|as it should|fall(?:ing|s)? ?back)"
+_MAY_SWALLOW = re.compile(
+    rb"\b(?:except|finally|async|suppress|quit|return(?! +\S))\b|[rR]aises|[eE]xit"
 )
 
 
-def watch_threads(script: str) -> None:
+def watch(script: str, source: bytes) -> None:
+    _watch_threads(script)
+    _watch_neighbours(script)
+    if b"concurrent" in source or b"asyncio" in source:
+        after_import("concurrent.futures", lambda: _watch_futures(script))
+    if b"multiprocessing" in source:
+        after_import("multiprocessing.pool", lambda: _watch_pools(script))
+    if b"subprocess" in source or b"multiprocessing" in source:
+        _watch_children()
+
+
+def may_swallow(source: bytes) -> bool:
+    return _MAY_SWALLOW.search(source) is not None
+
+
+def compile_with_notes(source: bytes, path: str, script: str) -> Any:
+    if not may_swallow(source):
+        return compile(source, path, "exec", dont_inherit=True)
+    import ast
+
+    from tvmrepro.guest.handlers import add_notes
+
+    tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    return compile(add_notes(tree, path, script), path, "exec", dont_inherit=True)
+
+
+def _watch_threads(script: str) -> None:
     """Only the script's own. pytest replaces `threading.excepthook`, and 3.7 has none."""
     start = threading.Thread.start
 
@@ -34,7 +56,7 @@ def watch_threads(script: str) -> None:
                 try:
                     run()
                 except Exception:
-                    note(script, "thread")
+                    Notes(script).note("thread")
                     raise
 
             thread.run = watched_run
@@ -43,23 +65,55 @@ def watch_threads(script: str) -> None:
     threading.Thread.start = watched_start  # type: ignore[method-assign,assignment]
 
 
-def watch_pools(script: str) -> None:
+def _watch_neighbours(script: str) -> None:
+    """The modules beside the script are as much its author's. No bytecode keeps their notes."""
+    folder = os.path.dirname(script)
+
+    class Loader(machinery.SourceFileLoader):
+        def get_code(self, name: str) -> Any:
+            text = self.get_data(self.path) if os.path.dirname(self.path) == folder else b""
+            if may_swallow(text):
+                return compile_with_notes(text, self.path, script)
+            return super().get_code(name)
+
+    sys.path_importer_cache[folder] = machinery.FileFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (Loader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+
+
+def _watch_futures(script: str) -> None:
     """A pool keeps a job's error to itself until somebody asks."""
+    future = sys.modules["concurrent.futures"].Future
+    keep = future.set_exception
 
-    def watch() -> None:
-        future = sys.modules["concurrent.futures"].Future
-        keep = future.set_exception
+    def watched(self: Any, exception: Any) -> None:
+        _add(_entry(script, exception, "handled"))
+        keep(self, exception)
 
-        def watched(self: Any, exception: Any) -> None:
-            note(script, "ignored")
-            keep(self, exception)
-
-        future.set_exception = watched
-
-    after_import("concurrent.futures", watch)
+    future.set_exception = watched
 
 
-def watch_children() -> None:
+def _watch_pools(script: str) -> None:
+    def watch_kind(kind: Any) -> None:
+        keep = kind._set
+
+        def watched(self: Any, index: int, ended: tuple[bool, Any]) -> None:
+            if not ended[0]:
+                _add(_entry(script, ended[1], "handled"))
+            keep(self, index, ended)
+
+        kind._set = watched
+
+    pool = sys.modules["multiprocessing.pool"]
+    for kind in (pool.ApplyResult, pool.MapResult, pool.IMapIterator, pool.IMapUnorderedIterator):
+        if "_set" in vars(kind):
+            watch_kind(kind)
+
+
+def _watch_children() -> None:
     """subprocess and multiprocessing both learn of a child's end this way."""
     wait = os.waitpid
 
@@ -72,84 +126,42 @@ def watch_children() -> None:
     os.waitpid = watched
 
 
-def with_notes(source: bytes, script: str) -> Any:
-    """What to compile: the script, with a call wherever it swallows an error or gives up quietly.
+class Notes:
+    """The calls that `handlers` adds to a script."""
 
-    A trace function would slow every call in TVM. TVMScript reads the file, so it sees no change.
-    """
-    if not re.search(rb"except|suppress|[rR]aises|exit|quit|return(?! +\S)", source):
-        return source
-    import ast
+    held: ClassVar[dict[int, Any]] = {}
+    """By the line of a `with`, the error that last left its body."""
 
-    def code(text: str, place: Any) -> Any:
-        own = f"__import__('sys').modules[{__name__!r}]"
-        statement = ast.parse(text.replace("OWN", own, 1)).body[0]
-        for part in ast.walk(statement):
-            ast.copy_location(part, place)
-        return statement
+    def __init__(self, script: str) -> None:
+        self._script = script
 
-    tree = compile(source, script, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    for node in list(ast.walk(tree)):
-        for handler in getattr(node, "handlers", ()):
-            lacks = handler.type and re.search("ImportError|ModuleNotF", ast.dump(handler.type))
-            call = f"OWN.note({script!r}, {_fate(node, handler)!r})"
-            if lacks and _gives_up(handler.body):
-                call = f"OWN.journal.add(gave_up_at={handler.lineno})"
-            handler.body.insert(0, code(call, handler))
-        if isinstance(node, ast.If):
-            if _gives_up(node.body) and _OF_THE_WORLD.search(ast.dump(node.test)):
-                node.body.insert(0, code(f"OWN.journal.add(gave_up_at={node.lineno})", node))
-        elif isinstance(node, ast.With):
-            name = _called(node.items[-1].context_expr)
-            if _SWALLOWS.match(name):
-                call = f"OWN.note({script!r}, {'ignored' if name == 'suppress' else 'expected'!r})"
-                attempt = code(f"try: pass\nexcept: {call}; raise", node)
-                attempt.body, node.body = node.body, [attempt]
-    return tree
+    def give_up(self, line: int) -> None:
+        journal.add(gave_up_at=line)
+
+    def note(self, fate: str, foreseen: bool = False) -> None:
+        _add(_entry(self._script, sys.exc_info()[1], fate, foreseen))
+
+    def hold(self, line: int) -> None:
+        self.held[line] = _entry(self._script, sys.exc_info()[1], "handled")
+
+    def note_held(self, line: int) -> None:
+        """The script has got past that `with`, so its manager swallowed what was held."""
+        _add(self.held.pop(line, None))
 
 
-def _called(node: Any) -> str:
-    function = getattr(node, "func", None)
-    return str(getattr(function, "attr", getattr(function, "id", "")))
-
-
-def _gives_up(body: list[Any]) -> bool:
-    """Whether all that it does is say something and leave."""
-    import ast
-
-    *said, last = [_called(getattr(node, "value", None)) for node in body]
-    returns = isinstance(body[-1], ast.Return) and body[-1].value is None
-    return (returns or last in ("exit", "quit")) and all(name == "print" for name in said)
-
-
-def _fate(attempt: Any, handler: Any) -> str:
-    """What the script means to do with the error."""
-    import ast
-
-    def fails(node: Any) -> bool:
-        never = isinstance(node, ast.Assert) and getattr(node.test, "value", True) in (False, 0)
-        return never or isinstance(node, ast.Raise)
-
-    parts: list[Any] = [part for node in handler.body for part in ast.walk(node)]
-    words = " ".join(p.value for p in parts if isinstance(getattr(p, "value", None), str))
-    demanded = any(map(fails, [*attempt.body[1:][-1:], *attempt.orelse]))
-    if demanded or any(isinstance(p, ast.Assert) for p in parts) or _ANNOUNCED.search(words):
-        return "expected"
-    if all(isinstance(node, (ast.Pass, ast.Import, ast.ImportFrom)) for node in handler.body):
-        return "ignored"
-    return "handled"
-
-
-def note(script: str, fate: str) -> None:
-    error = sys.exc_info()[1]
-    known = journal.get("caught", [])
-    if not isinstance(error, Exception) or len(known) >= _MOST:
-        return
+def _entry(script: str, error: BaseException | None, fate: str, foreseen: bool = False) -> Any:
+    if not isinstance(error, Exception) or len(journal.get("caught", [])) >= _MOST:
+        return None
     trace = error.__traceback__
-    if isinstance(error, (LookupError, StopIteration)) and trace and trace.tb_next is None:
-        return  # The script's own control flow, perhaps in a long loop.
+    control_flow = (LookupError, StopIteration, StopAsyncIteration)
+    if isinstance(error, control_flow) and trace and trace.tb_next is None:
+        return None  # The script's own, perhaps in a long loop.
     from tvmrepro.guest import raised
 
-    entry = {"fate": fate, "raised": raised.describe(error, script)}
-    if entry not in known:
+    return {"fate": fate, "foreseen": foreseen, "raised": raised.describe_caught(error, script)}
+
+
+def _add(entry: dict[str, Any] | None) -> None:
+    known = journal.get("caught", [])
+    if entry and entry not in known:
         journal.add(caught=[*known, entry])

@@ -32,7 +32,7 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
     cause = error.__cause__ or error.__context__
     if type(cause).__name__.endswith("RemoteTraceback"):
         # It was raised in a pool's worker, whose stack arrives as text.
-        stack += _from_text(str(cause), script)["stack"]
+        stack += from_text(str(cause), script)["stack"]
         cause = None
     message = _message(error)
     deliberate = _ends_at_raise(error.__traceback__, script)
@@ -46,6 +46,16 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         "wraps": cause is not None and deliberate,
         "deliberate": deliberate,
     }
+
+
+def describe_caught(error: BaseException, script: str) -> dict[str, Any]:
+    """With the handler's callers too, which its stack would have had if it had risen."""
+    facts = describe(error, script)
+    caller = error.__traceback__.tb_frame.f_back if error.__traceback__ else None
+    outer = list(traceback.walk_stack(caller))[:200] if caller else []
+    codes = ((frame.f_code, line) for frame, line in reversed(outer))
+    facts["stack"][:0] = [_frame(c.co_filename, line or 0, c.co_name, script) for c, line in codes]
+    return facts
 
 
 def _ends_at_raise(trace: types.TracebackType | None, script: str) -> bool:
@@ -66,13 +76,14 @@ def _frame(path: str, line: int, function: str, script: str) -> dict[str, Any]:
     }
 
 
-def _from_text(text: str, script: str) -> dict[str, Any]:
+def from_text(text: str, script: str) -> dict[str, Any]:
     """The last exception in a printed traceback."""
     text = re.split(r"\n\n(?:During handling of|The above exception).*\n\n", text)[-1]
     frames = list(_FRAME.finditer(text))
     name, _, message = text[frames[-1].end() if frames else 0 :].strip().partition(": ")
     module, _, last = name.rpartition(".")
     kind = getattr(sys.modules.get(module, builtins), last, Exception)
+    kind = kind if isinstance(kind, type) else Exception
     # The class's own constructor may take other arguments.
     base = next((k for k in (ImportError, AttributeError, TypeError) if issubclass(kind, k)), None)
     return {

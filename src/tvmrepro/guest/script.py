@@ -77,12 +77,8 @@ def _execute(request: dict[str, Any]) -> None:
     sys.path.insert(0, os.path.dirname(path))
     with open(path, "rb") as file:
         source = file.read()
-    caught.watch_threads(path)
-    if b"concurrent" in source:
-        caught.watch_pools(path)
-    if b"subprocess" in source or b"multiprocessing" in source:
-        caught.watch_children()
-    if request["compares"]:
+    caught.watch(path, source)
+    if request["compares"] or _runs_a_reference(source):
         from tvmrepro.guest import references
 
         references.watch()
@@ -92,12 +88,19 @@ def _execute(request: dict[str, Any]) -> None:
         recorder = tests.Recorder(request)
         after_import("pytest", lambda: tests.watch_pytest(recorder))
         after_import("unittest", lambda: tests.watch_unittest(recorder))
+        if caught.may_swallow(source):
+            after_import("pytest", lambda: tests.watch_handlers(path))
     if request["under_pytest"]:
         # pytest would take a name such as `bug.v2.py` for a module in a package.
         dotted = ["--import-mode=importlib"] if os.path.basename(path).count(".") > 1 else []
         sys.exit(importlib.import_module("pytest").main([path, *dotted, *arguments]))
-    code = compile(caught.with_notes(source, path), path, "exec", dont_inherit=True)
-    exec(code, module.__dict__)
+    exec(caught.compile_with_notes(source, path, path), module.__dict__)
+
+
+def _runs_a_reference(source: bytes) -> bool:
+    """Whether it may run one beside TVM's VM, and leave the comparing to its reader."""
+    named = any(name in source for name in (b"onnxruntime", b"ReferenceEvaluator", b"torch"))
+    return named and b"VirtualMachine" in source and b"assert_" not in source
 
 
 def _watch_faults(path: str) -> None:

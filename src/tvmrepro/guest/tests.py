@@ -63,6 +63,22 @@ def watch_pytest(recorder: Recorder) -> None:
     pytest.main = watched
 
 
+def watch_handlers(script: str) -> None:
+    """pytest compiles the file itself. No cache may keep our notes, or lack them."""
+    from tvmrepro.guest.handlers import add_notes
+
+    rewrite: Any = sys.modules["_pytest.assertion.rewrite"]
+    rewrite_asserts = rewrite.rewrite_asserts
+
+    def with_notes(tree: Any, source: Any, path: Any, *rest: Any) -> None:
+        if str(path) == script:
+            add_notes(tree, script, script)
+        rewrite_asserts(tree, source, path, *rest)
+
+    rewrite.rewrite_asserts = with_notes
+    rewrite._read_pyc = rewrite._write_pyc = lambda *_, **__: None
+
+
 def _plugin(recorder: Recorder) -> object:
     def name(node: Any) -> str:
         return str(node.nodeid.partition("::")[2])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tvmrepro.importing.evidence import Passage
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.failure import RPC_WRAPPER
-from tvmrepro.verdict.readings import vocabulary
+from tvmrepro.verdict.labels import vocabulary
 from tvmrepro.verdict.signature import Signature
 from tvmrepro.verdict.wording import is_distinctive, words_of
 

@@ -34,7 +34,6 @@ from tvmrepro.recipe.packages import PACKAGES
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
-from tvmrepro.verdict.signature import Signature
 
 _PRESENT = {"tvm", "tvm_ffi", "topi", "tvmrepro", "numpy", "ml_dtypes", "pytest"}
 
@@ -197,7 +196,7 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
         )
     if not chosen.uses_tvm and recipe.header.needs_tvm:
         yield "The script does not use TVM."
-    if not signatures or Signature(kind="exception") in signatures:
+    if not signatures:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."
     result = recipe.header.result
     if result is not None and not (names.asserts(tree) or result.output or result.right):
@@ -213,5 +212,3 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
         )
     for later in chosen.left_out:
         yield f"The code at {later.place} goes on from the script, and was left out."
-    if names.swallows_errors(tree) and not signatures:
-        yield "The script catches errors and goes on, so it may pass while the bug is there."

@@ -12,6 +12,7 @@ _FILE_NAME = re.compile(
     r"[^\s{}*%:]*[\w-]\.(?:onnx|pkl|pickle|np[yz]|pth?|pt2|pb|h5|keras|tflite|params|safetensors"
     r"|json|bin|txt|csv|so|tar|zip|gz|png|jpe?g|log)"
 )
+_SHOWING = (".show", ".info", ".write")
 _READS = re.compile(r"(?i)load|read|open|parse|session|from_?file")
 _WRITES = re.compile(r"(?i)save|write|dump|export|tofile|relpath|download|retrieve")
 
@@ -102,8 +103,23 @@ def asserts(tree: ast.Module) -> bool:
 
 
 def prints(tree: ast.Module) -> bool:
-    calls = (_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return any(name == "print" or name.endswith((".show", ".info", ".write")) for name in calls)
+    return any(_printing_calls(tree))
+
+
+def prints_values(tree: ast.Module) -> bool:
+    """Whether it prints more than fixed words, or chooses which to print."""
+    fixed = [node.value for node in tree.body if isinstance(node, ast.Expr)]
+    return any(
+        not (call in fixed and call.args and all(isinstance(a, ast.Constant) for a in call.args))
+        for call in _printing_calls(tree)
+    )
+
+
+def _printing_calls(tree: ast.Module) -> Iterator[ast.Call]:
+    for node in ast.walk(tree):
+        name = _callee(node) if isinstance(node, ast.Call) else ""
+        if isinstance(node, ast.Call) and (name == "print" or name.endswith(_SHOWING)):
+            yield node
 
 
 def swallows_errors(tree: ast.Module) -> bool:

@@ -11,10 +11,10 @@ from functools import cached_property
 from tvmrepro.importing import names
 from tvmrepro.importing.errors import MISMATCH, error_in_title, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role
+from tvmrepro.importing.reported_result import MOST_OUTPUT, reported_result
 from tvmrepro.verdict import frames
-from tvmrepro.verdict.model import Slight
-from tvmrepro.verdict.printed_values import differs_slightly, shows_a_mismatch
-from tvmrepro.verdict.readings import Side, readings_in, vocabulary
+from tvmrepro.verdict.labels import vocabulary, words_in
+from tvmrepro.verdict.printed_values import shows_a_mismatch
 from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
@@ -49,25 +49,10 @@ _SLOW = re.compile(r"(?i)\bslow|performance|\bleak")
 _RUNAWAY = re.compile(
     r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
 )
-_SLIGHT: dict[Slight, str] = {
-    "dtypes": r"\bd?types?\b|\bint(?:32|64)\b.*\bint(?:32|64)\b",
-    "ranks": r"\bshapes?\b|\brank|\bdim|scalar|squeez",
-    "zeros": r"(?<![\w.])-0(?:\.0?)?(?![\w.])|(?:signed|negative) zero|sign (?:bit|of)",
-    "rounding": r"precis|accura|\bulps?\b|round|toleran|underflow|subnormal|denormal|cancellation"
-    r"|\b(?:small|tiny|numerical)\b",
-}
-_SAYS_WRONG = vocabulary(
-    "returns returned gives gave produces produced prints printed outputs yields back"
+_OF_ANY_REPORT = vocabulary(
+    "a an the to this it is see below above here run bug report issue script code steps reproduce "
+    "repro example minimal python py tvm"
 )
-_NAME = r"""(?:`"?[A-Za-z]\w*"?`|\b(?:u?int|b?float)\d+\b)"""
-_CHANGES = (
-    re.compile(rf"(?P<wrong>{_NAME}),?\s+(?:instead of|rather than)\s+(?P<right>{_NAME})"),
-    re.compile(rf"\bfrom\s+(?P<right>{_NAME})\s+to\s+(?P<wrong>{_NAME})"),
-    re.compile(rf"(?P<right>{_NAME}) (?:->|\u2192) (?P<wrong>{_NAME})"),
-)
-_CHANGED = re.compile(r"(?i)\b(?:chang|becom|turn|goes|regress|drop)")
-_CAST = re.compile(r"(?i)\bcast|astype|quantiz")
-_MOST_OUTPUT = 6000
 _LIMITS = (Signature(kind="timeout"), Signature(kind="memory"))
 
 
@@ -83,10 +68,11 @@ class _Report:
         self.title, self.tree = title, tree
         self.said = [each for each in told if each.role in (Role.SEEN, Role.OTHER)]
         self.seen = [each for each in self.said if each.role is Role.SEEN]
+        self.hoped = [each for each in told if each.role is Role.HOPED]
         self.text = "\n".join([title, *(each.text for each in self.said)])
-        self.result = _result(title, told, script)
+        self.result = reported_result(title, told, script)
         mismatch = bool(MISMATCH.search(self.text)) or any(
-            shows_a_mismatch(each.text[:_MOST_OUTPUT]) for each in self.seen or self.said
+            shows_a_mismatch(each.text[:MOST_OUTPUT]) for each in self.seen or self.said
         )
         in_title = bool(_WRONG_RESULT.search(title))
         quoted = quoted_errors(self.seen, title)
@@ -164,18 +150,34 @@ def _slow(report: _Report) -> Symptoms | None:
     return report.wrong_result(*_LIMITS) if _SLOW.search(report.title) else None
 
 
-def _unspecific(report: _Report) -> Symptoms:
-    title, text, tree, result = report.title, report.text, report.tree, report.result
-    if not (report.said or title or (result.wrong and result.right)):
-        return Symptoms()
-    hinted = _WRONG_RESULT.search(text) or _WRONG.search(text)
-    wrong = bool(names.prints(tree) or hinted) and not _CRASHES.search(title)
+def _unnamed_failure(report: _Report) -> Symptoms | None:
+    """With no signature, any failure out of TVM counts."""
+    tree = report.tree
     mute = not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
-    if mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen):
-        wrong = False  # Failing is the only way in which this script can show anything.
-    fails = _FAILS.search(text if not hinted else title) and (wrong or names.swallows_errors(tree))
-    found = (Signature(kind="exception"), Signature(kind="signal")) if fails else ()
-    return report.wrong_result(*found) if wrong else Symptoms(found)
+    # Failing is the only way in which such a script can show anything.
+    fails = mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen)
+    return Symptoms() if fails or _CRASHES.search(report.title) else None
+
+
+def _hint_of_wrong_result(report: _Report) -> Symptoms | None:
+    if not (_WRONG_RESULT.search(report.text) or _WRONG.search(report.text)):
+        return None
+    symptoms = report.wrong_result()
+    return Symptoms((), symptoms.result) if _FAILS.search(report.title) else symptoms
+
+
+def _unread_complaint(report: _Report) -> Symptoms | None:
+    """Its author saw something wrong in what the script prints, so exit 0 says little."""
+    told = " ".join([report.text, *(each.text for each in report.hoped)])
+    says_something = report.seen or len(set(words_in(told)) - _OF_ANY_REPORT) >= 3
+    return (
+        Symptoms((), report.result) if says_something and names.prints_values(report.tree) else None
+    )
+
+
+def _no_symptom(report: _Report) -> Symptoms:
+    """The script is then judged as it would be alone."""
+    return Symptoms()
 
 
 _RULES = (
@@ -186,7 +188,10 @@ _RULES = (
     _missing_refusal,
     _runaway,
     _slow,
-    _unspecific,
+    _unnamed_failure,
+    _hint_of_wrong_result,
+    _unread_complaint,
+    _no_symptom,
 )
 
 
@@ -227,64 +232,3 @@ def _crash_stack(said: Sequence[Passage]) -> tuple[str, ...]:
         for each in said
     )
     return next(filter(None, stacks), ())[:6]
-
-
-def _result(title: str, told: Sequence[Passage], script: str) -> ReportedResult:
-    output, wrong, right = list[str](), list[str](), list[str]()
-    comments = re.findall(r"(?m)(?:^|\s)# (.{1,300})$", script[:200_000])
-    prose = [Passage(tuple(comments), False, Role.OTHER)]
-    for each in sorted(told, key=lambda each: each.role is Role.OTHER)[:60]:
-        if each.role in (Role.SETTING, Role.BESIDE):
-            continue
-        labelled = [x for x in each.lines if re.match(r"[\w ()-]{1,40}[:=] *\S*[\[\d]", x)]
-        text = (each.text if each.fenced else "\n".join(labelled)).strip("\n")
-        is_code = re.search(r"(?m)^\s*(?:def |class |import |return |@\w|File \"|//)|;$", text)
-        is_output = each.role is not Role.HOPED and not is_code and len(text) <= _MOST_OUTPUT
-        if is_output and text and (each.role is Role.SEEN or (each.fenced and readings_in(text))):
-            output.append(text)
-        if not (each.fenced and is_code):
-            prose.append(each)
-    for each in prose:
-        for is_wrong, value in _stated(each):
-            (wrong if is_wrong else right).append(value)
-    about = " ".join([title, *(each.text[:2000] for each in told if each.role is Role.SEEN)])
-    # A cast changes a type on purpose.
-    for pattern in _CHANGES if _CHANGED.search(about) and not _CAST.search(title) else _CHANGES[:1]:
-        for change in pattern.finditer(about):
-            wrong.append(change["wrong"].strip('`"'))
-            right.append(change["right"].strip('`"'))
-    about = re.sub(r"dtype=\w+", "", about)
-    exact = tuple(kind for kind, pattern in _SLIGHT.items() if re.search(pattern, about, re.I))
-    if "rounding" not in exact and any(map(differs_slightly, output)):
-        exact = (*exact, "rounding")
-    return ReportedResult(
-        tuple(output[:8]), tuple(dict.fromkeys(wrong))[:12], tuple(dict.fromkeys(right))[:12], exact
-    )
-
-
-def _stated(passage: Passage) -> Iterator[tuple[bool, str]]:
-    """Values that it calls wrong, and those that it calls right."""
-    text = passage.text[:_MOST_OUTPUT].replace("`", " ").replace("**", "")
-    readings = readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", text))
-    for reading in readings:
-        near = set(reading.label[-4:])
-        if near & {"input", "inputs", "shape", "for", "with", "on", "at", "axis", "axes", "if"}:
-            continue
-        if not 0 < len(reading.values) <= 64 or reading.abridged:
-            continue
-        cued = reading.side is not None or bool(near & _SAYS_WRONG)
-        verb = "".join(reading.label[-1:])
-        of_result = reading.side is not None or bool({"result", "output"} & set(reading.label))
-        announced = verb in {*_SAYS_WRONG, "be", "of", "expected", "got", "get"} or (
-            verb in ("is", "was") and of_result and passage.role is not Role.OTHER
-        )
-        if not (announced or (reading.bracketed and (cued or passage.fenced))):
-            continue
-        hoped = passage.role is Role.HOPED
-        if hoped and {"not", "instead"} & near:
-            continue
-        is_right = reading.side is Side.REFERENCE or hoped
-        # Under a label of the script's own, a quoted value may be an input.
-        alone = len(readings) == 1 and not (passage.fenced and reading.topic)
-        if is_right or cued or (passage.role is Role.SEEN and alone):
-            yield not is_right, f"[{', '.join(reading.values)}]"

@@ -17,6 +17,7 @@ from tvmrepro.execute.guard import require_guard
 from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
+from tvmrepro.reduce.visible import visible_parts
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
 
@@ -32,6 +33,7 @@ class Oracle:
         self._wrong_result = baseline.failure.kind == "wrong-result"
         self._comparison = _comparison(first)
         self._place = place_of(baseline.outcome, baseline.failure)
+        self._visible = visible_parts(baseline.outcome, baseline.failure)
         self._answers: dict[tuple[str, bool], bool] = {}
         self.fresh = not baseline.forks_fail_alike
         """Whether variants get a fresh process each, because forks have proved misleading."""
@@ -99,6 +101,8 @@ class Oracle:
     def _is_same(self, variant: Variant, outcome: Outcome, failure: Failure) -> bool:
         baseline = self._baseline
         if (at := variant.failing) and not at.lineno <= (failure.line or 0) <= (at.end_lineno or 0):
+            return False
+        if not visible_parts(outcome, failure) >= self._visible:
             return False
         if self._wrong_result and self._control is None and baseline.steady_detail:
             # The message holds the values, so this shows that nothing dropped had a say in them.

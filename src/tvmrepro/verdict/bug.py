@@ -16,5 +16,9 @@ class Bug(NamedTuple):
     result: ReportedResult | None
 
     @property
+    def is_described(self) -> bool:
+        return bool(self.signatures) or self.result is not None
+
+    @property
     def is_wrong_result(self) -> bool:
         return self.result is not None or any(s.kind == "wrong-result" for s in self.signatures)

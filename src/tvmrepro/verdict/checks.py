@@ -10,6 +10,7 @@ from functools import cached_property
 
 from tvmrepro.source.tree import syntax_tree
 from tvmrepro.verdict.blame import AWAITS_THE_BUG
+from tvmrepro.verdict.labels import words_in
 from tvmrepro.verdict.model import Sign, Slight
 from tvmrepro.verdict.readings import Side, readings_in
 
@@ -63,13 +64,32 @@ class Checks:
 
     def held(self, exact: Sequence[Slight]) -> Sign | None:
         """For a script that ran to its end with no failed assertion."""
-        beside = [r"\blen\(|version|None|returncode"]
-        beside += [r"\.shape\b"] * ("ranks" not in exact) + [r"\.dtype\b"] * ("dtypes" not in exact)
-        compared = [each for each in self._statements.values() if _COMPARES.search(each)]
-        of_values = [each for each in compared if not re.search("|".join(beside), each)]
-        if not of_values or self.awaits_the_bug:
+        if not any(map(_COMPARES.search, self._of_results(exact))) or self.awaits_the_bug:
             return None
         return Sign(False, "The script's own checks held")
+
+    @property
+    def sets_a_tolerance(self) -> bool:
+        """Whether it fails by itself if its values are further off than it allows."""
+        bounds = (
+            _COMPARES.search(each) or "<" in each or ">" in each for each in self._of_results()
+        )
+        return any(bounds) and not self.awaits_the_bug
+
+    def _of_results(self, exact: Sequence[Slight] = ()) -> list[str]:
+        beside = [r"\blen\(|version|None|returncode|argv"]
+        beside += [r"\.shape\b"] * ("ranks" not in exact) + [r"\.dtype\b"] * ("dtypes" not in exact)
+        return [each for each in self._statements.values() if not re.search("|".join(beside), each)]
+
+    @cached_property
+    def _strings(self) -> list[str]:
+        constants = (node.value for node in self._nodes if isinstance(node, ast.Constant))
+        return [each for each in constants if isinstance(each, str)]
+
+    @property
+    def own_words(self) -> frozenset[str]:
+        """Those that it could print as labels."""
+        return frozenset(words_in(" ".join(self._strings)))
 
     @property
     def _prints(self) -> list[ast.Call]:
@@ -97,11 +117,10 @@ class Checks:
     def announced(self, whole: str, ending: str) -> Sign | None:
         """Its own conclusion: words such as MISMATCH, which it prints only on a condition."""
         spoken = {text: _means_wrong(text) for text in self._conditional_texts()}
-        constant = [n.value for n in self._nodes if isinstance(n, ast.Constant)]
         signs = []
         for text, wrong in spoken.items():
             # A heading may hold the same word.
-            others = (c for c in constant if isinstance(c, str) and c.strip() not in spoken)
+            others = (each for each in self._strings if each.strip() not in spoken)
             if wrong is None or any(text in each for each in others):
                 continue
             word = rf"(?<!\w){re.escape(text)}" + (r"(?!\w)" if text[-1].isalnum() else "")

@@ -67,6 +67,16 @@ class Raised:
     deliberate: bool = False
     """Whether it comes from a `raise` or an `assert` of the script's."""
 
+    @property
+    def line(self) -> int | None:
+        """The script's line that was running."""
+        return next((each.line for each in reversed(self.stack) if each.origin == "script"), None)
+
+    @property
+    def opening(self) -> str:
+        """Enough of its message to find it in a log."""
+        return self.message.strip().partition("\n")[0][:30]
+
     def chain(self) -> list[Raised]:
         return [self, *(self.cause.chain() if self.cause else ())]
 
@@ -76,8 +86,11 @@ class Caught:
     """An exception that did not end the script."""
 
     raised: Raised
-    fate: Literal["thread", "handled", "ignored", "expected"]
-    """It killed a thread, or the script's handler acts on it, does nothing, or awaits it."""
+    fate: Literal["thread", "child", "handled", "ignored", "retried", "expected"]
+    """It killed a thread or a child process; or the script's handler acts on it, does nothing,
+    tries another way, or awaits it."""
+    foreseen: bool = False
+    """Whether the handler names its class, and not one that any of TVM's errors has."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +197,15 @@ class Outcome:
     stopped: tuple[str, str] | None = None
     """The sandbox's limit that it met, in words, and the setting that raises it."""
     writes: Writes = Writes()
+
+    def error_behind(self, failure: Failure) -> Raised | None:
+        """The exception that the failure describes, whether it ended the script or was caught."""
+        caught = (each.raised for each in self.caught)
+        ending = None if self.limit or self.returncode < 0 else self.raised
+        for each in (ending, *caught):
+            if each and each.line == failure.line and failure.message.startswith(each.type):
+                return each
+        return ending
 
     def errors(self) -> list[Raised]:
         """Caught or not, with their causes."""

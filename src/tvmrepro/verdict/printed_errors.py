@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import signal
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from tvmrepro.verdict.failure import of_exception, of_signal
 from tvmrepro.verdict.frames import SEGFAULT_BANNER
@@ -28,6 +28,31 @@ def printed_failures(outcome: Outcome) -> Iterator[Failure]:
     for context, failure in _errors(outcome):
         if re.search(r"(?i)tvm|InternalError|Check failed", context):
             yield failure
+
+
+def children_speak_for(outcome: Outcome) -> bool:
+    """Not if the script checks how they end, or has an RPC server, which is noisy when healthy."""
+    code = _code(outcome)
+    checked = re.search(r"\bassert\b.*(?:returncode|exitcode|stderr)", code)
+    return "tvm" in code and not (checked or "rpc" in code or outcome.device.get("rpc"))
+
+
+def printed_tracebacks(outcome: Outcome) -> Iterator[Raised]:
+    """Those of its children, and of code that Python ran for it at exit."""
+    has_child = any(
+        word in outcome.source for word in ("subprocess", "multiprocessing", "os.system")
+    )
+    if not (has_child or "Exception ignored" in outcome.log) or outcome.raised:
+        return
+    import msgspec
+
+    from tvmrepro.guest.raised import from_text
+
+    for text in outcome.log[-200_000:].split("Traceback (most recent call last):\n")[1:20]:
+        if text.startswith("  File"):
+            lines = text.split("\n")
+            frames = len(list(takewhile(lambda line: line.startswith(" "), lines)))
+            yield msgspec.convert(from_text("\n".join(lines[: frames + 1]), ""), Raised)
 
 
 def last_printed_error(outcome: Outcome) -> Failure | None:

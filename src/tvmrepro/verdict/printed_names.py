@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
 
+from tvmrepro.verdict.labels import vocabulary, words_in
 from tvmrepro.verdict.model import Sign
-from tvmrepro.verdict.readings import Side, is_incidental, output_lines, side_of, vocabulary
+from tvmrepro.verdict.readings import Side, is_incidental, output_lines, side_of
 from tvmrepro.verdict.signature import ReportedResult
 
 _NAME = r"""['"]?(?:torch\.)?[A-Za-z]\w*['"]?"""
@@ -57,7 +58,7 @@ def _named_in(text: str) -> Iterator[_Named]:
     for line in output_lines(text):
         line = " ".join(line.split())
         found = _LINE.fullmatch(line) if len(line) <= 200 else None
-        label = re.findall(r"[a-z]+", found[1].lower()) if found else []
+        label = words_in(found[1]) if found else []
         if found and found[2]:
             yield _Named(Side.REFERENCE, _names(found[2]), line)
             yield _Named(Side.TVM, _names(found[3]), line)

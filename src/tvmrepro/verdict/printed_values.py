@@ -10,19 +10,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
 
+from tvmrepro.verdict.labels import BAD, DISTANCE, GOOD, vocabulary, words_in
 from tvmrepro.verdict.model import Sign
-from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in, vocabulary
+from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in
 from tvmrepro.verdict.signature import ReportedResult
 
-_DISTANCE = vocabulary(
-    "diff diffs difference differences err error delta mae mse maxdiff mismatched mismatches"
-)
-_GOOD = vocabulary(
-    "match matches matched allclose equal same correct ok close pass passed consistent agree "
-    "agrees identical formed"
-)
-_BAD = vocabulary("mismatch differ differs bug wrong reproduced inconsistent diverges")
 _SHAPE = frozenset({"shape", "shapes", "ndim", "size", "len"})
+_OF_NO_RESULT = vocabulary(
+    "nodes ops params parameters functions kernels count num number bytes memory threads flops "
+    "gflops structural structurally object enabled delta pass"
+)
 _REMARK = re.compile(r"(?m)[ \t]+(?:<-+|<=+|\u2190|#|//)[ \t].*$")
 
 
@@ -30,8 +27,7 @@ def is_measure(reading: Reading) -> bool:
     """Whether it is the script's own comparison of two results, and not one of them."""
     if len(reading.values) != 1:
         return False
-    truth = reading.values[0] in ("true", "false")
-    return bool((_GOOD | _BAD if truth else _DISTANCE) & set(reading.label[-4:]))
+    return bool((GOOD | BAD if reading.is_truth else DISTANCE) & set(reading.label[-4:]))
 
 
 def pairs_in(readings: Sequence[Reading]) -> tuple[list[tuple[Reading, list[Reading]]], int]:
@@ -83,17 +79,39 @@ class Printed:
     code: str
     """The script, without its header."""
     reported: ReportedResult
+    own_words: frozenset[str] | None = None
+    """Those of the script's strings, where nothing says that its output is about a result."""
 
     @cached_property
     def readings(self) -> list[Reading]:
         """A value that the script only recites says nothing of this TVM."""
         code = " ".join(re.sub(r"(?m)(^|\s)#.*", "", self.code).split())
-        return [
+        found = [
             each
             for each in readings_in(self.log)
             if not each.incidental
             and (each.side is Side.REFERENCE or not each.label or each.text not in code)
         ]
+        return found if self.own_words is None else self._surely_results(found, self.own_words)
+
+    def _surely_results(self, found: list[Reading], own_words: frozenset[str]) -> list[Reading]:
+        """A healthy script prints IR, counts and timings too, and knows its own tolerance."""
+        timed = any(word.startswith(("time", "perf", "bench")) for word in words_in(self.code))
+        kept: list[Reading] = []
+        for each in found:
+            measure = is_measure(each)
+            if not own_words.issuperset(each.label) or each.topic & _OF_NO_RESULT:
+                continue
+            if measure and each.is_truth and _is_bad(each, ()) is False:
+                kept = [earlier for earlier in kept if earlier.is_truth and is_measure(earlier)]
+            if measure or each.bracketed or each.is_truth or not timed:
+                kept.append(each)
+        return kept
+
+    @property
+    def last_words(self) -> str:
+        """The output from its last value on."""
+        return "\n".join(output_lines(self.log)[self.readings[-1].line if self.readings else 0 :])
 
     @cached_property
     def _by_label(self) -> dict[tuple[str, ...], list[Reading]]:
@@ -152,13 +170,13 @@ class Printed:
         exact = all(_replays(ours, each) for ours, theirs in pairs for each in theirs)
         return exact and not quoted and any(not ours.topic & _SHAPE for ours, _ in pairs)
 
-    def measures(self) -> Sign | None:
+    def measures(self, *, only_truths: bool = False) -> Sign | None:
         """Lines such as `match: False` and `max diff: 3.0`."""
         quoted = _by_label([each for block in self.quoted for each in block])
         signs = [
             (_is_bad(each, quoted.get(each.label, [])), each)
             for each in self.readings
-            if is_measure(each)
+            if is_measure(each) and (each.is_truth or not only_truths)
         ]
         for bad, reading in signs:
             if bad:
@@ -296,10 +314,10 @@ def _repeats(own: Reading, quoted: Reading) -> bool:
 def _is_bad(measure: Reading, quoted: Sequence[Reading]) -> bool | None:
     """None where it could be either."""
     words, number = set(measure.label[-4:]), measure.numbers[0]
-    if measure.values[0] in ("true", "false"):
-        if words & {"not", "no"} or (words & _GOOD and words & _BAD):
+    if measure.is_truth:
+        if words & {"not", "no"} or (words & GOOD and words & BAD):
             return None
-        return bool(number) == bool(words & _BAD)
+        return bool(number) == bool(words & BAD)
     if number == 0:
         return False
     if math.isnan(number):

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import islice
 
 from tvmrepro.guest.equality import UNMEASURED, USUAL_OF_ZEROS, close, coarser
+from tvmrepro.verdict.labels import OURS, THEIRS, vocabulary, words_in
 
 _MOST_CHARACTERS = 400_000
 _MOST_READINGS = 2000
@@ -39,16 +40,6 @@ _NOT_OUTPUT = re.compile(
 )
 
 
-def vocabulary(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_OURS = vocabulary("tvm relax relay vm got get gets actual observed compiled")
-_THEIRS = vocabulary(
-    "ort onnx onnxruntime torch pytorch eager numpy np expected expect expects ref reference "
-    "referenceevaluator want wanted correct golden desired should instead spec truth oracle "
-    "scipy tflite tensorflow baseline"
-)
 _FILLER = vocabulary(
     "output outputs out result results res value values y is are was be of the a an i it we "
     "runtime returns returned return gives produces prints printed but while where whereas and "
@@ -81,7 +72,7 @@ class Reading:
     @cached_property
     def topic(self) -> frozenset[str]:
         """What it measures, apart from who measured it."""
-        return frozenset(self.label) - _OURS - _THEIRS - _FILLER
+        return frozenset(self.label) - OURS - THEIRS - _FILLER
 
     @cached_property
     def numbers(self) -> tuple[float, ...]:
@@ -90,6 +81,10 @@ class Reading:
     @property
     def incidental(self) -> bool:
         return is_incidental(self.label, self.side)
+
+    @property
+    def is_truth(self) -> bool:
+        return self.values in (("true",), ("false",))
 
     def equals(self, other: Reading) -> bool:
         """To the digits that the shorter of the two shows."""
@@ -173,7 +168,7 @@ def _scan(text: str) -> Iterator[Reading]:
                 above, above_start = (label, start) if label else (above, above_start)
                 label, side, start = [], None, token.end()
         elif kind == "word":
-            label += re.findall(r"[a-z]+", token[0].lower())
+            label += words_in(token[0])
         elif kind == "value":
             values.append(token[0].lower())
         elif kind == "open":
@@ -191,8 +186,8 @@ def _scan(text: str) -> Iterator[Reading]:
 
 def side_of(label: list[str]) -> Side | None:
     """`ONNX Relu in TVM` is TVM's, and `TVM should give` the reference's."""
-    cues = [word for word in label if word in _OURS or word in _THEIRS]
+    cues = [word for word in label if word in OURS or word in THEIRS]
     if not cues:
         return None
-    ours = cues[-1] in _OURS or (cues[0] in _OURS and cues[-1] in ("onnx", "torch", "np", "numpy"))
+    ours = cues[-1] in OURS or (cues[0] in OURS and cues[-1] in ("onnx", "torch", "np", "numpy"))
     return Side.TVM if ours else Side.REFERENCE

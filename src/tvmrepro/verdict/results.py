@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.checks import Checks
 from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Sign, Verdict
 from tvmrepro.verdict.printed_names import named_result
 from tvmrepro.verdict.printed_values import Printed
 from tvmrepro.verdict.rules import decide
-from tvmrepro.verdict.signature import ReportedResult
+from tvmrepro.verdict.stated_values import told_in_comments
 
 _PLAIN = ("values", "shapes")
 _VISIBLE = ("dtypes", "ranks")
@@ -24,18 +25,24 @@ _SLIGHT = {
 class _Signs:
     """All that a run shows of its result."""
 
-    def __init__(self, outcome: Outcome, checks: Checks, reported: ReportedResult) -> None:
-        self.outcome, self.checks, self.reported = outcome, checks, reported
-        self.printed = printed = Printed(outcome.log, checks.code, reported)
+    def __init__(self, outcome: Outcome, bug: Bug) -> None:
+        self.outcome = outcome
+        self.checks = checks = Checks(outcome.source)
+        self.reported = reported = bug.result or told_in_comments(checks.code)
+        self.claimed = bug.result is not None or (bug.is_wrong_result and not checks.can_fail)
+        """Whether somebody says that it shows a wrong result, and does not fail of it."""
+        own_words = None if self.claimed else checks.own_words
+        self.printed = printed = Printed(outcome.log, checks.code, reported, own_words)
         self.compared, self.replay = _compared(outcome), printed.replay()
         self.agreed = _right([self.compared])
         self.named = named_result(outcome.log, checks.code, reported)
         caught = any("AssertionError" in each.raised.bases for each in outcome.caught)
+        self.failed = bool(outcome.returncode or caught)
         beside = printed.loose_end and checks.prints_past_them
-        self.held = None if outcome.returncode or caught or beside else checks.held(reported.exact)
+        self.held = None if self.failed or beside else checks.held(reported.exact)
         self.values_held = bool(self.held) and checks.compares_values
-        shown = [printed.side_by_side(), printed.measures()]
-        shown += [checks.announced(outcome.log, printed.ending)]
+        self.announced = checks.announced(outcome.log, printed.ending)
+        shown = [printed.side_by_side(), printed.measures(), self.announced]
         # A name that is right says nothing of the values that are printed after it.
         shown += [_wrong([self.named]) if printed.loose_end else self.named]
         self.wrong = _wrong([*shown, self.replay])
@@ -70,12 +77,23 @@ class _Signs:
         return self.unchecked(f"the signs disagree. {how}")
 
 
-def judge_result(outcome: Outcome, reported: ReportedResult | None) -> Judgement:
+def judge_result(outcome: Outcome, bug: Bug) -> Judgement:
     """`reproduced`, `passed` or `unchecked`; `other-failure` if it is wrong in another way."""
-    checks = Checks(outcome.source)
-    if reported is None and checks.can_fail:
-        return Judgement(Verdict.PASSED, "The script ran to its end.")
-    return decide(_RULES, _Signs(outcome, checks, reported or ReportedResult()))
+    return decide(_RULES, _Signs(outcome, bug))
+
+
+def _nothing_amiss(signs: _Signs) -> Judgement | None:
+    """Where no wrong result is claimed, to end well is enough, and the script's tolerance holds."""
+    printed, checks = signs.printed, signs.checks
+    concluded = [printed.measures(only_truths=True), signs.announced]
+    if signs.claimed or _wrong(concluded):
+        return None
+    closes_well = _right([checks.announced("", printed.last_words)])
+    tolerated = signs.agreed or closes_well or (checks.sets_a_tolerance and not signs.failed)
+    apart = _wrong([signs.wrong, signs.stated, None if concluded[0] else signs.compared])
+    if apart and not tolerated:
+        return None
+    return Judgement(Verdict.PASSED, "The script ran to its end.")
 
 
 def _reference_differs(signs: _Signs) -> Judgement | None:
@@ -139,6 +157,7 @@ def _no_sign(signs: _Signs) -> Judgement:
 
 
 _RULES = (
+    _nothing_amiss,
     _reference_differs,
     _name_is_right,
     _reference_agrees,

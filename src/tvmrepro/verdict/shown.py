@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tvmrepro.verdict import printed_errors
 from tvmrepro.verdict.bug import Bug
-from tvmrepro.verdict.failed import judge_failure
-from tvmrepro.verdict.failure import describe
-from tvmrepro.verdict.model import Caught, Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.labels import may_compare
+from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.rules import first
+
+if TYPE_CHECKING:
+    from tvmrepro.verdict.swallowed import Swallowed
 
 
 @dataclass(frozen=True)
@@ -20,30 +23,42 @@ class _Shown:
     reads_results: bool = True
 
     @cached_property
-    def caught(self) -> list[tuple[Caught, Judgement]]:
-        """Each with the verdict that it would have had, had it ended the script."""
-        found = []
-        for each in self.outcome.caught:
-            alone = Outcome(
-                1, source=self.outcome.source, raised=each.raised, device=self.outcome.device
-            )
-            failure = describe(alone)
-            assert failure is not None
-            found.append((each, judge_failure(alone, failure, self.bug)))
-        return found
+    def swallowed(self) -> list[Swallowed]:
+        if not (self.outcome.caught or "Traceback" in self.outcome.log):
+            return []
+        from tvmrepro.verdict.swallowed import swallowed_errors
+
+        return swallowed_errors(self.outcome, self.bug)
 
     @cached_property
     def crash(self) -> Failure | None:
         looked_for = any(each.signal for each in self.bug.signatures)
-        return printed_errors.printed_crash(self.outcome) if looked_for else None
+        if not (looked_for or printed_errors.children_speak_for(self.outcome)):
+            return None
+        return printed_errors.printed_crash(self.outcome)
 
     @cached_property
     def result(self) -> Judgement | None:
-        if not (self.reads_results and self.bug.is_wrong_result):
+        outcome, bug = self.outcome, self.bug
+        worth_reading = bug.is_wrong_result or outcome.comparisons
+        if not self.reads_results or not (
+            worth_reading or may_compare(outcome.log, outcome.source)
+        ):
             return None
         from tvmrepro.verdict.results import judge_result
 
-        return judge_result(self.outcome, self.bug.result)
+        judgement = judge_result(outcome, bug)
+        if judgement.verdict is not Verdict.REPRODUCED or (bug.signatures and bug.is_wrong_result):
+            return judgement
+        assert judgement.failure is not None
+        placed = self.judge(judgement.failure)
+        return judgement if placed.verdict is Verdict.REPRODUCED else placed
+
+    def judge(self, failure: Failure) -> Judgement:
+        """As if the script had ended with it."""
+        from tvmrepro.verdict.failed import judge_failure
+
+        return judge_failure(Outcome(1), failure, self.bug)
 
     def is_spelt_out(self, failure: Failure) -> bool:
         return any(
@@ -64,10 +79,7 @@ def shown_before(outcome: Outcome, failure: Failure, bug: Bug) -> Judgement | No
 
 
 def _caught_error(run: _Shown) -> Judgement | None:
-    for caught, judgement in run.caught:
-        if judgement.verdict is Verdict.REPRODUCED and _counts(caught, judgement, run.bug):
-            return _noting(caught, judgement)
-    return None
+    return next((each.judgement for each in run.swallowed if each.is_the_bug), None)
 
 
 def _printed_error(run: _Shown) -> Judgement | None:
@@ -81,7 +93,7 @@ def _printed_error(run: _Shown) -> Judgement | None:
 
 
 def _child_crashed(run: _Shown) -> Judgement | None:
-    if run.crash is None or not run.is_spelt_out(run.crash):
+    if run.crash is None or run.judge(run.crash).verdict is not Verdict.REPRODUCED:
         return None
     return Judgement(Verdict.REPRODUCED, f"A child process died of {run.crash.message}", run.crash)
 
@@ -91,20 +103,7 @@ def _wrong_result(run: _Shown) -> Judgement | None:
 
 
 def _caught_another_error(run: _Shown) -> Judgement | None:
-    for caught, judgement in run.caught:
-        if judgement.verdict is Verdict.PASSED or not _stood_in_the_way(caught, judgement, run):
-            continue
-        if caught.fate == "thread" or (
-            run.bug.signatures and judgement.verdict is not Verdict.REPRODUCED
-        ):
-            return _noting(caught, judgement)
-        if judgement.verdict is Verdict.REPRODUCED:
-            note = (
-                f"The script caught an error out of TVM and went on ({judgement.reason}). "
-                "If that is the bug, let it rise, or give the recipe a signature."
-            )
-            return Judgement(Verdict.PASSED, "The script ran to its end.", warnings=(note,))
-    return None
+    return next((each.judgement for each in run.swallowed if each.stood_in_the_way), None)
 
 
 def _left_at_a_guard(run: _Shown) -> Judgement | None:
@@ -116,14 +115,15 @@ def _left_at_a_guard(run: _Shown) -> Judgement | None:
 
 
 def _skipped_a_step(run: _Shown) -> Judgement | None:
-    excuse = printed_errors.skipped_step(run.outcome) if run.bug.signatures else ""
+    """A script with no bug to show may well do without a device."""
+    excuse = printed_errors.skipped_step(run.outcome) if run.bug.is_described else ""
     if not excuse:
         return None
     return Judgement(Verdict.NOT_APPLICABLE, f"The script left a step out: {excuse}")
 
 
 def _child_failed_otherwise(run: _Shown) -> Judgement | None:
-    has_child = run.bug.signatures and "subprocess" in run.outcome.source
+    has_child = run.bug.is_described and "subprocess" in run.outcome.source
     other = run.crash or (printed_errors.last_printed_error(run.outcome) if has_child else None)
     if other is None:
         return None
@@ -143,39 +143,3 @@ _SHOWS_LESS = (
     _child_failed_otherwise,
     _result,
 )
-
-
-def _counts(caught: Caught, judgement: Judgement, bug: Bug) -> bool:
-    """Whether an error that would be the bug, had it risen, is the bug as it is."""
-    failure = judgement.failure
-    assert failure is not None
-    if caught.fate == "thread":
-        return True
-    if any(each.spells_message and each.matches(failure) for each in bug.signatures):
-        return caught.fate != "expected" or not bug.is_wrong_result
-    return bool(bug.signatures) and caught.fate == "handled"
-
-
-def _stood_in_the_way(caught: Caught, judgement: Judgement, run: _Shown) -> bool:
-    """Whether it may have kept the script from the step that shows the bug."""
-    outcome, bug = run.outcome, run.bug
-    if caught.fate != "handled":
-        return caught.fate == "thread"
-    out_of_tvm = judgement.ground is Ground.ANOTHER_BUG or judgement.verdict is Verdict.REPRODUCED
-    start = caught.raised.message.strip().partition("\n")[0][:30]
-    reached_tvm = any(frame.origin in ("tvm", "native") for frame in caught.raised.stack)
-    if out_of_tvm or (judgement.verdict is Verdict.NOT_APPLICABLE and reached_tvm):
-        # Scripts try one release's spelling, and then another's.
-        respelt = {"AttributeError", "ImportError", "TypeError"} & set(caught.raised.bases)
-        return out_of_tvm or not respelt or start in outcome.log
-    if {"FileNotFoundError", "NameError"} & set(caught.raised.bases):
-        return True
-    # A reference that refuses the model is often the very point of a report.
-    of_reference = any("onnx" in f.file or "torch" in f.file for f in caught.raised.stack[-1:])
-    shown = (start and start in outcome.log) or caught.raised.type in outcome.log
-    return bool(shown) and not (of_reference and not reached_tvm and bug.is_wrong_result)
-
-
-def _noting(caught: Caught, judgement: Judgement) -> Judgement:
-    how = "It killed a thread" if caught.fate == "thread" else "The script caught it and went on"
-    return replace(judgement, reason=f"{judgement.reason}\n{how}.")
