@@ -30,9 +30,9 @@ def test_threads_can_be_the_first_to_look_for_uv():
 DECODING = """\
 import sys, threading
 import msgspec
-from tvmrepro.verdict.model import ModelSeen, Outcome, Raised
+from tvmrepro.verdict.model import Outcome, Raised
 
-table = msgspec.to_builtins(Outcome(0, raised=Raised("Error", (), ""), model=ModelSeen()))
+table = msgspec.to_builtins(Outcome(0, raised=Raised("Error", (), "")))
 second = threading.Thread(target=msgspec.convert, args=(table, Outcome))
 
 def interrupt(frame, event, _):

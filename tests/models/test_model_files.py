@@ -103,3 +103,22 @@ def test_a_wrong_flag_is_refused(name, flags, cause):
     Path("m.onnx").write_bytes(b"\x08\x09")
     with pytest.raises(UsageError, match=cause):
         subject(name, **flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "released"),
+    [
+        ("m.onnx", {}, "1d11220987bd8df5a8b3"),
+        ("m.pt2", {}, "b20e1e87ede82c169d3b"),
+        ("folder", {}, "d908cfc048060dcdb449"),
+        ("m.onnx", {"atol": 0.0}, "c650afd24ce53838f796"),
+        ("m.onnx", {"shapes": ["x=2", "é=1,3"], "rtol": 0.1}, "87ec12638ba3706ae8e0"),
+    ],
+)
+def test_a_model_keeps_the_key_under_which_it_may_have_been_filed(name, flags, released):
+    for number in (0, 10, 2):
+        Path(f"folder/test_data_set_{number}").mkdir(parents=True)
+    for file in ("m.onnx", "folder/model.onnx"):
+        Path(file).write_bytes(b"\x08\x09")
+    Path("m.pt2").write_bytes(b"PK")
+    assert subject(name, **flags).recipe.hash == released

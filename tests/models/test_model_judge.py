@@ -2,13 +2,20 @@
 
 from dataclasses import replace
 
+import msgspec
 import pytest
 
+from tvmrepro.guest.models.reply import Finding, Reply
 from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import Failure, ModelSeen, Outcome, Raised, StackFrame
+from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame
 
 TIMED_OUT = Outcome(-9, limit="timeout", limit_text="still running after 120 s", seconds=120)
 CRASHED = Outcome(-8)
+RIGHT, DOUBT, WRONG = (Finding(kind, f"It is {kind}") for kind in ("right", "unchecked", "wrong"))
+
+
+def replied(outcome, *replies):
+    return replace(outcome, model_replies=msgspec.to_builtins(replies))
 
 
 def raised(origin):
@@ -17,27 +24,38 @@ def raised(origin):
 
 
 @pytest.mark.parametrize(
-    ("outcome", "seen", "verdict"),
+    ("outcome", "reply", "verdict"),
     [
-        (TIMED_OUT, ModelSeen("run", reference_seconds=0.5), "unchecked"),
-        (TIMED_OUT, ModelSeen("run", reference_seconds=0.001), "reproduced"),
-        (TIMED_OUT, ModelSeen("compile", reference_seconds=0.5), "reproduced"),
-        (CRASHED, ModelSeen("run"), "reproduced"),
-        (CRASHED, ModelSeen("reference"), "unchecked"),
-        (CRASHED, ModelSeen("load"), "error"),
-        (CRASHED, ModelSeen("run", complaint="not sorted"), "other-failure"),
-        (raised("tvm"), ModelSeen("import"), "reproduced"),
-        (raised("tvm"), ModelSeen("import", refusal="onnxruntime: no"), "other-failure"),
-        (raised("other"), ModelSeen("run"), "error"),
-        (Outcome(0), ModelSeen("load"), "error"),
+        (TIMED_OUT, Reply("run", reference_seconds=0.5), "unchecked"),
+        (TIMED_OUT, Reply("run", reference_seconds=0.001), "reproduced"),
+        (TIMED_OUT, Reply("compile", reference_seconds=0.5), "reproduced"),
+        (CRASHED, Reply("run"), "reproduced"),
+        (CRASHED, Reply("reference"), "unchecked"),
+        (CRASHED, Reply("load"), "error"),
+        (CRASHED, Reply("run", complaint="not sorted"), "other-failure"),
+        (raised("tvm"), Reply("import"), "reproduced"),
+        (raised("tvm"), Reply("import", refusal="onnxruntime: no"), "other-failure"),
+        (raised("other"), Reply("run"), "error"),
+        (Outcome(0), Reply("load"), "error"),
+        (Outcome(0), Reply("done", [RIGHT, RIGHT]), "passed"),
+        (Outcome(0), Reply("done", [DOUBT, RIGHT]), "unchecked"),
+        (Outcome(0), Reply("done", [RIGHT, DOUBT, WRONG]), "reproduced"),
+        (CRASHED, Reply("run", [RIGHT]), "reproduced"),
+        (CRASHED, Reply("reference", [RIGHT]), "unchecked"),
+        (CRASHED, Reply("reference", [WRONG]), "reproduced"),
     ],
 )
-def test_only_a_failure_of_tvms_on_a_valid_model_is_reproduced(outcome, seen, verdict):
-    assert judge(replace(outcome, model=seen)).verdict.value == verdict
+def test_only_a_failure_of_tvms_on_a_valid_model_is_reproduced(outcome, reply, verdict):
+    assert judge(replied(outcome, reply)).verdict.value == verdict
 
 
 def test_a_wrong_result_is_not_the_crash_that_is_looked_for():
-    outcome = Outcome(0, model=ModelSeen("done", "wrong", "y is wrong"))
+    outcome = replied(Outcome(0), Reply("done", [WRONG]))
     assert judge(outcome).verdict.value == "reproduced"
     crash = Failure("signal", "SIGFPE", signal="SIGFPE")
     assert judge(outcome, reference=crash).verdict.value == "other-failure"
+
+
+def test_a_reply_that_the_models_code_made_up_is_no_verdict():
+    outcome = Outcome(0, model_replies=({"stage": "done", "findings": "right"},))
+    assert judge(outcome).verdict.value == "error"

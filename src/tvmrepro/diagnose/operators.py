@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from tvmrepro.diagnose.culprit import Inquiry, investigate
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
+from tvmrepro.guest.models.reply import Reply
+from tvmrepro.guest.models.request import Check, Explain, Subgraph
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
 from tvmrepro.repeats import Tally
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
-from tvmrepro.verdict.model import ModelSeen
 
 _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
 _NAMED = 5
@@ -39,68 +40,70 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     found = deque(trials.narrowed(whole), maxlen=1)
     if not found:
         return nameless
-    piece = found[0][1]
-    index = len(piece.seen.nodes) - 1 if piece.seen.suspect is None else piece.seen.suspect
-    explained = trials.check(piece.file, explain=index + 1)
+    trial = found[0][1]
+    index = len(trial.reply.nodes) - 1 if trial.reply.suspect is None else trial.reply.suspect
+    explained = trials.perform(Explain(trial.model, index))
     if not trials.fails_alike(explained):
         return nameless
-    company = [Operator(*node[:2]) for node in explained.seen.nodes]
+    company = [Operator(node.type, node.name) for node in explained.reply.nodes]
     victim = None
-    if explained.seen.ending != "wrong" and (wrong := _wrong_feeder(trials, piece, index)):
+    if not explained.reply.wrong and (wrong := _wrong_feeder(trials, trial, index)):
         victim, (index, explained) = company[index], wrong
-    seen, guilty = explained.seen, company.pop(index)
-    # A piece also holds the makers of what is no tensor, and names need not differ.
-    places = [n for n, node in enumerate(whole.seen.nodes) if Operator(*node[:2]) == guilty]
+    reply, guilty = explained.reply, company.pop(index)
+    # A subgraph also holds the makers of what is no tensor, and names need not differ.
+    places = [
+        n for n, node in enumerate(whole.reply.nodes) if Operator(node.type, node.name) == guilty
+    ]
     place = max(places, key=lambda n: (n in found[0][0], n))
-    stage = _STAGES.get(seen.stage, "run")
-    frontend = stage == "parse" or seen.fault == "frontend"
+    stage = _STAGES.get(reply.stage, "run")
+    frontend = stage == "parse" or reply.explanation.fault == "frontend"
     passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
-    fault, why = _fault(stage, seen, passes)
-    passes.evidence[:0] = [_finding(guilty, company, victim, seen), why]
+    fault, why = _fault(stage, reply, passes)
+    passes.evidence[:0] = [_finding(guilty, company, victim, reply), why]
     node = NodeFacts(
         place=place,
         fault=fault,
-        attributes=seen.attributes,
-        inputs=seen.inputs,
+        attributes=reply.explanation.attributes,
+        inputs=reply.explanation.inputs,
         together_with=tuple(company),
-        reference=seen.reference,
-        difference=seen.difference,
-        worst=seen.worst,
-        relax=seen.relax,
-        errors=whole.seen.errors,
+        reference=reply.wrong.reference if reply.wrong else "",
+        difference=reply.difference.kind,
+        worst=reply.difference.worst,
+        relax=reply.explanation.relax,
+        errors=whole.reply.errors,
     )
     return ModelInquiry(
-        guilty, node, stage, passes, list(dict.fromkeys((*whole.seen.warnings, *seen.warnings)))
+        guilty, node, stage, passes, list(dict.fromkeys((*whole.reply.warnings, *reply.warnings)))
     )
 
 
-def _wrong_feeder(trials: SubgraphTrials, piece: Trial, failing: int) -> tuple[int, Trial] | None:
+def _wrong_feeder(trials: SubgraphTrials, trial: Trial, failing: int) -> tuple[int, Trial] | None:
     """A node may raise only because one before it has the wrong shape or type."""
     for index in range(failing)[:_NAMED]:
-        alone = trials.check(piece.file, keep=(index,), explain=1)
-        if alone.failure and alone.seen.ending == "wrong" and len(alone.seen.nodes) == 1:
+        alone = trials.perform(Explain(Subgraph(trial.model, (index,)), 0))
+        if alone.failure and alone.reply.wrong and len(alone.reply.nodes) == 1:
             return index, alone
     return None
 
 
-def _as_baseline(trials: SubgraphTrials, piece: Trial) -> Baseline:
-    assert piece.failure is not None
+def _as_baseline(trials: SubgraphTrials, trial: Trial) -> Baseline:
+    assert trial.failure is not None
     return replace(
         trials.baseline,
-        case=trials.case(piece.file),
-        judgement=piece.judgement,
-        failure=piece.failure,
-        outcome=piece.outcome,
+        case=trials.case(Check(trial.model)),
+        judgement=trial.judgement,
+        failure=trial.failure,
+        outcome=trial.outcome,
         tally=Tally(failures=trials.baseline.tally.runs),
     )
 
 
 def _finding(
-    guilty: Operator, company: list[Operator], victim: Operator | None, seen: ModelSeen
+    guilty: Operator, company: list[Operator], victim: Operator | None, reply: Reply
 ) -> str:
     if victim:
         return f"{guilty} gives a wrong result on correct inputs, and {victim} then fails."
-    does = "gives a wrong result" if seen.ending == "wrong" else "fails"
+    does = "gives a wrong result" if reply.wrong else "fails"
     if not company:
         return f"{guilty} also {does} when it is run alone, on correct inputs."
     others = ", ".join(map(str, company[:_NAMED]))
@@ -108,13 +111,13 @@ def _finding(
     return f"{guilty} {does} only together with {others}{more}."
 
 
-def _fault(stage: Stage, seen: ModelSeen, passes: Inquiry) -> tuple[Fault, str]:
+def _fault(stage: Stage, reply: Reply, passes: Inquiry) -> tuple[Fault, str]:
     if stage == "parse":
         return "frontend", "The frontend is at fault: no pass has run by then."
-    if seen.fault == "frontend":
-        return "frontend", f"The frontend is at fault. {seen.proof}."
-    if seen.fault == "later":
-        return "later", f"The frontend is not at fault. {seen.proof}."
+    if reply.explanation.fault == "frontend":
+        return "frontend", f"The frontend is at fault. {reply.explanation.proof}."
+    if reply.explanation.fault == "later":
+        return "later", f"The frontend is not at fault. {reply.explanation.proof}."
     if passes.culprit or passes.suspects:
         return "later", "The fault comes after the frontend."
     return "undecided", "The fault is in the frontend's Relax or in the code made for it."

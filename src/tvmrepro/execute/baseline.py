@@ -14,11 +14,13 @@ from tvmrepro.execute.executor import capacity
 from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.stage import place_of
 from tvmrepro.execute.tests import Execution
+from tvmrepro.guest.models.request import Verify, arguments_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
+from tvmrepro.verdict.of_model import last_reply
 
 _POLICY = Policy()
 _SECONDS_FOR_REPEATS = 40
@@ -95,7 +97,7 @@ def establish(
             raise TvmreproError(judgement.reason, hint)
         fresh, forked = [first], list[Outcome]()
         # A model's check is long, and its trials tell whether forks fail alike.
-        if first.limit is None and first.model is None:
+        if first.limit is None and not first.model_replies:
             notify("Checking whether it always ends so")
             fresh, forked = _sample(case, forks, first, options.repeat, known)
         if _forks_mislead(case, fresh, forked):
@@ -116,7 +118,9 @@ def establish(
         yield Baseline(
             case=case,
             forks=forks,
-            forks_fail_alike=bool(first.limit or first.model or _failures(case, failure, forked)),
+            forks_fail_alike=bool(
+                first.limit or first.model_replies or _failures(case, failure, forked)
+            ),
             judgement=judgement,
             failure=failure,
             outcome=outcome,
@@ -134,9 +138,10 @@ def _traced_in_fork(case: Case, forks: Forks) -> Execution | None:
     """
     if case.subject.model is None:
         return None
-    outcome = forks.execute(case, {"arguments": [*case.subject.arguments, "--traced"]})
-    seen = outcome.model
-    return outcome if seen and seen.ending == "wrong" and seen.suspect is not None else None
+    task = Verify(str(case.subject.model), traced=True)
+    outcome = forks.execute(case, {"arguments": arguments_for(task)})
+    wrong = last_reply(outcome).wrong
+    return outcome if wrong and wrong.node is not None else None
 
 
 def _sample(

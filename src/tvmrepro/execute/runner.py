@@ -129,8 +129,16 @@ def run_case(
 
             run = as_used(run)
         result = Result(run, judgement, outcome.whole_log, outcome=outcome)
-        plain = outcome.model.script if outcome.model else ""
-        return _record(result, case.recipe.source, plain or case.source, written)
+        return _record(result, case.recipe.source, _script_of(outcome) or case.source, written)
+
+
+def _script_of(outcome: Outcome) -> str:
+    """For a model, one that does the same without tvmrepro."""
+    if not outcome.model_replies:
+        return ""
+    from tvmrepro.verdict.of_model import last_reply
+
+    return last_reply(outcome).script
 
 
 def _tell_of_writes(case: Case, outcome: Outcome, batch: str, notify: Notify) -> None:

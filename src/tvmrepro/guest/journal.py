@@ -25,7 +25,7 @@ def add(**facts: Any) -> None:
     with _writing:
         _facts.update(facts)
         with open(path + ".new", "w", encoding="utf-8") as file:
-            file.write(json.dumps(_facts))
+            file.write(json.dumps(_facts, default=vars))
         os.replace(path + ".new", path)
 
 

@@ -9,9 +9,9 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tvmrepro.errors import UsageError
+from tvmrepro.guest.models.request import Options
 from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags, names_model
 from tvmrepro.source.tree import syntax_tree
@@ -31,9 +31,10 @@ _SCRIPT = """\
 # ///
 from tvmrepro.guest.models.entry import check
 
-check(**{options})
 """
-_OPTIONS = re.compile(r"(?m)^check\(\*\*(.*)\)$")
+"""With `_call`, a model's script. Its hash keys findings and what was filed: change no letter."""
+_OF_FILE = ("frontend", "digest", "weights", "data_sets")
+"""The options that a script has with no flag given."""
 # Where a tensor's values are in another file. Finding these is all that is read of a model here.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
 # An entry of an ONNX model's `metadata_props`. Protobuf lets a field be added at the very end.
@@ -62,14 +63,14 @@ def model_recipe(path: Path) -> Recipe:
     weights = _weight_files(file) if file.suffix.lower() == ".onnx" else []
     _check_size(file, [file, *(file.parent / name for name in weights)], MOST_BYTES)
     confined = file.suffix.lower() == ".onnx" and _has_mark(file)
-    options = {
-        "frontend": file.suffix.lower()[1:].replace("pt2", "torch"),
-        "digest": (_unmarked_hash(file) if confined else hash_of(file)).hex()[:20],
-        "weights": weights,
-        "data_sets": sorted(sets, key=lambda name: (len(name), name)),
-    }
+    options = Options(
+        frontend=file.suffix.lower()[1:].replace("pt2", "torch"),
+        digest=(_unmarked_hash(file) if confined else hash_of(file)).hex()[:20],
+        weights=weights,
+        data_sets=sorted(sets, key=lambda name: (len(name), name)),
+    )
     packages = str(list(MODEL_PACKAGES[file.suffix.lower()])).replace("'", '"')
-    text = _SCRIPT.format(packages=packages, options=ascii(options))
+    text = _SCRIPT.format(packages=packages) + _call(options)
     name = path.name if path.is_dir() else path.stem
     if confined:
         from tvmrepro.recipe.marking import marked
@@ -108,23 +109,24 @@ def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
         if not file.is_file():
             raise UsageError(f"--input {name}: there is no file {file}.", "write NAME=FILE.npy")
         _check_size(file, [file], _MOST_INPUT_BYTES)
-    options = _options(recipe) | {
-        "inputs": {name: str(file) for name, file in inputs.items()},
-        "input_digests": [hash_of(file).hex()[:20] for file in inputs.values()],
-        "shapes": dict(flags.shapes),
-        "rtol": flags.rtol,
-        "atol": flags.atol,
-    }
-    text = _OPTIONS.sub(lambda _: f"check(**{options!a})", recipe.source)
-    return replace(recipe, source=text)
+    old = _options(recipe)
+    new = replace(
+        old,
+        inputs={name: str(file) for name, file in inputs.items()},
+        input_digests=[hash_of(file).hex()[:20] for file in inputs.values()],
+        shapes=dict(flags.shapes),
+        rtol=flags.rtol,
+        atol=flags.atol,
+    )
+    return replace(recipe, source=recipe.source.replace(_call(old), _call(new)))
 
 
 def files_of(recipe: Recipe) -> tuple[Path, ...]:
     """All that its check reads."""
     assert recipe.path is not None
     options, folder = _options(recipe), recipe.path.parent
-    data = (path for name in options["data_sets"] for path in sorted((folder / name).glob("*.pb")))
-    brought = (*(folder / name for name in options["weights"]), *data)
+    data = (path for name in options.data_sets for path in sorted((folder / name).glob("*.pb")))
+    brought = (*(folder / name for name in options.weights), *data)
     # A download cache links a model and its weights into one other folder.
     homes = (folder.resolve(), recipe.path.resolve().parent)
     for path in brought:
@@ -132,19 +134,27 @@ def files_of(recipe: Recipe) -> tuple[Path, ...]:
             raise UsageError(
                 f"{path} is a link that leads out of the model's folder.", "put the file there"
             )
-    return (recipe.path, *brought, *map(Path, options.get("inputs", {}).values()))
+    return (recipe.path, *brought, *map(Path, options.inputs.values()))
 
 
 def bare_recipe() -> Recipe:
     """For trials on an ONNX model that a script made."""
-    text = _SCRIPT.format(packages="[]", options={"weights": [], "data_sets": []})
+    text = _SCRIPT.format(packages="[]") + _call(Options())
     return parse_recipe(text, "model")
 
 
-def _options(recipe: Recipe) -> dict[str, Any]:
-    (statement,) = syntax_tree(_OPTIONS.findall(recipe.source)[0]).body
-    assert isinstance(statement, ast.Expr)
-    return dict(ast.literal_eval(statement.value))
+def _call(options: Options) -> str:
+    flagged = options != Options(**{name: getattr(options, name) for name in _OF_FILE})
+    written = {name: value for name, value in vars(options).items() if flagged or name in _OF_FILE}
+    return f"check(**{written!a})\n"
+
+
+def _options(recipe: Recipe) -> Options:
+    """A record keeps them only in its script."""
+    match syntax_tree(recipe.source).body[-1]:
+        case ast.Expr(ast.Call(keywords=[ast.keyword(value=written)])):
+            return Options(**ast.literal_eval(written))
+    raise AssertionError(f"{recipe.name} is not a model's script")
 
 
 def _check_file(file: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
+from tvmrepro.guest.models.request import Shrink, Write
 from tvmrepro.parallel import parallel_map
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Progress
@@ -47,20 +48,20 @@ def reduce_model(
                 "reduce the script instead: give -o a name in .py",
             )
         return None
-    if not (required or whole.seen.nodes[1:] or trials.baseline.outcome.files_read):
+    if not (required or whole.reply.nodes[1:] or trials.baseline.outcome.files_read):
         return None
-    pieces, finished = list[Trial](), True
-    for piece in _smaller(trials, whole):
-        pieces += filter(None, [piece])
-        if pieces and time.monotonic() > deadline:
+    failing, finished = list[Trial](), True
+    for trial in _smaller(trials, whole):
+        failing += filter(None, [trial])
+        if failing and time.monotonic() > deadline:
             finished = False
             break
     problem = "no part of it fails in the same way when it is cut out"
-    spread = pieces[-1:] + pieces[len(pieces) // 2 :][:1] + pieces[:1]
-    for piece in {each.file: each for each in spread}.values():
+    spread = failing[-1:] + failing[len(failing) // 2 :][:1] + failing[:1]
+    for trial in {each.model: each for each in spread}.values():
         trials.notify("Confirming the result in a fresh process")
-        written = trials.check(piece.file, write=True)
-        script = without_telemetry(written.seen.script)
+        written = trials.perform(Write(trial.model))
+        script = without_telemetry(written.reply.script)
         failure = _confirmed(trials, written, script, control, as_recipe=not required)
         if isinstance(failure, str):
             problem = failure
@@ -68,16 +69,16 @@ def reduce_model(
         reduction = Reduction(
             tvm=trials.baseline.case.install.identity.label,
             script=script,
-            original_lines=len((whole.seen.script or subject.recipe.source).splitlines()),
+            original_lines=len((whole.reply.script or subject.recipe.source).splitlines()),
             control=control.label if control else None,
-            warnings=_warnings(written.seen.borrowed),
+            warnings=_warnings(written.reply.borrowed),
             finished=finished,
-            original_nodes=len(whole.seen.nodes),
-            operators=tuple(node[0] for node in piece.seen.nodes),
-            kept_values=written.seen.borrowed,
+            original_nodes=len(whole.reply.nodes),
+            operators=tuple(node.type for node in trial.reply.nodes),
+            kept_values=written.reply.borrowed,
             failure=failure,
         )
-        model = read_left(Path(written.file), MOST_BYTES)
+        model = read_left(Path(written.model.path), MOST_BYTES)
         return SmallModel(reduction, model, failure)
     if not required:
         return None
@@ -91,7 +92,7 @@ def _confirmed(
     trials: SubgraphTrials, written: Trial, script: str, control: Control | None, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
-    if written.seen.ending != "right":
+    if written.judgement.verdict is not Verdict.PASSED:
         return f"it cannot be written as a script ({written.judgement.reason})"
     original = trials.baseline.case
     recipe = parse_recipe(script, original.recipe.name)
@@ -99,7 +100,7 @@ def _confirmed(
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
     case = replace(trials.alone(recipe), limits=original.limits)
     outcome = execution.execute(case)
-    pasted = Trial("", outcome, case.judge(outcome))
+    pasted = Trial(written.model, outcome, case.judge(outcome))
     if pasted.failure is None or not trials.fails_alike(pasted):
         return f"as a script, it gives: {pasted.judgement.reason}"
     if control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
@@ -118,33 +119,33 @@ def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _smaller(trials: SubgraphTrials, whole: Trial) -> Iterator[Trial | None]:
-    """Each smaller piece, and None after work that found none."""
+    """Each smaller subgraph, and None after work that found none."""
     best = None
     for _, best in trials.narrowed(whole):
         yield best
     tried: set[str] = set()
     while best is not None:
-        count = len(best.seen.nodes)
+        count = len(best.reply.nodes)
         doing = f"Reducing: {count} node{'s' * (count != 1)}"
         trials.notify(Progress(doing, f"{trials.count} candidates tested"))
         start, jobs = best, trials.baseline.jobs
         batch = parallel_map(partial(_next, trials, start, tried), range(jobs), jobs)
-        if not batch[0].seen.step:
+        if not batch[0].reply.step:
             return
-        for piece in batch:
-            tried.update(piece.seen.invalid_steps)
-            if piece.seen.step and trials.fails_alike(piece) and _same_way(start, piece):
-                best = piece if best is start else best
+        for trial in batch:
+            tried.update(trial.reply.invalid_steps)
+            if trial.reply.step and trials.fails_alike(trial) and _same_way(start, trial):
+                best = trial if best is start else best
             else:
-                tried.add(piece.seen.step)
-        tried.add(best.seen.step)
+                tried.add(trial.reply.step)
+        tried.add(best.reply.step)
         yield None if best is start else best
 
 
 def _same_way(before: Trial, after: Trial) -> bool:
     """Wrong values that become a wrong shape may be another bug."""
-    return before.seen.difference == after.seen.difference
+    return before.reply.difference.kind == after.reply.difference.kind
 
 
 def _next(trials: SubgraphTrials, start: Trial, tried: set[str], skip: int) -> Trial:
-    return trials.check(start.file, tried=tried, skip=skip)
+    return trials.perform(Shrink(start.model, list(tried), skip))

@@ -1,15 +1,28 @@
-"""Checks of pieces of a model, each in a fork. A piece's file is only ever opened beside TVM."""
+"""Checks of subgraphs of a model, each in a fork. Their files are only opened beside TVM."""
 
 from __future__ import annotations
 
 import itertools
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import CPU
+from tvmrepro.guest.models.reply import Reply
+from tvmrepro.guest.models.request import (
+    Captured,
+    Check,
+    Explain,
+    File,
+    Saved,
+    Shrink,
+    Subgraph,
+    Task,
+    Write,
+    arguments_for,
+)
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
@@ -17,7 +30,8 @@ from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.subgraphs.search import Nodes, narrow
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
-from tvmrepro.verdict.model import Failure, Judgement, ModelSeen, Outcome, Verdict
+from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
+from tvmrepro.verdict.of_model import last_reply
 
 _MODELS_TRIED = 5
 
@@ -26,14 +40,13 @@ _MODELS_TRIED = 5
 class Trial:
     """A model with its inputs, and how its check ended."""
 
-    file: str
-    """Empty for the subject's own model."""
+    model: File | Saved
     outcome: Outcome
     judgement: Judgement
 
-    @property
-    def seen(self) -> ModelSeen:
-        return self.outcome.model or ModelSeen()
+    @cached_property
+    def reply(self) -> Reply:
+        return last_reply(self.outcome)
 
     @property
     def failure(self) -> Failure | None:
@@ -55,7 +68,8 @@ class SubgraphTrials:
         """
         baseline, case = self.baseline, self.baseline.case
         if case.subject.model:
-            return Trial("", baseline.outcome, baseline.judgement)
+            file = File(str(case.subject.model), last_reply(baseline.outcome).data_set)
+            return Trial(file, baseline.outcome, baseline.judgement)
         if "onnx" not in case.install.identity.facts.packages:
             return None
         self.notify("Looking for an ONNX model in the script")
@@ -68,73 +82,53 @@ class SubgraphTrials:
             numbers = [number for number in reversed(numbers) if b"%d" % number in latest]
         last = None
         for number in numbers[:_MODELS_TRIED]:
-            piece = self.check(str(folder / f"{number}.onnx"))
-            if self.fails_alike(piece):
-                return piece
-            last = last or piece
+            trial = self.perform(Check(Captured(str(folder / f"{number}.onnx"))))
+            if self.fails_alike(trial):
+                return trial
+            last = last or trial
         return last
 
-    def fails_alike(self, piece: Trial) -> bool:
-        if piece.failure is None:
+    def fails_alike(self, trial: Trial) -> bool:
+        if trial.failure is None:
             return False
         whole = Fingerprint.of(self.baseline.failure, self.baseline.outcome.raised)
         return whole.matches(
-            Fingerprint.of(piece.failure, piece.outcome.raised), Strictness.SUBGRAPH
+            Fingerprint.of(trial.failure, trial.outcome.raised), Strictness.SUBGRAPH
         )
 
     def narrowed(self, whole: Trial) -> Iterator[tuple[Nodes, Trial]]:
         """Ever fewer of its nodes that fail alike, as trials show. None, if no trial does."""
-        pieces: dict[Nodes, Trial] = {}
-        feeders = [node[2] for node in whole.seen.nodes]
+        failing: dict[Nodes, Trial] = {}
+        feeders = [node.feeders for node in whole.reply.nodes]
 
         def fails(nodes: Nodes) -> bool:
             self.notify(Progress("Looking for the node at fault", f"{self.count} trials"))
-            piece = self.check(whole.file, data_set=whole.seen.data_set, keep=nodes)
-            if alike := self.fails_alike(piece):
-                pieces[nodes] = piece
+            trial = self.perform(Check(Subgraph(whole.model, nodes)))
+            if alike := self.fails_alike(trial):
+                failing[nodes] = trial
             return alike
 
-        for nodes in narrow(feeders, whole.seen.suspect, fails):
-            yield nodes, pieces[nodes]
-        if pieces:
+        for nodes in narrow(feeders, whole.reply.suspect, fails):
+            yield nodes, failing[nodes]
+        if failing:
             return
-        again = self.check(whole.file, data_set=whole.seen.data_set)
+        again = self.perform(Check(whole.model))
         if self.fails_alike(again):
             yield tuple(range(len(feeders))), again
         elif self.baseline.forks_fail_alike:
             self.baseline = replace(self.baseline, forks_fail_alike=False)
             yield from self.narrowed(whole)
 
-    def check(
-        self,
-        start: str,
-        *,
-        data_set: str = "",
-        keep: Nodes | None = None,
-        tried: Collection[str] | None = None,
-        skip: int = 0,
-        explain: int = 0,
-        write: bool = False,
-    ) -> Trial:
-        """Change the piece in the file `start`, save that, and check it.
-
-        `keep` leaves only those nodes. With `tried`, it takes the next step towards smaller tensors
-        that is not among those, after `skip` others. `write` gives its script and checks nothing.
-        `explain` is the node, counted from 1, whose fault is to be examined.
-        """
+    def perform(self, task: Check | Explain | Shrink | Write) -> Trial:
+        """The model that it makes is saved for later tasks."""
         self.count += 1
-        file = str(self.baseline.forks.new_path())
-        order = {"data_set": data_set, "keep": keep, "skip": skip, "explain": explain}
-        steps = None if tried is None else list(tried)
-        case = self.case(start, **order, tried=steps, write=write, save=file)
+        saved = Saved(str(self.baseline.forks.new_path()))
+        case = self.case(replace(task, save=saved.path))
         outcome = self.baseline.execute(case)
-        return Trial(file, outcome, case.judge(outcome))
+        return Trial(saved, outcome, case.judge(outcome))
 
-    def case(self, start: str, **order: object) -> Case:
-        """With no `order`, it checks the piece as it is."""
-        usual = dict.fromkeys(("keep", "tried", "explain", "write", "save"))
-        model = str(self.baseline.case.subject.model or "")
-        return self.alone(self._recipe, model, json.dumps(usual | order | {"start": start}))
+    def case(self, task: Task) -> Case:
+        return self.alone(self._recipe, *arguments_for(task))
 
     def alone(self, recipe: Recipe, *arguments: str) -> Case:
         """Another script, written for the CPU, on the subject's install and device."""

@@ -98,11 +98,11 @@ def _set_up_failed(run: _Run) -> Judgement | None:
 
 
 def _model(run: _Run) -> Judgement | None:
-    if run.outcome.model is None:
+    if not run.outcome.model_replies:
         return None
     from tvmrepro.verdict.of_model import judge_model
 
-    return judge_model(run.outcome, run.outcome.model, run.failure, run.bug.reference)
+    return judge_model(run.outcome, run.failure, run.bug.reference)
 
 
 def _shown(run: _Run) -> Judgement | None:

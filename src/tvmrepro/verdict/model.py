@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal
+from typing import Any, Literal
 
 from tvmrepro.errors import with_hint
 
@@ -104,46 +104,6 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class ModelSeen:
-    """What the check of a model had found when it ended. `guest/models` writes it."""
-
-    stage: Literal["load", "reference", "import", "compile", "run", "done"] = "load"
-    ending: Literal["", "right", "wrong", "unchecked", "unsupported", "invalid", "bad-input"] = ""
-    reason: str = ""
-    hint: str = ""
-    warnings: tuple[str, ...] = ()
-    complaint: str = ""
-    """What the format's checker has against a model that a reference runs."""
-    refusal: str = ""
-    """Why no reference runs it."""
-    open_ended: str = ""
-    """What is unspecified about a model that only a lenient reference runs."""
-    reference: str = ""
-    reference_seconds: float = 0.0
-    data_set: str = ""
-    script: str = ""
-    """One that does the same without tvmrepro."""
-    nodes: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
-    """Each one's type and name, and the places of the nodes that feed it."""
-    suspect: int | None = None
-    errors: tuple[float, ...] = ()
-    """Each node's, relative to its largest value."""
-    difference: Literal["", "count", "shape", "type", "values"] = ""
-    worst: tuple[tuple[str, str, str], ...] = ()
-    """A place, TVM's value there, and the reference's."""
-
-    # The rest is noted only by trials that ask for it.
-    attributes: dict[str, str] = field(default_factory=dict)
-    inputs: tuple[tuple[str, str], ...] = ()
-    relax: tuple[str, ...] = ()
-    fault: Literal["", "frontend", "later"] = ""
-    proof: str = ""
-    step: str = ""
-    invalid_steps: tuple[str, ...] = ()
-    borrowed: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Refusal:
     """A write that the guard could neither make private nor allow."""
 
@@ -193,7 +153,8 @@ class Outcome:
     """Those that ended processes which the script waited for."""
     gave_up_at: int = 0
     """The line of a guard at which it left quietly, for want of a device, a package or a file."""
-    model: ModelSeen | None = None
+    model_replies: tuple[dict[str, Any], ...] = ()
+    """`of_model.py` reads them, so that a plain run imports nothing of models."""
     stopped: tuple[str, str] | None = None
     """The sandbox's limit that it met, in words, and the setting that raises it."""
     writes: Writes = Writes()

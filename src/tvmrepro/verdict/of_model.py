@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+import msgspec
+
+from tvmrepro.guest.models.reply import Finding, Reply
 from tvmrepro.verdict.blame import fault_of
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure, Ground, Judgement, ModelSeen, Outcome, Verdict
+from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Verdict
 
 _REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
 _SLOWER = 2000
@@ -15,31 +18,43 @@ _SLOWER = 2000
 _DOING = {"import": "imports", "compile": "compiles", "run": "runs"}
 
 
-def judge_model(
-    outcome: Outcome, seen: ModelSeen, failure: Failure | None, reference: Failure | None
-) -> Judgement:
-    judgement = _judgement(outcome, seen, failure)
+def replies_in(outcome: Outcome) -> list[Reply]:
+    """One for each task that was begun. A confined model's code may have made them up."""
+    try:
+        return msgspec.convert(outcome.model_replies, list[Reply])
+    except msgspec.ValidationError:
+        return []
+
+
+def last_reply(outcome: Outcome) -> Reply:
+    """To the task with which the process ended."""
+    return (replies_in(outcome) or [Reply()])[-1]
+
+
+def judge_model(outcome: Outcome, failure: Failure | None, reference: Failure | None) -> Judgement:
+    reply = last_reply(outcome)
+    judgement = _judgement(outcome, reply, failure)
     found = judgement.failure
     if judgement.verdict is Verdict.REPRODUCED and found is not None:
-        if seen.complaint:
-            reason = f"The model is invalid ({seen.complaint}), so this is not TVM's fault"
+        if reply.complaint:
+            reason = f"The model is invalid ({reply.complaint}), so this is not TVM's fault"
             judgement = Judgement(Verdict.OTHER_FAILURE, f"{reason}: {found.message}", found)
         elif reference is not None and not same_failure(reference, found, Strictness.VARIANT):
             reason = f"A different failure: {found.message}"
             judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Ground.ANOTHER_BUG)
-    elif seen.complaint:
-        judgement = replace(judgement, warnings=(f"The model is invalid: {seen.complaint}.",))
-    return replace(judgement, warnings=(*seen.warnings, *judgement.warnings))
+    elif reply.complaint:
+        judgement = replace(judgement, warnings=(f"The model is invalid: {reply.complaint}.",))
+    return replace(judgement, warnings=(*reply.warnings, *judgement.warnings))
 
 
-def _judgement(outcome: Outcome, seen: ModelSeen, failure: Failure | None) -> Judgement:
-    reason = f"{seen.reason}."
-    match seen.ending:
+def _concluded(finding: Finding) -> Judgement:
+    reason = f"{finding.reason}."
+    match finding.kind:
         case "right":
             return Judgement(Verdict.PASSED, reason)
         case "wrong":
-            wrong = Failure("wrong-result", seen.reason, exception="AssertionError")
-            return Judgement(Verdict.REPRODUCED, seen.reason, wrong)
+            wrong = Failure("wrong-result", finding.reason, exception="AssertionError")
+            return Judgement(Verdict.REPRODUCED, finding.reason, wrong)
         case "unchecked":
             return Judgement(Verdict.UNCHECKED, reason)
         case "unsupported":
@@ -47,38 +62,43 @@ def _judgement(outcome: Outcome, seen: ModelSeen, failure: Failure | None) -> Ju
         case "invalid":
             return Judgement(Verdict.OTHER_FAILURE, f"The model is invalid: {reason}")
         case "bad-input":
-            return Judgement(Verdict.ERROR, reason, None, Ground.BAD_INPUT, seen.hint)
+            return Judgement(Verdict.ERROR, reason, None, Ground.BAD_INPUT, finding.hint)
+
+
+def _judgement(outcome: Outcome, reply: Reply, failure: Failure | None) -> Judgement:
+    if reply.conclusion:
+        return _concluded(reply.conclusion)
     if failure is None:
         return Judgement(Verdict.ERROR, "The model's own code ended the check.", hint="see the log")
     # The line of a script that the user never wrote says nothing.
-    return _failed(outcome, seen, replace(failure, line=None, statement=""))
+    return _failed(outcome, reply, replace(failure, line=None, statement=""))
 
 
-def _failed(outcome: Outcome, seen: ModelSeen, failure: Failure) -> Judgement:
-    if seen.stage not in _DOING:
+def _failed(outcome: Outcome, reply: Reply, failure: Failure) -> Judgement:
+    if reply.stage not in _DOING:
         limited = failure.kind in ("timeout", "memory")
         step = "raise --timeout or --memory" if limited else "see the log"
-        if seen.stage == "reference":
+        if reply.stage == "reference":
             return Judgement(Verdict.UNCHECKED, f"A reference failed: {failure.message}", hint=step)
         return Judgement(Verdict.ERROR, f"It could not be loaded: {failure.message}", hint=step)
-    slow = seen.stage == "run" and outcome.seconds < _SLOWER * seen.reference_seconds
+    slow = reply.stage == "run" and outcome.seconds < _SLOWER * reply.reference_seconds
     if failure.kind == "timeout" and slow:
         reason = f"It is {failure.message}, which TVM's default kernels may need for this model."
         return Judgement(Verdict.UNCHECKED, reason, hint="raise --timeout")
-    if seen.open_ended and seen.stage == "run":
-        return Judgement(Verdict.UNCHECKED, f"{seen.open_ended}. TVM gave: {failure.message}")
+    if reply.open_ended and reply.stage == "run":
+        return Judgement(Verdict.UNCHECKED, f"{reply.open_ended}. TVM gave: {failure.message}")
     blame = fault_of(outcome, failure)
     if blame.verdict is Verdict.NOT_APPLICABLE and not blame.may_be_the_bug:
         return Judgement(blame.verdict, blame.reason, failure)
     stack = outcome.raised.stack if outcome.raised else ()
     if stack and not any(frame.origin in ("tvm", "native") for frame in stack):
         return Judgement(Verdict.ERROR, f"The check failed: {failure.message}", hint="see the log")
-    if seen.refusal and failure.kind == "exception":
-        reason = f"No reference runs the model either ({seen.refusal}): {failure.message}"
+    if reply.refusal and failure.kind == "exception":
+        reason = f"No reference runs the model either ({reply.refusal}): {failure.message}"
         return Judgement(Verdict.OTHER_FAILURE, reason, failure)
-    at = " ({} {})".format(*seen.nodes[seen.suspect][:2]) if seen.suspect is not None else ""
+    at = " ({} {})".format(*reply.nodes[reply.suspect][:2]) if reply.suspect is not None else ""
     warnings = []
     if failure.kind == "exception" and _REFUSAL.search(failure.message):
         warnings.append("TVM refused this model cleanly: it may be a missing feature, not a bug.")
-    reason = f"{failure.message}\nIt fails when TVM {_DOING[seen.stage]} the model{at}."
+    reason = f"{failure.message}\nIt fails when TVM {_DOING[reply.stage]} the model{at}."
     return Judgement(Verdict.REPRODUCED, reason, failure, warnings=tuple(warnings))

@@ -10,6 +10,9 @@ from typing import Any
 
 from tvmrepro.guest import references
 from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.models.network import Network
+from tvmrepro.guest.models.reply import Reporter
+from tvmrepro.guest.models.request import Options
 from tvmrepro.guest.patching import Call, Layer, patch
 
 _OPTIONS = ("opset", "keep_params_in_input")
@@ -87,7 +90,7 @@ def _save_model(stem: str, arguments: dict[str, Any]) -> None:
         model.write(arguments["model"].SerializeToString())
 
 
-def load(path: str) -> Any:
+def load(path: str, reporter: Reporter) -> Network:
     import onnx
 
     from tvmrepro.guest.models import onnx_file
@@ -101,4 +104,4 @@ def load(path: str) -> Any:
         held = dict(zip(names, pickle.load(inputs)))
     shapes = {} if held else {n: sizes for n, sizes in call["shapes"].items() if n in names}
     options = dict(call["options"], shape_dict=True) if call["shapes"] else call["options"]
-    return onnx_file.with_inputs(model, held, {}, shapes, options)
+    return onnx_file.with_inputs(model, held, Options(shapes=shapes), options, reporter)

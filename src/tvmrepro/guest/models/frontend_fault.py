@@ -14,58 +14,55 @@ from tvmrepro.guest import patching
 from tvmrepro.guest.compare import is_float, mismatch
 from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import relax_in_numpy
-from tvmrepro.guest.models.network import Answer, Network, Results
-from tvmrepro.guest.models.notes import note
-from tvmrepro.guest.models.on_vm import like
+from tvmrepro.guest.models.network import Answer, Network, Results, like
+from tvmrepro.guest.models.reply import Explanation, Fault
 
 _MOST_NEIGHBOURS = 40
+_BINDING = re.compile(r"\s+\w+(: .*)? = (?!T\.)")
+_TYPED = re.compile(r"^(\w+): .*? = (?=R\.|metadata|\w+(?:\[\d+\])?$|\(|\w+, )")
 
 
-def describe(network: Network, index: int) -> None:
-    """Note this node's attributes and inputs."""
+def describe(network: Network, index: int) -> Explanation:
+    """This node's attributes and inputs."""
     node, constants = network.nodes[index], network.constants()
-    note(attributes=node.attributes)
     known = {**(network.values() if network.nodes[1:] else {}), **network.inputs, **constants}
     inputs = []
     for name in (name for name in node.inputs if name in known):
         array = known[name]
         values = f" = {array.tolist()}" if name in constants and array.size <= 8 else ""
         inputs.append((name, f"{array.dtype}{list(array.shape)}{values}"))
-    note(inputs=inputs)
+    return Explanation(node.attributes, tuple(inputs))
 
 
-def examine(network: Network, got: Results, answer: Answer, tolerance: Tolerance) -> None:
-    module = network.module
+def relax_lines(module: Any) -> tuple[str, ...]:
+    """The first bindings of its function, without their types."""
     text = module["main"].script()
-    lines = [
-        line.strip() for line in text.splitlines() if re.match(r"\s+\w+(: .*)? = (?!T\.)", line)
-    ]
-    note(
-        relax=[
-            re.sub(r"^(\w+): .*? = (?=R\.|metadata|\w+(?:\[\d+\])?$|\(|\w+, )", r"\1 = ", x)[:400]
-            for x in lines[:12]
-        ]
-    )
+    lines = [each.strip() for each in text.splitlines() if _BINDING.match(each)]
+    return tuple(_TYPED.sub(r"\1 = ", each)[:400] for each in lines[:12])
+
+
+def examine(
+    network: Network, got: Results, answer: Answer, tolerance: Tolerance
+) -> tuple[Fault, str]:
+    """Whose fault it is, and the proof. Both are empty where there is none."""
+    module = network.module
     with suppress(Exception):
         ours = relax_in_numpy.evaluate(module["main"], network.arguments())
         meant = list(map(like, ours if network.returns_tuple else [ours], answer.results))
         if not mismatch(meant, answer.results, tolerance):
-            note(fault="later", proof="Its Relax gives the right result when NumPy evaluates it")
-            return
+            return "later", "Its Relax gives the right result when NumPy evaluates it"
         if not mismatch(meant, got, tolerance):
-            note(fault="frontend", proof="Its Relax gives the same wrong result in NumPy")
-            return
+            return "frontend", "Its Relax gives the same wrong result in NumPy"
     if _declares_another_type(module["main"], answer):
-        note(fault="frontend", proof="Its Relax already has the wrong shape or type")
-        return
+        return "frontend", "Its Relax already has the wrong shape or type"
     equal = patching.find("tvm.ir.structural_equal") or __import__("tvm_ffi").structural_equal
     for words, other in islice(_neighbours(network, answer), _MOST_NEIGHBOURS):
         with suppress(Exception):
             theirs = None if other.complaint() else other.answer()
             fits = theirs and not mismatch(got, theirs.results, tolerance)
             if fits and equal(other.imported(), module):
-                note(fault="frontend", proof=f"Its Relax is that of the node {words}")
-                return
+                return "frontend", f"Its Relax is that of the node {words}"
+    return "", ""
 
 
 def _declares_another_type(function: Any, answer: Answer) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from tvmrepro.guest.compare import is_float, is_standard
 from tvmrepro.guest.models import samples
 from tvmrepro.guest.models.network import Arrays, Network
-from tvmrepro.guest.models.notes import Stop, warn
+from tvmrepro.guest.models.reply import Reporter, Stop
+from tvmrepro.guest.models.request import Options
 
 _SIZES = (16, 64, 224)
 """For a dynamic size other than the first of several, which is 1. Each is tried in turn."""
@@ -42,16 +43,17 @@ class Declared(NamedTuple):
 
 def choose(
     wanted: Sequence[Declared],
-    files: Mapping[str, str],
-    shapes: Mapping[str, Sequence[int]],
+    options: Options,
     network_for: Callable[[Arrays], Network],
+    reporter: Reporter,
 ) -> Network:
     """With the first inputs for which the reference's results are finite, or else are any."""
-    given = _given(wanted, files)
-    fixed, named = _fixed_shapes(wanted, given, shapes)
+    given = _given(wanted, options.inputs)
+    fixed, named = _fixed_shapes(wanted, given, options.shapes)
     best = None
     for defaults, inputs in _attempts(wanted, given, fixed, named):
         network = network_for(inputs)
+        reporter.enter("reference")
         answer = network.answer()
         arrays = [r for r in answer.results if isinstance(r, np.ndarray)] if answer else []
         finite = answer and all(
@@ -64,7 +66,7 @@ def choose(
     assert best is not None
     if best[0]:
         sizes = ", ".join(f"{name}={size}" for name, size in best[0].items())
-        warn(f"Dynamic sizes were fixed at {sizes}; --shape gives others.")
+        reporter.warn(f"Dynamic sizes were fixed at {sizes}; --shape gives others.")
     return best[1]
 
 

@@ -5,10 +5,28 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Callable, Dict, List, NamedTuple
 
-from tvmrepro.guest.models.notes import Stop, gist, note
+import numpy as np
+
+from tvmrepro.guest.models.reply import Stop, gist
 
 Arrays = Dict[str, Any]
 Results = List[Any]
+
+
+class Untyped(np.ndarray):  # type: ignore[misc]
+    """A shape or a number, which TVM returns in place of a tensor."""
+
+
+def like(got: Any, wanted: Any) -> Any:
+    """A shape or a number has no rank or type of its own to be wrong about."""
+    if not isinstance(got, Untyped):
+        return got
+    plain = np.asarray(got)
+    fits = isinstance(wanted, np.ndarray) and plain.size == wanted.size and wanted.ndim <= 1
+    if not fits:
+        return plain
+    typed = plain.astype(wanted.dtype)
+    return (typed if (typed == plain).all() else plain).reshape(wanted.shape)
 
 
 class Node(NamedTuple):
@@ -105,6 +123,9 @@ class Network:
         """Without the user's names and notes."""
         raise NotImplementedError
 
+    def write(self, path: str) -> None:
+        """As a file that holds its inputs too, if its format has one."""
+
     def source(self, file: str) -> Source:
         """What makes `inputs` and `module`. With no `file` to load, it holds the model itself."""
         raise NotImplementedError
@@ -128,7 +149,6 @@ class Network:
             known.insert(0, ("the test data", lambda: list(self.given or ())))
         start = [name for name, _ in known].index(after) + 1 if after else 0
         for name, run in known[start:]:
-            note(stage="reference")
             try:
                 yield Answer(name, run())
             except Stop:
@@ -148,6 +168,11 @@ class Network:
             why = self.unspecified(index, values) if set(node.inputs) <= set(values) else ""
             if why:
                 yield node.type, why
+
+    def random_outputs(self) -> set[int]:
+        """The places of those whose values a random node reaches."""
+        reached = self.following((), set(filter(self.is_random, range(len(self.nodes)))))
+        return {place for place, name in enumerate(self.outputs) if name in reached}
 
     def with_arrays(self, arrays: Arrays) -> Network:
         """With other values or shapes for some of its inputs and constants."""

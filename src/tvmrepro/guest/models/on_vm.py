@@ -1,4 +1,4 @@
-"""Importing, compiling and running a network. `guest/placement.py` moves it to the device."""
+"""Importing, compiling and running a network. `device_setup.py` moves it to the device."""
 
 from __future__ import annotations
 
@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 
 from tvmrepro.guest import patching
-from tvmrepro.guest.models.network import Network, Results
-from tvmrepro.guest.models.notes import Stop, gist, note
+from tvmrepro.guest.models.network import Network, Results, Untyped
+from tvmrepro.guest.models.reply import Reporter, Stop, gist
 
 _LISTED = re.compile(r"not supported for frontend \w+: (.*)|Unsupported function types \[(.*)\]")
 _UNIMPLEMENTED = ("NotImplementedError", "OpNotImplemented", "OpAttributeUnImplemented")
-
-
-class Untyped(np.ndarray):  # type: ignore[misc]
-    """A shape or a number, which TVM returns in place of a tensor."""
 
 
 def tensor_maker() -> str:
@@ -26,8 +22,8 @@ def tensor_maker() -> str:
     return "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
 
 
-def import_module(network: Network) -> Any:
-    note(stage="import")
+def import_module(network: Network, reporter: Reporter) -> Any:
+    reporter.enter("import")
     try:
         return network.imported() if network.module is None else network.module
     except Stop:
@@ -42,33 +38,21 @@ def import_module(network: Network) -> Any:
             what = "this model" if index is None else f"this use of {network.nodes[index].type}"
             reason = f"TVM's frontend does not support {what}: {gist(error)}"
             raise Stop("unsupported", reason) from error
-        note(suspect=index)
+        reporter.reply.raised_at = index
         raise
 
 
-def run_on_tvm(network: Network) -> Results:
+def run_on_tvm(network: Network, reporter: Reporter) -> Results:
     import tvm
     from tvm import relax
 
-    module, weights = relax.frontend.detach_params(import_module(network))
-    note(stage="compile")
+    module, weights = relax.frontend.detach_params(import_module(network, reporter))
+    reporter.enter("compile")
     executable = relax.build(module, "llvm")
     arguments = [*map(_tensor, network.arguments()), *weights.get("main", ())]
-    note(stage="run")
+    reporter.enter("run")
     result = _arrays(relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments))
     return list(result) if isinstance(result, list) and network.returns_tuple else [result]
-
-
-def like(got: Any, wanted: Any) -> Any:
-    """A shape or a number has no rank or type of its own to be wrong about."""
-    if not isinstance(got, Untyped):
-        return got
-    plain = np.asarray(got)
-    fits = isinstance(wanted, np.ndarray) and plain.size == wanted.size and wanted.ndim <= 1
-    if not fits:
-        return plain
-    typed = plain.astype(wanted.dtype)
-    return (typed if (typed == plain).all() else plain).reshape(wanted.shape)
 
 
 def _node_at(error: BaseException, network: Network) -> int | None:

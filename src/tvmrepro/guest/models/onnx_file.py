@@ -1,12 +1,11 @@
-"""Reading an ONNX model or a folder of test data, and writing a model that holds its inputs."""
+"""Reading an ONNX model or a folder of test data."""
 
 from __future__ import annotations
 
-import base64
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,44 +16,43 @@ from onnx import helper, numpy_helper
 from tvmrepro.guest.models import inputs, samples
 from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network
-from tvmrepro.guest.models.notes import Stop, gist, warn
-from tvmrepro.guest.models.onnx_network import OnnxNetwork
+from tvmrepro.guest.models.onnx_network import OnnxNetwork, held_inputs
 from tvmrepro.guest.models.onnx_spec import Uses
+from tvmrepro.guest.models.reply import Reporter, Stop, gist
+from tvmrepro.guest.models.request import Options
 
-_HELD_INPUT = "tvmrepro.input."
 _FIXED: dict[str, Any] = {"shape_dict": True}
 
 
-def load(
-    path: str, data_set: str, files: Mapping[str, str], shapes: Mapping[str, Sequence[int]]
-) -> Network:
+def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Network:
     """`data_set` is a folder beside the model, or empty."""
     model = _read(path)
     folder = os.path.join(os.path.dirname(path), data_set)
-    held = _test_data(folder, "input", real_inputs(model)) if data_set else _held_inputs(model)
-    network = with_inputs(model, held, files, shapes, _FIXED)
-    if data_set and (held or not network.inputs) and not files and not shapes:
+    held = _test_data(folder, "input", real_inputs(model)) if data_set else held_inputs(model)
+    network = with_inputs(model, held, options, _FIXED, reporter)
+    if data_set and (held or not network.inputs) and not (options.inputs or options.shapes):
         outputs = _test_data(folder, "output", model.graph.output)
         _check_test_data(model, held, data_set)
         if outputs:
             network.given = [outputs[name] for name in network.outputs]
     elif data_set:
-        warn(f"The inputs are not those of {data_set}, so no outputs from there were used.")
+        reporter.warn(
+            f"The inputs are not those of {data_set}, so no outputs from there were used."
+        )
     return network
 
 
 def with_inputs(
-    model: Any,
-    held: Arrays,
-    files: Mapping[str, str],
-    shapes: Mapping[str, Sequence[int]],
-    options: dict[str, Any],
+    model: Any, held: Arrays, options: Options, importing: dict[str, Any], reporter: Reporter
 ) -> Network:
+    """`held` came with the model, and `importing` is for `from_onnx`."""
     uses = Uses(model.graph)
     wanted = [_wanted(info, uses, held.get(info.name)) for info in real_inputs(model)]
-    if not (files or shapes) and all(each.name in held for each in wanted):
-        return OnnxNetwork(model, {each.name: held[each.name] for each in wanted}, options)
-    return inputs.choose(wanted, files, shapes, lambda arrays: OnnxNetwork(model, arrays, options))
+    if not (options.inputs or options.shapes) and all(each.name in held for each in wanted):
+        return OnnxNetwork(model, {each.name: held[each.name] for each in wanted}, importing)
+    return inputs.choose(
+        wanted, options, lambda arrays: OnnxNetwork(model, arrays, importing), reporter
+    )
 
 
 def _read(path: str) -> Any:
@@ -132,23 +130,3 @@ def _check_test_data(model: Any, held: Arrays, data_set: str) -> None:
         if array.dtype != wanted.dtype or not wanted.takes(array.shape):
             reason = f"{data_set} holds {array.dtype}{list(array.shape)} for the input {wanted}"
             raise Stop("bad-input", reason, "put the model's own test data beside it")
-
-
-def _held_inputs(model: Any) -> Arrays:
-    def tensors() -> Iterator[Any]:
-        for entry in model.metadata_props:
-            if entry.key.startswith(_HELD_INPUT):
-                yield onnx.TensorProto.FromString(base64.b64decode(entry.value))
-
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors()}
-
-
-def write(network: Any, path: str) -> None:
-    """Its inputs go into its metadata, where `load` finds them."""
-    model = onnx.ModelProto()
-    model.CopyFrom(network.model)
-    for name, array in network.inputs.items():
-        data = numpy_helper.from_array(array, name).SerializeToString()
-        model.metadata_props.add(key=_HELD_INPUT + name, value=base64.b64encode(data).decode())
-    with open(path, "wb") as file:
-        file.write(model.SerializeToString())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import copy
 import time
 import warnings
@@ -16,10 +17,11 @@ from onnx import helper, numpy_helper
 from tvmrepro.guest.compare import is_standard
 from tvmrepro.guest.models import onnx_spec, onnx_text
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
-from tvmrepro.guest.models.notes import Stop, gist
+from tvmrepro.guest.models.reply import Stop, gist
 
 # onnxruntime refuses a newer file outright, though it reads the same.
 _PLAIN_IR = 10
+_HELD_INPUT = "tvmrepro.input."
 
 
 class OnnxNetwork(Network):
@@ -237,11 +239,26 @@ class OnnxNetwork(Network):
         names = onnx_text.rename(model)
         return OnnxNetwork(model, {names[n]: a for n, a in self.inputs.items()}, self.options)
 
+    def write(self, path: str) -> None:
+        model = copy.deepcopy(self.model)
+        for name, array in self.inputs.items():
+            data = numpy_helper.from_array(array, name).SerializeToString()
+            model.metadata_props.add(key=_HELD_INPUT + name, value=base64.b64encode(data).decode())
+        with open(path, "wb") as file:
+            file.write(model.SerializeToString())
+
     def source(self, file: str) -> Source:
         return onnx_text.source(self.model, self.inputs, self.import_options(), file)
 
     def reference_source(self, reference: str) -> Source:
         return onnx_text.reference_source(reference)
+
+
+def held_inputs(model: Any) -> Arrays:
+    """Those that `write` put into its metadata."""
+    held = (entry.value for entry in model.metadata_props if entry.key.startswith(_HELD_INPUT))
+    tensors = (onnx.TensorProto.FromString(base64.b64decode(text)) for text in held)
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
 
 
 def _value_info(name: str, array: Any, sizes: Sequence[Any] | None = None) -> Any:

@@ -20,33 +20,11 @@ _RANDOM = (
     "RandomUniformLike",
 )
 # Their results rest on an order among values, in which NaN has no place.
-_ORDERING = frozenset(
-    [
-        "ArgMax",
-        "ArgMin",
-        "Celu",
-        "Clip",
-        "DynamicQuantizeLinear",
-        "GlobalMaxPool",
-        "HardSigmoid",
-        "HardSwish",
-        "Hardmax",
-        "Max",
-        "MaxPool",
-        "MaxRoiPool",
-        "Min",
-        "NonMaxSuppression",
-        "QuantizeLinear",
-        "ReduceMax",
-        "ReduceMin",
-        "Relu",
-        "Shrink",
-        "Sign",
-        "ThresholdedRelu",
-        "TopK",
-        "Unique",
-    ]
-)
+_ORDERING = """
+    ArgMax ArgMin Celu Clip DynamicQuantizeLinear GlobalMaxPool HardSigmoid HardSwish Hardmax
+    Max MaxPool MaxRoiPool Min NonMaxSuppression QuantizeLinear ReduceMax ReduceMin Relu Shrink
+    Sign ThresholdedRelu TopK Unique
+"""
 _SAME_VALUES = (
     "Cast",
     "Expand",
@@ -105,7 +83,7 @@ def unspecified(node: Any, values: Arrays) -> str:
     given = [values[name] for name in node.input if name in values]
     floats = [each.astype("float64") for each in given if is_float(each) and each.dtype.kind != "c"]
     kind = node.op_type
-    if kind in _ORDERING and any(np.isnan(each).any() for each in floats):
+    if kind in _ORDERING.split() and any(np.isnan(each).any() for each in floats):
         return "is given NaN, for which ONNX does not specify its result"
     if kind in ("Cast", "CastLike") and floats and is_float(given[0]):
         to = _attribute(node, "to", None)

@@ -7,57 +7,15 @@ from typing import Any, Callable
 
 import numpy as np
 
-from tvmrepro.guest.models.on_vm import Untyped
+from tvmrepro.guest.models.network import Untyped
 
-_SAME_NAME = [
-    "abs",
-    "add",
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "ceil",
-    "clip",
-    "cos",
-    "cosh",
-    "equal",
-    "exp",
-    "floor",
-    "floor_divide",
-    "greater",
-    "greater_equal",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "matmul",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "not_equal",
-    "ones_like",
-    "power",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "trunc",
-    "where",
-    "zeros_like",
-    "broadcast_to",
-    "reshape",
-]
+_SAME_NAME = """
+    abs add bitwise_and bitwise_not bitwise_or bitwise_xor broadcast_to ceil clip cos cosh equal
+    exp floor floor_divide greater greater_equal isfinite isinf isnan less less_equal log
+    logical_and logical_not logical_or logical_xor matmul maximum minimum multiply negative
+    not_equal ones_like power reshape sign sin sinh sqrt square subtract tan tanh trunc where
+    zeros_like
+"""
 
 
 def _axes(axes: Any) -> Any:
@@ -92,7 +50,7 @@ def _slice(_: Any, x: Any, axes: Any, begin: Any, end: Any, strides: Any = None)
 
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    **{name: lambda _, *given, name=name: getattr(np, name)(*given) for name in _SAME_NAME},
+    **{name: lambda _, *given, name=name: getattr(np, name)(*given) for name in _SAME_NAME.split()},
     **{
         name: lambda _, x, name=name: getattr(np, "arc" + name[1:])(x)
         for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")
@@ -121,8 +79,12 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
+def apply(operator: str, attributes: Any, arguments: list[Any]) -> Any:
+    return np.asarray(_OPERATORS[operator.partition(".")[2]](attributes, *arguments))
+
+
 def evaluate(function: Any, arguments: list[Any]) -> Any:
-    """Raises for anything else."""
+    """Raises for a function that has any other operator."""
     from tvm import relax
 
     values = dict(zip(function.params, arguments))
@@ -142,8 +104,7 @@ def evaluate(function: Any, arguments: list[Any]) -> Any:
         if not isinstance(expression, relax.Call):
             number = expression.value  # A `PrimValue`, or since 0.26 the bare number.
             return getattr(number, "value", number) + 0
-        operator = _OPERATORS[expression.op.name.partition(".")[2]]
-        result = np.asarray(operator(expression.attrs, *map(value, expression.args)))
+        result = apply(expression.op.name, expression.attrs, list(map(value, expression.args)))
         declared = getattr(expression, "ty", None) or expression.struct_info
         return result.astype(str(declared.dtype))
 

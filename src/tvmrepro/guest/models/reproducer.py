@@ -73,11 +73,11 @@ def _check(got: str, expected: str, wanted: Any, tolerance: Tolerance) -> list[s
     return [*lines, f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:.1g})"]
 
 
-def borrowed(network: Network) -> list[str]:
+def borrowed(network: Network) -> tuple[str, ...]:
     """Each tensor whose values are not ours, as its name and size."""
     arrays = {**network.inputs, **network.constants(), **network.literals()}
-    return [
+    return tuple(
         f"{name} ({array.size} value{'s' * (array.size != 1)})"
         for name, array in arrays.items()
         if array.size and samples.expression_of(array) is None
-    ]
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tvmrepro.guest.compare import is_float, is_standard
-from tvmrepro.guest.models.notes import Stop, gist
+from tvmrepro.guest.models.reply import Stop, gist
 
 MOST_BYTES = 2**30
 RANGES = ((-1.0, 1.0), (0.1, 0.9), (1.1, 2.0))

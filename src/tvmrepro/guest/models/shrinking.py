@@ -10,26 +10,29 @@ import numpy as np
 from tvmrepro.guest.compare import is_float
 from tvmrepro.guest.models import samples
 from tvmrepro.guest.models.network import Arrays, Network
-from tvmrepro.guest.models.notes import note
+from tvmrepro.guest.models.reply import Reporter
 
 
-def next_valid(network: Network, tried: Collection[str], skip: int) -> Network | None:
+def next_valid(
+    network: Network, tried: Collection[str], skip: int, reporter: Reporter
+) -> Network | None:
     """Of those that the reference runs as it does `network`, the first after `skip` others."""
-    before = network.answer()
-    invalid: list[str] = []
+    reporter.enter("reference")
+    reply, before = reporter.reply, network.answer()
     if before is None:
         return None
     for step, candidate in _steps(network, set(tried)):
-        note(step=step, invalid_steps=invalid)
+        reply.step = step
+        reporter.enter("reference")
         answer = None if candidate.complaint() else next(candidate.answers(), None)
         sound = answer and answer.reference == before.reference
         if not (answer and sound and _finite(answer.results) >= _finite(before.results)):
-            invalid.append(step)
+            reply.invalid_steps.append(step)
         elif skip:
             skip -= 1
         else:
             return candidate
-    note(step="", invalid_steps=invalid)
+    reply.step = ""
     return None
 
 

@@ -6,7 +6,6 @@ import operator
 import os
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +14,8 @@ from torch.utils import _pytree as pytree
 from tvmrepro.guest.models import inputs, samples
 from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network, Results, Source
-from tvmrepro.guest.models.notes import Stop, gist
+from tvmrepro.guest.models.reply import Reporter, Stop, gist
+from tvmrepro.guest.models.request import Options
 from tvmrepro.guest.models.torch_network import (
     IMPORTS,
     Call,
@@ -28,7 +28,7 @@ from tvmrepro.guest.models.torch_network import (
 )
 
 
-def load(path: str, files: Mapping[str, str], shapes: Mapping[str, Sequence[int]]) -> Network:
+def load(path: str, options: Options, reporter: Reporter) -> Network:
     name = os.path.basename(path)
     if not zipfile.is_zipfile(path):
         reason = f"{name} is cut short, or is not an exported program"
@@ -42,7 +42,7 @@ def load(path: str, files: Mapping[str, str], shapes: Mapping[str, Sequence[int]
         raise Stop("bad-input", reason, hint) from error
     wanted = _wanted(program)
     graph = _functional(program)
-    return inputs.choose(wanted, files, shapes, lambda arrays: _Program(program, graph, arrays))
+    return inputs.choose(wanted, options, lambda arrays: _Program(program, graph, arrays), reporter)
 
 
 def _user_inputs(program: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import torch
 
 from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
-from tvmrepro.guest.models.notes import Stop
+from tvmrepro.guest.models.reply import Stop
 from tvmrepro.guest.models.samples import literal
 
 # It makes `empty` give NaN, and not whatever was there.

@@ -1,0 +1,134 @@
+"""Doing what one task asks."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from contextlib import suppress
+from typing import cast
+
+from tvmrepro.guest.equality import Tolerance
+from tvmrepro.guest.models import frontend_fault, on_vm, reproducer, request, shrinking
+from tvmrepro.guest.models.network import Network, Results
+from tvmrepro.guest.models.reply import Finding, NodeSummary, Reporter, Stop
+from tvmrepro.guest.models.ruling import Judge
+
+
+class Checker:
+    def __init__(self, options: request.Options, reporter: Reporter) -> None:
+        self._options = options
+        self._tolerance = Tolerance(options.rtol, options.atol)
+        self._reporter = reporter
+        self._reply = reporter.reply
+
+    def perform(self, task: request.Task) -> None:
+        """TVM's own errors are let through, so that they are judged as any script's are."""
+        try:
+            if isinstance(task, request.Verify):
+                self._verify(task)
+            elif isinstance(task, request.Check):
+                self._check(self._load(task.model), task.save)
+            elif isinstance(task, request.Explain):
+                self._explain(task)
+            elif isinstance(task, request.Shrink):
+                self._shrink(task)
+            else:
+                self._write(task)
+        except Stop as stop:
+            self._reply.findings.append(stop.finding)
+        self._reporter.enter("done")
+
+    def _verify(self, task: request.Verify) -> None:
+        reply, file = self._reply, os.path.basename(task.path)
+        for data_set in self._options.data_sets or [""]:
+            reply.data_set, reply.errors = data_set, ()
+            network = self._vetted(self._load(request.File(task.path, data_set)))
+            reply.script = reproducer.script(network, self._tolerance, file)
+            self._judge(network, task.traced)
+            if reply.wrong:
+                reply.script = reproducer.script(network, self._tolerance, file, reply.wrong.output)
+                return
+
+    def _check(self, network: Network, save: str) -> Results:
+        if save:
+            with open(save, "wb") as file:
+                pickle.dump(network, file)
+        return self._judge(network)
+
+    def _explain(self, task: request.Explain) -> None:
+        network = self._load(task.model)
+        self._reply.nodes = _summaries(network)
+        self._reporter.enter("reference")
+        self._reply.explanation = explanation = frontend_fault.describe(network, task.node)
+        network.module = on_vm.import_module(network, self._reporter)
+        got, answer = self._check(network, task.save), network.answer()
+        if answer and self._reply.wrong and len(got) == len(answer.results):
+            with suppress(Exception):
+                explanation.relax = frontend_fault.relax_lines(network.module)
+                self._reporter.enter("reference")
+                proven = frontend_fault.examine(network, got, answer, self._tolerance)
+                explanation.fault, explanation.proof = proven
+
+    def _shrink(self, task: request.Shrink) -> None:
+        smaller = shrinking.next_valid(
+            self._load(task.model), task.tried, task.skip, self._reporter
+        )
+        if smaller is not None:
+            self._check(smaller, task.save)
+
+    def _write(self, task: request.Write) -> None:
+        network = self._load(task.model)
+        self._reporter.enter("reference")
+        network = network.nameless()
+        self._reply.script = reproducer.script(network, self._tolerance)
+        self._reply.borrowed = reproducer.borrowed(network)
+        network.write(task.save)
+        self._reply.findings.append(Finding("right", "It was written"))
+
+    def _load(self, model: request.Model) -> Network:
+        """The modules for a format are imported only when it is met."""
+        if isinstance(model, request.Subgraph):
+            whole = self._load(model.model)
+            self._reporter.enter("reference")
+            prefix = set(model.nodes) == set(range(len(model.nodes)))
+            return whole.part(model.nodes, {} if prefix else whole.values())
+        self._reporter.enter("load")
+        if isinstance(model, request.Saved):
+            with open(model.path, "rb") as file:
+                return cast(Network, pickle.load(file))
+        if isinstance(model, request.Captured):
+            from tvmrepro.guest.models import capture
+
+            return self._vetted(capture.load(model.path, self._reporter))
+        if model.path.lower().endswith(".pt2"):
+            from tvmrepro.guest.models import torch_file
+
+            return torch_file.load(model.path, self._options, self._reporter)
+        from tvmrepro.guest.models import onnx_file
+
+        return onnx_file.load(model.path, model.data_set, self._options, self._reporter)
+
+    def _vetted(self, network: Network) -> Network:
+        """onnxruntime runs some models that the checker refuses. Failing on one is no bug."""
+        complaint = network.complaint()
+        self._reporter.enter("reference")
+        if complaint and network.answer() is None:
+            raise Stop("invalid", complaint)
+        self._reply.complaint = complaint
+        return network
+
+    def _judge(self, network: Network, traced: bool = False) -> Results:
+        """Adds a finding, and returns TVM's results."""
+        self._reply.nodes = _summaries(network)
+        judge = Judge(self._tolerance, on_vm.run_on_tvm, self._reporter)
+        finding, got = judge.check(network, traced)
+        self._reply.findings.append(finding)
+        return got
+
+
+def _summaries(network: Network) -> tuple[NodeSummary, ...]:
+    made_by = network.producers()
+    return tuple(
+        NodeSummary(n.type, n.name, tuple(sorted({made_by[i] for i in n.inputs if i in made_by})))
+        for n in network.nodes
+    )
