@@ -136,6 +136,7 @@ def test_an_unspecified_result_is_unchecked():
 def test_a_random_output_is_checked_for_its_shape_and_hides_no_other():
     model = network("n = Noise x; y = Sin x", outputs=["n", "y"], x=X)
     assert judged(model, compiler()).kind == "unchecked"
+    assert judged(model, compiler(Noise=lambda x: x[1:])).output == 0
     assert judged(model, compiler(Sin=np.cos)).output == 1
 
 

@@ -184,15 +184,19 @@ def _second_opinion(
             return _Ruling(
                 "right", f"It is about as near to {answer.reference} as {other.reference} is"
             )
-        agrees = any(
-            not mismatch(second, first, tolerance, compare.gap(ours, first) / _FAR)
-            for ours, second, first in sides_of
-        )
+        agrees = any(_sides_with_first(*each, tolerance) for each in sides_of)
         (backing if agrees else against).append(other.reference)
     if against and not backing:
         sides = f"{answer.reference}, {against[0]} and TVM each give another result"
         return _Ruling("unchecked", f"The references disagree {on}: {sides}")
     return _Ruling("wrong", alone="" if backing else answer.reference)
+
+
+def _sides_with_first(ours: Any, second: Any, first: Any, tolerance: Tolerance) -> bool:
+    """They need agree only on what TVM has wrong: two draws of random values share a shape."""
+    between = compare.difference(second, first, tolerance, compare.gap(ours, first) / _FAR)
+    misshapen = compare.difference(ours, first, tolerance).form == "shape"
+    return not (between.form if misshapen else between.wrong)
 
 
 def _within_spread(ours: Any, second: Any, first: Any) -> bool:
@@ -240,14 +244,13 @@ def _error(names: tuple[str, ...], trace: _Trace) -> float:
 
 
 def _one_node(network: Network, index: int, trace: _Trace) -> _Ruling | None:
-    if network.is_random(index):
-        return _Ruling("unchecked", f"{_named(network, index)} is random")
     ours, theirs = trace
     alone = network.part([index], {**theirs, **ours})
     alone = alone.with_outputs([name for name in network.nodes[index].outputs if name in ours])
-    answer = alone.answer()
+    answer, got = alone.answer(), [ours[name] for name in alone.outputs]
+    wrong = _mismatches(got, answer.results, _OWN) if answer else {}
+    if network.is_random(index) and not any(each.form for each in wrong.values()):
+        return _Ruling("unchecked", f"{_named(network, index)} is random")
     if answer is None:
         return None
-    got = [ours[name] for name in alone.outputs]
-    wrong = _mismatches(got, answer.results, _OWN)
     return _weigh(alone, got, answer, _OWN, wrong) if wrong else _Ruling("right")
