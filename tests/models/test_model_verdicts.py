@@ -1,6 +1,7 @@
 """Verdicts on real models. One fork server runs each table, since loading TVM is most of a run."""
 
 import os
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import Extras
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Ground
+from tvmrepro.verdict.of_model import last_reply
 
 pytestmark = pytest.mark.slow
 
@@ -26,8 +28,18 @@ CHAOTIC = text(
     + "".join(f"s{i} = Mul (t{i}, k)\n t{i + 1} = Sin (s{i})\n" for i in range(16))
     + "}"
 )
+WEIGHTS = ",".join(str(i * i * 37 % 255 - 127) for i in range(64 * 16))
 
 MODELS = {
+    # onnxruntime gives other results for it when it is left to optimise.
+    "quantised.onnx": text(f"""
+        g (float[4,64] x) => (float[4,16] y)
+        <float s = {{0.01}}, uint8 z = {{128}}, int8 wz = {{0}}, int8[64,16] w = {{{WEIGHTS}}}> {{
+            q = QuantizeLinear (x, s, z)
+            d = DequantizeLinear (q, s, z)
+            dw = DequantizeLinear (w, s, wz)
+            y = MatMul (d, dw)
+        }}"""),
     "relu.onnx": RELU,
     "network.onnx": NETWORK,
     "chaotic.onnx": CHAOTIC,
@@ -89,6 +101,7 @@ MODELS = {
     ),
 }
 VERDICTS = {
+    "quantised.onnx": ("passed", "agrees with onnxruntime"),
     "relu.onnx": ("passed", "agrees with onnxruntime"),
     "network.onnx": ("reproduced", "The first wrong node is Resize (up)"),
     "network.onnx --atol 1": ("passed", "agrees"),
@@ -118,6 +131,7 @@ VERDICTS = {
     "given_wrong": ("reproduced", "True for False"),
     "given_otherwise": ("unchecked", "TVM agrees with onnxruntime, and not with the test data"),
 }
+PRINTED_SCRIPTS = ("quantised.onnx", "chaotic.onnx", "shape.onnx", "random.onnx", "half_sum.onnx")
 MISTAKES = {
     "cut.onnx": "cut.onnx is cut short",
     "short/m.onnx": "The weights of m.onnx cannot be read whole",
@@ -153,7 +167,8 @@ def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     subjects = {line: subject_for(line) for line in (*VERDICTS, *MISTAKES)}
     cases = {n: replace(base, subject=s, source=s.recipe.source) for n, s in subjects.items()}
     with fork_server(cases["relu.onnx"]) as forks:
-        judged = {line: case.judge(forks.execute(case)) for line, case in cases.items()}
+        outcomes = {line: forks.execute(case) for line, case in cases.items()}
+    judged = {line: case.judge(outcomes[line]) for line, case in cases.items()}
 
     def seen(line, words):
         found = judged[line]
@@ -165,3 +180,10 @@ def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     assert {line: seen(line, words) for line, words in MISTAKES.items()} == MISTAKES
     assert {judged[line].ground for line in MISTAKES} == {Ground.BAD_INPUT}
     assert not judged["dynamic.onnx --input x=x.npy"].warnings
+
+    # Their printed scripts pass too, under plain Python. Importing TVM is most of the cost.
+    printed = [last_reply(outcomes[name]).script for name in PRINTED_SCRIPTS]
+    command = [base.install.python, "-c", "import sys\nfor each in sys.argv[1:]: exec(each, {})"]
+    variables = base.install.environment() | {"ORT_DISABLE_TELEMETRY": "1"}
+    plain = subprocess.run([*command, *printed], env=variables, capture_output=True, text=True)
+    assert all(printed) and plain.returncode == 0, plain.stderr

@@ -1,6 +1,8 @@
 """Which results are wrong, and which node is to blame, with faults planted in memory."""
 
 import copy
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from models.numpy_network import compiler, compute, network
 
 from tvmrepro.guest import compare
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models import rounding, shrinking
+from tvmrepro.guest.models import reproducer, rounding, shrinking
 from tvmrepro.guest.models.network import Untyped
 from tvmrepro.guest.models.reply import Reporter, Stop
 from tvmrepro.guest.models.ruling import Judge
@@ -168,6 +170,32 @@ def test_the_host_knows_whose_code_is_running_at_every_moment():
     reporter = Reporter(lambda reply: sent.append(copy.deepcopy(reply)))
     judged(network(CHAIN, None, references, x=X), compiler(Sin=sine_of("TVM", np.cos)), reporter)
     assert met == {("a reference", "reference"), ("TVM", "run")}
+
+
+@pytest.mark.parametrize(
+    ("model", "faults", "tolerance", "kind"),
+    [
+        (network(CHAIN, x=X), {}, {}, "right"),
+        (network(CHAIN, x=X), {"Sin": np.cos}, {}, "wrong"),
+        (network(CHAIN, x=X), {"Add": lambda a, b: a + b + 0.24}, {"atol": 0.25}, "right"),
+        (network(CHAIN, x=X), {"Add": lambda a, b: a + b + 0.37}, {"atol": 0.36}, "wrong"),
+        (network(CHAOTIC, {"k": np.float32(9)}, t0=X), {"Sin": a_last_place_off}, {}, "right"),
+        (long_sum(), {"MatMul": summed_in_order}, {}, "right"),
+        (network("y = Noise x", x=X), {}, {}, "unchecked"),
+        (network("y = Noise x", x=X), {"Noise": lambda x: x[1:]}, {}, "wrong"),
+        (network("a = Neg x; b = Log a; y = Max b x", x=X), {"Max": np.fmax}, {}, "unchecked"),
+        (network("y = Neg x", x=np.uint8([1, 2])), {"Neg": lambda x: ~x}, {"atol": 1}, "right"),
+    ],
+)
+def test_the_printed_assertions_fail_only_where_the_judge_says_wrong(
+    model, faults, tolerance, kind
+):
+    tolerance = Tolerance(**tolerance)
+    finding, (got,) = both = Judge(tolerance, compiler(**faults), ignored()).check(model)
+    code = reproducer.assertions(model, model.answer(), tolerance, both)
+    assert finding.kind == kind
+    with pytest.raises(AssertionError) if kind == "wrong" else nullcontext():
+        code.run(result=SimpleNamespace(numpy=lambda: got), expected=model.answer().results)
 
 
 def test_a_subgraph_gives_what_it_gave_inside_the_whole():

@@ -1,5 +1,6 @@
 """A `.pt2` file, with the real torch."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +48,11 @@ def test_a_wrong_operator_is_named_and_written_alone():
 
     # One server for all of it, because loading torch takes longer than the rest.
     with fork_server(cut) as forks:
-        written = forks.execute(replace(cut, source=WRITER), {"arguments": [str(Path.cwd())]})
+        written = forks.execute(
+            replace(cut, source=WRITER).sharing(forks.shared), {"arguments": [str(forks.shared)]}
+        )
+        for path in forks.shared.glob("*.pt2"):
+            shutil.copy(path, ".")
         assert written.returncode == 0, written.log
         assert "cut.pt2 is cut short" in cut.judge(forks.execute(cut)).reason
         right, wrong = case_of("right.pt2"), case_of("wrong.pt2")

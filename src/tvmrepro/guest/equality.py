@@ -37,7 +37,8 @@ class Tolerance(NamedTuple):
     def bounds(self, dtype: str, usual: float) -> tuple[float, float]:
         """`rtol` and `atol` for values of this type and usual size."""
         rtol, share, flushed = _TOLERANCES.get(dtype, _EXACT)
-        atol = max(share * usual, flushed)
+        # Two digits, so that a printed script can hold the very same.
+        atol = max(float(f"{share * usual:.2g}"), flushed)
         return (rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol)
 
 

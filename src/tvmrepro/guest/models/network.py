@@ -7,6 +7,7 @@ from typing import Any, Callable, Dict, List, NamedTuple
 
 import numpy as np
 
+from tvmrepro.guest.models.code import Code
 from tvmrepro.guest.models.reply import Stop, gist
 
 Arrays = Dict[str, Any]
@@ -29,6 +30,13 @@ def like(got: Any, wanted: Any) -> Any:
     return (typed if (typed == plain).all() else plain).reshape(wanted.shape)
 
 
+def require_frontend(name: str, importing: Code) -> None:
+    try:
+        importing._replace(lines=()).run()
+    except ImportError as error:
+        raise Stop("unsupported", f"This TVM's {name} frontend does not load: {error}") from error
+
+
 class Node(NamedTuple):
     type: str
     name: str
@@ -43,15 +51,6 @@ class Node(NamedTuple):
 class Answer(NamedTuple):
     reference: str
     results: Results
-
-
-class Source(NamedTuple):
-    """Part of a script."""
-
-    imports: list[str]
-    lines: list[str]
-    arguments: str = ""
-    """The arrays that TVM's function takes."""
 
 
 class Network:
@@ -70,6 +69,8 @@ class Network:
     """What onnxruntime or torch took to compute it."""
     module: Any = None
     """What `imported` gave, for the trials that leave passes out."""
+    takes_weights = False
+    """Whether TVM's function takes them after the inputs."""
     _answer: Answer | None = None
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
@@ -126,11 +127,11 @@ class Network:
     def write(self, path: str) -> None:
         """As a file that holds its inputs too, if its format has one."""
 
-    def source(self, file: str) -> Source:
+    def code(self, file: str) -> Code:
         """What makes `inputs` and `module`. With no `file` to load, it holds the model itself."""
         raise NotImplementedError
 
-    def reference_source(self, reference: str) -> Source:
+    def reference_code(self, reference: str) -> Code:
         """What makes `expected`, a list of arrays."""
         raise NotImplementedError
 

@@ -8,18 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from tvmrepro.guest import patching
+from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.network import Network, Results, Untyped
 from tvmrepro.guest.models.reply import Reporter, Stop, gist
 
 _LISTED = re.compile(r"not supported for frontend \w+: (.*)|Unsupported function types \[(.*)\]")
 _UNIMPLEMENTED = ("NotImplementedError", "OpNotImplemented", "OpAttributeUnImplemented")
+_TVM = ("import tvm", "from tvm import relax")
+_RUN = Code(['result = relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments)'], _TVM)
 
 
-def tensor_maker() -> str:
+def code(network: Network) -> Code:
+    """From `module` and `inputs` to `result`."""
+    return joined(_build(network), _arguments(network), _RUN)
+
+
+def _build(network: Network) -> Code:
+    detach = ["module, weights = relax.frontend.detach_params(module)"] * network.takes_weights
+    return Code([*detach, 'executable = relax.build(module, "llvm")'], _TVM)
+
+
+def _arguments(network: Network) -> Code:
     import tvm
 
-    return "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
+    tensor = "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
+    weights = ' + weights.get("main", [])' * network.takes_weights
+    return Code([f"arguments = [{tensor}(array) for array in inputs.values()]{weights}"], _TVM)
 
 
 def import_module(network: Network, reporter: Reporter) -> Any:
@@ -43,15 +57,17 @@ def import_module(network: Network, reporter: Reporter) -> Any:
 
 
 def run_on_tvm(network: Network, reporter: Reporter) -> Results:
-    import tvm
-    from tvm import relax
-
-    module, weights = relax.frontend.detach_params(import_module(network, reporter))
+    module = import_module(network, reporter)
     reporter.enter("compile")
-    executable = relax.build(module, "llvm")
-    arguments = [*map(_tensor, network.arguments()), *weights.get("main", ())]
+    names = _build(network).run(module=module, inputs=network.inputs)
+    try:
+        names = _arguments(network).run(**names)
+    except Exception as error:
+        types = " or ".join(sorted({str(array.dtype) for array in network.arguments()}))
+        reason = f"TVM cannot take an input of the type {types}: {gist(error)}"
+        raise Stop("unsupported", reason) from error
     reporter.enter("run")
-    result = _arrays(relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments))
+    result = _arrays(_RUN.run(**names)["result"])
     return list(result) if isinstance(result, list) and network.returns_tuple else [result]
 
 
@@ -64,14 +80,6 @@ def _node_at(error: BaseException, network: Network) -> int | None:
             if name in made_by:
                 return made_by[name]
     return None
-
-
-def _tensor(array: Any) -> Any:
-    try:
-        return patching.find(tensor_maker())(array)
-    except Exception as error:
-        reason = f"TVM cannot take an input of the type {array.dtype}: {gist(error)}"
-        raise Stop("unsupported", reason) from error
 
 
 def _arrays(value: Any) -> Any:

@@ -16,12 +16,31 @@ from onnx import helper, numpy_helper
 
 from tvmrepro.guest.compare import is_standard
 from tvmrepro.guest.models import onnx_spec, onnx_text
-from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
-from tvmrepro.guest.models.reply import Stop, gist
+from tvmrepro.guest.models.code import Code, joined
+from tvmrepro.guest.models.network import Arrays, Network, Node, Results, require_frontend
+from tvmrepro.guest.models.reply import gist
+from tvmrepro.guest.models.samples import type_name
 
 # onnxruntime refuses a newer file outright, though it reads the same.
 _PLAIN_IR = 10
 _HELD_INPUT = "tvmrepro.input."
+# Its optimiser fuses a quantised model's nodes into kernels that round otherwise than ONNX says.
+_OPTIONS = Code(
+    [
+        "options = onnxruntime.SessionOptions()",
+        "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL",
+        "options.intra_op_num_threads = 1",
+    ],
+    ["import onnxruntime"],
+)
+_SESSION = Code(
+    [
+        "session = onnxruntime.InferenceSession("
+        'model.SerializeToString(), options, ["CPUExecutionProvider"])'
+    ],
+    ["import onnxruntime"],
+)
+_RUN_SESSION = Code(["expected = session.run(None, inputs)"])
 
 
 class OnnxNetwork(Network):
@@ -30,6 +49,7 @@ class OnnxNetwork(Network):
         self.model = model
         self.inputs = inputs
         self.options = options
+        self.takes_weights = bool(options.get("keep_params_in_input"))
         self.outputs = [each.name for each in model.graph.output]
         self.nodes = list(map(_node, model.graph.node))
 
@@ -38,41 +58,44 @@ class OnnxNetwork(Network):
 
     def _on_onnxruntime(self) -> Results:
         self.refuses_any_input = True
-        import onnxruntime
-
-        settings = onnxruntime.SessionOptions()
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        settings.intra_op_num_threads = 1
-        settings.enable_cpu_mem_arena = False
-        settings.log_severity_level = 4
-        version, self.model.ir_version = (
-            self.model.ir_version,
-            min(self.model.ir_version, _PLAIN_IR),
-        )
-        data, self.model.ir_version = self.model.SerializeToString(), version
-        session = onnxruntime.InferenceSession(data, settings, ["CPUExecutionProvider"])
+        options, version = _OPTIONS.run()["options"], self.model.ir_version
+        # Neither changes a result.
+        options.enable_cpu_mem_arena, options.log_severity_level = False, 4
+        try:
+            session = self._session_code().run(model=self.model, options=options)["session"]
+        finally:
+            self.model.ir_version = version
         ends = [*self.inputs.values(), *map(_empty_like, session.get_outputs())]
         if any(not is_standard(each.dtype) for each in ends):
             raise TypeError("its Python interface has no such type")
         self.refuses_any_input = False
         started = time.process_time()
-        results = session.run(None, self.inputs)
+        results = _RUN_SESSION.run(session=session, inputs=self.inputs)["expected"]
         self.seconds = time.process_time() - started
         return list(map(_result, results))
+
+    def _session_code(self) -> Code:
+        older = [f"model.ir_version = {_PLAIN_IR}"] * (self.model.ir_version > _PLAIN_IR)
+        return joined(Code(older), _SESSION)
 
     def _on_reference(self) -> Results:
         if self.refusal and not self.refuses_any_input and self.given is None:
             raise ValueError("NumPy would let through the inputs that onnxruntime refused")
-        from onnx.reference import ReferenceEvaluator
-
         with np.errstate(all="ignore"):
-            results = list(map(_result, ReferenceEvaluator(self.model).run(None, self.inputs)))
+            names = self.reference_code("onnx.reference").run(model=self.model, inputs=self.inputs)
         self.refuses_any_input = False
-        types = [each.type.tensor_type.elem_type for each in self.model.graph.output]
-        return [
-            result.astype(helper.tensor_dtype_to_np_dtype(kind)) if kind else result
-            for result, kind in zip(results, types)
-        ]
+        return list(map(_result, names["expected"]))
+
+    def reference_code(self, reference: str) -> Code:
+        if reference == "onnxruntime":
+            return joined(_OPTIONS, self._session_code(), _RUN_SESSION)
+        lines = ["expected = ReferenceEvaluator(model).run(None, inputs)"]
+        for place, output in enumerate(self.model.graph.output):
+            kind = output.type.tensor_type.elem_type
+            if kind:  # It is loose about types.
+                name = type_name(helper.tensor_dtype_to_np_dtype(kind))
+                lines.append(f"expected[{place}] = np.asarray(expected[{place}]).astype({name})")
+        return Code(lines, ["from onnx.reference import ReferenceEvaluator"])
 
     def values(self) -> Arrays:
         names = [name for node in self.nodes for name in node.outputs]
@@ -141,7 +164,7 @@ class OnnxNetwork(Network):
                 found.update(axes((*graph.value_info, *graph.output)))
         return found
 
-    def import_options(self) -> dict[str, Any]:
+    def _import_options(self) -> dict[str, Any]:
         """`shape_dict` names only the inputs that the model leaves open."""
         options = {name: value for name, value in self.options.items() if name != "shape_dict"}
         if "shape_dict" in self.options:
@@ -156,15 +179,17 @@ class OnnxNetwork(Network):
             options.update({"shape_dict": shapes} if shapes else {})
         return options
 
+    def _import_code(self) -> Code:
+        given = "".join(f", {name}={value!r}" for name, value in self._import_options().items())
+        imports = ["from tvm.relax.frontend.onnx import from_onnx"]
+        return Code([f"module = from_onnx(model{given})"], imports)
+
     def imported(self) -> Any:
-        try:
-            from tvm.relax.frontend.onnx import from_onnx
-        except ImportError as error:
-            raise Stop("unsupported", f"This TVM's ONNX frontend does not load: {error}") from error
+        require_frontend("ONNX", self._import_code())
         with warnings.catch_warnings():
             # Of the outputs that `rebuilt` leaves open.
             warnings.filterwarnings("ignore", "Field 'type' of 'value_info'")
-            return from_onnx(self.model, **self.import_options())
+            return self._import_code().run(model=self.model)["module"]
 
     def is_random(self, index: int) -> bool:
         def constant(name: str) -> Any:
@@ -191,7 +216,7 @@ class OnnxNetwork(Network):
                 if place and name:
                     without = self._edited(index, lambda n, place=place: _drop_input(n, place))
                     yield f"input {place} of node {index}", without
-        if self.options.get("keep_params_in_input"):
+        if self.takes_weights:
             options = {k: v for k, v in self.options.items() if k != "keep_params_in_input"}
             yield "weights as constants", OnnxNetwork(self.model, self.inputs, options)
 
@@ -247,11 +272,8 @@ class OnnxNetwork(Network):
         with open(path, "wb") as file:
             file.write(model.SerializeToString())
 
-    def source(self, file: str) -> Source:
-        return onnx_text.source(self.model, self.inputs, self.import_options(), file)
-
-    def reference_source(self, reference: str) -> Source:
-        return onnx_text.reference_source(reference)
+    def code(self, file: str) -> Code:
+        return joined(onnx_text.model_code(self.model, self.inputs, file), self._import_code())
 
 
 def held_inputs(model: Any) -> Arrays:

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tvmrepro.guest.models.network import Arrays, Source
+from tvmrepro.guest.models.code import Code
+from tvmrepro.guest.models.network import Arrays
 from tvmrepro.guest.models.onnx_spec import subgraphs
-from tvmrepro.guest.models.samples import literal
+from tvmrepro.guest.models.samples import inputs_lines, literal
 
 _IN_TEXT = 16
 """The most values that a constant has there."""
@@ -83,27 +84,10 @@ def _clear(message: Any, *fields: str) -> None:
         message.ClearField(field)
 
 
-def source(model: Any, inputs: Arrays, options: dict[str, Any], file: str) -> Source:
+def model_code(model: Any, inputs: Arrays, file: str) -> Code:
+    """What makes `model` and `inputs`."""
     lines = [f"model = onnx.load({file!r})"] if file else _held(model)
-    pairs = [
-        f'"{name}": {literal(a)}' if name.isidentifier() else f"{name!r}: {literal(a)}"
-        for name, a in inputs.items()
-    ]
-    lines += (
-        ["inputs = {", *(f"    {pair}," for pair in pairs), "}"]
-        if pairs[1:]
-        else [f"inputs = {{{''.join(pairs)}}}"]
-    )
-    given = "".join(f", {name}={value!r}" for name, value in options.items())
-    arguments = "inputs.values()"
-    if options.get("keep_params_in_input"):
-        lines.append(f"module, weights = relax.frontend.detach_params(from_onnx(model{given}))")
-        arguments = '[*inputs.values(), *(w.numpy() for w in weights.get("main", []))]'
-    else:
-        lines.append(f"module = from_onnx(model{given})")
-    return Source(
-        ["import onnx", "from tvm.relax.frontend.onnx import from_onnx"], lines, arguments
-    )
+    return Code([*lines, *inputs_lines(inputs)], ["import onnx"])
 
 
 def _held(model: Any) -> list[str]:
@@ -142,13 +126,3 @@ def _printable(name: str, array: Any) -> Any:
     except (onnx.parser.ParseError, IndexError, RuntimeError):
         return None
     return tensor if np.array_equal(numpy_helper.to_array(back), array) else None
-
-
-def reference_source(reference: str) -> Source:
-    if reference == "onnxruntime":
-        line = (
-            "expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)"
-        )
-        return Source(["import onnxruntime"], [line])
-    line = "expected = ReferenceEvaluator(model).run(None, inputs)"
-    return Source(["from onnx.reference import ReferenceEvaluator"], [line])

@@ -3,74 +3,97 @@
 from __future__ import annotations
 
 import json
-import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Optional, Tuple
 
-from tvmrepro.guest.compare import bounds, is_float, is_standard
+from tvmrepro.guest import compare
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.network import Network, Source
-from tvmrepro.guest.models.on_vm import tensor_maker
+from tvmrepro.guest.models import on_vm, samples
+from tvmrepro.guest.models.code import BLANK, Code, joined
+from tvmrepro.guest.models.network import Answer, Network, Results
+from tvmrepro.guest.models.reply import Finding
 
 _PACKAGES = ("ml_dtypes", "onnx", "onnxruntime", "torch")
+_SAME_FORM = "(got.dtype, got.shape) == (wanted.dtype, wanted.shape)"
+_Judged = Optional[Tuple[Finding, Results]]
+"""The judge's finding, and the results of TVM's that it is about."""
 
 
-def script(
-    network: Network, tolerance: Tolerance, file: str = "", output: int | None = None
-) -> str:
-    """It compares the one `output`, or else each."""
-    made, answer = network.source(file), network.answer()
-    imports, lines = ["import tvm", "from tvm import relax", *made.imports], list(made.lines)
-    lines += [
-        'vm = relax.VirtualMachine(relax.build(module, "llvm"), tvm.cpu())',
-        f'result = vm["main"](*[{tensor_maker()}(array) for array in {made.arguments}])',
-    ]
+def script(network: Network, tolerance: Tolerance, file: str = "", judged: _Judged = None) -> str:
+    """Once it is `judged`, its assertions fail only for a result that was found wrong."""
+    code, answer = joined(network.code(file), on_vm.code(network)), network.answer()
     if answer is not None:
         if network.given is not None:
-            expected = Source(
-                [], [f"expected = [{', '.join(map(samples.literal, answer.results))}]"]
-            )
+            expected = Code([f"expected = [{', '.join(map(samples.literal, answer.results))}]"])
         else:
-            expected = network.reference_source(answer.reference)
-        imports += expected.imports
-        lines += ["", *expected.lines]
-        for index in range(len(answer.results)) if output is None else [output]:
-            got = f"result[{index}]" if network.returns_tuple else "result"
-            lines += _check(got, f"expected[{index}]", answer.results[index], tolerance)
-    body = "\n".join(lines)
-    imports += ["import ml_dtypes"] * ("ml_dtypes." in body) + ["import numpy as np"] * (
-        "np." in body
-    )
-    ordered = sorted(set(imports), key=lambda line: (line.startswith("from"), line))
-    packages = [
-        name for name in _PACKAGES if re.search(rf"(?m)^import {name}$", "\n".join(ordered))
-    ]
+            expected = network.reference_code(answer.reference)
+        code = joined(code, BLANK, expected, assertions(network, answer, tolerance, judged))
+    imports = code.all_imports()
+    packages = [name for name in _PACKAGES if f"import {name}" in imports]
     header = ["# /// script", f"# dependencies = {json.dumps(packages)}", "# ///"]
-    return "\n".join([*header, *ordered, "", body, ""])
+    return "\n".join([*header, *imports, "", *code.lines, ""])
 
 
-def _check(got: str, expected: str, wanted: Any, tolerance: Tolerance) -> list[str]:
+def assertions(network: Network, answer: Answer, tolerance: Tolerance, judged: _Judged) -> Code:
+    """That `result` is as `expected`: at the output that was found wrong, or else at each."""
+    lines, random = [], network.random_outputs()
+    places: Iterable[int] = range(len(answer.results))
+    if judged and judged[0].kind == "wrong":
+        if judged[0].output is None:
+            return Code([f"assert len(result) == {len(answer.results)}, len(result)"])
+        places, judged = [judged[0].output], None
+    for place in places:
+        wanted = answer.results[place]
+        allowed: Tolerance | None = tolerance
+        found = judged and compare.mismatch(judged[1][place], wanted, tolerance)
+        if found and found.form:
+            lines.append(f"# The references cannot decide output {place}.")
+            continue
+        if place in random:
+            allowed = None
+            lines.append(f"# The values of output {place} are random.")
+        elif judged and found:
+            allowed = _widened(judged[0], judged[1][place], wanted)
+            cause = "Rounding alone moves" if allowed else "The references cannot decide"
+            lines.append(f"# {cause} the values of output {place}.")
+        result = f"result[{place}]" if network.returns_tuple else "result"
+        lines += _lines(result, f"expected[{place}]", wanted, allowed)
+    return Code(lines)
+
+
+def _widened(finding: Finding, got: Any, wanted: Any) -> Tolerance | None:
+    """One that takes in values which the judge put down to rounding."""
+    wider = Tolerance(atol=float(f"{2 * compare.gap(got, wanted):.2g}"))
+    return wider if finding.kind == "right" and not compare.mismatch(got, wanted, wider) else None
+
+
+def _lines(got: str, expected: str, wanted: Any, tolerance: Tolerance | None) -> list[str]:
+    """With no `tolerance`, the values are not compared."""
     if isinstance(wanted, list):
-        pairs = (
-            _check(f"{got}[{i}]", f"{expected}[{i}]", w, tolerance) for i, w in enumerate(wanted)
+        parts = (
+            _lines(f"{got}[{i}]", f"{expected}[{i}]", w, tolerance) for i, w in enumerate(wanted)
         )
-        return [f"assert len({got}) == {len(wanted)}", *(line for pair in pairs for line in pair)]
-    # A shape or a number comes back in place of a short tensor of integers.
-    short = wanted.ndim <= 1 and wanted.dtype.name == "int64"
-    array = (
-        f'{got}.numpy() if hasattr({got}, "numpy") else np.array({got})'
-        if short
-        else f"{got}.numpy()"
-    )
+        return [f"assert len({got}) == {len(wanted)}", *(line for part in parts for line in part)]
     lines = [
-        f"got, wanted = {array}, {expected}",
-        'assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"{got.dtype}{got.shape}"',
+        f"got, wanted = {got}.numpy(), {expected}",
+        f'assert {_SAME_FORM}, f"{{got.dtype}}{{got.shape}}"',
     ]
-    if not (is_float(wanted) or tolerance.given):
+    # A shape or a number can come back in place of a short tensor.
+    if wanted.ndim <= 1 and (wanted.dtype.name == "int64" or wanted.size == 1):
+        other = "np.array(got, wanted.dtype).reshape(wanted.shape)"
+        lines[:1] = [
+            f"got, wanted = {got}, {expected}",
+            f'got = got.numpy() if hasattr(got, "numpy") else {other}',
+        ]
+    if tolerance is None:
+        return lines
+    if not (compare.is_float(wanted) or tolerance.given):
         return [*lines, "np.testing.assert_array_equal(got, wanted)"]
-    rtol, atol = bounds(wanted, tolerance)
-    pair = "got, wanted" if is_standard(wanted.dtype) else "got.astype(float), wanted.astype(float)"
-    return [*lines, f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:.1g})"]
+    rtol, atol = compare.bounds(wanted, tolerance)
+    # NumPy would subtract, and scale the tolerance, in a narrow type itself.
+    narrow = wanted.itemsize < 4 or not compare.is_float(wanted)
+    pair = "got.astype(float), wanted.astype(float)" if narrow else "got, wanted"
+    return [*lines, f"np.testing.assert_allclose({pair}, rtol={rtol!r}, atol={atol!r})"]
 
 
 def borrowed(network: Network) -> tuple[str, ...]:

@@ -87,6 +87,15 @@ def literal(array: Any) -> str:
     return f"np.array({text}, {type_name(array.dtype)})"
 
 
+def inputs_lines(inputs: dict[str, Any]) -> list[str]:
+    """What makes them again, as `inputs`."""
+    keys = (f'"{name}"' if name.isidentifier() else repr(name) for name in inputs)
+    pairs = [f"{key}: {literal(array)}" for key, array in zip(keys, inputs.values())]
+    if pairs[1:]:
+        return ["inputs = {", *(f"    {pair}," for pair in pairs), "}"]
+    return [f"inputs = {{{''.join(pairs)}}}"]
+
+
 def load_npy(name: str, path: str) -> Any:
     try:
         # Mapped, so that a header which claims a huge size is found out before anything is read.

@@ -44,9 +44,10 @@ class Checker:
             reply.data_set, reply.errors = data_set, ()
             network = self._vetted(self._load(request.File(task.path, data_set)))
             reply.script = reproducer.script(network, self._tolerance, file)
-            self._judge(network, task.traced)
+            got = self._judge(network, task.traced)
+            judged = reply.findings[-1], got
+            reply.script = reproducer.script(network, self._tolerance, file, judged)
             if reply.wrong:
-                reply.script = reproducer.script(network, self._tolerance, file, reply.wrong.output)
                 return
 
     def _check(self, network: Network, save: str) -> Results:

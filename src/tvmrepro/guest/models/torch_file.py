@@ -12,17 +12,17 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tvmrepro.guest.models import inputs, samples
+from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.inputs import Declared
-from tvmrepro.guest.models.network import Arrays, Network, Results, Source
+from tvmrepro.guest.models.network import Arrays, Network, Results
 from tvmrepro.guest.models.reply import Reporter, Stop, gist
 from tvmrepro.guest.models.request import Options
 from tvmrepro.guest.models.torch_network import (
-    IMPORTS,
+    IMPORT,
     Call,
     Ref,
     TorchNetwork,
     import_program,
-    tensor_text,
     to_numpy,
     to_torch,
 )
@@ -111,25 +111,19 @@ class _Program(TorchNetwork):
     def imported(self) -> Any:
         return import_program(self._program)
 
-    def source(self, file: str) -> Source:
-        lines = [
-            f"program = torch.export.load({file!r})",
-            f"inputs = [{', '.join(map(samples.literal, self.arguments()))}]",
-            "module = from_exported_program(program)",
-        ]
-        return Source(IMPORTS, lines, "inputs")
+    def code(self, file: str) -> Code:
+        lines = [f"program = torch.export.load({file!r})", *samples.inputs_lines(self.inputs)]
+        return joined(Code(lines, ["import torch"]), IMPORT)
 
-    def reference_source(self, reference: str) -> Source:
-        tensors = {
-            n: tensor_text(f"inputs[{i}]", a) for i, (n, a) in enumerate(self.inputs.items())
-        }
+    def reference_code(self, reference: str) -> Code:
+        tensors = self._tensor_texts()
         leaves = [tensors.get(name, repr(v)) for name, v in _user_inputs(self._program).items()]
         lines = [
             f"args, kwargs = program.call_spec.in_spec.unflatten([{', '.join(leaves)}])",
             "outputs = torch.utils._pytree.tree_leaves(program.module()(*args, **kwargs))",
             f"expected = [{self._as_array()} for each in outputs if torch.is_tensor(each)]",
         ]
-        return Source([], lines)
+        return Code(lines)
 
 
 class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]

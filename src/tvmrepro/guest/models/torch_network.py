@@ -10,14 +10,19 @@ import numpy as np
 import torch
 
 from tvmrepro.guest.compare import holds, is_float
-from tvmrepro.guest.models.network import Arrays, Network, Node, Results, Source
+from tvmrepro.guest.models.code import Code, joined
+from tvmrepro.guest.models.network import Arrays, Network, Node, Results, require_frontend
 from tvmrepro.guest.models.reply import Stop
-from tvmrepro.guest.models.samples import literal
+from tvmrepro.guest.models.samples import inputs_lines, literal
 
 # It makes `empty` give NaN, and not whatever was there.
 torch.use_deterministic_algorithms(True, warn_only=True)
 
-IMPORTS = ["import torch", "from tvm.relax.frontend.torch import from_exported_program"]
+IMPORT = Code(
+    ["module = from_exported_program(program)"],
+    ["from tvm.relax.frontend.torch import from_exported_program"],
+)
+_EXPORT = Code(["program = torch.export.export(model, tuple(tensors))"], ["import torch"])
 
 
 class Ref:
@@ -67,11 +72,8 @@ def tensor_text(expression: str, array: Any) -> str:
 
 
 def import_program(program: Any) -> Any:
-    try:
-        from tvm.relax.frontend.torch import from_exported_program
-    except ImportError as error:
-        raise Stop("unsupported", f"This TVM's torch frontend does not load: {error}") from error
-    return from_exported_program(program)
+    require_frontend("torch", IMPORT)
+    return IMPORT.run(program=program)["module"]
 
 
 class TorchNetwork(Network):
@@ -109,9 +111,8 @@ class TorchNetwork(Network):
             raise NotImplementedError("control flow cannot be cut out of a torch program")
         network = self.nameless()
         constants = {name: to_torch(array) for name, array in network.constants().items()}
-        scope = {"torch": torch, "constants": constants}
-        exec("\n".join(network._class(lambda name: f"constants[{name!r}]")), scope)
-        return scope["Model"]()
+        code = Code(network._class(lambda name: f"constants[{name!r}]"), ["import torch"])
+        return code.run(constants=constants)["Model"]()
 
     def _class(self, constant: Callable[[str], str]) -> list[str]:
         def text(value: Any) -> str:
@@ -153,7 +154,8 @@ class TorchNetwork(Network):
 
     def imported(self) -> Any:
         try:
-            program = torch.export.export(self._module(), tuple(map(to_torch, self.arguments())))
+            tensors = map(to_torch, self.arguments())
+            program = _EXPORT.run(model=self._module(), tensors=tensors)["program"]
         except Exception as error:
             raise Stop("invalid", f"torch cannot export this part: {error}") from error
         return import_program(program)
@@ -242,17 +244,18 @@ class TorchNetwork(Network):
         )
         return TorchNetwork(calls, inputs, constants, [names[name] for name in self.outputs])
 
-    def source(self, file: str) -> Source:
+    def code(self, file: str) -> Code:
         constants = self._constants
         lines = self._class(lambda name: tensor_text(literal(constants[name]), constants[name]))
-        tensors = [tensor_text(f"inputs[{i}]", array) for i, array in enumerate(self.arguments())]
-        lines += ["", "", f"inputs = [{', '.join(map(literal, self.arguments()))}]"]
-        lines.append(f"tensors = [{', '.join(tensors)}]")
-        lines.append("module = from_exported_program(torch.export.export(Model(), tuple(tensors)))")
-        return Source(IMPORTS, ["", *lines], "inputs")
+        lines += ["", "", "model = Model()", *inputs_lines(self.inputs)]
+        lines.append(f"tensors = [{', '.join(self._tensor_texts().values())}]")
+        return joined(Code(["", *lines]), _EXPORT, IMPORT)
 
-    def reference_source(self, reference: str) -> Source:
-        return Source([], [f"expected = [{self._as_array()} for each in Model()(*tensors)]"])
+    def reference_code(self, reference: str) -> Code:
+        return Code([f"expected = [{self._as_array()} for each in model(*tensors)]"])
+
+    def _tensor_texts(self) -> dict[str, str]:
+        return {name: tensor_text(f'inputs["{name}"]', a) for name, a in self.inputs.items()}
 
     def _as_array(self) -> str:
         answer = self.answer()
