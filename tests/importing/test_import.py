@@ -5,6 +5,7 @@ import json
 import textwrap
 from email.message import EmailMessage
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing.importer import import_report
+from tvmrepro.importing.thread import thread_of
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.verdict.model import Failure
 
@@ -116,6 +118,8 @@ FORMS = {
     "between IR dumps": fenced(MODULE) + fenced(SCRIPT) + "It becomes:\n" + fenced(MODULE),
     "after a version check": fenced("import tvm\nprint(tvm.__version__)\n") + fenced(SCRIPT),
     "after the template's comment": "<!--\n" + fenced("import tvm\ntvm.f()\n") + "-->\n" + SCRIPT,
+    "before an indented log": SCRIPT + '  File "case.py", line 14, in <module>\n',
+    "after a notebook's magic": fenced(f"!pip install apache-tvm\nok then\n{SCRIPT}"),
     "posted twice": fenced(SCRIPT) + "Again:\n" + fenced(SCRIPT),
 }
 
@@ -128,6 +132,7 @@ def test_script_is_found_however_it_was_posted(steps):
     assert (header.title, header.reported) == ("[Bug] Adding a vector to itself fails", "0.26.0")
     said = [each.message or each.wording for each in header.signature]
     assert said == ["rank > 0", "The tensor cannot be empty"]
+    assert result.document()["rule"] == "failure-in-title"
 
 
 SAVED = {
@@ -157,6 +162,32 @@ def test_long_unfenced_script_is_not_cut_inside_a_string_or_a_bracket():
     note = 'note = """\n' + "It's prose, in a string.\n" * 700 + '"""\n'
     script = SCRIPT + table + note + "print(values)\n"
     assert body(imported(report(script))) == script
+
+
+def test_comment_with_two_hashes_does_not_end_an_unfenced_script():
+    script = f"{IMPORTS}\n## The module\n{MODULE}\n{DRIVER}"
+    assert body(imported(report(script))) == script
+    assert body(imported(f"It fails.\n\n## Test case\nx = 1\n{IMPORTS}{DRIVER}")).startswith(
+        "x = 1"
+    )
+
+
+def test_web_page_is_refused():
+    assert "is a web page" in refusal("<!DOCTYPE html>\n<html></html>")
+
+
+def test_address_of_a_comment_puts_that_comment_first():
+    issue = {"title": "A crash", "html_url": LINK, "body": "First"}
+    comment = {"html_url": f"{LINK}#issuecomment-7", "body": "Second"}
+    found = SimpleNamespace(
+        issue=SimpleNamespace(**issue, user=None), comments=[SimpleNamespace(**comment, user=None)]
+    )
+    assert [post.text for post in thread_of(found, comment["html_url"]).posts] == [
+        "Second",
+        "First",
+    ]
+    with pytest.raises(UsageError, match="not the address of a GitHub issue"):
+        import_report("https://github.com/apache/tvm", Path("out.py"))
 
 
 def test_parts_of_one_script_are_joined_and_given_their_imports():
@@ -216,6 +247,7 @@ def test_several_scripts_are_listed_and_one_can_be_picked():
         (fenced(MODULE), "is never built or run"),
         (fenced("relax.build(model, target)\n"), "uses model, target, which it never defines"),
         ("See [it](https://github.com/user-attachments/files/1/case.zip).", "files/1/case.zip"),
+        ("It is all in https://github.com/wren/cases now.", "github.com/wren/cases"),
         (" ".join(fenced(SCRIPT).split()), "lost its line breaks"),
         (fenced(SCRIPT.replace("    ", "")), "expected an indented block"),
         (fenced(SCRIPT.replace('"llvm"', "\u201cllvm\u201d")), "invalid character"),
@@ -288,6 +320,7 @@ def test_signature_comes_from_what_the_report_saw(said, expected):
         ("TVM: 0.17.dev0", "0.17.dev0"),
         ("* TVM version: `v0.25.0.post1`", "0.25.0.post1"),
         ("TVM 0.26.dev1, commit 68ba2b31c2", "68ba2b31c2"),
+        ("```\nTVM version: 0.5\n```", "0.5"),
         ("TVM: 0.5\nNumPy: 1.0", ""),
         ("tvm-ffi 0.1.9\n### Environment\n| TVM | 0.26 |", "0.26"),
         ("LLVM commit 1234abcd, onnx 0.9.1, address 0x7f12abcd34", ""),

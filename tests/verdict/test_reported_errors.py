@@ -51,6 +51,23 @@ REPORTS = {
         raising("AssertionError", "", "pool"),
         raising("AssertionError", "", "conv"),
     ),
+    "NumPy beneath TVM": (
+        '```\n  File "/me/tvm/topi/pad.py", line 9, in pad\n'
+        '  File "/env/numpy/core/a.py", line 2, in prod\nOverflowError: too large\n```',
+        raising("OverflowError", "too large", "pad"),
+        raising("OverflowError", "too large", "conv"),
+    ),
+    "banner of 2021": (
+        f"```\nTVMError:\n{'-' * 60}\nAn error occurred during the execution of TVM.\n"
+        "the stride of the window must be positive\n```",
+        raising("TVMError", "the stride of the window must be positive"),
+        raising("TVMError", "An error occurred during the execution of TVM.\nno such file"),
+    ),
+    "qualified name": (
+        "ValueError: Cannot legalize the operator 'relax.take' yet",
+        raising("ValueError", "Cannot legalize the operator 'take' yet"),
+        raising("ValueError", "Cannot legalize the operator 'sum' yet"),
+    ),
     "next line": (
         "```\nTVMError:\n\nthe stride of the window must be positive\n```",
         raising("ValueError", "In Op(relax.pool), the stride of the window must be positive"),
@@ -103,7 +120,7 @@ REPORTS = {
         raising("InternalError", "Check failed: (it != map_.end()) is false: unknown device"),
     ),
     "debugger's stack": (
-        "```\nProgram received signal SIGSEGV\n#0  0x7f01 in tvm::tir::Pool::Free(int) ()\n```",
+        "```\nProgram received signal SIGSEGV\n#0  0x7f01 in tvm::tir::Pool::Free at pool.cc:9\n```",
         crash("tvm::tirx::Pool::Free(int)"),
         crash("tvm::relax::Planner::Visit()"),
     ),
@@ -120,6 +137,21 @@ def test_error_in_the_title_is_the_signature():
     title = "[Bug] KeyError: 'pads' when importing a pool"
     assert verdict("See above.", raising("KeyError", "'pads'"), title) == "reproduced"
     assert verdict("See above.", raising("KeyError", "'axes'"), title) == "other-failure"
+
+
+def test_check_in_the_title_is_the_signature():
+    title = "[Bug] Check failed: (rank > 0) when pooling"
+    outcomes = (raising("E", f"Check failed: ({each}) is false") for each in ("rank > 0", "ok"))
+    assert [verdict("See above.", each, title) for each in outcomes] == [
+        "reproduced",
+        "other-failure",
+    ]
+
+
+def test_error_that_the_script_itself_raises_is_its_check_of_a_result():
+    code = f"{CODE}if 1:\n    raise RuntimeError(f'The two builds disagree: {{1}}')\n"
+    failed = raising("AssertionError", "", "")
+    assert verdict("RuntimeError: The two builds disagree: 3", failed, code=code) == "reproduced"
 
 
 def test_one_function_s_reworded_check_is_the_same_failure():

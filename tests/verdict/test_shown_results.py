@@ -10,6 +10,7 @@ from tvmrepro.guest.equality import Tolerance
 from tvmrepro.importing.importer import import_report
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Comparison, Outcome
+from tvmrepro.verdict.signature import Signature
 
 PRINTS = "import tvm\ngot = tvm.run()\nprint(got)\n"
 SAME = Comparison("none", "onnxruntime", "[1.0]", "[1.0]")
@@ -181,6 +182,8 @@ def test_mismatch_that_a_script_prints_needs_no_report(code, log):
         ("print('structurally equal:', e)", "structurally equal: False"),
         ("diff = 1\nprint(mod)", "diff: R.Tensor((4,)) = R.subtract(x, y)"),
         ("print(a)  # prints 7, should be 3", "3"),
+        ("print('No MISMATCH' if m else 'MISMATCH!')", "No MISMATCH"),
+        ("if m: print('GPU build FAILED')", "GPU build FAILED"),
         ("print('CUDA is not available')", "CUDA is not available"),
     ],
 )
@@ -237,6 +240,7 @@ def test_result_that_is_wrong_only_where_the_report_s_was_right_is_another_failu
     ("said", "layout"),
     [
         ("The index goes from int64 to int32.", "FoldConstant: dtype int64 -> {}"),
+        ("The type changes: int64 -> int32.", "index dtype: {}"),
         ("It is `int32` instead of `int64`.", "index dtype: {}"),
         ("```\noriginal: int64\nrewritten: int32\n```", "original: int64\nrewritten: {}\nn: 4"),
         (
@@ -286,6 +290,28 @@ def test_rounding_that_is_left_after_a_fix_is_not_the_report_s_error():
     said = "```\nmax diff: 3e-6\n```"
     verdicts = [verdict(said, f"max diff: {each}") for each in ("2.9e-6", "4e-7", "0.0")]
     assert verdicts == ["reproduced", "unchecked", "passed"]
+
+
+def test_remark_beside_quoted_output_is_no_part_of_it():
+    assert verdict("```\nsum: [1 9]  <-- item 2 is off\n```", "sum: [1 9]") == "reproduced"
+
+
+def test_wanted_values_hold_only_for_fixed_inputs_and_go_in_the_hint():
+    said = "It should be `[nan, 6]`."
+    assert verdict(said, "[1. 2.]") == "reproduced"
+    random = judged(said, "[1. 2.]", PRINTS.replace("run()", "run(np.random.rand(2))"))
+    assert (random.verdict.value, "[np.nan, 6]" in random.hint) == ("unchecked", True)
+
+
+def test_check_of_what_is_printed_last_passes_it():
+    code = "import tvm\ngot = tvm.run()\nassert (got.numpy() == 1).all()\nprint(got.numpy())\n"
+    assert verdict("The values are off.", "[1 1]", code) == "passed"
+
+
+def test_recipe_that_leaves_the_checking_to_a_function_passes_by_ending():
+    about_a_result = [Signature(kind="wrong-result")]
+    verdicts = [judge(Outcome(0, source=s), about_a_result).verdict for s in ("verify(m)", "f(m)")]
+    assert [each.value for each in verdicts] == ["passed", "unchecked"]
 
 
 def test_quoted_input_is_not_the_wrong_result():

@@ -54,9 +54,8 @@ class _Ended:
 def read_events(text: str) -> list[TestEvent]:
     events = []
     for line in text.splitlines():
-        with suppress(
-            msgspec.MsgspecError, RecursionError
-        ):  # The process was killed while it wrote.
+        # The process may have been killed while it wrote.
+        with suppress(msgspec.MsgspecError, RecursionError):
             events.append(msgspec.json.decode(line, type=TestEvent))
     return events
 
@@ -106,28 +105,29 @@ def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _End
         by_test.setdefault(event.id, []).append(event)
     died_in = None
     for name, own in by_test.items():
-        last = next((event for event in own if event.event == "end"), None)
-        raised = next((event.raised for event in own if event.raised), None)
-        skip = next((event for event in own if event.event == "skip"), None)
-        outcome = replace(passing, log=outputs.get(name, ""))
-        if last and last.facts:
-            with suppress(msgspec.ValidationError):
-                outcome = msgspec.convert(msgspec.to_builtins(outcome) | last.facts, Outcome)
-        if name and not last:
+        if name and not any(event.event == "end" for event in own):
             died_in = name
-        elif raised:
-            ended[name] = _Ended(replace(outcome, returncode=1, raised=raised))
-        elif skip:
-            why = f"{name or 'The file'} was skipped: {skip.reason.rstrip('.')}."
-            ended[name] = _Ended(replace(outcome, returncode=1, unavailable=why), skipped=True)
-        elif name:
-            ended[name] = _Ended(outcome)
+        elif ending := _ending(name, own, replace(passing, log=outputs.get(name, ""))):
+            ended[name] = ending
     if died_in is None:
         if process.returncode < 0 or process.limit or process.raised:
             ended.setdefault("", _Ended(process))
     elif not process.limit or died_in == started[0]:
         ended[died_in] = _Ended(replace(process, returncode=process.returncode or 1))
     return died_in is not None
+
+
+def _ending(name: str, events: list[TestEvent], outcome: Outcome) -> _Ended | None:
+    """With no name, these are the file's own events, of which few are an ending."""
+    if facts := next((event.facts for event in events if event.event == "end"), None):
+        with suppress(msgspec.ValidationError):
+            outcome = msgspec.convert(msgspec.to_builtins(outcome) | facts, Outcome)
+    if raised := next((event.raised for event in events if event.raised), None):
+        return _Ended(replace(outcome, returncode=1, raised=raised))
+    if skip := next((event for event in events if event.event == "skip"), None):
+        why = f"{name or 'The file'} was skipped: {skip.reason.rstrip('.')}."
+        return _Ended(replace(outcome, returncode=1, unavailable=why), skipped=True)
+    return _Ended(outcome) if name else None
 
 
 def _note_rest(case: Case, process: Outcome, ended: dict[str, _Ended]) -> None:

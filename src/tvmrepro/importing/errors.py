@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tvmrepro.importing.evidence import Passage
 from tvmrepro.verdict import frames
-from tvmrepro.verdict.failure import RPC_WRAPPER
+from tvmrepro.verdict.failure import BOILERPLATE, RPC_WRAPPER
 from tvmrepro.verdict.labels import vocabulary
 from tvmrepro.verdict.signature import Signature
 from tvmrepro.verdict.wording import is_distinctive, words_of
@@ -38,7 +38,6 @@ MISMATCH = re.compile(
     r"Mismatched elements|Not equal to tolerance|Arrays are not|nan location mismatch"
     r"|Tensor-likes are not"
 )
-_NOISE = re.compile(r"-{20,}|An error occurred during the execution|For more information|\^+$")
 _IN_ANY_CHECK = vocabulary(
     "it iter end map map_ find count ptr nullptr null op node obj defined has_value size empty i n"
 )
@@ -63,8 +62,7 @@ class Quoted:
             rf"\b(?:assert|raise)\b.*\n?.*{re.escape(start[0].strip())}", script
         )
         if self.in_tvm is None and self.exception == "AssertionError":
-            asserts = re.search(r"\bassert", script)
-            return bool(recited or (asserts and len(words_of(self.message)) < 3))
+            return bool(recited or ("assert" in script and len(words_of(self.message)) < 3))
         return not self.in_tvm and (self.exception == "AssertionError" or bool(recited))
 
     def signatures(self) -> Iterator[Signature]:
@@ -149,15 +147,9 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     check = line.find("Check failed:")
     start = error.start() if error else check
     if start < 0:
-        if line.startswith("error: ") and fenced:
-            return None, line.removeprefix("error: ")
-        labelled = (_LABELLED.match(line) or _BARE.match(line)) if fenced and not strict else None
-        enough = labelled and len(re.findall(r"[A-Za-z]{2,} ", labelled[1])) >= 3
-        return None, labelled[1] if labelled and enough else None
+        return None, _classless(line, strict) if fenced else None
     alone = not re.search(r"[A-Za-z]{2}", line[:start])
-    if strict and not (fenced or alone):
-        return None, None
-    if error and not error[2] and not (alone or fenced):
+    if not (fenced or alone) and (strict or (error and not error[2])):
         return None, None
     message = error[2] if error else line[check:]
     if error and line[error.end(1) :].startswith("("):
@@ -165,6 +157,14 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     if not fenced and line[:start].count("`") % 2 and "`:" not in line[start : start + 40]:
         message = message.rpartition("`")[0] if alone else message.partition("`")[0]
     return error[1] if error else None, message.strip("* ")
+
+
+def _classless(line: str, strict: bool) -> str | None:
+    """The message in a line of a log that names no class."""
+    if line.startswith("error: "):
+        return line.removeprefix("error: ")
+    labelled = None if strict else _LABELLED.match(line) or _BARE.match(line)
+    return labelled[1] if labelled and len(re.findall(r"[A-Za-z]{2,} ", labelled[1])) >= 3 else None
 
 
 def _rest(lines: Sequence[str], start: int, begun: str, fenced: bool) -> tuple[list[str], int]:
@@ -182,11 +182,9 @@ def _rest(lines: Sequence[str], start: int, begun: str, fenced: bool) -> tuple[l
         line = lines[index]
         if not line and (not fenced or "Check failed" in begun):
             break
-        if line and not (
-            frames.is_trace_line(f"  {line}") or _NOISE.match(line) or not _bare(line)
-        ):
-            if _ERROR.fullmatch(line) and not _ERROR.sub(r"\2", line):
-                continue
+        noise = frames.is_trace_line(f"  {line}") or line.startswith(BOILERPLATE)
+        only_a_class = _ERROR.fullmatch(line) and not _ERROR.sub(r"\2", line)
+        if _bare(line.strip("^")) and not (noise or only_a_class):
             return [line], index + 1
     return [], start
 

@@ -96,7 +96,7 @@ def _ends(items: Sequence[T], most: int) -> Sequence[T]:
 
 
 def _role(heading: str) -> Role:
-    if _HOPED.match(heading) and not re.search("actual|observed", heading):
+    if _HOPED.match(heading) and "actual" not in heading:
         return Role.HOPED
     for pattern, role in ((_BESIDE, Role.BESIDE), (_SETTING, Role.SETTING), (_SEEN, Role.SEEN)):
         if pattern.search(heading):

@@ -18,7 +18,7 @@ from tvmrepro.importing import evidence, names
 from tvmrepro.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
 from tvmrepro.importing.packages import packages_for
 from tvmrepro.importing.snippets import LARGE, Snippet, is_text, parse, with_spaces
-from tvmrepro.importing.symptoms import symptoms_of
+from tvmrepro.importing.symptoms import Symptoms, symptoms_of
 from tvmrepro.importing.thread import (
     ISSUE_LINK,
     Post,
@@ -50,9 +50,11 @@ class Imported:
     missing_files: tuple[str, ...]
     links: tuple[str, ...] = ()
     """The report's attachments, which are never fetched."""
+    rule: str = ""
+    """The one that chose its signatures."""
 
     def document(self) -> dict[str, object]:
-        keys = ("place", "changes", "warnings", "missing_files")
+        keys = ("place", "changes", "warnings", "missing_files", "rule")
         return self.recipe.document() | {key: getattr(self, key) for key in keys}
 
 
@@ -92,7 +94,8 @@ def recipe_from(report: Path | Thread, name: str, output: Path, script: int | No
     body, changes = _completed(chosen)
     posts = dict.fromkeys([chosen.post, thread.posts[0]])
     told = [evidence.passages(post.blocks, chosen.code) for post in posts]
-    header = _header(own.header, thread, chosen, told)
+    symptoms = _symptoms(thread, chosen, told)
+    header = _header(own.header, thread, chosen, told, symptoms)
     needed = packages_for(names.imported(chosen.tree), chosen.code, list(chain(*told)))
     text = _header_text(header, own.dependencies or needed.requirements, own.requires_python) + body
     recipe = parse_recipe(marked(text), output.stem, output.absolute())
@@ -112,7 +115,8 @@ def recipe_from(report: Path | Thread, name: str, output: Path, script: int | No
         )
     if script is None and len(scripts) > 1:
         warnings.append(f"There are other scripts, for --script N: {menu(scripts)}.")
-    return Imported(recipe, chosen.place, changes, tuple(warnings), missing, links)
+    rule = "own-header" if own.header.signature else symptoms.rule
+    return Imported(recipe, chosen.place, changes, tuple(warnings), missing, links, rule)
 
 
 def _plain_script(path: Path, text: str) -> tuple[Candidate, Thread] | None:
@@ -153,14 +157,22 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     return body, tuple(f"added `{line}`" for line in (*imports, *calls))
 
 
-def _header(
-    own: Header, thread: Thread, chosen: Candidate, told: list[list[evidence.Passage]]
-) -> Header:
-    """What the report says, where the script's own header does not."""
+def _symptoms(thread: Thread, chosen: Candidate, told: list[list[evidence.Passage]]) -> Symptoms:
     span, lines = header_lines(chosen.code), chosen.code.split("\n")
     code = "\n".join(lines[: span.start] + lines[span.stop :])
     each_post = [symptoms_of(thread.title, passages, code, chosen.tree) for passages in told]
-    symptoms = next((each for each in each_post if each.signatures), each_post[0])
+    # Signatures say the most, and a result alone says more than nothing.
+    return min(each_post, key=lambda each: (not each.signatures, each.result is None))
+
+
+def _header(
+    own: Header,
+    thread: Thread,
+    chosen: Candidate,
+    told: list[list[evidence.Passage]],
+    symptoms: Symptoms,
+) -> Header:
+    """What the report says, where the script's own header does not."""
     found: dict[str, Any] = {
         "title": " ".join(thread.title.split()),
         "link": thread.link,

@@ -14,7 +14,7 @@ from tvmrepro.source.tree import syntax_tree
 
 _PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In ?\[[\d ]*\]:|\.{3,}:)(?: (.*))?")
 _PROMPTED_IMPORT = re.compile(r"[ \t]*(?:>>>|In ?\[[\d ]*\]:) (?:import|from) ")
-_MAGIC = re.compile(r"(?:!\w|%%?[a-z])")
+_MAGIC = re.compile(r"!\w|%%?[a-z]")
 _MARGIN = re.compile(r"(?: {0,3}>(?!>>) ?)* *")
 _STATEMENT = re.compile(
     r"import [\w.]+(?: *$| as |[,;]| +#| (?:from|import) )|from [\w.]+ import |@\w+[.(]|@\w+$"
@@ -85,10 +85,8 @@ def snippets_in(block: Block, skim: bool) -> Iterator[Snippet]:
         yield whole
         return
     if any(_PROMPTED_IMPORT.match(line) for line in lines):
-        typed = ((index, _PROMPT.fullmatch(line)) for index, line in enumerate(lines))
-        kept = [(index, found[1] or "") for index, found in typed if found]
-        block = Block((), block.start + kept[0][0], block.fenced, block.heading)
-        lines = with_spaces([line for _, line in kept])
+        skipped, lines = _typed_at_prompts(lines)
+        block = Block((), block.start + skipped, block.fenced, block.heading)
     lines = [_undecorated(line) for line in lines]
     index = floor = tries = 0
     while index < len(lines):
@@ -106,6 +104,13 @@ def snippets_in(block: Block, skim: bool) -> Iterator[Snippet]:
         if tree.body or error:
             yield Snippet(code, tree, block.start + first, block.heading, error)
         index = floor = max(index + 1, first + code.count("\n"))
+
+
+def _typed_at_prompts(lines: list[str]) -> tuple[int, list[str]]:
+    """The index of the first prompt, and what was typed at each."""
+    typed = ((index, _PROMPT.fullmatch(line)) for index, line in enumerate(lines))
+    kept = [(index, found[1] or "") for index, found in typed if found]
+    return kept[0][0], with_spaces([line for _, line in kept])
 
 
 def _whole(lines: list[str], block: Block, skim: bool) -> Snippet | None:
@@ -135,10 +140,15 @@ def _longest_run(
         if text or first + size >= len(lines) or ended or size > 2**15:
             break
         size *= 8
-    rest = (line for line in window[stop:] if line.strip() and not line.lstrip().startswith("#"))
-    broken = fault is not None and text is None and _continues_code(next(rest, ""))
-    error = f"{fault.msg}: {(fault.text or '').strip()[:80]}" if fault and broken else ""
+    error = _break_in(window[stop:], fault) if fault and text is None else ""
     return "".join(line + "\n" for line in window[:stop]), tree, error
+
+
+def _break_in(rest: list[str], fault: SyntaxError) -> str:
+    """The fault, if what follows the script looks like more of it."""
+    following = (line for line in rest if line.strip() and not line.lstrip().startswith("#"))
+    broken = _continues_code(next(following, ""))
+    return f"{fault.msg}: {(fault.text or '').strip()[:80]}" if broken else ""
 
 
 def _parse_prefix(lines: list[str], skim: bool) -> tuple[ast.Module, SyntaxError | None]:

@@ -149,9 +149,7 @@ def _from_mail(path: Path, text: str) -> Thread | None:
     plain = mail.get_body(("plain", "html"))
     body = _decoded(cast(EmailMessage, plain)) if plain else ""
     author = email.utils.parseaddr(_header(mail, "from"))[0].removesuffix(" (via GitHub)")
-    subject = _header(mail, "subject")
-    subject = re.sub(r"^.* (?:opened a new|commented on) issue,? #\d+:\s*", "", subject)
-    title = _SUBJECT_TAGS.sub("", subject)
+    title = _SUBJECT_TAGS.sub("", _header(mail, "subject"))
     if notice := _from_notice(body):
         posts = [replace(notice.posts[0], label="the mail")]
         title, link = notice.title or title, notice.link

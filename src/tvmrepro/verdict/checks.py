@@ -102,7 +102,10 @@ class Checks:
         if not self._prints or any(n.lineno > self._prints[-1].lineno for n in self._statements):
             return False
         checked = "\n".join(map(ast.unparse, self._statements))
-        shown = (re.sub(r"\.(?:numpy|tolist)\(\)", "", v) for _, v in _shown_by(self._prints[-1]))
+        shown = (
+            v.partition(".numpy()")[0].removesuffix(".tolist()")
+            for _, v in _shown_by(self._prints[-1])
+        )
         return not any(re.search(rf"(?<!\w){re.escape(each)}(?!\w)", checked) for each in shown)
 
     @property

@@ -23,9 +23,7 @@ _LAST_WORDS = re.compile(
     r"(?m)^.*(?:Check failed|Assertion .* failed|LLVM ERROR|what\(\):|double free|corrupted "
     r"|invalid pointer|stack smashing|UNREACHABLE executed).*$"
 )
-_BOILERPLATE = re.compile(
-    r"-{20,}|An error occurred during the execution of TVM\.|For more information, please see.*"
-)
+BOILERPLATE = ("-" * 20, "An error occurred during the execution of TVM", "For more information")
 RPC_WRAPPER = re.compile(r"(?:[\w.]*RPCError: *)*Error caught from (?:RPC call|session \w+):\s*")
 _REFERENCE_FILE = re.compile(r"-packages/(?:torch|onnx)")
 
@@ -107,7 +105,9 @@ def of_exception(raised: Raised) -> Failure:
     lines = [
         line.strip()
         for line in RPC_WRAPPER.sub("", raised.message).splitlines()
-        if line.strip() and not frames.is_trace_line(line) and not _BOILERPLATE.match(line.strip())
+        if line.strip()
+        and not frames.is_trace_line(line)
+        and not line.strip().startswith(BOILERPLATE)
     ]
     headline = next((line for line in lines if "Check failed" in line), lines[0] if lines else "")
     headline = re.sub(r"^(\w+Error: )+", "", headline)

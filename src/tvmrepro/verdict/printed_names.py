@@ -32,10 +32,7 @@ def named_result(log: str, code: str, reported: ReportedResult) -> Sign | None:
         [(text.lower(),) for text in texts if re.fullmatch(_NAME, text)]
         for texts in (reported.wrong, reported.right)
     )
-    changes: set[tuple[tuple[str, ...], ...]] = set(product(right, wrong))
-    for block in reported.output:
-        changes |= {(old.names, new.names) for old, new in _pairs(list(_named_in(block)))}
-    changes = {(old, new) for old, new in changes if old != new}
+    changes = _changes(right, wrong, reported.output)
     if not changes:
         return None
     told = {names for change in changes for names in change}
@@ -52,6 +49,13 @@ def named_result(log: str, code: str, reported: ReportedResult) -> Sign | None:
     if len(alone) == 1 and (alone[0].names in wrong) != (alone[0].names in right):
         return Sign(alone[0].names in wrong, _quote(alone[0]))
     return None
+
+
+def _changes(
+    right: list[tuple[str]], wrong: list[tuple[str]], output: tuple[str, ...]
+) -> set[tuple[tuple[str, ...], tuple[str, ...]]]:
+    quoted = ((a.names, b.names) for block in output for a, b in _pairs(list(_named_in(block))))
+    return {(old, new) for old, new in (*product(right, wrong), *quoted) if old != new}
 
 
 def _named_in(text: str) -> Iterator[_Named]:

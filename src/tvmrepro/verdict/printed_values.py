@@ -32,33 +32,42 @@ def is_measure(reading: Reading) -> bool:
 
 def pairs_in(readings: Sequence[Reading]) -> tuple[list[tuple[Reading, list[Reading]]], int]:
     """Each of TVM's readings with its references', and the number of TVM's that have none."""
-    topics: dict[frozenset[str], dict[Side, list[Reading]]] = defaultdict(lambda: defaultdict(list))
     results = [r for r in readings if r.side and not r.incidental and not is_measure(r)]
-    for reading in results:
-        assert reading.side is not None
-        topics[reading.topic][reading.side].append(reading)
-    partners: dict[int, list[Reading]] = {}
-    for sides in topics.values():
-        ours, theirs = sides[Side.TVM], sides[Side.REFERENCE]
-        if ours and theirs and len(theirs) % len(ours) == 0:
-            each = len(theirs) // len(ours)
-            partners |= {id(r): theirs[i * each : (i + 1) * each] for i, r in enumerate(ours)}
-        elif ours and theirs and len(ours) % len(theirs) == 0:
-            each = len(ours) // len(theirs)
-            # One label printed more often than the reference's may be of another case.
-            if len({r.label for r in ours}) >= each:
-                partners |= {id(r): [theirs[i // each]] for i, r in enumerate(ours)}
+    partners = dict(_on_one_topic(results))
     taken = {id(each) for found in partners.values() for each in found}
     for first, second in pairwise(results):
         mine, other = (first, second) if first.side is Side.TVM else (second, first)
-        free = id(mine) not in partners and id(other) not in taken and mine.side is not other.side
-        related = mine.line == other.line or mine.topic >= other.topic or other.topic >= mine.topic
-        alike = bool(mine.topic & _SHAPE) == bool(other.topic & _SHAPE)
-        if free and related and alike and len(mine.values) == len(other.values):
+        if id(mine) not in partners and id(other) not in taken and _are_a_pair(mine, other):
             partners[id(mine)] = [other]
             taken.add(id(other))
     own = [reading for reading in results if reading.side is Side.TVM]
     return [(r, partners[id(r)]) for r in own if id(r) in partners], len(own) - len(partners)
+
+
+def _on_one_topic(results: Sequence[Reading]) -> Iterator[tuple[int, list[Reading]]]:
+    """The `id` of each of TVM's readings, and its share of the references' on its topic."""
+    topics: dict[frozenset[str], list[Reading]] = defaultdict(list)
+    for reading in results:
+        topics[reading.topic].append(reading)
+    for both in topics.values():
+        ours, theirs = ([r for r in both if r.side is side] for side in (Side.TVM, Side.REFERENCE))
+        if ours and theirs and len(theirs) % len(ours) == 0:
+            each = len(theirs) // len(ours)
+            yield from ((id(r), theirs[i * each : (i + 1) * each]) for i, r in enumerate(ours))
+        elif ours and theirs and len(ours) % len(theirs) == 0:
+            each = len(ours) // len(theirs)
+            # One label printed more often than the reference's may be of another case.
+            if len({r.label for r in ours}) >= each:
+                yield from ((id(r), [theirs[i // each]]) for i, r in enumerate(ours))
+
+
+def _are_a_pair(mine: Reading, other: Reading) -> bool:
+    """For neighbours whose labels differ."""
+    related = mine.line == other.line or mine.topic >= other.topic or other.topic >= mine.topic
+    alike = bool(mine.topic & _SHAPE) == bool(other.topic & _SHAPE)
+    return (
+        mine.side is not other.side and related and alike and len(mine.values) == len(other.values)
+    )
 
 
 def shows_a_mismatch(text: str) -> bool:
@@ -276,12 +285,14 @@ class Printed:
         counted = own if last.side is Side.TVM else [last]
         if all(any(_replays(each, wanted) for wanted in right) for each in counted):
             return Sign(False, f"It printed the value that the report wants: {_quote(last)}")
-        fixed_inputs = not re.search(r"\brand", self.code) or "seed" in self.code
-        if len(own) == len(right) == 1 and fixed_inputs and not last.topic & _SHAPE:
-            comparable = len(last.values) == len(right[0].values) > 1
-            if comparable and not last.resembles(right[0]):
-                return Sign(True, f"It printed {_quote(last)}; the report wants {right[0].text}")
+        if len(own) == len(right) == 1 and self._contradicts(last, right[0]):
+            return Sign(True, f"It printed {_quote(last)}; the report wants {right[0].text}")
         return None
+
+    def _contradicts(self, own: Reading, wanted: Reading) -> bool:
+        fixed_inputs = not re.search(r"\brand", self.code) or "seed" in self.code
+        comparable = len(own.values) == len(wanted.values) > 1 and not own.topic & _SHAPE
+        return fixed_inputs and comparable and not own.resembles(wanted)
 
 
 def _values(texts: Sequence[str]) -> Iterator[Reading]:
