@@ -4,7 +4,7 @@ import pytest
 
 from tvmrepro.text import HIDDEN
 from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import Failure, ModelSeen, Outcome, Raised, StackFrame
+from tvmrepro.verdict.model import Failure, Outcome, Raised, StackFrame
 from tvmrepro.verdict.patch_fit import with_unsuited_patch
 from tvmrepro.verdict.signature import Signature
 
@@ -107,7 +107,7 @@ def test_refusal_is_clean_if_it_explains_itself(kind, message, clean):
 
 def test_model_that_tvm_refuses_may_only_need_a_feature():
     refused = raising("Only constant pads are supported")
-    judgement = judge(Outcome(1, raised=refused.raised, model=ModelSeen("import")))
+    judgement = judge(Outcome(1, raised=refused.raised, model_replies=({"stage": "import"},)))
     assert "missing feature" in judgement.warnings[0]
 
 

@@ -120,7 +120,7 @@ REPORTS = {
         raising("InternalError", "Check failed: (it != map_.end()) is false: unknown device"),
     ),
     "debugger's stack": (
-        "```\nProgram received signal SIGSEGV\n#0  0x7f01 in tvm::tir::Pool::Free at pool.cc:9\n```",
+        "```\nProgram received signal SIGSEGV\n#0  0x7f in tvm::tir::Pool::Free at a.cc:9\n```",
         crash("tvm::tirx::Pool::Free(int)"),
         crash("tvm::relax::Planner::Visit()"),
     ),

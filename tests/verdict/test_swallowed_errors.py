@@ -89,6 +89,8 @@ HEALTHY = {
     "else": BUILD + "except Exception:\n    pass\nelse:\n    raise SystemExit(1)",
     "never": BUILD + "    assert False\nexcept RuntimeError:\n    pass",
     "flag": f"raised = False\n{BUILD}except Exception:\n    raised = True\nassert raised",
+    "kept to check": BUILD + "except Exception as e:\n    said = str(e)\nassert 'n > 0' in said",
+    "listed": f"seen = []\n{BUILD}except Exception as e:\n    seen.append(e)\nassert seen",
     "predicate": "def ok():\n try: tvm.build()\n except Exception: return False\nassert not ok()",
     "raises": "with pytest.raises(RuntimeError):\n    tvm.build()",
     "cleans up": "def f():\n try: tvm.build()\n except Exception:\n  print('-')\n  raise\n"

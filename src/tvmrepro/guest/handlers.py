@@ -33,14 +33,7 @@ def add_notes(tree: Any, path: str, script: str) -> Any:
     asserted = _names([node.test for node in nodes if isinstance(node, ast.Assert)])
     owners = {p: f.name for f in nodes if isinstance(f, _FUNCTIONS) for p in ast.walk(f)}
     # These are read before any edit, since the notes are calls and raises too.
-    openings = [
-        (node, f"give_up({node.lineno})") for node in nodes if of_script and _is_guard(node)
-    ] + [
-        (handler, _note(node, handler, asserted, owners.get(handler, ""), of_script))
-        for node in nodes
-        for handler in getattr(node, "handlers", ())
-        if not (isinstance(handler.body[-1], ast.Raise) and _only_rises(handler))
-    ]
+    openings = list(_openings(nodes, asserted, owners, of_script))
     own_managers = bool(
         {"__exit__", "__aexit__", "ExitStack"} & {*owners.values(), *_names([tree])}
     )
@@ -56,6 +49,18 @@ def add_notes(tree: Any, path: str, script: str) -> Any:
     for node, call in openings:
         node.body.insert(0, _code(f"{notes}.{call}", node))
     return tree
+
+
+def _openings(
+    nodes: list[Any], asserted: set[str], owners: dict[Any, str], of_script: bool
+) -> Iterator[tuple[Any, str]]:
+    """Each guard and handler, with the call that its body is to begin with."""
+    for node in nodes:
+        if of_script and _is_guard(node):
+            yield node, f"give_up({node.lineno})"
+        for handler in getattr(node, "handlers", ()):
+            if not (isinstance(handler.body[-1], ast.Raise) and _only_rises(handler)):
+                yield handler, _note(node, handler, asserted, owners.get(handler, ""), of_script)
 
 
 def _code(text: str, place: Any) -> Any:
@@ -151,13 +156,14 @@ def _demands(attempt: Any, handler: Any, words: str) -> bool:
 
 
 def _records_for(handler: Any, asserted: set[str], function: str) -> bool:
-    """Whether it sets or returns a flag, such as `raised`, that the script asserts on."""
+    """Whether it keeps the error, or a flag such as `raised`, for the script to assert on."""
     for node in handler.body:
         value = getattr(node, "value", None)
-        is_error = handler.name is not None and getattr(value, "id", None) == handler.name
-        if is_error or isinstance(getattr(value, "value", None), bool):
-            flags = {function} if isinstance(node, ast.Return) else _bound([node])
-            if flags & asserted:
+        if handler.name in _names([node]) or isinstance(getattr(value, "value", None), bool):
+            kept = {function} if isinstance(node, ast.Return) else _bound([node])
+            if _called(value) == "append":
+                kept |= _names([node.value.func])
+            if kept & asserted:
                 return True
     return False
 
