@@ -5,14 +5,15 @@ and runs that mislead in test_bisect_faults.
 import os
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 from conftest import CASES, MIDDLE, OLDEST, TVMREPRO, wait_until
 from history import SCRIPT, History
 
 from tvmrepro import api
-from tvmrepro.bisect import evidence, line, narrowing, state
-from tvmrepro.bisect import search as core
+from tvmrepro.bisect import session, state
+from tvmrepro.bisect.local_tester import LocalTester
 from tvmrepro.bisect.tester import RigBroke
 from tvmrepro.settings import Settings
 
@@ -110,15 +111,18 @@ def test_bare_bisect_with_no_run_says_what_to_do(cli):
     assert ran.code == 2 and "bisect RECIPE" in ran.err
 
 
+class Hasty(LocalTester):
+    """These scripts always end alike, so that one real run can stand for thirty."""
+
+    def _observe(self, run):
+        seen = super()._observe(run)
+        return replace(seen, runs=30 * seen.runs, reproduced_runs=30 * seen.reproduced_runs)
+
+
 @pytest.fixture
 def search(history, script, monkeypatch):
-    """Bisects in this process, and takes one run for proof."""
-    monkeypatch.setattr(evidence.Evidence, "quiet_runs", lambda *_: 1)
-    monkeypatch.setattr(evidence, "_TELLING_RUNS", 1)
-    monkeypatch.setattr(narrowing, "CONFIRMING_RUNS", 0)
-    monkeypatch.setattr(line, "_LEAST_CONFIDENCE", 0)
-    for doubt in ("STEP_DOUBT", "FINAL_DOUBT"):
-        monkeypatch.setattr(core, doubt, 0.4)
+    """Bisects in this process, with few runs."""
+    monkeypatch.setattr(session, "LocalTester", Hasty)
 
     def run(old, new, *, source=SCRIPT, command=None, repo=None, **flags):
         command = command or history.command
@@ -249,10 +253,9 @@ def test_each_search_resumes_by_itself_with_its_extras_and_its_folder(
     ids=["server", "like the bug"],
 )
 def test_broken_rig_stops_the_search_whether_or_not_it_looks_like_the_bug(
-    history, search, tmp_path, monkeypatch, trouble, cause
+    history, search, tmp_path, trouble, cause
 ):
     """From the third build on, every run fails."""
-    monkeypatch.setattr(evidence, "_CONTROL_RUNS", 1)
     commits = history.line("....B")
     third = f"[ $(wc -l < {history.log}) != 3 ] || mkdir {tmp_path}/down"
     source = f"""

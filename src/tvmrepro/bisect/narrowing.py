@@ -132,7 +132,7 @@ class Narrowing:
         before, (healthy, affected) = self._known.tallies, self._sides(found)
         sides = [i for i in (found.affected, found.healthy) if i in before]
         spared = self._known.lost if self._shown_on_one_machine(found) else set()
-        waiting = [i for i in sides if i not in spared] if CONFIRMING_RUNS else []
+        waiting = [i for i in sides if i not in spared]
         if farm := self._evidence.tester.farm:
             farm.collect()
             farm.stop()
