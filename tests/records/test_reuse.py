@@ -129,11 +129,24 @@ def test_stronger_finding_gives_way_once_it_is_about_something_else(change):
 
 def test_finding_with_no_topic_is_about_the_text_alone():
     given = subject(extras=Extras(("x",)))
-    findings.save("hash", FOUND)
-    assert findings.is_about(FOUND, run_of(subject()))
-    assert not findings.is_about(FOUND, run_of(given, extras=given.extras))
-    assert not findings.save("hash", NO_CHANGE, findings.topic_of(subject(), "cpu", None))
-    assert findings.save("hash", NO_CHANGE, findings.topic_of(given, "cpu", None))
+    other, plain = run_of(given, extras=given.extras), run_of(subject(), id="2")
+    for run in (other, plain):
+        runs.save(run, script=TEXT, executed=TEXT, log="")
+    key = plain.script_hash
+    findings.save(key, FOUND)
+    assert findings.is_about(findings.bisection_for(key), plain)
+    assert not findings.is_about(findings.bisection_for(key), other)
+    assert not findings.save(key, NO_CHANGE, findings.topic_of(subject(), "cpu", None))
+    assert findings.save(key, NO_CHANGE, findings.topic_of(given, "cpu", None))
+
+
+@pytest.mark.parametrize(("text", "same"), [(TEXT, True), (f"import beside\n{TEXT}", False)])
+def test_run_of_format_1_has_todays_subject_only_if_its_text_is_all_of_it(text, same):
+    Path("beside.py").touch()
+    run = run_of(subject(text), subject_key="", start=None, judge=1, format=1)
+    runs.save(run, script=text, executed=text, log="")
+    resumed = Conditions(subject(text), "cpu", LIMITS, oldest_judge=1)
+    assert stands(runs.find_run(run.id), resumed) == same
 
 
 def test_finding_is_about_runs_of_its_own_subject():

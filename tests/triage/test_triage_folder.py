@@ -12,6 +12,7 @@ from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.progress import silent
 from tvmrepro.store import files
 from tvmrepro.triage.folder import OutputFolder, open_output
+from tvmrepro.triage.job import ToolVersion
 
 OUT = Path("out")
 
@@ -161,3 +162,13 @@ def test_output_that_is_a_file_or_a_case_is_refused(script):
     for path in (script("mine", "notes.txt"), case().path):
         with pytest.raises(UsageError), open_output(path, 1, silent):
             pass
+
+
+def test_case_keeps_the_version_that_began_it_until_it_is_begun_again():
+    assert case().manifest.begun_by == ToolVersion()
+    mark, earlier = OUT / "bug/.tvmrepro-case.json", {"version": "0.0.1", "judge": 2}
+    mark.write_text(json.dumps(json.loads(mark.read_text()) | {"begun_by": earlier}))
+    case().write({"reply.md": b"text"})
+    assert case().manifest.begun_by == ToolVersion(**earlier)
+    case().begin_again()
+    assert case().manifest.begun_by == ToolVersion()

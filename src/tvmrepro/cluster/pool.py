@@ -186,7 +186,7 @@ class Pool:
 
     def _call_the_roll(self) -> None:
         running = self._client.status == "running"
-        listed = self._client.scheduler_info(n_workers=-1)["workers"] if running else {}
+        listed = self._client.scheduler_info()["workers"] if running else {}
         if self._client.status != "running":
             raise ClusterError(
                 f"The scheduler at {self.address} has gone.",

@@ -123,12 +123,20 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     seen = variables_seen(named.words)
     files = dict.fromkeys(map(str, named.listed(homes)), "")
     files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
+    return Subject(recipe, extras, homes, named, _key(recipe, extras, seen, files), under_pytest)
+
+
+def key_of_text(recipe: Recipe) -> str:
+    """The key that it has with no extras, variables or files."""
+    return _key(recipe, NO_EXTRAS, {}, {})
+
+
+def _key(recipe: Recipe, extras: Extras, seen: dict[str, str], files: dict[str, str]) -> str:
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
     # Runs that share a key are compared by their failing lines, which may differ only by one.
     text = recipe.unmarked
     text = text if recipe.source.count("\n") - text.count("\n") <= 1 else recipe.source
-    key = digest(text, ascii(given))
-    return Subject(recipe, extras, homes, named, key, under_pytest)
+    return digest(text, ascii(given))
 
 
 def _of_model(recipe: Recipe, extras: Extras) -> Subject:

@@ -121,9 +121,9 @@ def releases(labels: Iterable[str]) -> tuple[str, ...]:
 
 def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
     topic = finding.topic
-    if not findings.is_about(finding, run) or (topic and topic.device != run.asked_device):
+    if topic is None or not findings.is_about(finding, run):
         return False
-    return topic is None or _may_be(topic.failure, run.failure)
+    return topic.device == run.asked_device and _may_be(topic.failure, run.failure)
 
 
 def _may_be(first: Failure | None, second: Failure | None) -> bool:

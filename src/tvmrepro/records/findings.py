@@ -16,6 +16,7 @@ from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.revision import How, Revision
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records.hiding import without_secrets
+from tvmrepro.records.index import runs_of
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
 from tvmrepro.store import files, home
@@ -24,7 +25,6 @@ from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure
 
 FORMAT = 3
-"""Format 1 lacks the fields after `format`, and 2 a reduction's `failure`. They take defaults."""
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
@@ -43,17 +43,14 @@ class Topic:
     failure: Failure | None = None
     """Which bug, where one showed and the script has no signature to say so."""
     files_read: dict[str, str] = field(default_factory=dict)
-    text_only: bool = True
-    """Whether it had no extras, and none of the user's files."""
 
 
 def topic_of(
     subject: Subject, device: str, failure: Failure | None, files_read: Iterable[str] = ()
 ) -> Topic:
     read = {path: files.fingerprint_file(path) for path in files_read}
-    text_only = subject.extras == NO_EXTRAS and not (subject.named.files or any(read.values()))
     bug = None if subject.recipe.header.signature else failure
-    return Topic(subject.key, device, bug, read, text_only)
+    return Topic(subject.key, device, bug, read)
 
 
 @dataclass(frozen=True)
@@ -241,12 +238,10 @@ def save(script_hash: str, finding: F, topic: Topic | None = None, *, since: str
 
 
 def is_about(finding: _Stored, run: Run) -> bool:
-    """Whether both have one subject. Format 1 noted only the text, which must then be all."""
+    """Whether both have one subject."""
     topic = finding.topic
     if topic is None:
-        return run.extras == NO_EXTRAS and not any(run.files_read.values())
-    if not run.subject_key:
-        return topic.text_only
+        return False
     return topic.subject_key == run.subject_key and all(
         run.files_read.get(path, then) == then for path, then in topic.files_read.items()
     )
@@ -254,11 +249,9 @@ def is_about(finding: _Stored, run: Run) -> bool:
 
 def _shares(stored: _Stored, topic: Topic) -> bool:
     old = stored.topic
-    if old is None:
-        device = stored.device if isinstance(stored, Bisection) else "cpu"
-        return topic.text_only and topic.device == device
     return (
-        (old.subject_key, old.device) == (topic.subject_key, topic.device)
+        old is not None
+        and (old.subject_key, old.device) == (topic.subject_key, topic.device)
         and unchanged(old.files_read)
         and (
             not (old.failure and topic.failure)
@@ -325,8 +318,16 @@ def reduction_for(script_hash: str) -> Reduction | None:
 
 
 def _load(script_hash: str, kind: type[F]) -> F | None:
+    """One with no topic, as in format 1, is about the first run that had only the script's text."""
     path = _path(script_hash, kind)
-    return files.read_record(path, kind, FORMAT) if path.exists() else None
+    if not path.exists():
+        return None
+    found = replace(files.read_record(path, kind, FORMAT), format=FORMAT)
+    for run in () if found.topic else reversed(runs_of(script_hash)):
+        if run.extras == NO_EXTRAS and not any(run.files_read.values()):
+            device = found.device if isinstance(found, Bisection) else run.asked_device
+            return replace(found, topic=Topic(run.subject_key, device))
+    return found
 
 
 def _path(script_hash: str, kind: type) -> Path:

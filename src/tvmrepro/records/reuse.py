@@ -78,8 +78,6 @@ def _within(run: Run, limits: Limits) -> bool:
 
 
 def _same_subject(run: Run, subject: Subject) -> bool:
-    if not run.subject_key:  # Format 1 noted nothing but the text.
-        return is_self_contained(subject)
     if run.subject_key != subject.key or not unchanged(run.files_read):
         return False
     then = (run.start and Path(run.start), run.path and Path(run.path).resolve())

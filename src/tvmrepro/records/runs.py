@@ -10,18 +10,24 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
-from tvmrepro.errors import StoreError, UsageError, without_hint
+from tvmrepro.errors import StoreError, TvmreproError, UsageError, without_hint
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, beside_model, subject_of
+from tvmrepro.recipe.subject import (
+    NO_EXTRAS,
+    Extras,
+    Subject,
+    beside_model,
+    key_of_text,
+    subject_of,
+)
 from tvmrepro.records.hiding import known_secrets, without_secrets
 from tvmrepro.store import files, home
 from tvmrepro.text import HIDDEN
 from tvmrepro.verdict.model import Failure, Verdict
 
 FORMAT = 3
-"""Format 1 lacks the fields after `format`, and 2 has `hint` and `advice` only in `reason`."""
 FILES = "files"
 
 
@@ -333,10 +339,15 @@ def _ids() -> list[str]:
 
 
 def read(run_id: str) -> Run:
-    return files.read_record(_folder() / run_id / "run.json", Run, FORMAT, _with_parts_of_reason)
+    run = files.read_record(_folder() / run_id / "run.json", Run, FORMAT, _with_parts_of_reason)
+    if run.format == 1:  # It noted only its script, which is then taken for its whole subject.
+        with suppress(TvmreproError):
+            run = replace(run, subject_key=key_of_text(recipe_of(run)))
+    return replace(run, format=FORMAT)
 
 
 def _with_parts_of_reason(table: files.Table, _: int) -> files.Table:
+    """Before format 3, `hint` and `advice` were only in `reason`."""
     reason, verdict = str(table.get("reason")), table.get("verdict")
     # A conclusive run has no hint, and may quote a script that says "hint: ".
     if verdict not in (Verdict.REPRODUCED, Verdict.PASSED) and "\nhint: " in reason:

@@ -38,7 +38,7 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
     """For a comment, a run that passed will do as well, and for a reply any."""
     warnings: list[str] = []
     stored = runs_of(run.script_hash, lambda error: warnings.append(f"Left out: {error.message}"))
-    related = [run, *(each for each in stored if each.id != run.id and _same_subject(run, each))]
+    related = [run, *(r for r in stored if r.id != run.id and r.subject_key == run.subject_key)]
     if not reply:
         _check_reportable(run, related, comment)
     recipe = runs.recipe_of(run)
@@ -203,13 +203,6 @@ def _without_rpc(evidence: Evidence, related: list[Run]) -> ReleaseResult | None
         same = evidence.is_same_bug(each.verdict, each.failure)
         count = count.plus(each, is_the_bug=same)
     return count.result
-
-
-def _same_subject(run: Run, other: Run) -> bool:
-    """A record of format 1 knows only its text."""
-    if run.subject_key and other.subject_key:
-        return run.subject_key == other.subject_key
-    return (run.script_hash, run.extras) == (other.script_hash, other.extras)
 
 
 def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
