@@ -110,12 +110,15 @@ def test_triage_resumes_and_repeats_no_run_or_step(stored, cli, sandbox):
     for name in DONE:
         assert set(cases[name]) >= set(before[name])
         kept = {key: before[name][key] for key in ("status", "diagnose", "reduce", "draft")}
-        # More passes may be asked for than were then, and the reply then says so.
+        # More runs may be asked for than were then, and the reply then says so.
         if name != "cured":
             kept["results"] = before[name]["results"]
         assert_holds(cases[name], kept, name)
     ids = {run["id"] for run in stored.runs}
-    assert all(run["id"] in ids for case in cases.values() for run in case["results"])
+    assert {run["id"] for run in cases["half"]["results"]} <= ids
+    added = sum(run.runs for run in new_runs(stored) if run.recipe == "cured")
+    then, now = (sum(run["runs"] for run in each["cured"]["results"]) for each in (before, cases))
+    assert now == then + added
     assert {run.recipe for run in new_runs(stored)} <= {"half", "cured"}
 
     assert cases["half"]["diagnose"]["warnings"] == ["From before."]
