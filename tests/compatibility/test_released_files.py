@@ -80,7 +80,8 @@ def test_history_gives_what_it_gave(stored, cli):
 def test_report_holds_the_diagnosis_and_the_reduction(stored, cli):
     crash, diagnosis = stored.first("crash"), stored.json("diagnosis.json")
     body = cli("report", crash["id"], "--no-verify", "--json").json["body"]
-    said = [diagnosis[key].strip() for key in ("tvm", "culprit", "evidence", "diff")]
+    said = [diagnosis[key].strip() for key in ("tvm", "culprit", "diff")]
+    said.append(diagnosis["evidence"].partition(". ")[2])  # Its start only repeats the failure.
     for text in (*said, *diagnosis["frames"], crash["failure"]["statement"]):
         assert text in body
     scripts = [part.partition("```")[0] for part in body.split("```python\n")[1:]]
