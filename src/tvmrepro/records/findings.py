@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -22,9 +23,9 @@ from tvmrepro.records.runs import Run
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.model import Failure, Verdict
 
-FORMAT = 3
+FORMAT = 4
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
@@ -322,12 +323,25 @@ def _load(script_hash: str, kind: type[F]) -> F | None:
     path = _path(script_hash, kind)
     if not path.exists():
         return None
-    found = replace(files.read_record(path, kind, FORMAT), format=FORMAT)
+    upgrade = partial(_relabelled, script_hash)
+    found = replace(files.read_record(path, kind, FORMAT, upgrade), format=FORMAT)
     for run in () if found.topic else reversed(runs_of(script_hash)):
         if run.extras == NO_EXTRAS and not any(run.files_read.values()):
             device = found.device if isinstance(found, Bisection) else run.asked_device
             return replace(found, topic=Topic(run.subject_key, device))
     return found
+
+
+def _relabelled(script_hash: str, table: files.Table, _: int) -> files.Table:
+    """Before format 4, any wheel or environment went by its version. Its runs tell which it was."""
+    found = {}
+    old = [run for run in runs_of(script_hash) if run.tvm.distribution is None]
+    for key, verdict in (("tvm", Verdict.REPRODUCED), ("control", Verdict.PASSED)):
+        named = (r for r in old if (r.verdict, r.tvm.former_label) == (verdict, table.get(key)))
+        # A run that is not a survey was made to find something, and so is likelier this finding's.
+        if run := min(named, key=lambda run: run.origin.surveys, default=None):
+            found[key] = run.tvm.label
+    return table | found
 
 
 def _path(script_hash: str, kind: type) -> Path:
