@@ -104,7 +104,9 @@ def test_triage_resumes_and_repeats_no_run_or_step(stored, cli, sandbox):
     work["attempts"]["diagnose"]["diagnosis"]["warnings"] = ["From before."]
     half.write_text(json.dumps(work))
 
-    cases = {Path(c["folder"]).name: c for c in cli(*format2.TRIAGE, "--json").json["cases"]}
+    ran = cli(*format2.TRIAGE, "--json")
+    cases = {Path(c["folder"]).name: c for c in ran.json["cases"]}
+    assert {name for name in cases if f"{name}: Drafting" in ran.err} == {"half", "cured"}
     before = {Path(c["folder"]).name: c for c in stored.json("answers/triage.json")["cases"]}
     assert set(cases) == {*DONE, "half"}
     for name in DONE:

@@ -10,7 +10,6 @@ import pytest
 from conftest import CASES, MIDDLE, NEWEST, OLDEST
 
 from tvmrepro import api
-from tvmrepro.execute import baseline
 from tvmrepro.records import findings
 
 pytestmark = pytest.mark.slow
@@ -36,13 +35,6 @@ def orphan(mod):
     return tvm.IRModule({"main": relax.Function([], main.body).with_attrs(main.attrs)})
 
 """
-
-
-@pytest.fixture(autouse=True)
-def few_repeats(monkeypatch):
-    """These scripts are steady. The tests of flakiness use the command line, which repeats."""
-    monkeypatch.setattr(baseline, "_FORKED_RUNS", 1)
-    monkeypatch.setattr(baseline, "_FRESH_RUNS", 1)
 
 
 @pytest.fixture

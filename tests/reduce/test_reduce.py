@@ -11,7 +11,6 @@ import pytest
 from conftest import CASES, MIDDLE, NEWEST, TVMREPRO
 
 from tvmrepro import api
-from tvmrepro.execute import baseline
 from tvmrepro.records import findings
 
 pytestmark = pytest.mark.slow
@@ -30,13 +29,6 @@ def bare(install, path):
     return subprocess.run(
         [install.python, path], env=install.environment(), capture_output=True, text=True
     )
-
-
-@pytest.fixture(autouse=True)
-def few_repeats(monkeypatch):
-    """These scripts are steady. The tests of flakiness use the command line, which repeats."""
-    monkeypatch.setattr(baseline, "_FORKED_RUNS", 1)
-    monkeypatch.setattr(baseline, "_FRESH_RUNS", 1)
 
 
 @pytest.fixture

@@ -11,15 +11,16 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Settings
-from tvmrepro.triage.casework import Worked
-from tvmrepro.triage.job import Job, Terms
+from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
+from tvmrepro.triage.state import CaseState
+from tvmrepro.triage.workspace import Reproducer
 from tvmrepro.verdict.model import Failure, Verdict
 
 THREE = ("0.25.0", "0.26.0", "0.27.0")
 FIVE = ("0.25.0", "0.25.0.post1", "0.26.0", "0.27.0", "0.27.0.post1")
-JOB, RECIPE = Job("bug", "bug.py"), parse_recipe("import tvm\n", "bug")
+REPRODUCER, RECIPE = Reproducer("bug", "bug.py"), parse_recipe("import tvm\n", "bug")
 WRONG = Failure("wrong-result", "AssertionError: 3 is not 4")
 GONE_SOMEWHERE = ("fixed", "regressed", "not-seen")
 
@@ -46,9 +47,14 @@ def next_step(releases, counts):
     runs = [
         run for each in zip(releases, counts, strict=True) for run in runs_on(each[0], *each[1])
     ]
-    terms = Terms(Settings(), releases, landmarks(releases), releases)
-    wanted = next_runs(runs, releases, terms.landmarks)
-    return wanted or decide(JOB, Worked(RECIPE, runs=tuple(runs), settled=True), terms).status
+    options = Options(Settings(), releases, landmarks(releases), releases)
+    wanted = next_runs(runs, releases, options.landmarks)
+    return (
+        wanted
+        or decide(
+            REPRODUCER, CaseState(recipe=RECIPE, runs=tuple(runs), settled=True), options
+        ).status
+    )
 
 
 def after(counts, place, forks, *, failed):

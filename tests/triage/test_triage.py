@@ -15,8 +15,9 @@ from planted import plant
 
 from tvmrepro import api
 from tvmrepro.parallel import TimeIsUp
-from tvmrepro.triage.job import Job, Terms
-from tvmrepro.triage.work import Errand, work
+from tvmrepro.triage.options import Options
+from tvmrepro.triage.task import Task, run_task
+from tvmrepro.triage.workspace import Reproducer
 
 pytestmark = pytest.mark.slow
 
@@ -220,22 +221,36 @@ def test_step_that_was_cut_short_is_done_by_the_next_call(script):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_it_goes_on_after_a_kill(script, number):
-    for name in "abc":
-        script(f"import time\ntime.sleep(0.1)\nprint({name!r})\n", f"inbox/{name}.py")
+    for name in "ab":
+        script(f"import time\ntime.sleep(0.02)\nprint({name!r})\n", f"inbox/{name}.py")
     command = [*TVMREPRO, "triage", "inbox", "-o", "out", "--tvm", NEWEST, "-j1"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         wait_until(lambda: len(run_ids()) >= 2)
         os.kill(process.pid, number)
     assert process.returncode in (-signal.SIGKILL, 130)
-    assert [case.status for case in triage("inbox").values()] == ["not-seen"] * 3
-    assert len(run_ids()) == 3 * 17
+    assert [case.status for case in triage("inbox").values()] == ["not-seen"] * 2
+    assert len(run_ids()) == 2 * 17
 
 
 def test_work_on_one_case_is_a_function_of_plain_data():
-    terms = Terms(api.Settings(), (NEWEST,), (NEWEST,), (NEWEST,))
-    errand = Errand(Job("bug", "bug.py", HEADER + FAIL), "verdict", terms, 60)
-    worked = pickle.loads(pickle.dumps(work(pickle.loads(pickle.dumps(errand)))))
-    assert worked.failed.tvm.version == NEWEST and worked.seen.outcome
+    options = Options(api.Settings(), (NEWEST,), (NEWEST,), (NEWEST,))
+    task = Task(Reproducer("bug", "bug.py", HEADER + FAIL), "verdict", options, 60)
+    state = pickle.loads(pickle.dumps(run_task(pickle.loads(pickle.dumps(task)))))
+    assert state.failed.tvm.version == NEWEST and state.seen.outcome
+
+
+@pytest.mark.parametrize(
+    ("in_forks", "status", "fresh_passes"),
+    [("pass", "fixed", 5), (FAIL, "fails", 5), ("os.abort()", "fixed", 17)],
+    ids=["pass", "show the bug", "fail in another way"],
+)
+def test_forks_finish_the_proof_of_a_steady_bugs_fix(in_forks, status, fresh_passes):
+    forked = "'tvmrepro.guest.forks' in sys.modules"
+    text = f"{fails_on(MIDDLE)}import os\nif {forked}:\n    {in_forks}\n"
+    options = Options(api.Settings(), *[(MIDDLE, NEWEST)] * 3)
+    state = run_task(Task(Reproducer("bug", "bug.py", text), "verdict", options, 300))
+    assert (state.settled, state.standing.status) == (True, status)
+    assert state.standing.count(NEWEST).tally.passes == fresh_passes
 
 
 @pytest.mark.parametrize(

@@ -9,22 +9,23 @@ from tvmrepro.errors import UsageError
 from tvmrepro.progress import LargeDownload, silent
 from tvmrepro.settings import Settings
 from tvmrepro.triage.folder import open_output
-from tvmrepro.triage.intake import job_for
-from tvmrepro.triage.job import Job, Terms, staged
+from tvmrepro.triage.intake import reproducer_for
+from tvmrepro.triage.options import Options
 from tvmrepro.triage.sources import find_sources
-from tvmrepro.triage.survey import TooLarge, within_means
+from tvmrepro.triage.survey import TooLarge, limit_downloads
+from tvmrepro.triage.workspace import Reproducer, open_workspace
 
 CODE = "import tvm\n\ntvm.compile(open('weights.npy'))\n"
 REPORT = f"# It fails\n\n```python\n{CODE}```\n"
-TERMS = Terms(Settings(), ("0.26.0",), ("0.26.0",), ("0.26.0",))
+OPTIONS = Options(Settings(), ("0.26.0",), ("0.26.0",), ("0.26.0",))
 
 
 def sources(*named, search=(), limit=50, notify=silent):
     return find_sources(named, search, limit, Settings(), notify)
 
 
-def job(source):
-    return job_for(source, Path("out/case"), Settings(), silent)
+def reproducer(source):
+    return reproducer_for(source, Path("out/case"), Settings(), silent)
 
 
 def test_folder_gives_its_cases_once_and_says_what_it_left(script):
@@ -73,8 +74,8 @@ def test_search_takes_the_newest_and_fetches_comments_only_for_want_of_a_script(
     said = []
     found = sources(search=["crash"], limit=2, notify=said.append)
     assert [each.stem for each in found] == ["tvm-3", "tvm-2"] and "2 of the 3" in said[-1]
-    assert CODE in job(found[0]).text and len(github.requests) == 1
-    assert CODE in job(found[1]).text
+    assert CODE in reproducer(found[0]).text and len(github.requests) == 1
+    assert CODE in reproducer(found[1]).text
     again = sources(newest["html_url"], "apache/tvm#3", f"{github.url}/apache/tvm/issues?q=New")
     assert [each.identity for each in again] == [found[0].identity]
     assert not github.sent("POST")
@@ -84,9 +85,9 @@ def test_report_gets_only_its_attachments(script):
     script(REPORT, "inbox/bug.md")
     script("another report's", "inbox/weights.npy")
     (source,) = sources("inbox")
-    assert (job(source).files, job(source).missing) == ({}, ("weights.npy",))
+    assert (reproducer(source).files, reproducer(source).missing) == ({}, ("weights.npy",))
     script("its own", "out/case/attachments/weights.npy")
-    assert (list(job(source).files), job(source).missing) == (["weights.npy"], ())
+    assert (list(reproducer(source).files), reproducer(source).missing) == (["weights.npy"], ())
 
 
 def test_script_gets_no_more_than_was_handed_over(script):
@@ -96,7 +97,9 @@ def test_script_gets_no_more_than_was_handed_over(script):
         for name in ("helper.py", "weights.npy", ".env"):
             script("x = 1", f"{folder}/{name}")
     Path("inbox/link.txt").symlink_to(script("mine", "diary.txt"))
-    in_folder, alone, here = (job(sources(x)[0]) for x in ("inbox", "inbox/bug.py", "bug.py"))
+    in_folder, alone, here = (
+        reproducer(sources(x)[0]) for x in ("inbox", "inbox/bug.py", "bug.py")
+    )
     assert set(in_folder.files) == {"bug.py", "helper.py", "weights.npy"}
     assert (set(alone.files), alone.missing) == ({"bug.py", "helper.py"}, ("weights.npy",))
     assert (set(here.files), here.missing) == ({"bug.py"}, ("weights.npy", "helper.py"))
@@ -107,25 +110,25 @@ def test_tests_come_with_their_fixtures_or_not_at_all(script):
     for folder in (".", "inbox"):
         script("def test_it(target): pass\n\nimport tvm\ntvm.testing.main()\n", f"{folder}/t.py")
         script("import pytest\n", f"{folder}/conftest.py")
-    assert set(job(sources("inbox/t.py")[0]).files) == {"t.py", "conftest.py"}
+    assert set(reproducer(sources("inbox/t.py")[0]).files) == {"t.py", "conftest.py"}
     with pytest.raises(UsageError, match="conftest"):
-        job(sources("t.py")[0])
+        reproducer(sources("t.py")[0])
 
 
 def test_model_comes_with_its_weights_and_test_data(script):
     Path("net.onnx").write_bytes(b"\x0a\x08location\x12\x05w.bin")
     for name in ("w.bin", "zoo/model.onnx", "zoo/notes.txt", "zoo/test_data_set_0/input_0.pb"):
         script("data", name)
-    alone, folder = map(job, sources("net.onnx", "zoo"))
+    alone, folder = map(reproducer, sources("net.onnx", "zoo"))
     assert set(alone.files) == {"net.onnx", "w.bin"}
-    with staged(folder, TERMS) as case:
+    with open_workspace(folder, OPTIONS) as case:
         assert [path.name for path in case.subject.given] == ["model.onnx", "input_0.pb"]
         assert not case.subject.model.is_relative_to(Path.cwd())
 
 
 def header(*lines):
     text = "".join(f"# {line}\n" for line in ("/// script", *lines, "///")) + CODE
-    return Job("bug", "bug.py", text)
+    return Reproducer("bug", "bug.py", text)
 
 
 def test_header_cannot_choose_a_server_an_address_or_more_memory():
@@ -133,18 +136,25 @@ def test_header_cannot_choose_a_server_an_address_or_more_memory():
         (("[tool.tvmrepro]", 'device = "rpc://127.0.0.1:9"'), "remote device"),
         (('dependencies = ["extra @ file:///absent.whl"]',), "address of its own"),
     ):
-        with pytest.raises(UsageError, match=why), staged(header(*lines), TERMS):
+        with pytest.raises(UsageError, match=why), open_workspace(header(*lines), OPTIONS):
             pass
     greedy, modest = (header("[tool.tvmrepro]", f'memory = "{size}"') for size in ("900T", "1M"))
-    with staged(header(), TERMS) as usual, staged(greedy, TERMS) as a, staged(modest, TERMS) as b:
-        assert (a.options.memory, b.options.memory) == (usual.options.memory, f"{2**20}B")
+    with (
+        open_workspace(header(), OPTIONS) as usual,
+        open_workspace(greedy, OPTIONS) as a,
+        open_workspace(modest, OPTIONS) as b,
+    ):
+        assert (a.run_options.memory, b.run_options.memory) == (
+            usual.run_options.memory,
+            f"{2**20}B",
+        )
 
 
 def test_gigabytes_need_a_flag():
     said, news = [], LargeDownload("about 3 GB", "torch")
     with pytest.raises(TooLarge, match="about 3 GB for torch"):
-        within_means(TERMS, said.append)(news)
-    within_means(Terms(**vars(TERMS) | {"large_downloads": True}), said.append)(news)
+        limit_downloads(OPTIONS, said.append)(news)
+    limit_downloads(Options(**vars(OPTIONS) | {"large_downloads": True}), said.append)(news)
     assert said == [news]
 
 
@@ -165,4 +175,4 @@ def test_a_script_among_downloads_cannot_list_them(script, monkeypatch, tmp_path
         script("1\n", downloads / name)
     script("import glob\nglob.glob('*.csv'), 'taxes/year.csv', 'own.npy'\n", downloads / "bug.py")
     (bug,) = sources(downloads)
-    assert sorted(job(bug).files) == ["bug.py", "own.npy"]
+    assert sorted(reproducer(bug).files) == ["bug.py", "own.npy"]

@@ -13,19 +13,20 @@ from tvmrepro.progress import silent
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.triage.casework import Worked
-from tvmrepro.triage.desk import Entry, regroup
-from tvmrepro.triage.job import Job, Terms
+from tvmrepro.triage.cases import Case, regroup
+from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
-from tvmrepro.triage.sources import CaseSource
+from tvmrepro.triage.sources import Source
+from tvmrepro.triage.state import CaseState
+from tvmrepro.triage.workspace import Reproducer
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Verdict
 
 RELEASES = ("0.25.0", "0.25.0.post1", "0.26.0", "0.27.0", "0.27.0.post1")
-TERMS = Terms(Settings(), RELEASES, landmarks(RELEASES), RELEASES)
-JOB, RECIPE = Job("bug", "bug.py"), parse_recipe("import tvm\n", "bug")
+OPTIONS = Options(Settings(), RELEASES, landmarks(RELEASES), RELEASES)
+REPRODUCER, RECIPE = Reproducer("bug", "bug.py"), parse_recipe("import tvm\n", "bug")
 CRASH = Failure("signal", "SIGSEGV in tvm::Alloc", "SIGSEGV", ("tvm::Alloc", "tvm::Run"))
 WRONG = Failure("wrong-result", "AssertionError: Not equal to tolerance rtol=1e-07, atol=0")
 VERDICTS = dict(zip("X.!-E?", Verdict, strict=True))
@@ -41,11 +42,11 @@ def run(version, sign, failure=CRASH):
 
 def surveyed(sign_on, failure=CRASH):
     runs = []
-    while wanted := next_runs(runs, RELEASES, TERMS.landmarks):
+    while wanted := next_runs(runs, RELEASES, OPTIONS.landmarks):
         release, forks = wanted[0]
         made = run(release, sign_on(RELEASES.index(release)), failure)
         runs.append(replace(made, runs=forks, forked=True) if forks else made)
-    return Worked(RECIPE, str(next(IDS)), tuple(runs), settled=True)
+    return CaseState(recipe=RECIPE, same_script=str(next(IDS)), runs=tuple(runs), settled=True)
 
 
 @pytest.mark.parametrize(
@@ -65,18 +66,20 @@ def surveyed(sign_on, failure=CRASH):
     ],
 )
 def test_status_comes_with_its_reason_and_no_needless_run(signs, status, words, runs):
-    worked = surveyed(signs.__getitem__)
-    decision = decide(JOB, worked, TERMS)
-    assert (decision.status, len(worked.runs)) == (status, runs) and words in decision.reason
+    state = surveyed(signs.__getitem__)
+    decision = decide(REPRODUCER, state, OPTIONS)
+    assert (decision.status, len(state.runs)) == (status, runs) and words in decision.reason
 
 
 def test_pass_that_shows_nothing_is_no_status():
     passed = surveyed(lambda _: ".")
-    lacking = decide(replace(JOB, missing=("net.onnx",)), passed, TERMS)
+    lacking = decide(replace(REPRODUCER, missing=("net.onnx",)), passed, OPTIONS)
     assert lacking.status == "undecided" and "net.onnx" in lacking.reason
-    assert decide(replace(JOB, idle=True), passed, TERMS).status == "undecided"
-    early = Worked(RECIPE, runs=(run("0.27.0.post1", "."), run("0.26.0", "X")), cut_short=True)
-    decision = decide(JOB, early, TERMS)
+    assert decide(replace(REPRODUCER, idle=True), passed, OPTIONS).status == "undecided"
+    early = CaseState(
+        recipe=RECIPE, runs=(run("0.27.0.post1", "."), run("0.26.0", "X")), cut_short=True
+    )
+    decision = decide(REPRODUCER, early, OPTIONS)
     assert (decision.status, decision.has_reply) == (
         "undecided",
         False,
@@ -87,11 +90,11 @@ def test_one_crash_is_grouped_and_one_assertion_is_not():
     told = [("XXXXX", CRASH), ("XXXXX", WRONG), ("XXXXX", CRASH), ("XXXXX", WRONG)]
     told += [("XXX..", CRASH), (".....", CRASH), (".....", CRASH)]
     entries = [
-        Entry(CaseSource(str(n), "", "", Path()), None, JOB, surveyed(signs.__getitem__, failure))
+        Case(Source(str(n), "", "", Path()), None, REPRODUCER, surveyed(signs.__getitem__, failure))
         for n, (signs, failure) in enumerate(told)
     ]
     regroup(entries)
-    groups = {"".join(each.source.label for each in entry.kin) for entry in entries}
+    groups = {"".join(each.source.label for each in entry.group) for entry in entries}
     assert groups == {"02", "1", "3", "4", "5", "6"}
 
 

@@ -19,7 +19,7 @@ from tvmrepro.progress import Notice, Notify
 from tvmrepro.store import files
 from tvmrepro.store.locks import Lock
 from tvmrepro.store.outputs import digest_at, digest_of, names_like, replace_if, same_file
-from tvmrepro.triage.job import ToolVersion
+from tvmrepro.triage.workspace import ToolVersion
 
 FORMAT = 2
 INDEX = "index.md"

@@ -1,4 +1,4 @@
-"""From a source to a job: the script, and the few files that it may see. Nothing is run."""
+"""From a source to a reproducer: the script, and the few files that it may see. Nothing is run."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from tvmrepro.recipe.tests import needs_pytest
 from tvmrepro.settings import Settings
 from tvmrepro.text import read_text
 from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
-from tvmrepro.triage.job import Job
-from tvmrepro.triage.sources import SCRIPTS, CaseSource, is_test_data
+from tvmrepro.triage.sources import SCRIPTS, Source, is_test_data
+from tvmrepro.triage.workspace import Reproducer
 
 _FIXTURES = "conftest.py"
 
 
-def job_for(source: CaseSource, folder: Path, settings: Settings, notify: Notify) -> Job:
+def reproducer_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Reproducer:
     """`folder` is the case's own, where the user may have put its attachments."""
     path, name = source.path, slug_of(source.stem)
     attached = _all_in(folder / ATTACHMENTS)
@@ -43,11 +43,11 @@ def job_for(source: CaseSource, folder: Path, settings: Settings, notify: Notify
     imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", settings, notify)
     # Triage confines it anyway, and this text names the case's stored work.
     text = imported.recipe.unmarked
-    job = Job(name, f"{name}.py", text, attached, links=imported.links)
-    return _examined(replace(job, warnings=imported.warnings), text, ())
+    reproducer = Reproducer(name, f"{name}.py", text, attached, links=imported.links)
+    return _examined(replace(reproducer, warnings=imported.warnings), text, ())
 
 
-def link_of(source: CaseSource) -> str:
+def link_of(source: Source) -> str:
     """The issue that a report without a recipe is from, if it says."""
     if source.path is None:
         return source.label
@@ -57,7 +57,7 @@ def link_of(source: CaseSource) -> str:
     return ""
 
 
-def _imported(source: CaseSource, place: Path, settings: Settings, notify: Notify) -> Imported:
+def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -> Imported:
     if source.issue is not None:
         from tvmrepro.github.client import Discussion
 
@@ -71,16 +71,16 @@ def _imported(source: CaseSource, place: Path, settings: Settings, notify: Notif
     return recipe_from(fetch_thread(source.label, settings, notify), "The issue", place, None)
 
 
-def _model(name: str, path: Path) -> Job:
+def _model(name: str, path: Path) -> Reproducer:
     """With its weights and test data, which keep their places beside it."""
     file, *others = files_of(model_recipe(path))
     given = _beside(file, others) | {file.name: str(file.resolve())}
     if path.is_dir():
-        return Job(name, name, files={f"{name}/{each}": at for each, at in given.items()})
-    return Job(name, file.name, files=given)
+        return Reproducer(name, name, files={f"{name}/{each}": at for each, at in given.items()})
+    return Reproducer(name, file.name, files=given)
 
 
-def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) -> Job:
+def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) -> Reproducer:
     """It gets what it names in a folder that was handed over; else only the modules beside it."""
     recipe, home = load_recipe(path), path.parent.resolve()
     texts = [recipe.source]
@@ -103,19 +103,19 @@ def _script(name: str, path: Path, in_folder: bool, attached: dict[str, str]) ->
             "from it.",
             f"if it may have that file, put a copy in {ATTACHMENTS}/ in the case's folder",
         )
-    job = Job(name, path.name, files=given)
-    return _examined(job, recipe.source, (each for each in named if each.endswith(".py")))
+    reproducer = Reproducer(name, path.name, files=given)
+    return _examined(reproducer, recipe.source, (each for each in named if each.endswith(".py")))
 
 
-def _examined(job: Job, text: str, modules: Iterable[str]) -> Job:
+def _examined(reproducer: Reproducer, text: str, modules: Iterable[str]) -> Reproducer:
     tree = parse(text, skim=len(text) > LARGE)
     if not isinstance(tree, ast.Module):
-        return job  # Its run will say why.
+        return reproducer  # Its run will say why.
     wanted = dict.fromkeys((*names.files_read(tree), *modules))
     return replace(
-        job,
+        reproducer,
         packages=tuple(known_packages(names.imported(tree), text)),
-        missing=tuple(each for each in wanted if os.path.normpath(each) not in job.files),
+        missing=tuple(each for each in wanted if os.path.normpath(each) not in reproducer.files),
         idle=not (names.acts(tree) or names.has_entry(tree)),
     )
 

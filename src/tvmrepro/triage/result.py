@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tvmrepro.recipe.known_bugs import KnownBug
+from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
-from tvmrepro.triage.casework import Worked
-from tvmrepro.triage.job import Job, Terms
+from tvmrepro.triage.options import Options
+from tvmrepro.triage.state import CaseState
+from tvmrepro.triage.workspace import Reproducer
 from tvmrepro.verdict.model import Verdict
 
 STATUSES: tuple[Status, ...] = ("regressed", "fails", "undecided", "fixed", "not-seen")
@@ -104,7 +106,7 @@ def headline_of(cases: Sequence[Triaged]) -> str:
 
 
 @dataclass(frozen=True)
-class Disposition:
+class Decision:
     status: Status
     reason: str
     hint: str = ""
@@ -112,60 +114,64 @@ class Disposition:
     """False where the next move is the maintainer's, and a reply could only mislead."""
 
 
-def decide(job: Job | None, worked: Worked, terms: Terms) -> Disposition:
-    runs, failed = worked.runs, worked.failed
-    if not worked.settled or job is None or worked.recipe is None:
-        if worked.obstacle:
-            return _undecided(worked.obstacle.cause, worked.obstacle.hint)
+def decide(reproducer: Reproducer | None, state: CaseState, options: Options) -> Decision:
+    runs, failed = state.runs, state.failed
+    if not state.settled or reproducer is None or state.recipe is None:
+        if state.obstacle:
+            return _stopped(state.obstacle.reason, state.obstacle.hint)
         seen = f" It fails on TVM {failed.tvm.label}." if failed else ""
         said = f"The time ran out before it {'had enough runs' if runs else 'was run'}.{seen}"
-        return _undecided(said, "the same command goes on; or give it more time")
-    standing = standing_of(runs, terms.newest, published=terms.published)
+        return _stopped(said, "the same command goes on; or give it more time")
     last = max(runs, key=lambda run: (version_order(run.tvm.version or ""), run.id))
     if last.verdict is Verdict.ERROR:
-        said = f"It could not be set up on TVM {last.tvm.label}. {last.explanation}"
-        return _undecided(said, last.hint)
-    if job.missing and not failed:
-        them = "them" if job.missing[1:] else "it"
-        links = f" (the report links to {', '.join(job.links)})" if job.links else ""
-        reason = f"It reads {', '.join(job.missing)}, which did not come with it{links}."
-        return Disposition(
-            "undecided", reason, f"put {them} in attachments/ in its folder, and go on"
+        return _stopped(
+            f"It could not be set up on TVM {last.tvm.label}. {last.explanation}", last.hint
         )
-    if not worked.recipe.header.needs_tvm and (
-        failed or all(run.verdict.conclusive for run in runs)
-    ):
+    if reproducer.missing and not failed:
+        them = "them" if reproducer.missing[1:] else "it"
+        links = f" (the report links to {', '.join(reproducer.links)})" if reproducer.links else ""
+        reason = f"It reads {', '.join(reproducer.missing)}, which did not come with it{links}."
+        return Decision("undecided", reason, f"put {them} in attachments/ in its folder, and go on")
+    return _of_runs(reproducer, state.recipe, state, options)
+
+
+def _of_runs(
+    reproducer: Reproducer, recipe: Recipe, state: CaseState, options: Options
+) -> Decision:
+    runs, failed = state.runs, state.failed
+    standing = standing_of(runs, options.newest, published=options.published)
+    if not recipe.header.needs_tvm and (failed or all(run.verdict.conclusive for run in runs)):
         if failed:
-            return Disposition("fails", "It fails, and does not use TVM.")
+            return Decision("fails", "It fails, and does not use TVM.")
         passes = sum(run.runs for run in runs)
         said = f"It passed {passes} of {passes} runs, which {standing.policy.rules_out(passes)}."
-        return Disposition("not-seen", f"It passes, and does not use TVM. {said}")
-    if standing.status == "not-seen" and job.idle and not worked.recipe.header.signature:
+        return Decision("not-seen", f"It passes, and does not use TVM. {said}")
+    if standing.status == "not-seen" and reproducer.idle and not recipe.header.signature:
         said = "The script only defines things, so its passing shows nothing."
-        return _undecided(said, "add the step that fails")
+        return _stopped(said, "add the step that fails")
     if standing.status != "undecided":
-        return Disposition(standing.status, " ".join(standing.sentences(by=_by(worked))))
+        return Decision(standing.status, " ".join(standing.sentences(by=_by(state))))
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:
-        return Disposition("undecided", standing.reason)
+        return Decision("undecided", standing.reason)
     why = representative_run(unclear)
     lead = f"{standing.reason} " if len(unclear) < len(per_release(runs)) else ""
-    return Disposition("undecided", lead + " ".join(why.explanation.split()), why.hint)
+    return Decision("undecided", lead + " ".join(why.explanation.split()), why.hint)
 
 
-def _undecided(reason: str, hint: str) -> Disposition:
-    return Disposition("undecided", reason, hint, has_reply=False)
+def _stopped(reason: str, hint: str) -> Decision:
+    return Decision("undecided", reason, hint, has_reply=False)
 
 
-def _by(worked: Worked) -> str:
-    found = worked.bisection
+def _by(state: CaseState) -> str:
+    found = state.bisection
     if found and found.culprit:
         return f", by {found.culprit.id[:10]}"
     return f", likely by {found.likely.commit.id[:10]}" if found and found.likely else ""
 
 
-def finding_of(worked: Worked) -> str:
-    run, clues = worked.failed, worked.clues
+def finding_of(state: CaseState) -> str:
+    run, clues = state.failed, state.clues
     if run is None or run.failure is None:
         return ""
     blame = [f"Operator {clues.operator}."] if clues.operator else []

@@ -28,18 +28,18 @@ from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
 from tvmrepro.settings import Settings, load_settings
 from tvmrepro.store.ids import new_id
-from tvmrepro.triage.casework import Obstacle, StepName, Worked, trouble_of
-from tvmrepro.triage.desk import Entry, file_away, regroup
+from tvmrepro.triage.cases import Case, regroup, write_case
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
-from tvmrepro.triage.intake import job_for, link_of
-from tvmrepro.triage.job import Terms
+from tvmrepro.triage.intake import link_of, reproducer_for
+from tvmrepro.triage.options import Options
 from tvmrepro.triage.pages import CASE_FILES, index_text
 from tvmrepro.triage.releases import landmarks
 from tvmrepro.triage.result import Triage, Triaged
 from tvmrepro.triage.schedule import Schedule, Turn
 from tvmrepro.triage.sources import find_sources
-from tvmrepro.triage.steps import due
-from tvmrepro.triage.work import Errand, Phase, work
+from tvmrepro.triage.state import CaseState, Obstacle, StepName
+from tvmrepro.triage.steps import case_error, due
+from tvmrepro.triage.task import Phase, Task, run_task
 from tvmrepro.verdict.duplicates import Clues
 
 TIME_LIMIT = 3600.0
@@ -100,19 +100,19 @@ def triage(
                     f"There is no report in {', '.join(map(str, sources))}.",
                     "reports end in .md, .txt, .eml or .json; scripts and models will do too",
                 )
-            terms = _terms(settings, tvms, notify)
-        terms = replace(terms, device=device, timeout=timeout, memory=memory)
-        terms = replace(terms, large_downloads=large_downloads, since=new_id() if again else "")
+            options = _options(settings, tvms, notify)
+        options = replace(options, device=device, timeout=timeout, memory=memory)
+        options = replace(options, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
-            entries = [Entry(each, out.case(each.identity, each.stem)) for each in found]
-            for entry in entries if again else ():
-                entry.folder.begin_again()
+            cases = [Case(each, out.case(each.identity, each.stem)) for each in found]
+            for case in cases if again else ():
+                case.folder.begin_again()
             if force:
                 inputs = [each.path for each in found if each.path]
                 out.top.force([folder / INDEX], inputs)
-                for own in (entry.folder for entry in entries):
+                for own in (case.folder for case in cases):
                     own.force((own.path / name for name in (INDEX, *CASE_FILES)), inputs)
-            inbox = _Inbox(entries, out, terms, schedule, notify, executor)
+            inbox = _Inbox(cases, out, options, schedule, notify, executor)
             return inbox.sort(case_limit is not None)
     except TimeIsUp:
         raise StoreError(
@@ -134,15 +134,15 @@ def _check_rig(settings: Settings, tvms: Sequence[str]) -> None:
             )
 
 
-def _terms(settings: Settings, tvms: Sequence[str], notify: Notify) -> Terms:
+def _options(settings: Settings, tvms: Sequence[str], notify: Notify) -> Options:
     notify("Looking up TVM's releases")
     listed = list_releases(settings)
     final = tuple(each.version for each in listed if each.final) or (listed[-1].version,)
     if tvms:
         named = {find_release(parse_spec(text).name, settings).version for text in tvms}
         chosen = tuple(sorted(named, key=version_order))
-        return Terms(settings, chosen, chosen, final)
-    return Terms(settings, final, landmarks(final), final)
+        return Options(settings, chosen, chosen, final)
+    return Options(settings, final, landmarks(final), final)
 
 
 class _Inbox:
@@ -150,148 +150,149 @@ class _Inbox:
 
     def __init__(
         self,
-        entries: Sequence[Entry],
+        cases: Sequence[Case],
         out: OutputFolder,
-        terms: Terms,
+        options: Options,
         schedule: Schedule,
         notify: Notify,
         executor: Executor,
     ) -> None:
         self._cluster = executor if isinstance(executor, ClusterExecutor) else None
-        self._entries = {entry.name: entry for entry in entries}
-        self._folders = {entry.source.label: entry.name for entry in entries}
-        self._out, self._terms, self._schedule, self._notify = out, terms, schedule, notify
+        self._cases = {case.name: case for case in cases}
+        self._folders = {case.source.label: case.name for case in cases}
+        self._out, self._options, self._schedule, self._notify = out, options, schedule, notify
         self._thorough: dict[str, Clues] = {}
         """By source: the cases that have had all their steps, or are having them."""
 
     def sort(self, builds_are_capped: bool) -> Triage:
-        entries, turns = list(self._entries.values()), self._schedule.take_turns
-        turns("Reading", list(self._entries), self._read, alone=True)
-        runnable = [entry for entry in entries if entry.job]
+        cases, turns = list(self._cases.values()), self._schedule.take_turns
+        turns("Reading", list(self._cases), self._read, alone=True)
+        runnable = [case for case in cases if case.reproducer]
         self._install(bool(runnable) and not self._cluster)
-        turns("Verdicts", [entry.name for entry in runnable], partial(self._work, "verdict"))
+        turns("Verdicts", [case.name for case in runnable], partial(self._work, "verdict"))
 
-        regroup(entries)
-        shallow = [entry for entry in runnable if self._lacks(entry, *_DEPTH)]
+        regroup(cases)
+        shallow = [case for case in runnable if self._lacks(case, *_DEPTH)]
         if shallow:
             so_far = self._write()
-            if any(self._lacks(entry, "diagnose") for entry in shallow):
+            if any(self._lacks(case, "diagnose") for case in shallow):
                 self._notify(Notice(f"{so_far.headline} {so_far.index} can be read meanwhile."))
             shallow = self._in_order(shallow, so_far)
-            turns("Depth", [entry.name for entry in shallow], partial(self._work, "depth"))
-            regroup(entries)
-            # What was found of the twin meanwhile may have set the two apart.
-            parted = [entry.name for entry in shallow if _is_parted(entry)]
+            turns("Depth", [case.name for case in shallow], partial(self._work, "depth"))
+            regroup(cases)
+            # What was found of the other case meanwhile may have set the two apart.
+            parted = [case.name for case in shallow if _is_no_longer_duplicate(case)]
             self._thorough.clear()
             turns("Depth", parted, partial(self._work, "depth"))
-        if unbuilt := [x for x in runnable if self._lacks(x, "build") and not self._is_served(x)]:
-            regroup(entries)
-            names = [entry.name for entry in self._in_order(unbuilt, self._write())]
+        if unbuilt := [
+            x for x in runnable if self._lacks(x, "build") and not self._is_duplicate(x)
+        ]:
+            regroup(cases)
+            names = [case.name for case in self._in_order(unbuilt, self._write())]
             builds = partial(self._work, "builds")
             turns("Builds", names, builds, alone=True, capped=builds_are_capped)
-        regroup(entries)
+        regroup(cases)
         return self._write()
 
-    def _lacks(self, entry: Entry, *steps: StepName) -> bool:
-        return any(due(step, entry.worked, self._terms) for step in steps)
+    def _lacks(self, case: Case, *steps: StepName) -> bool:
+        return any(due(step, case.state, self._options) for step in steps)
 
-    def _is_served(self, entry: Entry) -> bool:
-        return bool(entry.worked.twin) and not _is_parted(entry)
+    def _is_duplicate(self, case: Case) -> bool:
+        return bool(case.state.duplicate_of) and not _is_no_longer_duplicate(case)
 
     def _read(self, turn: Turn) -> bool:
-        entry = self._entries[turn.name]
-        source, settings = entry.source, self._terms.settings
+        case = self._cases[turn.name]
+        source, settings = case.source, self._options.settings
         if source.path is None:
             turn.notify("Fetching")
-        entry.unread, entry.worked = False, Worked()
+        case.unread, case.state = False, CaseState()
         try:
             with deadline(turn.seconds):
                 if source.path is None and turn.seconds <= 0:
                     raise TimeIsUp
-                reading = partial(job_for, source, entry.folder.path, settings, silent)
-                job = unless_cancelled(reading)
-                entry.job = replace(job, begun_by=entry.folder.manifest.begun_by)
+                reading = partial(reproducer_for, source, case.folder.path, settings, silent)
+                reproducer = unless_cancelled(reading)
+                case.reproducer = replace(reproducer, begun_by=case.folder.manifest.begun_by)
         except TimeIsUp:
-            entry.unread, entry.worked = True, Worked(cut_short=True)
+            case.unread, case.state = True, CaseState(cut_short=True)
         except Exception as error:
-            problem = trouble_of(error, turn.notify)
-            entry.lacks_script = isinstance(problem, NoScript)
-            entry.unread = not isinstance(problem, UsageError)
-            entry.worked = Worked(obstacle=Obstacle.of(problem))
-            entry.link = link_of(source)
-        return not entry.worked.cut_short
+            problem = case_error(error, turn.notify)
+            case.lacks_script = isinstance(problem, NoScript)
+            case.unread = not isinstance(problem, UsageError)
+            case.state = CaseState(obstacle=Obstacle(problem.message, problem.hint))
+            case.link = link_of(source)
+        return not case.state.cut_short
 
     def _install(self, needed: bool) -> None:
         """Every case waits for these, so no one case is charged for them."""
 
         def install(version: str) -> None:
             with suppress(InstallError):  # Each case will say so.
-                wheels.release(version, self._terms.settings, self._notify)
+                wheels.release(version, self._options.settings, self._notify)
 
         with suppress(TimeIsUp), deadline(self._schedule.left):
-            parallel_map(install, self._terms.landmarks if needed else (), self._schedule.jobs)
+            parallel_map(install, self._options.landmarks if needed else (), self._schedule.jobs)
 
-    def _in_order(self, entries: Sequence[Entry], so_far: Triage) -> list[Entry]:
-        """The most urgent first, but likely duplicates last, when their twins are known."""
-        rank = {case.name: place for place, case in enumerate(so_far.cases)}
-        for entry in self._entries.values():
-            if entry.worked.failed and not self._lacks(entry, "diagnose", "bisect", "reduce"):
-                self._thorough[entry.source.label] = entry.worked.clues
-        return sorted(entries, key=lambda entry: (entry is not entry.kin[0], rank[entry.name]))
+    def _in_order(self, cases: Sequence[Case], so_far: Triage) -> list[Case]:
+        """The most urgent first, but likely duplicates last, when their groups are known."""
+        rank = {each.name: place for place, each in enumerate(so_far.cases)}
+        for case in self._cases.values():
+            if case.state.failed and not self._lacks(case, "diagnose", "bisect", "reduce"):
+                self._thorough[case.source.label] = case.state.clues
+        return sorted(cases, key=lambda case: (case is not case.group[0], rank[case.name]))
 
     def _work(self, phase: Phase, turn: Turn) -> bool:
-        entry = self._entries[turn.name]
-        assert entry.job is not None
-        label, terms = entry.source.label, self._terms
+        case = self._cases[turn.name]
+        assert case.reproducer is not None
+        label, options = case.source.label, self._options
         others = {name: clues for name, clues in self._thorough.copy().items() if name != label}
-        leads = phase == "depth" and entry.kin[1:] and entry is entry.kin[0]
+        leads = phase == "depth" and case.group[1:] and case is case.group[0]
         if leads:
-            self._thorough[label] = entry.worked.clues
-        errand = Errand(entry.job, phase, terms, turn.seconds, entry.worked, others)
-        do = partial(work, errand, turn.notify, turn.cores)
+            self._thorough[label] = case.state.clues
+        task = Task(case.reproducer, phase, options, turn.seconds, case.state, others)
+        do = partial(run_task, task, turn.notify, turn.cores)
         if self._cluster:
-            from tvmrepro.triage.remote import work_on
+            from tvmrepro.triage.remote import run_on_cluster
 
-            do = partial(work_on, self._cluster, errand, turn.notify)
+            do = partial(run_on_cluster, self._cluster, task, turn.notify)
         try:
             # It keeps its own time, but for work that never waits, such as porting a huge script.
             with deadline(turn.seconds + _GRACE):
-                worked = unless_cancelled(do, _GRACE)
+                state = unless_cancelled(do, _GRACE)
         except TimeIsUp:
-            worked = replace(entry.worked, cut_short=True)
-        entry.worked = worked
-        if phase == "depth" and worked.failed and not worked.twin:
-            self._thorough[label] = worked.clues
+            state = replace(case.state, cut_short=True)
+        case.state = state
+        if phase == "depth" and state.failed and not state.duplicate_of:
+            self._thorough[label] = state.clues
         elif leads:
             self._thorough.pop(label, None)
         if phase != "verdict":
-            file_away(entry, self._terms, self._folders)
-        return not worked.cut_short
+            write_case(case, self._options, self._folders)
+        return not state.cut_short
 
     def _write(self) -> Triage:
-        filed = [
-            (*file_away(entry, self._terms, self._folders), entry)
-            for entry in self._entries.values()
-        ]
-        urgency = {entry.name: case.urgency for case, _, entry in filed}
+        pages = {
+            x: write_case(case, self._options, self._folders) for x, case in self._cases.items()
+        }
+        urgency = {name: page.case.urgency for name, page in pages.items()}
         # A group stays together, where its most urgent case would stand.
-        lead = {x.name: min((urgency[y.name], y.name) for y in x.kin) for _, _, x in filed}
-        filed.sort(key=lambda each: (each[0].urgency[0], lead[each[0].name], each[0].name))
-        cases = tuple(case for case, _, _ in filed)
-        rows = [page.row(x.folder.manifest.places.get(INDEX, "")) for _, page, x in filed]
+        lead = {x: min((urgency[y.name], y.name) for y in self._cases[x].group) for x in pages}
+        names = sorted(pages, key=lambda name: (urgency[name][0], lead[name], name))
+        cases = tuple(pages[name].case for name in names)
+        rows = [pages[x].row(self._cases[x].folder.manifest.places.get(INDEX, "")) for x in names]
         earlier = {
             folder.path.name: folder.manifest.summary
             for folder in self._out.cases.values()
-            if folder.path.name not in self._entries and folder.manifest.summary
+            if folder.path.name not in self._cases and folder.manifest.summary
         }
-        advice = tuple(_advice(cases, self._terms.settings))
+        advice = tuple(_advice(cases, self._options.settings))
         text = index_text(cases, rows, advice, earlier).encode(errors="replace")
         return Triage(cases, self._out.top.path / self._out.top.write({INDEX: text})[INDEX], advice)
 
 
-def _is_parted(entry: Entry) -> bool:
-    twin = entry.worked.twin
-    return bool(twin) and all(each.source.label != twin for each in entry.kin)
+def _is_no_longer_duplicate(case: Case) -> bool:
+    other = case.state.duplicate_of
+    return bool(other) and all(each.source.label != other for each in case.group)
 
 
 def _advice(cases: Sequence[Triaged], settings: Settings) -> Iterator[str]:

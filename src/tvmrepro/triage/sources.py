@@ -33,7 +33,7 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class CaseSource:
+class Source:
     label: str
     """As the user would name it again."""
     identity: str
@@ -52,9 +52,9 @@ def find_sources(
     limit: int,
     settings: Settings,
     notify: Notify,
-) -> list[CaseSource]:
+) -> list[Source]:
     """Each once. A mistake in any name is found before GitHub is asked anything."""
-    found: list[CaseSource] = []
+    found: list[Source] = []
     queries = [(settings.issue_repo, terms) for terms in searches]
     left_out: list[Path] = []
     for name in map(str, named):
@@ -76,7 +76,7 @@ def find_sources(
         notify(Notice(f"Not taken for cases, unless you name them: {names}"))
     for repo, terms in queries:
         found += _searched(repo, terms, limit, settings, notify)
-    unique: dict[str, CaseSource] = {}
+    unique: dict[str, Source] = {}
     for source in found:
         unique.setdefault(source.identity, source)
     return list(unique.values())
@@ -87,14 +87,14 @@ def is_test_data(path: Path) -> bool:
     return os.path.isfile(path / "model.onnx") and any(path.glob("test_data_set_*"))
 
 
-def _at(path: Path, left_out: list[Path]) -> Iterator[CaseSource]:
+def _at(path: Path, left_out: list[Path]) -> Iterator[Source]:
     if path.is_dir() and not is_test_data(path):
         yield from _walk(path, path.resolve(), left_out, set())
     elif not (is_case_folder(path.parent) or path.name in own_files(path.parent)):
         yield _local(path, in_folder=False)  # A shell's `*` brings our own output along.
 
 
-def _walk(folder: Path, top: Path, left_out: list[Path], read: set[Path]) -> Iterator[CaseSource]:
+def _walk(folder: Path, top: Path, left_out: list[Path], read: set[Path]) -> Iterator[Source]:
     if is_case_folder(folder) or os.path.exists(folder / "pyvenv.cfg"):
         return
     try:
@@ -139,19 +139,19 @@ def _serves(file: Path, script: str) -> bool:
         return file.suffix != ".md" and not re.search(rb"(import|from) tvm", stream.read(2**20))
 
 
-def _local(path: Path, *, in_folder: bool) -> CaseSource:
+def _local(path: Path, *, in_folder: bool) -> Source:
     real = Path(os.path.realpath(path))
-    return CaseSource(str(path), str(real), path.stem or real.name, path, in_folder)
+    return Source(str(path), str(real), path.stem or real.name, path, in_folder)
 
 
-def _linked(url: str, settings: Settings) -> CaseSource:
+def _linked(url: str, settings: Settings) -> Source:
     issue = address.parse_issue(url, address.site_of(address.api_url(settings)))
     if issue is None:
         raise UsageError(
             f"{without_credentials(url)} is not the address of a GitHub issue or search.",
             "give https://github.com/OWNER/NAME/issues/N, or save the text and name the file",
         )
-    return CaseSource(url, str(issue).lower(), f"{issue.repo.partition('/')[2]}-{issue.number}")
+    return Source(url, str(issue).lower(), f"{issue.repo.partition('/')[2]}-{issue.number}")
 
 
 def _search_in(url: str, settings: Settings) -> tuple[str, str] | None:
@@ -169,7 +169,7 @@ def _search_in(url: str, settings: Settings) -> tuple[str, str] | None:
 
 def _searched(
     repo: str | None, terms: str, limit: int, settings: Settings, notify: Notify
-) -> list[CaseSource]:
+) -> list[Source]:
     from tvmrepro.github.client import connect_github
     from tvmrepro.report.draft import TVM_REPO
 
@@ -187,7 +187,7 @@ def _searched(
         notify(Notice(f"{taken}; narrow the search, or raise --limit"))
     short = where.partition("/")[2]
     return [
-        CaseSource(
+        Source(
             each.html_url, f"{where}#{each.number}".lower(), f"{short}-{each.number}", issue=each
         )
         for each in issues[:limit]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,26 +13,33 @@ import msgspec
 
 from tvmrepro.bisect.session import bisect_subject
 from tvmrepro.bisect.state import Request
-from tvmrepro.diagnose.diagnosis import diagnose_baseline
-from tvmrepro.errors import InstallError, InternalError, StoreError
+from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose_baseline
+from tvmrepro.errors import (
+    DiskFull,
+    InstallError,
+    InternalError,
+    StoreError,
+    TvmreproError,
+    explained,
+)
 from tvmrepro.execute.baseline import Baseline, establish
 from tvmrepro.execute.case import resolve_case
 from tvmrepro.install.spec import spec_of
-from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.parallel import TimeIsUp, check_cancelled, deadline, seconds_left
-from tvmrepro.progress import Notify, silent
-from tvmrepro.records.hiding import known_secrets, without_secrets
+from tvmrepro.progress import Notice, Notify, silent
+from tvmrepro.records.findings import Bisection
+from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.runs import Requester
-from tvmrepro.reduce.reduction import reduce_baseline
+from tvmrepro.reduce.reduction import Reduced, reduce_baseline
 from tvmrepro.report.draft import draft_report
-from tvmrepro.report.standing import representative_run, standing_of
+from tvmrepro.report.standing import representative_run
 from tvmrepro.store import files
-from tvmrepro.triage.casework import CaseFile, StepName, StepResult, Worked, trouble_of
-from tvmrepro.triage.job import Staged, Terms
-from tvmrepro.triage.survey import Cores, install_for, survey
+from tvmrepro.triage.options import Options
+from tvmrepro.triage.state import CaseState, Reply, StateFile, Step, StepName
+from tvmrepro.triage.survey import Cores, install_for
+from tvmrepro.triage.workspace import Workspace
 from tvmrepro.verdict.duplicates import Clues, shared_evidence
 
-OUT_OF_TIME = "The time ran out."
 # Of the time that is left when each begins, so that a slow one does not starve the rest.
 _SHARES: dict[StepName, float] = {"diagnose": 0.6, "bisect": 0.6, "reduce": 0.9}
 _SEARCH_SHARE = 0.75
@@ -38,198 +47,153 @@ _SEARCH_SHARE = 0.75
 _FEWEST_TRIALS = 8
 
 
-def holding(worked: Worked, stored: Mapping[StepName, StepResult], terms: Terms) -> Worked:
-    """With the stored attempts that rest on its runs as they now are."""
-    steps: tuple[StepName, ...] = ("diagnose", "bisect", "reduce", "build", "reply")
-    worked = replace(worked, attempts={})
-    for step in steps if worked.settled else ():
-        if step in stored and stored[step].basis == _basis(step, worked, terms):
-            worked = replace(worked, attempts=worked.attempts | {step: stored[step]})
-    return worked
-
-
-def due(step: StepName, worked: Worked, terms: Terms) -> bool:
-    if not worked.settled or _basis(step, worked, terms) is None:
+def due(name: StepName, state: CaseState, options: Options) -> bool:
+    step, means = state.steps[name], _means(name, options)
+    if state.basis(name) is None or (name in ("bisect", "build") and not means):
         return False
-    done, means = worked.attempts.get(step), _means(step, terms)
-    if step in ("bisect", "build") and not means:
-        return False
-    return done is None or not done.finished or done.means != means
+    return not step.finished or step.means != means
 
 
-def _basis(step: StepName, worked: Worked, terms: Terms) -> str | None:
-    """None where the step has nothing to do."""
-    if step == "reply":
-        others = {name: each for name, each in worked.attempts.items() if name != step}
-        found = {name: (each.diagnosis, each.bisection, each.text) for name, each in others.items()}
-        return files.digest(sorted(run.id for run in worked.runs), terms.newest, found)
-    if step in ("bisect", "build"):
-        turn = standing_of(worked.runs).last_change
-        return turn and "..".join(turn)
-    failed = worked.failed
-    return failed.tvm.release if failed else None
-
-
-def _means(step: StepName, terms: Terms) -> str:
-    settings = terms.settings
-    if step == "build" and settings.build_cmd:
+def _means(name: StepName, options: Options) -> str:
+    settings = options.settings
+    if name == "build" and settings.build_cmd:
         return files.digest(settings.repo, settings.build_cmd, settings.build_key)
-    mark = terms.repo_mark or files.digest(settings.repo)
-    return mark if step == "bisect" and settings.repo else ""
+    mark = options.repo_mark or files.digest(settings.repo)
+    return mark if name == "bisect" and settings.repo else ""
+
+
+def case_error(error: Exception, notify: Notify) -> TvmreproError:
+    """An error that stops one case or step, and no other. A full disk would stop them all."""
+    problem = explained(error)
+    if isinstance(problem, DiskFull):
+        raise problem
+    if isinstance(problem, InternalError) and os.environ.get("TVMREPRO_DEBUG"):
+        notify(Notice("".join(traceback.format_exception(error))))
+    return problem
 
 
 @dataclass
-class Steps:
-    case: Staged
-    file: CaseFile
-    terms: Terms
-    worked: Worked
+class StepRunner:
+    workspace: Workspace
+    file: StateFile
+    options: Options
     cores: Cores
     notify: Notify
     _baseline: Baseline | None = None
 
-    def survey(self) -> None:
-        found = survey(self.case, self.file, self.terms, self.worked, self.cores, self.notify)
-        self.worked = holding(found, self.file.work.attempts, self.terms)
+    @property
+    def state(self) -> CaseState:
+        return self.file.state
 
-    def look_into(self, others: Mapping[str, Clues]) -> None:
+    def investigate(self, others: Mapping[str, Clues]) -> None:
         """`others` are bisected and reduced, so a case that proves to be one of them is not."""
         with ExitStack() as stack:
-            if not self._attempt("diagnose", lambda: self._diagnose(stack)):
+            if not self._try("diagnose", lambda: self._diagnose(stack)):
                 # What it was running is stopped only with its fork server.
                 stack.close()
                 self._baseline = None
-            clues = self.worked.clues
-            wanted = any(due(step, self.worked, self.terms) for step in ("bisect", "reduce"))
-            twins = (
-                name for name, other in others.items() if wanted and shared_evidence(other, clues)
-            )
-            self.worked = replace(self.worked, twin=next(twins, ""))
-            if not self.worked.twin:
-                self._attempt("bisect", lambda: self._bisect(builds=False))
-                self._attempt("reduce", lambda: self._reduce(stack))
-        self.worked = replace(self.worked, seen=None)  # A large inbox would hold every log.
+            clues = self.state.clues
+            wanted = any(due(name, self.state, self.options) for name in ("bisect", "reduce"))
+            same = (x for x, other in others.items() if wanted and shared_evidence(other, clues))
+            self.file.save(replace(self.state, duplicate_of=next(same, "")))
+            if not self.state.duplicate_of:
+                self._try("bisect", lambda: self._bisect(builds=False))
+                self._try("reduce", lambda: self._reduce(stack))
+        self.file.save(replace(self.state, seen=None))  # A large inbox would hold every log.
 
     def build(self) -> None:
-        self._attempt("build", lambda: self._bisect(builds=True))
+        self._try("build", lambda: self._bisect(builds=True))
 
     def reply(self) -> None:
-        self._attempt("reply", lambda: self._draft(verify=True))
+        self._try("reply", lambda: self._draft(verify=True))
 
     def reply_at_once(self) -> None:
         """One that runs nothing, so that a case has a reply however early the call ends."""
-        stored = self.worked.attempts.get("reply")
-        if stored is None or not (stored.finished or stored.text):
-            self._attempt("reply", lambda: self._draft(verify=False))
+        if self.state.steps.reply.result is None:
+            self._try("reply", lambda: self._draft(verify=False))
 
-    def _attempt(self, step: StepName, work: Callable[[], StepResult]) -> bool:
+    def _try(self, name: StepName, work: Callable[[], Step[Any]]) -> bool:
         """False if it was begun and not finished. An error is the step's, and not the case's."""
-        if not due(step, self.worked, self.terms):
+        state = self.state
+        if not due(name, state, self.options):
             return True
         try:
-            with deadline(seconds_left() * _SHARES.get(step, 1)):
+            with deadline(seconds_left() * _SHARES.get(name, 1)):
                 check_cancelled()
-                attempt = work()
+                step = without_secrets(work())
         except TimeIsUp:
-            attempt = StepResult("", finished=False, note=OUT_OF_TIME, timed_out=True)
+            step = Step(out_of_time=True)
         except Exception as error:
-            problem = trouble_of(error, self.notify)
-            passing = isinstance(problem, InstallError | StoreError | InternalError)
-            attempt = StepResult("", finished=not passing, note=problem.message)
-        cut_short = self.worked.cut_short or attempt.timed_out
-        before = self.worked.attempts.get(step)
-        if before and before.text and not (attempt.text or attempt.finished):
-            attempt = before
-        basis = _basis(step, self.worked, self.terms) or ""
-        attempt = kept_secret(replace(attempt, basis=basis, means=_means(step, self.terms)))
-        self.file.save(replace(self.file.work, attempts=self.file.work.attempts | {step: attempt}))
-        worked = replace(self.worked, cut_short=cut_short)
-        self.worked = holding(worked, self.file.work.attempts, self.terms)
-        return attempt.finished
+            problem = case_error(error, self.notify)
+            may_pass = isinstance(problem, InstallError | StoreError | InternalError)
+            step = without_secrets(Step(finished=not may_pass, message=problem.message))
+        before, steps = state.steps[name].result, state.stored_steps
+        if not (step.result or step.finished):
+            step = replace(step, result=before)
+        if step.result != before:
+            steps = steps.having("reply", Step())
+        step = replace(step, basis=state.basis(name) or "", means=_means(name, self.options))
+        cut_short = state.cut_short or step.out_of_time
+        self.file.save(replace(state, stored_steps=steps.having(name, step), cut_short=cut_short))
+        return step.finished
 
     def _established(self, stack: ExitStack) -> Baseline:
         if self._baseline is None:
-            case, failed, settings = self.case, self.worked.failed, self.terms.settings
+            workspace, failed, seen = self.workspace, self.state.failed, self.state.seen
             assert failed is not None
-            install = install_for(case, spec_of(failed.tvm), self.terms, self.notify)
+            install = install_for(workspace, spec_of(failed.tvm), self.options, self.notify)
             # Their runs are repeats, which the table of releases must not count.
-            options = replace(case.options, origin=Requester.TRIAGE_BASELINE)
-            ready = resolve_case(case.subject, install, case.device, settings, options, self.notify)
-            seen = self.worked.seen
+            how = replace(workspace.run_options, origin=Requester.TRIAGE_BASELINE)
+            settings = self.options.settings
+            case = resolve_case(
+                workspace.subject, install, workspace.device, settings, how, self.notify
+            )
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
-            known = standing_of(self.worked.runs).count(failed.tvm.release or "").tally
-            established = establish(ready, options, 1, self.notify, seen, known)
-            self._baseline = stack.enter_context(established)
+            known = self.state.standing.count(failed.tvm.release or "").tally
+            self._baseline = stack.enter_context(establish(case, how, 1, self.notify, seen, known))
         return replace(self._baseline, jobs=1 if self._baseline.runaway else self.cores())
 
-    def _diagnose(self, stack: ExitStack) -> StepResult:
+    def _diagnose(self, stack: ExitStack) -> Step[Diagnosed]:
         self.notify("Diagnosing")
-        found = diagnose_baseline(self._established(stack), self.notify, self.terms.settings)
-        return StepResult("", document=_plain(found.document()), diagnosis=found.diagnosis)
+        found = diagnose_baseline(self._established(stack), self.notify, self.options.settings)
+        return Step(found, finished=True)
 
-    def _bisect(self, *, builds: bool) -> StepResult:
+    def _bisect(self, *, builds: bool) -> Step[Bisection]:
         self.notify("Bisecting")
-        case, failed, settings = self.case, self.worked.failed, self.terms.settings
-        recipe, turn = case.subject.recipe, standing_of(self.worked.runs).last_change
-        assert failed and turn
+        workspace, failed, settings = self.workspace, self.state.failed, self.options.settings
+        subject, change = workspace.subject, self.state.standing.last_change
+        assert failed and change
         request = Request(
-            recipe.name,
-            recipe.source,
-            str(recipe.path),
-            case.device.name,
-            *turn,
-            timeout=case.options.timeout,
-            memory=case.options.memory,
-            reference=None if recipe.header.signature else failed.failure,
-            extras=case.subject.extras,
-            start=next(map(str, case.subject.homes), None),
-            judge=case.begun_by.judge,
+            subject.recipe.name,
+            subject.recipe.source,
+            str(subject.recipe.path),
+            workspace.device.name,
+            *change,
+            timeout=workspace.run_options.timeout,
+            memory=workspace.run_options.memory,
+            reference=None if subject.recipe.header.signature else failed.failure,
+            extras=subject.extras,
+            start=next(map(str, subject.homes), None),
+            judge=workspace.begun_by.judge,
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
-        found = bisect_subject(case.subject, request, settings, self.notify)
-        return StepResult("", document=_plain(found.document()), bisection=found)
+        return Step(bisect_subject(subject, request, settings, self.notify), finished=True)
 
-    def _reduce(self, stack: ExitStack) -> StepResult:
+    def _reduce(self, stack: ExitStack) -> Step[Reduced]:
         self.notify("Reducing")
-        failed = self.worked.failed
+        failed = self.state.failed
         if failed and _FEWEST_TRIALS * failed.seconds / max(failed.runs, 1) > seconds_left():
             raise TimeIsUp
-        baseline, given = self._established(stack), (self.terms.settings, self.case.options)
-        seconds = seconds_left() * _SEARCH_SHARE
-        found = reduce_baseline(baseline, None, seconds, *given, silent, self.notify)
-        note = "" if found.finished else OUT_OF_TIME
-        return StepResult(
-            "",
-            found.finished,
-            note,
-            _plain(found.document()),
-            found.reduction.script,
-            timed_out=not found.finished,
+        baseline = self._established(stack)
+        seconds, how = seconds_left() * _SEARCH_SHARE, self.workspace.run_options
+        found = reduce_baseline(
+            baseline, None, seconds, self.options.settings, how, silent, self.notify
         )
+        return Step(found, finished=found.finished, out_of_time=not found.finished)
 
-    def _draft(self, *, verify: bool) -> StepResult:
-        run, settings = representative_run(self.worked.runs), self.terms.settings
+    def _draft(self, *, verify: bool) -> Step[Reply]:
+        run, settings = representative_run(self.state.runs), self.options.settings
         if verify:
             self.notify("Drafting the reply")
         draft = draft_report(run.id, reply=True, verify=verify, settings=settings)
-        return StepResult("", verify, document={"warnings": list(draft.warnings)}, text=draft.text)
-
-
-def kept_secret(attempt: StepResult) -> StepResult:
-    """The folder may be written again from a shell that does not know this one's secrets."""
-    secrets = Secrets(known_secrets())
-
-    def hidden(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: hidden(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(hidden, value))
-        return secrets.hide(value) if isinstance(value, str) else value
-
-    attempt = without_secrets(attempt)
-    return replace(attempt, note=hidden(attempt.note), document=hidden(attempt.document))
-
-
-def _plain(document: Mapping[str, object]) -> dict[str, Any]:
-    """As it will be read back."""
-    return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Any])
+        return Step(Reply(draft.text, draft.warnings), finished=verify)

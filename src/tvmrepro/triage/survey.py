@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,9 +20,10 @@ from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import STATUS_POLICY
-from tvmrepro.triage.casework import CaseFile, Worked
-from tvmrepro.triage.job import Staged, Terms
+from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import Wanted, next_runs
+from tvmrepro.triage.state import CaseState, StateFile
+from tvmrepro.triage.workspace import Workspace
 from tvmrepro.verdict.model import Failure, Verdict
 
 Cores = Callable[[], int]
@@ -35,11 +36,11 @@ class TooLarge(TvmreproError):
         self.download = download
 
 
-def within_means(terms: Terms, notify: Notify) -> Notify:
+def limit_downloads(options: Options, notify: Notify) -> Notify:
     """A listener that stops a stranger's report from fetching gigabytes."""
 
     def listen(text: str) -> None:
-        if isinstance(text, LargeDownload) and not terms.large_downloads:
+        if isinstance(text, LargeDownload) and not options.large_downloads:
             raise TooLarge(f"{text.size} for {text.packages}")
         notify(text)
 
@@ -47,111 +48,109 @@ def within_means(terms: Terms, notify: Notify) -> Notify:
 
 
 def survey(
-    case: Staged, file: CaseFile, terms: Terms, worked: Worked, cores: Cores, notify: Notify
-) -> Worked:
+    workspace: Workspace, file: StateFile, options: Options, cores: Cores, notify: Notify
+) -> None:
     """What is stored is always loaded, even when there is no time left for more."""
-    recipe = case.subject.recipe
-    worked = replace(worked, recipe=recipe, same_script=case.same_script, settled=False)
-    worked = replace(worked, runs=_recorded(case, file, terms, worked))
-    noting, may_fork = threading.Lock(), recipe.header.repeat == 1
+    adding, may_fork = threading.Lock(), workspace.subject.recipe.header.repeat == 1
 
     def run(wanted: Wanted) -> None:
-        nonlocal worked, may_fork
-        bug = worked.failed.failure if worked.failed else None
-        result = _run(case, wanted, bug, terms, notify)
+        nonlocal may_fork
+        failed = file.state.failed
+        result = _run(workspace, wanted, failed.failure if failed else None, options, notify)
         if result is None:
             may_fork = False
-            return
-        if result.unsaved:
+        elif result.unsaved:
             raise result.unsaved
-        with noting:
-            worked = replace(worked, runs=(*worked.runs, result.run))
-            worked = replace(worked, seen=result) if worked.failed is result.run else worked
-            _keep(file, worked)
+        else:
+            with adding:
+                state = _with_runs(file.state, [result.run])
+                file.save(replace(state, seen=result) if state.failed is result.run else state)
 
+    file.save(_with_runs(file.state, _recorded(workspace, file.state, options)))
     try:
-        worked = replace(worked, runs=(*worked.runs, *_reusable(case, file, terms, worked)))
-        _keep(file, worked)
-        while wanted := _next(worked, terms, may_fork=may_fork)[: cores()]:
-            if file.work.download and not terms.large_downloads:
-                raise TooLarge(file.work.download)
+        file.save(_with_runs(file.state, _reusable(workspace, file.state, options)))
+        while wanted := _next(file.state, options, may_fork=may_fork)[: cores()]:
+            if file.state.download and not options.large_downloads:
+                raise TooLarge(file.state.download)
             check_cancelled()
             parallel_map(run, wanted, len(wanted))
     except TimeIsUp:
-        return replace(worked, cut_short=True, settled=not _next(worked, terms, may_fork=may_fork))
+        file.save(replace(file.state, cut_short=True))
     except TooLarge as error:
-        file.save(replace(file.work, download=error.download))
+        file.save(replace(file.state, download=error.download))
         raise
-    return replace(worked, settled=True)
+    file.save(replace(file.state, settled=not _next(file.state, options, may_fork=may_fork)))
 
 
-def install_for(case: Staged, spec: Spec, terms: Terms, notify: Notify) -> Install:
-    needs = Needs.of(case.subject.recipe, case.device.kind)
-    return resolve(spec, terms.settings, notify, needs=needs)
+def install_for(workspace: Workspace, spec: Spec, options: Options, notify: Notify) -> Install:
+    needs = Needs.of(workspace.subject.recipe, workspace.device.kind)
+    return resolve(spec, options.settings, notify, needs=needs)
 
 
-def _next(worked: Worked, terms: Terms, *, may_fork: bool) -> list[Wanted]:
-    if worked.recipe is None or worked.recipe.header.needs_tvm:
-        return next_runs(worked.runs, terms.releases, terms.landmarks, may_fork=may_fork)
-    passed = all(run.verdict is Verdict.PASSED for run in worked.runs)
-    more = STATUS_POLICY.passes_for_absence - sum(run.runs for run in worked.runs)
+def _next(state: CaseState, options: Options, *, may_fork: bool) -> list[Wanted]:
+    if state.recipe is None or state.recipe.header.needs_tvm:
+        return next_runs(state.runs, options.releases, options.landmarks, may_fork=may_fork)
+    passed = all(run.verdict is Verdict.PASSED for run in state.runs)
+    more = STATUS_POLICY.passes_for_absence - sum(run.runs for run in state.runs)
     return [Wanted("")] if passed and more > 0 else []
 
 
 def _run(
-    case: Staged, wanted: Wanted, bug: Failure | None, terms: Terms, notify: Notify
+    workspace: Workspace, wanted: Wanted, bug: Failure | None, options: Options, notify: Notify
 ) -> Result | None:
     """None if a fork neither passed nor showed the `bug`, which may come of being a fork."""
-    subject, device, settings = case.subject, case.device, terms.settings
+    subject, device, settings = workspace.subject, workspace.device, options.settings
     spec = Revision("release", wanted.release) if wanted.release else NO_TVM
     try:
-        install = install_for(case, spec, terms, notify)
+        install = install_for(workspace, spec, options, notify)
     except (InstallError, OSError) as error:
         judgement = failed_setup(error)
-        return not_run(subject, unresolved(spec), device, case.options, judgement, settings)
+        return not_run(
+            subject, unresolved(spec), device, workspace.run_options, judgement, settings
+        )
     notify(f"Running on {install.identity.label}")
     if not wanted.forks:
-        return run_subject(subject, install, device, settings, case.options, notify)
-    ready = resolve_case(subject, install, device, settings, case.options, notify)
-    with fork_server(ready) as forks:
+        return run_subject(subject, install, device, settings, workspace.run_options, notify)
+    case = resolve_case(subject, install, device, settings, workspace.run_options, notify)
+    with fork_server(case) as forks:
         for _ in range(wanted.forks):
-            outcome = forks.execute(ready)
-            if (verdict := ready.judge(outcome, bug).verdict) is not Verdict.PASSED:
+            outcome = forks.execute(case)
+            if (verdict := case.judge(outcome, bug).verdict) is not Verdict.PASSED:
                 break
-    options = replace(case.options, repeat=wanted.forks, until_reproduced=True, forked=True)
-    return run_case(ready, options, notify, outcome) if verdict.conclusive else None
+    how = replace(workspace.run_options, repeat=wanted.forks, until_reproduced=True, forked=True)
+    return run_case(case, how, notify, outcome) if verdict.conclusive else None
 
 
-def _keep(file: CaseFile, worked: Worked) -> None:
-    """A set-up that failed is tried again by the next call."""
-    new = (run.id for run in worked.runs if run.verdict is not Verdict.ERROR)
-    run_ids = tuple(dict.fromkeys((*file.work.run_ids, *new)))
-    download = file.work.download if run_ids == file.work.run_ids else ""
-    file.save(replace(file.work, run_ids=run_ids, download=download))
+def _with_runs(state: CaseState, runs: Iterable[Run]) -> CaseState:
+    """A set-up that failed is not stored, so the next call tries it again."""
+    runs = (*state.runs, *runs)
+    kept = (run.id for run in runs if run.verdict is not Verdict.ERROR)
+    run_ids = tuple(dict.fromkeys((*state.run_ids, *kept)))
+    download = state.download if run_ids == state.run_ids else ""
+    return replace(state, runs=runs, run_ids=run_ids, download=download)
 
 
-def _recorded(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> tuple[Run, ...]:
-    known = set(file.work.run_ids) - {run.id for run in worked.runs}
-    stored = reversed(runs_of(case.subject.recipe.hash))
-    wanted = (run for run in stored if run.id in known)
-    return (
-        *worked.runs,
-        *(r for r in wanted if r.tvm.release in terms.releases or r.tvm.kind == "none"),
-    )
+def _recorded(workspace: Workspace, state: CaseState, options: Options) -> Iterator[Run]:
+    unread = set(state.run_ids) - {run.id for run in state.runs}
+    for run in reversed(runs_of(workspace.subject.recipe.hash)):
+        if run.id in unread and (run.tvm.release in options.releases or run.tvm.kind == "none"):
+            yield run
 
 
-def _reusable(case: Staged, file: CaseFile, terms: Terms, worked: Worked) -> Iterator[Run]:
+def _reusable(workspace: Workspace, state: CaseState, options: Options) -> Iterator[Run]:
     """Other commands' runs of this very case, its own bisection's among them."""
-    subject, have = case.subject, {run.id for run in worked.runs}
-    limits = limits_for(subject.recipe, terms.settings, case.options)
-    now = reuse.Conditions(subject, case.device.name, limits, oldest_judge=case.begun_by.judge)
+    subject, have = workspace.subject, {run.id for run in state.runs}
+    limits = limits_for(subject.recipe, options.settings, workspace.run_options)
+    now = reuse.Conditions(
+        subject, workspace.device.name, limits, oldest_judge=workspace.begun_by.judge
+    )
     for run in reversed(runs_of(subject.recipe.hash)):
         version = run.tvm.release
-        if run.id in have or run.id < file.work.since or not run.origin.surveys:
+        if run.id in have or run.id < state.since or not run.origin.surveys:
             continue
         # The reply is drafted from the runs that share a key, and reruns as they were run.
-        alike = (run.subject_key, run.confined) == (subject.key, bool(terms.settings.sandbox))
-        if alike and version in terms.releases and reuse.stands(run, now):
+        alike = (run.subject_key, run.confined) == (subject.key, bool(options.settings.sandbox))
+        if alike and version in options.releases and reuse.stands(run, now):
             with suppress(InstallError):
-                install = install_for(case, Revision("release", version), terms, silent)
+                install = install_for(workspace, Revision("release", version), options, silent)
                 yield from [run] if install.identity.key == run.tvm.key else ()

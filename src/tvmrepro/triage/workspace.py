@@ -1,4 +1,4 @@
-"""One case as plain data, and the private folder that it runs in."""
+"""A case's script and files as plain data, and the private folder that it runs in."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 from tvmrepro.text import encode_script
+from tvmrepro.triage.options import Options
 from tvmrepro.verdict.judge import JUDGE
 
 
@@ -34,7 +35,7 @@ class ToolVersion:
 
 
 @dataclass(frozen=True)
-class Job:
+class Reproducer:
     name: str
     entry: str
     """The script or model, by its name in the private folder."""
@@ -53,37 +54,12 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What holds for every case."""
-
-    settings: Settings
-    releases: tuple[str, ...]
-    """Oldest first."""
-    landmarks: tuple[str, ...]
-    """Those that every case is run on."""
-    published: tuple[str, ...]
-    """All that there are."""
-    device: str | None = None
-    timeout: float | None = None
-    memory: str | None = None
-    large_downloads: bool = False
-    since: str = ""
-    """Work from before this run id is done again."""
-    repo_mark: str = ""
-    """On a worker, names the user's repository, which it may know by another address."""
-
-    @property
-    def newest(self) -> str:
-        return self.published[-1]
-
-
-@dataclass(frozen=True)
-class Staged:
-    """A job, as it runs on this machine."""
+class Workspace:
+    """A reproducer, as it runs on this machine."""
 
     subject: Subject
     device: Device
-    options: RunOptions
+    run_options: RunOptions
     same_script: str
     """Leaves out the header, which holds the report's own words."""
     home: Path
@@ -92,44 +68,48 @@ class Staged:
 
 
 @contextmanager
-def staged(job: Job, terms: Terms) -> Iterator[Staged]:
+def open_workspace(reproducer: Reproducer, options: Options) -> Iterator[Workspace]:
     """The script starts among copies of its own files, far from the user's."""
-    contents = {ascii(name): files.fingerprint_file(path) for name, path in job.files.items()}
-    key = files.digest(ascii(job.entry), ascii(job.text), contents)
+    contents = {
+        ascii(name): files.fingerprint_file(path) for name, path in reproducer.files.items()
+    }
+    key = files.digest(ascii(reproducer.entry), ascii(reproducer.text), contents)
 
     def make(folder: Path) -> bool:
         home = folder / "case"
         home.mkdir()
-        for name, path in job.files.items():
+        for name, path in reproducer.files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, home / name)
-        if job.text is not None:
-            (home / job.entry).write_bytes(encode_script(job.text))
+        if reproducer.text is not None:
+            (home / reproducer.entry).write_bytes(encode_script(reproducer.text))
         return True
 
-    held = cache.obtain(cache.folder("answers", f"case-{key}"), f"case {job.name}", bool, make)
+    held = cache.obtain(
+        cache.folder("answers", f"case-{key}"), f"case {reproducer.name}", bool, make
+    )
     with held.lock:
         home = (held.folder / "case").resolve()
-        subject = _enclosed(job, home, terms.settings)
+        subject = _enclosed(reproducer, home, options.settings)
         _refuse_addresses(own_requirements(subject))
         recipe = subject.recipe
         span, lines = header_lines(recipe.source), recipe.source.split("\n")
         code = "\n".join(lines[: span.start] + lines[span.stop :]).strip()
-        itself = ascii(job.entry) if job.entry.endswith(".py") else None
+        itself = ascii(reproducer.entry) if reproducer.entry.endswith(".py") else None
         inputs = sorted(mark for name, mark in contents.items() if name != itself)
         same_script = files.digest(ascii(code), inputs)
-        device, options = _device(recipe, terms), _options(recipe, terms)
-        yield Staged(subject, device, options, same_script, home, job.begun_by)
+        device, how = _device(recipe, options), _run_options(recipe, options)
+        yield Workspace(subject, device, how, same_script, home, reproducer.begun_by)
 
 
-def _enclosed(job: Job, home: Path, settings: Settings) -> Subject:
+def _enclosed(reproducer: Reproducer, home: Path, settings: Settings) -> Subject:
     """Naming a file does not get it: `../x` and `/x` lead nowhere."""
 
     def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
         return tuple(path for path in paths if path.is_relative_to(home))
 
-    found = find_subject(home / job.entry, settings)
-    packages = () if found.recipe.dependencies else job.packages
+    found = find_subject(home / reproducer.entry, settings)
+    packages = () if found.recipe.dependencies else reproducer.packages
     subject = subject_of(found.recipe, Extras(packages=packages), home)
     named = subject.named
     named = replace(named, files=inside(named.files), folders=inside(named.folders), absolute=())
@@ -144,10 +124,10 @@ def _refuse_addresses(requirements: Iterable[Requirement]) -> None:
         )
 
 
-def _device(recipe: Recipe, terms: Terms) -> Device:
-    if terms.device:
-        return parse_device(terms.device)
-    device = default_device(recipe, terms.settings)
+def _device(recipe: Recipe, options: Options) -> Device:
+    if options.device:
+        return parse_device(options.device)
+    device = default_device(recipe, options.settings)
     if device.remote:
         raise UsageError(
             "It would run on a remote device, outside the sandbox.",
@@ -156,9 +136,9 @@ def _device(recipe: Recipe, terms: Terms) -> Device:
     return device
 
 
-def _options(recipe: Recipe, terms: Terms) -> RunOptions:
+def _run_options(recipe: Recipe, options: Options) -> RunOptions:
     """A header may ask for less memory than the user allows, and not for more."""
-    given = RunOptions(timeout=terms.timeout, memory=terms.memory, origin=Requester.TRIAGE)
+    given = RunOptions(timeout=options.timeout, memory=options.memory, origin=Requester.TRIAGE)
     plain = replace(recipe, header=Header())
-    memory = min(limits_for(each, terms.settings, given).memory or 0 for each in (recipe, plain))
+    memory = min(limits_for(each, options.settings, given).memory or 0 for each in (recipe, plain))
     return replace(given, memory=f"{memory}B")
