@@ -1,9 +1,11 @@
 """`tvmrepro triage` against its steps as separate commands, and on ten times the reports.
 
 Usage: triage_speed.py [speed] [scale] [--repo TVM_CLONE]
+       triage_speed.py against --source OTHER_CHECKOUT/src
 
 Both sides are confined, start with no records, and have the wheels installed. No report is a
 duplicate, which would favour triage. It goes first, so a cache that it fills helps the other side.
+`against` times the one call of triage, in turns with another version of tvmrepro.
 """
 
 from __future__ import annotations
@@ -64,11 +66,12 @@ relax.BlockBuilder().normalize(relax.op.{operator}(x, y))
 TIMES = 10
 
 
-class Desk:
+class Inbox:
     """A folder to work in, with records of its own and the user's cache."""
 
-    def __init__(self, folder: Path, scripts: dict[str, str]) -> None:
+    def __init__(self, folder: Path, scripts: dict[str, str], source: Path | None = None) -> None:
         self.folder = folder
+        self.variables = {"PYTHONPATH": str(source.resolve())} if source else {}
         for name in ("inbox", "home"):
             (folder / name).mkdir(parents=True)
         (folder / "home" / "cache").symlink_to(home.cache())
@@ -81,7 +84,7 @@ class Desk:
         done = subprocess.run(
             [sys.executable, "-m", "tvmrepro", *arguments, "--json"],
             cwd=self.folder,
-            env=os.environ | {"TVMREPRO_HOME": str(self.folder / "home")},
+            env=os.environ | self.variables | {"TVMREPRO_HOME": str(self.folder / "home")},
             capture_output=True,
             text=True,
         )
@@ -116,7 +119,7 @@ class Desk:
 
 def speed(scratch: Path, releases: tuple[str, ...], repo: list[str]) -> None:
     scripts = {name: (CASES / f"{name}.py").read_text() for name in BUGS}
-    ours, theirs = (Desk(scratch / name, scripts) for name in ("triage", "by-hand"))
+    ours, theirs = (Inbox(scratch / name, scripts) for name in ("triage", "by-hand"))
     seconds, cases = ours.triage(*repo)
     assert all(case["reduce"] or case["status"] == "not-seen" for case in cases), (
         "triage left a step out"
@@ -134,6 +137,17 @@ def speed(scratch: Path, releases: tuple[str, ...], repo: list[str]) -> None:
     )
 
 
+def against(scratch: Path, source: Path) -> None:
+    """The better of two calls each, since the first may fill a cache."""
+    scripts = {name: (CASES / f"{name}.py").read_text() for name in BUGS}
+    times = [
+        Inbox(scratch / f"call-{number}", scripts, each).triage()[0]
+        for number, each in enumerate((source, None, source, None))
+    ]
+    theirs, ours = min(times[::2]), min(times[1::2])
+    print(f"{len(BUGS)} reports: {ours:.0f} s, {source} {theirs:.0f} s, ratio {ours / theirs:.2f}")
+
+
 def scale(scratch: Path) -> None:
     """Half of the reports pass. The other half fail, each in an operator of its own."""
     times = []
@@ -143,7 +157,7 @@ def scale(scratch: Path) -> None:
             for operator in OPERATORS[:count]
             for size in (4, 5)
         }
-        seconds, cases = Desk(scratch / str(count), scripts).triage()
+        seconds, cases = Inbox(scratch / str(count), scripts).triage()
         reduced = sum(bool(case["reduce"]) for case in cases)
         print(f"{len(cases)} reports, {reduced} reduced: {seconds:.0f} s", flush=True)
         times.append(seconds)
@@ -154,15 +168,19 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--repo", type=Path)
+    parser.add_argument("--source", type=Path)
     given = parser.parse_args()
-    if not set(given.parts) <= {"speed", "scale"}:
+    if not set(given.parts) <= ({"against"} if given.source else {"speed", "scale"}):
         sys.exit(__doc__)
     print(f"The times are wall times, so keep the machine idle. Load: {os.getloadavg()[0]:.1f}")
     final = [release.version for release in list_releases(Settings()) if release.final]
     installs = [find_install(version, Settings()) for version in final]
     with tempfile.TemporaryDirectory() as folder:
-        if "speed" in given.parts or not given.parts:
+        parts = given.parts or (["against"] if given.source else ["speed", "scale"])
+        if "against" in parts:
+            against(Path(folder), given.source)
+        if "speed" in parts:
             flags = ["--repo", str(given.repo.resolve())] if given.repo else []
             speed(Path(folder), landmarks(final), flags)
-        if "scale" in given.parts or not given.parts:
+        if "scale" in parts:
             scale(Path(folder))
