@@ -35,16 +35,10 @@ def next_runs(
     *,
     may_fork: bool = True,
 ) -> list[Wanted]:
-    """Runs that can go on at once, the most telling first. `first` are every case's releases."""
+    """Runs that can go on at once, the most useful first. `first` are every case's releases."""
     standing = standing_of(runs, policy=policy)
-    results = dict(standing.releases)
-    if untried := [version for version in first if version not in results]:
-        return list(map(Wanted, reversed(untried)))
-    tried = [version for version in releases if version in results]
-    for older, newer in reversed(list(pairwise(tried))):
-        between = releases[releases.index(older) + 1 : releases.index(newer)]
-        if between and (results[older] == "fails") != (results[newer] == "fails"):
-            return [Wanted(between[len(between) // 2])]
+    if untried := _untried(standing, releases, first):
+        return list(map(Wanted, untried))
 
     # A run that could not start uses up its turn, or a broken install would be tried for ever.
     tries: Counter[str | None] = Counter()
@@ -72,8 +66,21 @@ def next_runs(
     return []
 
 
+def _untried(standing: Standing, releases: Sequence[str], first: Sequence[str]) -> list[str]:
+    """Those of `first`; after them, the middle of the newest gap that hides a change."""
+    results = dict(standing.releases)
+    if untried := [version for version in first if version not in results]:
+        return untried[::-1]
+    tried = [version for version in releases if version in results]
+    for older, newer in reversed(list(pairwise(tried))):
+        between = releases[releases.index(older) + 1 : releases.index(newer)]
+        if between and (results[older] == "fails") != (results[newer] == "fails"):
+            return [between[len(between) // 2]]
+    return []
+
+
 def _fresh_runs(standing: Standing, *, hangs: bool, may_fork: bool) -> Iterator[tuple[str, int]]:
-    """How many more of them each release needs before the passes are counted."""
+    """How many more of them each release needs to show how steady the bug is."""
     policy, failing, change = standing.policy, standing.failing, standing.last_change
     too_few = standing.where("too-few-runs")
     for version in reversed(too_few):

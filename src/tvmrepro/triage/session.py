@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -75,14 +75,10 @@ def triage(
         raise UsageError(
             "There is nothing to triage.", "name files, folders or issues, or --search"
         )
-    for flag, value in (("time-limit", time_limit), ("case-limit", case_limit), ("limit", limit)):
-        if value is not None and not 0 < value < math.inf:
-            raise UsageError(
-                f"--{flag} {value:g} leaves room for nothing.", "give a number above 0"
-            )
+    _check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
     RunOptions(timeout=timeout, memory=memory)
     where = parse_device(device) if device else CPU
-    _check_rig(settings, tvms)
+    _check_settings(settings, tvms)
     here = settings.scheduler() is None
     settings = settings_for_triage(settings, silent, here=here)
     if here and settings.sandbox:  # Else each worker checks.
@@ -108,10 +104,7 @@ def triage(
             for case in cases if again else ():
                 case.folder.begin_again()
             if force:
-                inputs = [each.path for each in found if each.path]
-                out.top.force([folder / INDEX], inputs)
-                for own in (case.folder for case in cases):
-                    own.force((own.path / name for name in (INDEX, *CASE_FILES)), inputs)
+                _allow_replacing(out, cases)
             inbox = _Inbox(cases, out, options, schedule, notify, executor)
             return inbox.sort(case_limit is not None)
     except TimeIsUp:
@@ -122,7 +115,22 @@ def triage(
         executor.close()
 
 
-def _check_rig(settings: Settings, tvms: Sequence[str]) -> None:
+def _check_limits(limits: Mapping[str, float | None]) -> None:
+    for flag, value in limits.items():
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(
+                f"--{flag} {value:g} leaves room for nothing.", "give a number above 0"
+            )
+
+
+def _allow_replacing(out: OutputFolder, cases: Sequence[Case]) -> None:
+    inputs = [case.source.path for case in cases if case.source.path]
+    out.top.force([out.top.path / INDEX], inputs)
+    for own in (case.folder for case in cases):
+        own.force((own.path / name for name in (INDEX, *CASE_FILES)), inputs)
+
+
+def _check_settings(settings: Settings, tvms: Sequence[str]) -> None:
     """What would stop every case stops the call, at once."""
     settings.require_trust("repo", "build-cmd")
     Origin.named(settings.repo)

@@ -131,19 +131,23 @@ class Observations:
         if before.verdict in _NOT_RUN or after.verdict in _NOT_RUN:
             return "unknown"
         if after.passed:
-            if before.may_be_chance:
-                return "unknown"
-            if way in ("applied", "built") or before.fails_like(stock):
-                return "fixed"
-            another_bug = not self.own_tests and stock and stock.verdict is Verdict.REPRODUCED
-            doubt = another_bug or missing_name(before.reason)
-            return "fixed" if before.verdict is Verdict.REPRODUCED and not doubt else "unknown"
+            return "fixed" if self._was_the_bug(way, before, stock) else "unknown"
         if after.verdict is Verdict.NOT_APPLICABLE or (before.steady and not after.steady):
             return "unknown"
         if before.passed:
             return "unknown" if way != "built" and missing_name(after.reason) else "broken"
         same = way == "built" or after.fails_like(before)
         return "still fails" if same and before.verdict is Verdict.REPRODUCED else "unknown"
+
+    def _was_the_bug(self, way: Way, before: Observation, stock: Observation | None) -> bool:
+        """Whether the failure without the change is neither chance nor a revert's side effect."""
+        if before.may_be_chance:
+            return False
+        if way in ("applied", "built") or before.fails_like(stock):
+            return True
+        another_bug = not self.own_tests and stock and stock.verdict is Verdict.REPRODUCED
+        doubt = another_bug or missing_name(before.reason)
+        return before.verdict is Verdict.REPRODUCED and not doubt
 
     def decide(self) -> Decision:
         decisions = [self._of(attempt) for attempt in self.attempts]
