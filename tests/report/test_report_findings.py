@@ -1,5 +1,7 @@
 """A finding has one wording, on a terminal and in Markdown."""
 
+from types import SimpleNamespace
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -11,7 +13,9 @@ from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.findings import Bisection, Diagnosis, NodeFacts, Operator, Reduction
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.triage.pages import Page
+from tvmrepro.triage.state import Step, Steps
+from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verify.outcome import BeforeAfter, Observation
 
 SECRET = "correct horse battery"
@@ -80,3 +84,18 @@ def test_a_bar_in_a_cell_is_shown_and_ends_no_cell():
     page = MARKDOWN.page([Table(("A", "B"), [(Prose("x | y"), Code("p | q"))])])
     html = MarkdownIt().enable("table").render(page)
     assert "<td>x | y</td>" in html and "<td><code>p ¦ q</code></td>" in html
+
+
+def test_triages_page_has_the_same_words_too(tmp_path):
+    bisection, diagnosis, reduction, bug, _ = FINDINGS.values()
+    failure = Failure("exception", "")
+    steps = Steps(
+        diagnose=Step(api.Diagnosed("x", diagnosis, failure, ())),
+        bisect=Step(bisection),
+        reduce=Step(api.Reduced("x", reduction, failure, True, 1, 1.0, ())),
+    )
+    state = SimpleNamespace(steps=steps, bisection=bisection)
+    case = api.Triaged("x.md", "fixed", "", tmp_path, known=(bug,))
+    page = Page(case, state, Redactor(Private(secrets=(SECRET,))), {}).text({})
+    assert all(words in page for words in list(FINDINGS)[:-1])
+    assert not any(private in page for private in (SECRET, "Ada Author", "0.375"))

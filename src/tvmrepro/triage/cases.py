@@ -147,7 +147,7 @@ def write_case(case: Case, options: Options, folders: Mapping[str, str]) -> Page
     triaged, folder = _triaged(case, options), case.folder
     redactor = redactor_for_runs(case.state.runs)
     if case.unread:
-        return Page(triaged, redactor, folders)
+        return Page(triaged, case.state, redactor, folders)
     wanted = _files_of(case, options, redactor)
     places = folder.places_for(wanted)
     paths = {role: folder.path / name for role, name in places.items()}
@@ -162,7 +162,7 @@ def write_case(case: Case, options: Options, folders: Mapping[str, str]) -> Page
         reduce=triaged.reduce and triaged.reduce | {"output": str(paths.get(REDUCED))},
         warnings=(*triaged.warnings, *moved),
     )
-    page = Page(triaged, redactor, folders)
+    page = Page(triaged, case.state, redactor, folders)
     folder.write(wanted | {INDEX: page.text(places).encode(errors="replace")}, page.summary)
     if case.reproducer and case.reproducer.missing:
         with suppress(OSError):

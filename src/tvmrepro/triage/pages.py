@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvmrepro.blocks import (
     Block,
@@ -20,7 +20,9 @@ from tvmrepro.blocks import (
 )
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.markdown.render import Markdown
+from tvmrepro.report.findings import describe, known_bug
 from tvmrepro.triage.result import Triaged, headline_of
+from tvmrepro.triage.state import CaseState
 
 REPLY, SCRIPT, REDUCED, LOG = "reply.md", "script.py", "reduced.py", "log.txt"
 CASE_FILES = {
@@ -39,6 +41,7 @@ class Page:
     """One case's words, and where its files are."""
 
     case: Triaged
+    state: CaseState
     redactor: Redactor
     folders: Mapping[str, str]
     """The folder's name for each source."""
@@ -78,8 +81,8 @@ class Page:
         left_out = [(f"{step}: ", Prose(why, _PARAGRAPH)) for step, why in case.left_out.items()]
         sections = {
             "Runs": list(self._runs()),
-            "Found": _bullets(list(self._found())),
-            "The same bug": _bullets(list(self._same())),
+            "Found": list(self._found()),
+            "The same bug": list(self._same()),
             "Left out": _bullets(left_out),
             "Warnings": _bullets([Prose(each, _PARAGRAPH) for each in case.warnings]),
             "Files": _bullets(files),
@@ -102,33 +105,28 @@ class Page:
         if rows:
             yield Table(("TVM", "Verdict", "Failed", "Evidence", "Run"), rows)
 
-    def _found(self) -> Iterator[Inline]:
-        bisect, diagnose, reduce = self.case.bisect, self.case.diagnose, self.case.reduce
-        if diagnose:
-            yield "diagnose: ", Prose(diagnose["evidence"])
-        if diagnose and diagnose.get("workaround"):
-            yield "workaround: ", Prose(diagnose["workaround"]["text"])
-        if bisect:
-            commit = bisect["commit"] or bisect["likely"]
-            subject = (" The commit: ", Code(commit["subject"]), ".") if commit else ""
-            yield "bisect: ", Prose(bisect["reason"]), subject
-        if reduce:
-            unit = "nodes" if reduce.get("nodes") else "lines"
-            yield f"reduce: from {reduce[f'original_{unit}']} {unit} to {reduce[unit]}."
+    def _found(self) -> Iterator[Block]:
+        """In short: the reply has the stack, the node and the diff."""
+        steps, bisection = self.state.steps, self.state.bisection
+        if diagnosed := steps.diagnose.result:
+            yield from describe(replace(diagnosed.diagnosis, frames=(), node=None, diff=""))
+        if bisection:
+            yield from describe(bisection)
+            yield Paragraph("The search ended with: ", Prose(bisection.reason))
+        if reduced := steps.reduce.result:
+            yield from describe(reduced.reduction)
 
     def _duplicates(self, up: str = "") -> list[FileLink]:
         names = (self.folders[source] for source in self.case.duplicates)
         return [FileLink(f"{up}{name}/", name) for name in names]
 
-    def _same(self) -> Iterator[Inline]:
-        case = self.case
+    def _same(self) -> Iterator[Block]:
+        case, can_link = self.case, Markdown(self.redactor).can_link
         if case.duplicates:
             shared = (", by ", Prose(", ".join(case.evidence))) if case.evidence else ""
-            yield joined(self._duplicates("../")), shared, "."
+            yield Paragraph(joined(self._duplicates("../")), shared, ".")
         for bug in case.known:
-            where = (" (", Code(bug.link), ")") if bug.link else ""
-            shared = ", by ", Prose(", ".join(bug.evidence))
-            yield "It looks like the recipe ", Code(bug.name), where, shared, "."
+            yield known_bug(bug, bug.link if can_link(bug.link) else "")
 
 
 def index_text(
