@@ -39,7 +39,7 @@ R = TypeVar("R")
 GPU = "GPU"
 """The resource that a worker declares, as in `dask worker --resources GPU=1`."""
 _CONNECT_SECONDS = 5
-_ROLL_CALL_SECONDS = 0.5
+_UPDATE_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 3
 _RETURN_SECONDS = 15
 """A nanny starts a dead worker again."""
@@ -141,39 +141,39 @@ class Pool:
         self.news: dict[str, deque[tuple[str, bool]]] = {}
         self._lock = threading.RLock()
         self._workers: dict[str, Worker] = {}
-        self._called = -_ROLL_CALL_SECONDS
-        self._ever: set[Worker] = set()
+        self._updated = -_UPDATE_SECONDS
+        self._ever_seen: set[Worker] = set()
         try:
             client.run_on_scheduler(pkgutil.resolve_name, "tvmrepro.cluster.serving:__name__")
         except Exception as error:
             raise ClusterError(
                 f"The scheduler at {address} cannot load tvmrepro: {error}.", wire.INSTALL_THE_SAME
             ) from None
-        client.subscribe_topic(self._topic, self._hear)
+        client.subscribe_topic(self._topic, self._on_event)
         self.workers()
 
     # ---- Who is there
 
     def present(self, *, now: bool = False) -> list[Worker]:
         with self._lock:
-            if now or time.monotonic() > self._called + _ROLL_CALL_SECONDS:
-                self._call_the_roll()
-                self._called = time.monotonic()
+            if now or time.monotonic() > self._updated + _UPDATE_SECONDS:
+                self._update_workers()
+                self._updated = time.monotonic()
             return list(self._workers.values())
 
     def workers(self, *, gpu: bool = False) -> list[Worker]:
         """Those that are fit for the work. There is at least one."""
-        had = any(each.gpus or not gpu for each in self._ever)
-        patience = _RETURN_SECONDS if had else 0 if self._ever else _FIRST_WORKER_SECONDS
+        had = any(each.gpus or not gpu for each in self._ever_seen)
+        patience = _RETURN_SECONDS if had else 0 if self._ever_seen else _FIRST_WORKER_SECONDS
         ends = time.monotonic() + patience
         while not (fit := [each for each in self.present() if each.gpus or not gpu]):
             if time.monotonic() >= ends:
-                raise self._nobody(had)
+                raise self._no_worker_error(had)
             check_cancelled()
             time.sleep(POLL_SECONDS)
         return fit
 
-    def _nobody(self, had: bool) -> TvmreproError:
+    def _no_worker_error(self, had: bool) -> TvmreproError:
         if self._workers and not had:
             return NoGpu(
                 f"It needs a GPU, and no worker of {self.address} declares one.",
@@ -184,7 +184,7 @@ class Pool:
             f"start one with `dask worker {self.address}`; then the same command goes on",
         )
 
-    def _call_the_roll(self) -> None:
+    def _update_workers(self) -> None:
         running = self._client.status == "running"
         listed = self._client.scheduler_info()["workers"] if running else {}
         if self._client.status != "running":
@@ -199,7 +199,7 @@ class Pool:
                 about = listed[address]
                 gpus = int(about["resources"].get(GPU, 0))
                 self._workers[address] = Worker(address, machine, about["nthreads"], gpus)
-            self._ever.update(self._workers.values())
+            self._ever_seen.update(self._workers.values())
 
     def _greet(self, new: list[str], listed: dict[str, Any]) -> Iterator[tuple[str, Machine]]:
         """The first question needs nothing of ours, so that any version can answer it."""
@@ -248,7 +248,7 @@ class Pool:
             raise
         return Pending(self, worker, wire.types_of(function)[1], future, notify)
 
-    def _hear(self, event: tuple[float, Any]) -> None:
+    def _on_event(self, event: tuple[float, Any]) -> None:
         key, text, notice = event[1]
         if (news := self.news.get(key)) is not None:
             news.append((str(text), bool(notice)))

@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -18,10 +17,10 @@ from tvmrepro.records import runs
 from tvmrepro.records.runs import Machine, Run
 from tvmrepro.settings import Settings
 
-T = TypeVar("T")
-
 ROOT = "/@root@"
 """Stands for the folder that held the subject's files, which each machine has elsewhere."""
+PORTABLE = ("release", "commit", "none")
+"""The kinds of TVM that mean the same on another machine."""
 _ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
 _MOST_BYTES = 64 * 2**20
 _MOST_FILES = 200
@@ -34,17 +33,6 @@ class Record:
     executed: str
     log: str
     written: dict[str, bytes]
-
-
-def as_json(value: object, root: Path) -> str:
-    return msgspec.json.encode(value).decode().replace(_in_json(str(root)), ROOT)
-
-
-def from_json(text: str, kind: type[T], root: str) -> T:
-    try:
-        return msgspec.json.decode(text.replace(ROOT, _in_json(root)), type=kind)
-    except msgspec.MsgspecError as error:
-        raise _refused(f"cannot be read: {error}") from None
 
 
 def _in_json(text: str) -> str:
@@ -61,7 +49,8 @@ def packed(run: Run, root: Path) -> Record:
     }
     texts = (runs.executed_script(run), runs.log_of(run))
     executed, log = (text.replace(str(root), ROOT) for text in texts)
-    return Record(as_json(run, root), executed, log, written)
+    text = msgspec.json.encode(run).decode().replace(_in_json(str(root)), ROOT)
+    return Record(text, executed, log, written)
 
 
 def adopted(
@@ -76,10 +65,13 @@ def adopted(
 
     Later commands act on a record's paths and commands, so none of the sender's is kept.
     """
-    run, recipe = from_json(record.run, Run, root), subject.recipe
-    if not _ID.fullmatch(run.id) or run.tvm.kind not in ("release", "commit", "none"):
+    try:
+        run = msgspec.json.decode(record.run.replace(ROOT, _in_json(root)), type=Run)
+    except msgspec.MsgspecError as error:
+        raise _refused(f"cannot be read: {error}") from None
+    if not _ID.fullmatch(run.id) or run.tvm.kind not in PORTABLE:
         raise _refused("names no run of a release or a commit")
-    tvm = run.tvm
+    tvm, recipe = run.tvm, subject.recipe
     if tvm.built_with:
         own = {key: getattr(settings, key) for key in vars(tvm.built_with)}
         tvm = replace(tvm, built_with=replace(tvm.built_with, **own))

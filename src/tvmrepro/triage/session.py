@@ -31,6 +31,7 @@ from tvmrepro.store.ids import new_id
 from tvmrepro.triage.cases import Case, regroup, write_case
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
 from tvmrepro.triage.intake import link_of, reproducer_for
+from tvmrepro.triage.on_cluster import run_on_cluster
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.pages import CASE_FILES, index_text
 from tvmrepro.triage.releases import landmarks
@@ -260,8 +261,6 @@ class _Inbox:
         task = Task(case.reproducer, phase, options, turn.seconds, case.state, others)
         do = partial(run_task, task, turn.notify, turn.cores)
         if self._cluster:
-            from tvmrepro.triage.remote import run_on_cluster
-
             do = partial(run_on_cluster, self._cluster, task, turn.notify)
         try:
             # It keeps its own time, but for work that never waits, such as porting a huge script.
