@@ -5,6 +5,7 @@
 """
 
 import ast
+import os
 import re
 import sys
 from pathlib import Path
@@ -79,6 +80,7 @@ class UntilAllMatch:
 if __name__ == "__main__":
     for use in ("compile", *USES):
         watch(use)
+    os.fsync = lambda _: None  # Each import writes a recipe, and the disk would take most time.
     progress = UntilAllMatch()
     pytest.main(["-q", "--tb=no", "-m", "not slow", "-p", "no:cacheprovider", *TESTS], [progress])
     idle = sorted(progress.sites - matched)
