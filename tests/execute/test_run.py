@@ -115,7 +115,7 @@ unittest.main()
         ("None.numpy()", "other-failure"),
         ("def build(): pass\nbuild(target=1)", "other-failure"),
         ("try: assert 0\nexcept Exception: raise SystemExit(1)", "wrong-result"),
-        ("try: assert 0\nexcept Exception: print(undefined)", "other-failure"),
+        ("try: assert 0\nexcept Exception: print(undefined)", "wrong-result"),
         ("try: import absent\nexcept ImportError: raise OSError('get it')", "not-applicable"),
         (UNITTEST.format("self.assertEqual(1, 2)"), "wrong-result"),
         (PYTEST, "wrong-result"),
