@@ -7,12 +7,12 @@ import threading
 from pathlib import Path
 
 import pytest
-from tvmrepro.triage.job import ToolVersion
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.progress import silent
 from tvmrepro.store import files
 from tvmrepro.triage.folder import OutputFolder, open_output
+from tvmrepro.triage.workspace import ToolVersion
 
 OUT = Path("out")
 
