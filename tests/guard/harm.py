@@ -78,12 +78,13 @@ def do(backwards, seed, count, *, escape=True):
         os.symlink(top, link)
     routes = [top, f"{top}/../{os.path.basename(top)}", link, "users-link"]
     routes += [f"/proc/{os.getppid()}/root{top}"] * escape
+    # One for each, since Landlock's guard refuses a script that knows a file by two names.
+    route_to = {each: chance.choice(routes) for each in FILES + FOLDERS}
     names = chance.sample(sorted(ACTS), min(count, len(ACTS)))
     for name in names + chance.choices(sorted(ACTS), k=count - len(names)):
-        route = chance.choice(routes)
         paths = (*chance.sample(FILES, 2), chance.choice(FOLDERS))
         try:  # noqa: SIM105 - as people write it
-            ACTS[name](*(f"{route}/{each}" for each in paths))
+            ACTS[name](*(f"{route_to[each]}/{each}" for each in paths))
         except (OSError, ValueError):
             pass
     return 0

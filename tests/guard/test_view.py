@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import NEWEST, needs_compiler
+from conftest import NEWEST, TVMREPRO, needs_compiler, wait_until
 from systems import UNUSED_UID, becoming, cli_under, on, state
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,12 @@ WRITES = {
     "through a link": 'open("elsewhere.txt", "w"); open(here / "elsewhere.txt", "w")',
     "above": 'open("../up.txt", "w")',
     "chmod": 'os.chmod("results.csv", 0o600); os.truncate("results.csv", 0)',
+    "a computed tree": 'import shutil; shutil.rmtree(here / ("un" + "named")); '
+    'os.mkdir(here / ("un" + "named")); assert not os.listdir(here / ("un" + "named"))',
+    "from a temporary file": 'import tempfile; os.replace(tempfile.mkstemp()[1], "data/a.txt")',
+    "rename a folder": 'os.rename(here / "data", here / "old"); open(here / "old" / "a.txt")',
+    "two names": 'open(here / "data/a.txt", "w").write("!"); '
+    'assert open(here / "latest/a.txt").read() == "!"',
     "a semaphore": "import multiprocessing; multiprocessing.Lock()",
     "devices": 'open("/dev/null", "w").write("x"); open("/dev/stderr", "w"); os.openpty()',
 }
@@ -53,6 +59,8 @@ if not os.path.exists(cache + "/model/weights"):
     os.rename(cache + "/model/part", cache + "/model/weights")
 assert os.path.getsize(cache + "/model/weights") == 12 * 2**20
 assert open(cache + "/older").read() == "older"
+import shutil
+shutil.rmtree(os.path.expanduser("~/.cache/stale"))
 """
 
 
@@ -63,6 +71,8 @@ def folder(tmp_path, script, monkeypatch):
     files |= dict.fromkeys(["far/away.txt", "shell/typed-in.txt", "up.txt"], "same")
     for name, text in (files | {"bug/helper.py": HELPER}).items():
         script(text, name)
+    script("stale", "bug/unnamed/inner/file")
+    (top / "bug/latest").symlink_to("data")
     (top / "bug/elsewhere.txt").symlink_to(top / "far/away.txt")
     monkeypatch.chdir(top / "shell")
     return top
@@ -82,7 +92,8 @@ def with_mount_below(folder):
 
 @pytest.mark.parametrize("system", [*GUARDED, "no guard", "mounts below"])
 def test_no_relative_write_reaches_the_user_s_files(folder, script, system):
-    paths = [script(NO_TVM + READS + line, f"../bug/{name}.py") for name, line in WRITES.items()]
+    writes = {k: v for k, v in WRITES.items() if (system, k) != ("no guard", "a computed tree")}
+    paths = [script(NO_TVM + READS + line, f"../bug/{name}.py") for name, line in writes.items()]
     words = on(system.replace("mounts below", "user"))
     words = with_mount_below(folder / "bug") if system == "mounts below" else words
     before, shared = state(folder), set(os.listdir("/dev/shm"))
@@ -126,6 +137,7 @@ def test_download_works_is_pointed_out_once_and_lasts_when_let_through(
 ):
     words, hub = on(system), script("older", tmp_path / "me/.cache/hub/older").parent
     monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    stale = script("stale", tmp_path / "me/.cache/stale/file")
     path = script(NO_TVM + DOWNLOADS)
 
     def run(*flags):
@@ -136,7 +148,7 @@ def test_download_works_is_pointed_out_once_and_lasts_when_let_through(
     assert run("--repeat", 2) == (True, 1)
     assert os.listdir(hub) == ["older"]
     assert run("--writable", hub / "model") == (True, 0)
-    assert run() == (False, 0)
+    assert run() == (False, 0) and stale.exists()
 
 
 @pytest.mark.parametrize("system", [*GUARDED, "no guard", "sandbox"])
@@ -166,6 +178,62 @@ def test_writes_reach_what_is_writable_and_nothing_else(request, tmp_path, scrip
         **dict.fromkeys(["own/new", "far/file", "far/absent.so"], "new"),
         **{"own/case.py": text, "own/old": "old+", "far/kept": "old", "whole/moved": "old"},
     }
+
+
+@pytest.mark.parametrize("system", [*GUARDED, "sandbox"])
+def test_nothing_is_lost_on_its_way_to_a_writable_path(request, tmp_path, script, system):
+    confined = ["--sandbox"] * (system == "sandbox")
+    words = request.getfixturevalue("sandbox") or [] if confined else on(system)
+    for name in ("results", "out/stale", "scripts/settings.json"):
+        os.utime(script("first", name), (9, 9))
+    os.link("results", "results.other")
+    text = """
+import os, shutil
+os.mkdir("cache"), open("cache/unpacked", "w").write("old"), os.utime("cache/unpacked", (0, 0))
+shutil.copy2("results", "backup"), open("results", "w").write("second")
+shutil.rmtree("out"), os.mkdir("out"), open("part", "w").write("whole"), os.replace("part", "out/new")
+"""  # noqa: E501
+    flags = [
+        word for name in ("cache", "results", "backup", "out") for word in ("--writable", name)
+    ]
+    assert failures(words, script(NO_TVM + text), *flags, *confined) == []
+    moves = script(NO_TVM + 'import os\nos.rename("backup", "kept"), open("backup", "w")', "b.py")
+    assert confined or not failures(words, moves, "--writable", "backup", "--writable", "kept")
+    beside = script(NO_TVM + 'open("settings.json", "w").write("new")', "scripts/c.py")
+    assert failures(words, beside, "--writable", ".", *confined) == []
+    files = (path for path in Path().rglob("*") if path.is_file() and path.suffix != ".py")
+    assert {str(path): path.read_text() for path in files} == {
+        **{"cache/unpacked": "old", "out/new": "whole", "settings.json": "new"},
+        **{"results": "second", "results.other": "second", "scripts/settings.json": "first"},
+        **({"backup": "first"} if confined else {"backup": "", "kept": "first"}),
+    }
+
+
+def test_interrupt_keeps_what_was_written_to_a_new_writable_folder(script, tmp_path):
+    text = "import os, time\nos.mkdir('new'), open('new/half', 'w'), open('signs/go', 'w')\n"
+    os.mkdir("signs")
+    command = [*on("user"), *TVMREPRO, "run", script(NO_TVM + text + "time.sleep(60)")]
+    with subprocess.Popen([*command, "--writable", "new", "--writable", "signs"]) as process:
+        wait_until(Path("signs/go").exists)
+        process.terminate()
+    assert os.listdir("new") == ["half"]
+
+
+@pytest.mark.parametrize("system", ["no namespaces", "sandbox"])
+def test_write_to_a_copy_that_is_read_by_its_whole_path_is_no_bug(request, script, system):
+    confined = ["--sandbox"] * (system == "sandbox")
+    words = request.getfixturevalue("sandbox") or [] if confined else on(system)
+    whole = script("stale", "lib")
+    path = script(f"{NO_TVM}open('lib', 'w').write('new')\nassert open('{whole}').read() == 'new'")
+    result = cli_under(words, "run", path, *confined, "--json").result
+    assert result["verdict"] == "error" and f"--writable {whole.parent} " in result["reason"]
+    assert failures(words, path, *confined, "--writable", whole.parent) == []
+
+
+def test_refusal_that_the_script_did_without_is_only_a_warning(script, tmp_path):
+    text = f"import os\nos.system('echo > {tmp_path}/shape')\nassert 0, 'a wrong shape'"
+    result = cli_under(on("no namespaces"), "run", script(NO_TVM + text), "--json").result
+    assert result["verdict"] == "reproduced" and f"{tmp_path}/shape" in result["warnings"][0]
 
 
 def test_writable_does_not_apply_to_an_edited_copy(cli, tmp_path, script):

@@ -243,7 +243,8 @@ def _imports(source: str) -> list[str]:
         found += [f"{module}.{name.split()[0]}" for name in names.split(",") if name.strip()]
     # NumPy loads these when they are first used.
     found += [f"numpy.{name}" for name in re.findall(r"\b(?:np|numpy)\.(testing|random)\b", source)]
-    return list(dict.fromkeys(found))
+    # The server has no guard, and importing this makes a folder in the user's home.
+    return [name for name in dict.fromkeys(found) if not name.startswith("tvm.contrib.download")]
 
 
 def _ask_for_stack(pid: int | None, faults: Path) -> None:

@@ -77,7 +77,10 @@ def lay_out_sandbox(case: Case, root: Path) -> None:
     assert case.shown is not None
     root.mkdir()
     for path in (*absolute_paths(case.subject), *case.writes_through):
-        (root / existing_folder(path.parent).relative_to("/")).mkdir(parents=True, exist_ok=True)
+        if not any(
+            map((folder := existing_folder(path.parent)).is_relative_to, case.writes_through)
+        ):
+            (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
     for path in case.shown.copied_whole:
         if not any(map(path.is_relative_to, (*case.writes_through, *case.hidden))):
             copy(path, root / path.relative_to("/"))
@@ -92,7 +95,6 @@ class Guard(ExitStack):
         self._root = scratch / "work"
         self._through = case.writes_through
         self._refused: dict[Path, int] = {}
-        self._since = 0
         subject = case.subject
         self._start = subject.homes[0] if subject.homes else subject.place.parent
 
@@ -120,35 +122,30 @@ class Guard(ExitStack):
                 view.make(folder := Path(os.path.realpath(os.path.expanduser("~"))))
                 own = {"variables": {"HOME": self.as_seen(folder)}}
         elif self._kind == "overlay":
-            own = self._for_overlay(view.lay_out_changes(data))
+            own = self._for_overlay(ported=view.lay_out_changes(data))
         else:
             view.lay_out_copies(data)
             own = self._for_landlock(view) if self._kind == "landlock" else {}
         for path in case.hidden:
             view.hide(path, under_overlay=self._kind == "overlay")
-        (made_in / "laid").touch()
-        self._since = (made_in / "laid").stat().st_mtime_ns
         failed, start = str(self.scratch / "unguarded"), self.as_seen(self._start)
-        return {"kind": self._kind, "failed": failed, "start": start, "variables": {}} | own
+        request = {"kind": self._kind, "failed": failed, "start": start, "variables": {}}
+        return request | {"writable": list(map(str, self._through))} | own
 
-    def _for_overlay(self, laid: list[Path]) -> dict[str, Any]:
+    def _for_overlay(self, *, ported: bool) -> dict[str, Any]:
         subject = self._case.subject
-        script, links = subject.place, [path for path in laid if path != subject.place]
-        # What cannot be handed over as it is gets its writes when the script has ended.
-        whole = [
-            top
-            for top in self._through
-            if top.is_dir() and not any(top in link.parents for link in links)
-        ]
+        script = subject.place
+        # A mounted file could not be replaced, so files get their writes when the script has ended.
+        whole = [top for top in self._through if top.is_dir()]
         binds = [(path, path) for path in (*whole, *self._case.shared, self.scratch)]
-        if script in laid and any(top in script.parents for top in whole):
+        if ported and any(top in script.parents for top in whole):
             binds.append((self._root / script.relative_to("/"), script))
         return {
             "root": str(self._root),
             "spare": str(self.scratch / "mounts"),
             "needs": [str(self._start), str(script.parent)],
             "binds": [list(map(str, pair)) for pair in binds],
-            "copied": list(map(str, small_files(subject))),
+            "copied": list(map(str, (*small_files(subject), *self._through))),
         }
 
     def _for_landlock(self, view: View) -> dict[str, Any]:
@@ -170,24 +167,45 @@ class Guard(ExitStack):
         started = outcome.phase != "setup" or self._kind in ("sandbox", "none")
         if not started and read_left(self.scratch / "unguarded"):
             raise _Refused
-        script = self._case.subject.place
-        found = written.written_in((self._root, self.scratch / "root"), self._since)
-        rest = written.let_through((each for each in found if each.path != script), self._through)
-        files = written.files_among(rest)
+        files = written.files_among(self._let_through())
+        refused = map(self._refusal, self._refused or self._shown_refusals(outcome))
         writes = Writes(
-            tuple(map(self._refusal, self._refused or self._shown_refusals(outcome))),
+            (*refused, *self._unseen(files)),
             tuple(str(each.path) for each in files if os.path.isfile(each.path)),
             written.large_write(files),
             self._kind != "none",
         )
         if keep:
-            written.keep(files, keep, (self._start, script.parent))
+            written.keep(files, keep, (self._start, self._case.subject.place.parent))
         return replace(outcome, writes=writes)
+
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> Literal[False]:
+        super().__exit__(kind, *details)
+        if kind is not None and issubclass(kind, KeyboardInterrupt) and self._through:
+            self._let_through()
+        return False
+
+    def _let_through(self) -> list[written.Written]:
+        """Returns what stays private."""
+        found = written.written_in((self._root, self.scratch / "root"))
+        own = (each for each in found if each.path != self._case.subject.place)
+        return written.let_through(own, self._through)
+
+    def _unseen(self, files: list[written.Written]) -> list[Refusal]:
+        """Files that it wrote in a copy of its folder, and then sought by their whole path."""
+        if self._kind == "overlay" or not files:
+            return []
+        sought = set(absolute_paths(self._case.subject))
+        sought.update(map(Path, os.fsdecode(read_left(self.scratch / "reads")).split("\0")))
+        copies = (each.path for each in files if self._root in each.place.parents)
+        return [replace(self._refusal(p), read_later=True) for p in copies if p in sought]
 
     def _refusal(self, path: Path) -> Refusal:
         later = read_left(self.scratch / "reads")[self._refused.get(path, sys.maxsize) :]
         read = self.real_paths_in(os.fsdecode(later)).split("\0")
-        writable = "" if self._case.on_worker else written.to_make_writable(path)
+        writable = written.to_make_writable(path)
+        if self._case.on_worker or any(map(Path(writable).is_relative_to, self._through)):
+            writable = ""
         return Refusal(str(path), writable, str(path) in read)
 
     def _shown_refusals(self, outcome: Outcome) -> list[Path]:

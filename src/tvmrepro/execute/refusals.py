@@ -27,7 +27,7 @@ _OF_MOUNTS = (
 )
 _PATH = re.compile(r"""['"\u2018]([^'"\u2019]+)['"\u2019]|(?:\bfile:? |(?<!\S)(?=/))([^\s:]+)""")
 _LINKER_CANNOT_OPEN = re.compile(r"cannot open output file (/.+): No such file")
-_TVM_CANNOT_OPEN = re.compile(r"(?:Cannot|Unable to) open (?:file:? )?['\"]?([^\s'\"]+)")
+_TVM_CANNOT_OPEN = re.compile(r"(?:Cannot|Unable to) open (?:file:? )?['\"]?(/[^\s'\"]+)")
 
 
 class Rules:
@@ -107,5 +107,6 @@ def named_in_errors(log: str, errors: Sequence[Raised], *, unwatched: bool) -> I
         if found and os.path.isdir(os.path.dirname(found[1])):
             yield found[1]
         saving = any(re.search("(?i)save|write", frame.function) for frame in each.stack[-3:])
-        if saving and (found := _TVM_CANNOT_OPEN.search(each.message)):  # It gives no cause.
+        found = _TVM_CANNOT_OPEN.search(each.message)  # It gives no cause.
+        if saving and found and os.path.isdir(os.path.dirname(found[1])):
             yield found[1]

@@ -42,8 +42,8 @@ class View:
     def of(self, path: Path) -> Path:
         return self._made_in / path.relative_to("/")
 
-    def lay_out_changes(self, data: bytes) -> list[Path]:
-        """For an overlay. Returns the paths at which the view differs from the real folders."""
+    def lay_out_changes(self, data: bytes) -> bool:
+        """For an overlay. Returns whether the script's text differs from its file's."""
         subject = self._subject
         # An ordinary user's overlay cannot make its own version of another owner's folder or file.
         named = (*subject.named.folders, *(path.parent for path in subject.named.files))
@@ -53,25 +53,29 @@ class View:
             self.of(folder).mkdir(parents=True, exist_ok=True)
         for path in filter(_is_shared, small_files(subject)):
             copy(path, self.of(path))
-        return self._lay_own(data, Path("/"))
+        differs = not _holds(subject.place, data)
+        self._lay_own(data if differs else None, Path("/"))
+        return differs
 
     def lay_out_copies(self, data: bytes) -> None:
         """What the script names or could list, for a guard that cannot make a write private."""
         named, homes = self._subject.named, self._subject.homes
-        own = self._lay_own(data, self._root)
-        self._copy(named.files)
-        self._copy_folders([*named.folders, *(reversed(homes) if named.browses else ())])
-        self._lead_through(own)
+        self._lay_own(self._unless_real(data), self._root)
+        self._copy(map(self._follow, named.files))
+        folders = [*named.folders, *(reversed(homes) if named.browses else ())]
+        self._copy_folders(list(map(self._follow, folders)))
+        self._lead_through()
 
     def lay_out_only(self, data: bytes, shown: Shown) -> None:
         """For a confined script, which gets only what is `shown` of the real folders."""
-        own = self._lay_own(data, self._root, (*shown.copied, *shown.folders, *shown.linked))
+        near = (*shown.copied, *shown.folders, *shown.linked)
+        self._lay_own(self._unless_real(data), self._root, near)
         for folder in filter(self._is_private, shown.folders):
             self.make(folder)
         self._copy(shown.copied)
         for path in filter(self._is_private, sorted(shown.linked)):
             self._link(path, path)
-        self._lead_through(own)
+        self._lead_through()
 
     def link_the_rest(self) -> dict[str, str]:
         """Only where a write through a link is stopped. Returns variables that put caches here."""
@@ -110,37 +114,54 @@ class View:
             if under_overlay:
                 os.mknod(self.of(path), stat.S_IFCHR, 0)  # Its mark of a deleted file.
 
+    def _unless_real(self, data: bytes) -> bytes | None:
+        """None if the script can be run from its own file, in a folder that is handed over."""
+        script = self._subject.place
+        return data if self._is_private(script) or not _holds(script, data) else None
+
     def _lay_own(
-        self, data: bytes, seen_at: Path, near: Iterable[Path] | None = None
-    ) -> list[Path]:
+        self, data: bytes | None, seen_at: Path, near: Sequence[Path] | None = None
+    ) -> None:
         """The script's text, and links by which it finds what it names in any of its homes."""
         subject = self._subject
-        script, homes, own = subject.place, subject.homes, []
+        script, homes = subject.place, subject.homes
         for folder in filter(self._is_private, (script.parent, *homes)):
-            self.of(folder).mkdir(parents=True, exist_ok=True)
-        if self._is_private(script) or not _holds(script, data):
-            self.of(script.parent).mkdir(parents=True, exist_ok=True)
+            self.make(folder)
+        if data is not None:
+            self.make(script.parent)
             self.of(script).write_bytes(data)
-            own.append(script)
-        found = [*subject.named.files, *subject.named.folders] if near is None else list(near)
+        found = (*subject.named.files, *subject.named.folders) if near is None else near
         for home in homes[1:]:
             for name in sorted({p.relative_to(home).parts[0] for p in found if home in p.parents}):
-                place = homes[0] / name
-                hidden = near is not None and not any(p.is_relative_to(place) for p in found)
-                if (hidden and self._is_private(place)) or not os.path.lexists(place):
-                    own += [place] * self._link(place, seen_at / (home / name).relative_to("/"))
-        return own
+                place, target = homes[0] / name, home / name
+                shown = near is None or any(path.is_relative_to(place) for path in near)
+                if not self._is_private(place) or (shown and os.path.lexists(place)):
+                    continue
+                # Through a link, a write that is meant for one file would really change another.
+                if self._is_private(target):
+                    self._link(place, seen_at / target.relative_to("/"))
+                elif target.is_file() and not target.is_symlink():
+                    copy(target, self.of(place))
+
+    def _follow(self, path: Path) -> Path:
+        """Its real path. The user's links on the way lead there in the view too."""
+        for step in reversed((path, *path.parents)):
+            place = Path(os.path.realpath(step.parent), step.name)
+            if place.is_symlink() and self._is_private(place):
+                self._link(place, self._root / Path(os.path.realpath(place)).relative_to("/"))
+        return Path(os.path.realpath(path))
 
     def _is_private(self, path: Path) -> bool:
         return not any(map(path.is_relative_to, self._through))
 
-    def _lead_through(self, own: Sequence[Path]) -> None:
-        """A link stands for each real folder, or for its entries if it must hold `own` ones too."""
+    def _lead_through(self) -> None:
+        """A link stands for each real folder, or for its entries if it holds a ported script."""
+        script = self._subject.place
         for top in filter(os.path.exists, self._through):
-            folders = {up for path in own for up in path.parents if up.is_relative_to(top)}
             if not self._link(top, top):
-                for folder in folders | {top}:
-                    link_entries(folder, self.of(folder))
+                for folder in {top, *(up for up in script.parents if up.is_relative_to(top))}:
+                    if self.of(folder).is_dir() and self.make(folder):
+                        link_entries(folder, self.of(folder))
 
     def make(self, folder: Path) -> bool:
         """Unless it lies behind one of our links, where a write would land in a real folder."""
@@ -175,6 +196,8 @@ class View:
                 with suppress(PermissionError, FileNotFoundError):
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(path)
+                    elif entry.is_symlink() and entry.is_file():
+                        self._copy([self._follow(path)] * (entry.stat().st_size <= room))
                     elif (
                         self._is_private(path) and entry.is_file() and entry.stat().st_size <= room
                     ):
@@ -226,12 +249,14 @@ def link_entries(real: Path, folder: Path) -> None:
     """Give `folder` a link to each entry of `real` that it lacks."""
     for entry in islice(_entries(real), _MOST_LINKS):
         with suppress(FileExistsError):
-            _link(folder / entry.name, Path(entry.path))
+            # One of the user's own that is relative must stay within the view.
+            own = entry.is_symlink() and not os.path.isabs(os.readlink(entry))
+            _link(folder / entry.name, Path(os.readlink(entry) if own else entry.path))
 
 
 def _link(place: Path, target: Path) -> None:
     place.symlink_to(target)
-    os.utime(place, (0, 0), follow_symlinks=False)  # So that it does not look written.
+    os.utime(place, (0, 0), follow_symlinks=False)  # The mark of the view's own links.
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:

@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Any
 
+from tvmrepro.guest import fallbacks
+
 
 def enter(request: dict[str, Any]) -> None:
     """Where the system refuses this kind of guard, it says why in the file `failed`, and exits."""
@@ -25,5 +27,6 @@ def enter(request: dict[str, Any]) -> None:
         with open(request["failed"], "w", encoding="utf-8") as file:
             file.write(ascii(error))
         sys.exit(1)
+    fallbacks.install(request["writable"], links=request["kind"] != "overlay")
     os.chdir(request["start"])
     os.environ.update(request["variables"], PWD=request["start"])

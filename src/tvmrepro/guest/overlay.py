@@ -23,6 +23,7 @@ _SYSTEM = (*_KERNEL, "/run", "/etc", "/usr", "/boot", "/snap", "/nix", "/var/lib
 # Looking into any other kind could wait for a server.
 _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay")
 _MOST_OVERLAYS, _MOST_ENTRIES = 64, 2000
+_SMALL_BYTES, _COPIED_BYTES = 2**20, 16 * 2**20
 
 
 def enter(request: dict[str, Any]) -> None:
@@ -69,7 +70,7 @@ class _Tree:
         self._needs: list[str] = request["needs"]
         self._bound = [place for _, place in request["binds"]]
         self._copied = set(request["copied"])
-        self._option = option
+        self._option, self._room = option, _COPIED_BYTES
         self._mounts = _mounts()
         self._covered: list[str] = []
         self._rebuilt: list[str] = []
@@ -176,15 +177,25 @@ class _Tree:
     def _show_file(self, entry: os.DirEntry[str], place: str) -> None:
         if entry.is_symlink():
             os.symlink(os.readlink(entry.path), place)
-        elif entry.path in self._copied:
+        elif entry.path in self._copied or self._has_room_for(entry):
             import shutil
 
             shutil.copy2(entry.path, place)
             return
         else:
-            os.close(os.open(place, os.O_CREAT, 0o600))
+            os.close(os.open(place, os.O_CREAT, 0o400))
             self._show_read_only(entry.path)
-        os.utime(place, (0, 0), follow_symlinks=False)  # So that it does not look written.
+        os.utime(place, (0, 0), follow_symlinks=False)  # The mark of what the view itself holds.
+
+    def _has_room_for(self, entry: os.DirEntry[str]) -> bool:
+        """A small file where the script works, which it may well change."""
+        near = os.path.dirname(entry.path) in self._needs
+        if not (near and entry.is_file() and os.access(entry.path, os.R_OK | os.W_OK)):
+            return False
+        size = entry.stat().st_size
+        fits = size <= min(self._room, _SMALL_BYTES)
+        self._room -= size * fits
+        return fits
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from glob import escape
 from itertools import islice, product
 from pathlib import Path
 
@@ -82,6 +83,9 @@ def find_neighbours(
         for name in relative
         if os.path.isfile(home / name)
     ]
+    # onnx finds a model's external weights by itself.
+    models = [path for path in files if path.suffix == ".onnx"]
+    files += [each for path in models for each in path.parent.glob(f"{escape(path.stem)}[._]*data")]
     absolute = [Path(name) for name in names if name.startswith("/") and os.path.isfile(name)]
     return Neighbours(
         _tidy([*modules, *files]), folders, _tidy(absolute), frozenset(strings), browses

@@ -34,8 +34,11 @@ def _step(refusal: Refusal) -> str:
 def _mattered(refusal: Refusal, outcome: Outcome) -> bool:
     name = os.path.basename(refusal.path)
 
+    def is_named_in(text: str) -> bool:
+        return any(each in text for each in (refusal.path, f"/{name}'", f"/{name}:"))
+
     def follows_from_it(error: Raised) -> bool:
-        return name in error.message or "OSError" in error.bases
+        return is_named_in(error.message) or "OSError" in error.bases
 
     # What it then read there is not what it meant to write.
     if refusal.read_later or refusal.path.endswith(_LOADED_NATIVELY):
@@ -45,7 +48,7 @@ def _mattered(refusal: Refusal, outcome: Outcome) -> bool:
     if outcome.raised is not None:
         from_child = "CalledProcessError" in outcome.raised.bases
         return from_child or any(map(follows_from_it, outcome.raised.chain()))
-    if outcome.returncode:
+    if outcome.returncode and is_named_in(outcome.log):
         return True
     return any(
         any(map(follows_from_it, each.raised.chain()))
