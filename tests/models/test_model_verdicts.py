@@ -10,11 +10,12 @@ import pytest
 from onnx_models import NETWORK, text, write_models
 
 from tvmrepro.execute.forks import fork_server
+from tvmrepro.guest.models.request import Verify, arguments_for
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import Extras
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Ground
-from tvmrepro.verdict.of_model import last_reply
+from tvmrepro.verdict.of_model import last_reply, replies_in
 
 pytestmark = pytest.mark.slow
 
@@ -168,6 +169,9 @@ def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     cases = {n: replace(base, subject=s, source=s.recipe.source) for n, s in subjects.items()}
     with fork_server(cases["relu.onnx"]) as forks:
         outcomes = {line: forks.execute(case) for line, case in cases.items()}
+        batch = ("relu.onnx", "unsupported.onnx", "by_zero.onnx", "relu.onnx")
+        tasks = arguments_for(*(Verify(os.path.abspath(name)) for name in batch))
+        crashed = forks.execute(cases["relu.onnx"], {"arguments": tasks})
     judged = {line: case.judge(outcomes[line]) for line, case in cases.items()}
 
     def seen(line, words):
@@ -181,7 +185,12 @@ def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     assert {judged[line].ground for line in MISTAKES} == {Ground.BAD_INPUT}
     assert not judged["dynamic.onnx --input x=x.npy"].warnings
 
-    # Their printed scripts pass too, under plain Python. Importing TVM is most of the cost.
+    # Of several models in one process, all that was known outlives its crash.
+    told = [(each.stage, [f.kind for f in each.findings]) for each in replies_in(crashed)]
+    assert told == [("done", ["right"]), ("done", ["unsupported"]), ("run", [])]
+    assert crashed.returncode < 0
+
+    # The printed scripts of these pass too, under plain Python. One process imports TVM for all.
     printed = [last_reply(outcomes[name]).script for name in PRINTED_SCRIPTS]
     command = [base.install.python, "-c", "import sys\nfor each in sys.argv[1:]: exec(each, {})"]
     variables = base.install.environment() | {"ORT_DISABLE_TELEMETRY": "1"}
