@@ -14,8 +14,10 @@ from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.recipe.subject import beside_model
 from tvmrepro.reduce.reduction import reduce, reduce_baseline
 from tvmrepro.settings import Settings
+from tvmrepro.verdict.of_model import last_reply
 
 WRITER = """
 import sys, torch
@@ -56,7 +58,11 @@ def test_a_wrong_operator_is_named_and_written_alone():
         assert written.returncode == 0, written.log
         assert "cut.pt2 is cut short" in cut.judge(forks.execute(cut)).reason
         right, wrong = case_of("right.pt2"), case_of("wrong.pt2")
-        assert right.judge(forks.execute(right)).reason == "Every output agrees with eager torch."
+        outcome = forks.execute(right)
+        assert right.judge(outcome).reason == "Every output agrees with eager torch."
+        text = last_reply(outcome).script
+        printed = replace(right, subject=beside_model(right.subject, text), source=text)
+        assert text and forks.execute(printed).returncode == 0
         baseline = baseline_in(forks, wrong)
         found = diagnose_baseline(baseline, silent).diagnosis
         saved = []

@@ -1,1 +1,1 @@
-"""Running a model on TVM beside its references, and cutting it up. `entry.main` starts it."""
+"""Running a model on TVM beside its references, and cutting it up. `entry.check` starts it."""

@@ -112,19 +112,23 @@ def _fixed_shapes(
             reason = f"--input {name} has the shape {array.shape}, and --shape says {fixed[name]}"
             raise _bad(reason, "leave --shape out for it")
     for name, shape in fixed.items():
-        flag = "--input" if name in given else "--shape"
-        if not by_name[name].takes(shape):
-            reason = f"{flag} {name} has the shape {shape}, and the model takes {by_name[name]}"
-            raise _bad(reason, "only its dynamic sizes can be chosen")
-        for size, chosen in zip(by_name[name].sizes or (), shape):
-            if isinstance(size, str) and size and named.setdefault(size, chosen) != chosen:
-                reason = f"{flag} {name} makes {size} {chosen}, and elsewhere it is {named[size]}"
-                raise _bad(reason, "give it one size")
+        _bind_sizes(by_name[name], shape, "--input" if name in given else "--shape", named)
     for each in wanted:
         if each.sizes is None and each.name not in fixed and each.value is None:
             reason = f"The model does not say what shape {each.name} has"
             raise _bad(reason, f"give one, as in --shape {each.name}=1,3,8,8")
     return fixed, named
+
+
+def _bind_sizes(each: Declared, shape: tuple[int, ...], flag: str, named: dict[str, int]) -> None:
+    """Add to `named` what this shape makes of the input's dynamic sizes."""
+    if not each.takes(shape):
+        reason = f"{flag} {each.name} has the shape {shape}, and the model takes {each}"
+        raise _bad(reason, "only its dynamic sizes can be chosen")
+    for size, chosen in zip(each.sizes or (), shape):
+        if isinstance(size, str) and size and named.setdefault(size, chosen) != chosen:
+            reason = f"{flag} {each.name} makes {size} {chosen}, and elsewhere it is {named[size]}"
+            raise _bad(reason, "give it one size")
 
 
 def _attempts(

@@ -205,12 +205,8 @@ class Network:
 
     def part(self, indices: Collection[int], values: Mapping[str, Any]) -> Network:
         """These nodes, given `values` for what the others would have made for them."""
-        made_by, kept, pending = self.producers(), set(indices), list(indices)
-        while pending:  # What is no tensor cannot be given, so its maker stays.
-            for name in self.nodes[pending.pop()].inputs:
-                if name in made_by and name not in values and made_by[name] not in kept:
-                    kept.add(made_by[name])
-                    pending.append(made_by[name])
+        made_by = self.producers()
+        kept = self._with_makers(indices, values, made_by)
         order = sorted(kept)
         made = [name for index in order for name in self.nodes[index].outputs]
         used = dict.fromkeys(name for index in order for name in self.nodes[index].inputs)
@@ -223,3 +219,15 @@ class Network:
         inputs = {name: array for name, array in fed.items() if name in varying}
         constants = {name: array for name, array in fed.items() if name not in varying}
         return self.rebuilt(order, inputs, constants, outputs)
+
+    def _with_makers(
+        self, indices: Collection[int], values: Mapping[str, Any], made_by: Mapping[str, int]
+    ) -> set[int]:
+        """What is no tensor cannot be given, so its maker stays."""
+        kept, pending = set(indices), list(indices)
+        while pending:
+            for name in self.nodes[pending.pop()].inputs:
+                if name in made_by and name not in values and made_by[name] not in kept:
+                    kept.add(made_by[name])
+                    pending.append(made_by[name])
+        return kept

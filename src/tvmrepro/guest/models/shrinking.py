@@ -78,18 +78,23 @@ def _smaller_shapes(arrays: Arrays) -> Iterator[Arrays]:
     for plan in plans:
         # A vector may be a bias, which must follow, or an operator's settings, which must not.
         for vectors, entries in ((False, False), (True, False), (False, True), (True, True)):
-            changed = {}
-            for name, array in arrays.items():
-                if _is_sizes(array) and entries:
-                    less = np.array([plan.get(n, n) for n in _entries(array)], "int64")
-                    changed[name] = less.reshape(array.shape)
-                elif array.ndim > 1 or (vectors and not _is_sizes(array)):
-                    changed[name] = _cut(array, [plan.get(size, size) for size in array.shape])
-            yield {n: a for n, a in changed.items() if a.tobytes() != arrays[n].tobytes()}
+            yield _resized(arrays, plan, vectors, entries)
     for name, array in arrays.items():
         for axis, size in enumerate(array.shape):
             for less in _less(size):
                 yield {name: _cut(array, [*array.shape[:axis], less, *array.shape[axis + 1 :]])}
+
+
+def _resized(arrays: Arrays, plan: dict[int, int], vectors: bool, entries: bool) -> Arrays:
+    """Those that change. With `entries`, sizes that are written in a tensor follow the plan too."""
+    changed = {}
+    for name, array in arrays.items():
+        if _is_sizes(array) and entries:
+            less = np.array([plan.get(n, n) for n in _entries(array)], "int64")
+            changed[name] = less.reshape(array.shape)
+        elif array.ndim > 1 or (vectors and not _is_sizes(array)):
+            changed[name] = _cut(array, [plan.get(size, size) for size in array.shape])
+    return {n: a for n, a in changed.items() if a.tobytes() != arrays[n].tobytes()}
 
 
 def _less(size: int) -> list[int]:
