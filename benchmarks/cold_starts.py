@@ -19,7 +19,7 @@ from statistics import median
 
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.spec import find_install
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store import cache
 
 RELEASES = ["0.25.0", "0.26.0", "0.27.0.post1"]
@@ -55,7 +55,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 50
     list_releases(Settings())
     for release in RELEASES:
-        find_install(release, Settings())
+        find_install(release, Context(Settings()))
     endings, seconds = Counter[str](), []
     for _ in range(count):
         started = time.perf_counter()

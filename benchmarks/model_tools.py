@@ -5,13 +5,13 @@ import subprocess
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, Subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 
 def onnx_case(tvm="latest", *more):
     extras = Extras(packages=("onnx", "onnxruntime", *more))
     subject = Subject(parse_recipe("", "packages"), extras)
-    return find_case(subject, tvm, None, Settings(), RunOptions(timeout=60))
+    return find_case(subject, tvm, None, Context(Settings()), RunOptions(timeout=60))
 
 
 def variables(case):

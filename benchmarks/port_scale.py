@@ -12,7 +12,7 @@ import uuid
 from tvmrepro.install.model import Install
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
-from tvmrepro.settings import load_settings
+from tvmrepro.settings import Context, load_settings
 
 LINES, TIMES, LIMIT, ROUNDS = 500, 10, 12, 3
 HEAD = "import numpy as np, pytest, tvm\nfrom tvm import te\nfrom tvm.script import tir as T\n"
@@ -63,7 +63,9 @@ def seconds(piece: str, lines: int, install: Install) -> float:
 
 
 def main() -> int:
-    install = find_install(sys.argv[1] if sys.argv[1:] else "0.27.0.post1", load_settings())
+    install = find_install(
+        sys.argv[1] if sys.argv[1:] else "0.27.0.post1", Context(load_settings())
+    )
     ratios = []
     for kind, piece in KINDS.items():
         rounds = [

@@ -22,7 +22,7 @@ from pathlib import Path
 
 from tvmrepro.install.spec import find_install
 from tvmrepro.parallel import core_count
-from tvmrepro.settings import load_settings
+from tvmrepro.settings import Context, load_settings
 
 SCRIPT = Path(__file__).parents[1] / "tests" / "cases" / "bloated_if_branch.py"
 TEST = """#!/bin/sh
@@ -52,7 +52,7 @@ def main() -> int:
     picire = shutil.which("picire", path=places)
     if picire is None:
         sys.exit("picire is not installed: pip install -e '.[benchmark]'")
-    install = find_install(given.tvm, load_settings())
+    install = find_install(given.tvm, Context(load_settings()))
     variables = install.environment()
 
     with tempfile.TemporaryDirectory() as name:

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from tvmrepro.install.spec import find_install
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 TVMREPRO = str(Path(sys.executable).with_name("tvmrepro"))
@@ -47,7 +47,7 @@ def compare(title: str, ours: list[str], peer: list[str], rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    pythons = [find_install(version, Settings()).python for version in RELEASES]
+    pythons = [find_install(version, Context(Settings())).python for version in RELEASES]
     for script in SCRIPTS[:2]:
         ours = [TVMREPRO, "run", script, "--tvm", RELEASES[-1]]
         compare(f"warm run of {Path(script).name}", ours, [pythons[-1], script], rounds=15)

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.spec import find_install
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store import home
 from tvmrepro.triage.releases import landmarks
 
@@ -174,7 +174,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     print(f"The times are wall times, so keep the machine idle. Load: {os.getloadavg()[0]:.1f}")
     final = [release.version for release in list_releases(Settings()) if release.final]
-    installs = [find_install(version, Settings()) for version in final]
+    installs = [find_install(version, Context(Settings())) for version in final]
     with tempfile.TemporaryDirectory() as folder:
         parts = given.parts or (["against"] if given.source else ["speed", "scale"])
         if "against" in parts:

@@ -23,7 +23,7 @@ from github_mock import github  # noqa: F401 (a fixture)
 
 from tvmrepro.install.spec import find_install
 from tvmrepro.process.sandbox import NoSandbox, require_sandbox
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
 OLDEST, MIDDLE, NEWEST = RELEASES
@@ -159,4 +159,4 @@ def run_number():
 @pytest.fixture
 def wheel():
     """The `Install` of a real release: `wheel(NEWEST).python`."""
-    return lambda version=NEWEST: find_install(version, Settings())
+    return lambda version=NEWEST: find_install(version, Context(Settings()))

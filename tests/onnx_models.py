@@ -13,7 +13,7 @@ from tvmrepro.execute.execution import execute
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, Subject
 from tvmrepro.repeats import Tally
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 WRITER = """
 import json, os, sys
@@ -68,7 +68,7 @@ def write_models(models):
     """Into the current folder. Returns a case with onnx and onnxruntime, on the newest release."""
     extras = Extras((_order(Path.cwd(), models),), packages=("onnx", "onnxruntime"))
     subject = Subject(parse_recipe(WRITER, "writer"), extras)
-    case = find_case(subject, NEWEST, None, Settings(), RunOptions(port=False))
+    case = find_case(subject, NEWEST, None, Context(Settings()), RunOptions(port=False))
     outcome = execute(replace(case, writable=(Path.cwd(),)))
     assert outcome.returncode == 0, outcome.log
     return case

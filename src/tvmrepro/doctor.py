@@ -20,14 +20,14 @@ from tvmrepro.install.probe import ask_afresh
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import default_spec, find_install, find_patches
-from tvmrepro.install.strangers import settings_for_patches
+from tvmrepro.install.strangers import context_for_patches
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import subject_of
 from tvmrepro.records import runs
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.store import files, home
 from tvmrepro.units import format_size
 
@@ -79,12 +79,13 @@ def examine(
     notify("Asking the package index")
     check("releases", lambda: _releases(settings), "warning")
     broken: dict[str, str] = {}
-    patches = find_patches(patch, revert, settings, notify)
-    settings = settings_for_patches(patches, settings, notify)
-    check("TVM", lambda: _tvm(tvm, patches, settings, notify, broken), "problem")
+    context = Context(settings, notify)
+    patches = find_patches(patch, revert, context)
+    context = context_for_patches(patches, context)
+    check("TVM", lambda: _tvm(tvm, patches, context, broken), "problem")
     findings += [Finding(kind, "warning", reason) for kind, reason in broken.items()]
     check("guard", _guard, "warning")
-    check("sandbox", _sandbox, "problem" if settings.sandbox else "warning")
+    check("sandbox", _sandbox, "problem" if context.settings.sandbox else "warning")
     for names, purpose in _PROGRAMS:
         path = next(filter(None, map(shutil.which, names)), None)
         detail = path or f"not installed; needed only for {purpose}"
@@ -139,24 +140,20 @@ def _releases(settings: Settings) -> str:
 
 
 def _tvm(
-    tvm: str | None,
-    patches: tuple[Patch, ...],
-    settings: Settings,
-    notify: Notify,
-    broken: dict[str, str],
+    tvm: str | None, patches: tuple[Patch, ...], context: Context, broken: dict[str, str]
 ) -> str:
     """Each GPU that this TVM was built for and cannot use goes into `broken`, with the reason."""
-    if not (tvm or patches) and (spec := default_spec(settings)).kind not in (
+    if not (tvm or patches) and (spec := default_spec(context.settings)).kind not in (
         "environment",
         "checkout",
     ):
         return f"the default is {spec.name}; `doctor --tvm {spec.name}` looks into it"
-    install = confined(find_install(tvm, settings, notify, patches=patches), settings)
+    install = confined(find_install(tvm, context, patches=patches), context.settings)
     facts = install.identity.facts
     features = [name for name, present in facts.features.items() if present]
     pending = cuda.is_yet_to_fetch(install)
     if not pending:
-        install = cuda.with_cuda(install, {}, settings, notify)
+        install = cuda.with_cuda(install, {}, context)
     devices = ask_afresh(install, "devices", {})
     broken |= devices["broken"]
     if pending and "cuda" in broken:

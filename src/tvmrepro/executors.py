@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from tvmrepro.execute.executor import Executor
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 
 
-def executor_for(settings: Settings, notify: Notify) -> Executor:
+def executor_for(context: Context) -> Executor:
     """Wrong usage is raised now. A cluster is connected to when it is first needed."""
-    if (address := settings.scheduler()) is None:
-        return Executor(settings, notify)
+    if (address := context.settings.scheduler()) is None:
+        return Executor(context)
     from tvmrepro.cluster.executor import ClusterExecutor
 
-    return ClusterExecutor(address, settings, notify)
+    return ClusterExecutor(address, context)

@@ -11,7 +11,7 @@ from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.executor import Task
 from tvmrepro.execute.runner import Result
-from tvmrepro.execute.strangers import settings_for_each
+from tvmrepro.execute.strangers import context_for_each
 from tvmrepro.executors import executor_for
 from tvmrepro.install.spec import (
     NO_TVM,
@@ -23,7 +23,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject, runnable_recipes
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records.runs import Run
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,14 @@ def run_matrix(
     notify: Notify = silent,
 ) -> Matrix:
     """`tvmrepro run`. A run that cannot be stored still has its verdict here."""
-    settings = settings or load_settings()
-    patches = find_patches(patch, revert, settings, notify)
+    context = Context.of(settings, notify)
+    patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, patches=patches)
-    subjects = [subject_of(each, extras) for each in runnable_recipes(settings)] if every else []
-    subjects += [find_subject(name, settings, extras) for name in recipes]
+    listed = runnable_recipes(context.settings) if every else []
+    subjects = [subject_of(each, extras) for each in listed]
+    subjects += [find_subject(name, context.settings, extras) for name in recipes]
     subjects = list({(each.recipe.path, each.key): each for each in subjects}.values())
-    results = run_cells(subjects, tvms, devices, settings, options, notify, rebuild=rebuild)
+    results = run_cells(subjects, tvms, devices, context, options, rebuild=rebuild)
     return Matrix(tuple(results))
 
 
@@ -87,11 +88,11 @@ def run(
     notify: Notify = silent,
 ) -> list[Run]:
     """One stored run for each recipe, TVM and device."""
-    settings = settings or load_settings()
-    patches = find_patches(patch, revert, settings, notify)
+    context = Context.of(settings, notify)
+    patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, patches=patches)
-    subjects = [find_subject(name, settings, extras) for name in recipes]
-    matrix = Matrix(tuple(run_cells(subjects, tvms, devices, settings, options, notify)))
+    subjects = [find_subject(name, context.settings, extras) for name in recipes]
+    matrix = Matrix(tuple(run_cells(subjects, tvms, devices, context, options)))
     if matrix.unsaved:
         raise matrix.unsaved
     return matrix.runs
@@ -101,9 +102,8 @@ def run_cells(
     subjects: Sequence[Subject],
     tvms: Sequence[str],
     devices: Sequence[str],
-    settings: Settings,
+    context: Context,
     options: RunOptions,
-    notify: Notify = silent,
     *,
     rebuild: bool = False,
 ) -> list[Result]:
@@ -112,24 +112,24 @@ def run_cells(
     specs = [parse_spec(text) for text in dict.fromkeys(tvms)]
     if not specs:
         needed = any(subject.recipe.header.needs_tvm for subject in subjects)
-        specs = [default_spec(settings) if needed else NO_TVM]
+        specs = [default_spec(context.settings) if needed else NO_TVM]
     specs = [replace(spec, patches=options.patches) for spec in specs]
     for subject in subjects:
         # Wrong usage is found before anything is installed.
-        limits_for(subject.recipe, settings, options)
-    here = settings.scheduler() is None
+        limits_for(subject.recipe, context.settings, options)
+    here = context.settings.scheduler() is None
     if options.patches:
-        from tvmrepro.install.strangers import settings_for_patches
+        from tvmrepro.install.strangers import context_for_patches
 
-        settings = settings_for_patches(options.patches, settings, notify, here=here)
+        context = context_for_patches(options.patches, context, here=here)
     recipes = [subject.recipe for subject in subjects]
-    each = settings_for_each(recipes, settings, notify, here=here)
+    each = [own.settings for own in context_for_each(recipes, context, here=here)]
     tasks = [
         Task(subject, spec if subject.recipe.header.needs_tvm else NO_TVM, device, own, options)
         for subject, own in zip(subjects, each, strict=True)
         for spec in specs
-        for device in chosen or [default_device(subject.recipe, settings)]
+        for device in chosen or [default_device(subject.recipe, context.settings)]
     ]
-    with executor_for(settings, notify) as executor:
+    with executor_for(context) as executor:
         executor.require(chosen)
         return executor.run_all(tasks, options.batch if rebuild else "")

@@ -13,6 +13,7 @@ import msgspec
 
 from tvmrepro import tomlfile
 from tvmrepro.errors import UsageError
+from tvmrepro.progress import Notify, silent
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
 from tvmrepro.units import parse_size
@@ -138,6 +139,30 @@ class Settings(_File, frozen=True):
             f"{self.source} sets {', '.join(keys)}, and you have not trusted it as it is.",
             "read the file, then run `tvmrepro trust`",
         )
+
+
+class Context(msgspec.Struct, frozen=True):
+    """What a command hands down to its work: the settings, and who hears of its progress.
+
+    A function that needs only one of the two takes only that.
+    """
+
+    settings: Settings
+    notify: Notify = silent
+
+    @classmethod
+    def of(cls, settings: Settings | None, notify: Notify) -> Context:
+        """From what a public function was given. Without settings, the files are read."""
+        return cls(settings or load_settings(), notify)
+
+    def with_settings(self, settings: Settings) -> Context:
+        return Context(settings, self.notify)
+
+    def with_notify(self, notify: Notify) -> Context:
+        return Context(self.settings, notify)
+
+    def override(self, **flags: object) -> Context:
+        return self.with_settings(self.settings.override(**flags))
 
 
 def _nearest(start: Path | None = None) -> Path | None:

@@ -7,8 +7,7 @@ import pytest
 from tvmrepro.bisect import state
 from tvmrepro.bisect.resume import SearchFlags, find_request
 from tvmrepro.errors import StoreError
-from tvmrepro.progress import silent
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 
 def test_released_state_moves_beside_other_searches_with_its_reset(home):
@@ -28,8 +27,8 @@ def test_state_from_a_later_version_stops_only_a_bare_bisect(home, script):
     (home / "bisect").mkdir()
     (home / "bisect/search-1.json").write_text(json.dumps({"format": state.FORMAT + 1}))
     with pytest.raises(StoreError, match="has format"):
-        find_request(None, SearchFlags(), Settings(), silent)
-    assert find_request(script("pass"), SearchFlags(), Settings(), silent).name == "case"
+        find_request(None, SearchFlags(), Context(Settings()))
+    assert find_request(script("pass"), SearchFlags(), Context(Settings())).name == "case"
 
 
 def test_named_recipe_resumes_only_a_search_that_its_flags_agree_with(script):
@@ -37,7 +36,7 @@ def test_named_recipe_resumes_only_a_search_that_its_flags_agree_with(script):
     state.remember(state.Request("case", "pass", str(path), "cuda", "a", "b", started="1"))
 
     def resumes(**flags):
-        return bool(find_request(path, SearchFlags(**flags), Settings(), silent).started)
+        return bool(find_request(path, SearchFlags(**flags), Context(Settings())).started)
 
     assert resumes() and resumes(old="a", new="b") and resumes(device="CUDA")
     assert not any((resumes(old="a"), resumes(device="cpu"), resumes(releases_only=True)))

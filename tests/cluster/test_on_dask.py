@@ -25,9 +25,8 @@ from tvmrepro.execute.devices import CPU
 from tvmrepro.executors import executor_for
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.revision import Patch, Revision
-from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 pytestmark = pytest.mark.slow
 
@@ -168,9 +167,9 @@ def test_a_worker_tells_a_search_what_a_wheel_runs_and_which_patches_fit_it(
         Patch("applied", "change.diff", diff_of({path: (before, "new = 1\n")}))
         for path, before in (("python/tvm/added.py", None), ("python/tvm/__init__.py", "no\n"))
     )
-    with executor_for(settings, silent) as executor:
-        commits = Commits(settings, silent)
-        tester = ClusterTester(executor, subject, CPU, commits, settings, RunOptions(), silent)
+    with executor_for(Context(settings)) as executor:
+        commits = Commits(Context(settings))
+        tester = ClusterTester(executor, subject, CPU, commits, Context(settings), RunOptions())
         assert "python/tvm/__init__.py" in tester.reached(release)
         assert tester.fitting(release, [misfit, fits]) == (fits,)
         assert tester.parent_folders(release, fits) is None

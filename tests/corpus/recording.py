@@ -23,6 +23,7 @@ from tvmrepro.process.limits import Limits
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import findings
+from tvmrepro.settings import Context
 from tvmrepro.store import home
 
 _MEMORY = 4 * 2**30
@@ -36,7 +37,7 @@ _FINDINGS = {
 
 def live_case(entry: Entry, subject: Subject, release: str) -> Case:
     options = RunOptions(timeout=entry.timeout, memory=f"{_MEMORY >> 20}M")
-    return find_case(subject, release, entry.device, api.Settings(), options)
+    return find_case(subject, release, entry.device, Context(api.Settings()), options)
 
 
 def record(entry: Entry) -> None:

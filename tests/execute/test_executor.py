@@ -8,8 +8,7 @@ from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.executor import Executor, Task
 from tvmrepro.execute.runner import Result
 from tvmrepro.install.spec import NO_TVM
-from tvmrepro.progress import silent
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 SERVER, OTHER = "rpc://127.0.0.1:1", "rpc://127.0.0.1:2"
 
@@ -27,7 +26,7 @@ def run_all(names, work):
 
     settings = Settings(jobs=len(names))
     task = Task(None, NO_TVM, CPU, settings, RunOptions())
-    with Scripted(settings, silent) as executor:
+    with Scripted(Context(settings)) as executor:
         tasks = [replace(task, device=parse_device(name)) for name in names]
         return [result.run for result in executor.run_all(tasks)]
 
@@ -53,5 +52,5 @@ def test_a_server_has_one_run_at_a_time_however_it_is_named():
 
 
 def test_a_server_s_capacity_is_one_whatever_jobs_says():
-    executor = Executor(Settings(jobs=8), silent)
+    executor = Executor(Context(Settings(jobs=8)))
     assert [executor.capacity(parse_device(name)) for name in ("cpu", SERVER)] == [8, 1]

@@ -12,8 +12,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.patch_sources import change_at, read_change, read_patches
 from tvmrepro.install.patching import ChangesNothing, DoesNotFit, fitting, parent_folders
-from tvmrepro.progress import silent
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 PATH = "python/tvm/topi/sums.py"
 INSTALLED = "lib/site-packages/tvm/topi/sums.py"
@@ -33,7 +32,7 @@ def package(tmp_path):
 
 def read(data):
     Path("fix.diff").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return read_change("fix.diff", None, Settings(), silent)
+    return read_change("fix.diff", None, Context(Settings()))
 
 
 def patched(package, *patches, repository=None):
@@ -108,7 +107,7 @@ def test_only_what_tvm_uses_is_applied_and_compiled_files_are_named():
     )
     read(diff_of(others))
     with pytest.raises(UsageError, match="only tests, docs"):
-        read_patches(["fix.diff"], [], Settings(), silent)
+        read_patches(["fix.diff"], [], Context(Settings()))
 
 
 @pytest.mark.slow
@@ -169,7 +168,7 @@ PULL = {
 def test_pull_request_is_the_same_change_however_large(size, github, package):
     url = github.add_pull(7, PULL, **size)
     for name in (f"{url}/files", "apache/tvm#7"):
-        change = read_change(name, None, Settings(), silent)
+        change = read_change(name, None, Context(Settings()))
         assert change.name == "apache/tvm#7"
     assert patched(package, change.patch("applied")) == {
         p: new for p, (_, new) in list(PULL.items())[:2]
@@ -181,14 +180,14 @@ def test_binary_file_of_a_large_pull_request_is_refused(github):
     data = "python/tvm/table.bin"
     github.add_pull(9, {PATH: (OLD, NEW), data: (None, "\0")}, too_large=True, without_hunks={data})
     with pytest.raises(UsageError, match=r"table\.bin, a binary file"):
-        read_change("apache/tvm#9", None, Settings(), silent).patch("applied")
+        read_change("apache/tvm#9", None, Context(Settings())).patch("applied")
 
 
 @pytest.mark.slow
 def test_pull_request_that_github_lists_in_part_is_refused(github):
     github.add_pull(8, {f"docs/{n}.rst": (None, "") for n in range(3001)}, too_large=True)
     with pytest.raises(Exception, match="lists only 3000") as caught:
-        read_change("apache/tvm#8", None, Settings(), silent)
+        read_change("apache/tvm#8", None, Context(Settings()))
     assert "pull/8/head" in caught.value.hint
 
 
@@ -197,5 +196,5 @@ def test_pull_request_that_github_lists_in_part_is_refused(github):
 )
 def test_what_names_no_change_says_the_forms(name):
     with pytest.raises(UsageError) as caught:
-        read_change(name, None, Settings(repo="tvm"), silent)
+        read_change(name, None, Context(Settings(repo="tvm")))
     assert "a diff file, a commit" in caught.value.hint

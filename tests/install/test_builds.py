@@ -15,7 +15,7 @@ from tvmrepro.install.commits import Commits
 from tvmrepro.install.eras import FFI_SUBMODULE, Era
 from tvmrepro.install.trees import remembered_tree
 from tvmrepro.progress import Notice
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 NOISE = b"-- Forbidding undefined symbols\n-- Looking for sqrt - not found\n"
 
@@ -27,7 +27,7 @@ def history(tmp_path):
 
 def commits_of(history, command=None, notify=print, **settings):
     command = command or history.command
-    return Commits(Settings(repo=str(history.path), build_cmd=command, **settings), notify)
+    return Commits(Context(Settings(repo=str(history.path), build_cmd=command, **settings), notify))
 
 
 @pytest.mark.parametrize("chunk", [7, 1000, 70_000])
@@ -124,12 +124,12 @@ def test_no_build_command_points_to_that_commit_s_guide_and_clones_nothing(histo
     history.write("docs/install/from_source.rst", "How it was done then\n")
     (commit,) = history.line(".")
     with pytest.raises(UsageError) as local:
-        Commits(Settings(repo=str(history.path))).install_named("main")
+        Commits(Context(Settings(repo=str(history.path)))).install_named("main")
     assert (
         f"git -C {history.path} show {commit[:10]}:docs/install/from_source.rst" in local.value.hint
     )
     with pytest.raises(UsageError) as default:
-        Commits(Settings()).install_named("a713356e78")
+        Commits(Context(Settings())).install_named("a713356e78")
     assert "apache/tvm/blob/a713356e78/docs/install/from_source.rst" in default.value.hint
     assert not (home / "cache/repos").exists()
 

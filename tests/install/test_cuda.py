@@ -12,7 +12,7 @@ from conftest import NEWEST, OLDEST, needs_compiler
 from tvmrepro.guest import gpu_loading
 from tvmrepro.install import cuda
 from tvmrepro.recipe.catalogue import bundled_folder
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the wheels have CUDA only on Linux"),
@@ -89,7 +89,7 @@ def test_without_a_driver_nothing_is_fetched_and_the_loader_is_quoted(cli, scrip
 
 @needs_compiler
 def test_driver_older_than_the_wheel_fetches_nothing(wheel, driver):
-    assert cuda.with_cuda(wheel(), driver(12040), Settings(), pytest.fail) == wheel()
+    assert cuda.with_cuda(wheel(), driver(12040), Context(Settings(), pytest.fail)) == wheel()
 
 
 @needs_compiler

@@ -7,7 +7,7 @@ from history import History
 from tvmrepro.install import wheels
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Identity, Install, Needs
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 
 
@@ -36,13 +36,13 @@ def test_wheel_stands_in_only_on_its_own_word_and_never_for_the_user_s_build(tmp
         wheels, "release", lambda v, *_: Install("", Identity("release", v, commit=released[:9]))
     )
     settings = Settings(repo=str(history.path), build_cmd=history.command)
-    commits = Commits(settings)
+    commits = Commits(Context(settings))
     assert [commits.is_built(each) for each in (released, mistagged)] == [True, False]
     tvm = commits.install(released).identity
     assert (tvm.kind, tvm.spec, tvm.commit, history.builds) == ("release", "7.0.0", released, [])
-    assert Commits(settings, needs=Needs(met_by_wheels=False)).wheel_for(released) is None
-    Commits(settings, rebuild_since=new_id()).install(released)
-    assert Commits(settings).install(released).identity.kind == "commit"
+    assert Commits(Context(settings), needs=Needs(met_by_wheels=False)).wheel_for(released) is None
+    Commits(Context(settings), rebuild_since=new_id()).install(released)
+    assert Commits(Context(settings)).install(released).identity.kind == "commit"
     assert history.builds == [released]
 
 
@@ -51,5 +51,5 @@ def test_wheel_stands_in_only_on_its_own_word_and_never_for_the_user_s_build(tmp
 )
 def test_tag_alone_gives_only_a_wheel_that_was_built_from_it(monkeypatch, tag, version):
     monkeypatch.setattr(wheels, "release", lambda v, *_: Install("", Identity("release", v)))
-    wheel = Commits(Settings()).wheel_for(tag)
+    wheel = Commits(Context(Settings())).wheel_for(tag)
     assert (wheel and wheel.identity.spec) == version

@@ -17,6 +17,7 @@ from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.settings import Context
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +82,7 @@ for module in [from_onnx(onnx.parser.parse_model(each)) for each in {[faulty, he
 assert y.numpy().sum() == 7
 """)
     subject = find_subject(path, api.Settings(), api.Extras(packages=("onnx", "onnxruntime")))
-    case = find_case(subject, NEWEST, None, api.Settings(), RunOptions())
+    case = find_case(subject, NEWEST, None, Context(api.Settings()), RunOptions())
     with fork_server(case) as forks:
         found = find_operator(baseline_in(forks, case), silent)
     assert found.operator is None and "Every output agrees" in found.warnings[0]

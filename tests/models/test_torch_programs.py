@@ -16,7 +16,7 @@ from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import beside_model
 from tvmrepro.reduce.reduction import reduce, reduce_baseline
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.of_model import last_reply
 
 WRITER = """
@@ -42,7 +42,7 @@ for name, divisor in (("right", None), ("wrong", 3)):
 def test_a_wrong_operator_is_named_and_written_alone():
     settings, options = Settings(), RunOptions()
     Path("cut.pt2").write_bytes(b"PK\x03\x04")
-    cut = find_case(find_subject("cut.pt2", settings), NEWEST, None, settings, options)
+    cut = find_case(find_subject("cut.pt2", settings), NEWEST, None, Context(settings), options)
 
     def case_of(name):
         subject = find_subject(name, settings)
@@ -66,7 +66,7 @@ def test_a_wrong_operator_is_named_and_written_alone():
         baseline = baseline_in(forks, wrong)
         found = diagnose_baseline(baseline, silent).diagnosis
         saved = []
-        reduce_baseline(baseline, None, 600, settings, options, saved.append, silent)
+        reduce_baseline(baseline, None, 600, Context(settings), options, saved.append)
     assert (found.operator.type, found.node.fault) == ("aten.avg_pool2d.default", "frontend")
     assert "without divisor_override" in found.evidence
     assert saved[0].count("torch.ops.") == 1 and "secret" not in saved[0]

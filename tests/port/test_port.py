@@ -307,8 +307,8 @@ def test_libcst_is_loaded_only_for_a_first_rewrite(wheel):
 import json, sys
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
-from tvmrepro.settings import Settings
-install = find_install({NEWEST!r}, Settings())
+from tvmrepro.settings import Context, Settings
+install = find_install({NEWEST!r}, Context(Settings()))
 counts = [len(port_for(source, install).rewrites) for source in {[NEW_SCRIPT, OLD_SCRIPT]!r}]
 print(json.dumps([counts[0], counts[1] > 0, "libcst" in sys.modules, "tvm" in sys.modules]))
 """

@@ -20,7 +20,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Failure, Verdict
 
 ERROR = Failure("exception", "ZeroDivisionError", exception="ZeroDivisionError", statement="1 / n")
@@ -119,7 +119,7 @@ def test_segfault_fails_under_plain_pytest_and_no_file_of_tests_is_replaced(cli,
     assert "tvmrepro" not in ran.json["test"] and ran.json["file"] in ran.err
 
     subject = Subject(parse_recipe("", "test"), under_pytest=True)
-    install = with_packages(wheel(), subject, Settings(), lambda _: None)
+    install = with_packages(wheel(), subject, Context(Settings(), lambda _: None))
     command = [install.python, "-m", "pytest", "test_bug.py"]
     done = subprocess.run(command, env=install.environment(), capture_output=True, text=True)
     assert done.returncode == -signal.SIGSEGV and "collected 1 item" in done.stdout

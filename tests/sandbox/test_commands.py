@@ -23,10 +23,9 @@ from tvmrepro.install.spec import find_install, find_patches
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.sandbox import NoSandbox
 from tvmrepro.process.scratch import read_left, scratch_folder
-from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.records import runs
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sandbox")]
 
@@ -54,7 +53,7 @@ def touching(canary):
 def case_of(script):
     def make(text):
         subject = find_subject(script(NO_TVM + text), CONFINED)
-        return find_case(subject, None, None, CONFINED, RunOptions())
+        return find_case(subject, None, None, Context(CONFINED), RunOptions())
 
     return make
 
@@ -127,7 +126,7 @@ def test_fork_cannot_lead_the_host_s_writes_out_of_scratch(case_of, canary):
 
 def test_shared_folder_and_given_file_serve_fresh_and_forked_runs(script, canary):
     subject = replace(find_subject(script(NO_TVM), CONFINED), given=(canary,))
-    case = find_case(subject, None, None, CONFINED, RunOptions())
+    case = find_case(subject, None, None, Context(CONFINED), RunOptions())
     text = f"{touching(canary)}os.system('cat {canary} >> {{}}/out')"
     with scratch_folder() as ours, fork_server(case) as forks:
         (within := forks.new_path()).mkdir()
@@ -174,10 +173,10 @@ def test_stranger_s_patch_or_commit_is_never_built(history):
     history.git("checkout", "-q", "main")
     settings = history.settings.override(sandbox=True)
     Path("change.diff").write_text(diff_of({"src/state.cc": ("fine\n", "bug\n")}))
-    patches = find_patches(["change.diff"], [], settings, silent)
+    patches = find_patches(["change.diff"], [], Context(settings))
     for commit, laid in ((stray, ()), (base, patches)):
         with pytest.raises(InstallError, match="outside the sandbox"):
-            find_install(commit, settings, patches=laid)
+            find_install(commit, Context(settings), patches=laid)
     assert history.builds == []
 
 

@@ -14,7 +14,7 @@ from tvmrepro.execute.forks import fork_server
 from tvmrepro.parallel import parallel_map
 from tvmrepro.process.sandbox_setup import System, remedy_for
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\nimport os, time\n"
 # Each ends by itself, should the limit fail.
@@ -91,7 +91,7 @@ print(os.getppid(), len(open("/proc/self/cmdline").read().split("forks")))
 """
     settings = Settings(sandbox=confined)
     subject = find_subject(script(NO_TVM + text), settings)
-    case = find_case(subject, None, None, settings, RunOptions())
+    case = find_case(subject, None, None, Context(settings), RunOptions())
     with fork_server(case) as forks:
         outcomes = parallel_map(lambda _: forks.execute(case), range(6), 3)
     assert [(each.returncode, each.log.split()[1:]) for each in outcomes] == [(0, ["2"])] * 6

@@ -10,7 +10,7 @@ from patches import GROUPED, GROUPED_SCRIPT, GROUPED_TEST, grouped_fix, in_conv2
 from tvmrepro import api
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.patch_sources import read_change
-from tvmrepro.progress import silent
+from tvmrepro.settings import Context
 from tvmrepro.verify.own_tests import own_suites
 
 TEST_FILE = "tests/python/relax/test_lower.py"
@@ -95,7 +95,7 @@ def test_diff_file_takes_the_rest_of_its_test_from_the_repository(tmp_path):
     history.commit()
     history.write(TEST_FILE, EARLIER + "def test_new():\n    import onnx\n")
     Path("own.diff").write_text(history.git("diff") + "\n")
-    change = read_change("own.diff", None, api.Settings(), silent)
+    change = read_change("own.diff", None, Context(api.Settings()))
     (suite,) = own_suites(change, lambda: Repository(str(history.path)), api.Extras())
     assert (suite.tests, suite.subject.extras.packages) == (("test_new",), ("onnx",))
     assert "def lower" in suite.subject.recipe.source

@@ -30,7 +30,7 @@ from tvmrepro.install.trees import remembered_tree
 from tvmrepro.parallel import check_cancelled
 from tvmrepro.progress import Notice, Notify
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
@@ -132,24 +132,23 @@ class ClusterTester(LocalTester):
         subject: Subject,
         device: Device,
         commits: Commits,
-        settings: Settings,
+        context: Context,
         options: RunOptions,
-        notify: Notify,
         since: str = "",
         oldest_judge: int = JUDGE,
         *,
         max_builds: int | None = None,
     ) -> None:
-        super().__init__(subject, device, commits, settings, options, notify, since, oldest_judge)
+        super().__init__(subject, device, commits, context, options, since, oldest_judge)
         self._executor, self._gpu = executor, executor.wants_gpu(subject, device)
-        self._packed = pack(subject, confined=bool(settings.sandbox))
+        self._packed = pack(subject, confined=bool(context.settings.sandbox))
         for warning in self._packed.warnings:
-            notify(Notice(warning))
-        request = runs.request_for(self._packed, device, settings, options)
+            context.notify(Notice(warning))
+        request = runs.request_for(self._packed, device, context.settings, options)
         self._request = replace(request, rebuild_since=commits.rebuild_since)
         needs = Needs.of(subject.recipe, device.kind)
         building = _BuildRequest(request.settings, needs, commits.rebuild_since)
-        self._workers = _Workers(executor.pool, building, self._gpu, notify)
+        self._workers = _Workers(executor.pool, building, self._gpu, context.notify)
         self._workers.present()
         self.farm = BuildFarm(self._workers, self._build_of, max_builds)
         self.built = self.farm.built
@@ -178,7 +177,9 @@ class ClusterTester(LocalTester):
                     raise edited(path)
             worker, pool = self._workers.by_machine[machine], self._executor.pool
             try:
-                reply = pool.submit(worker, _test, request, self._notify, gpu=self._gpu).result()
+                reply = pool.submit(
+                    worker, _test, request, self._context.notify, gpu=self._gpu
+                ).result()
             except WorkerLost:
                 reply = _TestReply()
             if reply.untestable is not None:
@@ -207,7 +208,8 @@ class ClusterTester(LocalTester):
         query = _WheelQuery(replace(self._request, revision=release), patches)
         worker = self._workers.by_machine[self._workers.present()[0]]
         self._executor.add_affinity(worker, [worker])
-        return self._executor.call(function, query, self._notify, gpu=self._gpu, affinity=worker)[0]
+        notify = self._context.notify
+        return self._executor.call(function, query, notify, gpu=self._gpu, affinity=worker)[0]
 
 
 # ---- On the worker
@@ -216,7 +218,8 @@ class ClusterTester(LocalTester):
 def _commits(request: _BuildRequest, notify: Notify) -> Commits:
     settings = wire.on_this_worker(request.settings)
     wire.require_repository(settings)
-    return Commits(settings, notify, rebuild_since=request.rebuild_since, needs=request.needs)
+    context = Context(settings, notify)
+    return Commits(context, rebuild_since=request.rebuild_since, needs=request.needs)
 
 
 def _cached_builds(request: _BuildRequest, notify: Notify) -> dict[str, float]:
@@ -246,8 +249,9 @@ def _tester(request: RunRequest, notify: Notify) -> Iterator[tuple[LocalTester, 
     """One that builds nothing, and recalls nothing."""
     with runs.opened(request) as (task, root):
         since = request.rebuild_since
-        commits = Commits(task.settings, notify, rebuild_since=since, needs=task.needs)
-        given = (task.subject, task.device, commits, task.settings, task.options, notify)
+        context = Context(task.settings, notify)
+        commits = Commits(context, rebuild_since=since, needs=task.needs)
+        given = (task.subject, task.device, commits, context, task.options)
         yield LocalTester(*given, since=new_id(), max_builds=0), commits, root
 
 

@@ -31,12 +31,11 @@ from tvmrepro.install.patched import package_of, with_python_patches
 from tvmrepro.install.patching import DoesNotFit, fitting, parent_folders
 from tvmrepro.install.probe import ProbeFailed
 from tvmrepro.install.revision import Patch, Revision
-from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Ground
@@ -64,9 +63,8 @@ class LocalTester:
         subject: Subject,
         device: Device,
         commits: Commits,
-        settings: Settings,
+        context: Context,
         options: RunOptions,
-        notify: Notify,
         since: str = "",
         oldest_judge: int = JUDGE,
         *,
@@ -74,7 +72,7 @@ class LocalTester:
     ) -> None:
         """Runs with ids before `since` are forgotten."""
         self._subject, self._device, self._commits = subject, device, commits
-        self._settings, self._options, self._notify = settings, options, notify
+        self._context, self._options = context, options
         self._max_builds = max_builds
         self.built: list[Revision] = []
         self.files_read: set[str] = set()
@@ -85,10 +83,10 @@ class LocalTester:
         now = reuse.Conditions(
             subject,
             device.name,
-            limits_for(subject.recipe, settings, options),
+            limits_for(subject.recipe, context.settings, options),
             options.port,
-            placement_key(device.request(settings)) if device.remote else None,
-            bool(settings.sandbox),
+            placement_key(device.request(context.settings)) if device.remote else None,
+            bool(context.settings.sandbox),
             oldest_judge,
         )
         self._stored: dict[Revision, list[Run]] = defaultdict(list)
@@ -102,8 +100,8 @@ class LocalTester:
                 self._stored[revision].append(run)
 
     def can_build(self) -> bool:
-        self._settings.require_trust("build-cmd")
-        return bool(self._settings.build_cmd)
+        self._context.settings.require_trust("build-cmd")
+        return bool(self._context.settings.build_cmd)
 
     def require_builds(self) -> None:
         self._commits.require_command()
@@ -159,13 +157,11 @@ class LocalTester:
         for path, then in self._inputs.items():
             if fingerprint_file(path) != then:
                 raise edited(path)
-        self._notify(f"Running {self._subject.recipe.name} on {revision.label}")
+        self._context.notify(f"Running {self._subject.recipe.name} on {revision.label}")
         options = replace(self._options, repeat=1, reference=reference)
         if revision.patches:  # Drafts leave these out of their table of versions.
             options = replace(options, origin=Requester.BISECT_PATCHES)
-        result = run_subject(
-            self._subject, install, self._device, self._settings, options, self._notify
-        )
+        result = run_subject(self._subject, install, self._device, self._context, options)
         if result.unsaved:
             raise result.unsaved
         if result.judgement.ground is Ground.DISK_FULL:
@@ -175,7 +171,7 @@ class LocalTester:
         return result
 
     def reached(self, release: Revision) -> Reached:
-        self._notify(f"Noting the code that it runs on {release.label}")
+        self._context.notify(f"Noting the code that it runs on {release.label}")
         return reached_by(self._case_on(release))
 
     def fitting(self, release: Revision, patches: Sequence[Patch]) -> tuple[Patch, ...]:
@@ -193,8 +189,8 @@ class LocalTester:
 
     def _case_on(self, release: Revision) -> Case:
         if release not in self._cases:
-            given = (self._stock(release), self._device, self._settings, self._options)
-            self._cases[release] = resolve_case(self._subject, *given, self._notify)
+            given = (self._stock(release), self._device, self._context, self._options)
+            self._cases[release] = resolve_case(self._subject, *given)
         return self._cases[release]
 
     def _fingerprint_inputs(self) -> dict[str, str]:
@@ -221,13 +217,13 @@ class LocalTester:
     def _obtain(self, revision: Revision) -> Install:
         stock = self._stock(revision)
         if patches := (*self._options.patches, *revision.patches):
-            return with_python_patches(stock, patches, self._commits, self._settings, self._notify)
+            return with_python_patches(stock, patches, self._commits, self._context)
         return stock
 
     def _stock(self, revision: Revision) -> Install:
         if revision.is_release:
             needs = Needs.of(self._subject.recipe, self._device.kind)
-            return wheels.release(revision.name, self._settings, self._notify, needs)
+            return wheels.release(revision.name, self._context, needs)
         spent = self._max_builds is not None and len(self.built) >= self._max_builds
         if spent and not self.is_ready(revision):
             raise OutOfBuilds

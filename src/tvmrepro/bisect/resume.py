@@ -12,14 +12,13 @@ from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import default_device
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.install.revision import Patch
-from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import find_recipe
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import with_flags
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Verdict
 
 _BUILD_SETTINGS = ("repo", "build_cmd", "python", "submodules", "build_timeout", "cluster")
@@ -52,9 +51,7 @@ class SearchFlags:
         return replace(request, releases_only=self.releases_only or request.releases_only)
 
 
-def find_request(
-    name: str | Path | None, flags: SearchFlags, settings: Settings, notify: Notify
-) -> Request:
+def find_request(name: str | Path | None, flags: SearchFlags, context: Context) -> Request:
     """An unfinished search, which has `started`, or else a new one.
 
     With no name, it is about the newest unfinished search or the last run, whichever is newer.
@@ -62,7 +59,7 @@ def find_request(
     damage: list[StoreError] = []
     unfinished = state.unfinished(damage.append)
     if name is not None:
-        base = start_request(name, flags, settings)
+        base = start_request(name, flags, context.settings)
     elif damage:
         raise damage[0]  # It may be the very search that is meant.
     else:
@@ -71,7 +68,7 @@ def find_request(
             return flags.over(_request_after(last))
         base = replace(unfinished[0], started="")
     for error in damage:
-        notify(f"Ignored: {error.message}")
+        context.notify(f"Ignored: {error.message}")
     own = (r for r in unfinished if _same_recipe(r, base) and flags.over(r) == r)
     if found := next(own, None):
         return replace(found, source=base.source)  # Its header may have gained `sandbox` since.

@@ -25,7 +25,7 @@ from tvmrepro.cluster.wire import Unreachable
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, require_confinable
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.strangers import settings_after, settings_for
+from tvmrepro.execute.strangers import context_after, context_for
 from tvmrepro.executors import executor_for
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.commits import Commits
@@ -39,7 +39,7 @@ from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Requester
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
 
@@ -65,8 +65,8 @@ def bisect(
     notify: Notify = silent,
 ) -> Bisection | Plan:
     """`tvmrepro bisect`. A `Plan` comes only from a `dry_run` that would go on to build."""
-    settings = settings or load_settings()
-    patches = find_patches(patch, revert, settings, notify)
+    context = Context.of(settings, notify)
+    patches = find_patches(patch, revert, context)
     if compiled := next((each for each in patches if each.compiled), None):
         raise UsageError(
             f"{compiled.name} changes compiled code ({compiled.compiled[0]}), and bisect lays only "
@@ -74,14 +74,14 @@ def bisect(
             "let the build command apply it",
         )
     flags = SearchFlags(old, new, device, releases_only, extras, patches)
-    request = find_request(recipe, flags, settings, notify)
-    settings = _with_sandbox_decided(request, settings, notify)
+    request = find_request(recipe, flags, context)
+    context = _with_sandbox_decided(request, context)
     resumed = request if request.started and not reset else None
     if reset:
         state.finish(request)
         state.forget_verdicts(request.script_hash)
         if recipe is not None:
-            request = start_request(recipe, flags, settings)
+            request = start_request(recipe, flags, context.settings)
     if resumed:
         notify(f"Going on with the unfinished search for {request.name}")
     else:
@@ -91,17 +91,18 @@ def bisect(
         timeout=request.timeout if timeout is None else timeout,
         memory=request.memory if memory is None else memory,
         port=port and request.port,
-        confined=settings.doubts_changes,
+        confined=context.settings.doubts_changes,
         rebuild_since=new_id() if rebuild else request.rebuild_since,
     )
-    request, settings = agree_on_builds(request, settings)
+    request, agreed = agree_on_builds(request, context.settings)
+    context = context.with_settings(agreed)
     if reset or (rebuild and not dry_run):
         findings.forget(request.script_hash, Bisection)
     if dry_run:
-        return _carry_out(request, settings, max_builds, _Reporter(notify), dry_run=True)
+        return _carry_out(request, context, max_builds, dry_run=True)
     state.remember(replace(request, started=new_id()))
     try:
-        return _carry_out(request, settings, max_builds, _Reporter(notify), dry_run=False)
+        return _carry_out(request, context, max_builds, dry_run=False)
     except (UsageError, Unreachable):
         # A bare `bisect` should neither repeat the mistake nor lose the search that it went into.
         if resumed:
@@ -111,26 +112,23 @@ def bisect(
         raise
 
 
-def _with_sandbox_decided(request: Request, settings: Settings, notify: Notify) -> Settings:
-    here = agree_on_builds(request, settings)[1].scheduler() is None  # Else each worker checks.
+def _with_sandbox_decided(request: Request, context: Context) -> Context:
+    _, agreed = agree_on_builds(request, context.settings)
+    here = agreed.scheduler() is None  # Else each worker checks.
     if request.confined and request.started:
-        settings = settings_after(request.name, settings, notify, here=here)
-    settings = settings_for(
-        request.recipe, settings, Requester.BISECT, notify, request.patches, here=here
-    )
+        context = context_after(request.name, context, here=here)
+    context = context_for(request.recipe, context, Requester.BISECT, request.patches, here=here)
     if request.confined:
-        settings = settings_after(request.name, settings, notify, here=here)
+        context = context_after(request.name, context, here=here)
     if here:
-        require_confinable([parse_device(request.device)], settings)
-    return settings
+        require_confinable([parse_device(request.device)], context.settings)
+    return context
 
 
-def bisect_subject(
-    subject: Subject, request: Request, settings: Settings, notify: Notify
-) -> Bisection:
+def bisect_subject(subject: Subject, request: Request, context: Context) -> Bisection:
     """For a caller that has the subject, and resumes by itself. A bare `bisect` is not told."""
     request = replace(request, since=state.reuse_since(request.script_hash))
-    found = _carry_out(request, settings, None, _Reporter(notify), dry_run=False, subject=subject)
+    found = _carry_out(request, context, None, dry_run=False, subject=subject)
     assert isinstance(found, Bisection)
     return found
 
@@ -175,9 +173,8 @@ def _leads(recipe: Recipe) -> Leads:
 
 def _carry_out(
     request: Request,
-    settings: Settings,
+    context: Context,
     max_builds: int | None,
-    reporter: _Reporter,
     *,
     dry_run: bool,
     subject: Subject | None = None,
@@ -195,18 +192,20 @@ def _carry_out(
         patches=request.patches,
     )
     needs = Needs.of(recipe, device.kind)
-    commits = Commits(settings, reporter.tell, rebuild_since=request.rebuild_since, needs=needs)
-    given = (subject, device, commits, settings, options)
+    reporter = _Reporter(context.notify)
+    local, remote = context.with_notify(reporter.tell), context.with_notify(reporter.pass_on)
+    commits = Commits(local, rebuild_since=request.rebuild_since, needs=needs)
+    given = (subject, device, commits)
     since, judge = request.since, request.judge
-    with executor_for(settings, reporter.notify) as executor:
+    with executor_for(context) as executor:
         tester = (
-            ClusterTester(executor, *given, reporter.pass_on, since, judge, max_builds=max_builds)
+            ClusterTester(executor, *given, remote, options, since, judge, max_builds=max_builds)
             if isinstance(executor, ClusterExecutor)
-            else LocalTester(*given, reporter.tell, since, judge, max_builds=max_builds)
+            else LocalTester(*given, local, options, since, judge, max_builds=max_builds)
         )
         evidence = Evidence(recipe, tester, request.reference, reporter.look_ahead)
         evidence.leads = _leads(recipe)
-        result = _search(request, evidence, lambda: commits.repository, settings, dry_run)
+        result = _search(request, evidence, lambda: commits.repository, context.settings, dry_run)
     if dry_run or isinstance(result, Plan):
         return result
     if request.patches:

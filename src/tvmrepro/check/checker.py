@@ -28,7 +28,7 @@ from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
 from tvmrepro.records.runs import Requester
 from tvmrepro.repeats import STATUS_POLICY
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.outputs import Output
 
 _LOG_TAIL = 20_000
@@ -51,8 +51,8 @@ def check(
     notify: Notify = silent,
 ) -> Checkup:
     """Run these recipes and folders of recipes, or every recipe, and write the reports."""
-    settings = settings or load_settings()
-    every = select(recipes, settings)
+    context = Context.of(settings, notify)
+    every = select(recipes, context.settings)
     chosen = parse_shard(shard).take(every)
     subjects = [subject_of(recipe, extras) for recipe in chosen]
     inputs = {path: "a file of a model" for subject in subjects for path in subject.given}
@@ -66,7 +66,7 @@ def check(
     if to_junit and not to_junit.is_stream:
         inputs[to_junit.path] = "the other report"
     to_markdown = markdown and report_at(markdown, "--markdown")
-    patches = find_patches(patch, revert, settings, notify)
+    patches = find_patches(patch, revert, context)
     options = RunOptions(
         timeout=timeout,
         memory=memory,
@@ -75,7 +75,7 @@ def check(
         patches=patches,
     )
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
-    results = run_cells(subjects, tvms, devices, settings, options, notify)
+    results = run_cells(subjects, tvms, devices, context, options)
     # A bug that shows only sometimes passes most of its runs, so that news is run again.
     passes = STATUS_POLICY.passes_for_absence
     unproven = [
@@ -85,7 +85,7 @@ def check(
     ]
     if unproven:
         again, longer = [subjects[place] for place in unproven], replace(options, repeat=passes)
-        repeated = run_cells(again, tvms, devices, settings, longer, notify)
+        repeated = run_cells(again, tvms, devices, context, longer)
         for place, result in zip(unproven, repeated, strict=True):
             results[place] = result
     checkup = Checkup(tuple(map(_checked, chosen, results)))

@@ -28,7 +28,7 @@ from tvmrepro.parallel import check_cancelled
 from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Machine
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.verdict.model import Judgement, Verdict
 
 if TYPE_CHECKING:
@@ -41,19 +41,19 @@ _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, address: str, settings: Settings, notify: Notify) -> None:
+    def __init__(self, address: str, context: Context) -> None:
         if not ((found := _ADDRESS.fullmatch(address)) and 0 < int(found[1]) < 65536):
             raise UsageError(
                 f"--cluster {address!r} is not a scheduler's address.",
                 "give tls://HOST:PORT or tcp://HOST:PORT, or `none` for this machine",
             )
-        if settings.writable and "writable" not in settings.from_files:
+        if context.settings.writable and "writable" not in context.settings.from_files:
             raise UsageError(
                 "--writable names a path on this machine, which no worker can write to.",
                 "leave it out, and find what the script wrote in the run's record; or pass "
                 "`--cluster none`",
             )
-        super().__init__(settings, notify)
+        super().__init__(context)
         self._address, self._rebuild_since = address, ""
         self._revisions: dict[Spec, Revision | None] = {}
         self._lock = threading.Lock()
@@ -62,7 +62,7 @@ class ClusterExecutor(Executor):
 
     @cached_property
     def pool(self) -> Pool:
-        self._notify(f"Connecting to {self._address}")
+        self._context.notify(f"Connecting to {self._address}")
         try:
             from tvmrepro.cluster.pool import open_pool
         except ImportError as error:
@@ -70,7 +70,7 @@ class ClusterExecutor(Executor):
                 f"--cluster needs Dask, which cannot be imported: {error}.",
                 "in tvmrepro's checkout, run pip install '.[cluster]'",
             ) from None
-        return self.enter_context(open_pool(self._address, self._notify))
+        return self.enter_context(open_pool(self._address, self._context.notify))
 
     def require(self, devices: Iterable[Device]) -> None:
         """Each worker checks for itself that it can confine."""
@@ -79,7 +79,9 @@ class ClusterExecutor(Executor):
 
     def capacity(self, device: Device) -> int:
         workers = self.pool.workers(gpu=device.kind in GPUS)
-        return capacity(device, self._settings.jobs or sum(each.threads for each in workers))
+        return capacity(
+            device, self._context.settings.jobs or sum(each.threads for each in workers)
+        )
 
     def wants_gpu(self, subject: Subject, device: Device) -> bool:
         """A script that picks its own device gets a GPU if it may want one, and there is one."""
@@ -141,7 +143,7 @@ class ClusterExecutor(Executor):
 
     def _threads(self) -> int:
         # A task that waits for one worker must not keep the others idle.
-        return self._settings.jobs or 4 * self.capacity(CPU)
+        return self._context.settings.jobs or 4 * self.capacity(CPU)
 
     def prepare(self, tasks: Sequence[Task], rebuild_since: str) -> None:
         self._rebuild_since = rebuild_since
@@ -149,16 +151,16 @@ class ClusterExecutor(Executor):
         workers = self.pool.workers()
         commits = {each for each in self._revisions.values() if each and not each.is_release}
         for commit in () if rebuild_since else commits:
-            query = runs.BuildQuery(commit.name, wire.for_workers(self._settings))
+            query = runs.BuildQuery(commit.name, wire.for_workers(self._context.settings))
             for asked in [
-                self.pool.submit(w, runs.has_build, query, self._notify) for w in workers
+                self.pool.submit(w, runs.has_build, query, self._context.notify) for w in workers
             ]:
                 with suppress(WorkerLost):
                     self.add_affinity(commit, [asked.worker] if asked.result() else [])
 
     def _exact(self, spec: Spec) -> Revision | None:
         """`latest` and `git:main` must mean the same on every worker."""
-        settings = self._settings
+        settings = self._context.settings
         if spec.kind == "none":
             return None
         if not isinstance(spec, Revision):
@@ -174,7 +176,7 @@ class ClusterExecutor(Executor):
         settings.require_trust("repo")
         commit = Origin.named(settings.repo).look(spec.name)
         if commit is None and settings.build_cmd:
-            commit = Commits(settings, self._notify).repository.resolve(spec.name)
+            commit = Commits(self._context).repository.resolve(spec.name)
         return replace(spec, name=commit or spec.name)
 
     def run(self, task: Task, notify: Notify) -> Result:

@@ -22,7 +22,7 @@ from tvmrepro.install.revision import Revision
 from tvmrepro.install.spec import NO_TVM
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Machine, folder_of
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Ground, Judgement, Verdict
 
@@ -74,7 +74,7 @@ def opened(request: RunRequest) -> Iterator[tuple[Task, Path]]:
 
 
 def run(request: RunRequest, notify: Notify) -> RunReply:
-    with opened(request) as (task, root), Executor(task.settings, notify) as executor:
+    with opened(request) as (task, root), Executor(Context(task.settings, notify)) as executor:
         if request.needs_build:
             wire.require_repository(task.settings)
         executor.prepare([task], request.rebuild_since)
@@ -101,7 +101,7 @@ def has_build(query: BuildQuery, notify: Notify) -> bool:
     settings = wire.on_this_worker(query.settings)
     wire.require_repository(settings)
     with suppress(InstallError):
-        return Commits(settings, notify).cached_install(query.commit) is not None
+        return Commits(Context(settings, notify)).cached_install(query.commit) is not None
     return False
 
 

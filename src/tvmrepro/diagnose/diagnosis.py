@@ -23,7 +23,7 @@ from tvmrepro.records import findings
 from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.records.runs import Requester
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.verdict.fingerprint import Fingerprint
 from tvmrepro.verdict.model import Failure, Ground, Verdict
 
@@ -85,9 +85,9 @@ def diagnose(
     """The stage, operator, pass and native frames of a failure. It is stored for `report`."""
     settings = settings or load_settings()
     subject = find_subject(recipe, settings, extras)
-    patches = find_patches(patch, revert, settings, notify)
+    patches = find_patches(patch, revert, Context(settings, notify))
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.DIAGNOSE, patches=patches)
-    case = find_case(subject, tvm, device, settings, options, notify)
+    case = find_case(subject, tvm, device, Context(settings, notify), options)
     return diagnose_case(case, options, settings.jobs, notify, settings)
 
 

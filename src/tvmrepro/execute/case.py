@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
-from tvmrepro.execute.strangers import settings_for
+from tvmrepro.execute.strangers import context_for
 from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.revision import Patch
 from tvmrepro.install.spec import NO_TVM, find_install, resolve
@@ -19,12 +19,12 @@ from tvmrepro.port import port_for
 from tvmrepro.process.launcher import Launcher
 from tvmrepro.process.limits import Limits, machine_memory
 from tvmrepro.process.supervisor import supervise
-from tvmrepro.progress import Notify, silent
+from tvmrepro.progress import silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.recipe.tests import chosen_test, only_tests
 from tvmrepro.records.runs import Requester
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 from tvmrepro.verdict.judge import judge
@@ -143,40 +143,32 @@ class Case:
 
 
 def find_case(
-    subject: Subject,
-    tvm: str | None,
-    device: str | None,
-    settings: Settings,
-    options: RunOptions,
-    notify: Notify = silent,
+    subject: Subject, tvm: str | None, device: str | None, context: Context, options: RunOptions
 ) -> Case:
     """On what `--tvm` and `--device` name, or the defaults. Wrong usage costs no install."""
     recipe = subject.recipe
-    limits_for(recipe, settings, options)
-    where = parse_device(device) if device else default_device(recipe, settings)
+    limits_for(recipe, context.settings, options)
+    where = parse_device(device) if device else default_device(recipe, context.settings)
     needs = Needs.of(recipe, where.kind)
-    settings = settings_for(recipe, settings, options.origin, notify, options.patches)
-    require_confinable([where], settings)
+    context = context_for(recipe, context, options.origin, options.patches)
+    require_confinable([where], context.settings)
     if recipe.header.needs_tvm:
-        install = find_install(tvm, settings, notify, needs, options.patches)
+        install = find_install(tvm, context, needs, options.patches)
     else:
-        install = resolve(NO_TVM, settings, notify, needs=needs)
-    return resolve_case(subject, install, where, settings, options, notify)
+        install = resolve(NO_TVM, context, needs=needs)
+    return resolve_case(subject, install, where, context, options)
 
 
 def resolve_case(
-    subject: Subject,
-    install: Install,
-    device: Device,
-    settings: Settings,
-    options: RunOptions,
-    notify: Notify = silent,
+    subject: Subject, install: Install, device: Device, context: Context, options: RunOptions
 ) -> Case:
     """Add the subject's packages and port its text. Raises `NotApplicable`."""
     recipe = subject.recipe
     if why := _why_not_applicable(recipe, install.identity, device):
         raise NotApplicable(Judgement.not_applicable(*why), recipe.name)
-    settings = settings_for(recipe, settings, options.origin, patches=options.patches)
+    quiet = context.with_notify(silent)
+    settings = context_for(recipe, quiet, options.origin, options.patches).settings
+    context = context.with_settings(settings)
     if settings.sandbox:
         from tvmrepro.install.confinement import confined
 
@@ -195,28 +187,25 @@ def resolve_case(
         from tvmrepro.install.packages import with_packages
 
         gpu = device.kind != "cpu" or "cuda" in source
-        install = with_packages(install, subject, settings, notify, gpu=gpu)
+        install = with_packages(install, subject, context, gpu=gpu)
     limits = limits_for(recipe, settings, options)
     placement = device.request(settings)
     if device != CPU:
         from tvmrepro.execute.moving import place
 
-        install, placement = place(subject, install, device, settings, notify)
+        install, placement = place(subject, install, device, context)
     case = Case(subject, source, install, limits, device, placement, rewrites, unedited=source)
     case = replace(case, writable=writable_paths(settings), on_worker=settings.on_worker)
-    return guarded(case, settings, notify=notify)
+    return guarded(case, context)
 
 
-def guarded(
-    case: Case, settings: Settings, device: Device | None = None, notify: Notify = silent
-) -> Case:
+def guarded(case: Case, context: Context, device: Device | None = None) -> Case:
     """In a sandbox, if the settings want one. `device` is one that the script opens by itself."""
-    if not settings.sandbox:
-        return replace(case, unguarded=settings.unguarded)
+    if not context.settings.sandbox:
+        return replace(case, unguarded=context.settings.unguarded)
     from tvmrepro.execute.confinement import sandboxed
 
-    given = (case.subject, case.install, device or case.device)
-    install, launcher, shown = sandboxed(*given, settings, notify)
+    install, launcher, shown = sandboxed(case.subject, case.install, device or case.device, context)
     return replace(case, install=install, launcher=launcher, shown=shown)
 
 

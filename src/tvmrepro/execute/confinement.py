@@ -11,16 +11,17 @@ from tvmrepro.install.model import Install
 from tvmrepro.install.sandbox import sandbox_for
 from tvmrepro.process.mounts import installation_of
 from tvmrepro.process.sandbox import DISK, NoSandbox, Sandbox, find_bubblewrap
-from tvmrepro.progress import Notice, Notify
+from tvmrepro.progress import Notice
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.units import parse_size
 
 
 def sandboxed(
-    subject: Subject, install: Install, device: Device, settings: Settings, notify: Notify
+    subject: Subject, install: Install, device: Device, context: Context
 ) -> tuple[Install, Sandbox, Shown]:
     """What a case has in place of its install and its launcher, and the files that it gets."""
+    settings = context.settings
     require_reachable(device, settings)
     install, shown = confined(install, settings), shown_to(subject)
     sandbox = sandbox_for(install)
@@ -29,7 +30,7 @@ def sandboxed(
         readable += installation_of(settings.remote_cc)
     if kept := [path for path in shown.withheld if not any(map(path.is_relative_to, readable))]:
         more = f" and {len(kept) - 1} more" if kept[1:] else ""
-        notify(
+        context.notify(
             Notice(
                 f"The sandbox keeps {kept[0]}{more} from {subject.recipe.name}, which names it. "
                 "A script gets what lies in its own folder, and what --args or --env name."

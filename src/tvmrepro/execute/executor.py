@@ -16,7 +16,7 @@ from tvmrepro.install.spec import Spec, resolve, unresolved
 from tvmrepro.parallel import check_cancelled, core_count, parallel_map
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Judgement
 
 
@@ -50,17 +50,17 @@ def capacity(device: Device, jobs: int | None) -> int:
 class Executor(ExitStack):
     """When its block ends, however that is, its work has been stopped."""
 
-    def __init__(self, settings: Settings, notify: Notify) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__()
-        self._settings, self._notify = settings, notify
+        self._context = context
         self._installs: dict[tuple[Spec, Needs], Install | Judgement] = {}
 
     def require(self, devices: Iterable[Device]) -> None:
         """Raise at once if no run could use one of these, which the user has named."""
-        require_confinable(devices, self._settings)
+        require_confinable(devices, self._context.settings)
 
     def capacity(self, device: Device) -> int:
-        return capacity(device, self._settings.jobs)
+        return capacity(device, self._context.settings.jobs)
 
     def run_all(self, tasks: Sequence[Task], rebuild_since: str = "") -> list[Result]:
         """One result for each, in order. A run holds a lease on its device while it lasts."""
@@ -76,7 +76,7 @@ class Executor(ExitStack):
 
         def tell(text: str) -> None:
             count = f"{len(done)} of {len(tasks)} done"
-            self._notify(Progress(text, count) if isinstance(text, Progress) else text)
+            self._context.notify(Progress(text, count) if isinstance(text, Progress) else text)
 
         def run(task: Task) -> Result:
             with leases[task.device.host, task.device.port]:
@@ -99,8 +99,7 @@ class Executor(ExitStack):
         def install(key: tuple[Spec, Needs]) -> Install | Judgement:
             spec, needs = key
             try:
-                given = (spec, self._settings, self._notify)
-                return resolve(*given, rebuild_since=rebuild_since, needs=needs)
+                return resolve(spec, self._context, rebuild_since=rebuild_since, needs=needs)
             except (InstallError, StoreError, OSError) as error:
                 return failed_setup(error)
 
@@ -113,4 +112,5 @@ class Executor(ExitStack):
         if isinstance(install, Judgement):
             return task.not_run(install)
         notify(Progress(f"Running {task.subject.recipe.name}", ""))
-        return run_subject(task.subject, install, task.device, task.settings, task.options, notify)
+        context = Context(task.settings, notify)
+        return run_subject(task.subject, install, task.device, context, task.options)

@@ -10,10 +10,9 @@ from typing import Any
 
 from tvmrepro.execute.devices import CPU, Device
 from tvmrepro.install.model import Install
-from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.source.script import Script, parse
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Outcome, Verdict
@@ -28,23 +27,21 @@ _TARGET_PREFIXES = {"cuda": "cuda|nvptx|nvidia/.*"}
 
 
 def place(
-    subject: Subject, install: Install, device: Device, settings: Settings, notify: Notify
+    subject: Subject, install: Install, device: Device, context: Context
 ) -> tuple[Install, dict[str, Any]]:
     """The install with what the device needs, and the guest's request for that device."""
-    request = device.request(settings) | plan_move(subject.recipe.source, device)
+    request = device.request(context.settings) | plan_move(subject.recipe.source, device)
     request["connection_lost"] = CONNECTION_LOST.pattern
-    return equipped(install, device, subject, settings, notify), request
+    return equipped(install, device, subject, context), request
 
 
-def equipped(
-    install: Install, device: Device, subject: Subject, settings: Settings, notify: Notify
-) -> Install:
+def equipped(install: Install, device: Device, subject: Subject, context: Context) -> Install:
     """A remote GPU needs nothing here: its server compiles the kernels."""
     if device.kind != "cuda":
         return install
     from tvmrepro.install.cuda import with_cuda
 
-    return with_cuda(install, subject.extras.variables, settings, notify)
+    return with_cuda(install, subject.extras.variables, context)
 
 
 def plan_move(source: str, device: Device) -> dict[str, bool]:

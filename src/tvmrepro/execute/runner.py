@@ -23,7 +23,7 @@ from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
@@ -66,22 +66,17 @@ class Result:
 
 
 def run_subject(
-    subject: Subject,
-    install: Install,
-    device: Device,
-    settings: Settings,
-    options: RunOptions,
-    notify: Notify = silent,
+    subject: Subject, install: Install, device: Device, context: Context, options: RunOptions
 ) -> Result:
     """Whatever keeps it from running becomes its verdict."""
     try:
-        case = resolve_case(subject, install, device, settings, options, notify)
-        return run_case(case, options, notify)
+        case = resolve_case(subject, install, device, context, options)
+        return run_case(case, options, context.notify)
     except NotApplicable as error:
         judgement = error.judgement
     except (InstallError, StoreError, OSError) as error:
         judgement = failed_setup(error)
-    return not_run(subject, install.identity, device, options, judgement, settings)
+    return not_run(subject, install.identity, device, options, judgement, context.settings)
 
 
 def run_case(

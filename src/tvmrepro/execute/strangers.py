@@ -10,13 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tvmrepro.install.revision import Patch
-from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import is_bundled
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 
 
 def is_strangers(recipe: Recipe) -> bool:
@@ -26,75 +25,72 @@ def is_strangers(recipe: Recipe) -> bool:
     return bool(header.credit or header.reported) and not is_bundled(recipe)
 
 
-def settings_for(
+def context_for(
     recipe: Recipe,
-    settings: Settings,
+    context: Context,
     origin: Requester,
-    notify: Notify = silent,
     patches: Sequence[Patch] = (),
     *,
     here: bool = True,
-) -> Settings:
+) -> Context:
     """With the sandbox on if the command `origin` needs one. Ask before anything is installed.
 
     Raises `NoSandbox` if the work is `here`, as against on a cluster, and none can start.
     """
     if patches:
-        from tvmrepro.install.strangers import settings_for_patches
+        from tvmrepro.install.strangers import context_for_patches
 
-        settings = settings_for_patches(patches, settings, notify, here=here)
-    (settings,) = settings_for_each([recipe], settings, notify, here=here)
-    if origin.follows_up and _may_stay(settings) and _last_ran_confined(recipe):
-        return settings_after(recipe.name, settings, notify, here=here)
-    return settings
+        context = context_for_patches(patches, context, here=here)
+    (context,) = context_for_each([recipe], context, here=here)
+    if origin.follows_up and _may_stay(context.settings) and _last_ran_confined(recipe):
+        return context_after(recipe.name, context, here=here)
+    return context
 
 
-def settings_for_each(
-    recipes: Sequence[Recipe], settings: Settings, notify: Notify, *, here: bool = True
-) -> list[Settings]:
+def context_for_each(
+    recipes: Sequence[Recipe], context: Context, *, here: bool = True
+) -> list[Context]:
     """For a matrix, where only the strangers' recipes are confined, and that is said once."""
-    theirs = [settings.sandbox is None and is_strangers(recipe) for recipe in recipes]
+    theirs = [context.settings.sandbox is None and is_strangers(recipe) for recipe in recipes]
     if not any(theirs):
-        return [settings] * len(recipes)
+        return [context] * len(recipes)
     first, others = recipes[theirs.index(True)], sum(theirs) - 1
     if others:
         why = f"{first.name} and {others} more are confined, because they are strangers' code."
     else:
         why = f"{first.name} is confined, because it is a stranger's code ({_sign(first)})."
-    confined = _confining(settings, why, notify, here).override(trusts_changes=True)
-    return [confined if each else settings for each in theirs]
+    confined = _confining(context, why, here).override(trusts_changes=True)
+    return [confined if each else context for each in theirs]
 
 
-def settings_after(name: str, settings: Settings, notify: Notify, *, here: bool = True) -> Settings:
+def context_after(name: str, context: Context, *, here: bool = True) -> Context:
     """For a command that goes on from a run or a search that was confined."""
-    if not _may_stay(settings):
-        return settings
-    return _confining(settings, f"{name} stays confined, as it last ran.", notify, here)
+    if not _may_stay(context.settings):
+        return context
+    return _confining(context, f"{name} stays confined, as it last ran.", here)
 
 
-def settings_for_run(run: Run, settings: Settings, notify: Notify) -> Settings:
+def context_for_run(run: Run, context: Context) -> Context:
     """For running a recorded run's script again, on its TVM and with its patches."""
-    settings = settings_for(
-        runs.recipe_of(run), settings, Requester.REPORT, notify, run.tvm.patches
-    )
+    context = context_for(runs.recipe_of(run), context, Requester.REPORT, run.tvm.patches)
     if run.confined:
-        return settings_after(run.recipe, settings, notify)
+        return context_after(run.recipe, context)
     if run.origin in (Requester.TRIAGE, Requester.TRIAGE_BASELINE):
-        return settings_for_triage(settings, notify)
-    return settings
+        return context_for_triage(context)
+    return context
 
 
-def settings_for_triage(settings: Settings, notify: Notify, *, here: bool = True) -> Settings:
-    if settings.sandbox is not None:
-        return settings
+def context_for_triage(context: Context, *, here: bool = True) -> Context:
+    if context.settings.sandbox is not None:
+        return context
     why = "A report that triage was given is confined, because it is a stranger's code."
-    return _confining(settings, why, notify, here)
+    return _confining(context, why, here)
 
 
-def _confining(settings: Settings, why: str, notify: Notify, here: bool) -> Settings:
+def _confining(context: Context, why: str, here: bool) -> Context:
     from tvmrepro.install.strangers import with_sandbox
 
-    return with_sandbox(settings, why, notify, here=here)
+    return with_sandbox(context, why, here=here)
 
 
 def _may_stay(settings: Settings) -> bool:

@@ -15,8 +15,7 @@ from tvmrepro.install.era_packages import era_packages, package_variables
 from tvmrepro.install.existing import check_own_libraries, tree_variables
 from tvmrepro.install.model import Facts, Identity, Install
 from tvmrepro.install.probe import ProbeFailed, probe
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 
 
@@ -25,11 +24,10 @@ def assemble(
     build: cache.Held[Build],
     identity: Identity,
     repository: Callable[[], Repository],
-    settings: Settings,
-    notify: Notify,
+    context: Context,
 ) -> Install:
     """`identity` gets its facts, and the end of its key. A second time, no git is needed."""
-    packages = era_packages(plan, build.value.ffi, settings, notify)
+    packages = era_packages(plan, build.value.ffi, context)
     name = files.digest(plan.commit, build.value.nonce, plan.era.requirements)
     identity = replace(identity, key=f"{identity.key}-{name}")
 
@@ -44,7 +42,7 @@ def assemble(
 
     def make(folder: Path) -> Facts:
         tree = folder / "tree"
-        notify(f"Preparing {plan.label}")
+        context.notify(f"Preparing {plan.label}")
         tree.mkdir()
         if (build.folder / "extras").is_dir():
             shutil.copytree(build.folder / "extras", tree, dirs_exist_ok=True)

@@ -16,8 +16,8 @@ from tvmrepro.install.eras import FFI_SUBMODULE, ffi_requirement
 from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.pythons import abi_of
 from tvmrepro.install.uv import UvFailed
-from tvmrepro.progress import Notice, Notify
-from tvmrepro.settings import Settings
+from tvmrepro.progress import Notice
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 from tvmrepro.store.ids import new_id
 
@@ -26,8 +26,7 @@ _STAMP = "built-for.json"
 
 @dataclass
 class Builder:
-    settings: Settings
-    notify: Notify
+    context: Context
     configuration: str
     rebuild_since: str
     count: int = 0
@@ -37,23 +36,23 @@ class Builder:
         """Into `folder`. A failure is returned if it is the commit's own, and otherwise raised."""
         python = create_environment(folder / "env", plan.python)
         log = repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
-        with WorkTree(repository, self.notify) as work:
-            self.notify(f"Checking out {plan.label}")
-            missing = work.check_out(plan.commit, self.settings.submodules)
+        with WorkTree(repository, self.context.notify) as work:
+            self.context.notify(f"Checking out {plan.label}")
+            missing = work.check_out(plan.commit, self.context.settings.submodules)
             self._start_clean_if_needed(repository, plan)
             packages, ffi = self._packages(plan, work)
             variables = _variables(plan.commit, Path(python)) | package_variables(packages)
-            if self.settings.sandbox and not self.count:
-                self.notify(Notice("Your build command runs outside the sandbox."))
+            if self.context.settings.sandbox and not self.count:
+                self.context.notify(Notice("Your build command runs outside the sandbox."))
             self.count += 1
             attempt = build_command.run_build(
-                self.settings.build_cmd or "",
+                self.context.settings.build_cmd or "",
                 work.tree,
                 variables,
                 log,
                 plan.label,
-                self.notify,
-                self.settings.build_timeout,
+                self.context.notify,
+                self.context.settings.build_timeout,
             )
             nonce, made = os.urandom(4).hex(), new_id()
             build = Build(nonce, attempt.seconds, attempt.error, str(log), ffi, made=made)
@@ -81,16 +80,16 @@ class Builder:
         self, plan: BuildPlan, work: WorkTree
     ) -> tuple[list[cache.Held[bool]], str | None]:
         """The era's packages, and the tvm-ffi wheel among them if there is one."""
-        held = era_packages(plan, None, self.settings, self.notify)
+        held = era_packages(plan, None, self.context)
         if ffi := ffi_requirement(work.submodule_tags(FFI_SUBMODULE)):
             try:
-                return era_packages(plan, ffi, self.settings, self.notify), ffi
+                return era_packages(plan, ffi, self.context), ffi
             except UvFailed as error:
                 if not error.unsatisfiable:
                     raise
         if plan.era.name == "tvm-ffi":
             own = FFI_SUBMODULE if (work.tree / FFI_SUBMODULE).exists() else "ffi"
-            self.notify(
+            self.context.notify(
                 Notice(
                     f"No tvm-ffi wheel matches {plan.label}. Unless the build command installs "
                     f"./{own} for $TVMREPRO_PYTHON, TVM will not import after this build."

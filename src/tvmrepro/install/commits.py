@@ -17,25 +17,19 @@ from tvmrepro.install.model import NO_NEEDS, BuildSettings, Identity, Install, N
 from tvmrepro.install.pythons import abi_of, find_python, python_for
 from tvmrepro.install.release_commits import ReleasedCommits
 from tvmrepro.install.trees import TreeSummary, read_tree, remembered_tree
-from tvmrepro.progress import Notice, Notify, silent
-from tvmrepro.settings import Settings
+from tvmrepro.progress import Notice
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 from tvmrepro.units import parse_size
 
 
 class Commits:
     def __init__(
-        self,
-        settings: Settings,
-        notify: Notify = silent,
-        *,
-        rebuild_since: str = "",
-        needs: Needs = NO_NEEDS,
+        self, context: Context, *, rebuild_since: str = "", needs: Needs = NO_NEEDS
     ) -> None:
         """Builds that are older than the run id `rebuild_since` are made again."""
         self.rebuild_since = rebuild_since
-        self._settings = settings
-        self._notify = notify
+        self._context, self._settings = context, context.settings
         self._needs = needs
         self._abis: set[str] = set()
         self._pythons: dict[tuple[str, ...], str] = {}
@@ -44,11 +38,11 @@ class Commits:
         self._failed: dict[Path, BuildFailed] = {}
         """Failures that may be mended by the next call, and so are not stored."""
         self.configuration = files.digest(
-            settings.build_cmd, settings.build_key, settings.submodules
+            self._settings.build_cmd, self._settings.build_key, self._settings.submodules
         )[:10]
         """Starts the `key` of every install that was built this way."""
         self._cache = BuildCache(self.configuration, self._tree_if_present)
-        self._builder = Builder(settings, notify, self.configuration, rebuild_since)
+        self._builder = Builder(context, self.configuration, rebuild_since)
 
     @property
     def builds(self) -> int:
@@ -62,7 +56,7 @@ class Commits:
 
     @cached_property
     def repository(self) -> Repository:
-        return Repository(self._origin.address, self._notify)
+        return Repository(self._origin.address, self._context.notify)
 
     def require_command(self, revision: str = "HEAD") -> str:
         self._settings.require_trust("build-cmd", "python")
@@ -121,13 +115,13 @@ class Commits:
 
     @cached_property
     def _released(self) -> ReleasedCommits:
-        return ReleasedCommits(self._origin, self._settings, self._notify, self._needs)
+        return ReleasedCommits(self._origin, self._context, self._needs)
 
     def _announced(self, wheel: Install) -> Install:
         tvm = wheel.identity
         text = f"{(tvm.commit or '')[:10]} is the release {tvm.version}, so its wheel is used"
         choice = "; --rebuild compiles it" if self._settings.build_cmd else ""
-        self._notify(Notice(f"{text}{choice}."))
+        self._context.notify(Notice(f"{text}{choice}."))
         return wheel
 
     def _built(self, plan: BuildPlan) -> Install:
@@ -160,7 +154,7 @@ class Commits:
             "commit", plan.commit, self.configuration, commit=plan.commit, built_with=built_with
         )
         install = assemble(
-            plan, build, identity, lambda: self._vouching_for(plan.commit), settings, self._notify
+            plan, build, identity, lambda: self._vouching_for(plan.commit), self._context
         )
         if self.builds > before:
             limit = parse_size(settings.build_cache)

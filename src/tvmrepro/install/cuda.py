@@ -12,8 +12,8 @@ from tvmrepro.guest.gpu_loading import CUDA_DRIVER
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import lay_over
 from tvmrepro.install.probe import ask_afresh
-from tvmrepro.progress import Notice, Notify
-from tvmrepro.settings import Settings
+from tvmrepro.progress import Notice
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 
 # `cuda-bindings` is all of TVM's `cuda` extra. NVIDIA has named the rest so since CUDA 13.
@@ -35,14 +35,12 @@ class CudaLibrary:
     links_driver: bool
 
 
-def with_cuda(
-    install: Install, own_variables: Mapping[str, str], settings: Settings, notify: Notify
-) -> Install:
+def with_cuda(install: Install, own_variables: Mapping[str, str], context: Context) -> Install:
     """Unchanged for a TVM that was built here, and where no driver could use the download."""
     library = cuda_library(install)
     if library is None or not _has_driver(install, library, own_variables):
         return install
-    install = with_toolkit(install, library, settings, notify)
+    install = with_toolkit(install, library, context)
     variables = dict(install.variables)
     if not library.links_driver:
         # 0.25.0 calls the driver without naming it, and so loads only after it.
@@ -53,14 +51,14 @@ def with_cuda(
     return replace(install, variables=variables)
 
 
-def with_toolkit(
-    install: Install, library: CudaLibrary, settings: Settings, notify: Notify
-) -> Install:
+def with_toolkit(install: Install, library: CudaLibrary, context: Context) -> Install:
     """With NVRTC, the runtime and the headers, whether or not there is a driver."""
     if _is_unfetched(install, library):
-        notify(Notice(f"Downloading CUDA {library.major}'s compiler and runtime, about 180 MB"))
+        context.notify(
+            Notice(f"Downloading CUDA {library.major}'s compiler and runtime, about 180 MB")
+        )
     wanted = [f"{name}=={library.major}.*" for name in _PACKAGES]
-    laid = lay_over(install, wanted, settings, notify)
+    laid = lay_over(install, wanted, context)
     nvidia = _nvidia_folders(laid, library)
 
     def make(folder: Path) -> list[str]:

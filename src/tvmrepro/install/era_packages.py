@@ -10,8 +10,7 @@ from tvmrepro.errors import InstallError
 from tvmrepro.install.build_cache import BuildPlan
 from tvmrepro.install.pythons import abi_of
 from tvmrepro.install.uv import Uv
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 
 # Found through a .pth file, they come after whatever the build command installs into the build's
@@ -36,13 +35,13 @@ def package_variables(packages: Iterable[cache.Held[bool]]) -> dict[str, str]:
     return {_PACKAGES: os.pathsep.join(str(held.folder / "site") for held in packages)}
 
 
-def era_packages(
-    plan: BuildPlan, ffi: str | None, settings: Settings, notify: Notify
-) -> list[cache.Held[bool]]:
+def era_packages(plan: BuildPlan, ffi: str | None, context: Context) -> list[cache.Held[bool]]:
     def obtain(label: str, requirements: tuple[str, ...], *flags: str) -> cache.Held[bool]:
         def make(folder: Path) -> bool:
-            notify(f"Installing {label}")
-            Uv(settings).install(plan.python, requirements, "--target", f"{folder}/site", *flags)
+            context.notify(f"Installing {label}")
+            Uv(context.settings).install(
+                plan.python, requirements, "--target", f"{folder}/site", *flags
+            )
             return True
 
         name = files.digest(requirements, abi_of(plan.python))

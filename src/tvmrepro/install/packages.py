@@ -13,25 +13,24 @@ from packaging.utils import canonicalize_name
 
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.model import SUPPLIED, Install
-from tvmrepro.progress import Notify
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
 
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|t[bgx]z|tbz2|tlz|gz|bz2|xz|lz|lzma|zst)$", re.IGNORECASE)
 
 
 def with_packages(
-    install: Install, subject: Subject, settings: Settings, notify: Notify, *, gpu: bool = False
+    install: Install, subject: Subject, context: Context, *, gpu: bool = False
 ) -> Install:
     """Unless it is for a `gpu`, torch comes without CUDA wherever such a build can be had."""
     wanted = own_requirements(subject)
-    if settings.sandbox:
+    if context.settings.sandbox:
         from tvmrepro.install.confinement import confined
 
         _require_named(wanted)
-        install = confined(install, settings)
-    return _lay_over(install, wanted, settings, notify, gpu)
+        install = confined(install, context.settings)
+    return _lay_over(install, wanted, context, gpu)
 
 
 def _require_named(wanted: list[Requirement]) -> None:
@@ -45,15 +44,11 @@ def _require_named(wanted: list[Requirement]) -> None:
             )
 
 
-def lay_over(
-    install: Install, requirements: Sequence[str], settings: Settings, notify: Notify
-) -> Install:
-    return _lay_over(install, list(map(Requirement, requirements)), settings, notify, gpu=True)
+def lay_over(install: Install, requirements: Sequence[str], context: Context) -> Install:
+    return _lay_over(install, list(map(Requirement, requirements)), context, gpu=True)
 
 
-def _lay_over(
-    install: Install, wanted: list[Requirement], settings: Settings, notify: Notify, gpu: bool
-) -> Install:
+def _lay_over(install: Install, wanted: list[Requirement], context: Context, gpu: bool) -> Install:
     facts = install.identity.facts
     if all(_satisfied(requirement, facts.packages) for requirement in wanted):
         return install
@@ -68,7 +63,7 @@ def _lay_over(
     def make(folder: Path) -> dict[str, str]:
         from tvmrepro.install.resolution import install_into
 
-        install_into(folder, install.python, wanted, pins, bounds, settings, notify, gpu=gpu)
+        install_into(folder, install.python, wanted, pins, bounds, context, gpu=gpu)
         parts = (path.stem.split("-") for path in folder.glob("site/*.dist-info"))
         return {canonicalize_name(name): version for name, version in parts}
 

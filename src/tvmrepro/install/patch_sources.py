@@ -18,8 +18,7 @@ from tvmrepro.github import address
 from tvmrepro.install.build_inputs import is_beside_tvm, is_in_package
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.revision import How, Patch
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.text import decode, read_text
 
 if TYPE_CHECKING:
@@ -59,14 +58,14 @@ class Change:
 
 
 def read_patches(
-    patch: Sequence[str], revert: Sequence[str], settings: Settings, notify: Notify
+    patch: Sequence[str], revert: Sequence[str], context: Context
 ) -> tuple[Patch, ...]:
     """Reverts come first, so that a patch can replace what one takes back."""
-    commits, patches = Commits(settings, notify), []
+    commits, patches = Commits(context), []
     ways: tuple[tuple[How, Sequence[str]], ...] = (("reverted", revert), ("applied", patch))
     for how, names in ways:
         for name in [names] if isinstance(names, str) else names:
-            change = read_change(name, lambda: commits.repository, settings, notify)
+            change = read_change(name, lambda: commits.repository, context)
             if not change.alters_tvm:
                 raise UsageError(
                     f"{change.name} changes only tests, docs or other files that TVM does not use.",
@@ -76,18 +75,16 @@ def read_patches(
     return tuple(patches)
 
 
-def read_change(
-    text: str, repository: Callable[[], Repository], settings: Settings, notify: Notify
-) -> Change:
+def read_change(text: str, repository: Callable[[], Repository], context: Context) -> Change:
     text = str(text).strip()
     path = Path(os.path.expanduser(text))
     if os.path.exists(path) and not path.is_dir():
         return _checked(Change(path.name, parse_diff(read_text(path), text)))
     if "://" in text or "#" in text:
-        return _pull_request(text, settings, notify)
+        return _pull_request(text, context)
     if text.startswith("git:") or COMMIT_ID.fullmatch(text.lower()):
         name = text.removeprefix("git:") if text.startswith("git:") else text.lower()
-    elif settings.repo and re.fullmatch(_GIT_NAME, text):
+    elif context.settings.repo and re.fullmatch(_GIT_NAME, text):
         name = text
     else:
         raise UsageError(f"There is no file {text!r}, and it is no commit id.", _FORMS)
@@ -99,15 +96,15 @@ def change_at(repository: Repository, commit: str, *paths: str) -> Change:
     return Change(commit[:10], parse_diff(repository.diff(commit, *paths), commit[:10]), commit)
 
 
-def _pull_request(text: str, settings: Settings, notify: Notify) -> Change:
+def _pull_request(text: str, context: Context) -> Change:
     from tvmrepro.github.client import connect_github
     from tvmrepro.github.pulls import PullRequest
 
-    ref = address.parse_pull_request(text, address.site_of(address.api_url(settings)))
+    ref = address.parse_pull_request(text, address.site_of(address.api_url(context.settings)))
     if ref is None:
         raise UsageError(f"{text!r} does not name a pull request on GitHub.", _FORMS)
-    notify(f"Fetching {ref}")
-    pull = PullRequest(connect_github(settings, notify), ref)
+    context.notify(f"Fetching {ref}")
+    pull = PullRequest(connect_github(context.settings, context.notify), ref)
     if (data := pull.diff()) is not None:
         diff = decode(data, str(ref))
     else:

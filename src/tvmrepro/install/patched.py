@@ -17,8 +17,7 @@ from tvmrepro.install.model import Identity, Install
 from tvmrepro.install.patching import DoesNotFit, fit, fitting, for_merging
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.revision import Patch, with_labels
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store import cache, files
 
 _KIND = "patched"
@@ -37,10 +36,10 @@ def package_of(install: Install) -> Path:
 
 
 def with_python_patches(
-    base: Install, patches: Sequence[Patch], commits: Commits, settings: Settings, notify: Notify
+    base: Install, patches: Sequence[Patch], commits: Commits, context: Context
 ) -> Install:
     """Its libraries are linked to, and nothing of it is written."""
-    base = confined(base, settings)
+    base = confined(base, context.settings)
     tvm, package = base.identity, package_of(base)
 
     def laid_over(folder: Path, identity: Identity) -> Install:
@@ -49,8 +48,10 @@ def with_python_patches(
         return replace(base, identity=identity, variables=base.variables | variables)
 
     def make(folder: Path) -> Identity:
-        notify(f"Patching TVM {tvm.label}")
-        repository = for_merging(patches, lambda: commits.repository, named=bool(settings.repo))
+        context.notify(f"Patching TVM {tvm.label}")
+        repository = for_merging(
+            patches, lambda: commits.repository, named=bool(context.settings.repo)
+        )
         with fitting(package, tvm.label, repository) as fitted:
             for patch in patches:
                 fitted.add(patch)
@@ -147,13 +148,11 @@ def patched_commit(
     return repository.commit_tree(tree, commit), tuple(fitted)
 
 
-def cached_with_patches(
-    commits: Commits, tvm: Identity, settings: Settings, notify: Notify
-) -> Install | None:
+def cached_with_patches(commits: Commits, tvm: Identity, context: Context) -> Install | None:
     """A recorded commit with its patches, if that takes no build."""
     if not any(patch.compiled for patch in tvm.patches):
         base = commits.cached_install(tvm.spec)
-        return base and with_python_patches(base, tvm.patches, commits, settings, notify)
+        return base and with_python_patches(base, tvm.patches, commits, context)
     made, _ = patched_commit(commits, tvm.spec, tvm.patches)
     return built_with_patches(commits, tvm.spec, tvm.patches) if commits.is_built(made) else None
 

@@ -10,8 +10,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.git.origin import COMMIT_ID, DEFAULT_REPOSITORY, Origin
 from tvmrepro.install import wheels
 from tvmrepro.install.model import Install, Needs
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 
 _TAG = re.compile(r"(?:refs/)?(?:tags/)?v(\d+)\.(\d+)(\.\d+)(?:\.?(rc\d+)|(\.post\d+))?")
 _FIRST_WHEEL = (0, 25)
@@ -32,8 +31,7 @@ _BUILT_FROM = {
 @dataclass
 class ReleasedCommits:
     origin: Origin
-    settings: Settings
-    notify: Notify
+    context: Context
     needs: Needs
 
     def wheel_of(self, commit: str) -> Install | None:
@@ -53,7 +51,7 @@ class ReleasedCommits:
 
     def _install(self, version: str) -> Install | None:
         try:
-            return wheels.release(version, self.settings, self.notify, self.needs)
+            return wheels.release(version, self.context, self.needs)
         except UsageError:
             return None  # A tag that has no wheel.
 

@@ -17,8 +17,8 @@ from tvmrepro import tomlfile
 from tvmrepro.install.index_settings import index_settings
 from tvmrepro.install.model import SUPPLIED
 from tvmrepro.install.uv import Uv, UvFailed
-from tvmrepro.progress import LargeDownload, Notify
-from tvmrepro.settings import Settings
+from tvmrepro.progress import LargeDownload
+from tvmrepro.settings import Context, Settings
 from tvmrepro.units import format_size
 
 _TORCH = ("torch", "torchvision", "torchaudio")
@@ -35,14 +35,13 @@ def install_into(
     wanted: Sequence[Requirement],
     pins: Sequence[str],
     bounds: Sequence[str],
-    settings: Settings,
-    notify: Notify,
+    context: Context,
     *,
     gpu: bool,
 ) -> None:
     """Into `folder/site`. Where the requirements cannot be met, `pins` give way, then `bounds`."""
-    uv, label = Uv(settings), ", ".join(map(str, wanted))
-    notify(f"Installing {label}")
+    uv, label = Uv(context.settings), ", ".join(map(str, wanted))
+    context.notify(f"Installing {label}")
     named = {canonicalize_name(each.name) for each in wanted if each.specifier or each.url}
     unnamed = [line for line in bounds if canonicalize_name(Requirement(line).name) not in named]
     limits: list[tuple[str, ...]] = []
@@ -52,7 +51,7 @@ def install_into(
         limits.append(("-c", path.as_uri()) if held else ())
     (folder / "supplied.txt").write_text("\n".join(SUPPLIED))
     excludes: tuple[str, ...] = ("--excludes", (folder / "supplied.txt").as_uri())
-    if settings.sandbox:  # Even to resolve, uv would run an sdist's setup.py.
+    if context.settings.sandbox:  # Even to resolve, uv would run an sdist's setup.py.
         excludes += ("--only-binary", ":all:")
     lock = folder / "pylock.toml"
 
@@ -72,7 +71,7 @@ def install_into(
                     found = resolve(torch, "--no-deps", *only_files)
                     builds = [f"{p['name']}=={p['version'].partition('+')[0]}+cpu" for p in found]
                     yield [*lines, *builds], ()
-            if not _names_own_index(settings):
+            if not _names_own_index(context.settings):
                 yield lines, ("--torch-backend=cpu",)
         yield lines, ()
 
@@ -86,7 +85,7 @@ def install_into(
             problem = error
             continue
         if size := _large_size(packages):
-            notify(LargeDownload(size, label))
+            context.notify(LargeDownload(size, label))
         # Without bytecode: a script imports a small part of torch, and Python compiles that.
         target = ("--target", str(folder / "site"))
         uv.pip("install", python, *target, *excludes, *flags, *pinned, "--", *lines)

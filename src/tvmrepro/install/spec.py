@@ -13,8 +13,7 @@ from tvmrepro.errors import UsageError
 from tvmrepro.install import interpreters, wheels
 from tvmrepro.install.model import NO_NEEDS, Identity, Install, Needs
 from tvmrepro.install.revision import Patch, Revision
-from tvmrepro.progress import Notify, silent
-from tvmrepro.settings import RELEASE, Settings
+from tvmrepro.settings import RELEASE, Context, Settings
 
 COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
@@ -72,74 +71,63 @@ def default_spec(settings: Settings) -> Spec:
 
 
 def resolve(
-    spec: Spec,
-    settings: Settings,
-    notify: Notify = silent,
-    *,
-    rebuild_since: str = "",
-    needs: Needs = NO_NEEDS,
+    spec: Spec, context: Context, *, rebuild_since: str = "", needs: Needs = NO_NEEDS
 ) -> Install:
     """Make the install ready, from the cache where it can be."""
     if spec.patches:
-        return _patched(spec, settings, notify, rebuild_since, needs)
+        return _patched(spec, context, rebuild_since, needs)
     if spec.kind == "release":
-        return wheels.release(spec.name, settings, notify, needs)
+        return wheels.release(spec.name, context, needs)
     if spec.kind == "wheel":
-        return wheels.wheel_file(Path(spec.name), settings, notify, needs)
+        return wheels.wheel_file(Path(spec.name), context, needs)
     if spec.kind in ("environment", "checkout"):
         from tvmrepro.install import existing
 
         if spec.kind == "environment":
             return existing.environment(spec.name)
-        return existing.checkout(Path(spec.name), settings)
+        return existing.checkout(Path(spec.name), context.settings)
     if spec.kind == "commit":
         from tvmrepro.install.commits import Commits
 
-        commits = Commits(settings, notify, rebuild_since=rebuild_since, needs=needs)
+        commits = Commits(context, rebuild_since=rebuild_since, needs=needs)
         return commits.install_named(spec.name)
-    return wheels.without_tvm(settings, needs)
+    return wheels.without_tvm(context.settings, needs)
 
 
-def _patched(
-    spec: Spec, settings: Settings, notify: Notify, rebuild_since: str, needs: Needs
-) -> Install:
+def _patched(spec: Spec, context: Context, rebuild_since: str, needs: Needs) -> Install:
     from tvmrepro.install import patched
     from tvmrepro.install.commits import Commits
 
     def stock() -> Install:
         plain = replace(spec, patches=())
-        return resolve(plain, settings, notify, rebuild_since=rebuild_since, needs=needs)
+        return resolve(plain, context, rebuild_since=rebuild_since, needs=needs)
 
-    commits = Commits(settings, notify, rebuild_since=rebuild_since, needs=needs)
+    commits = Commits(context, rebuild_since=rebuild_since, needs=needs)
     if not any(patch.compiled for patch in spec.patches):
-        return patched.with_python_patches(stock(), spec.patches, commits, settings, notify)
-    patched.require_builds_for(spec.patches, spec.kind, settings)
+        return patched.with_python_patches(stock(), spec.patches, commits, context)
+    patched.require_builds_for(spec.patches, spec.kind, context.settings)
     name = stock().identity.commit if spec.kind == "release" else spec.name
     commit = commits.repository.resolve(name or f"refs/tags/v{spec.name}")
     return patched.built_with_patches(commits, commit, spec.patches)
 
 
 def find_patches(
-    patch: Sequence[str], revert: Sequence[str], settings: Settings, notify: Notify
+    patch: Sequence[str], revert: Sequence[str], context: Context
 ) -> tuple[Patch, ...]:
     """What `--patch` and `--revert` name."""
     if not (patch or revert):
         return ()
     from tvmrepro.install.patch_sources import read_patches
 
-    return read_patches(patch, revert, settings, notify)
+    return read_patches(patch, revert, context)
 
 
 def find_install(
-    tvm: str | None,
-    settings: Settings,
-    notify: Notify = silent,
-    needs: Needs = NO_NEEDS,
-    patches: tuple[Patch, ...] = (),
+    tvm: str | None, context: Context, needs: Needs = NO_NEEDS, patches: tuple[Patch, ...] = ()
 ) -> Install:
     """The install that one `--tvm` value names, or the default one."""
-    spec = parse_spec(tvm) if tvm else default_spec(settings)
-    return resolve(replace(spec, patches=patches), settings, notify, needs=needs)
+    spec = parse_spec(tvm) if tvm else default_spec(context.settings)
+    return resolve(replace(spec, patches=patches), context, needs=needs)
 
 
 def unresolved(spec: Spec) -> Identity:

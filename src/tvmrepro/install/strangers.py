@@ -9,28 +9,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmrepro.install.revision import Patch
-from tvmrepro.progress import Notice, Notify
-from tvmrepro.settings import Settings
+from tvmrepro.progress import Notice
+from tvmrepro.settings import Context
 
 
-def settings_for_patches(
-    patches: Sequence[Patch], settings: Settings, notify: Notify, *, here: bool = True
-) -> Settings:
+def context_for_patches(
+    patches: Sequence[Patch], context: Context, *, here: bool = True
+) -> Context:
     """A pull request is a stranger's code. A diff file or a commit is the user's."""
     pull = next((patch for patch in patches if patch.is_pull_request), None)
-    return settings_for_pull(pull.name, settings, notify, here=here) if pull else settings
+    return context_for_pull(pull.name, context, here=here) if pull else context
 
 
-def settings_for_pull(
-    name: str, settings: Settings, notify: Notify, *, here: bool = True
-) -> Settings:
-    if settings.sandbox is None:
+def context_for_pull(name: str, context: Context, *, here: bool = True) -> Context:
+    if context.settings.sandbox is None:
         why = f"{name} is confined, because a pull request is a stranger's code."
-        return with_sandbox(settings, why, notify, here=here)
-    return settings.override(trusts_changes=False)
+        return with_sandbox(context, why, here=here)
+    return context.override(trusts_changes=False)
 
 
-def with_sandbox(settings: Settings, why: str, notify: Notify, *, here: bool = True) -> Settings:
+def with_sandbox(context: Context, why: str, *, here: bool = True) -> Context:
     """Says `why`, or raises `NoSandbox` with it. Unless the work is `here`, each worker checks."""
     from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 
@@ -39,5 +37,5 @@ def with_sandbox(settings: Settings, why: str, notify: Notify, *, here: bool = T
             require_sandbox()
     except NoSandbox as error:
         raise NoSandbox(f"{why} {error.message}", error.hint) from error
-    notify(Notice(f"{why} See --no-sandbox."))
-    return settings.override(sandbox=True)
+    context.notify(Notice(f"{why} See --no-sandbox."))
+    return context.override(sandbox=True)

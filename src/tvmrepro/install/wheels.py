@@ -15,8 +15,7 @@ from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.model import FFI, NO_NEEDS, PACKAGE, Distribution, Identity, Install, Needs
 from tvmrepro.install.probe import ProbeFailed, probe
 from tvmrepro.install.releases import find_release
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store import cache, files
 
 # `tvm.testing`, which most reported scripts import, needs pytest.
@@ -25,25 +24,27 @@ _PYTHON = "env/bin/python"
 _WHEEL_PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.15")
 
 
-def release(version: str, settings: Settings, notify: Notify, needs: Needs = NO_NEEDS) -> Install:
-    base = _base_python(settings, needs)
+def release(version: str, context: Context, needs: Needs = NO_NEEDS) -> Install:
+    base = _base_python(context.settings, needs)
     if version == "latest" or cache.peek(_folder(version, base), Identity) is None:
-        notify(f"Looking up TVM {version}")
-        version = find_release(version, settings).version
+        context.notify(f"Looking up TVM {version}")
+        version = find_release(version, context.settings).version
 
     def make(folder: Path) -> Identity:
-        notify(f"Installing TVM {version}")
+        context.notify(f"Installing TVM {version}")
         identity = Identity("release", version, version=version)
-        uploaded = find_release(version, settings).uploaded
-        return _install(folder, base, f"{PACKAGE}[rpc]=={version}", uploaded, identity, settings)
+        uploaded = find_release(version, context.settings).uploaded
+        return _install(
+            folder, base, f"{PACKAGE}[rpc]=={version}", uploaded, identity, context.settings
+        )
 
     return _obtain(_folder(version, base), f"TVM {version}", make)
 
 
-def wheel_file(path: Path, settings: Settings, notify: Notify, needs: Needs = NO_NEEDS) -> Install:
+def wheel_file(path: Path, context: Context, needs: Needs = NO_NEEDS) -> Install:
     from tvmrepro.install.distribution import normalized
 
-    base = _base_python(settings, needs)
+    base = _base_python(context.settings, needs)
     version = version_of(path)
     if version is None:
         raise UsageError(
@@ -52,14 +53,14 @@ def wheel_file(path: Path, settings: Settings, notify: Notify, needs: Needs = NO
         )
 
     def make(folder: Path) -> Identity:
-        notify(f"Installing {path.name}")
+        context.notify(f"Installing {path.name}")
         try:
-            uploaded = find_release(version, settings).uploaded
+            uploaded = find_release(version, context.settings).uploaded
         except (UsageError, InstallError):
             uploaded = _packed_at(path)
         requirement = f"{path.name.split('-')[0]}[rpc] @ {path.as_uri()}"
         identity = Identity("wheel", str(path), version=version)
-        return _install(folder, base, requirement, uploaded, identity, settings)
+        return _install(folder, base, requirement, uploaded, identity, context.settings)
 
     found = Distribution(normalized(path.name), version, _content_hash(path), path.name)
     install = _obtain(_folder(f"{version}-{found.mark}", base), path.name, make)

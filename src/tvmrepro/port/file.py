@@ -10,12 +10,12 @@ from tvmrepro.errors import UsageError
 from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Identity
 from tvmrepro.install.spec import find_install, find_patches
-from tvmrepro.install.strangers import settings_for_patches
+from tvmrepro.install.strangers import context_for_patches
 from tvmrepro.port import Rewrite, port_for
 from tvmrepro.port.missing import Missing, missing_apis
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import load_recipe, recipe_paths
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.source.script import Script
 from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
@@ -59,16 +59,16 @@ def port(
     notify: Notify = silent,
 ) -> PortedFile:
     """`tvmrepro port`: the script as this TVM spells it, also written to `output` if given."""
-    settings = settings or load_settings()
+    context = Context.of(settings, notify)
     path = Path(script)
     if not path.is_file():
-        path = recipe_paths(settings).get(str(script), path)
+        path = recipe_paths(context.settings).get(str(script), path)
     # Before the install, which may take minutes.
     source, inputs = _read_source(path), {path: "the script itself"}
     target = output and Output(output, "program", force=force, inputs=inputs, notify=notify)
-    patches = find_patches(patch, revert, settings, notify)
-    settings = settings_for_patches(patches, settings, notify)
-    install = confined(find_install(tvm, settings, notify, patches=patches), settings)
+    patches = find_patches(patch, revert, context)
+    context = context_for_patches(patches, context)
+    install = confined(find_install(tvm, context, patches=patches), context.settings)
     ported = port_for(source, install, path)
     missing = missing_apis(Script(ported.text), install)
     written = target.write(encode_script(ported.text)) if target else None

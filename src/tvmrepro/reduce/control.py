@@ -13,10 +13,9 @@ from tvmrepro.execute.case import Case, RunOptions, resolve_case
 from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.install.spec import find_install
 from tvmrepro.port import port_for
-from tvmrepro.progress import Notify
 from tvmrepro.records import findings, reuse
 from tvmrepro.records.index import runs_of
-from tvmrepro.settings import RELEASE, Settings
+from tvmrepro.settings import RELEASE, Context
 from tvmrepro.verdict.model import Judgement, Verdict
 
 _CANDIDATES_TRIED = 3
@@ -40,21 +39,16 @@ class Control:
 
 
 def choose_control(
-    named: str | None,
-    baseline: Baseline,
-    settings: Settings,
-    options: RunOptions,
-    stack: ExitStack,
-    notify: Notify,
+    named: str | None, baseline: Baseline, context: Context, options: RunOptions, stack: ExitStack
 ) -> Control | None:
     """The `named` one; else, for a wrong result, one that the script is known to pass on."""
 
     def start(spec: str) -> Control:
-        install = find_install(spec, settings, notify)
-        notify(f"Checking that it passes on TVM {install.identity.label}")
+        install = find_install(spec, context)
+        context.notify(f"Checking that it passes on TVM {install.identity.label}")
         recipe = replace(baseline.case.recipe, source=baseline.case.source)
         subject = replace(baseline.case.subject, recipe=recipe)
-        case = resolve_case(subject, install, baseline.case.device, settings, options, notify)
+        case = resolve_case(subject, install, baseline.case.device, context, options)
         with ExitStack() as attempt:
             forks = attempt.enter_context(fork_server(case))
             control = Control(case, forks)

@@ -27,7 +27,7 @@ from tvmrepro.reduce.models import reduce_model
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.source.script import parse
 from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.store.outputs import Output
@@ -103,17 +103,17 @@ def reduce(
     stored for `report`.
     """
     started = time.monotonic()
-    settings = settings or load_settings()
-    subject = find_subject(recipe, settings, extras)
+    context = Context.of(settings, notify)
+    subject = find_subject(recipe, context.settings, extras)
     # Wrong usage is found before anything is installed.
     target = _output_for(Path(output), subject, force, notify)
     if control is not None:
         parse_spec(control)
     if not time_limit > 0:
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
-    patches = find_patches(patch, revert, settings, notify)
+    patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.REDUCE, patches=patches)
-    case = find_case(subject, tvm, device, settings, options, notify)
+    case = find_case(subject, tvm, device, context, options)
     theirs = case.confined or is_strangers(subject.recipe)
 
     def as_saved(text: str) -> str:
@@ -129,9 +129,9 @@ def reduce(
 
     save_model = save_onnx if _is_onnx(Path(output)) else None
     save_each = silent if target.is_stream else save
-    with establish(case, options, settings.jobs, notify) as baseline:
+    with establish(case, options, context.settings.jobs, notify) as baseline:
         reduced = reduce_baseline(
-            baseline, control, time_limit, settings, options, save_each, notify, save_model
+            baseline, control, time_limit, context, options, save_each, save_model
         )
     if target.is_stream and not save_model:
         save(reduced.reduction.script)
@@ -143,10 +143,9 @@ def reduce_baseline(
     baseline: Baseline,
     control: str | None,
     time_limit: float,
-    settings: Settings,
+    context: Context,
     options: RunOptions,
     save: Callable[[str], None],
-    notify: Notify,
     save_model: Callable[[bytes], object] | None = None,
 ) -> Reduced:
     """`save` is given the best script so far, unless `save_model` wants an ONNX model instead.
@@ -158,10 +157,8 @@ def reduce_baseline(
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
         raise own_mistake(baseline)
     with ExitStack() as stack:
-        named = (
-            choose_control(control, baseline, settings, options, stack, notify) if control else None
-        )
-        trials = SubgraphTrials(baseline, notify)
+        named = choose_control(control, baseline, context, options, stack) if control else None
+        trials = SubgraphTrials(baseline, context.notify)
         small = reduce_model(trials, named, started + time_limit, required=bool(save_model))
         if small is not None:
             reduction, failure, tests = small.reduction, small.failure, trials.count
@@ -172,11 +169,11 @@ def reduce_baseline(
         else:
             tries = options.repeat or found.header.repeat
             first = _first_variant(baseline, tries)
-            healthy = named or choose_control(None, baseline, settings, options, stack, notify)
+            healthy = named or choose_control(None, baseline, context, options, stack)
             unguarded = baseline.failure.kind == "wrong-result" and healthy is None
             oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
             save(baseline.case.source)
-            search = _Search(oracle, baseline, time.monotonic() + time_limit, save, notify)
+            search = _Search(oracle, baseline, time.monotonic() + time_limit, save, context.notify)
             best, finished = search.run(first, moves_for(first.script, dead_code_only=unguarded))
             failure, tests = baseline.failure, oracle.tests
             reduction = Reduction(

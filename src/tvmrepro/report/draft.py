@@ -11,7 +11,7 @@ from pathlib import Path
 from tvmrepro.blocks import TODO
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.privacy import redactor_for_runs
-from tvmrepro.execute.strangers import settings_for_run
+from tvmrepro.execute.strangers import context_for_run
 from tvmrepro.github import address
 from tvmrepro.github.address import IssueRef
 from tvmrepro.github.token import find_token
@@ -30,7 +30,7 @@ from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
 from tvmrepro.report.without_rpc import with_local_run
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
 
@@ -145,7 +145,7 @@ def draft_report(
 
     verify = verify and evidence.shows_script and not edited
     if verify:
-        settings = settings_for_run(run, settings, notify)
+        settings = context_for_run(run, Context(settings, notify)).settings
         evidence = with_local_run(evidence, settings, notify)
     printed = choose_script(evidence, redactor, settings, notify, verify=verify)
     evidence = as_tried(evidence, printed)

@@ -32,7 +32,7 @@ from tvmrepro.repeats import Policy, Tally
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.standalone import Standalone, standalone, without_header
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Verdict
@@ -195,9 +195,9 @@ def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> 
 
         if tvm.built_with is not None:
             settings = msgspec.structs.replace(settings, **vars(tvm.built_with), withheld=())
-        commits = Commits(settings)
+        commits = Commits(Context(settings))
         if tvm.patches:
-            install = cached_with_patches(commits, tvm, settings, notify)
+            install = cached_with_patches(commits, tvm, Context(settings, notify))
         else:
             install = commits.cached_install(tvm.commit or tvm.spec)
     elif tvm.kind in ("wheel", "environment", "checkout") and not os.path.exists(tvm.spec):
@@ -205,7 +205,7 @@ def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> 
     else:
         if run.python and os.path.exists(run.python):
             settings = settings.override(python=run.python)
-        install = resolve(spec_of(tvm), settings, notify)
+        install = resolve(spec_of(tvm), Context(settings, notify))
     if install is None or install.identity.key != tvm.key:
         if run.worker:
             raise elsewhere
@@ -223,8 +223,8 @@ def equipped_install(
         parse_device(evidence.run.device),
     )
     gpu = device.kind != "cpu" or "cuda" in evidence.script
-    install = with_packages(install, subject, settings, notify, gpu=gpu)
-    return equipped(install, device, subject, settings, notify)
+    install = with_packages(install, subject, Context(settings, notify), gpu=gpu)
+    return equipped(install, device, subject, Context(settings, notify))
 
 
 def pasted_case(
@@ -238,7 +238,7 @@ def pasted_case(
     """A text that opens its device by itself, within the run's limits."""
     limits = Limits(evidence.run.timeout or None, evidence.run.memory or None)
     case = Case(subject, text, install, limits, placement=_watch(place))
-    return guarded(case, settings, place.device)
+    return guarded(case, Context(settings), place.device)
 
 
 def tries_allowed(evidence: Evidence) -> int:

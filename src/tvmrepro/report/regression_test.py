@@ -16,7 +16,7 @@ from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.privacy import redactor_for_runs
-from tvmrepro.execute.strangers import settings_for_run
+from tvmrepro.execute.strangers import context_for_run
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.port import port_for
@@ -42,7 +42,7 @@ from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.report.title import summary
 from tvmrepro.report.without_rpc import with_local_run
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -109,7 +109,7 @@ def draft_test(
         )
     file = output and output_for(run, output, "program", force, notify)
     if verify:
-        settings = settings_for_run(run, settings, notify)
+        settings = context_for_run(run, Context(settings, notify)).settings
         evidence = with_local_run(evidence, settings, notify)
     redactor = redactor_for_runs([run], evidence.script)
     drafts = _drafts(evidence, redactor, settings, notify, verify=verify)

@@ -14,7 +14,7 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.report.evidence import Evidence, local_kind
 from tvmrepro.report.gathering import gather
 from tvmrepro.report.printed_script import recorded_install
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.units import format_size
 
 
@@ -35,5 +35,5 @@ def with_local_run(evidence: Evidence, settings: Settings, notify: Notify) -> Ev
         install = recorded_install(evidence, settings, notify)
         notify("Running it without RPC")
         device = parse_device(local_kind(run))
-        run_subject(runs.subject_as_run(run), install, device, settings, options, notify)
+        run_subject(runs.subject_as_run(run), install, device, Context(settings, notify), options)
     return gather(run, settings, comment=evidence.comment, reply=evidence.reply)

@@ -15,7 +15,7 @@ from tvmrepro.errors import InstallError, StoreError, UsageError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.executor import Executor
-from tvmrepro.execute.strangers import settings_for_triage
+from tvmrepro.execute.strangers import context_for_triage
 from tvmrepro.executors import executor_for
 from tvmrepro.git.origin import Origin
 from tvmrepro.importing.choice import NoScript
@@ -26,7 +26,7 @@ from tvmrepro.parallel import TimeIsUp, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.triage.cases import Case, regroup, write_case
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
@@ -81,12 +81,12 @@ def triage(
     where = parse_device(device) if device else CPU
     _check_settings(settings, tvms)
     here = settings.scheduler() is None
-    settings = settings_for_triage(settings, silent, here=here)
+    settings = context_for_triage(Context(settings), here=here).settings
     if here and settings.sandbox:  # Else each worker checks.
         require_sandbox()
 
     folder = Path(os.path.abspath(os.path.expanduser(output)))
-    executor = executor_for(settings, notify)
+    executor = executor_for(Context(settings, notify))
     try:
         executor.require([where])
         schedule = Schedule(time_limit, case_limit or CASE_LIMIT, executor.capacity(where), notify)
@@ -237,7 +237,7 @@ class _Inbox:
 
         def install(version: str) -> None:
             with suppress(InstallError):  # Each case will say so.
-                wheels.release(version, self._options.settings, self._notify)
+                wheels.release(version, Context(self._options.settings, self._notify))
 
         with suppress(TimeIsUp), deadline(self._schedule.left):
             parallel_map(install, self._options.landmarks if needed else (), self._schedule.jobs)

@@ -33,6 +33,7 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.reduce.reduction import Reduced, reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.report.standing import representative_run
+from tvmrepro.settings import Context
 from tvmrepro.store import files
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.state import CaseState, Reply, StateFile, Step, StepName
@@ -146,7 +147,7 @@ class StepRunner:
             how = replace(workspace.run_options, origin=Requester.TRIAGE_BASELINE)
             settings = self.options.settings
             case = resolve_case(
-                workspace.subject, install, workspace.device, settings, how, self.notify
+                workspace.subject, install, workspace.device, Context(settings, self.notify), how
             )
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
             known = self.state.standing.count(failed.tvm.release or "").tally
@@ -177,7 +178,7 @@ class StepRunner:
             judge=workspace.begun_by.judge,
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
-        return Step(bisect_subject(subject, request, settings, self.notify), finished=True)
+        return Step(bisect_subject(subject, request, Context(settings, self.notify)), finished=True)
 
     def _reduce(self, stack: ExitStack) -> Step[Reduced]:
         self.notify("Reducing")
@@ -187,7 +188,7 @@ class StepRunner:
         baseline = self._established(stack)
         seconds, how = seconds_left() * _SEARCH_SHARE, self.workspace.run_options
         found = reduce_baseline(
-            baseline, None, seconds, self.options.settings, how, silent, self.notify
+            baseline, None, seconds, Context(self.options.settings, self.notify), how, silent
         )
         return Step(found, finished=found.finished, out_of_time=not found.finished)
 

@@ -20,6 +20,7 @@ from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import STATUS_POLICY
+from tvmrepro.settings import Context
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import Wanted, next_runs
 from tvmrepro.triage.state import CaseState, StateFile
@@ -84,7 +85,7 @@ def survey(
 
 def install_for(workspace: Workspace, spec: Spec, options: Options, notify: Notify) -> Install:
     needs = Needs.of(workspace.subject.recipe, workspace.device.kind)
-    return resolve(spec, options.settings, notify, needs=needs)
+    return resolve(spec, Context(options.settings, notify), needs=needs)
 
 
 def _next(state: CaseState, options: Options, *, may_fork: bool) -> list[Wanted]:
@@ -110,8 +111,10 @@ def _run(
         )
     notify(f"Running on {install.identity.label}")
     if not wanted.forks:
-        return run_subject(subject, install, device, settings, workspace.run_options, notify)
-    case = resolve_case(subject, install, device, settings, workspace.run_options, notify)
+        return run_subject(
+            subject, install, device, Context(settings, notify), workspace.run_options
+        )
+    case = resolve_case(subject, install, device, Context(settings, notify), workspace.run_options)
     with fork_server(case) as forks:
         for _ in range(wanted.forks):
             outcome = forks.execute(case)

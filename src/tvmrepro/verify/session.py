@@ -7,17 +7,17 @@ from pathlib import Path
 
 from tvmrepro.execute.case import RunOptions, default_device, limits_for, require_confinable
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.strangers import settings_for
+from tvmrepro.execute.strangers import context_for
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.patch_sources import read_change
 from tvmrepro.install.spec import parse_spec
-from tvmrepro.install.strangers import settings_for_pull
+from tvmrepro.install.strangers import context_for_pull
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings, load_settings
 from tvmrepro.verify.outcome import Answer, BeforeAfter, Observations, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
@@ -79,13 +79,15 @@ def verify(
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.VERIFY)
     named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
     suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
-    clone = Commits(settings, notify)
-    change = read_change(patch, lambda: clone.repository, settings, notify)
+    clone = Commits(Context(settings, notify))
+    change = read_change(patch, lambda: clone.repository, Context(settings, notify))
     if change.pull:
-        settings = settings_for_pull(change.name, settings, notify)
+        settings = context_for_pull(change.name, Context(settings, notify)).settings
     suites = suites or own_suites(change, lambda: clone.repository, extras)
     for suite in suites:
-        settings = settings_for(suite.subject.recipe, settings, options.origin, notify)
+        settings = context_for(
+            suite.subject.recipe, Context(settings, notify), options.origin
+        ).settings
     first = suites[0].subject.recipe
     limits_for(first, settings, options)
     where = where or default_device(first, settings)
@@ -94,7 +96,7 @@ def verify(
     trials = Trials(suites, where, settings, options, notify)
     observed, commits = (
         Observations(own_tests=recipe is None),
-        Commits(settings, notify, needs=needs),
+        Commits(Context(settings, notify), needs=needs),
     )
     decision = Verifier(change, trials, observed, commits, settings, needs, notify).decide(named)
     tried, reason = decision.attempt, decision.reason

@@ -15,7 +15,7 @@ from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
@@ -83,7 +83,9 @@ class Trials:
         self.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
         # A recipe that is known to need many runs gets them each time.
         options = replace(self.options, repeat=None, until_reproduced=True)
-        result = run_subject(subject, install, self.device, self.settings, options, self.notify)
+        result = run_subject(
+            subject, install, self.device, Context(self.settings, self.notify), options
+        )
         self.last = run = result.run
         if tests := {
             t.id: Observation(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)

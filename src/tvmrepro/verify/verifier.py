@@ -16,7 +16,7 @@ from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.install.spec import Spec, resolve
 from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verify.outcome import Attempt, Decision, Observations, Way
 from tvmrepro.verify.trials import Trials
 
@@ -187,7 +187,9 @@ class Verifier:
         return commits.install(base), after
 
     def _install(self, spec: Spec, *patches: Patch) -> Install:
-        return resolve(replace(spec, patches=patches), self.settings, self.notify, needs=self.needs)
+        return resolve(
+            replace(spec, patches=patches), Context(self.settings, self.notify), needs=self.needs
+        )
 
     def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
         attempts = self.observed.attempts
