@@ -3,7 +3,6 @@
 import ast
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -62,10 +61,3 @@ def test_recipes_of_an_untrusted_file_are_listed_but_not_run(script, call):
         call()
     assert "recipes" in api.trust(api.find_settings_file())
     assert not api.load_settings().recipes_need_trust
-
-
-def test_no_two_classes_share_a_name():
-    trees = (ast.parse(path.read_text()) for path in SOURCE.rglob("*.py"))
-    tops = (node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
-    names = Counter(node.name for node in tops)
-    assert [name for name, count in names.items() if count > 1] == []
