@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
-import inspect
 import json
 import os
 import select
@@ -58,14 +57,12 @@ def main(request: dict[str, Any]) -> None:
 
 
 def _warm_up(imports: list[str]) -> None:
-    for name in imports:
+    for name in ("tvmrepro.guest.overlay", "tvmrepro.guest.landlock", *imports):
         with suppress(Exception):
             importlib.import_module(name)
     # TVM reads its symbol tables for the first stack trace, which every crash would pay for.
     with suppress(Exception):
         sys.modules["tvm"].get_global_func("ir.GlobalVar")()
-    # TVMScript asks for the stack, and the first answer resolves the path of every module.
-    inspect.stack()
     gc.freeze()
 
 

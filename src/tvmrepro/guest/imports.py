@@ -23,6 +23,18 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
+def index_modules() -> None:
+    """TVMScript asks for the stack, and `inspect` would first resolve the links of every module."""
+    inspect = sys.modules.get("inspect")
+    known = getattr(inspect, "_filesbymodname", None)
+    if inspect is None or known is None:
+        return
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is types.ModuleType else None
+        if isinstance(file, str) and file.startswith("/"):
+            known[name], inspect.modulesbyfile[file] = file, module.__name__
+
+
 class _AfterImport:
     def __init__(
         self, name: str, callback: Callable[[], None], before: Callable[[], object]

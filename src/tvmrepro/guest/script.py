@@ -13,7 +13,7 @@ import types
 from typing import Any
 
 from tvmrepro.guest import caught, guard, journal, placement, reads
-from tvmrepro.guest.imports import after_import
+from tvmrepro.guest.imports import after_import, index_modules
 
 _keep_alive: list[Any] = []
 
@@ -23,6 +23,7 @@ def main(request: dict[str, Any]) -> None:
     journal.start(request["report"])
     guard.enter(request["guard"])
     _watch_faults(request["faults"])
+    after_import("tvm", index_modules)
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     try:
