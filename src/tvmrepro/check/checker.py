@@ -18,11 +18,7 @@ from tvmrepro.execute.runner import Result
 from tvmrepro.install.spec import find_patches
 from tvmrepro.matrix import run_cells
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import (
-    find_recipe,
-    load_recipe,
-    runnable_recipes,
-)
+from tvmrepro.recipe.catalogue import find_recipe, load_recipe, runnable_recipes
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import is_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
@@ -77,14 +73,9 @@ def check(
     tvms, devices = ([each] if each is not None else [] for each in (tvm, device))
     results = run_cells(subjects, tvms, devices, context, options)
     # A bug that shows only sometimes passes most of its runs, so that news is run again.
-    passes = STATUS_POLICY.passes_for_absence
-    unproven = [
-        place
-        for place, (recipe, result) in enumerate(zip(chosen, results, strict=True))
-        if compare(recipe, result.run).status is Status.NEWLY_FIXED and result.run.runs < passes
-    ]
-    if unproven:
-        again, longer = [subjects[place] for place in unproven], replace(options, repeat=passes)
+    if unproven := _unproven_fixes(chosen, results):
+        again = [subjects[place] for place in unproven]
+        longer = replace(options, repeat=STATUS_POLICY.passes_for_absence)
         repeated = run_cells(again, tvms, devices, context, longer)
         for place, result in zip(unproven, repeated, strict=True):
             results[place] = result
@@ -94,6 +85,16 @@ def check(
         junit=to_junit.write(junit_xml(checkup)) if to_junit else None,
         markdown=to_markdown.write(summary(checkup).encode()) if to_markdown else None,
     )
+
+
+def _unproven_fixes(recipes: Sequence[Recipe], results: Sequence[Result]) -> list[int]:
+    """The places of those that seem newly fixed, after too few passes to say so."""
+    return [
+        place
+        for place, (recipe, result) in enumerate(zip(recipes, results, strict=True))
+        if compare(recipe, result.run).status is Status.NEWLY_FIXED
+        and result.run.runs < STATUS_POLICY.passes_for_absence
+    ]
 
 
 def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:

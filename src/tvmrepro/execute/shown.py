@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -52,35 +53,50 @@ def shown_to(subject: Subject) -> Shown:
     if subject.homes:
         home, named = subject.place.parent, subject.named
         common = is_common_ground(home)
-        own = [path for path in named.absolute if _is_own(path, home, common)]
-        files += [path for path in named.files if _is_own(path, home, common)] + own
-        files += [
-            path
-            for path in pytest_settings(home)
-            if path in named.files and not (path.is_symlink() or is_common_ground(path.parent))
-        ]
+        is_own = partial(_is_own, home=home, common=common)
+        own = list(filter(is_own, named.absolute))
+        files += [*filter(is_own, named.files), *own, *_named_pytest_settings(subject)]
         if not common:
-            folders += [path for path in named.folders if _is_own(path, home, common)]
+            folders += filter(is_own, named.folders)
             browsed = folders + [home] * named.browses
     files += islice(_files_in(browsed), _MOST_FOUND)
+    copied, linked = _copied_and_linked(
+        path
+        for path in dict.fromkeys(files)
+        if path != subject.place and not any(map(path.is_relative_to, given))
+    )
+    linked = linked[:_MOST_MOUNTS] + given
+    mounted = dict.fromkeys((*linked, *whole[:_MOST_MOUNTS]))
+    shown = Shown(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
+    copied_whole = tuple(path for path in own if path in (*copied, subject.place))
+    return replace(shown, withheld=_withheld(subject, shown), copied_whole=copied_whole)
+
+
+def _named_pytest_settings(subject: Subject) -> list[Path]:
+    return [
+        path
+        for path in pytest_settings(subject.place.parent)
+        if path in subject.named.files and not (path.is_symlink() or is_common_ground(path.parent))
+    ]
+
+
+def _copied_and_linked(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """Each is copied if there is still room for it."""
     copied, linked, room = [], [], _COPIED_BYTES
-    for path in dict.fromkeys(files):
+    for path in files:
         with suppress(OSError):
-            if path == subject.place or any(map(path.is_relative_to, given)):
-                continue
             if (size := path.stat().st_size) > room:
                 linked.append(path)
             else:
                 copied.append(path)
                 room -= size
-    linked = linked[:_MOST_MOUNTS] + given
-    mounted = dict.fromkeys((*linked, *whole[:_MOST_MOUNTS]))
-    shown = Shown(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
+    return copied, linked
+
+
+def _withheld(subject: Subject, shown: Shown) -> tuple[Path, ...]:
     wanted = {*subject.named.files, *subject.named.absolute} - {subject.place}
-    public = (path for path in wanted if any(map(path.is_relative_to, system_paths())))
-    withheld = (path for path in wanted - set(public) if not shown.has(path))
-    copied_whole = tuple(path for path in own if path in (*copied, subject.place))
-    return replace(shown, withheld=tuple(sorted(withheld)), copied_whole=copied_whole)
+    public = {path for path in wanted if any(map(path.is_relative_to, system_paths()))}
+    return tuple(sorted(path for path in wanted - public if not shown.has(path)))
 
 
 def _in_flags(subject: Subject) -> tuple[list[Path], list[Path]]:

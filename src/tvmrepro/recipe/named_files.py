@@ -75,21 +75,18 @@ def find_neighbours(
                     data = file.read(_MODULE_BYTES * (module.suffix == ".py"))
                 pending.append(data.decode(errors="replace"))
     names = _names(strings)
-    relative = [name for name in names if not name.startswith("/")]
     folders = _folders(names, places)
-    files = [
-        home / name
-        for home in (*places, *folders)
-        for name in relative
-        if os.path.isfile(home / name)
-    ]
-    # onnx finds a model's external weights by itself.
-    models = [path for path in files if path.suffix == ".onnx"]
-    files += [each for path in models for each in path.parent.glob(f"{escape(path.stem)}[._]*data")]
+    files = _tidy([*modules, *_data_files(names, [*places, *folders])])
     absolute = [Path(name) for name in names if name.startswith("/") and os.path.isfile(name)]
-    return Neighbours(
-        _tidy([*modules, *files]), folders, _tidy(absolute), frozenset(strings), browses
-    )
+    return Neighbours(files, folders, _tidy(absolute), frozenset(strings), browses)
+
+
+def _data_files(names: Sequence[str], places: Sequence[Path]) -> list[Path]:
+    files = list(filter(os.path.isfile, _relative_to_each(names, places)))
+    # onnx finds a model's external weights by itself.
+    for model in [path for path in files if path.suffix == ".onnx"]:
+        files += model.parent.glob(f"{escape(model.stem)}[._]*data")
+    return files
 
 
 def _names(strings: Iterable[str]) -> list[str]:
@@ -99,8 +96,11 @@ def _names(strings: Iterable[str]) -> list[str]:
 
 
 def _folders(names: Sequence[str], places: Iterable[Path]) -> tuple[Path, ...]:
-    paths = (place / name for place in places for name in names if not name.startswith("/"))
-    return _tidy(list(filter(os.path.isdir, paths)))
+    return _tidy(list(filter(os.path.isdir, _relative_to_each(names, places))))
+
+
+def _relative_to_each(names: Sequence[str], places: Iterable[Path]) -> Iterator[Path]:
+    return (place / name for place in places for name in names if not name.startswith("/"))
 
 
 def _imported(text: str) -> Iterator[str]:
@@ -114,9 +114,8 @@ def _modules(folder: Path, name: str) -> Iterator[Path]:
 
 
 def _module_files(folder: Path, parts: Sequence[str]) -> list[Path]:
-    if (
-        not parts or not parts[0]
-    ):  # A package with no `__init__.py`, of which any file may be meant.
+    if not parts or not parts[0]:
+        # A package with no `__init__.py`, of which any file may be meant.
         return sorted(folder.glob("*.py"))
     inner = folder / parts[0]
     if os.path.isfile(inner / "__init__.py"):

@@ -24,23 +24,26 @@ def without_telemetry(source: str) -> str:
     uses = _uses(script) if script else []
     if script is None or not uses:
         return source
-    body, first_use = script.tree.body, min(script.span(node).start for node in uses)
-    before = (node for node in body if script.span(node).end <= first_use)
-    settings = (node for node in before if isinstance(node, ast.Assign | ast.Expr))
-    if any(_ALREADY_SET.fullmatch(ast.unparse(node)) for node in settings):
+    if _is_set_before(script, min(script.span(node).start for node in uses)):
         return source
+    body = script.tree.body
     # Any other package may import onnxruntime itself.
     at = next(at for at, node in enumerate(body) if not _is_preamble(node, at))
-    has_os = any(
-        alias.name == "os" and not alias.asname
-        for node in body[:at]
-        if isinstance(node, ast.Import)
-        for alias in node.names
-    )
-    statements = [*["import os"] * (not has_os), _SETTING]
+    statements = [_SETTING] if _imports_os(body[:at]) else ["import os", _SETTING]
     ending = "; " if body[at].col_offset else "\r\n" if "\r\n" in source else "\n"
     start = script.span(body[at]).start
     return edited(script, [Edit(Span(start, start), tuple(each + ending for each in statements))])
+
+
+def _is_set_before(script: Script, offset: int) -> bool:
+    before = (node for node in script.tree.body if script.span(node).end <= offset)
+    settings = (node for node in before if isinstance(node, ast.Assign | ast.Expr))
+    return any(_ALREADY_SET.fullmatch(ast.unparse(node)) for node in settings)
+
+
+def _imports_os(statements: list[ast.stmt]) -> bool:
+    imports = (node for node in statements if isinstance(node, ast.Import))
+    return any(alias.name == "os" and not alias.asname for node in imports for alias in node.names)
 
 
 def _uses(script: Script) -> list[ast.stmt | ast.expr]:
