@@ -12,7 +12,6 @@ from tvmrepro.diagnose.diagnosis import diagnose_baseline
 from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
-from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import beside_model
 from tvmrepro.reduce.reduction import reduce, reduce_baseline
@@ -64,7 +63,7 @@ def test_a_wrong_operator_is_named_and_written_alone():
         printed = replace(right, subject=beside_model(right.subject, text), source=text)
         assert text and forks.execute(printed).returncode == 0
         baseline = baseline_in(forks, wrong)
-        found = diagnose_baseline(baseline, silent).diagnosis
+        found = diagnose_baseline(baseline, Context(settings)).diagnosis
         saved = []
         reduce_baseline(baseline, None, 600, Context(settings), options, saved.append)
     assert (found.operator.type, found.node.fault) == ("aten.avg_pool2d.default", "frontend")

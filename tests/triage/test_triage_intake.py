@@ -7,7 +7,7 @@ import pytest
 
 from tvmrepro.errors import UsageError
 from tvmrepro.progress import LargeDownload, silent
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.triage.folder import open_output
 from tvmrepro.triage.intake import reproducer_for
 from tvmrepro.triage.options import Options
@@ -21,11 +21,11 @@ OPTIONS = Options(Settings(), ("0.26.0",), ("0.26.0",), ("0.26.0",))
 
 
 def sources(*named, search=(), limit=50, notify=silent):
-    return find_sources(named, search, limit, Settings(), notify)
+    return find_sources(named, search, limit, Context(Settings(), notify))
 
 
 def reproducer(source):
-    return reproducer_for(source, Path("out/case"), Settings(), silent)
+    return reproducer_for(source, Path("out/case"), Context(Settings()))
 
 
 def test_folder_gives_its_cases_once_and_says_what_it_left(script):

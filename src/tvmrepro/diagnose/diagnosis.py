@@ -12,7 +12,7 @@ from tvmrepro.diagnose.workaround import find_workaround
 from tvmrepro.errors import StoreError
 from tvmrepro.execute import debugger
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
-from tvmrepro.execute.case import Case, RunOptions, find_case
+from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.stage import Stage, place_of
 from tvmrepro.install.spec import find_patches
 from tvmrepro.progress import Notify, silent
@@ -23,7 +23,7 @@ from tvmrepro.records import findings
 from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.records.runs import Requester
-from tvmrepro.settings import Context, Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.fingerprint import Fingerprint
 from tvmrepro.verdict.model import Failure, Ground, Verdict
 
@@ -83,31 +83,19 @@ def diagnose(
     notify: Notify = silent,
 ) -> Diagnosed:
     """The stage, operator, pass and native frames of a failure. It is stored for `report`."""
-    settings = settings or load_settings()
-    subject = find_subject(recipe, settings, extras)
-    patches = find_patches(patch, revert, Context(settings, notify))
+    context = Context.of(settings, notify)
+    subject = find_subject(recipe, context.settings, extras)
+    patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.DIAGNOSE, patches=patches)
-    case = find_case(subject, tvm, device, Context(settings, notify), options)
-    return diagnose_case(case, options, settings.jobs, notify, settings)
+    case = find_case(subject, tvm, device, context, options)
+    with establish(case, options, context.settings.jobs, notify) as baseline:
+        return diagnose_baseline(baseline, context)
 
 
-def diagnose_case(
-    case: Case,
-    options: RunOptions,
-    jobs: int | None,
-    notify: Notify,
-    settings: Settings | None = None,
-) -> Diagnosed:
-    with establish(case, options, jobs, notify) as baseline:
-        return diagnose_baseline(baseline, notify, settings)
-
-
-def diagnose_baseline(
-    baseline: Baseline, notify: Notify, settings: Settings | None = None
-) -> Diagnosed:
-    """`settings` name the user's own recipes, to be matched beside the bundled ones."""
+def diagnose_baseline(baseline: Baseline, context: Context) -> Diagnosed:
+    """The settings name the user's own recipes, to be matched beside the bundled ones."""
     case, found = baseline.case, baseline.case.recipe
-    diagnosis = _examine(baseline, notify)
+    diagnosis = _examine(baseline, context.notify)
     # A report on a recipe's bug must not quote the diagnosis of another.
     if baseline.judgement.verdict is Verdict.REPRODUCED or not found.header.signature:
         try:
@@ -123,7 +111,7 @@ def diagnose_baseline(
     listed = with_header(clues, found)
     if baseline.judgement.verdict is Verdict.REPRODUCED:
         clues = listed
-    known = known_bugs(clues, settings or Settings(), found)
+    known = known_bugs(clues, context.settings, found)
     healthy = releases(set(listed.passes_on) - {diagnosis.tvm})
     return Diagnosed(found.name, diagnosis, baseline.failure, case.rewrites, (*known,), healthy)
 

@@ -31,7 +31,7 @@ from tvmrepro.recipe.marking import as_block, marked
 from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
 from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.recipe.packages import PACKAGES
-from tvmrepro.settings import Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
 
@@ -72,7 +72,7 @@ def import_report(
     is_address = re.match(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$", name) and not path.exists()
     inputs = {} if is_address else {path: "the report itself"}
     target = Output(output, "program", force=force, inputs=inputs, notify=notify)
-    report = fetch_thread(name, settings or load_settings(), notify) if is_address else path
+    report = fetch_thread(name, Context.of(settings, notify)) if is_address else path
     imported = recipe_from(report, name, target.path, script)
     written = target.write(encode_script(imported.recipe.source)).absolute()
     return replace(imported, recipe=replace(imported.recipe, name=written.stem, path=written))

@@ -17,8 +17,7 @@ import msgspec
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing.markdown import Block, as_typed, blocks_of
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.text import decode
 
 if TYPE_CHECKING:
@@ -83,17 +82,17 @@ class _Saved(msgspec.Struct):
     comments: list[_Saved] | int = 0
 
 
-def fetch_thread(url: str, settings: Settings, notify: Notify) -> Thread:
+def fetch_thread(url: str, context: Context) -> Thread:
     from tvmrepro.github import address, client
 
-    issue = address.parse_issue(url, address.site_of(address.api_url(settings)))
+    issue = address.parse_issue(url, address.site_of(address.api_url(context.settings)))
     if issue is None:
         raise UsageError(
             f"{url} is not the address of a GitHub issue.",
             "give https://github.com/OWNER/NAME/issues/N, or save the text and import the file",
         )
-    notify(f"Fetching {issue}")
-    return thread_of(client.connect_github(settings, notify).thread(issue), url)
+    context.notify(f"Fetching {issue}")
+    return thread_of(client.connect_github(context.settings, context.notify).thread(issue), url)
 
 
 def thread_of(found: Discussion, url: str = "") -> Thread:

@@ -30,7 +30,7 @@ from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
 from tvmrepro.report.without_rpc import with_local_run
-from tvmrepro.settings import Context, Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store import files, home
 from tvmrepro.text import read_text
 
@@ -129,25 +129,26 @@ def draft_report(
     verdict. `edited` is a saved draft, whose text replaces a new one. The text is also written to
     `output`, if given.
     """
-    settings = settings or load_settings()
+    context = Context.of(settings, notify)
     comment = comment or reply or issue is not None
     _check_flags(title, expected, comment=comment, edited=edited is not None)
     own_text = read_text(edited) if edited else None
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
-    evidence = gather(run, settings, comment=comment, reply=reply)
+    evidence = gather(run, context.settings, comment=comment, reply=reply)
     file = output and output_for(run, output, "report", force, notify, edited)
-    api = address.api_url(settings) if "api-url" not in settings.withheld else address.PUBLIC_API
+    withheld = "api-url" in context.settings.withheld
+    api = address.PUBLIC_API if withheld else address.api_url(context.settings)
     target = _comment_target(evidence, issue, repo, address.site_of(api)) if comment else None
-    destination = _repository(target.repo if target else repo, evidence, settings)
+    destination = _repository(target.repo if target else repo, evidence, context.settings)
     redactor = redactor_for_runs([run], evidence.script, _token(api))
 
     verify = verify and evidence.shows_script and not edited
     if verify:
-        settings = context_for_run(run, Context(settings, notify)).settings
-        evidence = with_local_run(evidence, settings, notify)
-    printed = choose_script(evidence, redactor, settings, notify, verify=verify)
+        context = context_for_run(run, context)
+        evidence = with_local_run(evidence, context)
+    printed = choose_script(evidence, redactor, context, verify=verify)
     evidence = as_tried(evidence, printed)
     if own_text is None:
         written = _written(evidence, printed, redactor, expected, verify=verify)

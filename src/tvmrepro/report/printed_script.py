@@ -23,7 +23,7 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.port import port_for, recorded_dialect
 from tvmrepro.port.dialect import Dialect
 from tvmrepro.process.limits import Limits
-from tvmrepro.progress import Notify
+from tvmrepro.progress import silent
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.reuse import is_self_contained
@@ -69,11 +69,11 @@ class PrintedScript:
 
 
 def unconfirmed_script(
-    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, may_probe: bool
+    evidence: Evidence, redactor: Redactor, context: Context, *, may_probe: bool
 ) -> PrintedScript:
     """The run's own text, made plain. Only if it `may_probe` is the install looked for."""
-    find = partial(recorded_install, evidence, settings, notify) if may_probe else None
-    place = _setting(evidence.run, recorded_dialect(evidence.run.tvm, find), settings)
+    find = partial(recorded_install, evidence, context) if may_probe else None
+    place = _setting(evidence.run, recorded_dialect(evidence.run.tvm, find), context.settings)
     reduced = _reduced_script(evidence)
     return PrintedScript(
         _pasted(evidence.script, place, redactor),
@@ -86,13 +86,13 @@ def unconfirmed_script(
 
 
 def choose_script(
-    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+    evidence: Evidence, redactor: Redactor, context: Context, *, verify: bool
 ) -> PrintedScript:
     """The smallest, most self-contained text that is confirmed; else the one closest to the run.
 
     A reduced model is the only choice, confirmed or not, since the whole one is private.
     """
-    own = unconfirmed_script(evidence, redactor, settings, notify, may_probe=verify)
+    own = unconfirmed_script(evidence, redactor, context, may_probe=verify)
     if not verify:
         return own
     reduced = _reduced_script(evidence)
@@ -101,7 +101,8 @@ def choose_script(
 
     def tries(source: str) -> Iterator[PrintedScript]:
         for place in _places(own.place, evidence.script):
-            tried = _try(_pasted(source, place, redactor), place, evidence, install, settings)
+            pasted = _pasted(source, place, redactor)
+            tried = _try(pasted, place, evidence, install, context.settings)
             yield (
                 replace(tried, own_server=place != own.place, place=place)
                 if tried.is_confirmed
@@ -109,9 +110,9 @@ def choose_script(
             )
 
     try:
-        install = equipped_install(evidence, evidence.alone, settings, notify)
+        install = equipped_install(evidence, evidence.alone, context)
         stock = install.unpatched or install
-        notify("Running the script as it will be pasted")
+        context.notify("Running the script as it will be pasted")
         for tried in tries(port_for(reduced, stock).text) if reduced else ():
             if tried.is_confirmed and tried.shows_as_much:
                 return replace(tried, reduced=True)
@@ -183,7 +184,7 @@ def _places(setting: GuestValues, source: str) -> Iterator[GuestValues]:
     yield setting
 
 
-def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> Install:
+def recorded_install(evidence: Evidence, context: Context) -> Install:
     run, tvm = evidence.run, evidence.run.tvm
     install: Install | None
     elsewhere = InstallError("it was run on another machine", "run the script on this one")
@@ -194,18 +195,21 @@ def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> 
         from tvmrepro.install.patched import cached_with_patches
 
         if tvm.built_with is not None:
-            settings = msgspec.structs.replace(settings, **vars(tvm.built_with), withheld=())
-        commits = Commits(Context(settings))
+            as_built = msgspec.structs.replace(
+                context.settings, **vars(tvm.built_with), withheld=()
+            )
+            context = context.with_settings(as_built)
+        commits = Commits(context.with_notify(silent))
         if tvm.patches:
-            install = cached_with_patches(commits, tvm, Context(settings, notify))
+            install = cached_with_patches(commits, tvm, context)
         else:
             install = commits.cached_install(tvm.commit or tvm.spec)
     elif tvm.kind in ("wheel", "environment", "checkout") and not os.path.exists(tvm.spec):
         install = None
     else:
         if run.python and os.path.exists(run.python):
-            settings = settings.override(python=run.python)
-        install = resolve(spec_of(tvm), Context(settings, notify))
+            context = context.override(python=run.python)
+        install = resolve(spec_of(tvm), context)
     if install is None or install.identity.key != tvm.key:
         if run.worker:
             raise elsewhere
@@ -214,17 +218,12 @@ def recorded_install(evidence: Evidence, settings: Settings, notify: Notify) -> 
     return install
 
 
-def equipped_install(
-    evidence: Evidence, subject: Subject, settings: Settings, notify: Notify
-) -> Install:
+def equipped_install(evidence: Evidence, subject: Subject, context: Context) -> Install:
     """The recorded one, with all that the subject and the run's device need."""
-    install, device = (
-        recorded_install(evidence, settings, notify),
-        parse_device(evidence.run.device),
-    )
+    install, device = (recorded_install(evidence, context), parse_device(evidence.run.device))
     gpu = device.kind != "cpu" or "cuda" in evidence.script
-    install = with_packages(install, subject, Context(settings, notify), gpu=gpu)
-    return equipped(install, device, subject, Context(settings, notify))
+    install = with_packages(install, subject, context, gpu=gpu)
+    return equipped(install, device, subject, context)
 
 
 def pasted_case(

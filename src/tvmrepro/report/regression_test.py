@@ -42,7 +42,7 @@ from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.report.title import summary
 from tvmrepro.report.without_rpc import with_local_run
-from tvmrepro.settings import Context, Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -100,8 +100,8 @@ def draft_test(
 ) -> RegressionTest:
     """`tvmrepro report --as-test`. The text is also written to `output`, if given."""
     run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
-    settings = settings or load_settings()
-    evidence = gather(run, settings)
+    context = Context.of(settings, notify)
+    evidence = gather(run, context.settings)
     if run.tvm.kind == "none":
         raise UsageError(
             f"{run.recipe} runs without TVM, so it has no place among TVM's tests.",
@@ -109,10 +109,10 @@ def draft_test(
         )
     file = output and output_for(run, output, "program", force, notify)
     if verify:
-        settings = context_for_run(run, Context(settings, notify)).settings
-        evidence = with_local_run(evidence, settings, notify)
+        context = context_for_run(run, context)
+        evidence = with_local_run(evidence, context)
     redactor = redactor_for_runs([run], evidence.script)
-    drafts = _drafts(evidence, redactor, settings, notify, verify=verify)
+    drafts = _drafts(evidence, redactor, context, verify=verify)
     first = next(drafts)
     test = next((each for each in chain([first], drafts) if each.status == "confirmed"), first)
     warnings = [*evidence.warnings, *evidence.run.warnings, *evidence.kept_values]
@@ -132,14 +132,14 @@ def write_test(test: RegressionTest, file: Path, *, force: bool = False) -> None
 
 
 def _drafts(
-    evidence: Evidence, redactor: Redactor, settings: Settings, notify: Notify, *, verify: bool
+    evidence: Evidence, redactor: Redactor, context: Context, *, verify: bool
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
     run = evidence.stored_run
     if evidence.reduction or parse_device(run.device).remote:
-        printed = choose_script(evidence, redactor, settings, notify, verify=verify)
+        printed = choose_script(evidence, redactor, context, verify=verify)
     else:  # There is nothing to choose between, and the test is run anyway.
-        printed = unconfirmed_script(evidence, redactor, settings, notify, may_probe=verify)
+        printed = unconfirmed_script(evidence, redactor, context, may_probe=verify)
     evidence = as_tried(evidence, printed)
     place = suite_file(evidence, printed.script.text)
     for body in _texts(evidence, printed.script.text, redactor):
@@ -153,14 +153,14 @@ def _drafts(
             names = ", ".join(printed.script.variables)
             reason = f"It was not run, as a crash would end your server. It reads {names}."
         else:
-            notify("Running the test under pytest")
-            status, reason = _check(text, evidence, printed, settings, notify)
+            context.notify("Running the test under pytest")
+            status, reason = _check(text, evidence, printed, context)
         yield RegressionTest(
             run, text, place.path, place.why, status, redactor.text(reason), printed.reduced
         )
     if printed.reduced and evidence.whole is None:
         whole = replace(evidence, reduction=None)
-        yield from _drafts(whole, redactor, settings, notify, verify=verify)
+        yield from _drafts(whole, redactor, context, verify=verify)
 
 
 def _texts(evidence: Evidence, source: str, redactor: Redactor) -> list[str]:
@@ -206,7 +206,7 @@ def _value(name: str, value: str, redactor: Redactor) -> str:
 
 
 def _check(
-    text: str, evidence: Evidence, printed: PrintedScript, settings: Settings, notify: Notify
+    text: str, evidence: Evidence, printed: PrintedScript, context: Context
 ) -> tuple[TestStatus, str]:
     run = evidence.run
     start = runs.subject_as_printed(run) if evidence.files else Subject(evidence.recipe)
@@ -222,9 +222,9 @@ def _check(
     )
 
     def case_on(recorded: Evidence) -> Case:
-        install = equipped_install(recorded, subject, settings, notify)
+        install = equipped_install(recorded, subject, context)
         source = text if recorded is evidence else port_for(text, install).text
-        return pasted_case(subject, source, printed.place, recorded, install, settings)
+        return pasted_case(subject, source, printed.place, recorded, install, context.settings)
 
     try:
         status, reason = _run(case_on(evidence), evidence)

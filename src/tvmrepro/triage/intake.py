@@ -15,13 +15,12 @@ from tvmrepro.importing.importer import Imported, recipe_from
 from tvmrepro.importing.snippets import LARGE, parse
 from tvmrepro.importing.thread import fetch_thread, read_thread, thread_of
 from tvmrepro.process.mounts import is_common_ground
-from tvmrepro.progress import Notify
 from tvmrepro.recipe.catalogue import load_recipe
 from tvmrepro.recipe.model_script import files_of, is_model, model_recipe
 from tvmrepro.recipe.named_files import find_neighbours
 from tvmrepro.recipe.packages import known_packages
 from tvmrepro.recipe.tests import needs_pytest
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context
 from tvmrepro.text import read_text
 from tvmrepro.triage.folder import ATTACHMENTS, is_case_folder, slug_of
 from tvmrepro.triage.sources import SCRIPTS, Source, is_test_data
@@ -30,7 +29,7 @@ from tvmrepro.triage.workspace import Reproducer
 _FIXTURES = "conftest.py"
 
 
-def reproducer_for(source: Source, folder: Path, settings: Settings, notify: Notify) -> Reproducer:
+def reproducer_for(source: Source, folder: Path, context: Context) -> Reproducer:
     """`folder` is the case's own, where the user may have put its attachments."""
     path, name = source.path, slug_of(source.stem)
     attached = _all_in(folder / ATTACHMENTS)
@@ -40,7 +39,7 @@ def reproducer_for(source: Source, folder: Path, settings: Settings, notify: Not
         raise UsageError(f"{path} is not a file that can be read.", "check it and its permissions")
     if path and path.suffix.lower() in SCRIPTS:
         return _script(name, path, source.in_folder, attached)
-    imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", settings, notify)
+    imported = _imported(source, folder / ATTACHMENTS / f"{name}.py", context)
     # Triage confines it anyway, and this text names the case's stored work.
     text = imported.recipe.unmarked
     reproducer = Reproducer(name, f"{name}.py", text, attached, links=imported.links)
@@ -57,7 +56,7 @@ def link_of(source: Source) -> str:
     return ""
 
 
-def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -> Imported:
+def _imported(source: Source, place: Path, context: Context) -> Imported:
     if source.issue is not None:
         from tvmrepro.github.client import Discussion
 
@@ -68,7 +67,7 @@ def _imported(source: Source, place: Path, settings: Settings, notify: Notify) -
             pass
     if source.path is not None:
         return recipe_from(source.path, source.path.name, place, None)
-    return recipe_from(fetch_thread(source.label, settings, notify), "The issue", place, None)
+    return recipe_from(fetch_thread(source.label, context), "The issue", place, None)
 
 
 def _model(name: str, path: Path) -> Reproducer:

@@ -26,7 +26,7 @@ from tvmrepro.parallel import TimeIsUp, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
-from tvmrepro.settings import Context, Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.triage.cases import Case, regroup, write_case
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
@@ -71,7 +71,7 @@ def triage(
 
     A new file goes beside one that the user edited, or with `force` replaces it.
     """
-    settings = settings or load_settings()
+    context = Context.of(settings, notify)
     if not (sources or search):
         raise UsageError(
             "There is nothing to triage.", "name files, folders or issues, or --search"
@@ -79,25 +79,25 @@ def triage(
     _check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
     RunOptions(timeout=timeout, memory=memory)
     where = parse_device(device) if device else CPU
-    _check_settings(settings, tvms)
-    here = settings.scheduler() is None
-    settings = context_for_triage(Context(settings), here=here).settings
-    if here and settings.sandbox:  # Else each worker checks.
+    _check_settings(context.settings, tvms)
+    here = context.settings.scheduler() is None
+    context = context_for_triage(context.with_notify(silent), here=here).with_notify(notify)
+    if here and context.settings.sandbox:  # Else each worker checks.
         require_sandbox()
 
     folder = Path(os.path.abspath(os.path.expanduser(output)))
-    executor = executor_for(Context(settings, notify))
+    executor = executor_for(context)
     try:
         executor.require([where])
         schedule = Schedule(time_limit, case_limit or CASE_LIMIT, executor.capacity(where), notify)
         with deadline(schedule.left):
-            found = find_sources(sources, search, limit, settings, notify)
+            found = find_sources(sources, search, limit, context)
             if not (found or search):
                 raise UsageError(
                     f"There is no report in {', '.join(map(str, sources))}.",
                     "reports end in .md, .txt, .eml or .json; scripts and models will do too",
                 )
-            options = _options(settings, tvms, notify)
+            options = _options(context, tvms)
         options = replace(options, device=device, timeout=timeout, memory=memory)
         options = replace(options, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
@@ -143,15 +143,15 @@ def _check_settings(settings: Settings, tvms: Sequence[str]) -> None:
             )
 
 
-def _options(settings: Settings, tvms: Sequence[str], notify: Notify) -> Options:
-    notify("Looking up TVM's releases")
-    listed = list_releases(settings)
+def _options(context: Context, tvms: Sequence[str]) -> Options:
+    context.notify("Looking up TVM's releases")
+    listed = list_releases(context.settings)
     final = tuple(each.version for each in listed if each.final) or (listed[-1].version,)
     if tvms:
-        named = {find_release(parse_spec(text).name, settings).version for text in tvms}
+        named = {find_release(parse_spec(text).name, context.settings).version for text in tvms}
         chosen = tuple(sorted(named, key=version_order))
-        return Options(settings, chosen, chosen, final)
-    return Options(settings, final, landmarks(final), final)
+        return Options(context.settings, chosen, chosen, final)
+    return Options(context.settings, final, landmarks(final), final)
 
 
 class _Inbox:
@@ -219,7 +219,7 @@ class _Inbox:
             with deadline(turn.seconds):
                 if source.path is None and turn.seconds <= 0:
                     raise TimeIsUp
-                reading = partial(reproducer_for, source, case.folder.path, settings, silent)
+                reading = partial(reproducer_for, source, case.folder.path, Context(settings))
                 reproducer = unless_cancelled(reading)
                 case.reproducer = replace(reproducer, begun_by=case.folder.manifest.begun_by)
         except TimeIsUp:

@@ -14,10 +14,10 @@ from urllib.parse import parse_qs, urlsplit
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.github import address
 from tvmrepro.parallel import unless_cancelled
-from tvmrepro.progress import Notice, Notify
+from tvmrepro.progress import Notice
 from tvmrepro.recipe.model_flags import MODEL_PACKAGES
 from tvmrepro.recipe.named_files import find_neighbours
-from tvmrepro.settings import Settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.text import read_text, without_credentials
 from tvmrepro.triage.folder import is_case_folder, own_files
 
@@ -47,15 +47,11 @@ class Source:
 
 
 def find_sources(
-    named: Sequence[str | Path],
-    searches: Sequence[str],
-    limit: int,
-    settings: Settings,
-    notify: Notify,
+    named: Sequence[str | Path], searches: Sequence[str], limit: int, context: Context
 ) -> list[Source]:
     """Each once. A mistake in any name is found before GitHub is asked anything."""
     found: list[Source] = []
-    queries = [(settings.issue_repo, terms) for terms in searches]
+    queries = [(context.settings.issue_repo, terms) for terms in searches]
     left_out: list[Path] = []
     for name in map(str, named):
         path = Path(name).expanduser()
@@ -66,16 +62,16 @@ def find_sources(
                 f"There is no file or folder named {name}.",
                 "give files, folders or issue URLs; a GitHub search is --search 'TERMS'",
             )
-        elif query := _search_in(name, settings):
+        elif query := _search_in(name, context.settings):
             queries.append(query)
         else:
-            found.append(_linked(name, settings))
+            found.append(_linked(name, context.settings))
     if left_out:
         more = len(left_out) - _NAMES_SHOWN
         names = ", ".join(map(str, left_out[:_NAMES_SHOWN])) + f" and {more} more" * (more > 0)
-        notify(Notice(f"Not taken for cases, unless you name them: {names}"))
+        context.notify(Notice(f"Not taken for cases, unless you name them: {names}"))
     for repo, terms in queries:
-        found += _searched(repo, terms, limit, settings, notify)
+        found += _searched(repo, terms, limit, context)
     unique: dict[str, Source] = {}
     for source in found:
         unique.setdefault(source.identity, source)
@@ -167,24 +163,24 @@ def _search_in(url: str, settings: Settings) -> tuple[str, str] | None:
     return None
 
 
-def _searched(
-    repo: str | None, terms: str, limit: int, settings: Settings, notify: Notify
-) -> list[Source]:
+def _searched(repo: str | None, terms: str, limit: int, context: Context) -> list[Source]:
     from tvmrepro.github.client import connect_github
     from tvmrepro.report.draft import TVM_REPO
 
     if named := _REPO_TERM.search(terms):
         repo, terms = named[1], _REPO_TERM.sub("", terms)
     elif repo is None:
-        settings.require_trust("issue-repo")
+        context.settings.require_trust("issue-repo")
     where = address.checked_repo(repo or TVM_REPO)
-    notify(f"Searching the issues of {where}")
-    found = unless_cancelled(lambda: connect_github(settings, notify).search(where, terms.strip()))
+    context.notify(f"Searching the issues of {where}")
+    found = unless_cancelled(
+        lambda: connect_github(context.settings, context.notify).search(where, terms.strip())
+    )
     issues = sorted(found.issues, key=lambda issue: -issue.number)
     if issues[limit:] or not found.complete:
         every = f"{len(issues)}{'' if found.complete else ' or more'}"
         taken = f"Taking the newest {len(issues[:limit])} of the {every} issues that match"
-        notify(Notice(f"{taken}; narrow the search, or raise --limit"))
+        context.notify(Notice(f"{taken}; narrow the search, or raise --limit"))
     short = where.partition("/")[2]
     return [
         Source(

@@ -138,6 +138,10 @@ class StepRunner:
         self.file.save(replace(state, stored_steps=steps.having(name, step), cut_short=cut_short))
         return step.finished
 
+    @property
+    def _context(self) -> Context:
+        return Context(self.options.settings, self.notify)
+
     def _established(self, stack: ExitStack) -> Baseline:
         if self._baseline is None:
             workspace, failed, seen = self.workspace, self.state.failed, self.state.seen
@@ -145,10 +149,7 @@ class StepRunner:
             install = install_for(workspace, spec_of(failed.tvm), self.options, self.notify)
             # Their runs are repeats, which the table of releases must not count.
             how = replace(workspace.run_options, origin=Requester.TRIAGE_BASELINE)
-            settings = self.options.settings
-            case = resolve_case(
-                workspace.subject, install, workspace.device, Context(settings, self.notify), how
-            )
+            case = resolve_case(workspace.subject, install, workspace.device, self._context, how)
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
             known = self.state.standing.count(failed.tvm.release or "").tally
             self._baseline = stack.enter_context(establish(case, how, 1, self.notify, seen, known))
@@ -156,7 +157,7 @@ class StepRunner:
 
     def _diagnose(self, stack: ExitStack) -> Step[Diagnosed]:
         self.notify("Diagnosing")
-        found = diagnose_baseline(self._established(stack), self.notify, self.options.settings)
+        found = diagnose_baseline(self._established(stack), self._context)
         return Step(found, finished=True)
 
     def _bisect(self, *, builds: bool) -> Step[Bisection]:
@@ -178,7 +179,8 @@ class StepRunner:
             judge=workspace.begun_by.judge,
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
-        return Step(bisect_subject(subject, request, Context(settings, self.notify)), finished=True)
+        found = bisect_subject(subject, request, self._context.with_settings(settings))
+        return Step(found, finished=True)
 
     def _reduce(self, stack: ExitStack) -> Step[Reduced]:
         self.notify("Reducing")
@@ -187,9 +189,7 @@ class StepRunner:
             raise TimeIsUp
         baseline = self._established(stack)
         seconds, how = seconds_left() * _SEARCH_SHARE, self.workspace.run_options
-        found = reduce_baseline(
-            baseline, None, seconds, Context(self.options.settings, self.notify), how, silent
-        )
+        found = reduce_baseline(baseline, None, seconds, self._context, how, silent)
         return Step(found, finished=found.finished, out_of_time=not found.finished)
 
     def _draft(self, *, verify: bool) -> Step[Reply]:

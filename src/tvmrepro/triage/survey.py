@@ -101,6 +101,7 @@ def _run(
 ) -> Result | None:
     """None if a fork neither passed nor showed the `bug`, which may come of being a fork."""
     subject, device, settings = workspace.subject, workspace.device, options.settings
+    context = Context(settings, notify)
     spec = Revision("release", wanted.release) if wanted.release else NO_TVM
     try:
         install = install_for(workspace, spec, options, notify)
@@ -111,10 +112,8 @@ def _run(
         )
     notify(f"Running on {install.identity.label}")
     if not wanted.forks:
-        return run_subject(
-            subject, install, device, Context(settings, notify), workspace.run_options
-        )
-    case = resolve_case(subject, install, device, Context(settings, notify), workspace.run_options)
+        return run_subject(subject, install, device, context, workspace.run_options)
+    case = resolve_case(subject, install, device, context, workspace.run_options)
     with fork_server(case) as forks:
         for _ in range(wanted.forks):
             outcome = forks.execute(case)

@@ -17,7 +17,7 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.settings import Context, Settings, load_settings
+from tvmrepro.settings import Context, Settings
 from tvmrepro.verify.outcome import Answer, BeforeAfter, Observations, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
@@ -75,30 +75,25 @@ def verify(
     notify: Notify = silent,
 ) -> Verification:
     """Run the recipe, or else the tests that `patch` adds or edits, without it and with it."""
-    settings = settings or load_settings()
+    context = Context.of(settings, notify)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.VERIFY)
     named, where = parse_spec(tvm) if tvm else None, parse_device(device) if device else None
-    suites = [Suite(find_subject(recipe, settings, extras))] if recipe is not None else []
-    clone = Commits(Context(settings, notify))
-    change = read_change(patch, lambda: clone.repository, Context(settings, notify))
+    suites = [Suite(find_subject(recipe, context.settings, extras))] if recipe is not None else []
+    clone = Commits(context)
+    change = read_change(patch, lambda: clone.repository, context)
     if change.pull:
-        settings = context_for_pull(change.name, Context(settings, notify)).settings
+        context = context_for_pull(change.name, context)
     suites = suites or own_suites(change, lambda: clone.repository, extras)
     for suite in suites:
-        settings = context_for(
-            suite.subject.recipe, Context(settings, notify), options.origin
-        ).settings
+        context = context_for(suite.subject.recipe, context, options.origin)
     first = suites[0].subject.recipe
-    limits_for(first, settings, options)
-    where = where or default_device(first, settings)
-    require_confinable([where], settings)
+    limits_for(first, context.settings, options)
+    where = where or default_device(first, context.settings)
+    require_confinable([where], context.settings)
     needs = Needs.of(first, where.kind)
-    trials = Trials(suites, where, settings, options, notify)
-    observed, commits = (
-        Observations(own_tests=recipe is None),
-        Commits(Context(settings, notify), needs=needs),
-    )
-    decision = Verifier(change, trials, observed, commits, settings, needs, notify).decide(named)
+    trials = Trials(suites, where, context, options)
+    observed, commits = (Observations(own_tests=recipe is None), Commits(context, needs=needs))
+    decision = Verifier(change, trials, observed, commits, context, needs).decide(named)
     tried, reason = decision.attempt, decision.reason
     if recipe is None and (left_out := files_to_run(change)[1]):
         reason += f" {left_out} more test files that it edits were not run."

@@ -12,10 +12,9 @@ from tvmrepro.execute.executor import capacity
 from tvmrepro.execute.runner import run_subject
 from tvmrepro.install.model import Install
 from tvmrepro.parallel import parallel_map
-from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
-from tvmrepro.settings import Context, Settings
+from tvmrepro.settings import Context
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
@@ -27,9 +26,8 @@ POLICY = Policy(most_runs=30)
 class Trials:
     suites: Sequence[Suite]
     device: Device
-    settings: Settings
+    context: Context
     options: RunOptions
-    notify: Notify
     policy: Policy = POLICY
     last: Run | None = None
     _rounds: dict[tuple[str, str], list[Results]] = field(default_factory=dict)
@@ -76,16 +74,14 @@ class Trials:
 
         # Two runs of one script could want one port.
         alone = len({suite.subject.key for suite, _ in cells}) < len(cells)
-        parallel_map(fill, cells, 1 if alone else capacity(self.device, self.settings.jobs))
+        parallel_map(fill, cells, 1 if alone else capacity(self.device, self.context.settings.jobs))
 
     def _once(self, suite: Suite, install: Install) -> Results:
         subject = suite.subject
-        self.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
+        self.context.notify(f"Running {subject.recipe.name} on TVM {install.identity.label}")
         # A recipe that is known to need many runs gets them each time.
         options = replace(self.options, repeat=None, until_reproduced=True)
-        result = run_subject(
-            subject, install, self.device, Context(self.settings, self.notify), options
-        )
+        result = run_subject(subject, install, self.device, self.context, options)
         self.last = run = result.run
         if tests := {
             t.id: Observation(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)

@@ -15,8 +15,7 @@ from tvmrepro.install.patching import ChangesNothing, DoesNotFit, parent_folders
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.install.spec import Spec, resolve
-from tvmrepro.progress import Notify
-from tvmrepro.settings import Context, Settings
+from tvmrepro.settings import Context
 from tvmrepro.verify.outcome import Attempt, Decision, Observations, Way
 from tvmrepro.verify.trials import Trials
 
@@ -35,9 +34,8 @@ class Verifier:
     trials: Trials
     observed: Observations
     commits: Commits
-    settings: Settings
+    context: Context
     needs: Needs
-    notify: Notify
     _sides: dict[int, tuple[Install, Install]] = field(default_factory=dict)
 
     def decide(self, named: Spec | None) -> Decision:
@@ -54,7 +52,7 @@ class Verifier:
         else:
             self._on_releases()
             if (decision := self._confirmed()).wants_build:
-                if not self.settings.build_cmd:
+                if not self.context.settings.build_cmd:
                     return replace(decision, reason=f"{decision.reason} {_TO_BUILD}")
                 self._by_building(patch, None)
         return self._confirmed()
@@ -101,7 +99,7 @@ class Verifier:
 
     def _releases(self) -> Iterator[tuple[Revision, bool | None]]:
         """The nearest first, each with whether it has the change, where history tells."""
-        finals = (each.version for each in list_releases(self.settings) if each.final)
+        finals = (each.version for each in list_releases(self.context.settings) if each.final)
         newest_first = list({tuple(v.split(".")[:2]): v for v in finals}.values())[::-1]
         has: dict[str, bool | None] = dict.fromkeys(newest_first)
         if commit := self.change.commit:
@@ -152,9 +150,9 @@ class Verifier:
         try:
             if patch.compiled:
                 patched.require_builds_for(
-                    [patch], named.kind if named else "commit", self.settings
+                    [patch], named.kind if named else "commit", self.context.settings
                 )
-            elif self.settings.doubts_changes and self.change.alters_tvm:
+            elif self.context.settings.doubts_changes and self.change.alters_tvm:
                 raise unconfined_build(f"{patch.name} can be tried only on a build of its own")
         except (UsageError, BuildFailed) as error:
             self.observed.obstacles.append(f"{error.message} To go on, {error.hint}.")
@@ -187,9 +185,7 @@ class Verifier:
         return commits.install(base), after
 
     def _install(self, spec: Spec, *patches: Patch) -> Install:
-        return resolve(
-            replace(spec, patches=patches), Context(self.settings, self.notify), needs=self.needs
-        )
+        return resolve(replace(spec, patches=patches), self.context, needs=self.needs)
 
     def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
         attempts = self.observed.attempts
