@@ -224,9 +224,9 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
 def _explains(found: Bisection, standing: Standing, run: Run, related: list[Run]) -> bool:
     """Not where the bug came and went, and the search was of another of its changes."""
     direction = {"fixed": "fix", "regressed": "regression"}.get(standing.apparent)
-    if standing.last_change is None or (found.direction, found.device) != (direction, run.device):
+    if standing.turn is None or (found.direction, found.device) != (direction, run.device):
         return False
-    first, last = (version_order(each).release[:2] for each in standing.last_change)
+    first, last = (version_order(each).release[:2] for each in standing.turn)
 
     def is_between(version: str | None) -> bool:
         return first <= version_order(version or "").release[:2] <= last

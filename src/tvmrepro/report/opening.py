@@ -46,7 +46,7 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
 
 def _is_about_releases(evidence: Evidence) -> bool:
     """Whether they give the answer. A build from before their fix says nothing against it."""
-    tvm, (_, after) = evidence.run.tvm, evidence.standing.last_change or ("", "")
+    tvm, (_, after) = evidence.run.tvm, evidence.standing.turn or ("", "")
     is_older = bool(tvm.revision) and version_order(tvm.version or after) < version_order(after)
     return tvm.release is not None or (is_older and evidence.standing.apparent == "fixed")
 

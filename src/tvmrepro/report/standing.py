@@ -105,7 +105,7 @@ class Standing:
         return "regressed" if "passes" in clear else "fails"
 
     @property
-    def last_change(self) -> tuple[str, str] | None:
+    def turn(self) -> tuple[str, str] | None:
         """The last change between failing and passing: the release before it, and the one after."""
         clear = [pair for pair in self.releases if pair[1] in ("fails", "passes")]
         for (before, then), (after, now) in zip(clear[-2::-1], clear[::-1], strict=False):
@@ -132,7 +132,7 @@ class Standing:
             change = policy.passes_for_change(Tally(min(failing.failures, policy.steady_runs)))
         found = [
             Shortfall(version, change - self.count(version).tally.passes)
-            for version in self.last_change or ()
+            for version in self.turn or ()
             if version in self.where("passes")
         ]
         missing = absence - self._passes_that_count(deciding)
@@ -146,8 +146,8 @@ class Standing:
     @property
     def _deciding(self) -> str | None:
         """The release that `apparent` says is free of the bug."""
-        if self.apparent == "regressed" and self.last_change:
-            return self.last_change[0]
+        if self.apparent == "regressed" and self.turn:
+            return self.turn[0]
         is_gone = self.apparent in ("fixed", "not-seen")
         return self.where("passes", "too-few-runs")[-1] if is_gone else None
 
@@ -171,7 +171,7 @@ class Standing:
         if not self.releases:
             return ["No release of TVM was tried."]
         failing, passing, status = self.where("fails"), self.where("passes"), self.apparent
-        before, after = self.last_change or ("", "")
+        before, after = self.turn or ("", "")
         later = [v for v, _ in self.releases if after and version_order(v) >= version_order(after)]
         since = [version for version in later if version in (*failing, *passing)]
         at = "in or before" if after and self._has_gap(before, after) else "in"

@@ -138,7 +138,7 @@ def _left_out(state: CaseState, options: Options) -> Iterator[tuple[str, str]]:
             yield name, step.message or OUT_OF_TIME
         elif due(name, state, options):
             yield name, OUT_OF_TIME if state.cut_short else "It has not had its turn yet."
-        elif name == "bisect" and not state.bisection and state.standing.last_change:
+        elif name == "bisect" and not state.bisection and state.standing.turn:
             yield name, "It needs a clone of TVM: --repo."
 
 

@@ -81,7 +81,7 @@ def _untried(standing: Standing, releases: Sequence[str], first: Sequence[str]) 
 
 def _fresh_runs(standing: Standing, *, hangs: bool, may_fork: bool) -> Iterator[tuple[str, int]]:
     """How many more of them each release needs to show how steady the bug is."""
-    policy, failing, change = standing.policy, standing.failing, standing.last_change
+    policy, failing, change = standing.policy, standing.failing, standing.turn
     too_few = standing.where("too-few-runs")
     for version in reversed(too_few):
         yield version, policy.passes_for_change(failing) - standing.count(version).passed

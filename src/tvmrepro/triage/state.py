@@ -132,7 +132,7 @@ class CaseState(_Stored):
         if name == "reply":
             return files.digest(sorted(run.id for run in self.runs), self.newest)
         if name in ("bisect", "build"):
-            change = self.standing.last_change
+            change = self.standing.turn
             return change and "..".join(change)
         return self.failed.tvm.version if self.failed else None
 

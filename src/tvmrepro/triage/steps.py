@@ -163,7 +163,7 @@ class StepRunner:
     def _bisect(self, *, builds: bool) -> Step[Bisection]:
         self.notify("Bisecting")
         workspace, failed, settings = self.workspace, self.state.failed, self.options.settings
-        subject, change = workspace.subject, self.state.standing.last_change
+        subject, change = workspace.subject, self.state.standing.turn
         assert failed and change
         request = Request(
             subject.recipe.name,
