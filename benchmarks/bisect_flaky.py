@@ -13,7 +13,7 @@ from statistics import mean, median
 from simulation import BUG, PASS, Simulated
 
 from tvmrepro.bisect.line import Changed
-from tvmrepro.bisect.tester import Observation, RigBroke
+from tvmrepro.bisect.tester import Observation, SetupBroken
 
 MIXES = [(1.0, 0.0), (1.0, 0.02), (1.0, 0.05), (0.5, 0.0), (0.5, 0.02), (0.2, 0.0), (0.2, 0.02)]
 
@@ -40,7 +40,7 @@ def measure(
         tester = Simulated(range(commits + 1), outcome)
         try:
             found = tester.search()
-        except RigBroke:
+        except SetupBroken:
             found = None
         if isinstance(found, Changed) and found.adjacent:
             answers.append((found.new.name, found.direction == "fix") == (str(culprit), fix))

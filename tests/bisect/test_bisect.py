@@ -14,7 +14,7 @@ from history import SCRIPT, History
 from tvmrepro import api
 from tvmrepro.bisect import session, state
 from tvmrepro.bisect.local_tester import LocalTester
-from tvmrepro.bisect.tester import RigBroke
+from tvmrepro.bisect.tester import SetupBroken
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -205,7 +205,7 @@ def test_editing_a_module_or_a_data_file_changes_the_answer(
 def test_file_edited_during_the_search_stops_it(history, search, script):
     commits = history.line(".B")
     data = script("one", "data.txt")
-    with pytest.raises(RigBroke, match=r"data\.txt changed"):
+    with pytest.raises(SetupBroken, match=r"data\.txt changed"):
         search(
             *commits,
             source=f"open('data.txt')\n{SCRIPT}",
@@ -265,7 +265,7 @@ def test_broken_rig_stops_the_search_whether_or_not_it_looks_like_the_bug(
             {trouble}
         tvm.work()
         """
-    with pytest.raises(RigBroke, match=f"worked before.*{cause}"):
+    with pytest.raises(SetupBroken, match=f"worked before.*{cause}"):
         search(commits[0], commits[-1], source=source, command=history.command + third)
     assert len(history.builds) == 3
     (tmp_path / "down").rmdir()

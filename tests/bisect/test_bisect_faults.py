@@ -10,7 +10,7 @@ from simulation import BUG, CRASH, PASS, TIMEOUT
 
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed, Line, search_line
-from tvmrepro.bisect.tester import Observation, RigBroke
+from tvmrepro.bisect.tester import Observation, SetupBroken
 from tvmrepro.install.revision import Revision
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.verdict.model import Verdict
@@ -204,7 +204,7 @@ def test_rig_that_breaks_at_any_run_stops_the_search_until_it_is_mended(line, tr
         tester, _ = line("......BBBB")
         tester.interfere = lambda _, t=tester, n=number: trouble if len(t.log) >= n else None
         for _ in range(2):
-            with pytest.raises(RigBroke) as stop:
+            with pytest.raises(SetupBroken) as stop:
                 search(tester, commits[0], commits[-1])
             assert trouble.reason.partition("\n")[0] in stop.value.message
             assert len(tester.built) <= len(dict(clean.log[: number + 1])), number
@@ -220,7 +220,7 @@ def test_rig_that_fails_like_the_bug_does_not_make_a_later_pair_alike(line):
     first, second = ([Revision("commit", c) for c in pair] for pair in (commits[:2], commits[2:]))
     search_line(evidence, Line(first, first))
     tester.interfere = lambda _: BUG
-    with pytest.raises(RigBroke, match="worked before"):
+    with pytest.raises(SetupBroken, match="worked before"):
         search_line(evidence, Line(second, second))
     assert tester.recall(second[0]) == []
 
@@ -234,7 +234,7 @@ def test_build_that_fails_is_the_rig_s_doing_when_a_control_no_longer_starts(lin
         return ["broken"] if len(tester.built) > 2 else words
 
     tester.build = breaking
-    with pytest.raises(RigBroke, match="worked before"):
+    with pytest.raises(SetupBroken, match="worked before"):
         search(tester, commits[0], commits[-1])
     assert len(tester.built) == 3
 
@@ -242,7 +242,7 @@ def test_build_that_fails_is_the_rig_s_doing_when_a_control_no_longer_starts(lin
 def test_set_up_that_fails_is_held_against_a_commit_only_while_another_starts(line):
     tester, commits = line("..B")
     tester.interfere = lambda _: NO_START
-    with pytest.raises(RigBroke, match="device is gone") as stop:
+    with pytest.raises(SetupBroken, match="device is gone") as stop:
         search(tester, commits[0], commits[2])
     assert stop.value.hint.startswith("plug it in")
     tester.interfere = lambda at: NO_START if at.name == commits[1] else None

@@ -7,7 +7,7 @@ from history import SCRIPT, History
 from in_memory import InMemory, each_question_once, history, line, search, ten_commits  # noqa: F401
 
 from tvmrepro.bisect import bounds
-from tvmrepro.bisect.tester import Observation, RigBroke
+from tvmrepro.bisect.tester import Observation, SetupBroken
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.install.revision import Revision
 from tvmrepro.settings import Settings
@@ -71,11 +71,11 @@ def test_broken_rig_ends_the_search_and_counts_against_no_commit(line):
 
     def break_after_the_ends(words):
         if len(tester.built) > 2:
-            raise RigBroke("The disk is full.", "")
+            raise SetupBroken("The disk is full.", "")
         return observe(words)
 
     tester.observe = break_after_the_ends
-    with pytest.raises(RigBroke):
+    with pytest.raises(SetupBroken):
         search(tester, commits[0], commits[-1])
     assert len(tester.built) == 3
     tester.observe = observe

@@ -9,7 +9,7 @@ from tvmrepro.bisect.farm import BuildResult
 from tvmrepro.bisect.line import Changed, Unchanged, Undecided
 from tvmrepro.bisect.parallel_search import next_builds
 from tvmrepro.bisect.search import Knowledge, Problem
-from tvmrepro.bisect.tester import RigBroke
+from tvmrepro.bisect.tester import SetupBroken
 
 
 def from_(culprit):
@@ -129,7 +129,7 @@ def test_a_commit_that_takes_every_worker_down_stops_the_search_and_is_not_skipp
     cluster = SimulatedCluster(
         range(9), from_(5), 5, lambda i, _: (1, None if i == 5 else BuildResult())
     )
-    with pytest.raises(RigBroke, match="was lost"):
+    with pytest.raises(SetupBroken, match="was lost"):
         cluster.search()
 
 
@@ -191,7 +191,7 @@ def test_a_machine_whose_command_breaks_later_gets_no_commit_skipped():
         def build(position, name, made=made):
             made.append(name)
             if name == "w0" and made.count(name) > 1:
-                return 0.01, BuildResult(error="cmake: not found", hindered=True)
+                return 0.01, BuildResult(error="cmake: not found", obstructed=True)
             return 1, BuildResult(1)
 
         assert culprit_of(SimulatedCluster(range(31), from_(culprit), 2, build).search()) == culprit

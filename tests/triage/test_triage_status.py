@@ -13,7 +13,7 @@ from tvmrepro.progress import silent
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.triage.cases import Case, regroup
+from tvmrepro.triage.cases import InboxEntry, regroup
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
@@ -90,7 +90,9 @@ def test_one_crash_is_grouped_and_one_assertion_is_not():
     told = [("XXXXX", CRASH), ("XXXXX", WRONG), ("XXXXX", CRASH), ("XXXXX", WRONG)]
     told += [("XXX..", CRASH), (".....", CRASH), (".....", CRASH)]
     entries = [
-        Case(Source(str(n), "", "", Path()), None, REPRODUCER, surveyed(signs.__getitem__, failure))
+        InboxEntry(
+            Source(str(n), "", "", Path()), None, REPRODUCER, surveyed(signs.__getitem__, failure)
+        )
         for n, (signs, failure) in enumerate(told)
     ]
     regroup(entries)

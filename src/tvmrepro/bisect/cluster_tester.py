@@ -20,7 +20,7 @@ from tvmrepro.cluster.wire import POLL_SECONDS, Worker, WorkerLost
 from tvmrepro.errors import InstallError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import Device
-from tvmrepro.install.build_command import HalfWritten, Hindered
+from tvmrepro.install.build_command import BuildObstructed, HalfWritten
 from tvmrepro.install.build_inputs import fingerprint
 from tvmrepro.install.builder import start_clean
 from tvmrepro.install.commits import Commits
@@ -238,8 +238,10 @@ def _build(request: _BuildRequest, notify: Notify) -> BuildResult:
             commits = _commits(request, notify)
             install = commits.install(request.commit)
     except UNTESTABLE as error:
-        hindered = isinstance(error, Hindered)
-        return BuildResult(error=in_words(error), compiled=commits.builds > 0, hindered=hindered)
+        obstructed = isinstance(error, BuildObstructed)
+        return BuildResult(
+            error=in_words(error), compiled=commits.builds > 0, obstructed=obstructed
+        )
     wheel = install.identity.kind == "release"
     return BuildResult(time.monotonic() - began, None, commits.builds > 0, wheel)
 

@@ -89,7 +89,7 @@ class Evidence:
             debt -= worth * passed + _HOPELESS * failed
         else:
             debt += _DEBT.get(verdict, _USUAL_DEBT)
-        # Credit is capped, or a rig that broke would take long to notice.
+        # Credit is capped, or a set-up that broke would take long to notice.
         self._debts[revision] = debt = max(debt, -_HOPELESS)
         self._tallies[revision] = Tally(failures, passes, debt >= _HOPELESS)
 
@@ -183,20 +183,20 @@ class Evidence:
             seen = self._run_once(revision)
             if isinstance(seen, Untestable):
                 if len(self.tester.built) > builds:
-                    self._check_rig(revision)
+                    self._check_setup(revision)
                 return self.tally(revision)
             verdict, debt = self._verdict(seen), self._debts[revision]
             if debt >= _HOPELESS:
-                if not (control or self._check_rig(revision)):
-                    self._blame_rig_alone(revision, seen)
+                if not (control or self._check_setup(revision)):
+                    self._blame_setup_alone(revision, seen)
                 return self.tally(revision)
             if verdict.conclusive:
                 if debt <= 0:
                     return self.tally(revision)
                 control = None
             elif debt + _DEBT.get(verdict, _USUAL_DEBT) >= _HOPELESS:
-                # Before its last chance, so that a rig that has just come back gives it one.
-                control = self._check_rig(revision)
+                # Before its last chance, so that a set-up that has just come back gives it one.
+                control = self._check_setup(revision)
 
     def _run_once(self, revision: Revision, *, control: bool = False) -> Observation | Untestable:
         """A control's trouble is not held against it."""
@@ -213,9 +213,9 @@ class Evidence:
         self.streak = [] if seen.verdict is Verdict.PASSED else [*self.streak, seen]
         return seen
 
-    # ---- Telling a broken rig from a broken revision
+    # ---- Telling a broken set-up from a broken revision
 
-    def _check_rig(self, suspect: Revision) -> Revision | None:
+    def _check_setup(self, suspect: Revision) -> Revision | None:
         """Run a revision that worked before, if one needs no build, and give it."""
         worked = [r for r in self._seen if r != suspect and self._worked(r)]
         worked.sort(key=lambda each: (self.fails(each), each.kind != suspect.kind))
@@ -228,14 +228,14 @@ class Evidence:
         tally = self.tally(revision)
         return tally.runs > 0 and not tally.skipped
 
-    def _blame_rig_alone(self, revision: Revision, seen: Observation) -> None:
-        """With no control, only what the revision cannot have caused is the rig's doing."""
+    def _blame_setup_alone(self, revision: Revision, seen: Observation) -> None:
+        """With no control, only what the revision cannot have caused is the set-up's doing."""
         went_missing = self.tally(revision).runs and seen.verdict is Verdict.NOT_APPLICABLE
         if went_missing or not seen.started:
             raise stopped_at(revision, *_cause_and_cure(seen), seen.run_id)
 
     def require_pass(self, healthy: Revision) -> None:
-        """A broken rig may also fail just as the bug does. It then fails every revision."""
+        """A broken set-up may also fail just as the bug does. It then fails every revision."""
         self._expect(healthy, {Verdict.PASSED})
 
     def _expect(self, control: Revision, verdicts: set[Verdict]) -> None:

@@ -31,7 +31,7 @@ class BuildResult:
     """Whether it took the build command."""
     wheel: bool = False
     """A release stood in, which serves no neighbour."""
-    hindered: bool = False
+    obstructed: bool = False
     """The error may be this machine's, whatever it has built before."""
 
 
@@ -218,7 +218,7 @@ class BuildFarm:
                 self.built.remove(job.revision)
             if built.error is not None:
                 self._failed.setdefault(build, {})[machine] = built.error
-                self._proven.difference_update([machine] if built.hindered else [])
+                self._proven.difference_update([machine] if built.obstructed else [])
             elif machine in self._has:
                 self._has[machine][job.revision if built.wheel else build] = built.seconds
                 self._proven.update([] if built.wheel else [machine])

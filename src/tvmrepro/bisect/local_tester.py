@@ -16,7 +16,7 @@ from tvmrepro.bisect.tester import (
     Observation,
     OutOfBuilds,
     Reached,
-    RigBroke,
+    SetupBroken,
     Untestable,
     stopped_at,
 )
@@ -48,8 +48,8 @@ def in_words(error: TvmreproError) -> str:
     return f"{error.message} ({error.hint})"
 
 
-def edited(path: str) -> RigBroke:
-    return RigBroke(
+def edited(path: str) -> SetupBroken:
+    return SetupBroken(
         f"{path} changed during the search, so its verdicts would not compare.",
         "run the same command: it judges the builds again, and makes none twice",
     )

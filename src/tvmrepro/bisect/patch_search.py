@@ -14,7 +14,7 @@ from enum import Enum, auto
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.bisect.line import Changed, Line, search_line
 from tvmrepro.bisect.python_commits import PythonCommit
-from tvmrepro.bisect.tester import RigBroke, Untestable
+from tvmrepro.bisect.tester import SetupBroken, Untestable
 from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.records.findings import Step
 from tvmrepro.verdict.model import Verdict
@@ -126,7 +126,7 @@ class PatchSearch:
         pair = [flip.before, flip.after]
         try:
             found = search_line(self.evidence, Line(pair, pair))
-        except RigBroke:
+        except SetupBroken:
             # A side that passed by luck looks like that. The healthy wheel tells which it is.
             self.evidence.require_pass(self.wheels.new if self._is_fix else self.wheels.old)
             return None

@@ -140,7 +140,7 @@ def reuse_since(script_hash: str) -> str:
 
 
 def disown_runs(script_hash: str, run_ids: set[str]) -> None:
-    """No search reuses these, because the rig was broken when they ran. Their records stay."""
+    """No search reuses these, because the set-up was broken when they ran. Their records stay."""
     every = tuple(sorted(run_ids | disowned_runs(script_hash)))
     files.write_record(_path(f"disowned-{script_hash}"), _Disowned(every))
 

@@ -20,13 +20,13 @@ class OutOfBuilds(Exception):
     """The next step needs a build, and the budget is spent."""
 
 
-class RigBroke(InstallError):
+class SetupBroken(InstallError):
     """Trouble that is no revision's own. The search stops, and can be resumed."""
 
 
-def stopped_at(revision: Revision, cause: str, cure: str, run_id: str | None) -> RigBroke:
+def stopped_at(revision: Revision, cause: str, cure: str, run_id: str | None) -> SetupBroken:
     log = f" (`tvmrepro history {run_id} --log` shows the log)" if run_id else ""
-    return RigBroke(
+    return SetupBroken(
         f"The search stopped at {revision.label}: {cause}",
         f"{cure}; then the same command goes on{log}",
     )
@@ -97,7 +97,7 @@ class Farm(Protocol):
 
 
 class Tester(Protocol):
-    """Tests one subject on one device. Any method may raise `RigBroke`."""
+    """Tests one subject on one device. Any method may raise `SetupBroken`."""
 
     @property
     def farm(self) -> Farm | None:
@@ -125,7 +125,7 @@ class Tester(Protocol):
         """Earlier observations that still hold, oldest first. It builds nothing."""
 
     def forget(self, observations: Sequence[Observation]) -> None:
-        """These came from a broken rig, and must never be recalled."""
+        """These came from a broken set-up, and must never be recalled."""
 
     def test(self, revision: Revision, reference: Failure | None) -> Observation | Untestable:
         """One fresh run, which looks for `reference` if given. Raises `OutOfBuilds`."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tvmrepro.cluster.records import write_files
 from tvmrepro.errors import UsageError
-from tvmrepro.execute.shown import shown_to
+from tvmrepro.execute.visible_files import visible_to
 from tvmrepro.process.mounts import is_common_ground, system_paths
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.recipe.model import parse_recipe
@@ -69,7 +69,7 @@ def pack(subject: Subject, *, confined: bool) -> Packed:
 
 def _wanted(subject: Subject, confined: bool) -> tuple[list[Path], list[Path]]:
     """Files and folders: what a sandbox would show it, and unless confined, all that it names."""
-    named, shown = subject.named, shown_to(subject)
+    named, shown = subject.named, visible_to(subject)
     tops = [path for path in shown.mounted if not _is_system_path(path, subject)]
     # In a sandbox, a link that leads out of a mounted folder leads nowhere.
     within = ((p, top) for top in tops for p in (top, *top.rglob("*")) if _is_visible(p, top))

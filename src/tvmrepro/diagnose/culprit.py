@@ -25,7 +25,7 @@ class Watched:
 
 
 @dataclass
-class Inquiry:
+class PassBlame:
     watched: Watched | None = None
     """A watched run that failed as the plain one did."""
     in_pass: bool = False
@@ -39,8 +39,8 @@ class Inquiry:
     complaint: str = ""
 
 
-def investigate(baseline: Baseline, notify: Notify) -> Inquiry:
-    found = Inquiry()
+def investigate(baseline: Baseline, notify: Notify) -> PassBlame:
+    found = PassBlame()
     notify("Watching the compiler passes")
     watched = found.watched = _watch_until_it_fails(baseline, found)
     if watched is None or not watched.trace.passes:
@@ -75,7 +75,7 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
     return Watched(outcome, trace, case.judge(outcome).verdict)
 
 
-def _watch_until_it_fails(baseline: Baseline, found: Inquiry) -> Watched | None:
+def _watch_until_it_fails(baseline: Baseline, found: PassBlame) -> Watched | None:
     # The checkers can crash on IR that a pass would only have refused.
     for check in (True, False):
         for _ in range(_FLAKY_TRIES if baseline.flaky else 1):
@@ -110,7 +110,7 @@ def _cured(watched: Watched, without: Watched) -> bool:
     return ended and without.trace.skipped and not swallowed
 
 
-def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: Inquiry) -> None:
+def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
     """Ill-formed IR can be beside the point, so the failure must not outlast its cause."""
     trace = watched.trace
     firsts: dict[str, Pass] = {}
@@ -149,7 +149,7 @@ def _names_same_variable(complaint: str, message: str) -> bool:
 
 
 def _blame_failing_pass(
-    baseline: Baseline, watched: Watched, failing: Pass, found: Inquiry
+    baseline: Baseline, watched: Watched, failing: Pass, found: PassBlame
 ) -> None:
     outcome, trace, limits = watched.outcome, watched.trace, baseline.case.limits
     if failing.name == "sequential":
@@ -173,7 +173,7 @@ def _blame_failing_pass(
         found.warnings.append(f"{failing.name} was given ill-formed IR: {complaint}")
 
 
-def _find_suspects(baseline: Baseline, watched: Watched, found: Inquiry) -> None:
+def _find_suspects(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
     def cures(name: str) -> bool:
         return all(cured_without(baseline, watched, name) for _ in range(_CURES_NEEDED))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tvmrepro.diagnose.culprit import Inquiry, investigate
+from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.diagnose.operators import find_operator
 from tvmrepro.diagnose.workaround import find_workaround
 from tvmrepro.errors import StoreError
@@ -127,7 +127,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     if model.operator:
         found, stage = model.passes, model.stage
     else:
-        found = Inquiry() if place == "parse" else investigate(baseline, notify)
+        found = PassBlame() if place == "parse" else investigate(baseline, notify)
         stage = _stage(baseline, found, place)
     found.warnings += model.warnings
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
@@ -176,7 +176,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     )
 
 
-def _stage(baseline: Baseline, found: Inquiry, place: Stage | None) -> Stage:
+def _stage(baseline: Baseline, found: PassBlame, place: Stage | None) -> Stage:
     if found.in_pass:
         return "compile"
     watched, failure = found.watched, baseline.failure

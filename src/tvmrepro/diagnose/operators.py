@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.diagnose.culprit import Inquiry, investigate
+from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.reply import Reply
@@ -20,23 +20,23 @@ _NAMED = 5
 
 
 @dataclass
-class ModelInquiry:
+class OperatorBlame:
     operator: Operator | None = None
     node: NodeFacts | None = None
     stage: Stage = "run"
-    passes: Inquiry = field(default_factory=Inquiry)
+    passes: PassBlame = field(default_factory=PassBlame)
     warnings: list[str] = field(default_factory=list)
 
 
-def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
+def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     trials = SubgraphTrials(baseline, notify)
     whole = trials.whole()
     if whole is None:
-        return ModelInquiry()
+        return OperatorBlame()
     if not trials.fails_alike(whole):
         alone = whole.judgement.reason.partition("\n")[0]
-        return ModelInquiry(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
-    nameless = ModelInquiry(warnings=["No part of the model fails so when it is cut out."])
+        return OperatorBlame(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
+    nameless = OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
     found = deque(trials.narrowed(whole), maxlen=1)
     if not found:
         return nameless
@@ -57,7 +57,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
     place = max(places, key=lambda n: (n in found[0][0], n))
     stage = _STAGES.get(reply.stage, "run")
     frontend = stage == "parse" or reply.explanation.fault == "frontend"
-    passes = Inquiry() if frontend else investigate(_as_baseline(trials, explained), notify)
+    passes = PassBlame() if frontend else investigate(_as_baseline(trials, explained), notify)
     fault, why = _fault(stage, reply, passes)
     passes.evidence[:0] = [_finding(guilty, company, victim, reply), why]
     node = NodeFacts(
@@ -72,7 +72,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> ModelInquiry:
         relax=reply.explanation.relax,
         errors=whole.reply.errors,
     )
-    return ModelInquiry(
+    return OperatorBlame(
         guilty, node, stage, passes, list(dict.fromkeys((*whole.reply.warnings, *reply.warnings)))
     )
 
@@ -111,7 +111,7 @@ def _finding(
     return f"{guilty} {does} only together with {others}{more}."
 
 
-def _fault(stage: Stage, reply: Reply, passes: Inquiry) -> tuple[Fault, str]:
+def _fault(stage: Stage, reply: Reply, passes: PassBlame) -> tuple[Fault, str]:
     if stage == "parse":
         return "frontend", "The frontend is at fault: no pass has run by then."
     if reply.explanation.fault == "frontend":

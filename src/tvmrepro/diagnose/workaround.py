@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from tvmrepro.diagnose.culprit import Inquiry, cured_without
+from tvmrepro.diagnose.culprit import PassBlame, cured_without
 from tvmrepro.diagnose.trace import Trace
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
@@ -54,7 +54,7 @@ atexit.register(context.__exit__, None, None, None)
 """
 
 
-def find_workaround(baseline: Baseline, found: Inquiry, notify: Notify) -> Workaround | None:
+def find_workaround(baseline: Baseline, found: PassBlame, notify: Notify) -> Workaround | None:
     watched, case = found.watched, baseline.case
     names = dict.fromkeys(filter(None, (found.culprit, *found.suspects, *found.untied)))
     if watched is None or not names:

@@ -31,7 +31,7 @@ from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.model import Failure, Judgement, Outcome
 
 if TYPE_CHECKING:
-    from tvmrepro.execute.shown import Shown
+    from tvmrepro.execute.visible_files import VisibleFiles
 
 _FEATURES = {"relay": "Relay", "relax": "Relax", "llvm": "LLVM", "rpc": "RPC"}
 
@@ -87,7 +87,7 @@ class Case:
     """What the guest needs in order to open the device."""
     rewrites: tuple[str, ...] = ()
     launcher: Launcher = supervise
-    shown: Shown | None = None
+    visible_files: VisibleFiles | None = None
     """The user's files that it gets in a sandbox. None unless it is confined."""
     shared: tuple[Path, ...] = ()
     unedited: str | None = None
@@ -110,7 +110,7 @@ class Case:
 
     @property
     def confined(self) -> bool:
-        return self.shown is not None
+        return self.visible_files is not None
 
     def sharing(self, folder: Path) -> Case:
         """With a `scratch_folder` of the caller's, in which the guard lets it write.
@@ -205,8 +205,10 @@ def guarded(case: Case, context: Context, device: Device | None = None) -> Case:
         return replace(case, unguarded=context.settings.unguarded)
     from tvmrepro.execute.confinement import sandboxed
 
-    install, launcher, shown = sandboxed(case.subject, case.install, device or case.device, context)
-    return replace(case, install=install, launcher=launcher, shown=shown)
+    install, launcher, visible = sandboxed(
+        case.subject, case.install, device or case.device, context
+    )
+    return replace(case, install=install, launcher=launcher, visible_files=visible)
 
 
 def writable_paths(settings: Settings) -> tuple[Path, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tvmrepro.execute.devices import Device
-from tvmrepro.execute.shown import Shown, shown_to
+from tvmrepro.execute.visible_files import VisibleFiles, visible_to
 from tvmrepro.install.confinement import confined
 from tvmrepro.install.model import Install
 from tvmrepro.install.sandbox import sandbox_for
@@ -19,16 +19,16 @@ from tvmrepro.units import parse_size
 
 def sandboxed(
     subject: Subject, install: Install, device: Device, context: Context
-) -> tuple[Install, Sandbox, Shown]:
+) -> tuple[Install, Sandbox, VisibleFiles]:
     """What a case has in place of its install and its launcher, and the files that it gets."""
     settings = context.settings
     require_reachable(device, settings)
-    install, shown = confined(install, settings), shown_to(subject)
+    install, visible = confined(install, settings), visible_to(subject)
     sandbox = sandbox_for(install)
-    readable = [*sandbox.readable, *shown.mounted]
+    readable = [*sandbox.readable, *visible.mounted]
     if device.remote and settings.remote_cc:
         readable += installation_of(settings.remote_cc)
-    if kept := [path for path in shown.withheld if not any(map(path.is_relative_to, readable))]:
+    if kept := [path for path in visible.withheld if not any(map(path.is_relative_to, readable))]:
         more = f" and {len(kept) - 1} more" if kept[1:] else ""
         context.notify(
             Notice(
@@ -36,7 +36,7 @@ def sandboxed(
                 "A script gets what lies in its own folder, and what --args or --env name."
             )
         )
-    given = sum(path.stat().st_size for path in shown.linked if path.is_file())
+    given = sum(path.stat().st_size for path in visible.linked if path.is_file())
     launcher = replace(
         sandbox,
         readable=tuple(readable),
@@ -45,7 +45,7 @@ def sandboxed(
         disk=parse_size(settings.sandbox_disk) if settings.sandbox_disk else DISK + 4 * given,
         processes=settings.sandbox_processes or sandbox.processes,
     )
-    return install, launcher, shown
+    return install, launcher, visible
 
 
 def require_reachable(device: Device, settings: Settings) -> None:

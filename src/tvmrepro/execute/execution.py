@@ -118,9 +118,9 @@ def collect(
     opened = list(dict.fromkeys(read("reads").split("\0")[:-1]))
     ours = (str(case.subject.place), f"{scratch}/", f"{home.cache()}/")
     files_read = tuple(path for path in opened if not path.startswith(ours))
-    if case.shown:
+    if case.visible_files:
         # These are read here, with the user's rights, and the script may have made the list up.
-        files_read = tuple(filter(case.shown.could_read, files_read[:_MOST_LISTED]))
+        files_read = tuple(filter(case.visible_files.could_read, files_read[:_MOST_LISTED]))
     if compiled := read("compiled"):
         from tvmrepro.install.bytecode import store_bytecode
 

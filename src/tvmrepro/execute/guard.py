@@ -74,14 +74,14 @@ def with_best_guard(case: Case, attempt: Callable[[Kind], T]) -> T:
 
 def lay_out_sandbox(case: Case, root: Path) -> None:
     """Its own root folder, where it can write beside each absolute path that it names."""
-    assert case.shown is not None
+    assert case.visible_files is not None
     root.mkdir()
     for path in (*absolute_paths(case.subject), *case.writes_through):
         if not any(
             map((folder := existing_folder(path.parent)).is_relative_to, case.writes_through)
         ):
             (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
-    for path in case.shown.copied_whole:
+    for path in case.visible_files.copied_whole:
         if not any(map(path.is_relative_to, (*case.writes_through, *case.hidden))):
             copy(path, root / path.relative_to("/"))
 
@@ -116,8 +116,8 @@ class Guard(ExitStack):
             path.parent.mkdir(parents=True, exist_ok=True)
         view = View(case.subject, self._root, self._through, made_in / "work")
         data, own = encode_script(case.source), dict[str, Any]()
-        if case.shown:
-            view.lay_out_only(data, case.shown)
+        if case.visible_files:
+            view.lay_out_only(data, case.visible_files)
             if aside:  # Forks would share the sandbox's home folder.
                 view.make(folder := Path(os.path.realpath(os.path.expanduser("~"))))
                 own = {"variables": {"HOME": self.as_seen(folder)}}

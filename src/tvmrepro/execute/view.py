@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 from tvmrepro.recipe.subject import Subject
 
 if TYPE_CHECKING:
-    from tvmrepro.execute.shown import Shown
+    from tvmrepro.execute.visible_files import VisibleFiles
 
 _CLONE_FILE = 0x40049409
 # What is copied of folders, beyond the files that the script names.
@@ -66,14 +66,14 @@ class View:
         self._copy_folders(list(map(self._follow, folders)))
         self._lead_through()
 
-    def lay_out_only(self, data: bytes, shown: Shown) -> None:
-        """For a confined script, which gets only what is `shown` of the real folders."""
-        near = (*shown.copied, *shown.folders, *shown.linked)
+    def lay_out_only(self, data: bytes, visible: VisibleFiles) -> None:
+        """For a confined script, which gets only what is `visible` of the real folders."""
+        near = (*visible.copied, *visible.folders, *visible.linked)
         self._lay_own(self._unless_real(data), self._root, near)
-        for folder in filter(self._is_private, shown.folders):
+        for folder in filter(self._is_private, visible.folders):
             self.make(folder)
-        self._copy(shown.copied)
-        for path in filter(self._is_private, sorted(shown.linked)):
+        self._copy(visible.copied)
+        for path in filter(self._is_private, sorted(visible.linked)):
             self._link(path, path)
         self._lead_through()
 

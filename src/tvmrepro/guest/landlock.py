@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Iterable
 
-from tvmrepro.guest.kernel import call, words
+from tvmrepro.guest.linux import call, words
 
 _CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
 _WRITE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14

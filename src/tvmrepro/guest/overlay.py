@@ -12,7 +12,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from tvmrepro.guest.kernel import call, words
+from tvmrepro.guest.linux import call, words
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _BIND, _MOVE, _RECURSIVE, _UNBINDABLE, _PRIVATE = 0x1000, 0x2000, 0x4000, 0x20000, 0x40000

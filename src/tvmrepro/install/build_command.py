@@ -36,7 +36,7 @@ _STOPPED = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal
 _CANNOT_RUN = (126, 127)
 
 
-class Hindered(BuildFailed):
+class BuildObstructed(BuildFailed):
     """A limit, a missing program or the network may be at fault, and not the commit."""
 
 
@@ -85,7 +85,7 @@ def run_build(
         words = ["sh", "-c", command]
         finished = supervise(Command(words, tree, variables, Limits(timeout), on_output=watch))
     if finished.limit:
-        raise Hindered(
+        raise BuildObstructed(
             f"The build of {label} was stopped after {timeout:g} s, the limit of --build-timeout.",
             f"run it again to go on from there, with a higher limit if it was only slow; "
             f"the log is {log}",
@@ -105,7 +105,7 @@ def run_build(
     running.unlink()
     error = stored.first_error() or f"exit status {status}"
     if status in _CANNOT_RUN:
-        raise build_failed(label, error, log, Hindered)
+        raise build_failed(label, error, log, BuildObstructed)
     if _LEFT_OVER.search(finished.output):
         raise build_failed(label, error, log, HalfWritten)
     return Attempt(finished.seconds, error)

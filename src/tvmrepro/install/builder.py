@@ -61,7 +61,7 @@ class Builder:
                 return replace(build, patch=work.edits("*.py"))
         if missing:
             error = f"{attempt.error} (submodules that could not be fetched: {', '.join(missing)})"
-            raise build_command.build_failed(plan.label, error, log, build_command.Hindered)
+            raise build_command.build_failed(plan.label, error, log, build_command.BuildObstructed)
         shutil.rmtree(folder / "env")
         return build
 

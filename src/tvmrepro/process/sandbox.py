@@ -16,23 +16,23 @@ from pathlib import Path
 from tvmrepro.errors import UsageError
 from tvmrepro.parallel import core_count
 from tvmrepro.process import mounts
-from tvmrepro.process.inside import THREADS_EACH
 from tvmrepro.process.launcher import Command, Finished, Launcher
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.quota import Quota
+from tvmrepro.process.sandbox_init import THREADS_EACH
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.process.supervisor import supervise
 from tvmrepro.process.syscalls import sandbox_filter
 from tvmrepro.units import format_size
 
-_INSIDE = Path(__file__).with_name("inside.py")
+_INIT = Path(__file__).with_name("sandbox_init.py")
 DISK = 512 * 2**20
 _PROCESSES = 128
 _APART = (
     "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try "
     "--new-session --die-with-parent --as-pid-1 --cap-drop ALL"
 )
-# inside.py uses them and gives them up, before the command starts.
+# sandbox_init.py uses them and gives them up, before the command starts.
 _LENT = "--cap-add CAP_SYS_ADMIN --cap-add CAP_SETPCAP"
 _NAME_SERVICE = ("/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf")
 _OR_TRUST = "--no-sandbox runs the code with your own rights"
@@ -93,7 +93,7 @@ class Sandbox:
                 options += ["--seccomp", str(passed[-1])]
             # In a file, because any user can read a command line.
             passed.append(descriptor_of(b"".join(os.fsencode(word) + b"\0" for word in options)))
-            first = [python, "-I", "-S", str(_INSIDE), str(teller), str(self.processes)]
+            first = [python, "-I", "-S", str(_INIT), str(teller), str(self.processes)]
             first.append("old" if old_proc else "new")
             finished = self.launcher(
                 replace(
@@ -133,7 +133,7 @@ class Sandbox:
         home = Path(os.path.realpath(os.path.expanduser("~")))
         if home == home.parent or not home.is_dir():
             home = Path("/home/sandbox")
-        readable = [*mounts.system_paths(), _INSIDE, *self.readable]
+        readable = [*mounts.system_paths(), _INIT, *self.readable]
         for program in (os.path.realpath(sys.executable), command.words[0]):
             readable += mounts.installation_of(program)
         stand_ins = _stand_ins(own, root, home)
@@ -159,7 +159,7 @@ class Sandbox:
 
 
 def _old_proc() -> list[str]:
-    """This machine's own. inside.py hides the processes in it."""
+    """This machine's own. sandbox_init.py hides the processes in it."""
     options = ["--bind", "/proc", "/proc"]
     for entry in os.scandir("/proc"):
         if not (entry.name.isdigit() or entry.is_symlink()):

@@ -43,7 +43,7 @@ _WITNESSES = 8
 
 
 @dataclass
-class Case:
+class InboxEntry:
     source: Source
     folder: OwnFolder
     reproducer: Reproducer | None = None
@@ -53,7 +53,7 @@ class Case:
     """Its issue, where it has no recipe to say so."""
     unread: bool = False
     """Whether it could not be had this time, so that its folder is left as it is."""
-    group: Sequence[Case] = field(default=(), repr=False, compare=False)
+    group: Sequence[InboxEntry] = field(default=(), repr=False, compare=False)
     """Itself and its duplicates."""
 
     @property
@@ -61,14 +61,14 @@ class Case:
         return self.folder.path.name
 
 
-def regroup(cases: Sequence[Case]) -> None:
+def regroup(cases: Sequence[InboxEntry]) -> None:
     for indexes in group([case.state.clues for case in cases]):
         members = [cases[index] for index in indexes]
         for case in members:
             case.group = members
 
 
-def _triaged(case: Case, options: Options) -> Triaged:
+def _triaged(case: InboxEntry, options: Options) -> Triaged:
     state, steps = case.state, case.state.steps
     decision = decide(case.reproducer, state, options)
     others = [each for each in case.group if each is not case]
@@ -107,7 +107,7 @@ def _as_json(result: Bisection | Diagnosed | Reduced | None) -> dict[str, Any] |
     return msgspec.json.decode(msgspec.json.encode(result.document()), type=dict[str, Any])
 
 
-def _from_its_issue(case: Case) -> list[KnownBug]:
+def _from_its_issue(case: InboxEntry) -> list[KnownBug]:
     """A report that shows nothing by itself may have a recipe already."""
     recipe = case.state.recipe
     issue = parse_issue((recipe.header.link if recipe else case.link).lower())
@@ -142,7 +142,7 @@ def _left_out(state: CaseState, options: Options) -> Iterator[tuple[str, str]]:
             yield name, "It needs a clone of TVM: --repo."
 
 
-def write_case(case: Case, options: Options, folders: Mapping[str, str]) -> Page:
+def write_case(case: InboxEntry, options: Options, folders: Mapping[str, str]) -> Page:
     """Bring its folder up to date. `folders` names the folder of each source."""
     triaged, folder = _triaged(case, options), case.folder
     redactor = redactor_for_runs(case.state.runs)
@@ -170,7 +170,7 @@ def write_case(case: Case, options: Options, folders: Mapping[str, str]) -> Page
     return page
 
 
-def _files_of(case: Case, options: Options, redactor: Redactor) -> dict[str, bytes]:
+def _files_of(case: InboxEntry, options: Options, redactor: Redactor) -> dict[str, bytes]:
     state, wanted = case.state, {}
     reply, reduced = state.steps.reply.result, state.steps.reduce.result
     if case.lacks_script:

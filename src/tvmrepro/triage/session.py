@@ -28,7 +28,7 @@ from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.report.standing import version_order
 from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
-from tvmrepro.triage.cases import Case, regroup, write_case
+from tvmrepro.triage.cases import InboxEntry, regroup, write_case
 from tvmrepro.triage.folder import INDEX, OutputFolder, open_output
 from tvmrepro.triage.intake import link_of, reproducer_for
 from tvmrepro.triage.on_cluster import run_on_cluster
@@ -101,7 +101,7 @@ def triage(
         options = replace(options, device=device, timeout=timeout, memory=memory)
         options = replace(options, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
-            cases = [Case(each, out.case(each.identity, each.stem)) for each in found]
+            cases = [InboxEntry(each, out.case(each.identity, each.stem)) for each in found]
             for case in cases if again else ():
                 case.folder.begin_again()
             if force:
@@ -124,7 +124,7 @@ def _check_limits(limits: Mapping[str, float | None]) -> None:
             )
 
 
-def _allow_replacing(out: OutputFolder, cases: Sequence[Case]) -> None:
+def _allow_replacing(out: OutputFolder, cases: Sequence[InboxEntry]) -> None:
     inputs = [case.source.path for case in cases if case.source.path]
     out.top.force([out.top.path / INDEX], inputs)
     for own in (case.folder for case in cases):
@@ -159,7 +159,7 @@ class _Inbox:
 
     def __init__(
         self,
-        cases: Sequence[Case],
+        cases: Sequence[InboxEntry],
         out: OutputFolder,
         options: Options,
         schedule: Schedule,
@@ -203,10 +203,10 @@ class _Inbox:
         regroup(cases)
         return self._write()
 
-    def _lacks(self, case: Case, *steps: StepName) -> bool:
+    def _lacks(self, case: InboxEntry, *steps: StepName) -> bool:
         return any(due(step, case.state, self._options) for step in steps)
 
-    def _is_duplicate(self, case: Case) -> bool:
+    def _is_duplicate(self, case: InboxEntry) -> bool:
         return bool(case.state.duplicate_of) and not _is_no_longer_duplicate(case)
 
     def _read(self, turn: Turn) -> bool:
@@ -242,7 +242,7 @@ class _Inbox:
         with suppress(TimeIsUp), deadline(self._schedule.left):
             parallel_map(install, self._options.landmarks if needed else (), self._schedule.jobs)
 
-    def _in_order(self, cases: Sequence[Case], so_far: Triage) -> list[Case]:
+    def _in_order(self, cases: Sequence[InboxEntry], so_far: Triage) -> list[InboxEntry]:
         """The most urgent first, but likely duplicates last, when their groups are known."""
         rank = {each.name: place for place, each in enumerate(so_far.cases)}
         for case in self._cases.values():
@@ -297,7 +297,7 @@ class _Inbox:
         return Triage(cases, self._out.top.path / self._out.top.write({INDEX: text})[INDEX], advice)
 
 
-def _is_no_longer_duplicate(case: Case) -> bool:
+def _is_no_longer_duplicate(case: InboxEntry) -> bool:
     other = case.state.duplicate_of
     return bool(other) and all(each.source.label != other for each in case.group)
 

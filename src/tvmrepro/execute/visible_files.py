@@ -21,7 +21,7 @@ _MOST_MOUNTS = 200
 
 
 @dataclass(frozen=True)
-class Shown:
+class VisibleFiles:
     copied: tuple[Path, ...] = ()
     """Into the view, where the script may change them."""
     linked: tuple[Path, ...] = ()
@@ -43,7 +43,7 @@ class Shown:
         return self.has(Path(os.path.normpath(name))) or not os.path.lexists(name)
 
 
-def shown_to(subject: Subject) -> Shown:
+def visible_to(subject: Subject) -> VisibleFiles:
     """What the user named, and what the script names in its own folder."""
     given = [Path(os.path.abspath(path)) for path in subject.given]
     whole, near = _in_flags(subject)
@@ -67,9 +67,9 @@ def shown_to(subject: Subject) -> Shown:
     )
     linked = linked[:_MOST_MOUNTS] + given
     mounted = dict.fromkeys((*linked, *whole[:_MOST_MOUNTS]))
-    shown = Shown(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
+    visible = VisibleFiles(tuple(copied), tuple(linked), tuple(folders), tuple(mounted))
     copied_whole = tuple(path for path in own if path in (*copied, subject.place))
-    return replace(shown, withheld=_withheld(subject, shown), copied_whole=copied_whole)
+    return replace(visible, withheld=_withheld(subject, visible), copied_whole=copied_whole)
 
 
 def _named_pytest_settings(subject: Subject) -> list[Path]:
@@ -93,10 +93,10 @@ def _copied_and_linked(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     return copied, linked
 
 
-def _withheld(subject: Subject, shown: Shown) -> tuple[Path, ...]:
+def _withheld(subject: Subject, visible: VisibleFiles) -> tuple[Path, ...]:
     wanted = {*subject.named.files, *subject.named.absolute} - {subject.place}
     public = {path for path in wanted if any(map(path.is_relative_to, system_paths()))}
-    return tuple(sorted(path for path in wanted - public if not shown.has(path)))
+    return tuple(sorted(path for path in wanted - public if not visible.has(path)))
 
 
 def _in_flags(subject: Subject) -> tuple[list[Path], list[Path]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tvmrepro.execute import shown
+from tvmrepro.execute import visible_files
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Extras, subject_of
 from tvmrepro.settings import load_settings, trust
@@ -53,7 +53,7 @@ def test_script_gets_its_own_files_and_those_that_the_user_names(
     me, path, text, arguments, expected
 ):
     arguments = [word.format(me=me) for word in arguments]
-    found = shown.shown_to(subject(path, text.format(me=me), *arguments))
+    found = visible_files.visible_to(subject(path, text.format(me=me), *arguments))
     assert {name for name in FILES.split() if found.has(me / name)} == set(expected.split())
     assert not any("out" in each.relative_to(me).parts for each in found.copied)
 
@@ -61,10 +61,10 @@ def test_script_gets_its_own_files_and_those_that_the_user_names(
 def test_large_and_given_files_are_mounted_and_not_copied(me):
     with open("bug/data.npy", "wb") as file:
         file.truncate(2**30)
-    found = shown.shown_to(subject("bug/x.py", "load('data.npy')"))
+    found = visible_files.visible_to(subject("bug/x.py", "load('data.npy')"))
     assert (found.copied, found.mounted) == ((), (me / "bug/data.npy",))
     given = (me / "Downloads/model.onnx",)
-    found = shown.shown_to(replace(subject("bug/x.py", ""), given=given))
+    found = visible_files.visible_to(replace(subject("bug/x.py", ""), given=given))
     assert (found.copied, found.mounted) == ((), given)
 
 

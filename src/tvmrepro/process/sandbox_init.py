@@ -1,4 +1,4 @@
-"""The first process in a sandbox: `inside.py STATUS PROCESSES new|old COMMAND...`.
+"""The first process in a sandbox: `sandbox_init.py STATUS PROCESSES new|old COMMAND...`.
 
 bubblewrap turns death by a signal into an exit status, and 139 is not SIGSEGV. So this writes `+`
 to the descriptor STATUS once the sandbox stands, and then how the command really ended. When it
