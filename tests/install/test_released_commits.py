@@ -19,6 +19,7 @@ def test_release_s_commit_runs_with_no_command_and_no_clone(cli, script, wheel, 
         "version": MIDDLE,
         "commit": commit,
         "label": MIDDLE,
+        "release": MIDDLE,
         "modified": False,
         "patches": [],
     }
