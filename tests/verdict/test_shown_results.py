@@ -191,6 +191,45 @@ def test_healthy_script_passes_whatever_it_prints(code, log):
     assert alone(code, log) == "passed"
 
 
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("bitwise equal: False\nclose: True", "passed"),
+        ("allclose: True\nidentical to numpy: False", "passed"),
+        ("exact match: False\nwithin tolerance: True", "passed"),
+        ("Exact match: False\nMatch within 1e-5: True", "passed"),
+        ("equal: False\nmax abs diff: 1.2e-07", "passed"),
+        ("relu: equal False, close True\ntanh: equal False, close True", "passed"),
+        ("allclose (rtol=1e-9): False\nallclose (rtol=1e-4): True", "passed"),
+        ("equal: True\nclose: True\nequal: False\nclose: True", "passed"),
+        ("same: True\nmatch: False", "unchecked"),
+        ("equal: True\nclose: False", "unchecked"),
+        ("equal: False\nclose: False", "reproduced"),
+        ("equal: False\nmax diff: 3.0", "reproduced"),
+        ("match: True\nmatch: False", "reproduced"),
+        ("equal: False\nclose: True\nequal: False\nclose: False", "reproduced"),
+        ("relu close: True\ntanh equal: False", "reproduced"),
+        ("shapes match: True\nvalues match: False", "reproduced"),
+        ("shape equal: False\nclose: True", "reproduced"),
+        ("close (opt_level=0): True\nclose (opt_level=3): False", "reproduced"),
+        ("ORT close to numpy: True\nTVM close to numpy: False", "reproduced"),
+    ],
+)
+def test_failed_comparison_is_weighed_against_the_others_of_its_result(log, expected):
+    labels = log.replace("True", "{}").replace("False", "{}").replace("1.2e-07", "{}")
+    code = f"print({labels.replace('3.0', '{}')!r}.format(*found))"
+    assert judge(Outcome(0, log, code)).verdict.value == expected
+
+
+def test_exact_comparison_yields_to_a_tolerant_check_unless_a_wrong_result_is_claimed():
+    code, log = "print('equal:', same)\nnp.testing.assert_allclose(a, b)\n", "equal: False"
+    assert judge(Outcome(0, log, code)).verdict.value == "passed"
+    code = "print('equal:', same)\nprint('PASS' if np.allclose(a, b) else 'FAIL')\n"
+    assert judge(Outcome(0, f"{log}\nPASS", code)).verdict.value == "passed"
+    assert judge(Outcome(0, f"{log}\nFAIL", code)).verdict.value == "reproduced"
+    assert verdict("Wrong.", f"{log}\nclose: True") == "reproduced"
+
+
 def test_reference_that_a_script_runs_needs_no_report():
     assert alone("print(a, b)", "", comparisons=(APART,)) == "reproduced"
     assert alone("print('max diff', d)", "max diff 0.5", comparisons=(SAME,)) == "passed"

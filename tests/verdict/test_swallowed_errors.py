@@ -134,6 +134,46 @@ def test_script_that_never_reached_its_step_has_not_passed(judged, step, expecte
     assert judged(source).verdict.value == expected
 
 
+TELLS = "except Exception as e:\n    print('without it:', e)\n"
+ON_GPU = TRY.format("on_gpu()") + TELLS
+IN_TURN = (
+    "for step in ({}):\n try:\n  step()\n  print('accepted')\n except Exception as e: print(e)"
+)
+PROBES = {
+    "look-up": TRY.format("relay") + TELLS + "print('done')",
+    "another case works": IN_TURN.format("tvm.Map, tvm.old_target"),
+    "in a function": "def run(step):\n step()\n print('ran')\nfor each in (tvm.Map, tvm.on_gpu):\n"
+    " try: run(each)\n except Exception as e: print(e)",
+    "handler returns": "def f(step):\n try: step()\n except Exception as e: print(e); return\n"
+    " print('accepted')\nf(tvm.Map)\nf(tvm.old_target)",
+    "work follows": ON_GPU + "def main(): tvm.Map()\nmain()",
+    "checked before": "def allclose(): return True\nassert allclose()\n" + ON_GPU,
+}
+NO_PROBES = {
+    "all its work": ON_GPU + "print('done')",
+    "only set up": "made = tvm.Map()\n" + ON_GPU,
+    "no case works": IN_TURN.format("tvm.on_gpu, tvm.old_target"),
+    "each step fails": ON_GPU + TRY.format("old_target()") + TELLS,
+    "work depends on it": "made = None\n" + ON_GPU + "if made: tvm.Map()",
+    "returns": "def f():\n try: tvm.relay\n except Exception as e: print(e); return\n"
+    " print('fine', tvm.Map())\nf()",
+    "leaves later": "made = None\n" + ON_GPU + "if not made: sys.exit()\ntvm.Map()",
+    "leaves": TRY.format("relay") + TELLS + "    sys.exit()\ntvm.Map()",
+}
+
+
+@pytest.mark.parametrize("source", PROBES.values(), ids=PROBES)
+def test_script_that_does_without_a_feature_passes_unless_a_bug_is_described(judged, source):
+    alone, described = judged(source), judged(source, Signature(signal="SIGSEGV"))
+    assert (alone.verdict.value, described.verdict.value) == ("passed", "not-applicable")
+    assert "caught this and went on" in alone.warnings[0]
+
+
+@pytest.mark.parametrize("source", NO_PROBES.values(), ids=NO_PROBES)
+def test_script_whose_real_work_met_a_missing_feature_has_not_passed(judged, source):
+    assert judged(source).verdict.value == "not-applicable"
+
+
 @pytest.mark.parametrize(
     ("guard", "expected"),
     [

@@ -19,6 +19,7 @@ _COMPARES = re.compile(
     r"allclose|isclose|equal|assert_close|well_formed|\.(?:numpy|tolist|item|all|any)\(|isnan"
     r"|isfinite|\babs\(|==|!=|\bdiff"
 )
+_ALLOWS_ROUNDING = re.compile(r"allclose|isclose|assert_close|approx|abs\(")
 _DENIED = r"(?i:\b(?:no|not|without)\b(?: \w+){0,2} )"
 _BAD = (
     r"\b(?:MISMATCH|FAIL(?:ED)?|WRONG|BUG|DIFFER(?:S|ENT)?|DIVERGE\w*|INCONSISTENT|REPRODUCED)\b"
@@ -75,6 +76,13 @@ class Checks:
             _COMPARES.search(each) or "<" in each or ">" in each for each in self._of_results()
         )
         return any(bounds) and not self.awaits_the_bug
+
+    def found_them_close(self, log: str) -> bool:
+        """Whether a check that allows for rounding held, in a script that failed none."""
+        if any(map(_ALLOWS_ROUNDING.search, self._of_results())):
+            return not self.awaits_the_bug
+        concluded = self.announced(log, log) if _ALLOWS_ROUNDING.search(self.code) else None
+        return concluded is not None and not concluded.wrong
 
     def _of_results(self, exact: Sequence[Slight] = ()) -> list[str]:
         beside = [r"\blen\(|version|None|returncode|argv"]

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
 
-from tvmrepro.verdict.labels import BAD, DISTANCE, GOOD, vocabulary, words_in
+from tvmrepro.verdict.labels import vocabulary, words_in
 from tvmrepro.verdict.model import Sign
+from tvmrepro.verdict.printed_measures import contradictions, excused, is_bad, is_measure
 from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in
 from tvmrepro.verdict.signature import ReportedResult
 
@@ -21,13 +22,6 @@ _OF_NO_RESULT = vocabulary(
     "gflops structural structurally object enabled delta pass"
 )
 _REMARK = re.compile(r"(?m)[ \t]+(?:<-+|<=+|\u2190|#|//)[ \t].*$")
-
-
-def is_measure(reading: Reading) -> bool:
-    """Whether it is the script's own comparison of two results, and not one of them."""
-    if len(reading.values) != 1:
-        return False
-    return bool((GOOD | BAD if reading.is_truth else DISTANCE) & set(reading.label[-4:]))
 
 
 def pairs_in(readings: Sequence[Reading]) -> tuple[list[tuple[Reading, list[Reading]]], int]:
@@ -90,6 +84,8 @@ class Printed:
     reported: ReportedResult
     own_words: frozenset[str] | None = None
     """Those of the script's strings, where nothing says that its output is about a result."""
+    tolerance_held: bool = False
+    """Whether something other than its output shows that the values are close."""
 
     @cached_property
     def readings(self) -> list[Reading]:
@@ -107,15 +103,25 @@ class Printed:
         """A healthy script prints IR, counts and timings too, and knows its own tolerance."""
         timed = any(word.startswith(("time", "perf", "bench")) for word in words_in(self.code))
         kept: list[Reading] = []
-        for each in found:
+        yielded = excused(found, tolerance_held=self.tolerance_held)
+        for each in (each for each in found if each not in yielded):
             measure = is_measure(each)
             if not own_words.issuperset(each.label) or each.topic & _OF_NO_RESULT:
                 continue
-            if measure and each.is_truth and _is_bad(each, ()) is False:
+            if measure and each.is_truth and is_bad(each, ()) is False:
                 kept = [earlier for earlier in kept if earlier.is_truth and is_measure(earlier)]
             if measure or each.bracketed or each.is_truth or not timed:
                 kept.append(each)
         return kept
+
+    @cached_property
+    def _contradicted(self) -> dict[Reading, Reading]:
+        """Where a wrong result is claimed, one comparison that fails is enough."""
+        return {} if self.own_words is None else contradictions(self.readings)
+
+    def contradiction(self) -> str:
+        both = next(iter(self._contradicted.items()), None)
+        return f"It printed {_quote(both[0])} and {_quote(both[1])}" if both else ""
 
     @property
     def last_words(self) -> str:
@@ -183,7 +189,7 @@ class Printed:
         """Lines such as `match: False` and `max diff: 3.0`."""
         quoted = _by_label([each for block in self.quoted for each in block])
         signs = [
-            (_is_bad(each, quoted.get(each.label, [])), each)
+            (None if each in self._contradicted else is_bad(each, quoted.get(each.label, [])), each)
             for each in self.readings
             if is_measure(each) and (each.is_truth or not only_truths)
         ]
@@ -320,25 +326,6 @@ def _repeats(own: Reading, quoted: Reading) -> bool:
     """`0.0000` could be any tiny number rounded, but the same script rounds the same way."""
     zeros = ((a == 0) == (b == 0) for a, b in zip(own.numbers, quoted.numbers, strict=False))
     return _replays(own, quoted) and all(zeros)
-
-
-def _is_bad(measure: Reading, quoted: Sequence[Reading]) -> bool | None:
-    """None where it could be either."""
-    words, number = set(measure.label[-4:]), measure.numbers[0]
-    if measure.is_truth:
-        if words & {"not", "no"} or (words & GOOD and words & BAD):
-            return None
-        return bool(number) == bool(words & BAD)
-    if number == 0:
-        return False
-    if math.isnan(number):
-        return None  # The difference of two equal NaNs is one too.
-    worst = max((abs(each.numbers[0]) for each in quoted if each.values), default=math.nan)
-    if 0 < worst < math.inf:
-        # Near rounding's own size, a tenth of the report's error may be all that a fix can do.
-        least = worst / 10 if abs(number) > 1e-5 else worst / 2
-        return True if abs(number) >= least else False if abs(number) < worst / 1000 else None
-    return True if abs(number) > 0.05 else False if abs(number) < 1e-5 else None
 
 
 def _quote(reading: Reading) -> str:

@@ -28,10 +28,10 @@ _TOKEN = re.compile(
     rf"|(?P<value>{_VALUE})|(?P<gap>\.\.\.|\u2026)|(?P<line>\n)"
     r"|(?P<word>\w[\w.]*|[^\s,])"
 )
-# Numbers that belong to a label: `TVM (opt_level=3):`, `out[0] =`, `case 2:`.
+# Numbers that belong to a label: `TVM (opt_level=3):`, `out[0] =`, `case 2:`, `within 1e-5:`.
 _IN_LABEL = re.compile(
-    r"\([^()\n]{0,80}\)(?= ?[:=])|(?<=\w)\[[\d:, ]{1,20}\](?= ?[:=])|(?<=[A-Za-z] )\d+(?= ?:)"
-    r"|(?i:opt[_ ]?level|opset) ?[=:]? ?\d+"
+    r"\([^()\n]{0,80}\)(?= ?[:=])|(?<=\w)\[[\d:, ]{1,20}\](?= ?[:=])"
+    r"|(?<=[A-Za-z] )\d+(?= ?:)|(?<=within )[\d.e-]+(?= ?:)|(?i:opt[_ ]?level|opset) ?[=:]? ?\d+"
 )
 _NAN_IN_LABEL = re.compile(r"(?i)(?<=[a-z] )(?:nan|inf)(?=(?: count| mask| in \w+)?\?? ?[:=])")
 _NOT_OUTPUT = re.compile(

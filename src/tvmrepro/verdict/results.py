@@ -32,12 +32,14 @@ class _Signs:
         self.claimed = bug.result is not None or (bug.is_wrong_result and not checks.can_fail)
         """Whether somebody says that it shows a wrong result, and does not fail of it."""
         own_words = None if self.claimed else checks.own_words
-        self.printed = printed = Printed(outcome.log, checks.code, reported, own_words)
-        self.compared, self.replay = _compared(outcome), printed.replay()
+        self.compared = _compared(outcome)
         self.agreed = _right([self.compared])
         self.named = named_result(outcome.log, checks.code, reported)
         caught = any("AssertionError" in each.raised.bases for each in outcome.caught)
         self.failed = bool(outcome.returncode or caught)
+        close = bool(self.agreed) or (not self.failed and checks.found_them_close(outcome.log))
+        self.printed = printed = Printed(outcome.log, checks.code, reported, own_words, close)
+        self.replay = printed.replay()
         beside = printed.loose_end and checks.prints_past_them
         self.held = None if self.failed or beside else checks.held(reported.exact)
         self.values_held = bool(self.held) and checks.compares_values
@@ -86,7 +88,7 @@ def _nothing_amiss(signs: _Signs) -> Judgement | None:
     """Where no wrong result is claimed, to end well is enough, and the script's tolerance holds."""
     printed, checks = signs.printed, signs.checks
     concluded = [printed.measures(only_truths=True), signs.announced]
-    if signs.claimed or _wrong(concluded):
+    if signs.claimed or _wrong(concluded) or printed.contradiction():
         return None
     closes_well = _right([checks.announced("", printed.last_words)])
     tolerated = signs.agreed or closes_well or (checks.sets_a_tolerance and not signs.failed)
@@ -128,6 +130,11 @@ def _printed_wrong(signs: _Signs) -> Judgement | None:
     return signs.verdict(signs.wrong)
 
 
+def _mixed_truths(signs: _Signs) -> Judgement | None:
+    both = signs.printed.contradiction()
+    return signs.disagree(both) if both else None
+
+
 def _stated_wrong(signs: _Signs) -> Judgement | None:
     stated = _wrong([signs.stated])
     if stated is None or signs.identical or signs.values_held:
@@ -163,6 +170,7 @@ _RULES = (
     _reference_agrees,
     _quoted_output_looks_right,
     _printed_wrong,
+    _mixed_truths,
     _stated_wrong,
     _slight_difference,
     _right_result,

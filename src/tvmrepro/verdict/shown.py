@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -131,6 +131,15 @@ def _child_failed_otherwise(run: _Shown) -> Judgement | None:
     return Judgement(Verdict.OTHER_FAILURE, reason, other)
 
 
+def _did_without(run: _Shown) -> Judgement | None:
+    failures = (each.judgement.failure for each in run.swallowed if each.was_done_without)
+    warnings = [f"The script caught this and went on: {each.message}" for each in failures if each]
+    if not warnings:
+        return None
+    result = run.result or Judgement(Verdict.PASSED, "The script ran to its end.")
+    return replace(result, warnings=(*result.warnings, *dict.fromkeys(warnings)))
+
+
 def _result(run: _Shown) -> Judgement | None:
     return run.result
 
@@ -141,5 +150,6 @@ _SHOWS_LESS = (
     _left_at_a_guard,
     _skipped_a_step,
     _child_failed_otherwise,
+    _did_without,
     _result,
 )

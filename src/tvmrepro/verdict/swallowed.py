@@ -10,6 +10,7 @@ from tvmrepro.verdict.failed import judge_failure
 from tvmrepro.verdict.failure import describe
 from tvmrepro.verdict.model import Caught, Ground, Judgement, Outcome, Raised, Verdict
 from tvmrepro.verdict.printed_errors import children_speak_for, printed_tracebacks
+from tvmrepro.verdict.probes import did_without
 
 _OF_SPELLING = {"AttributeError", "ImportError", "TypeError"}
 _HOW = {"thread": "It killed a thread", "child": "A traceback in the output shows it"}
@@ -33,7 +34,19 @@ class Swallowed:
         return not self._is_meant
 
     @property
+    def was_done_without(self) -> bool:
+        """A script with no bug to show may well probe for what this TVM lacks, and go on."""
+        lacks = self.judgement.verdict is Verdict.NOT_APPLICABLE and self.caught.fate == "handled"
+        if self.bug.is_described or not (lacks and self._may_matter):
+            return False
+        return did_without(self.caught.raised, self.outcome)
+
+    @property
     def stood_in_the_way(self) -> bool:
+        return self._may_matter and not self.was_done_without
+
+    @property
+    def _may_matter(self) -> bool:
         """Whether it is another failure, or may have kept the script from the step that matters."""
         judgement, fate = self.judgement, self.caught.fate
         if judgement.verdict is Verdict.PASSED or self._is_meant:
