@@ -22,14 +22,16 @@ from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
 from tvmrepro.report.suite_file import suite_file
 from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.printed_values import shows_a_mismatch
 
 ERROR = Failure("exception", "ZeroDivisionError", exception="ZeroDivisionError", statement="1 / n")
 PRINTED = Failure("wrong-result", "It printed two values")
 
 
-def as_function(source, failure=ERROR, layout=0, **framing):
+def as_function(source, failure=ERROR, layout=0, log="", **framing):
     """The test, defined with NumPy's comparison in place of TVM's."""
-    text = list(layouts(source, failure, Framing("test_it", ['A "bug" \\'], **framing)))[layout]
+    framed = Framing("test_it", ['A "bug" \\'], **framing)
+    text = list(layouts(source, failure, framed, log))[layout]
     names = {"__name__": "test_it", "tvm": SimpleNamespace(testing=np.testing)}
     exec(text.replace("import tvm.testing\n", ""), names)
     return names["test_it"]
@@ -64,6 +66,24 @@ def test_printed_values_become_an_assertion(prints):
     as_function(f"got = [1, 2]\n{prints}\n", PRINTED)()
     with pytest.raises(AssertionError, match="Not equal"):
         as_function(f"got = [1, 3]\n{prints}\n", PRINTED)()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "fixed", "wrong"),
+    [
+        ([1.0, 2.0], [1.0005, 2.0], [1.01, 2.0]),
+        ([0.0, 900.0], [0.01, 900.0], [1.0, 900.0]),
+        ([1e-7, 2e-7], [1.0001e-7, 2e-7], [0.0, 2e-7]),
+        ([200000], [200000], [200001]),
+    ],
+)
+def test_assertion_allows_what_the_judge_does(wanted, fixed, wrong):
+    source = "got = {}\nprint('golden:', {})\nprint('VM:', got)\n"
+    logs = [f"golden: {wanted}\nVM: {got}" for got in (fixed, wrong)]
+    assert list(map(shows_a_mismatch, logs)) == [False, True]
+    as_function(source.format(fixed, wanted), PRINTED, log=logs[1])()
+    with pytest.raises(AssertionError, match="Not equal"):
+        as_function(source.format(wrong, wanted), PRINTED, log=logs[1])()
 
 
 def test_second_layout_keeps_definitions_outside():

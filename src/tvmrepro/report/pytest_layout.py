@@ -13,15 +13,15 @@ from tvmrepro.recipe.tests import lines_of
 from tvmrepro.source.editing import Edit, edited, replace
 from tvmrepro.source.script import Script
 from tvmrepro.source.tree import Definition, Span
+from tvmrepro.verdict.labels import words_in
 from tvmrepro.verdict.model import Failure
+from tvmrepro.verdict.readings import Side, bounds_for, readings_in, side_of
 
 _ENDING = '\n\n\nif __name__ == "__main__":\n    tvm.testing.main()\n'
 _INDENT = "    "
 _PREPARES_IMPORTS = re.compile(r"\benviron\b|\bsys\.(path|modules)\b|importorskip|RTLD_")
 _READS_ARGUMENTS = re.compile(r"\bargv\b|parse_(known_)?args\(\)")
 _EXITS = ("sys.exit", "exit", "quit", "SystemExit")
-_OURS = re.compile(r"(?i)tvm|relax|relay|actual|\bgot\b")
-_REFERENCE = re.compile(r"(?i)numpy|\bnp\b|torch|onnx|\bort\b|expect|\bref|\bwant")
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class Framing:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
-def layouts(source: str, failure: Failure, framing: Framing) -> Iterator[str]:
+def layouts(source: str, failure: Failure, framing: Framing, log: str) -> Iterator[str]:
     """First with everything inside the test, as TVM's are; then with the definitions outside.
 
     In a function, TVMScript may not see a local name, and a child process cannot be given one.
     Raises `SyntaxError`.
     """
     script = Script(_without_guard(Script(source)))
-    script = Script(edited(script, [*_exits(script), *_checks(script, failure)]))
+    script = Script(edited(script, [*_exits(script), *_checks(script, failure, log)]))
     body = script.tree.body
     last = max((at for at, node in enumerate(body) if isinstance(node, Definition)), default=-1)
     yield _laid_out(script, framing, 0)
@@ -103,7 +103,7 @@ def _exits(script: Script) -> Iterator[Edit]:
             yield replace(script, node, "assert not (", script.span(status), ")", leaves)
 
 
-def _checks(script: Script, failure: Failure) -> Iterator[Edit]:
+def _checks(script: Script, failure: Failure, log: str) -> Iterator[Edit]:
     """A script may only show its bug, where a test must fail of it."""
     for node in script.all(ast.Try) if failure.statement else ():
         if any(failure.statement in " ".join(script.text_of(each).split()) for each in node.body):
@@ -111,17 +111,19 @@ def _checks(script: Script, failure: Failure) -> Iterator[Edit]:
             yield from (_after(script, x, "raise") for x in ends if not isinstance(x, ast.Raise))
     if failure.kind != "wrong-result" or failure.exception:
         return
-    shown = list(_printed(script))
-    ours = [each for each in shown if _OURS.search(each[0])]
-    theirs = [each for each in shown if _REFERENCE.search(each[0]) and each not in ours]
-    for (_, got, one), (_, wanted, other) in zip(ours, theirs, strict=False):
+    shown, readings = list(_printed(script)), readings_in(log)
+    ours, theirs = (
+        [each for each in shown if side_of(each[0]) is side] for side in (Side.TVM, Side.REFERENCE)
+    )
+    for (label, got, one), (its_label, wanted, other) in zip(ours, theirs, strict=False):
         if len(ours) == len(theirs) and script.parent[one] is script.parent[other]:
-            check = f"tvm.testing.assert_allclose({got}, {wanted}, rtol=1e-5, atol=1e-5)"
+            both = [r for r in readings for x in (label, its_label) if [*r.label[-len(x) :]] == x]
+            check = f"tvm.testing.assert_allclose({got}, {wanted}, {bounds_for(both)})"
             yield _after(script, max(one, other, key=lambda each: each.lineno), check)
 
 
-def _printed(script: Script) -> Iterator[tuple[str, str, ast.stmt]]:
-    """Each value that is printed after a label: the label, its expression, and the statement."""
+def _printed(script: Script) -> Iterator[tuple[list[str], str, ast.stmt]]:
+    """Each value that is printed after a label: its words, the expression, and the statement."""
     for node in script.all(ast.Expr):
         call = node.value
         if not (isinstance(call, ast.Call) and ast.unparse(call.func) == "print"):
@@ -130,7 +132,7 @@ def _printed(script: Script) -> Iterator[tuple[str, str, ast.stmt]]:
         for label, part in pairwise(parts):
             value = part.value if isinstance(part, ast.FormattedValue) else part
             if isinstance(label, ast.Constant) and not isinstance(value, ast.Constant):
-                yield str(label.value), ast.unparse(value), node
+                yield words_in(str(label.value)), ast.unparse(value), node
 
 
 def _after(script: Script, node: ast.stmt, statement: str) -> Edit:

@@ -168,7 +168,8 @@ def _texts(evidence: Evidence, source: str, redactor: Redactor) -> list[str]:
     assert run.failure is not None
     try:
         if not run.tests:
-            return list(layouts(source, run.failure, _framing(evidence, source, redactor)))
+            framing = _framing(evidence, source, redactor)
+            return list(layouts(source, run.failure, framing, evidence.log))
         failing = [test.id for test in run.tests if test.verdict is run.verdict]
         chosen = [name.partition(SEPARATOR)[2] for name in failing[:1]]
         return [with_tvms_ending(only_tests(source, chosen) if chosen else source)]

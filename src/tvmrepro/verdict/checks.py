@@ -12,7 +12,7 @@ from tvmrepro.source.tree import syntax_tree
 from tvmrepro.verdict.blame import AWAITS_THE_BUG
 from tvmrepro.verdict.labels import words_in
 from tvmrepro.verdict.model import Sign, Slight
-from tvmrepro.verdict.readings import Side, readings_in
+from tvmrepro.verdict.readings import Reading, Side, bounds_for, readings_in
 
 _HEADER = re.compile(r"(?mi)^#\s*///\s*script\s*\n(?:#.*\n)*?#\s*///\s*$")
 _COMPARES = re.compile(
@@ -156,7 +156,7 @@ class Checks:
                 if isinstance(part, ast.Constant) and isinstance(part.value, str):
                     yield from filter(None, [part.value.strip()])
 
-    def line_to_add(self, right: tuple[str, ...]) -> str:
+    def line_to_add(self, right: tuple[str, ...], readings: Sequence[Reading]) -> str:
         """An assertion on what the script prints last, or prints for TVM."""
         printed = self._prints
         shown = [(side, value, call) for call in printed for side, value in _shown_by(call)]
@@ -170,7 +170,8 @@ class Checks:
             got, where = ours[-1][1], f"after line {printed[-1].end_lineno}"
         if "dtype" in got:
             return f"add {where}: assert {got} == {wanted}"
-        return f"add {where}: np.testing.assert_allclose({got}, {wanted}, rtol=1e-5)"
+        bounds = bounds_for([each for each in readings if each.bracketed][-1:])
+        return f"add {where}: np.testing.assert_allclose({got}, {wanted}, {bounds})"
 
 
 def _shown_by(call: ast.Call) -> Iterator[tuple[Side | None, str]]:

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
 
-from tvmrepro.guest.equality import UNMEASURED, USUAL_OF_ZEROS, close, coarser
+from tvmrepro.guest.equality import UNMEASURED, USUAL_OF_ZEROS, Tolerance, close, coarser
 from tvmrepro.verdict.labels import OURS, THEIRS, vocabulary, words_in
 
 _MOST_CHARACTERS = 400_000
@@ -79,6 +79,12 @@ class Reading:
         return tuple(float({"true": "1", "false": "0"}.get(each, each)) for each in self.values)
 
     @property
+    def usual(self) -> float:
+        """The median size of its values."""
+        sizes = sorted(abs(each) for each in self.numbers if each and math.isfinite(each))
+        return sizes[len(sizes) // 2] if sizes else USUAL_OF_ZEROS
+
+    @property
     def incidental(self) -> bool:
         return is_incidental(self.label, self.side)
 
@@ -93,9 +99,7 @@ class Reading:
     def apart(self, other: Reading) -> set[int]:
         """The places where two readings of one length differ."""
         dtype = coarser(*(each.dtype or "float32" for each in (self, other)))
-        sizes = sorted(abs(each) for each in other.numbers if each and math.isfinite(each))
-        usual = sizes[len(sizes) // 2] if sizes else USUAL_OF_ZEROS
-        return self._unequal(other, dtype, UNMEASURED * usual)
+        return self._unequal(other, dtype, UNMEASURED * other.usual)
 
     def resembles(self, other: Reading) -> bool:
         """Allowing, too, for another order of summing. `other` is the reference."""
@@ -111,6 +115,18 @@ class Reading:
 
         pairs = zip(self.values, other.values, self.numbers, other.numbers, strict=True)
         return {place for place, pair in enumerate(pairs) if not same(*pair)}
+
+
+def bounds_for(readings: Sequence[Reading]) -> str:
+    """The arguments with which `assert_allclose` allows such values what `resembles` does."""
+    values = [value for each in readings for value in each.values]
+    if values and all(value.lstrip("-").isdigit() for value in values):
+        return "rtol=0, atol=0"
+    dtype = coarser(*(each.dtype or "float32" for each in readings)) if readings else "float32"
+    wanted = [each for each in readings if each.side is not Side.TVM] or readings
+    usual = max((each.usual for each in wanted), default=1.0)
+    rtol, atol = Tolerance().bounds(dtype, usual)
+    return f"rtol={rtol:g}, atol={atol + UNMEASURED * usual:.2g}"
 
 
 def is_incidental(label: Sequence[str], side: Side | None = None) -> bool:

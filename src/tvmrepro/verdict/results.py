@@ -72,7 +72,7 @@ class _Signs:
         return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)
 
     def unchecked(self, doubt: str) -> Judgement:
-        hint = self.checks.line_to_add(self.reported.right)
+        hint = self.checks.line_to_add(self.reported.right, self.printed.readings)
         return Judgement(Verdict.UNCHECKED, f"The script ran to its end, and {doubt}.", hint=hint)
 
     def disagree(self, how: str) -> Judgement:
