@@ -23,6 +23,7 @@ from tvmrepro.process.supervisor import supervise
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction, Step
 from tvmrepro.report import environment
+from tvmrepro.report.gathering import gather
 from tvmrepro.settings import Settings
 from tvmrepro.store.ids import new_id
 
@@ -244,6 +245,18 @@ def test_failure_after_the_fix_or_on_another_device_is_not_called_fixed(script):
     ):
         later = copied(run, tvm=Identity("release", version, "k", version), device=device)
         assert api.draft_report(later.id, issue="5", verify=False).text.startswith(lead)
+
+
+def test_wheel_that_only_calls_itself_the_fixed_release_does_not_refute_the_fix(script):
+    (run,) = api.run(script(NO_TVM + "assert False"))
+    findings.save(run.script_hash, Bisection("c", "cpu", "range", "", "fix", OLDEST, MIDDLE))
+    for kind, version, fixed in (
+        ("wheel", MIDDLE, True),
+        ("release", MIDDLE, False),
+        ("wheel", "99.0.dev0", False),
+    ):
+        later = copied(run, tvm=Identity(kind, version, kind + version, version), device="cpu")
+        assert (gather(later, Settings()).fix is not None) is fixed
 
 
 def test_edited_draft_stays_with_its_own_run_and_kind(script):

@@ -211,11 +211,12 @@ def _is_fix_of(run: Run, found: Bisection, related: list[Run]) -> bool:
         return False
     if run.failure is None:
         return True
-    if found.device != run.device or found.new in (run.tvm.version, run.tvm.commit):
+    if found.device != run.device or found.new in (run.tvm.base_release, run.tvm.commit):
         return False
     passing = next((r.tvm.version for r in related if r.tvm.commit == found.new), found.new) or ""
     try:
         is_release = findings.stored_revision(passing).is_release
+        # A build that is no release has only its own word for whether it is later than the fix.
         return not is_release or Version(run.tvm.version or "") <= Version(passing)
     except InvalidVersion:
         return True
