@@ -19,8 +19,20 @@ def with_hint(reason: str, hint: str) -> str:
     return f"{reason}\nhint: {hint}" if hint else reason
 
 
-def without_hint(text: str, hint: str) -> str:
-    return text.removesuffix(with_hint("", hint))
+class HasReason:
+    """The parts of a verdict's `reason`, whose whole text is documented and stored."""
+
+    reason: str
+    hint: str = ""
+
+    @property
+    def explanation(self) -> str:
+        """`reason` without the hint."""
+        return self.reason.removesuffix(with_hint("", self.hint))
+
+    @property
+    def headline(self) -> str:
+        return self.reason.partition("\n")[0]
 
 
 class UsageError(TvmreproError):

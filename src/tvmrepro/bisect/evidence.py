@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from tvmrepro.bisect.search import is_quiet
 from tvmrepro.bisect.suspects import NO_LEADS
 from tvmrepro.bisect.tester import Observation, Tester, Untestable, stopped_at
-from tvmrepro.errors import without_hint
 from tvmrepro.install.revision import Revision
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
@@ -41,7 +40,7 @@ class Evidence:
         self.tester = tester
         self.policy = policy
         # A busy machine can push any run to a limit, so such a failure has to show again.
-        self._favourite = reference if reference and _met_a_limit(reference) else None
+        self._favourite = reference if reference and reference.is_limit else None
         self.reference = None if self._favourite else reference
         """For a script with no signature, the failure that counts."""
         self.leads = NO_LEADS
@@ -282,10 +281,6 @@ class Evidence:
         return tuple(self.step(each) for each in known if not each.patches)
 
 
-def _met_a_limit(failure: Failure) -> bool:
-    return failure.kind in ("timeout", "memory")
-
-
 def _alike(first: Failure, second: Failure) -> bool:
     return first == second or same_failure(first, second, Strictness.ONE_SCRIPT)
 
@@ -298,9 +293,9 @@ def _commonest(failures: Iterable[Failure]) -> tuple[Failure | None, int]:
             kind.append(failure)
         else:
             kinds.append([failure])
-    best = max(kinds, key=lambda kind: (len(kind), not _met_a_limit(kind[0])), default=[])
+    best = max(kinds, key=lambda kind: (len(kind), not kind[0].is_limit), default=[])
     return (best[0] if best else None), len(best)
 
 
 def _cause_and_cure(seen: Observation) -> tuple[str, str]:
-    return without_hint(seen.reason, seen.hint) or seen.verdict.value, seen.hint or "mend that"
+    return seen.explanation or seen.verdict.value, seen.hint or "mend that"

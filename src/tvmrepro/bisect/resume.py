@@ -109,7 +109,7 @@ def _request_after(run: Run) -> Request:
     if run.verdict is Verdict.REPRODUCED and run.failure is not None:
         if not recipe.header.signature:
             request = replace(request, reference=run.failure)
-        if run.failure.kind in ("timeout", "memory"):
+        if run.failure.is_limit:
             request = replace(request, timeout=run.timeout, memory=f"{run.memory}B")
     return request
 

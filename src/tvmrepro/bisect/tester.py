@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from tvmrepro.errors import InstallError
+from tvmrepro.errors import HasReason, InstallError
 from tvmrepro.install.revision import Patch, Revision
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -33,7 +33,7 @@ def stopped_at(revision: Revision, cause: str, cure: str, run_id: str | None) ->
 
 
 @dataclass(frozen=True)
-class Observation:
+class Observation(HasReason):
     """The verdict of the subject's runs at one revision, on one occasion."""
 
     verdict: Verdict

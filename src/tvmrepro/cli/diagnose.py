@@ -47,8 +47,4 @@ def _print(result: api.Diagnosed) -> None:
 
     output.say((result.recipe, "bold"))
     print_rewrites(result.rewrites)
-    known = (block for bug in result.known for block in api.describe(bug))
-    terminal.show([*api.describe(result.diagnosis), *known])
-    if result.healthy:
-        output.say()
-        output.prose("It passes on TVM ", (", ".join(result.healthy), "bold green"), ".")
+    terminal.show(api.describe(result))

@@ -104,8 +104,8 @@ def print_matrix(runs: Sequence[api.Run]) -> None:
 
 
 def _evidence(run: api.Run, room: int | None = None) -> str:
-    reason = "" if run.verdict is api.Verdict.PASSED else run.reason
-    reason = reason.partition("\n")[0][:room] if room else reason
+    said = run.headline[:room] if room else run.reason
+    reason = "" if run.verdict is api.Verdict.PASSED else said
     return (reason + (f" [{len(run.rewrites)} ported]" if run.rewrites else "")).strip()
 
 

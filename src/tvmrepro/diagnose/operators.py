@@ -34,7 +34,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     if whole is None:
         return OperatorBlame()
     if not trials.fails_alike(whole):
-        alone = whole.judgement.reason.partition("\n")[0]
+        alone = whole.judgement.headline
         return OperatorBlame(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
     nameless = OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
     found = deque(trials.narrowed(whole), maxlen=1)

@@ -53,7 +53,7 @@ class Baseline:
 
     @property
     def runaway(self) -> bool:
-        return self.failure.kind in ("timeout", "memory")
+        return self.failure.is_limit
 
     @property
     def trial_limits(self) -> Limits:
@@ -127,7 +127,7 @@ def establish(
             tally=Tally(len(alike), len(judged) - len(alike)),
             steady_detail=len({each.detail for each in alike}) == 1,
             seconds=max(each.seconds for each, _ in judged),
-            jobs=1 if failure.kind in ("timeout", "memory") else capacity(case.device, jobs),
+            jobs=1 if failure.is_limit else capacity(case.device, jobs),
         )
 
 

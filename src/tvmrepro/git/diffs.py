@@ -43,10 +43,6 @@ class FileDiff:
     def paths(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, (self.new, self.old))))
 
-    @property
-    def changed_lines(self) -> list[str]:
-        return [line for _, line in (*self.added, *self.removed)]
-
     def moved(self, place: int) -> int:
         """Where a line of the old file is in the new one."""
         steps = [(at, -1) for at, _ in self.removed] + [(at, 1) for at, _ in self.added]

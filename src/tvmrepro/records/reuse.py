@@ -72,7 +72,7 @@ def is_self_contained(subject: Subject) -> bool:
 def _within(run: Run, limits: Limits) -> bool:
     """A run that met no limit stands under any that it would not have met either."""
     seconds, memory = limits.seconds or 0, limits.memory or 0
-    if run.failure and run.failure.kind in ("timeout", "memory"):
+    if run.failure and run.failure.is_limit:
         return (run.timeout, run.memory) == (seconds, memory)
     return min(run.seconds, run.timeout) <= seconds and run.memory <= memory
 

@@ -10,7 +10,9 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
-from tvmrepro.errors import StoreError, TvmreproError, UsageError, without_hint
+import msgspec
+
+from tvmrepro.errors import HasReason, StoreError, TvmreproError, UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
@@ -94,7 +96,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(HasReason):
     """One recipe on one install and device, however often it was repeated."""
 
     id: str
@@ -152,9 +154,9 @@ class Run:
     """What `reason` says of tvmrepro's flags, where the script could not start."""
 
     @property
-    def explanation(self) -> str:
-        """`reason` without the hint."""
-        return without_hint(self.reason, self.hint)
+    def preamble(self) -> str:
+        """What `reason` says of the failure before it quotes it."""
+        return self.reason.partition(self.failure.message)[0].rstrip(": .") if self.failure else ""
 
     @property
     def cause(self) -> str:
@@ -339,14 +341,18 @@ def _ids() -> list[str]:
 
 
 def read(run_id: str) -> Run:
-    run = files.read_record(_folder() / run_id / "run.json", Run, FORMAT, _with_parts_of_reason)
-    if run.format == 1:  # It noted only its script, which is then taken for its whole subject.
+    return files.read_record(_folder() / run_id / "run.json", Run, FORMAT, _upgraded)
+
+
+def _upgraded(table: files.Table, version: int) -> files.Table:
+    table = _with_parts_of_reason(table) | {"format": FORMAT}
+    if version == 1:  # It noted only its script, which is then taken for its whole subject.
         with suppress(TvmreproError):
-            run = replace(run, subject_key=key_of_text(recipe_of(run)))
-    return replace(run, format=FORMAT)
+            return table | {"subject_key": key_of_text(recipe_of(msgspec.convert(table, Run)))}
+    return table
 
 
-def _with_parts_of_reason(table: files.Table, _: int) -> files.Table:
+def _with_parts_of_reason(table: files.Table) -> files.Table:
     """Before format 3, `hint` and `advice` were only in `reason`."""
     reason, verdict = str(table.get("reason")), table.get("verdict")
     # A conclusive run has no hint, and may quote a script that says "hint: ".

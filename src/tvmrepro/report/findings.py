@@ -26,6 +26,7 @@ from tvmrepro.blocks import (
     joined,
     listed,
 )
+from tvmrepro.diagnose.diagnosis import Diagnosed
 from tvmrepro.execute.devices import device_label
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.recipe.known_bugs import KnownBug
@@ -48,13 +49,19 @@ _VERIFIED = {
 }
 
 
-def describe(found: Bisection | Diagnosis | Reduction | KnownBug | Verification) -> list[Block]:
+def describe(
+    found: Bisection | Diagnosed | Diagnosis | Reduction | KnownBug | Verification,
+) -> list[Block]:
     """A finding, for a reader who has seen nothing else of it."""
     match found:
         case Bisection():
             return list(bisection(found))
         case Diagnosis():
             return list(diagnosis(found))
+        case Diagnosed():
+            known = (block for bug in found.known for block in describe(bug))
+            passes = Paragraph("It passes on TVM ", joined(map(Code, found.healthy)), ".")
+            return [*diagnosis(found.diagnosis), *known, *([passes] if found.healthy else [])]
         case Reduction():
             return list(_reduction(found))
         case KnownBug():

@@ -252,8 +252,9 @@ def _check_reportable(run: Run, related: list[Run], passing: bool) -> None:
                 f"{step}, or tell an existing issue that it passes with --comment",
             )
     elif not has_result(run):
-        reason = run.reason.partition("\n")[0]
-        raise UsageError(f"{subject} is {run.verdict.value}, and shows no bug: {reason}", step)
+        raise UsageError(
+            f"{subject} is {run.verdict.value}, and shows no bug: {run.headline}", step
+        )
 
 
 def _tallies(related: list[Run], is_the_bug: Callable[[Run], bool]) -> tuple[RunCount, ...]:

@@ -56,10 +56,9 @@ def run_of(run: Run, reduction: Reduction, script: str, files: tuple[str, ...]) 
 def without_words(failure: Failure) -> Failure:
     """Its kind and its place in TVM."""
     exception = "AssertionError" if failure.kind == "wrong-result" else failure.exception
-    is_limit = failure.kind in ("timeout", "memory")
     return Failure(
         failure.kind,
-        failure.message if is_limit else failure.signal or exception or failure.kind,
+        failure.message if failure.is_limit else failure.signal or exception or failure.kind,
         signal=failure.signal,
         frames=failure.frames,
         exception=exception,

@@ -102,7 +102,7 @@ def _other_failure(evidence: Evidence) -> Iterator[Block]:
     if evidence.missing:
         return
     if evidence.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
-        why = run.reason.partition(run.failure.message)[0].rstrip(": .")
+        why = run.preamble
         because = (": ", Prose(why[0].lower() + why[1:])) if why else ""
         yield Paragraph("That does not count as the reported bug", because, ".")
     elif other and other.failure and other.id != run.id:

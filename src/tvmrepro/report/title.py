@@ -56,7 +56,7 @@ def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
     if failure.kind == "signal":
         words = f": {normalise(failure.detail)}" if failure.detail else ""
         return f"{failure.signal} in {place or subject or statement}{over_rpc}{words}"
-    if failure.kind in ("timeout", "memory"):
+    if failure.is_limit:
         what = "Hang" if failure.kind == "timeout" else "Memory runs out"
         return f"{what} in {statement}{over_rpc}"
     if failure.kind != "wrong-result":

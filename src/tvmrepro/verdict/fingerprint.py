@@ -9,13 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 from tvmrepro.verdict import wording
-from tvmrepro.verdict.model import Failure, Kind, Raised
+from tvmrepro.verdict.model import LIMITS, Failure, Kind, Raised
 from tvmrepro.verdict.wording import nameless, same_headline, same_words
 
 COMPARED_FRAMES = 6
 TOP_FRAMES = 2
 _INLINED_FRAMES = 4
-_LIMITS = {"timeout", "memory"}
 _ENTRY = r"__call__|\w*pipeline|_?build\w*|compile|_vm\w+|invoke_\w+|set_input"
 
 
@@ -127,7 +126,7 @@ def _subgraph(whole: Fingerprint, part: Fingerprint) -> bool:
     if whole.site and whole.site == part.site:
         return True
     # A wrong shape in the part can be wrong values in the whole.
-    if "wrong-result" in (whole.kind, part.kind) or whole.kind in _LIMITS:
+    if "wrong-result" in (whole.kind, part.kind) or whole.kind in LIMITS:
         return _variant(whole, part)
     # A script may quote TVM's error in one of its own.
     quoted = part.kind == "exception" and part.detail and part.detail in whole.detail
@@ -157,7 +156,7 @@ def _as_test(script: Fingerprint, test: Fingerprint) -> bool:
 
 
 def _variant(first: Fingerprint, second: Fingerprint, *, on_one_line: bool = False) -> bool:
-    if {first.kind, second.kind} <= _LIMITS:
+    if {first.kind, second.kind} <= LIMITS:
         return True
     if (first.kind, first.signal) != (second.kind, second.signal):
         return False
@@ -222,7 +221,11 @@ def _same_error(first: Fingerprint, second: Fingerprint) -> bool:
 
 
 def _reworded(first: Fingerprint, second: Fingerprint) -> bool:
-    """One function throws both, and they have more in common than small words."""
+    """One function throws both, and they have more in common than small words.
+
+    Both stopped on one line of one script. A report's quotation has no such proof, and so
+    `Signature.matches_reworded` asks for more.
+    """
     if not (first.frames and second.frames and first.exception == second.exception):
         return False
     words, others = (

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal
 
-from tvmrepro.errors import with_hint
+from tvmrepro.errors import HasReason, with_hint
 
 Slight = Literal["dtypes", "ranks", "zeros", "rounding"]
 """Differences between results whose values agree. `ranks` is any change of shape."""
 Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
+LIMITS = frozenset({"timeout", "memory"})
 
 
 class Verdict(str, Enum):
@@ -137,9 +138,9 @@ class Outcome:
     seconds: float = 0.0
     phase: Literal["setup", "script"] = "script"
     unavailable: str = ""
+    """Why the device is not there."""
     advice: str = ""
     """What to do about what is `unavailable`."""
-    """Why the device is not there."""
     raised: Raised | None = None
     device: dict[str, str] = field(default_factory=dict)
     files_read: tuple[str, ...] = ()
@@ -192,6 +193,10 @@ class Failure:
     functions: tuple[str, ...] = ()
     """TVM's Python functions, innermost first."""
 
+    @property
+    def is_limit(self) -> bool:
+        return self.kind in LIMITS
+
 
 @dataclass(frozen=True)
 class Blame:
@@ -209,7 +214,7 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Judgement(HasReason):
     verdict: Verdict
     reason: str
     failure: Failure | None = None

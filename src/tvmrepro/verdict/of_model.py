@@ -39,7 +39,7 @@ def judge_model(outcome: Outcome, failure: Failure | None, reference: Failure | 
         if reply.complaint:
             reason = f"The model is invalid ({reply.complaint}), so this is not TVM's fault"
             judgement = Judgement(Verdict.OTHER_FAILURE, f"{reason}: {found.message}", found)
-        elif reference is not None and not same_failure(reference, found, Strictness.VARIANT):
+        elif reference is not None and not same_failure(reference, found, Strictness.ONE_SCRIPT):
             reason = f"A different failure: {found.message}"
             judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Ground.ANOTHER_BUG)
     elif reply.complaint:
@@ -76,8 +76,7 @@ def _judgement(outcome: Outcome, reply: Reply, failure: Failure | None) -> Judge
 
 def _failed(outcome: Outcome, reply: Reply, failure: Failure) -> Judgement:
     if reply.stage not in _DOING:
-        limited = failure.kind in ("timeout", "memory")
-        step = "raise --timeout or --memory" if limited else "see the log"
+        step = "raise --timeout or --memory" if failure.is_limit else "see the log"
         if reply.stage == "reference":
             return Judgement(Verdict.UNCHECKED, f"A reference failed: {failure.message}", hint=step)
         return Judgement(Verdict.ERROR, f"It could not be loaded: {failure.message}", hint=step)

@@ -82,10 +82,10 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         if not self._same_class(failure):
             return False
         if not self.stack:
-            return wording.reworded(self.wording, _own(failure), thrower)
+            return wording.both_name_thrower(self.wording, _own(failure), thrower)
         return wording.same_function(self.stack[0], thrower) and (
             wording.likeness(self.wording, _own(failure)) >= _REWORDED
-            or wording.reworded(self.wording, _own(failure), thrower)
+            or wording.both_name_thrower(self.wording, _own(failure), thrower)
         )
 
     def _same_class(self, failure: Failure) -> bool:

@@ -118,7 +118,7 @@ def alike(first: str, second: str) -> bool:
     return min(likeness(first, second), likeness(second, first)) >= ALIKE
 
 
-def reworded(quoted: str, message: str, thrower: str) -> bool:
+def both_name_thrower(quoted: str, message: str, thrower: str) -> bool:
     """Whether both start alike, by naming the class that threw `message`."""
     start = words_of(quoted)[:2]
     owners = [part.lower() for part in thrower.split("::")[:-1] if part[:1].isupper()]

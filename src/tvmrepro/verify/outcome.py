@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from tvmrepro.errors import HasReason
 from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verdict.patch_fit import missing_name
@@ -24,7 +25,7 @@ _NOT_RUN = (Verdict.ERROR, Verdict.UNCHECKED)
 
 
 @dataclass(frozen=True)
-class Observation:
+class Observation(HasReason):
     """One test on one TVM. Of several runs, it is a failing one."""
 
     verdict: Verdict
@@ -195,7 +196,7 @@ class Observations:
         if doubtful := [*unknown, *failing]:
             row = doubtful[0]
             side, seen = ("without", row.before) if row.after.passed else ("with", row.after)
-            said = seen.reason.partition("\n")[0].rstrip(".")
+            said = seen.headline.rstrip(".")
             often = "" if seen.steady else f" in {seen.tally.failures} of {seen.tally.runs} runs"
             said += ". That may be chance; give a greater --repeat" * seen.may_be_chance
             return (
