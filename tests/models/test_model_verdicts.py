@@ -14,7 +14,7 @@ from tvmrepro.guest.models.request import Verify, arguments_for
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import Extras
 from tvmrepro.settings import Settings
-from tvmrepro.verdict.model import Ground
+from tvmrepro.verdict.model import Category
 from tvmrepro.verdict.of_model import last_reply, replies_in
 
 pytestmark = pytest.mark.slow
@@ -182,7 +182,7 @@ def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     got = {n: (judged[n].verdict.value, seen(n, words)) for n, (_, words) in VERDICTS.items()}
     assert got == VERDICTS
     assert {line: seen(line, words) for line, words in MISTAKES.items()} == MISTAKES
-    assert {judged[line].ground for line in MISTAKES} == {Ground.BAD_INPUT}
+    assert {judged[line].category for line in MISTAKES} == {Category.BAD_INPUT}
     assert not judged["dynamic.onnx --input x=x.npy"].warnings
 
     # Of several models in one process, all that was known outlives its crash.

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness, same_failure
+from tvmrepro.verdict.messages import every_word, words_of
 from tvmrepro.verdict.model import Failure, Raised, StackFrame
-from tvmrepro.verdict.wording import every_word, words_of
 
 FRAMES = ("tvm::relax::Folder::Fold", "tvm::relax::Folder::Visit", "tvm::relax::FoldAll")
 SAID = "Check failed: (n > 0) is false: cannot fold lv3 with an empty shape of rank 2"

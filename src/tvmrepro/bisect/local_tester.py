@@ -38,7 +38,7 @@ from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Context
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.model import Failure, Ground
+from tvmrepro.verdict.model import Category, Failure
 
 UNTESTABLE = (BuildFailed, DoesNotFit, ProbeFailed, UnsuitablePython)
 """The errors that are a revision's own."""
@@ -149,7 +149,7 @@ class LocalTester:
             return Untestable(in_words(error))
 
     def _observe_fresh(self, result: Result) -> Observation:
-        started = result.judgement.ground is not Ground.SET_UP
+        started = result.judgement.category is not Category.SET_UP
         return replace(self._observe(result.run), started=started)
 
     def run(self, revision: Revision, reference: Failure | None) -> Result:
@@ -164,7 +164,7 @@ class LocalTester:
         result = run_subject(self._subject, install, self._device, self._context, options)
         if result.unsaved:
             raise result.unsaved
-        if result.judgement.ground is Ground.DISK_FULL:
+        if result.judgement.category is Category.DISK_FULL:
             raise stopped_at(revision, result.judgement.reason, "free some space", result.run.id)
         self.files_read.update(result.run.files_read)
         self._inputs = self._fingerprint_inputs()  # What the script itself changed is no edit.

@@ -24,7 +24,7 @@ from tvmrepro.progress import Notify
 from tvmrepro.records.runs import Machine, folder_of
 from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
-from tvmrepro.verdict.model import Ground, Judgement, Verdict
+from tvmrepro.verdict.model import Category, Judgement, Verdict
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class RunRequest:
 @dataclass(frozen=True)
 class RunReply:
     record: Record
-    ground: Ground | None = None
+    category: Category | None = None
 
 
 def request_for(
@@ -86,7 +86,7 @@ def reply_with(result: Result, root: Path) -> RunReply:
     if result.unsaved:
         raise result.unsaved
     try:
-        return RunReply(records.packed(result.run, root), result.judgement.ground)
+        return RunReply(records.packed(result.run, root), result.judgement.category)
     finally:
         shutil.rmtree(folder_of(result.run), ignore_errors=True)
 
@@ -109,7 +109,7 @@ def has_build(query: BuildQuery, notify: Notify) -> bool:
 
 
 def receive(reply: RunReply, machine: Machine, packed: Packed, request: RunRequest) -> Result:
-    subject, ground = packed.subject, reply.ground
+    subject, category = packed.subject, reply.category
     run = records.adopted(reply.record, "", subject, request.settings, machine, packed.fingerprints)
     warnings = dict.fromkeys((*subject.warnings, *run.warnings, *packed.warnings))
     # Runs are ordered by their ids, and the worker's clock may be wrong.
@@ -124,8 +124,8 @@ def receive(reply: RunReply, machine: Machine, packed: Packed, request: RunReque
         hint = "name that file in --args or --env"
         run = replace(run, verdict=Verdict.ERROR, failure=None, reproduced_runs=0)
         run = replace(run, reason=with_hint(reason, hint), hint=hint)
-        ground = Ground.SET_UP
-    judgement = Judgement(run.verdict, run.reason, run.failure, ground)
+        category = Category.SET_UP
+    judgement = Judgement(run.verdict, run.reason, run.failure, category)
     try:
         return Result(records.store(run, reply.record, "", subject), judgement)
     except StoreError as error:

@@ -25,7 +25,7 @@ from tvmrepro.records.findings import Diagnosis
 from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.fingerprint import Fingerprint
-from tvmrepro.verdict.model import Failure, Ground, Verdict
+from tvmrepro.verdict.model import Category, Failure, Verdict
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
 
@@ -120,7 +120,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     failure = baseline.failure
     place = place_of(baseline.outcome, failure)
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
-        other_bug = baseline.judgement.ground is Ground.ANOTHER_BUG
+        other_bug = baseline.judgement.category is Category.ANOTHER_BUG
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
     model = find_operator(baseline, notify)

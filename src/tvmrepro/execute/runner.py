@@ -27,7 +27,7 @@ from tvmrepro.settings import Context, Settings
 from tvmrepro.store.files import fingerprint_file
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
-from tvmrepro.verdict.model import Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import Category, Judgement, Outcome, Verdict
 
 # Of several executions, the verdict is the first of these that any got.
 _PRECEDENCE = (
@@ -92,7 +92,7 @@ def run_case(
             outcome = done or execute(case, keep=written, within=kept)
             _tell_of_writes(case, outcome, options.batch, notify)
             judgement = case.judge(outcome, options.reference)
-            if judgement.ground is Ground.BAD_INPUT:
+            if judgement.category is Category.BAD_INPUT:
                 raise UsageError(judgement.reason, judgement.hint)
             if firsts.setdefault(judgement.verdict, (judgement, outcome, written))[2] != written:
                 shutil.rmtree(written, ignore_errors=True)
@@ -153,8 +153,8 @@ def failed_setup(error: InstallError | StoreError | OSError) -> Judgement:
     problem = explained(error)
     if isinstance(problem, UnsuitablePython):
         return Judgement(Verdict.NOT_APPLICABLE, problem.message, hint=problem.hint)
-    ground = Ground.DISK_FULL if isinstance(problem, DiskFull) else Ground.SET_UP
-    return Judgement(Verdict.ERROR, problem.message, ground=ground, hint=problem.hint)
+    category = Category.DISK_FULL if isinstance(problem, DiskFull) else Category.SET_UP
+    return Judgement(Verdict.ERROR, problem.message, category=category, hint=problem.hint)
 
 
 def not_run(

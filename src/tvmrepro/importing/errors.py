@@ -10,8 +10,8 @@ from tvmrepro.importing.evidence import Passage
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.failure import BOILERPLATE, RPC_WRAPPER
 from tvmrepro.verdict.labels import vocabulary
+from tvmrepro.verdict.messages import is_distinctive, words_of
 from tvmrepro.verdict.signature import Signature
-from tvmrepro.verdict.wording import is_distinctive, words_of
 
 _CLASS = (
     r"(?<![\w.])(?:[a-z_]\w*\.)*"

@@ -9,7 +9,7 @@ from functools import cache
 from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import files
-from tvmrepro.verdict import wording
+from tvmrepro.verdict import messages
 from tvmrepro.verdict.duplicates import Clues, at_odds, is_a_place, shared_evidence
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import Signature
@@ -106,6 +106,6 @@ def _is_telling(signature: Signature, failure: Failure) -> bool:
         named = [*signature.frames[:1], *signature.stack[:1]]
         if is_a_place(top) and any(top.endswith(f"::{name}") or top == name for name in named):
             return True
-    telling = wording.is_distinctive(signature.wording or signature.message or "")
+    telling = messages.is_distinctive(signature.wording or signature.message or "")
     placed = bool(signature.frames or (signature.stack and (failure.frames or failure.functions)))
     return telling or (placed and signature.spells_message)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from tvmrepro.github.client import GitHub, Issue
 from tvmrepro.report.draft import Draft
 from tvmrepro.report.topics import own_words
-from tvmrepro.verdict.wording import normalise
+from tvmrepro.verdict.messages import normalise
 
 _SHOWN = 10
 _QUERIES = 3

@@ -9,8 +9,8 @@ from tvmrepro.markdown.escaping import size
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.topics import FEW, operators_of, own_words, place_of
+from tvmrepro.verdict.messages import normalise
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.wording import normalise
 
 TITLE_LIMIT = 256
 

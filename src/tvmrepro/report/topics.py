@@ -7,8 +7,8 @@ import re
 
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.source.script import parse
+from tvmrepro.verdict.messages import normalise
 from tvmrepro.verdict.model import Failure
-from tvmrepro.verdict.wording import normalise
 
 FEW = 3
 """A script with no more operators or passes than this is about them."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.verdict import wording
+from tvmrepro.verdict import messages
 from tvmrepro.verdict.fingerprint import (
     COMPARED_FRAMES,
     TOP_FRAMES,
@@ -139,7 +139,7 @@ def _is_telling_error(first: Fingerprint, second: Fingerprint, *, watched: bool)
     # Every converter of a frontend has one name, so the stack does not say whose error it is.
     converter = any(map(_CONVERTER.fullmatch, first.callers + second.callers))
     if frames := min(first.frames, second.frames, key=len):
-        long = wording.is_distinctive(wording.nameless(first.detail or first.message))
+        long = messages.is_distinctive(messages.nameless(first.detail or first.message))
         placed = any(map(is_a_place, frames[:COMPARED_FRAMES])) and not converter
         return placed and (long or watched or len(frames) >= _TELLING_FRAMES)
     anonymous = converter and _PYTHONS_OWN.fullmatch(first.exception or "")
@@ -151,8 +151,8 @@ def _same_fault_in_ir(first: Clues, second: Clues) -> bool:
     if not (first.culprit and second.culprit and first.complaint and second.complaint):
         return False
     # Many a bug of one pass leaves some variable undefined.
-    telling = wording.is_distinctive(first.complaint)
-    return telling and wording.alike(first.complaint, second.complaint)
+    telling = messages.is_distinctive(first.complaint)
+    return telling and messages.alike(first.complaint, second.complaint)
 
 
 def _pinned_alike(first: Clues, second: Clues) -> bool:
@@ -228,8 +228,8 @@ def _keys(clues: Clues) -> Iterator[Hashable]:
         yield "fix", clues.fix[:_SHORT_COMMIT]
     if failure is None:
         return
-    words = tuple(wording.words_of(wording.nameless(failure.message).partition(": ")[2]))
-    place = wording.modern(next(iter(failure.frames), "")).rpartition("::")[2]
+    words = tuple(messages.words_of(messages.nameless(failure.message).partition(": ")[2]))
+    place = messages.modern(next(iter(failure.frames), "")).rpartition("::")[2]
     if failure.kind == "exception":
         yield "whole", words, place, clues.culprit, clues.operator
         yield "words", words

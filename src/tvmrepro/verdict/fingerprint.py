@@ -8,9 +8,9 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from tvmrepro.verdict import wording
+from tvmrepro.verdict import messages
+from tvmrepro.verdict.messages import nameless, same_headline, same_words
 from tvmrepro.verdict.model import LIMITS, Failure, Kind, Raised
-from tvmrepro.verdict.wording import nameless, same_headline, same_words
 
 COMPARED_FRAMES = 6
 TOP_FRAMES = 2
@@ -194,7 +194,7 @@ def _two_scripts_error(first: Fingerprint, second: Fingerprint, *, blamed: bool)
     if same_headline(one.message, other.message) and _variant(one, other):
         return True
     said = (each.detail or each.message for each in (first, second))
-    return blamed and bool(thrower_of(first, second)) and wording.alike(*said)
+    return blamed and bool(thrower_of(first, second)) and messages.alike(*said)
 
 
 _RULES: dict[Strictness, Callable[[Fingerprint, Fingerprint], bool]] = {
@@ -212,12 +212,12 @@ _RULES: dict[Strictness, Callable[[Fingerprint, Fingerprint], bool]] = {
 
 
 def _same_error(first: Fingerprint, second: Fingerprint) -> bool:
-    words, others = (set(wording.every_word(each.message)) for each in (first, second))
+    words, others = (set(messages.every_word(each.message)) for each in (first, second))
     same_class = first.exception == second.exception
     if same_words(first.message, second.message):
         return same_class or "Check" in words  # TVM has raised one check as several classes.
     shared = len(words & others) / len(words | others)
-    return same_class and _near_tops(first, second) and shared >= wording.ALIKE
+    return same_class and _near_tops(first, second) and shared >= messages.ALIKE
 
 
 def _reworded(first: Fingerprint, second: Fingerprint) -> bool:
@@ -229,7 +229,7 @@ def _reworded(first: Fingerprint, second: Fingerprint) -> bool:
     if not (first.frames and second.frames and first.exception == second.exception):
         return False
     words, others = (
-        {word for word in wording.words_of(each.message.partition(": ")[2]) if len(word) > 3}
+        {word for word in messages.words_of(each.message.partition(": ")[2]) if len(word) > 3}
         for each in (first, second)
     )
     shared = len(words & others)
@@ -249,4 +249,4 @@ def _near_tops(first: Fingerprint, second: Fingerprint) -> bool:
 
 def _agree(first: Sequence[str], second: Sequence[str], depth: int | None) -> bool:
     """As far as both go: builds and debuggers show more or less of a stack."""
-    return all(map(wording.same_function, first[:depth], second[:depth]))
+    return all(map(messages.same_function, first[:depth], second[:depth]))

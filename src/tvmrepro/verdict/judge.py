@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.failure import describe
-from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
@@ -67,7 +67,9 @@ def _disk_full(run: _Run) -> Judgement | None:
     text = f"{run.failure.detail}\n{run.outcome.log[-5000:]}" if run.failure else ""
     if not any(words in text for words in _DISK_FULL):
         return None
-    return Judgement(Verdict.ERROR, "The disk is full.", None, Ground.DISK_FULL, "free some space")
+    return Judgement(
+        Verdict.ERROR, "The disk is full.", None, Category.DISK_FULL, "free some space"
+    )
 
 
 def _killed_from_outside(run: _Run) -> Judgement | None:
@@ -81,7 +83,7 @@ def _killed_from_outside(run: _Run) -> Judgement | None:
     return Judgement(
         Verdict.ERROR,
         f"Something outside ended the script with {failure.signal or 'SIGINT'}{killer}.",
-        ground=Ground.KILLED,
+        category=Category.KILLED,
         hint="run it again" + (", with a --memory that the machine has free" if killer else ""),
     )
 
@@ -93,7 +95,7 @@ def _set_up_failed(run: _Run) -> Judgement | None:
         Verdict.ERROR,
         f"Set-up failed before the script started ({run.failure.message}); "
         "check the device and the limits, and see the log.",
-        ground=Ground.SET_UP,
+        category=Category.SET_UP,
     )
 
 
@@ -119,7 +121,7 @@ def _failed(run: _Run) -> Judgement | None:
     outcome, failure, bug = run
     if failure is None:
         return None
-    from tvmrepro.verdict.failed import judge_failure
+    from tvmrepro.verdict.failure_rules import judge_failure
 
     judgement = judge_failure(outcome, failure, bug)
     if judgement.verdict not in (Verdict.OTHER_FAILURE, Verdict.NOT_APPLICABLE):

@@ -29,7 +29,7 @@ class Verdict(str, Enum):
         return self in (Verdict.REPRODUCED, Verdict.PASSED)
 
 
-class Ground(Enum):
+class Category(Enum):
     """Why a verdict was given, where the next step depends on it."""
 
     DISK_FULL = auto()
@@ -218,7 +218,7 @@ class Judgement(HasReason):
     verdict: Verdict
     reason: str
     failure: Failure | None = None
-    ground: Ground | None = None
+    category: Category | None = None
     hint: str = ""
     """The next step after an `error` or `unchecked`."""
     warnings: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ import msgspec
 from tvmrepro.guest.models.reply import Finding, Reply
 from tvmrepro.verdict.blame import fault_of
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Verdict
 
 _REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
 _SLOWER = 2000
@@ -41,7 +41,7 @@ def judge_model(outcome: Outcome, failure: Failure | None, reference: Failure | 
             judgement = Judgement(Verdict.OTHER_FAILURE, f"{reason}: {found.message}", found)
         elif reference is not None and not same_failure(reference, found, Strictness.ONE_SCRIPT):
             reason = f"A different failure: {found.message}"
-            judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Ground.ANOTHER_BUG)
+            judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Category.ANOTHER_BUG)
     elif reply.complaint:
         judgement = replace(judgement, warnings=(f"The model is invalid: {reply.complaint}.",))
     return replace(judgement, warnings=(*reply.warnings, *judgement.warnings))
@@ -62,7 +62,7 @@ def _concluded(finding: Finding) -> Judgement:
         case "invalid":
             return Judgement(Verdict.OTHER_FAILURE, f"The model is invalid: {reason}")
         case "bad-input":
-            return Judgement(Verdict.ERROR, reason, None, Ground.BAD_INPUT, finding.hint)
+            return Judgement(Verdict.ERROR, reason, None, Category.BAD_INPUT, finding.hint)
 
 
 def _judgement(outcome: Outcome, reply: Reply, failure: Failure | None) -> Judgement:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.checks import Checks
-from tvmrepro.verdict.model import Failure, Ground, Judgement, Outcome, Sign, Verdict
+from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Sign, Verdict
 from tvmrepro.verdict.printed_names import named_result
 from tvmrepro.verdict.printed_values import Printed
 from tvmrepro.verdict.rules import decide
@@ -69,7 +69,7 @@ class _Signs:
         if not elsewhere or len(elsewhere) < plain:
             return Judgement(Verdict.REPRODUCED, sign.text, failure)
         reason = f"A different wrong result: the report's wrong values are now right. {sign.text}"
-        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Ground.ANOTHER_BUG)
+        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Category.ANOTHER_BUG)
 
     def unchecked(self, doubt: str) -> Judgement:
         hint = self.checks.line_to_add(self.reported.right, self.printed.readings)

@@ -56,7 +56,7 @@ class _Shown:
 
     def judge(self, failure: Failure) -> Judgement:
         """As if the script had ended with it."""
-        from tvmrepro.verdict.failed import judge_failure
+        from tvmrepro.verdict.failure_rules import judge_failure
 
         return judge_failure(Outcome(1), failure, self.bug)
 

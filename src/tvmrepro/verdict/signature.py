@@ -8,9 +8,9 @@ import signal as signals
 import msgspec
 
 from tvmrepro.errors import UsageError
-from tvmrepro.verdict import wording
+from tvmrepro.verdict import messages
+from tvmrepro.verdict.messages import normalise
 from tvmrepro.verdict.model import Failure, Kind, Slight
-from tvmrepro.verdict.wording import normalise
 
 _PATTERN_SECONDS = 2
 _REWORDED = 0.4
@@ -60,10 +60,10 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         text = f"{failure.message}\n{failure.detail}"
         if (
             self.wording is not None
-            and wording.likeness(self.wording, _own(failure)) < wording.ALIKE
+            and messages.likeness(self.wording, _own(failure)) < messages.ALIKE
         ):
             return False
-        decided = wording.is_distinctive(self.wording or "")
+        decided = messages.is_distinctive(self.wording or "")
         return (
             self.kind in (None, failure.kind)
             and (self.signal is None or self.signal.upper() == failure.signal)
@@ -82,10 +82,10 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         if not self._same_class(failure):
             return False
         if not self.stack:
-            return wording.both_name_thrower(self.wording, _own(failure), thrower)
-        return wording.same_function(self.stack[0], thrower) and (
-            wording.likeness(self.wording, _own(failure)) >= _REWORDED
-            or wording.both_name_thrower(self.wording, _own(failure), thrower)
+            return messages.both_name_thrower(self.wording, _own(failure), thrower)
+        return messages.same_function(self.stack[0], thrower) and (
+            messages.likeness(self.wording, _own(failure)) >= _REWORDED
+            or messages.both_name_thrower(self.wording, _own(failure), thrower)
         )
 
     def _same_class(self, failure: Failure) -> bool:
@@ -97,7 +97,7 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         """It holds where this build shows no frames of the kind that the report does."""
         native = any("::" in name for name in self.stack)
         seen = failure.frames[:3] if native else failure.functions[:2]
-        return not self.stack or not seen or wording.share_a_place(self.stack, seen)
+        return not self.stack or not seen or messages.share_a_place(self.stack, seen)
 
 
 def _found(pattern: str, text: str) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from tvmrepro.verdict.blame import is_clean_refusal
 from tvmrepro.verdict.bug import Bug
-from tvmrepro.verdict.failed import judge_failure
 from tvmrepro.verdict.failure import describe
-from tvmrepro.verdict.model import Caught, Ground, Judgement, Outcome, Raised, Verdict
+from tvmrepro.verdict.failure_rules import judge_failure
+from tvmrepro.verdict.model import Category, Caught, Judgement, Outcome, Raised, Verdict
 from tvmrepro.verdict.printed_errors import children_speak_for, printed_tracebacks
 from tvmrepro.verdict.probes import did_without
 
@@ -51,7 +51,7 @@ class Swallowed:
         judgement, fate = self.judgement, self.caught.fate
         if judgement.verdict is Verdict.PASSED or self._is_meant:
             return False
-        if judgement.ground is Ground.ANOTHER_BUG or fate in ("thread", "child"):
+        if judgement.category is Category.ANOTHER_BUG or fate in ("thread", "child"):
             return True
         if fate != "handled":
             return False

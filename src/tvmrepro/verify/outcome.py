@@ -12,9 +12,9 @@ from typing import Literal
 
 from tvmrepro.errors import HasReason
 from tvmrepro.repeats import NONE, Policy, Tally
+from tvmrepro.verdict.messages import same_headline
 from tvmrepro.verdict.model import Verdict
 from tvmrepro.verdict.patch_fit import missing_name
-from tvmrepro.verdict.wording import same_headline
 
 Answer = Literal["fixes", "does-not-fix", "breaks", "not-failing", "undecided"]
 Effect = Literal["fixed", "broken", "still fails", "passes anyway", "unknown"]

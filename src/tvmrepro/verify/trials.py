@@ -93,7 +93,7 @@ class Trials:
                     Verdict.NOT_APPLICABLE, "None of its tests ran."
                 )
             }
-        own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.ground is None
+        own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.category is None
         return {
             (subject.model or subject.place).name: Observation(
                 run.verdict, run.reason, own_fault=own_fault

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tvmrepro.verdict.blame import fault_of, is_clean_refusal
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness, same_failure
-from tvmrepro.verdict.model import Blame, Failure, Ground, Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import Blame, Category, Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import Signature
 
@@ -85,7 +85,7 @@ def _another_bug(run: _Failed) -> Judgement | None:
     if not run.bug.signatures and run.bug.reference is None:
         return None
     reason = f"A different failure: {run.failure.message}"
-    return Judgement(Verdict.OTHER_FAILURE, reason, run.failure, Ground.ANOTHER_BUG)
+    return Judgement(Verdict.OTHER_FAILURE, reason, run.failure, Category.ANOTHER_BUG)
 
 
 def _tvms_fault(run: _Failed) -> Judgement:
