@@ -213,6 +213,13 @@ class Reduction:
     failure: Failure | None = None
     """How a reduced model's script fails. The whole model's failure quotes its names and values."""
 
+    @property
+    def origin(self) -> str:
+        """What it was reduced from, in words."""
+        if self.original_nodes:
+            return f"a model of {self.original_nodes} node{'s' * (self.original_nodes > 1)}"
+        return f"a script of {self.original_lines} lines"
+
 
 _Stored = Bisection | Diagnosis | Reduction
 F = TypeVar("F", Bisection, Diagnosis, Reduction)

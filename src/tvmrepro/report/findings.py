@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tvmrepro.blocks import (
@@ -165,9 +166,8 @@ def _node(node: NodeFacts, name: str) -> Iterator[Block]:
 
 def reduced_from(found: Reduction, header_lines: int = 0) -> str:
     """A draft's reader never sees a recipe's header, and so its lines are not counted there."""
-    if nodes := found.original_nodes:
-        return f"reduced from a model of {nodes} node{'s' * (nodes > 1)}"
-    return f"reduced from a script of {max(found.original_lines - header_lines, 1)} lines"
+    lines = max(found.original_lines - header_lines, 1)
+    return f"reduced from {replace(found, original_lines=lines).origin}"
 
 
 def _reduction(found: Reduction) -> Iterator[Block]:
