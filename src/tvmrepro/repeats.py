@@ -72,6 +72,10 @@ class Policy:
             count += 1
         return count
 
+    def tries_to_fail_again(self, failing: Tally) -> int:
+        """Runs of which one is all but sure to fail, if nothing has changed since `failing`."""
+        return min(self.passes_for_change(failing), self.most_runs)
+
     def trusts_forks(self, tally: Tally) -> bool:
         return tally.failures >= self.runs_before_forks and not tally.passes
 

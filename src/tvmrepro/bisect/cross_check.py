@@ -10,7 +10,7 @@ from tvmrepro.bisect.search import Knowledge, Try, is_quiet
 from tvmrepro.install.revision import Revision
 from tvmrepro.repeats import Tally
 
-_FEWEST_RUNS = 10
+_RUNS_TO_TELL_MACHINES_APART = 10
 """On each of two machines that are said to differ. The pair was picked for looking so."""
 
 
@@ -67,7 +67,11 @@ def require_alike(evidence: Evidence, revision: Revision) -> None:
         known = Knowledge({i: tallies[machine] for i, machine in enumerate(pair)})
         move = search.compare(known, evidence.quiet_runs(revision))
         both_here = farm is not None and set(pair) <= set(farm.machines_with(revision))
-        few = [i for i, machine in enumerate(pair) if tallies[machine].runs < _FEWEST_RUNS]
+        few = [
+            i
+            for i, machine in enumerate(pair)
+            if tallies[machine].runs < _RUNS_TO_TELL_MACHINES_APART
+        ]
         if move in ("first fails", "second fails") and few and both_here:
             move = Try(few[0])
         if move in ("first fails", "second fails"):

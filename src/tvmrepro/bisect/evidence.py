@@ -17,9 +17,10 @@ from tvmrepro.verdict.model import Failure, Verdict
 
 POLICY = Policy(rate=1 / 7)
 """Stricter than a status's, since a search may rule the bug out at many revisions."""
-_TELLING_RUNS = 8
+_RUNS_TO_IDENTIFY_THE_BUG = 8
 """The most that are spent on learning what the bug looks like."""
-_CONTROL_RUNS = 4
+_SETUP_RETRIES = 4
+"""The chances that a revision which worked gets, before the set-up is called broken."""
 # A run that is neither good nor bad puts its revision in debt, which good and bad runs pay off.
 # A busy machine can crash any run, but what a revision lacks once it nearly always lacks.
 _DEBT = {Verdict.NOT_APPLICABLE: 12, Verdict.UNCHECKED: 12}
@@ -158,7 +159,7 @@ class Evidence:
                 self._count(revision, seen)
 
     def _repeated_failure(self, revision: Revision) -> Failure | None:
-        for more in reversed(range(_TELLING_RUNS)):
+        for more in reversed(range(_RUNS_TO_IDENTIFY_THE_BUG)):
             failures = self._failures(revision)
             failure, times = _commonest(failures)
             if times - (len(failures) - times) > 1 or not self.tester.is_ready(revision):
@@ -238,7 +239,7 @@ class Evidence:
         self._expect(healthy, {Verdict.PASSED})
 
     def _expect(self, control: Revision, verdicts: set[Verdict]) -> None:
-        for _ in range(_CONTROL_RUNS):
+        for _ in range(_SETUP_RETRIES):
             ran = self._run_once(control, control=True)
             seen = Observation(Verdict.ERROR, ran.reason) if isinstance(ran, Untestable) else ran
             if self._verdict(seen) in verdicts:

@@ -18,8 +18,6 @@ from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 
-_REPEATS = 3
-
 
 def search_releases(
     evidence: Evidence, listed: Sequence[Release], old: Revision | None, new: Revision | None
@@ -78,6 +76,6 @@ def _learn_the_bug(evidence: Evidence, failing: Sequence[Revision]) -> None:
     ):
         return
     for version in failing:
-        for _ in range(_REPEATS - evidence.tally(version).runs):
+        for _ in range(evidence.policy.steady_runs - evidence.tally(version).runs):
             evidence.run(version)
     evidence.adopt_failure_at(*(v for v in failing if not evidence.tally(v).passes))

@@ -13,8 +13,6 @@ from tvmrepro.progress import Notify
 from tvmrepro.verdict.model import Outcome, Verdict
 
 _CATCHES = re.compile(r"\b(except|suppress|raises)\b")
-_FLAKY_TRIES = 12
-_CURES_NEEDED = 3
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def _watch(baseline: Baseline, **wishes: object) -> Watched:
 def _watch_until_it_fails(baseline: Baseline, found: PassBlame) -> Watched | None:
     # The checkers can crash on IR that a pass would only have refused.
     for check in (True, False):
-        for _ in range(_FLAKY_TRIES if baseline.flaky else 1):
+        for _ in range(baseline.tries_to_fail_again):
             watched = _watch(baseline, check=check)
             if watched.trace.ended_aside or not baseline.fails_alike(watched.outcome):
                 continue
@@ -175,7 +173,7 @@ def _blame_failing_pass(
 
 def _find_suspects(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
     def cures(name: str) -> bool:
-        return all(cured_without(baseline, watched, name) for _ in range(_CURES_NEEDED))
+        return all(cured_without(baseline, watched, name) for _ in range(baseline.passes_for_cure))
 
     trace = watched.trace
     names = [name for name in trace.changers() if name != found.culprit]

@@ -132,7 +132,11 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     found.warnings += model.warnings
     if baseline.judgement.verdict is not Verdict.REPRODUCED:
         found.warnings.append(baseline.judgement.reason)
-    workaround = find_workaround(baseline, found, notify)
+    # A model is checked only once, so its subgraph's runs say how steady the bug is.
+    counted = baseline
+    if baseline.case.subject.model and model.tally.runs:
+        counted = replace(baseline, tally=model.tally)
+    workaround = find_workaround(counted, found, notify)
 
     often = ""
     if baseline.flaky:
@@ -171,7 +175,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         operator=model.operator,
         node=model.node,
         workaround=workaround,
-        watched=bool(found.watched and found.watched.trace.watched and not baseline.flaky),
+        watched=bool(watched and not (baseline.flaky or model.tally.flaky)),
         complaint=found.complaint,
     )
 

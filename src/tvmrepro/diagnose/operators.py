@@ -12,7 +12,7 @@ from tvmrepro.guest.models.reply import Reply
 from tvmrepro.guest.models.request import Check, Explain, Subgraph
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
-from tvmrepro.repeats import Tally
+from tvmrepro.repeats import NONE, Tally
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 
 _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
@@ -26,6 +26,8 @@ class OperatorBlame:
     stage: Stage = "run"
     passes: PassBlame = field(default_factory=PassBlame)
     warnings: list[str] = field(default_factory=list)
+    tally: Tally = NONE
+    """The runs of the subgraph in which a pass was sought."""
 
 
 def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
@@ -57,7 +59,8 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     place = max(places, key=lambda n: (n in found[0][0], n))
     stage = _STAGES.get(reply.stage, "run")
     frontend = stage == "parse" or reply.explanation.fault == "frontend"
-    passes = PassBlame() if frontend else investigate(_as_baseline(trials, explained), notify)
+    part = None if frontend else _as_baseline(trials, explained)
+    passes = investigate(part, notify) if part else PassBlame()
     fault, why = _fault(stage, reply, passes)
     passes.evidence[:0] = [_finding(guilty, company, victim, reply), why]
     node = NodeFacts(
@@ -72,9 +75,10 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
         relax=reply.explanation.relax,
         errors=whole.reply.errors,
     )
-    return OperatorBlame(
-        guilty, node, stage, passes, list(dict.fromkeys((*whole.reply.warnings, *reply.warnings)))
-    )
+    warnings = list(dict.fromkeys((*whole.reply.warnings, *reply.warnings)))
+    if part and part.flaky:
+        warnings.append(f"When it is cut out, it fails only sometimes ({part.how_often}).")
+    return OperatorBlame(guilty, node, stage, passes, warnings, part.tally if part else NONE)
 
 
 def _wrong_feeder(trials: SubgraphTrials, trial: Trial, failing: int) -> tuple[int, Trial] | None:
@@ -87,6 +91,7 @@ def _wrong_feeder(trials: SubgraphTrials, trial: Trial, failing: int) -> tuple[i
 
 
 def _as_baseline(trials: SubgraphTrials, trial: Trial) -> Baseline:
+    """A script's steady runs speak for its subgraph. Any other subgraph is sampled by itself."""
     assert trial.failure is not None
     return replace(
         trials.baseline,
@@ -94,8 +99,8 @@ def _as_baseline(trials: SubgraphTrials, trial: Trial) -> Baseline:
         judgement=trial.judgement,
         failure=trial.failure,
         outcome=trial.outcome,
-        tally=Tally(failures=trials.baseline.tally.runs),
-    )
+        tally=Tally(failures=1) if trials.baseline.flaky else trials.baseline.tally,
+    ).sampled()
 
 
 def _finding(

@@ -64,9 +64,7 @@ def find_workaround(baseline: Baseline, found: PassBlame, notify: Notify) -> Wor
             "No workaround was tried, as writes cannot be guarded: see --unguarded."
         )
         return None
-    needed = _POLICY.steady_runs
-    if baseline.flaky:
-        needed = _POLICY.passes_for_change(baseline.tally)
+    needed = baseline.passes_for_cure
     too_slow = baseline.flaky and needed * baseline.seconds > _SECONDS_FOR_REPEATS
     if needed > _POLICY.most_runs or too_slow:
         found.evidence.append("It fails too seldom for a workaround to be tested.")

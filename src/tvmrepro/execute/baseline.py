@@ -1,4 +1,7 @@
-"""How a script fails when nothing is changed, and how reliably. Both commands start here."""
+"""How a script fails when nothing is changed, and how reliably.
+
+`diagnose` and `reduce` start here.
+"""
 
 from __future__ import annotations
 
@@ -52,6 +55,18 @@ class Baseline:
         return f"{self.tally.failures} of {self.tally.runs} runs"
 
     @property
+    def tries_to_fail_again(self) -> int:
+        return _POLICY.tries_to_fail_again(self.tally) if self.flaky else 1
+
+    @property
+    def passes_for_cure(self) -> int:
+        """Passes in a row that show a change to have removed the failure."""
+        # Only a slow script has so few runs that it matters, and each would be a fresh process.
+        if _POLICY.is_steady(self.tally) and not self.forks_fail_alike:
+            return _POLICY.steady_runs
+        return max(_POLICY.steady_runs, _POLICY.passes_for_change(self.tally))
+
+    @property
     def runaway(self) -> bool:
         return self.failure.is_limit
 
@@ -71,6 +86,14 @@ class Baseline:
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""
         return _alike(self.failure, self.case.judge(outcome))
+
+    def sampled(self) -> Baseline:
+        """With more runs in its tally, if it has too few and they are cheap."""
+        enough = self.runaway or _POLICY.is_steady(self.tally)
+        missing = 0 if enough else _POLICY.runs_before_forks - self.tally.runs
+        count = min(missing, _affordable(self.outcome))
+        alike = [self.fails_alike(self.execute(self.case)) for _ in range(count)]
+        return replace(self, tally=self.tally.plus(Tally(alike.count(True), alike.count(False))))
 
 
 @contextmanager
@@ -149,7 +172,7 @@ def _sample(
 ) -> tuple[list[Outcome], list[Outcome]]:
     """Fresh and forked runs, one at a time: a script may hold a port or a device."""
     failure, more = case.judge(first).failure, _POLICY.runs_before_forks - 1
-    affordable = max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
+    affordable = _affordable(first)
 
     def as_first(outcome: Outcome) -> bool:
         judgement = case.judge(outcome)
@@ -168,6 +191,10 @@ def _sample(
         fresh.append(execution.execute(case))
     # Forks that all agree about a flaky script are one sample, not several.
     return fresh, forked if as_first(fresh[-1]) else []
+
+
+def _affordable(first: Outcome) -> int:
+    return max(1, int(_SECONDS_FOR_REPEATS / max(first.seconds, 0.01)))
 
 
 def own_mistake(baseline: Baseline) -> TvmreproError:

@@ -18,10 +18,11 @@ from tvmrepro.execute.stage import place_of
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
 from tvmrepro.reduce.visible import visible_parts
+from tvmrepro.repeats import Policy
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
 
-_RUNS_ON_GARBAGE = 8
+_POLICY = Policy()
 
 
 class Oracle:
@@ -54,7 +55,7 @@ class Oracle:
     def confirms(self, variant: Variant) -> bool:
         """Whether it also fails so in fresh processes."""
         details = set()
-        for run in range(1, _RUNS_ON_GARBAGE + 1):
+        for run in range(1, _POLICY.runs_before_forks + 1):
             failure = self._failure(variant, fresh=True)
             if failure is None:
                 return False

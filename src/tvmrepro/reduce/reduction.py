@@ -288,7 +288,7 @@ def _output_for(output: Path, subject: Subject, force: bool, notify: Notify) -> 
 def _first_variant(baseline: Baseline, tries: int) -> Variant:
     name = baseline.case.recipe.name
     if baseline.flaky and tries == 1:
-        enough = max(5, 4 * baseline.tally.runs // baseline.tally.failures)
+        enough = baseline.tries_to_fail_again
         raise TvmreproError(
             f"{name} fails only sometimes ({baseline.how_often}), so "
             "one run of a candidate would prove nothing.",

@@ -97,7 +97,7 @@ class SubgraphTrials:
         )
 
     def narrowed(self, whole: Trial) -> Iterator[tuple[Nodes, Trial]]:
-        """Ever fewer of its nodes that fail alike, as trials show. None, if no trial does."""
+        """Ever fewer of its nodes that fail alike, as trials show. Nothing, if no trial does."""
         failing: dict[Nodes, Trial] = {}
         feeders = [node.feeders for node in whole.reply.nodes]
 

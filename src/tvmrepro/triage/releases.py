@@ -11,8 +11,8 @@ from tvmrepro.records.runs import Run
 from tvmrepro.repeats import STATUS_POLICY, Policy
 from tvmrepro.report.standing import Standing, standing_of, version_order
 
-_HANGS = 2
-"""Each costs the whole time limit."""
+_AFFORDABLE_HANGS = 2
+"""A cap on cost, and no proof: each takes the whole time limit."""
 
 
 class Wanted(NamedTuple):
@@ -89,7 +89,7 @@ def _fresh_runs(standing: Standing, *, hangs: bool, may_fork: bool) -> Iterator[
         # How often it fails there says what a pass is worth.
         fails = standing.where("fails")
         version = next((each for each in change or () if each in fails), fails[-1])
-        more = (_HANGS if hangs else policy.steady_runs) - standing.count(version).same
+        more = (_AFFORDABLE_HANGS if hangs else policy.steady_runs) - standing.count(version).same
         if may_fork and standing.shortfalls:
             more = max(more, policy.runs_before_forks - failing.failures)
         yield version, more
