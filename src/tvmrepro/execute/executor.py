@@ -29,6 +29,8 @@ class Task:
     device: Device
     settings: Settings
     options: RunOptions
+    activity: str = ""
+    """What its progress says, where the subject's name would say nothing."""
 
     @property
     def needs(self) -> Needs:
@@ -106,11 +108,15 @@ class Executor(ExitStack):
         keys = list(dict.fromkeys((task.spec, task.needs) for task in tasks))
         self._installs.update(zip(keys, parallel_map(install, keys, self._threads()), strict=True))
 
+    def install_of(self, task: Task) -> Install | Judgement:
+        """This machine's, for a task that has been prepared; or why there is none."""
+        return self._installs[task.spec, task.needs]
+
     def run(self, task: Task, notify: Notify) -> Result:
         """A task that has been prepared. Whatever keeps it from running becomes its verdict."""
-        install = self._installs[task.spec, task.needs]
+        install = self.install_of(task)
         if isinstance(install, Judgement):
             return task.not_run(install)
-        notify(Progress(f"Running {task.subject.recipe.name}", ""))
+        notify(Progress(task.activity or f"Running {task.subject.recipe.name}", ""))
         context = Context(task.settings, notify)
         return run_subject(task.subject, install, task.device, context, task.options)

@@ -134,17 +134,13 @@ def _smaller(trials: SubgraphTrials, whole: Trial) -> Iterator[Trial | None]:
             return
         for trial in batch:
             tried.update(trial.reply.invalid_steps)
-            if trial.reply.step and trials.fails_alike(trial) and _same_way(start, trial):
+            alike = trial.reply.step and trials.fails_alike(trial)
+            if alike and trial.fingerprint.mismatch == start.fingerprint.mismatch:
                 best = trial if best is start else best
             else:
                 tried.add(trial.reply.step)
         tried.add(best.reply.step)
         yield None if best is start else best
-
-
-def _same_way(before: Trial, after: Trial) -> bool:
-    """Wrong values that become a wrong shape may be another bug."""
-    return before.reply.difference.kind == after.reply.difference.kind
 
 
 def _next(trials: SubgraphTrials, start: Trial, tried: set[str], skip: int) -> Trial:

@@ -52,6 +52,12 @@ class Trial:
     def failure(self) -> Failure | None:
         return self.judgement.failure if self.judgement.verdict is Verdict.REPRODUCED else None
 
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """Of a trial that failed."""
+        assert self.failure is not None
+        return Fingerprint.of(self.failure, self.outcome.raised, self.reply.difference.kind)
+
 
 class SubgraphTrials:
     def __init__(self, baseline: Baseline, notify: Notify) -> None:
@@ -92,9 +98,7 @@ class SubgraphTrials:
         if trial.failure is None:
             return False
         whole = Fingerprint.of(self.baseline.failure, self.baseline.outcome.raised)
-        return whole.matches(
-            Fingerprint.of(trial.failure, trial.outcome.raised), Strictness.SUBGRAPH
-        )
+        return whole.matches(trial.fingerprint, Strictness.SUBGRAPH)
 
     def narrowed(self, whole: Trial) -> Iterator[tuple[Nodes, Trial]]:
         """Ever fewer of its nodes that fail alike, as trials show. Nothing, if no trial does."""

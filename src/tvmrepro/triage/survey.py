@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from tvmrepro.errors import InstallError, TvmreproError
 from tvmrepro.execute.case import limits_for, resolve_case
+from tvmrepro.execute.executor import Executor, Task
 from tvmrepro.execute.forks import fork_server
-from tvmrepro.execute.runner import Result, failed_setup, not_run, run_case, run_subject
+from tvmrepro.execute.runner import Result, run_case
 from tvmrepro.install.model import Install, Needs
 from tvmrepro.install.revision import Revision
-from tvmrepro.install.spec import NO_TVM, Spec, resolve, unresolved
+from tvmrepro.install.spec import NO_TVM, Spec, resolve
 from tvmrepro.parallel import TimeIsUp, check_cancelled, parallel_map
 from tvmrepro.progress import LargeDownload, Notify, silent
 from tvmrepro.records import reuse
@@ -25,7 +26,7 @@ from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import Wanted, next_runs
 from tvmrepro.triage.state import CaseState, StateFile
 from tvmrepro.triage.workspace import Workspace
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.model import Failure, Judgement, Verdict
 
 Cores = Callable[[], int]
 """How many a case may use just now. It grows as the other cases end."""
@@ -56,8 +57,10 @@ def survey(
 
     def run(wanted: Wanted) -> None:
         nonlocal may_fork
-        failed = file.state.failed
-        result = _run(workspace, wanted, failed.failure if failed else None, options, notify)
+        failed, task = file.state.failed, _task(workspace, wanted.release, options)
+        # A case is on one machine by now, even under a cluster.
+        with Executor(Context(options.settings, notify)) as executor:
+            result = _run(executor, task, wanted.forks, failed.failure if failed else None, notify)
         if result is None:
             may_fork = False
         elif result.unsaved:
@@ -96,30 +99,32 @@ def _next(state: CaseState, options: Options, *, may_fork: bool) -> list[Wanted]
     return [Wanted("")] if passed and more > 0 else []
 
 
+def _task(workspace: Workspace, release: str, options: Options) -> Task:
+    spec = Revision("release", release) if release else NO_TVM
+    subject, device, how = workspace.subject, workspace.device, workspace.run_options
+    return Task(subject, spec, device, options.settings, how, f"Running on {release or 'Python'}")
+
+
 def _run(
-    workspace: Workspace, wanted: Wanted, bug: Failure | None, options: Options, notify: Notify
+    executor: Executor, task: Task, count: int, bug: Failure | None, notify: Notify
 ) -> Result | None:
-    """None if a fork neither passed nor showed the `bug`, which may come of being a fork."""
-    subject, device, settings = workspace.subject, workspace.device, options.settings
-    context = Context(settings, notify)
-    spec = Revision("release", wanted.release) if wanted.release else NO_TVM
-    try:
-        install = install_for(workspace, spec, options, notify)
-    except (InstallError, OSError) as error:
-        judgement = failed_setup(error)
-        return not_run(
-            subject, unresolved(spec), device, workspace.run_options, judgement, settings
-        )
-    notify(f"Running on {install.identity.label}")
-    if not wanted.forks:
-        return run_subject(subject, install, device, context, workspace.run_options)
-    case = resolve_case(subject, install, device, context, workspace.run_options)
+    """One fresh process, or `count` forks.
+
+    None if a fork neither passed nor showed the `bug`, which may come of being a fork.
+    """
+    executor.prepare([task], rebuild_since="")
+    install = executor.install_of(task)
+    if not count or isinstance(install, Judgement):
+        return executor.run(task, notify)
+    notify(task.activity)
+    context = Context(task.settings, notify)
+    case = resolve_case(task.subject, install, task.device, context, task.options)
     with fork_server(case) as forks:
-        for _ in range(wanted.forks):
+        for _ in range(count):
             outcome = forks.execute(case)
             if (verdict := case.judge(outcome, bug).verdict) is not Verdict.PASSED:
                 break
-    how = replace(workspace.run_options, repeat=wanted.forks, until_reproduced=True, forked=True)
+    how = replace(task.options, repeat=count, until_reproduced=True, forked=True)
     return run_case(case, how, notify, outcome) if verdict.conclusive else None
 
 

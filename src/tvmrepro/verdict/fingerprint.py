@@ -57,13 +57,17 @@ class Fingerprint(NamedTuple):
     statement: str
     site: tuple[object, ...] = ()
     """The exception and the last lines of TVM that ran. No record keeps these."""
+    difference: str = ""
+    """What a model's check found wrong, such as `shape` or `values`. Nor is this kept."""
 
     @classmethod
-    def of(cls, failure: Failure, raised: Raised | None = None) -> Fingerprint:
+    def of(
+        cls, failure: Failure, raised: Raised | None = None, difference: str = ""
+    ) -> Fingerprint:
         stack = raised.stack if raised else ()
         lines = [(each.file, each.line) for each in stack if each.origin in ("tvm", "native")]
         site = (raised.type, *lines[-COMPARED_FRAMES:]) if raised and lines else ()
-        return cls._make((*(getattr(failure, name) for name in cls._fields[:-1]), site))
+        return cls._make((*(getattr(failure, name) for name in cls._fields[:-2]), site, difference))
 
     def matches(self, other: Fingerprint, strictness: Strictness) -> bool:
         return _RULES[strictness](self, other)
@@ -85,7 +89,10 @@ class Fingerprint(NamedTuple):
 
     @property
     def mismatch(self) -> list[str]:
-        """NumPy's headline is the same for a mismatch of shapes as for one of values."""
+        """How a result is wrong. Wrong values that become a wrong shape may be another bug."""
+        if self.difference or self.kind != "wrong-result":
+            return [self.difference]
+        # NumPy's headline is the same for a mismatch of shapes as for one of values.
         return re.findall(r"\b(shapes|dtypes)\b", self.detail)[:1]
 
     @property
