@@ -107,7 +107,8 @@ def establish(
 ) -> Iterator[Baseline]:
     """Raises when the script cannot run here, or does not fail.
 
-    `seen` saves the first run, and `known`, the fresh runs that it is one of, saves repeats.
+    `seen` saves the first run. `known` saves fresh repeats: it counts the fresh runs, `seen` among
+    them, on every TVM that shows the bug.
     """
     recipe, label = case.recipe, case.install.identity.label
     with fork_server(case) as forks:

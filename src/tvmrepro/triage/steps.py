@@ -151,7 +151,7 @@ class StepRunner:
             how = replace(workspace.run_options, origin=Requester.TRIAGE_BASELINE)
             case = resolve_case(workspace.subject, install, workspace.device, self._context, how)
             seen = seen if seen and seen.run.tvm.key == install.identity.key else None
-            known = self.state.standing.count(failed.tvm.release or "").tally
+            known = self.state.standing.failing
             self._baseline = stack.enter_context(establish(case, how, 1, self.notify, seen, known))
         return replace(self._baseline, jobs=1 if self._baseline.runaway else self.cores())
 
