@@ -239,12 +239,11 @@ def test_refusal_that_the_script_did_without_is_only_a_warning(script, tmp_path)
 def test_writable_does_not_apply_to_an_edited_copy(cli, tmp_path, script):
     on("user")
     text = f"""
-        import os, signal
         import tvm
         unused = 1
         with open("{tmp_path}/log", "a") as log:
             log.write(str("unused" in globals()) + " " + str(len(open(__file__).read())) + "\\n")
-        os.kill(os.getpid(), signal.SIGFPE * log.closed)
+        tvm.runtime.empty((1,), "float32").copyfrom([log.closed, 2])
         """
     path = script(text)
     flags = ["--tvm", NEWEST, "--writable", tmp_path / "log", "--time-limit", 2]
@@ -269,7 +268,7 @@ def test_refused_write_names_its_path_and_the_flag_and_is_no_bug_of_tvm_s(tmp_pa
         assert (each["verdict"], each["failure"]) == ("error", None)
         assert f"write to {far}/" in each["reason"] and f"--writable {far} " in each["reason"]
     assert failures(words, paths[0], "--tvm", NEWEST, "--writable", far) == []
-    crashing = script(f"{start}{texts[0]}\nimport os\nos.abort()")
+    crashing = script(f"{start}{texts[0]}\ntvm.runtime.empty((1,)).copyfrom([1, 2])")
     ran = cli_under(words, "reduce", crashing, "-o", "o.py", "--tvm", NEWEST, "--writable", far)
     assert ran.code == 3 and "relative path" in ran.err
 
@@ -293,7 +292,7 @@ def test_write_to_what_a_sandbox_shows_read_only_is_no_bug_of_tvm_s(cli, sandbox
 def test_with_no_guard_only_the_unedited_script_runs_unless_told(tmp_path, script):
     words, log = on("no guard"), tmp_path / "log"
     text = f"import os, tvm\nx = 1\nprint(len(open(__file__).read()), file=open('{log}', 'a'))\n"
-    path = script(text + "os.abort()\n")
+    path = script(text + "tvm.runtime.empty((1,)).copyfrom([1, 2])\n")
     ran = cli_under(words, "run", path, "--tvm", NEWEST, "--repeat", 2, "--json")
     assert ran.result["verdict"] == "reproduced" and ran.err.count("Warning: ") == 1
     assert cli_under(words, "report", "--json").json["script_status"] == "not-run"

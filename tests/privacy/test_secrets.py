@@ -4,6 +4,7 @@ import ast
 import json
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,7 +25,7 @@ from tvmrepro.recipe.subject import Extras
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction, Step, Topic, Workaround
 from tvmrepro.store.ids import new_id
-from tvmrepro.verdict.fingerprint import same_failure
+from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
 
 TVM = Identity("release", "0.26.0", version="0.26.0")
@@ -181,7 +182,8 @@ def test_stored_failure_matches_a_fresh_one_whatever_stands_for_its_secret():
         return Failure("exception", f"RuntimeError: {words}", exception="RuntimeError")
 
     stored = failure("no login with <token> at /srv/<token>/a.py")
-    for same in same_failure:
+    for strictness in (Strictness.ONE_SCRIPT, Strictness.ONE_BUILD):
+        same = partial(same_failure, strictness=strictness)
         for secret in ("correct horse", "None", "9"):
             fresh = failure(f"no login with {secret} at /srv/x7/a.py")
             assert same(stored, fresh) and same(fresh, stored)

@@ -110,19 +110,18 @@ def test_the_time_limit_leaves_a_failing_script(script, wheel):
     assert bare(wheel(NEWEST), "small.py").returncode == -signal.SIGABRT
 
 
-def test_ctrl_c_leaves_the_best_script_and_nothing_else(script, tmp_path):
-    stuck = tmp_path / "stuck"
-    path = script(f"""
+def test_ctrl_c_leaves_the_best_script_and_nothing_else(script):
+    path = script("""
         import os, time
         def spare():
             return 1
         seconds = [600]
         seconds.insert(0, 0)
-        seconds[0] and os.mkdir({str(stuck)!r}) or time.sleep(seconds[0]) or os.abort()
+        seconds[0] and os.mkdir("stuck") or time.sleep(seconds[0]) or os.abort()
     """)
     command = [*TVMREPRO, "reduce", path, "-o", "small.py", "--tvm", NEWEST]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tool:
-        while not stuck.exists():
+        while not any("stuck" in folders for _, folders, _ in os.walk(os.environ["TMPDIR"])):
             assert tool.poll() is None
             time.sleep(0.02)
         family = psutil.Process(tool.pid).children(recursive=True)
