@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
+import sys
 import sysconfig
 import threading
 import time
@@ -69,6 +71,18 @@ def background(work: Callable[[], object]) -> Iterator[threading.Thread]:
     finally:
         cancelled.set()
         thread.join()
+
+
+@contextmanager
+def importing_meanwhile(module: str) -> Iterator[None]:
+    """Load what is needed after a run while TVM loads, once the run has started."""
+    loader = threading.Timer(0.1, importlib.import_module, [module])
+    if module not in sys.modules:
+        loader.start()
+    try:
+        yield
+    finally:
+        loader.cancel()
 
 
 def unless_cancelled(work: Callable[[], R], grace: float = 0.0) -> R:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-import threading
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ import typer
 from tvmrepro import api
 from tvmrepro.cli import groups, options, output, results
 from tvmrepro.errors import UsageError
+from tvmrepro.parallel import importing_meanwhile
 
 
 @groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.jobs, groups.cluster)
@@ -54,11 +54,8 @@ def command(
         raise UsageError(
             "Nothing to run.", "name a recipe from `tvmrepro list`, a script, or --all"
         )
-    if not as_json:
-        # Rich loads while TVM does, rather than after it.
-        loader = threading.Timer(0.1, importlib.import_module, ["rich.console"])
-        loader.start()
-    with output.progress() as notify:
+    loading = nullcontext() if as_json else importing_meanwhile("rich.console")
+    with output.progress() as notify, loading:
         matrix = api.run_matrix(
             *recipes or (),
             every=every,

@@ -168,11 +168,21 @@ class _Tree:
         for entry in entries:
             place = self._root + entry.path
             with suppress(FileNotFoundError):
-                if entry.is_dir(follow_symlinks=False):
+                if entry.is_dir(follow_symlinks=False) and self._is_empty(entry.path):
+                    os.makedirs(place, exist_ok=True)
+                    self._rebuilt.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
                     self.show(entry.path, shown=False)
                 elif not os.path.lexists(place):
                     self._show_file(entry, place)
         return True
+
+    def _is_empty(self, folder: str) -> bool:
+        with suppress(OSError):
+            if folder not in self._mounts:
+                with os.scandir(folder) as entries:
+                    return next(entries, None) is None
+        return False
 
     def _show_file(self, entry: os.DirEntry[str], place: str) -> None:
         if entry.is_symlink():
