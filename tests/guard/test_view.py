@@ -209,6 +209,24 @@ shutil.rmtree("out"), os.mkdir("out"), open("part", "w").write("whole"), os.repl
     }
 
 
+@pytest.mark.parametrize("system", GUARDED)
+def test_call_that_python_would_refuse_destroys_nothing_writable(script, system):
+    kept = script("kept", "out/result")
+    Path("latest").symlink_to("out")
+    text = """import os, shutil
+shutil.rmtree("latest", ignore_errors=True)
+for source in ("absent", "folder"):
+    os.makedirs("folder", exist_ok=True)
+    try:
+        os.replace(source, "out/result")
+    except (FileNotFoundError, NotADirectoryError):
+        print("refused")
+"""
+    ran = cli_under(on(system), "run", script(NO_TVM + text), "--writable", "out", "--log")
+    assert ran.out.count("refused") == 2
+    assert (os.listdir("out"), kept.read_text()) == (["result"], "kept")
+
+
 def test_interrupt_keeps_what_was_written_to_a_new_writable_folder(script, tmp_path):
     text = "import os, time\nos.mkdir('new'), open('new/half', 'w'), open('signs/go', 'w')\n"
     os.mkdir("signs")

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Callable
 
+_replace = os.replace
 _emptied: set[tuple[int, int]] = set()
 """Mount points that the script takes for removed."""
 
@@ -29,9 +30,14 @@ def _on_error(name: str, number: int, instead: Callable[..., bool]) -> None:
     def call(*arguments: Any, **keywords: Any) -> None:
         try:
             original(*arguments, **keywords)
+            return
         except OSError as error:
-            if error.errno != number or not instead(*arguments, **keywords):
+            if error.errno != number:
                 raise
+            first = error
+        # Outside the handler, so that an error here is not taken to follow from the guard's.
+        if not instead(*arguments, **keywords):
+            raise first
 
     os.supports_dir_fd.add(call)
     setattr(os, name, call)
@@ -42,16 +48,22 @@ def _move(src: Any, dst: Any, **folders: Any) -> bool:
 
     if any(number is not None for number in folders.values()):
         return False
-    if os.path.isdir(src) and not os.path.islink(src):
-        with suppress(FileNotFoundError):
-            os.rmdir(dst)
-        shutil.copytree(src, dst, symlinks=True)
-        shutil.rmtree(src)
-    else:
-        with suppress(FileNotFoundError):
-            os.unlink(dst)
-        shutil.copy2(src, dst, follow_symlinks=False)
-        os.unlink(src)
+    os.lstat(src)  # Linux compares the mounts before it looks for the file.
+    is_folder = os.path.isdir(src) and not os.path.islink(src)
+    # What is at `dst` may be the user's own, and stays until the copy is whole.
+    passing = os.path.join(os.path.dirname(os.fsdecode(dst).rstrip("/")), f".{os.urandom(8).hex()}")
+    remove: Any = shutil.rmtree if is_folder else os.unlink
+    try:
+        if is_folder:
+            shutil.copytree(src, passing, symlinks=True)
+        else:
+            shutil.copy2(src, passing, follow_symlinks=False)
+        _replace(passing, dst)
+    except BaseException:
+        with suppress(OSError):
+            remove(passing)
+        raise
+    remove(src)
     return True
 
 
@@ -93,6 +105,11 @@ def _before_removing_tree(writable: list[str], event: str, arguments: tuple[Any,
                 os.utime(path, ns=(0, 0), follow_symlinks=False)
         if os.path.islink(path) and os.lstat(path).st_mtime == 0:
             if is_real:
+                place = os.path.join(
+                    os.path.realpath(os.path.dirname(path)), os.path.basename(path)
+                )
+                if not f"{place}/".endswith(real):
+                    return  # It stands for a link of the user's, which `rmtree` must refuse.
                 for entry in os.scandir(path):
                     is_folder = entry.is_dir(follow_symlinks=False)
                     (sys.modules["shutil"].rmtree if is_folder else os.unlink)(entry.path)
