@@ -17,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _local = threading.local()
+_wanted: set[str] = set()
 
 # Before Python 3.12, a second thread can see sysconfig's table while the first is filling it.
 sysconfig.get_config_vars()
@@ -73,16 +74,16 @@ def background(work: Callable[[], object]) -> Iterator[threading.Thread]:
         thread.join()
 
 
-@contextmanager
-def importing_meanwhile(module: str) -> Iterator[None]:
-    """Load what is needed after a run while TVM loads, once the run has started."""
-    loader = threading.Timer(0.1, importlib.import_module, [module])
+def import_meanwhile(module: str) -> None:
+    """Have what is needed after a run loaded while TVM loads, and not before the run starts."""
     if module not in sys.modules:
-        loader.start()
-    try:
-        yield
-    finally:
-        loader.cancel()
+        _wanted.add(module)
+
+
+def import_wanted() -> None:
+    """For a thread that has nothing to do but wait for a process."""
+    with suppress(KeyError):
+        importlib.import_module(_wanted.pop())
 
 
 def unless_cancelled(work: Callable[[], R], grace: float = 0.0) -> R:

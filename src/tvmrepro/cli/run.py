@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ import typer
 from tvmrepro import api
 from tvmrepro.cli import groups, options, output, results
 from tvmrepro.errors import UsageError
-from tvmrepro.parallel import importing_meanwhile
+from tvmrepro.parallel import import_meanwhile
 
 
 @groups.taking(*groups.RUNNING, groups.porting, groups.patches, groups.jobs, groups.cluster)
@@ -54,8 +53,9 @@ def command(
         raise UsageError(
             "Nothing to run.", "name a recipe from `tvmrepro list`, a script, or --all"
         )
-    loading = nullcontext() if as_json else importing_meanwhile("rich.console")
-    with output.progress() as notify, loading:
+    if not as_json:
+        import_meanwhile("rich.console")
+    with output.progress() as notify:
         matrix = api.run_matrix(
             *recipes or (),
             every=every,

@@ -18,7 +18,7 @@ from tvmrepro.execute.devices import CPU, Device, placement_key
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.tests import Execution
 from tvmrepro.install.model import Identity, Install, UnsuitablePython
-from tvmrepro.parallel import importing_meanwhile
+from tvmrepro.parallel import import_meanwhile
 from tvmrepro.process.scratch import scratch_folder
 from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.recipe.subject import Subject
@@ -86,7 +86,8 @@ def run_case(
     """`done` is an execution that the caller has made, to be judged and recorded instead."""
     firsts: dict[Verdict, tuple[Judgement, Execution, Path]] = {}
     verdicts, seconds, read = [], 0.0, dict[str, str]()
-    with scratch_folder() as kept, importing_meanwhile("tvmrepro.verdict.failure_rules"):
+    import_meanwhile("tvmrepro.verdict.failure_rules")
+    with scratch_folder() as kept:
         for number in range(options.repeat or case.recipe.header.repeat):
             started = time.time()
             written = kept / str(number)

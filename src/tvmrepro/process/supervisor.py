@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from tvmrepro.parallel import check_cancelled
+from tvmrepro.parallel import check_cancelled, import_wanted
 from tvmrepro.process.launcher import Command, Finished
 from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch
 
@@ -80,6 +80,8 @@ def supervise(command: Command) -> Finished:
                         command.on_output(chunk)
                 elif ready:
                     break
+                else:
+                    import_wanted()
                 check_cancelled()
                 if watch.newly_exceeded():
                     _ask_last_words(find(), command.last_words)
