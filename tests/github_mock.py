@@ -66,6 +66,7 @@ class MockGitHub:
         self.pulls = {}
         self.issues_disabled = set()
         self.incomplete_results = False
+        self.stray_results = []
         self.requests = []
         self._faults = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -194,7 +195,7 @@ class MockGitHub:
         return Reply(201, self.add_issue(repo, title, body))
 
     def _search(self, request):
-        terms = [a or b for a, b in re.findall(r'"([^"]*)"|(\S+)', request.query["q"])]
+        terms = [a or b for a, b in re.findall(r'"([^"]*)"|([^\s()]+)', request.query["q"])]
         repos = [term[5:] for term in terms if term.startswith("repo:")]
         words = [term.lower() for term in terms if not term.startswith(("repo:", "is:"))]
         operators = sum(term in ("AND", "OR", "NOT") for term in terms)
@@ -208,6 +209,9 @@ class MockGitHub:
             for issue in self.repos[repo]
             if all(word in f"{issue['title']} {issue['body']}".lower() for word in words)
         ]
+        if (request.query.get("sort"), request.query.get("order")) == ("created", "desc"):
+            found.reverse()
+        found = [*self.stray_results, *found]
         page = self._page(request, found[:1000])
         facts = {"total_count": len(found), "incomplete_results": self.incomplete_results}
         return Reply(200, facts | {"items": page.body}, page.headers)

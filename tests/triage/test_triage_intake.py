@@ -176,3 +176,16 @@ def test_a_script_among_downloads_cannot_list_them(script, monkeypatch, tmp_path
     script("import glob\nglob.glob('*.csv'), 'taxes/year.csv', 'own.npy'\n", downloads / "bug.py")
     (bug,) = sources(downloads)
     assert sorted(reproducer(bug).files) == ["bug.py", "own.npy"]
+
+
+def test_search_finds_the_newest_of_many_and_keeps_to_its_repository(github):
+    for _ in range(450):
+        newest = github.add_issue("apache/tvm", "A crash", REPORT)
+    elsewhere = newest["html_url"].replace("apache/tvm", "other/tvm")
+    pull = newest["html_url"].replace("/issues/", "/pull/")
+    github.stray_results = [newest | {"number": 999, "html_url": x} for x in (elsewhere, pull)]
+    found = sources(search=["crash sort:comments"], limit=3)
+    assert [each.stem for each in found] == ["tvm-450", "tvm-449", "tvm-448"]
+    assert len(github.requests) == 1 and len(sources(search=["crash"], limit=440)) == 440
+    sources(search=["a OR b"])
+    assert github.requests[-1].query["q"] == "( a OR b ) repo:apache/tvm is:issue"

@@ -1,7 +1,8 @@
 """Which code is confined when no flag says so.
 
-A stranger's is: a recipe that says so, a pull request, and a report under `triage`. A trusted
-settings file can turn that off. What ran confined also stays so, and only `--no-sandbox` ends that.
+A stranger's is: a recipe that says so, what came in an archive, a pull request, and a report under
+`triage`. A trusted settings file can turn that off. What ran confined also stays so, and only
+`--no-sandbox` ends that.
 """
 
 from __future__ import annotations
@@ -16,10 +17,13 @@ from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Context, Settings
+from tvmrepro.store.cache import is_unpacked
 
 
 def is_strangers(recipe: Recipe) -> bool:
     header = recipe.header
+    if is_unpacked(recipe.path):
+        return True
     if header.sandbox is not None:
         return header.sandbox
     return bool(header.credit or header.reported) and not is_bundled(recipe)
@@ -107,6 +111,8 @@ def _last_ran_confined(recipe: Recipe) -> bool:
 
 
 def _sign(recipe: Recipe) -> str:
+    if is_unpacked(recipe.path):
+        return "it came in an archive"
     if names_model(recipe.path):
         return "`reduce` made it in a sandbox"
     header = recipe.header

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypeVar
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urlencode, urljoin, urlsplit
 
 import msgspec
 import requests
@@ -26,6 +26,8 @@ _ATTEMPTS = 3
 _REDIRECTS = 5
 _LONGEST_WAIT = 65
 _SEARCH_PAGES = 3
+_MOST_SEARCH_PAGES = 10
+"""GitHub gives no more of one search."""
 _LIST_PAGES = 100
 _SECONDS = (10, 60)
 _HINTS = {
@@ -130,15 +132,23 @@ class GitHub:
         for page in self._pages(url):
             yield from self._decode(page, list[Issue])
 
-    def search(self, repo: str, terms: str) -> Matches:
-        url = self._url("search/issues", q=f"{terms} repo:{repo} is:issue", per_page=100)
+    def search(self, repo: str, terms: str, *, newest: int | None = None) -> Matches:
+        """The best matches, or at least the `newest` so many. All are issues of `repo`."""
+        # Without the brackets, an OR among the terms would reach past the repository.
+        query = f"( {terms.strip()} ) " * bool(terms.strip()) + f"repo:{repo} is:issue"
+        order = {"sort": "created", "order": "desc"} if newest else {}
+        url = self._url("search/issues", q=query, advanced_search="true", per_page=100, **order)
         found: list[Issue] = []
-        cut_short, total = False, 0
-        for _, response in zip(range(_SEARCH_PAGES), self._pages(url), strict=False):
+        cut_short, total, seen = False, 0, 0
+        most = _MOST_SEARCH_PAGES if newest else _SEARCH_PAGES
+        for _, response in zip(range(most), self._pages(url), strict=False):
             page = self._decode(response, _SearchPage)
-            found += page.items
+            found += (issue for issue in page.items if _is_of(issue, repo))
+            seen += len(page.items)
             cut_short, total = cut_short or page.incomplete_results, page.total_count
-        return Matches(tuple(found), not cut_short and len(found) >= total)
+            if newest and len(found) >= newest:
+                break
+        return Matches(tuple(found), not cut_short and seen >= total)
 
     def get(self, path: str, kind: type[T]) -> T:
         return self._decode(self._request("GET", self._url(path)), kind)
@@ -293,6 +303,10 @@ class GitHub:
 
     def _quoted(self, text: str) -> str:
         return (text.replace(self._token, "<token>") if self._token else text)[:300]
+
+
+def _is_of(issue: Issue, repo: str) -> bool:
+    return urlsplit(issue.html_url).path.lower().startswith(f"/{repo.lower()}/issues/")
 
 
 def _rate_limit_wait(response: requests.Response, attempt: int) -> float | None:

@@ -7,11 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import names
 from tvmrepro.importing.snippets import LARGE, Snippet, snippets_in
 from tvmrepro.importing.thread import Post, Thread
+from tvmrepro.recipe.folders import SCRIPTS
 
 # What TVM's printer leaves out or comments out, and what its users take for granted.
 USUAL_IMPORTS = {
@@ -35,6 +37,10 @@ _ATTACHMENT = re.compile(
     r"|https://[^\s)>\]\"']+\.(?:py|ipynb|onnx|zip|gz|pkl|np[yz]|pth?)(?![\w/.])"
 )
 _REPOSITORY = re.compile(r"https://github\.com/[\w-]+/[\w-]+(?=[\s)]|$)")
+
+
+class ScriptIsLinked(UsageError):
+    """The report has no script in its text, and links to where one may be."""
 
 
 class NoScript(UsageError):
@@ -109,6 +115,13 @@ def menu(scripts: Sequence[Candidate]) -> str:
 
 def attachments(thread: Thread) -> list[str]:
     return list(dict.fromkeys(url for p in thread.posts for url in _ATTACHMENT.findall(p.text)))
+
+
+def links_to(files: Sequence[str], thread: Thread) -> tuple[str, ...]:
+    """The report's links that could hold one of these. A link to some other code cannot."""
+    names = tuple(f"/{PurePath(file).name}" for file in files)
+    links = (x for x in attachments(thread) if x.endswith(names) or not x.endswith(SCRIPTS))
+    return tuple(links)[:5] if files else ()
 
 
 def _candidates(post: Post) -> list[Candidate]:
@@ -189,10 +202,10 @@ def _why_none(thread: Thread, name: str, found: Sequence[Candidate]) -> UsageErr
     ask = "ask its author for a whole script, or write one and import that"
     links = attachments(thread) or _REPOSITORY.findall(thread.posts[0].text)
     if links:
-        return UsageError(
+        return ScriptIsLinked(
             f"{name} has no Python script in its text; it points to an attachment or a "
             f"repository: {', '.join(links[:5])}",
-            "fetch that yourself; if it holds a Python script, import the script",
+            "download that yourself, and give tvmrepro the script, the model or their archive",
         )
     pieces = [c for c in found if c.uses_tvm]
     if fragments := [c for c in pieces if c.lacks and names.acts(c.tree)]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,15 @@ import msgspec
 
 from tvmrepro.errors import UsageError
 from tvmrepro.importing import evidence, names
-from tvmrepro.importing.choice import USUAL_IMPORTS, Candidate, attachments, choose, menu
+from tvmrepro.importing.choice import (
+    USUAL_IMPORTS,
+    Candidate,
+    NoScript,
+    ScriptIsLinked,
+    choose,
+    links_to,
+    menu,
+)
 from tvmrepro.importing.packages import packages_for
 from tvmrepro.importing.snippets import LARGE, Snippet, is_text, parse, with_spaces
 from tvmrepro.importing.symptoms import Symptoms, symptoms_of
@@ -23,15 +31,18 @@ from tvmrepro.importing.thread import (
     ISSUE_LINK,
     Post,
     Thread,
+    attached_script,
     fetch_thread,
     read_thread,
 )
 from tvmrepro.progress import Notify, silent
+from tvmrepro.recipe.folders import REPORTS, SCRIPTS, cases_among, only_case
 from tvmrepro.recipe.marking import as_block, marked
 from tvmrepro.recipe.model import Header, Recipe, header_lines, parse_recipe
 from tvmrepro.recipe.notebook import Notebook
 from tvmrepro.recipe.packages import PACKAGES
 from tvmrepro.settings import Context, Settings
+from tvmrepro.store.archives import is_archive
 from tvmrepro.store.outputs import Output
 from tvmrepro.text import encode_script, read_text
 
@@ -48,8 +59,6 @@ class Imported:
     warnings: tuple[str, ...]
     """What could keep a run from giving a true verdict."""
     missing_files: tuple[str, ...]
-    links: tuple[str, ...] = ()
-    """The report's attachments, which are never fetched."""
     rule: str = ""
     """The one that chose its signatures."""
 
@@ -72,43 +81,53 @@ def import_report(
     is_address = re.match(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$", name) and not path.exists()
     inputs = {} if is_address else {path: "the report itself"}
     target = Output(output, "program", force=force, inputs=inputs, notify=notify)
+    if is_archive(path):
+        path = only_case(path, SCRIPTS, REPORTS)
     report = fetch_thread(name, Context.of(settings, notify)) if is_address else path
     imported = recipe_from(report, name, target.path, script)
     written = target.write(encode_script(imported.recipe.source)).absolute()
     return replace(imported, recipe=replace(imported.recipe, name=written.stem, path=written))
 
 
-def recipe_from(report: Path | Thread, name: str, output: Path, script: int | None) -> Imported:
-    """The recipe as it would be at `output`. Nothing is written."""
+def recipe_from(
+    report: Path | Thread,
+    name: str,
+    output: Path,
+    script: int | None,
+    attached: Mapping[str, str] | None = None,
+) -> Imported:
+    """The recipe as it would be at `output`, and beside the files `attached`. It writes nothing."""
+    attached = attached or {}
     if isinstance(report, Thread):
         thread = report
-        chosen, scripts = choose(thread, name, script)
+        chosen, scripts = _choose(thread, name, script, attached)
     elif plain := _plain_script(report, text := read_text(report)):
         chosen, thread = plain
         scripts = [chosen]
     else:
         thread = read_thread(report, text)
-        chosen, scripts = choose(thread, name, script)
+        chosen, scripts = _choose(thread, name, script, attached)
 
     own = parse_recipe(chosen.code, name)
     body, changes = _completed(chosen)
     posts = dict.fromkeys([chosen.post, thread.posts[0]])
     told = [evidence.passages(post.blocks, chosen.code) for post in posts]
     symptoms = _symptoms(thread, chosen, told)
-    header = _header(own.header, thread, chosen, told, symptoms)
+    given = {Path(each).name for each in attached}
+    read = (each for each in names.files_read(chosen.tree) if Path(each).name not in given)
+    missing = tuple(each for each in read if not (output.parent / each).exists())
+    header = _header(own.header, thread, chosen, told, symptoms, links_to(missing, thread))
     needed = packages_for(names.imported(chosen.tree), chosen.code, list(chain(*told)))
     text = _header_text(header, own.dependencies or needed.requirements, own.requires_python) + body
     recipe = parse_recipe(marked(text), output.stem, output.absolute())
 
-    missing = tuple(n for n in names.files_read(chosen.tree) if not (output.parent / n).exists())
     warnings = [*_warnings(chosen, recipe), *(() if own.dependencies else needed.warnings)]
-    links = tuple(attachments(thread)[:5])
     if missing:
         warnings.append(
             f"The script needs an attachment: it reads {', '.join(missing)}. "
             + (
-                f"The report links to {', '.join(links)}; "
-                if links
+                f"The report links to {', '.join(header.attachments)}; "
+                if header.attachments
                 else "The report has no link to it; "
             )
             + "put the file beside the recipe."
@@ -116,7 +135,22 @@ def recipe_from(report: Path | Thread, name: str, output: Path, script: int | No
     if script is None and len(scripts) > 1:
         warnings.append(f"There are other scripts, for --script N: {menu(scripts)}.")
     rule = "own-header" if own.header.signature else symptoms.rule
-    return Imported(recipe, chosen.place, changes, tuple(warnings), missing, links, rule)
+    return Imported(recipe, chosen.place, changes, tuple(warnings), missing, rule)
+
+
+def _choose(
+    thread: Thread, name: str, script: int | None, attached: Mapping[str, str]
+) -> tuple[Candidate, list[Candidate]]:
+    """An attached script stands in for one in the text."""
+    try:
+        return choose(thread, name, script)
+    except (NoScript, ScriptIsLinked):
+        files = cases_among(list(map(Path, attached.values())), [".py"])
+        if not files:
+            raise
+    author = thread.posts[0].author
+    posts = (attached_script(each.name, read_text(each), author) for each in files)
+    return choose(replace(thread, posts=(*thread.posts, *posts)), name, script)
 
 
 def _plain_script(path: Path, text: str) -> tuple[Candidate, Thread] | None:
@@ -171,12 +205,14 @@ def _header(
     chosen: Candidate,
     told: list[list[evidence.Passage]],
     symptoms: Symptoms,
+    links: tuple[str, ...],
 ) -> Header:
     """What the report says, where the script's own header does not."""
     found: dict[str, Any] = {
         "title": " ".join(thread.title.split()),
         "link": thread.link,
         "credit": chosen.post.author,
+        "attachments": links,
         "expected": evidence.expectation(told[-1]),
         "reported": evidence.reported_version(list(chain(*told))),
     }

@@ -158,9 +158,12 @@ def _from_mail(path: Path, text: str) -> Thread | None:
         link = footer[1] if footer else ""
     for part in mail.iter_attachments():
         if (name := part.get_filename("")).endswith(".py"):
-            attached = f"`````\n{_decoded(part)}\n`````"
-            posts.append(Post(attached, posts[0].author, first_line=0, label=name))
+            posts.append(attached_script(name, _decoded(part), posts[0].author))
     return Thread(tuple(posts), title, link)
+
+
+def attached_script(name: str, code: str, author: str) -> Post:
+    return Post(f"`````\n{code}\n`````", author, first_line=0, label=name)
 
 
 def _header(mail: EmailMessage, name: str) -> str:

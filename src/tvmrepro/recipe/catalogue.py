@@ -13,6 +13,7 @@ from tvmrepro.recipe.model import Recipe, parse_recipe
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.recipe.tests import SEPARATOR
 from tvmrepro.settings import Settings
+from tvmrepro.store.cache import is_unpacked
 from tvmrepro.text import read_text
 
 
@@ -71,7 +72,7 @@ def _load(path: Path, test: str = "") -> tuple[Recipe, list[str]]:
 
 
 def find_recipe(name: str, settings: Settings) -> Recipe:
-    """The recipe with this name, or else the script, notebook, test or model at this path."""
+    """The recipe with this name, or else the script, test, model or archive at this path."""
     return _find(name, settings)[0]
 
 
@@ -80,7 +81,7 @@ def _find(name: str, settings: Settings) -> tuple[Recipe, list[str]]:
     name, _, test = (name, "", "") if os.path.exists(name) else name.partition(SEPARATOR)
     path = Path(name).expanduser()
     if name in paths or path.exists():
-        return _load(paths.get(name, path), test)
+        return _load(paths.get(name) or _opened(path), test)
     from difflib import get_close_matches
 
     if near := get_close_matches(path.stem.lower().replace("_", "-"), paths, n=1, cutoff=0.5):
@@ -88,6 +89,15 @@ def _find(name: str, settings: Settings) -> tuple[Recipe, list[str]]:
     else:
         hint = "`tvmrepro list` shows the recipes; a script is given by its path"
     raise UsageError(f"There is no recipe or file named {name}.", hint)
+
+
+def _opened(path: Path) -> Path:
+    if path.suffix == ".py":
+        return path
+    from tvmrepro.recipe.folders import only_case
+    from tvmrepro.store.archives import is_archive
+
+    return only_case(path) if is_archive(path) else path
 
 
 def all_recipes(
@@ -109,7 +119,8 @@ def find_subject(name: str | Path, settings: Settings, extras: Extras = NO_EXTRA
     """What a command's RECIPE names."""
     recipe, left_out = _find(str(name), settings)
     warnings = tuple(f"The notebook's `{line[:80]}` was not run." for line in left_out[:5])
-    return replace(subject_of(recipe, extras), warnings=warnings)
+    start = recipe.path.parent if recipe.path and is_unpacked(recipe.path) else None
+    return replace(subject_of(recipe, extras, start), warnings=warnings)
 
 
 def runnable_recipes(settings: Settings) -> list[Recipe]:

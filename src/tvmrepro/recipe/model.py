@@ -15,7 +15,8 @@ from tvmrepro.store.files import digest
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
 FORMAT = 3
-"""Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`."""
+"""Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`
+and `attachments`."""
 
 Feature = Literal["relax", "relay", "llvm", "rpc"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
@@ -36,6 +37,7 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     link: str = ""
     credit: str = ""
     expected: str = ""
+    attachments: tuple[str, ...] = ()
     issue_repo: str = ""
     needs: tuple[Feature, ...] = ()
     needs_tvm: bool = True
@@ -55,7 +57,7 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
 
     @property
     def least_format(self) -> int:
-        if self.sandbox is not None:
+        if self.sandbox is not None or self.attachments:
             return 3
         newer = any(each.wording or each.stack for each in (*self.signature, *self.healthy))
         return 2 if newer or self.result is not None else 1

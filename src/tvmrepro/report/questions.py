@@ -19,7 +19,8 @@ def questions(evidence: Evidence) -> Iterator[Block]:
     run, reported, standing = evidence.run, evidence.recipe.header.reported, evidence.standing
     if evidence.missing:
         them = "them" if evidence.missing[1:] else "it"
-        yield Paragraph(f"Could you attach {them}, or have the script make {them}?")
+        if not evidence.recipe.header.attachments:
+            yield Paragraph(f"Could you attach {them} zipped, or have the script make {them}?")
         return
     settled = evidence.fix or standing.where("fails") or run.verdict is Verdict.REPRODUCED
     if settled or not evidence.reply or run.verdict is Verdict.ERROR:

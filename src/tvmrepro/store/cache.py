@@ -18,6 +18,8 @@ from tvmrepro.store.locks import Lock
 T = TypeVar("T")
 
 KINDS = ("installs", "packages", "builds", "checkouts", "patched", "repos", "answers", "uv")
+ARCHIVE = "archive-"
+"""How the name of an unpacked archive begins."""
 _READY = "ready.json"
 _SUCCESSOR = "~"
 
@@ -53,6 +55,12 @@ class CacheEntry:
 
 def folder(kind: str, name: str) -> Path:
     return home.cache() / kind / name
+
+
+def is_unpacked(path: Path | None) -> bool:
+    """Whether this file came out of an archive."""
+    entries = (each for each in (path.parents if path else ()) if each.name.startswith(ARCHIVE))
+    return any(each.parent == folder("answers", "").resolve() for each in entries)
 
 
 def peek(path: Path, kind: type[T]) -> T | None:

@@ -49,6 +49,7 @@ class InboxEntry:
     reproducer: Reproducer | None = None
     state: CaseState = field(default_factory=CaseState)
     lacks_script: bool = False
+    lacks_download: bool = False
     link: str = ""
     """Its issue, where it has no recipe to say so."""
     unread: bool = False
@@ -164,7 +165,7 @@ def write_case(case: InboxEntry, options: Options, folders: Mapping[str, str]) -
     )
     page = Page(triaged, case.state, redactor, folders)
     folder.write(wanted | {INDEX: page.text(places).encode(errors="replace")}, page.summary)
-    if case.reproducer and case.reproducer.missing:
+    if case.lacks_download or (case.reproducer and case.reproducer.missing):
         with suppress(OSError):
             (folder.path / ATTACHMENTS).mkdir()
     return page

@@ -18,7 +18,7 @@ from tvmrepro.execute.executor import Executor
 from tvmrepro.execute.strangers import context_for_triage
 from tvmrepro.executors import executor_for
 from tvmrepro.git.origin import Origin
-from tvmrepro.importing.choice import NoScript
+from tvmrepro.importing.choice import NoScript, ScriptIsLinked
 from tvmrepro.install import wheels
 from tvmrepro.install.releases import find_release, list_releases
 from tvmrepro.install.spec import parse_spec
@@ -95,7 +95,7 @@ def triage(
             if not (found or search):
                 raise UsageError(
                     f"There is no report in {', '.join(map(str, sources))}.",
-                    "reports end in .md, .txt, .eml or .json; scripts and models will do too",
+                    "reports end in .md, .txt, .eml or .json; a script, model or zip will do",
                 )
             options = _options(context, tvms)
         options = replace(options, device=device, timeout=timeout, memory=memory)
@@ -227,6 +227,7 @@ class _Inbox:
         except Exception as error:
             problem = case_error(error, turn.notify)
             case.lacks_script = isinstance(problem, NoScript)
+            case.lacks_download = isinstance(problem, ScriptIsLinked)
             case.unread = not isinstance(problem, UsageError)
             case.state = CaseState(obstacle=Obstacle(problem.message, problem.hint))
             case.link = link_of(source)

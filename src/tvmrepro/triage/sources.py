@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, urlsplit
@@ -15,21 +15,30 @@ from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.github import address
 from tvmrepro.parallel import unless_cancelled
 from tvmrepro.progress import Notice
+from tvmrepro.recipe.folders import (
+    REPORTS,
+    SCRIPTS,
+    SUPPORT,
+    is_test_data,
+    read_by_scripts,
+    some_of,
+)
 from tvmrepro.recipe.model_flags import MODEL_PACKAGES
-from tvmrepro.recipe.named_files import find_neighbours
 from tvmrepro.settings import Context, Settings
+from tvmrepro.store.archives import is_archive, stem_of, unpack
+from tvmrepro.store.cache import is_unpacked
 from tvmrepro.text import read_text, without_credentials
+from tvmrepro.triage.attachments import Files, files_in
 from tvmrepro.triage.folder import is_case_folder, own_files
 
 if TYPE_CHECKING:
     from tvmrepro.github.client import Issue
 
-SCRIPTS = (".py", ".ipynb")
-_REPORTS = (".md", ".markdown", ".txt", ".eml", ".json", "")
-_SUPPORT = ("conftest.py", "__init__.py", "setup.py", "requirements.txt")
 _ADDRESS = re.compile(r"(?i)https?://|[\w-]+/[\w.-]+#\d+$")
+_POSTS = (".md", ".markdown", ".eml")
+_TVM_IMPORT = re.compile(r"(?m)^\W*(?:import|from) tvm")
 _REPO_TERM = re.compile(r"(?:^|\s)repo:(\S+)")
-_NAMES_SHOWN = 5
+_SORT_TERM = re.compile(r"(?:^|\s)sort:\S+")
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Source:
     path: Path | None = None
     in_folder: bool = False
     """Whether the user handed over its folder, and so what lies beside it."""
+    attached: Files = field(default_factory=dict)
+    """What came with it in an archive."""
     issue: Issue | None = None
     """As a search gave it, without its comments."""
 
@@ -67,9 +78,7 @@ def find_sources(
         else:
             found.append(_linked(name, context.settings))
     if left_out:
-        more = len(left_out) - _NAMES_SHOWN
-        names = ", ".join(map(str, left_out[:_NAMES_SHOWN])) + f" and {more} more" * (more > 0)
-        context.notify(Notice(f"Not taken for cases, unless you name them: {names}"))
+        context.notify(Notice(f"Not taken for cases, unless you name them: {some_of(left_out)}"))
     for repo, terms in queries:
         found += _searched(repo, terms, limit, context)
     unique: dict[str, Source] = {}
@@ -78,16 +87,55 @@ def find_sources(
     return list(unique.values())
 
 
-def is_test_data(path: Path) -> bool:
-    """A folder in ONNX's layout, which is one case."""
-    return os.path.isfile(path / "model.onnx") and any(path.glob("test_data_set_*"))
-
-
 def _at(path: Path, left_out: list[Path]) -> Iterator[Source]:
     if path.is_dir() and not is_test_data(path):
         yield from _walk(path, path.resolve(), left_out, set())
     elif not (is_case_folder(path.parent) or path.name in own_files(path.parent)):
-        yield _local(path, in_folder=False)  # A shell's `*` brings our own output along.
+        # A shell's `*` brings our own output along.
+        yield from _packed(path) if is_archive(path) else [_local(path, in_folder=False)]
+
+
+def _packed(archive: Path) -> list[Source]:
+    """As a folder would give them. One that gives none is a case itself, which will say why."""
+    itself = replace(_local(archive, in_folder=False), stem=stem_of(archive))
+    try:
+        top = unpack(archive)
+    except (UsageError, PermissionError):
+        return [itself]
+    inside = [_local(top, in_folder=True)] if is_test_data(top) else _walk(top, top, [], set())
+    found, files = _cases_in_archive(list(inside)), files_in(top)
+    if len(found) == 1:
+        return [replace(itself, path=found[0].path, in_folder=True, attached=files)]
+    names = (os.path.relpath(each.label, top) for each in found)
+    return [
+        replace(
+            each,
+            label=f"{archive}/{name}",
+            identity=f"{itself.identity}/{name}",
+            stem=f"{itself.stem}-{each.stem}",
+        )
+        for each, name in zip(found, names, strict=True)
+    ] or [itself]
+
+
+def _cases_in_archive(found: Sequence[Source]) -> list[Source]:
+    """What a report names beside it is that report's, and a log is no report."""
+    paths = {each.path: each for each in found if each.path}
+    prose = {path for path in paths if path.suffix.lower() in REPORTS and path.is_file()}
+    left_out = set()
+    for path in prose:
+        text = ""
+        with suppress(TvmreproError):
+            text = read_text(path)
+        beside = (path.parent / word.strip(".") for word in set(re.findall(r"[\w.-]{3,99}", text)))
+        named = [each for each in beside if each not in prose and os.path.isfile(each)]
+        cases = [each for each in named if each in paths]
+        if _TVM_IMPORT.search(text) or (len(cases) == 1 and path.suffix.lower() in _POSTS):
+            paths[path] = replace(paths[path], attached={x.name: str(x) for x in named})
+            left_out.update(cases)
+        else:
+            left_out.add(path)
+    return [source for path, source in paths.items() if path not in left_out] or list(found)
 
 
 def _walk(folder: Path, top: Path, left_out: list[Path], read: set[Path]) -> Iterator[Source]:
@@ -99,40 +147,23 @@ def _walk(folder: Path, top: Path, left_out: list[Path], read: set[Path]) -> Ite
         yield _local(folder, in_folder=False)  # Its case will say why.
         return
     paths = [folder / name for name in names if not name.startswith(".")]
-    read = read | _read_by_scripts(paths, folder.resolve())
+    read = read | read_by_scripts(paths, folder.resolve())
     for path in paths:
         itself = path / "model.onnx" if is_test_data(path) else path
         real, suffix = Path(os.path.realpath(itself)), path.suffix.lower()
         # A link in a stranger's archive may lead to a file of the user's.
-        if not real.is_relative_to(top) or real in read or path.name in _SUPPORT:
+        if not real.is_relative_to(top) or real in read or path.name in SUPPORT:
             left_out.append(path)
         elif is_test_data(path):
             yield _local(path, in_folder=True)
         elif os.path.isdir(path):
             yield from () if path.is_symlink() else _walk(path, top, left_out, read)
-        elif suffix in (*SCRIPTS, *MODEL_PACKAGES, *_REPORTS) and os.path.isfile(path):
+        elif is_archive(path) and not is_unpacked(path):
+            yield from _packed(path)
+        elif suffix in (*SCRIPTS, *MODEL_PACKAGES, *REPORTS) and os.path.isfile(path):
             yield _local(path, in_folder=True)
         else:
             left_out.append(path)
-
-
-def _read_by_scripts(paths: Sequence[Path], home: Path) -> set[Path]:
-    """Modules and data, which belong to a script's case."""
-    read: set[Path] = set()
-    for path in (each for each in paths if each.suffix == ".py" and os.path.isfile(each)):
-        with suppress(TvmreproError, OSError):
-            text = read_text(path)
-            named = find_neighbours([text], (), [home]).files
-            read |= {each for each in named if _serves(each, text)} - {home / path.name}
-    return read
-
-
-def _serves(file: Path, script: str) -> bool:
-    """A script that merely mentions another case must not hide it."""
-    if file.suffix == ".py":
-        return file.name not in script
-    with file.open("rb") as stream:
-        return file.suffix != ".md" and not re.search(rb"(import|from) tvm", stream.read(2**20))
 
 
 def _local(path: Path, *, in_folder: bool) -> Source:
@@ -173,9 +204,8 @@ def _searched(repo: str | None, terms: str, limit: int, context: Context) -> lis
         context.settings.require_trust("issue-repo")
     where = address.checked_repo(repo or TVM_REPO)
     context.notify(f"Searching the issues of {where}")
-    found = unless_cancelled(
-        lambda: connect_github(context.settings, context.notify).search(where, terms.strip())
-    )
+    github, terms = connect_github(context.settings, context.notify), _SORT_TERM.sub("", terms)
+    found = unless_cancelled(lambda: github.search(where, terms, newest=limit))
     issues = sorted(found.issues, key=lambda issue: -issue.number)
     if issues[limit:] or not found.complete:
         every = f"{len(issues)}{'' if found.complete else ' or more'}"
