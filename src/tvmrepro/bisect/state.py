@@ -9,6 +9,7 @@ from pathlib import Path
 from tvmrepro.errors import StoreError
 from tvmrepro.install.revision import Patch
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.model_flags import with_sizes_fixed
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
@@ -72,7 +73,8 @@ class Request:
         """Tells one search from another. Limits and build settings may change along the way."""
         path = self.path and str(Path(self.path).resolve())
         extras = ascii(replace(self.extras, variables=dict(sorted(self.extras.variables.items()))))
-        ends = (self.old, self.new, self.releases_only, *self.patches)
+        how = self.extras.how_compiled(self.recipe.path)
+        ends = (self.old, self.new, self.releases_only, *self.patches, *how)
         text = self.recipe.unmarked
         return files.digest(text, ascii([path, self.start]), self.device, extras, ends)
 
@@ -118,7 +120,7 @@ def unfinished(damaged: Callable[[StoreError], None]) -> list[Request]:
 
 
 def _upgraded(table: files.Table, version: int) -> files.Table:
-    return table | {"format": FORMAT, "judge": 1 if version == 1 else 3}
+    return with_sizes_fixed(table) | {"format": FORMAT, "judge": 1 if version == 1 else 3}
 
 
 def _migrate(released: Path) -> None:

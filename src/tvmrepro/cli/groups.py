@@ -30,6 +30,13 @@ Shape = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=1,3,8,8", help="The size of a model's dynamic input."),
 ]
+FixedShapes = Annotated[
+    bool, typer.Option("--fixed-shapes", help="Import a model with its dynamic sizes fixed.")
+]
+Pipeline = Annotated[
+    str | None,
+    typer.Option("--pipeline", metavar="NAME", help="A Relax pipeline for a model, such as zero."),
+]
 Rtol = Annotated[
     float | None, typer.Option("--rtol", metavar="X", help="A model's relative tolerance.")
 ]
@@ -131,8 +138,11 @@ def script(
     shapes: Shape = None,
     rtol: Rtol = None,
     atol: Atol = None,
+    fixed_shapes: FixedShapes = False,
+    pipeline: Pipeline = None,
 ) -> Given:
-    return Given({"extras": api.Extras.from_flags(args, env, packages, inputs, shapes, rtol, atol)})
+    model = (inputs, shapes, rtol, atol, fixed_shapes, pipeline)
+    return Given({"extras": api.Extras.from_flags(args, env, packages, *model)})
 
 
 def limits(timeout: Timeout = None, memory: Memory = None) -> Given:

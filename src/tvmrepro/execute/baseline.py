@@ -163,7 +163,7 @@ def _traced_in_fork(case: Case, forks: Forks) -> Execution | None:
     if case.subject.model is None:
         return None
     task = Verify(str(case.subject.model), traced=True)
-    outcome = forks.execute(case, {"arguments": arguments_for(task)})
+    outcome = forks.execute(case, {"arguments": (*arguments_for(task), *case.subject.model_flags)})
     wrong = last_reply(outcome).wrong
     return outcome if wrong and wrong.node is not None else None
 

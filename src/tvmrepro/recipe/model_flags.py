@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tvmrepro.errors import UsageError
 
@@ -15,6 +16,18 @@ MODEL_PACKAGES = {".onnx": ("onnx", "onnxruntime"), ".pt2": ("torch",)}
 
 def names_model(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in MODEL_PACKAGES
+
+
+def names_onnx(path: Path | None) -> bool:
+    return path is not None and "onnx" in MODEL_PACKAGES.get(path.suffix.lower(), ())
+
+
+def with_sizes_fixed(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run or a search from before `--fixed-shapes`, when every ONNX model was imported so."""
+    path, extras = stored.get("path"), stored.get("extras", {})
+    if isinstance(path, str) and isinstance(extras, dict) and names_onnx(Path(path)):
+        return stored | {"extras": extras | {"fixed_shapes": True}}
+    return stored
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from tvmrepro.guest.models.entry import check
 """With `_call`, a model's script. Its hash keys findings and what was filed: change no letter."""
 _OF_FILE = ("frontend", "digest", "weights", "data_sets")
 """The options that a script has with no flag given."""
+_OF_FLAGS = ("inputs", "input_digests", "shapes", "rtol", "atol")
 # Where a tensor's values are in another file. Finding these is all that is read of a model here.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
 # An entry of an ONNX model's `metadata_props`. Protobuf lets a field be added at the very end.
@@ -97,7 +98,8 @@ def _unmarked_hash(file: Path) -> bytes:
 def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
     if not names_model(recipe.path):
         raise UsageError(
-            f"--input, --shape, --rtol and --atol are for a model, and {recipe.name} is a script.",
+            "--input, --shape, --fixed-shapes, --pipeline, --rtol and --atol are for a model, and "
+            f"{recipe.name} is a script.",
             "leave them out",
         )
     if flags == ModelFlags():
@@ -145,7 +147,7 @@ def bare_recipe() -> Recipe:
 
 def _call(options: Options) -> str:
     flagged = options != Options(**{name: getattr(options, name) for name in _OF_FILE})
-    written = {name: value for name, value in vars(options).items() if flagged or name in _OF_FILE}
+    written = {name: getattr(options, name) for name in _OF_FILE + _OF_FLAGS * flagged}
     return f"check(**{written!a})\n"
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.model_flags import ModelFlags, names_model
+from tvmrepro.recipe.model_flags import ModelFlags, names_model, names_onnx
 from tvmrepro.recipe.named_files import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
@@ -22,13 +22,24 @@ _STEERING = re.compile(r"(TVM|OMP|CUDA|HIP|POCL)_\w+")
 
 @dataclass(frozen=True)
 class Extras:
-    """What `--args`, `--env` and `--with` give a script."""
+    """What `--args`, `--env` and `--with` give a script, and what a model's flags say."""
 
     arguments: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     packages: tuple[str, ...] = ()
     model: ModelFlags = field(default_factory=ModelFlags, repr=False)
     """These become part of a model's script, so a subject and a record never have any."""
+    fixed_shapes: bool = field(default=False, repr=False)
+    pipeline: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]*", self.pipeline, re.ASCII):
+            raise UsageError(f"--pipeline {self.pipeline!r} is not a name.", "try --pipeline zero")
+
+    def how_compiled(self, path: Path | None, *, dynamic: bool = True) -> list[str]:
+        """For a key. Empty for ONNX with fixed sizes and a `.pt2` as it is, as in stored keys."""
+        other = dynamic and names_model(path) and self.fixed_shapes != names_onnx(path)
+        return [*[f"fixed: {self.fixed_shapes}"] * other, *filter(None, [self.pipeline])]
 
     @classmethod
     def from_flags(
@@ -40,6 +51,8 @@ class Extras:
         shapes: Iterable[str] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
+        fixed_shapes: bool = False,
+        pipeline: str | None = None,
     ) -> Extras:
         try:
             arguments = tuple(shlex.split(args or ""))
@@ -53,7 +66,8 @@ class Extras:
                 raise UsageError(f"--env {name!r} does not set a variable.", "write NAME=VALUE")
         model = ModelFlags.parse(inputs or (), shapes or (), rtol, atol)
         variables = {name: value for name, _, value in pairs}
-        return cls(arguments, variables, tuple(packages or ()), model)
+        pipeline = (pipeline or "").strip().lower()
+        return cls(arguments, variables, tuple(packages or ()), model, fixed_shapes, pipeline)
 
 
 NO_EXTRAS = Extras()
@@ -82,7 +96,17 @@ class Subject:
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        return (str(self.model),) if self.model else self.extras.arguments
+        own = (str(self.model),) if self.model else self.extras.arguments
+        return (*own, *self.model_flags)
+
+    @property
+    def model_flags(self) -> tuple[str, ...]:
+        """They must also follow any tasks that take the place of its arguments."""
+        if not (self.extras.fixed_shapes or self.extras.pipeline):
+            return ()
+        from tvmrepro.guest.models.request import flags_for
+
+        return flags_for(self.extras.fixed_shapes, self.extras.pipeline)
 
     @property
     def preloads(self) -> tuple[str, ...]:
@@ -110,7 +134,8 @@ class Subject:
 
 def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = None) -> Subject:
     """With its files as they are now. It starts in `start`, by default the current folder."""
-    if names_model(recipe.path) or extras.model != NO_EXTRAS.model:
+    flagged = extras.model != NO_EXTRAS.model or extras.fixed_shapes or extras.pipeline
+    if names_model(recipe.path) or flagged:
         return _of_model(recipe, extras)
     folders = [start or Path.cwd(), *([recipe.path.parent] if recipe.path else [])]
     homes = tuple(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
@@ -141,12 +166,14 @@ def _key(recipe: Recipe, extras: Extras, seen: dict[str, str], files: dict[str, 
 
 def _of_model(recipe: Recipe, extras: Extras) -> Subject:
     from tvmrepro.recipe import model_script
+    from tvmrepro.recipe.model_sizes import has_dynamic_sizes
 
     recipe = model_script.with_flags(recipe, extras.model)
     if extras.arguments:
         raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
     extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
     given = [extras, sorted(variables_seen().items()), *map(fingerprint_file, files)]
+    given += extras.how_compiled(recipe.path, dynamic=has_dynamic_sizes(files[0]))
     return Subject(recipe, extras, key=digest(recipe.unmarked, ascii(given)), given=files)
 
 
@@ -159,7 +186,8 @@ def beside_model(subject: Subject, text: str) -> Subject:
     inside = (path for path in subject.given if subject.model.parent in path.parents)
     names = [str(path.relative_to(subject.model.parent)) for path in inside]
     recipe = replace(subject.recipe, source=text, path=folder / f"{subject.model.name}.py")
-    return Subject(recipe, subject.extras, homes, find_neighbours([text], names, homes))
+    extras = replace(subject.extras, fixed_shapes=False, pipeline="")
+    return Subject(recipe, extras, homes, find_neighbours([text], names, homes))
 
 
 def variables_seen(words: Collection[str] = ()) -> dict[str, str]:

@@ -16,6 +16,7 @@ from tvmrepro.errors import HasReason, StoreError, TvmreproError, UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.markdown.secrets import Secrets
 from tvmrepro.recipe.model import Recipe, parse_recipe
+from tvmrepro.recipe.model_flags import with_sizes_fixed
 from tvmrepro.recipe.subject import (
     NO_EXTRAS,
     Extras,
@@ -211,6 +212,8 @@ class Run(HasReason):
             "args": tuple(map(given, self.extras.arguments)),
             "env": {name: given(value) for name, value in self.extras.variables.items()},
             "with": tuple(map(given, self.extras.packages)),
+            "fixed_shapes": self.extras.fixed_shapes,
+            "pipeline": self.extras.pipeline or None,
             "confined": self.confined,
             "worker": self.worker and {"name": self.worker.name, "host": self.worker.host},
             **({"environment": self.environment} if full else {}),
@@ -345,7 +348,7 @@ def read(run_id: str) -> Run:
 
 
 def _upgraded(table: files.Table, version: int) -> files.Table:
-    table = _with_parts_of_reason(table) | {"format": FORMAT}
+    table = with_sizes_fixed(_with_parts_of_reason(table)) | {"format": FORMAT}
     if version == 1:  # It noted only its script, which is then taken for its whole subject.
         with suppress(TvmreproError):
             return table | {"subject_key": key_of_text(recipe_of(msgspec.convert(table, Run)))}

@@ -8,6 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from tvmrepro.guest.models.reply import Finding, Reply
+from tvmrepro.guest.models.request import SECOND_SIZE
 from tvmrepro.verdict.blame import fault_of
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Verdict
@@ -44,7 +45,18 @@ def judge_model(outcome: Outcome, failure: Failure | None, reference: Failure | 
             judgement = Judgement(Verdict.OTHER_FAILURE, reason, found, Category.ANOTHER_BUG)
     elif reply.complaint:
         judgement = replace(judgement, warnings=(f"The model is invalid: {reply.complaint}.",))
+    if judgement.category is not Category.BAD_INPUT:
+        judgement = replace(judgement, reason="\n".join([judgement.reason, *_how(reply)]))
     return replace(judgement, warnings=(*reply.warnings, *judgement.warnings))
+
+
+def _how(reply: Reply) -> list[str]:
+    """What was judged, where there was a choice."""
+    sizes = {"symbolic": "left symbolic", "fixed": "fixed"}.get(reply.sizes)
+    said = [f"Its dynamic sizes were {sizes}."] if sizes else []
+    said += ["This is at its second size."] * (reply.data_set == SECOND_SIZE)
+    said += [f"The pipeline was {reply.pipeline}."] if reply.pipeline else []
+    return [" ".join(said)] if said else []
 
 
 def _concluded(finding: Finding) -> Judgement:

@@ -104,4 +104,4 @@ def load(path: str, reporter: Reporter) -> Network:
         held = dict(zip(names, pickle.load(inputs)))
     shapes = {} if held else {n: sizes for n, sizes in call["shapes"].items() if n in names}
     options = dict(call["options"], shape_dict=True) if call["shapes"] else call["options"]
-    return onnx_file.with_inputs(model, held, Options(shapes=shapes), options, reporter)
+    return next(onnx_file.with_inputs(model, held, Options(shapes=shapes), options, reporter))

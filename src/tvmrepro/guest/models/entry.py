@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmrepro.guest import journal
 from tvmrepro.guest.models.reply import Reply, Reporter
-from tvmrepro.guest.models.request import Options, tasks_in
+from tvmrepro.guest.models.request import options_in, tasks_in
 from tvmrepro.guest.models.tasks import Checker
 
 
@@ -16,4 +16,4 @@ def check(**options: Any) -> None:
     for task in tasks_in(sys.argv[1:]):
         reporter = Reporter(lambda _: journal.add(model_replies=replies))
         replies.append(reporter.reply)
-        Checker(Options(**options), reporter).perform(task)
+        Checker(options_in(options, sys.argv[1:]), reporter).perform(task)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
 from tvmrepro.guest.compare import is_float, is_standard
 from tvmrepro.guest.models import samples
-from tvmrepro.guest.models.network import Arrays, Network
-from tvmrepro.guest.models.reply import Reporter, Stop
+from tvmrepro.guest.models.network import Answer, Arrays, Network
+from tvmrepro.guest.models.reply import Reporter, Sizes, Stop
 from tvmrepro.guest.models.request import Options
+from tvmrepro.guest.models.size_plans import UNBOUNDED, Plan, Planner
+from tvmrepro.guest.models.sizes import value_of
 
-_SIZES = (16, 64, 224)
-"""For a dynamic size other than the first of several, which is 1. Each is tried in turn."""
 _WHOLE_RANGES = ((0, 8), (1, 4), (0, 2), (1, 2), (0, 1))
 
 
@@ -30,6 +32,12 @@ class Declared(NamedTuple):
     value: Any = None
     """One that came with the model."""
 
+    @property
+    def shape(self) -> tuple[int | str, ...]:
+        """With a name for every dynamic size."""
+        sizes = enumerate(self.sizes or ())
+        return tuple(f"{self.name}[{axis}]" if size == "" else size for axis, size in sizes)
+
     def takes(self, shape: Sequence[int]) -> bool:
         if self.sizes is None:
             return True
@@ -41,33 +49,101 @@ class Declared(NamedTuple):
         return f"{self.name} ({self.dtype}[{'...' if self.sizes is None else sizes}])"
 
 
+class _Attempt(NamedTuple):
+    plan: Plan
+    network: Network
+
+
 def choose(
     wanted: Sequence[Declared],
     options: Options,
     network_for: Callable[[Arrays], Network],
     reporter: Reporter,
-) -> Network:
-    """With the first inputs for which the reference's results are finite, or else are any."""
+    limits: Mapping[str, tuple[int, int]] | None = None,
+) -> Iterator[Network]:
+    """With the first inputs for which the reference's results are finite, or else are any.
+
+    Then the same at a second size, if its sizes are symbolic and the reference takes one.
+    `limits` are those of a program's sizes, by name.
+    """
     given = _given(wanted, options.inputs)
-    fixed, named = _fixed_shapes(wanted, given, options.shapes)
+    shapes = {each.name: each.shape for each in wanted if each.sizes is not None}
+    planner = Planner(shapes, limits or {})
+    fixed, known = _fixed_shapes(wanted, given, options.shapes, planner.names)
+    held = (zip(e.shape, e.value.shape) for e in wanted if e.value is not None)
+    examples = {text: size for pairs in held for text, size in pairs if isinstance(text, str)}
+    plans = list(planner.first(known, examples))
+    if limits is not None or not options.fixed_shapes:
+        _check_sizes(planner, plans[0], known, limits)
+    seen: set[object] = set()
+
+    def attempts(plan: Plan, fixed: Mapping[str, tuple[int, ...]]) -> Iterator[_Attempt]:
+        for inputs in _inputs(wanted, given, fixed, plan):
+            key = tuple((a.shape, hash(a.tobytes())) for a in inputs.values())
+            if key not in seen:
+                seen.add(key)
+                reporter.enter("reference")
+                yield _Attempt(plan, network_for(inputs))
+
+    first = _best(each for plan in plans for each in attempts(plan, fixed))
+    assert first is not None
+    if not (first.network.answer() or first.network.refuses_any_input):
+        guesses = planner.guesses(plans[0], known)
+        guessed = (each for plan in guesses for each in islice(attempts(plan, fixed), 1))
+        first = next((each for each in guessed if each.network.answer()), first)
+    if set(planner.names) - set(planner.solved({**examples, **known}, {})):
+        reporter.warn(f"Its inputs had the sizes {_listed(first.plan)}; --shape gives others.")
+    yield first.network
+
+    answer = first.network.answer()
+    rankless = {name: shape for name, shape in fixed.items() if name not in shapes}
+    for plan in planner.second(first.plan) if answer and not options.fixed_shapes else ():
+        with suppress(Stop):  # It would be too large.
+            other = _best(takewhile(lambda e: e.network.answer(), attempts(plan, rankless)))
+            if other and _as_sound(other.network.answer(), answer):
+                break
+    else:
+        return
+    assert other is not None
+    reporter.warn(f"Its second size was {_listed(other.plan)}.")
+    yield other.network
+
+
+def _best(attempts: Iterator[_Attempt]) -> _Attempt | None:
     best = None
-    for defaults, inputs in _attempts(wanted, given, fixed, named):
-        network = network_for(inputs)
-        reporter.enter("reference")
-        answer = network.answer()
-        arrays = [r for r in answer.results if isinstance(r, np.ndarray)] if answer else []
-        finite = answer and all(
-            np.isfinite(a.astype("complex64")).all() for a in arrays if is_float(a)
-        )
-        if best is None or finite or (answer and not best[1].answer()):
-            best = defaults, network
-        if finite or network.refuses_any_input:
+    for each in attempts:
+        answer = each.network.answer()
+        finite = answer and _finite(answer)
+        if best is None or finite or (answer and not best.network.answer()):
+            best = each
+        if finite or each.network.refuses_any_input:
             break
-    assert best is not None
-    if best[0]:
-        sizes = ", ".join(f"{name}={size}" for name, size in best[0].items())
-        reporter.warn(f"Dynamic sizes were fixed at {sizes}; --shape gives others.")
-    return best[1]
+    return best
+
+
+def _arrays(answer: Answer) -> list[Any]:
+    return [each for each in answer.results if isinstance(each, np.ndarray)]
+
+
+def _finite(answer: Answer) -> bool:
+    return all(np.isfinite(a.astype("complex64")).all() for a in _arrays(answer) if is_float(a))
+
+
+def _as_sound(second: Answer | None, first: Answer | None) -> bool:
+    if not (second and first and second.reference == first.reference):
+        return False
+    emptied = any(old.size and not new.size for old, new in zip(_arrays(first), _arrays(second)))
+    return not emptied and _finite(second) >= _finite(first)
+
+
+def _listed(plan: Plan) -> str:
+    return ", ".join(f"{name}={size}" for name, size in plan.values.items())
+
+
+def treatment(wanted: Sequence[Declared], fixed: bool) -> Sizes:
+    if not any(isinstance(size, str) for each in wanted for size in each.sizes or ()):
+        return "static"
+    return "fixed" if fixed else "symbolic"
 
 
 def _bad(reason: str, hint: str) -> Stop:
@@ -94,11 +170,11 @@ def _given(wanted: Sequence[Declared], files: Mapping[str, str]) -> Arrays:
 
 
 def _fixed_shapes(
-    wanted: Sequence[Declared], given: Arrays, shapes: Mapping[str, Sequence[int]]
+    wanted: Sequence[Declared], given: Arrays, shapes: Mapping[str, Sequence[int]], names: list[str]
 ) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
     """The inputs whose shapes the flags decide, and the named sizes that follow from them."""
     by_name = {each.name: each for each in wanted}
-    size_names = {size for each in wanted for size in each.sizes or () if isinstance(size, str)}
+    size_names = {*names, *(size for each in wanted for size in each.shape)}
     fixed, named = {}, {}
     for name, sizes in shapes.items():
         if name in by_name:
@@ -106,7 +182,7 @@ def _fixed_shapes(
         elif name in size_names and len(sizes) == 1:
             named[name] = sizes[0]
         else:
-            raise _bad(f"--shape {name} is not an input of the model", _listing(wanted))
+            raise _bad(f"--shape {name} is not an input or a size of the model", _listing(wanted))
     for name, array in given.items():
         if fixed.setdefault(name, array.shape) != array.shape:
             reason = f"--input {name} has the shape {array.shape}, and --shape says {fixed[name]}"
@@ -125,54 +201,52 @@ def _bind_sizes(each: Declared, shape: tuple[int, ...], flag: str, named: dict[s
     if not each.takes(shape):
         reason = f"{flag} {each.name} has the shape {shape}, and the model takes {each}"
         raise _bad(reason, "only its dynamic sizes can be chosen")
-    for size, chosen in zip(each.sizes or (), shape):
-        if isinstance(size, str) and size and named.setdefault(size, chosen) != chosen:
+    for size, chosen in zip(each.shape, shape):
+        if isinstance(size, str) and named.setdefault(size, chosen) != chosen:
             reason = f"{flag} {each.name} makes {size} {chosen}, and elsewhere it is {named[size]}"
             raise _bad(reason, "give it one size")
 
 
-def _attempts(
-    wanted: Sequence[Declared],
-    given: Arrays,
-    fixed: Mapping[str, tuple[int, ...]],
-    named: Mapping[str, int],
-) -> Iterator[tuple[dict[str, int], Arrays]]:
-    """Sets of inputs, each with the dynamic sizes that it took by default. None comes twice."""
-    seen = set()
-    for usual in _SIZES:
-        defaults: dict[str, int] = {}
-        shapes = {e.name: fixed.get(e.name) for e in wanted}
-        for each in wanted:
-            if each.name not in fixed:
-                shapes[each.name] = _shape(each, named, defaults, usual)
-        for turn, whole_range in enumerate(_WHOLE_RANGES):
-            inputs = {}
-            for seed, each in enumerate(wanted):
-                array, shape = given.get(each.name, each.value), shapes[each.name] or ()
-                if array is None or array.shape != shape:
-                    array = _seeded(seed, each, shape, turn, whole_range)
-                inputs[each.name] = array
-            key = tuple((a.shape, hash(a.tobytes())) for a in inputs.values())
-            if key not in seen:
-                seen.add(key)
-                yield defaults, inputs
+def _check_sizes(
+    planner: Planner,
+    plan: Plan,
+    known: Mapping[str, int],
+    limits: Mapping[str, tuple[int, int]] | None,
+) -> None:
+    """TVM holds a module's inputs to what the model declares, and is right to."""
+    for text, size in known.items():
+        if value_of(text, plan.values) != size:
+            reason = f"The flags make {text} {size}, which does not agree with {_listed(plan)}"
+            other = ", or pass --fixed-shapes" if limits is None else ""
+            raise _bad(reason, f"give sizes that agree{other}")
+    name = planner.outside(plan.values)
+    if name and limits:
+        least, most = limits[name]
+        allowed = f"{least} to {most}" if most < UNBOUNDED else f"{least} or more"
+        reason = f"The flags make {name} {plan.values[name]}, and it was exported for {allowed}"
+        raise _bad(reason, "give a size in that range, or export it for a wider one")
 
 
-def _shape(
-    each: Declared, named: Mapping[str, int], defaults: dict[str, int], usual: int
-) -> tuple[int, ...]:
-    sizes = each.sizes or ()
-    if each.value is not None and not any(size in named for size in sizes):
-        return tuple(each.value.shape)
-    shape = []
-    for axis, size in enumerate(sizes):
-        if isinstance(size, str) and size in named:
-            size = named[size]
-        elif isinstance(size, str):
-            default = 1 if axis == 0 and sizes[1:] else usual
-            size = defaults.setdefault(size or f"{each.name}[{axis}]", default)
-        shape.append(size)
-    return tuple(shape)
+def _inputs(
+    wanted: Sequence[Declared], given: Arrays, fixed: Mapping[str, tuple[int, ...]], plan: Plan
+) -> Iterator[Arrays]:
+    """At these sizes, with values from one range after another."""
+    shapes = {each.name: fixed.get(each.name, _shape(each, plan)) for each in wanted}
+    for turn, whole_range in enumerate(_WHOLE_RANGES):
+        inputs = {}
+        for seed, each in enumerate(wanted):
+            array, shape = given.get(each.name, each.value), shapes[each.name]
+            if array is None or array.shape != shape:
+                array = _seeded(seed, each, shape, turn, whole_range)
+            inputs[each.name] = array
+        yield inputs
+
+
+def _shape(each: Declared, plan: Plan) -> tuple[int, ...]:
+    if each.sizes is None:
+        return tuple(np.shape(each.value))
+    sizes = (value_of(s, plan.values) if isinstance(s, str) else s for s in each.shape)
+    return tuple(max(size or 0, 0) for size in sizes)
 
 
 def _seeded(

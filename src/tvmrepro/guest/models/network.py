@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Callable, Dict, List, NamedTuple
+from typing import Any, Callable, Dict, List, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tvmrepro.guest.models.reply import Stop, gist
 
 Arrays = Dict[str, Any]
 Results = List[Any]
+_Made = TypeVar("_Made", bound="Network")
 
 
 class Untyped(np.ndarray):  # type: ignore[misc]
@@ -71,7 +72,14 @@ class Network:
     """What `imported` gave, for the trials that leave passes out."""
     takes_weights = False
     """Whether TVM's function takes them after the inputs."""
+    pipeline = ""
+    """The Relax pipeline that it goes through before `relax.build`."""
     _answer: Answer | None = None
+
+    def inheriting(self, made: _Made) -> _Made:
+        """A network that was made from this one, to be compiled as this one is."""
+        made.pipeline = self.pipeline
+        return made
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
         """Each by its name, the most trusted first."""

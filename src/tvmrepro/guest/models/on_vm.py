@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import traceback
 from typing import Any
@@ -15,6 +16,8 @@ from tvmrepro.guest.models.reply import Reporter, Stop, gist
 _LISTED = re.compile(r"not supported for frontend \w+: (.*)|Unsupported function types \[(.*)\]")
 _UNIMPLEMENTED = ("NotImplementedError", "OpNotImplemented", "OpAttributeUnImplemented")
 _TVM = ("import tvm", "from tvm import relax")
+_BUILDS_OWN = ("", "default", "default_build")
+"""`relax.build` applies this pipeline, and cannot take a module that has been through it."""
 _RUN = Code(['result = relax.VirtualMachine(executable, tvm.cpu())["main"](*arguments)'], _TVM)
 
 
@@ -25,7 +28,24 @@ def code(network: Network) -> Code:
 
 def _build(network: Network) -> Code:
     detach = ["module, weights = relax.frontend.detach_params(module)"] * network.takes_weights
-    return Code([*detach, 'executable = relax.build(module, "llvm")'], _TVM)
+    name = network.pipeline
+    first = [f'module = relax.get_pipeline("{name}")(module)'] * (name not in _BUILDS_OWN)
+    return Code([*detach, *first, 'executable = relax.build(module, "llvm")'], _TVM)
+
+
+def require_pipeline(name: str) -> None:
+    if name in _BUILDS_OWN:
+        return
+    from tvm.relax import pipeline
+
+    def takes_nothing(make: Any) -> bool:
+        every = inspect.signature(make).parameters.values()
+        return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in every)
+
+    usable = [known for known, make in pipeline.PIPELINE_MAP.items() if takes_nothing(make)]
+    if name not in usable:
+        why = "needs arguments" if name in pipeline.PIPELINE_MAP else "is not one of this TVM's"
+        raise Stop("bad-input", f"The pipeline {name} {why}", f"use one of {', '.join(usable)}")
 
 
 def _arguments(network: Network) -> Code:
@@ -56,12 +76,17 @@ def import_module(network: Network, reporter: Reporter) -> Any:
         raise
 
 
-def run_on_tvm(network: Network, reporter: Reporter) -> Results:
-    module = import_module(network, reporter)
-    reporter.enter("compile")
-    names = _build(network).run(module=module, inputs=network.inputs)
+def run_on_tvm(
+    network: Network, reporter: Reporter, built: dict[str, Any] | None = None
+) -> Results:
+    """`built` keeps what is compiled, for a later call with other inputs of the same model."""
+    built = {} if built is None else built
+    if not built:
+        module = import_module(network, reporter)
+        reporter.enter("compile")
+        built.update(_build(network).run(module=module))
     try:
-        names = _arguments(network).run(**names)
+        names = _arguments(network).run(**built, inputs=network.inputs)
     except Exception as error:
         types = " or ".join(sorted({str(array.dtype) for array in network.arguments()}))
         reason = f"TVM cannot take an input of the type {types}: {gist(error)}"

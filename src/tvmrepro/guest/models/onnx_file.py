@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,15 @@ from tvmrepro.guest.models.onnx_spec import Uses
 from tvmrepro.guest.models.reply import Reporter, Stop, gist
 from tvmrepro.guest.models.request import Options
 
-_FIXED: dict[str, Any] = {"shape_dict": True}
 
-
-def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Network:
-    """`data_set` is a folder beside the model, or empty."""
+def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Iterator[Network]:
+    """At each size that it is checked at. `data_set` is a folder beside the model, or empty."""
     model = _read(path)
     folder = os.path.join(os.path.dirname(path), data_set)
     held = _test_data(folder, "input", real_inputs(model)) if data_set else held_inputs(model)
-    network = with_inputs(model, held, options, _FIXED, reporter)
+    importing = {"shape_dict": True} if options.fixed_shapes else {}
+    networks = with_inputs(model, held, options, importing, reporter)
+    network = next(networks)
     if data_set and (held or not network.inputs) and not (options.inputs or options.shapes):
         outputs = _test_data(folder, "output", model.graph.output)
         _check_test_data(model, held, data_set)
@@ -39,17 +39,20 @@ def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Netw
         reporter.warn(
             f"The inputs are not those of {data_set}, so no outputs from there were used."
         )
-    return network
+    yield network
+    yield from networks
 
 
 def with_inputs(
     model: Any, held: Arrays, options: Options, importing: dict[str, Any], reporter: Reporter
-) -> Network:
+) -> Iterator[Network]:
     """`held` came with the model, and `importing` is for `from_onnx`."""
     uses = Uses(model.graph)
     wanted = [_wanted(info, uses, held.get(info.name)) for info in real_inputs(model)]
+    fixed = "shape_dict" in importing
+    reporter.reply.sizes = inputs.treatment(wanted, fixed)
     if not (options.inputs or options.shapes) and all(each.name in held for each in wanted):
-        return OnnxNetwork(model, {each.name: held[each.name] for each in wanted}, importing)
+        return iter([OnnxNetwork(model, {e.name: held[e.name] for e in wanted}, importing)])
     return inputs.choose(
         wanted, options, lambda arrays: OnnxNetwork(model, arrays, importing), reporter
     )

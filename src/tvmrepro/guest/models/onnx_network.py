@@ -6,7 +6,7 @@ import base64
 import copy
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Callable
 
@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tvmrepro.guest.compare import is_standard
-from tvmrepro.guest.models import onnx_spec, onnx_text
+from tvmrepro.guest.models import onnx_spec, onnx_text, sizes
 from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, require_frontend
 from tvmrepro.guest.models.reply import gist
@@ -52,6 +52,7 @@ class OnnxNetwork(Network):
         self.takes_weights = bool(options.get("keep_params_in_input"))
         self.outputs = [each.name for each in model.graph.output]
         self.nodes = list(map(_node, model.graph.node))
+        self._inferred: sizes.Axes | None = None
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
         return [("onnxruntime", self._on_onnxruntime), ("onnx.reference", self._on_reference)]
@@ -125,8 +126,8 @@ class OnnxNetwork(Network):
         found = super().following(names, nodes)
         if "shape_dict" in self.options or nodes:
             return found
-        sizes = [index for index, node in enumerate(self.nodes) if not node.reads_values]
-        return super().following(found, sizes) if self._dynamic_axes() else found
+        shapes = [index for index, node in enumerate(self.nodes) if not node.reads_values]
+        return super().following(found, shapes) if self._dynamic_axes() else found
 
     def rebuilt(
         self, kept: Sequence[int], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
@@ -141,43 +142,39 @@ class OnnxNetwork(Network):
         used.difference_update(inputs, constants)
         graph.initializer.extend(each for each in old.graph.initializer if each.name in used)
         graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in constants.items())
-        dynamic = {} if "shape_dict" in self.options else self._dynamic_axes()
-        for name, array in inputs.items():
-            sizes = [dynamic.get((name, axis), size) for axis, size in enumerate(array.shape)]
-            graph.input.append(_value_info(name, array, sizes))
+        dynamic = {} if "shape_dict" in self.options else self._dynamic_axes(inputs)
+        whole = list(inputs) == list(self.inputs)
+        for name, declared in sizes.declared(inputs, dynamic, whole).items():
+            graph.input.append(_value_info(name, inputs[name], declared))
         graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-        return OnnxNetwork(model, dict(inputs), self.options)
+        return self.inheriting(OnnxNetwork(model, dict(inputs), self.options))
 
-    def _dynamic_axes(self) -> dict[tuple[str, int], str]:
-        def axes(infos: Any) -> dict[tuple[str, int], str]:
-            return {
-                (info.name, axis): size.dim_param or f"n{axis}"
-                for info in infos
-                for axis, size in enumerate(info.type.tensor_type.shape.dim)
-                if not size.HasField("dim_value")
-            }
-
-        found = axes(self.model.graph.input)
-        if found and self.nodes[1:]:
+    def _dynamic_axes(self, tensors: Collection[str] = ()) -> sizes.Axes:
+        """Of its inputs, and of these tensors too."""
+        found = _open_axes(self.model.graph.input)
+        if not found or set(tensors) <= set(self.inputs):
+            return found
+        if self._inferred is None:
+            self._inferred = {}
             with suppress(Exception):
                 graph = onnx.shape_inference.infer_shapes(self.model, data_prop=True).graph
-                found.update(axes((*graph.value_info, *graph.output)))
-        return found
+                self._inferred = _open_axes((*graph.value_info, *graph.output))
+        unknown = {place: f"n{number}" for number, place in enumerate(self._inferred)}
+        named = {place: size for place, size in self._inferred.items() if isinstance(size, str)}
+        return {**unknown, **named, **found}
 
     def _import_options(self) -> dict[str, Any]:
         """`shape_dict` names only the inputs that the model leaves open."""
         options = {name: value for name, value in self.options.items() if name != "shape_dict"}
-        if "shape_dict" in self.options:
-            declared = {
-                info.name: info.type.tensor_type.shape.dim for info in self.model.graph.input
-            }
-            shapes = {
-                name: list(array.shape)
-                for name, array in self.inputs.items()
-                if [size.dim_value for size in declared[name]] != list(array.shape)
-            }
-            options.update({"shape_dict": shapes} if shapes else {})
-        return options
+        declared = {info.name: info.type.tensor_type for info in self.model.graph.input}
+        shapes = {
+            name: list(array.shape)
+            for name, array in self.inputs.items()
+            if [size.dim_value for size in declared[name].shape.dim] != list(array.shape)
+            # `from_onnx` would take an input of any rank for a scalar.
+            and ("shape_dict" in self.options or not declared[name].HasField("shape"))
+        }
+        return {**options, "shape_dict": shapes} if shapes else options
 
     def _import_code(self) -> Code:
         given = "".join(f", {name}={value!r}" for name, value in self._import_options().items())
@@ -218,7 +215,8 @@ class OnnxNetwork(Network):
                     yield f"input {place} of node {index}", without
         if self.takes_weights:
             options = {k: v for k, v in self.options.items() if k != "keep_params_in_input"}
-            yield "weights as constants", OnnxNetwork(self.model, self.inputs, options)
+            plain = OnnxNetwork(self.model, self.inputs, options)
+            yield "weights as constants", self.inheriting(plain)
 
     def neighbours(self, growth: list[float]) -> Iterator[tuple[str, Network]]:
         for index, node in enumerate(self.model.graph.node):
@@ -232,7 +230,7 @@ class OnnxNetwork(Network):
     def _edited(self, index: int, edit: Callable[..., object]) -> Network:
         model = copy.deepcopy(self.model)
         edit(model.graph.node[index])
-        edited = OnnxNetwork(model, self.inputs, self.options)
+        edited = self.inheriting(OnnxNetwork(model, self.inputs, self.options))
         used = {name for node in edited.nodes for name in node.inputs}
         inputs = {name: array for name, array in self.inputs.items() if name in used}
         return edited.rebuilt(range(len(self.nodes)), inputs, {}, self.outputs)
@@ -259,10 +257,12 @@ class OnnxNetwork(Network):
         answer = self.answer()
         for info, result in zip(model.graph.output, answer.results if answer else ()):
             if isinstance(result, np.ndarray):
-                sizes = None if "shape_dict" in self.options else [None] * result.ndim
-                info.CopyFrom(_value_info(info.name, result, sizes))
+                fixed = "shape_dict" in self.options or not _open_axes(model.graph.input)
+                declared = None if fixed else [None] * result.ndim
+                info.CopyFrom(_value_info(info.name, result, declared))
         names = onnx_text.rename(model)
-        return OnnxNetwork(model, {names[n]: a for n, a in self.inputs.items()}, self.options)
+        inputs = {names[name]: array for name, array in self.inputs.items()}
+        return self.inheriting(OnnxNetwork(model, inputs, self.options))
 
     def write(self, path: str) -> None:
         model = copy.deepcopy(self.model)
@@ -283,9 +283,18 @@ def held_inputs(model: Any) -> Arrays:
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
 
 
-def _value_info(name: str, array: Any, sizes: Sequence[Any] | None = None) -> Any:
+def _open_axes(infos: Any) -> sizes.Axes:
+    return {
+        (info.name, axis): size.dim_param or size.dim_value or None
+        for info in infos
+        for axis, size in enumerate(info.type.tensor_type.shape.dim)
+        if not size.HasField("dim_value") or size.dim_value < 0
+    }
+
+
+def _value_info(name: str, array: Any, shape: Sequence[Any] | None = None) -> Any:
     kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return helper.make_tensor_value_info(name, kind, array.shape if sizes is None else sizes)
+    return helper.make_tensor_value_info(name, kind, array.shape if shape is None else shape)
 
 
 def _node(node: Any) -> Node:

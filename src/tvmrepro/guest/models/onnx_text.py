@@ -14,6 +14,7 @@ from tvmrepro.guest.models.code import Code
 from tvmrepro.guest.models.network import Arrays
 from tvmrepro.guest.models.onnx_spec import subgraphs
 from tvmrepro.guest.models.samples import inputs_lines, literal
+from tvmrepro.guest.models.sizes import renamed
 
 _IN_TEXT = 16
 """The most values that a constant has there."""
@@ -44,7 +45,7 @@ def rename(model: Any) -> dict[str, str]:
         for info in (*graph.input, *graph.output):
             for size in info.type.tensor_type.shape.dim:
                 if size.dim_param:
-                    size.dim_param = sizes.setdefault(size.dim_param, f"n{len(sizes) or ''}")
+                    size.dim_param = renamed(size.dim_param, sizes)
         walk_nodes(graph.node)
 
     def walk_function(function: Any) -> None:

@@ -14,8 +14,9 @@ if sys.version_info >= (3, 8):
     Stage = Literal["load", "reference", "import", "compile", "run", "done"]
     Kind = Literal["right", "unchecked", "unsupported", "invalid", "bad-input", "wrong"]
     Fault = Literal["", "frontend", "later"]
+    Sizes = Literal["static", "symbolic", "fixed"]
 else:
-    Stage = Kind = Fault = str
+    Stage = Kind = Fault = Sizes = str
 
 _GRAVITY = ("right", "unchecked", "unsupported", "invalid", "bad-input", "wrong")
 
@@ -64,6 +65,9 @@ class Reply:
     """What is unspecified about a model that only a lenient reference runs."""
     reference_seconds: float = 0.0
     data_set: str = ""
+    sizes: Sizes = "static"
+    """For a file: what became of its dynamic sizes, if it has any."""
+    pipeline: str = ""
     nodes: tuple[NodeSummary, ...] = ()
     raised_at: int | None = None
     """The node that the frontend was converting when it raised."""

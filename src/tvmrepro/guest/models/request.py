@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, Union
 
 _FLAG = "--tasks"
+_FIXED, _PIPELINE = "--fixed-shapes", "--pipeline="
+SECOND_SIZE = "second size"
+"""In place of a data set: the inputs of the other size at which a dynamic model is checked."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """What a model's script holds, and so what its hash covers. They hold for every task."""
+    """They hold for every task. All but the last two are in a model's script, and so its hash."""
 
     frontend: str = ""
     digest: str = ""
@@ -25,6 +28,10 @@ class Options:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     rtol: float | None = None
     atol: float | None = None
+    fixed_shapes: bool = False
+    """Whether a `File` is imported with its dynamic sizes fixed at those of its inputs."""
+    pipeline: str = ""
+    """The Relax pipeline that comes before `relax.build`."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,17 @@ _TYPES = {
 def arguments_for(*tasks: Task) -> tuple[str, ...]:
     """For a model's script. Each task gets a reply, in order, until one ends the process."""
     return _FLAG, json.dumps(tasks, default=lambda each: {"": type(each).__name__, **vars(each)})
+
+
+def flags_for(fixed_shapes: bool, pipeline: str) -> tuple[str, ...]:
+    """They follow the other arguments, so that a bug has one key however it was imported."""
+    return (*[_FIXED] * fixed_shapes, *[_PIPELINE + pipeline] * bool(pipeline))
+
+
+def options_in(written: Mapping[str, Any], arguments: Sequence[str]) -> Options:
+    """`written` are the script's own."""
+    named = (word[len(_PIPELINE) :] for word in arguments if word.startswith(_PIPELINE))
+    return Options(**written, fixed_shapes=_FIXED in arguments, pipeline=next(named, ""))
 
 
 def tasks_in(arguments: Sequence[str]) -> list[Task]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import pickle
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import cast
+from itertools import islice
+from typing import Any, cast
 
 from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import frontend_fault, on_vm, reproducer, request, shrinking
@@ -20,10 +22,12 @@ class Checker:
         self._tolerance = Tolerance(options.rtol, options.atol)
         self._reporter = reporter
         self._reply = reporter.reply
+        self._reply.pipeline = options.pipeline
 
     def perform(self, task: request.Task) -> None:
         """TVM's own errors are let through, so that they are judged as any script's are."""
         try:
+            on_vm.require_pipeline(self._options.pipeline)
             if isinstance(task, request.Verify):
                 self._verify(task)
             elif isinstance(task, request.Check):
@@ -41,14 +45,24 @@ class Checker:
     def _verify(self, task: request.Verify) -> None:
         reply, file = self._reply, os.path.basename(task.path)
         for data_set in self._options.data_sets or [""]:
-            reply.data_set, reply.errors = data_set, ()
-            network = self._vetted(self._load(request.File(task.path, data_set)))
-            reply.script = reproducer.script(network, self._tolerance, file)
-            got = self._judge(network, task.traced)
-            judged = reply.findings[-1], got
-            reply.script = reproducer.script(network, self._tolerance, file, judged)
-            if reply.wrong:
-                return
+            built: dict[str, Any] = {}
+            networks = self._at_each_size(task.path, data_set)
+            seeded = not (data_set or self._options.inputs)
+            for name, network in zip([data_set, *[request.SECOND_SIZE] * seeded], networks):
+                reply.data_set, reply.errors = name, ()
+                if name == data_set:
+                    self._vetted(network)
+                before, reply.script = (
+                    reply.script,
+                    reproducer.script(network, self._tolerance, file),
+                )
+                got = self._judge(network, task.traced, built)
+                judged = reply.findings[-1], got
+                reply.script = reproducer.script(network, self._tolerance, file, judged)
+                if reply.wrong:
+                    return
+                if name != data_set and judged[0].kind == "right":
+                    reply.data_set, reply.script = data_set, before
 
     def _check(self, network: Network, save: str) -> Results:
         if save:
@@ -87,7 +101,6 @@ class Checker:
         self._reply.findings.append(Finding("right", "It was written"))
 
     def _load(self, model: request.Model) -> Network:
-        """The modules for a format are imported only when it is met."""
         if isinstance(model, request.Subgraph):
             whole = self._load(model.model)
             self._reporter.enter("reference")
@@ -96,18 +109,33 @@ class Checker:
         self._reporter.enter("load")
         if isinstance(model, request.Saved):
             with open(model.path, "rb") as file:
-                return cast(Network, pickle.load(file))
+                network = cast(Network, pickle.load(file))
+            network.pipeline = self._options.pipeline
+            return network
         if isinstance(model, request.Captured):
             from tvmrepro.guest.models import capture
 
             return self._vetted(capture.load(model.path, self._reporter))
-        if model.path.lower().endswith(".pt2"):
+        second = model.data_set == request.SECOND_SIZE
+        networks = self._at_each_size(model.path, "" if second else model.data_set)
+        for network in islice(networks, int(second), None):
+            return network
+        raise Stop("unchecked", "It is checked at one size only")
+
+    def _at_each_size(self, path: str, data_set: str) -> Iterator[Network]:
+        """One or two. The modules for a format are imported only when it is met."""
+        self._reporter.enter("load")
+        if path.lower().endswith(".pt2"):
             from tvmrepro.guest.models import torch_file
 
-            return torch_file.load(model.path, self._options, self._reporter)
-        from tvmrepro.guest.models import onnx_file
+            networks = torch_file.load(path, self._options, self._reporter)
+        else:
+            from tvmrepro.guest.models import onnx_file
 
-        return onnx_file.load(model.path, model.data_set, self._options, self._reporter)
+            networks = onnx_file.load(path, data_set, self._options, self._reporter)
+        for network in networks:
+            network.pipeline = self._options.pipeline
+            yield network
 
     def _vetted(self, network: Network) -> Network:
         """onnxruntime runs some models that the checker refuses. Failing on one is no bug."""
@@ -118,10 +146,16 @@ class Checker:
         self._reply.complaint = complaint
         return network
 
-    def _judge(self, network: Network, traced: bool = False) -> Results:
-        """Adds a finding, and returns TVM's results."""
+    def _judge(
+        self, network: Network, traced: bool = False, built: dict[str, Any] | None = None
+    ) -> Results:
+        """Adds a finding, and returns TVM's results. `built` is as for `run_on_tvm`."""
+
+        def backend(each: Network, reporter: Reporter) -> Results:
+            return on_vm.run_on_tvm(each, reporter, built if each is network else None)
+
         self._reply.nodes = _summaries(network)
-        judge = Judge(self._tolerance, on_vm.run_on_tvm, self._reporter)
+        judge = Judge(self._tolerance, backend, self._reporter)
         finding, got = judge.check(network, traced)
         self._reply.findings.append(finding)
         return got

@@ -6,6 +6,7 @@ import operator
 import os
 import time
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ from tvmrepro.guest.models.torch_network import (
 )
 
 
-def load(path: str, options: Options, reporter: Reporter) -> Network:
+def load(path: str, options: Options, reporter: Reporter) -> Iterator[Network]:
     name = os.path.basename(path)
     if not zipfile.is_zipfile(path):
         reason = f"{name} is cut short, or is not an exported program"
@@ -41,6 +42,7 @@ def load(path: str, options: Options, reporter: Reporter) -> Network:
         hint = "write it with torch.export.save, and name the torch that did: --with torch==VERSION"
         raise Stop("bad-input", reason, hint) from error
     wanted = _wanted(program)
+    reporter.reply.sizes = inputs.treatment(wanted, False)
     graph = _functional(program)
     return inputs.choose(wanted, options, lambda arrays: _Program(program, graph, arrays), reporter)
 

@@ -150,7 +150,7 @@ class TorchNetwork(Network):
         calls = [self.calls[index] for index in kept]
         used = {name for call in calls for name in call.inputs}.union(outputs)
         own = {name: array for name, array in self._constants.items() if name in used}
-        return TorchNetwork(calls, dict(inputs), {**own, **constants}, outputs)
+        return self.inheriting(TorchNetwork(calls, dict(inputs), {**own, **constants}, outputs))
 
     def imported(self) -> Any:
         try:
@@ -216,7 +216,7 @@ class TorchNetwork(Network):
         used = {name for each in calls for name in each.inputs}
         inputs = {name: array for name, array in self.inputs.items() if name in used}
         changed = TorchNetwork(calls, inputs, self._constants, self.outputs)
-        return changed.with_arrays({})
+        return self.inheriting(changed).with_arrays({})
 
     def nameless(self) -> TorchNetwork:
         made = [name for call in self.calls for name in call.outputs]
@@ -242,7 +242,8 @@ class TorchNetwork(Network):
             {names[name]: array for name, array in table.items()}
             for table in (self.inputs, self._constants)
         )
-        return TorchNetwork(calls, inputs, constants, [names[name] for name in self.outputs])
+        outputs = [names[name] for name in self.outputs]
+        return self.inheriting(TorchNetwork(calls, inputs, constants, outputs))
 
     def code(self, file: str) -> Code:
         constants = self._constants
