@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tvmrepro.errors import StoreError
+from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.execute.executor import Task
-from tvmrepro.execute.runner import Result
+from tvmrepro.execute.runner import Result, not_run
 from tvmrepro.execute.strangers import context_for_each
 from tvmrepro.executors import executor_for
+from tvmrepro.install.model import Identity
 from tvmrepro.install.spec import (
     NO_TVM,
     default_spec,
     find_patches,
     parse_spec,
+    unresolved,
 )
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import find_subject, runnable_recipes
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
+from tvmrepro.recipe.catalogue import find_subject, recipe_paths, runnable_recipes
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES, names_model
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of, subject_or_problem
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Context, Settings
+from tvmrepro.verdict.model import Category, Judgement, Verdict
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def run_matrix(
     options = RunOptions(repeat, timeout, memory, port, patches=patches)
     listed = runnable_recipes(context.settings) if every else []
     subjects = [subject_of(each, extras) for each in listed]
-    subjects += [find_subject(name, context.settings, extras) for name in recipes]
+    subjects += _subjects(recipes, context.settings, extras)
     subjects = list({(each.recipe.path, each.key): each for each in subjects}.values())
     results = run_cells(subjects, tvms, devices, context, options, rebuild=rebuild)
     return Matrix(tuple(results))
@@ -91,11 +96,30 @@ def run(
     context = Context.of(settings, notify)
     patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, patches=patches)
-    subjects = [find_subject(name, context.settings, extras) for name in recipes]
+    subjects = _subjects(recipes, context.settings, extras)
     matrix = Matrix(tuple(run_cells(subjects, tvms, devices, context, options)))
     if matrix.unsaved:
         raise matrix.unsaved
     return matrix.runs
+
+
+def _subjects(names: Sequence[str | Path], settings: Settings, extras: Extras) -> list[Subject]:
+    """A folder stands for the models in it."""
+    subjects = []
+    for name in names:
+        path = Path(os.path.expanduser(name))
+        may_be_models = os.path.isdir(path) or (names_model(path) and os.path.lexists(path))
+        if not may_be_models or str(name) in recipe_paths(settings):
+            subjects.append(find_subject(name, settings, extras))
+            continue
+        from tvmrepro.recipe.model_script import is_model, models_in, recipe_or_stand_in
+
+        paths = [path] if is_model(path) else models_in(path)
+        if not paths:
+            hint = f"a model ends in {', '.join(MODEL_PACKAGES)}; `check` takes a folder of scripts"
+            raise UsageError(f"The folder {name} holds no model.", hint)
+        subjects += [subject_or_problem(recipe_or_stand_in(each), extras) for each in paths]
+    return subjects
 
 
 def run_cells(
@@ -108,6 +132,9 @@ def run_cells(
     rebuild: bool = False,
 ) -> list[Result]:
     """One result for each cell, in order. No `tvms` or no `devices` means the default."""
+    if len(subjects) == 1 and subjects[0].problem:
+        raise subjects[0].problem
+    options = replace(options, among_others=len(subjects) > 1)
     chosen = [parse_device(name) for name in dict.fromkeys(devices)]
     specs = [parse_spec(text) for text in dict.fromkeys(tvms)]
     if not specs:
@@ -132,4 +159,18 @@ def run_cells(
     ]
     with executor_for(context) as executor:
         executor.require(chosen)
-        return executor.run_all(tasks, options.batch if rebuild else "")
+        sound = [task for task in tasks if not task.subject.problem]
+        results = executor.run_all(sound, options.batch if rebuild else "")
+    installed = {task.spec: result.run.tvm for task, result in zip(sound, results, strict=True)}
+    ran = iter(results)
+    return [_refused(task, installed.get(task.spec)) or next(ran) for task in tasks]
+
+
+def _refused(task: Task, tvm: Identity | None) -> Result | None:
+    """The cell of a model that cannot be read, in the column of the others."""
+    problem = task.subject.problem
+    if problem is None:
+        return None
+    judgement = Judgement(Verdict.ERROR, problem.message, None, Category.BAD_INPUT, problem.hint)
+    tvm = tvm or unresolved(task.spec)
+    return not_run(task.subject, tvm, task.device, task.options, judgement, task.settings)

@@ -117,8 +117,11 @@ VERDICTS = {
     "indices.onnx": ("passed", "agrees"),
     "shape.onnx": ("passed", "agrees"),
     "no_output_shape.onnx": ("passed", "agrees"),
-    "dynamic.onnx": ("passed", "fixed at batch=1, n=16"),
-    "dynamic.onnx --shape batch=3": ("passed", "fixed at n=16;"),
+    "dynamic.onnx": (
+        "passed",
+        "sizes batch=1, n=16; --shape gives others. Its second size was batch=2, n=11",
+    ),
+    "dynamic.onnx --shape batch=3": ("passed", "sizes batch=3, n=16;"),
     "dynamic.onnx --input x=x.npy": ("passed", "agrees"),
     "external/m.onnx": ("passed", "agrees"),
     "random.onnx": ("unchecked", "Dropout (y) is random"),

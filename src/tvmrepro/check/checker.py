@@ -18,10 +18,10 @@ from tvmrepro.execute.runner import Result
 from tvmrepro.install.spec import find_patches
 from tvmrepro.matrix import run_cells
 from tvmrepro.progress import Notify, silent
-from tvmrepro.recipe.catalogue import find_recipe, load_recipe, runnable_recipes
+from tvmrepro.recipe.catalogue import find_recipe, load_recipe, recipe_paths, runnable_recipes
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.model_script import is_model
-from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_of
+from tvmrepro.recipe.model_script import is_model, recipe_or_stand_in
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, subject_or_problem
 from tvmrepro.records.runs import Requester
 from tvmrepro.repeats import STATUS_POLICY
 from tvmrepro.settings import Context, Settings
@@ -50,7 +50,7 @@ def check(
     context = Context.of(settings, notify)
     every = select(recipes, context.settings)
     chosen = parse_shard(shard).take(every)
-    subjects = [subject_of(recipe, extras) for recipe in chosen]
+    subjects = [subject_or_problem(recipe, extras) for recipe in chosen]
     inputs = {path: "a file of a model" for subject in subjects for path in subject.given}
     inputs |= {recipe.path: "a recipe" for recipe in every if recipe.path}
 
@@ -101,10 +101,12 @@ def select(names: Sequence[str | Path], settings: Settings) -> list[Recipe]:
     found = [] if names else runnable_recipes(settings)
     for name in names:
         folder = Path(name).expanduser()
-        if not folder.is_dir() or is_model(folder):
+        if os.path.lexists(folder) and is_model(folder) and str(name) not in recipe_paths(settings):
+            found.append(recipe_or_stand_in(folder))
+        elif not folder.is_dir():
             found.append(find_recipe(str(name), settings))
         elif paths := [p for p in folder.glob("[!._]*") if p.suffix == ".py" or is_model(p)]:
-            found += map(load_recipe, paths)
+            found += (recipe_or_stand_in(p) if is_model(p) else load_recipe(p) for p in paths)
         else:
             raise UsageError(
                 f"The folder {name} holds no recipes.", "a recipe is a .py file in it, or a model"

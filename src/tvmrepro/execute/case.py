@@ -55,6 +55,8 @@ class RunOptions:
     reference: Failure | None = None
     """The failure to look for in a script that has no signature."""
     until_reproduced: bool = False
+    among_others: bool = False
+    """Whether other subjects run too, so that a bad model is a verdict and stops nothing."""
     forked: bool = False
     """For the record of executions that the caller made in forks."""
     origin: Requester = Requester.RUN

@@ -11,7 +11,12 @@ from typing import Any
 
 from tvmrepro.errors import UsageError
 
-MODEL_PACKAGES = {".onnx": ("onnx", "onnxruntime"), ".pt2": ("torch",)}
+_ONNX = ("onnx", "onnxruntime")
+MODEL_PACKAGES = {".onnx": _ONNX, ".onnxtxt": _ONNX, ".onnxtext": _ONNX, ".pt2": ("torch",)}
+
+
+class BadModel(UsageError):
+    """A model's own files are not as they must be. Among other models, it costs only its cells."""
 
 
 def names_model(path: Path | None) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tvmrepro.errors import UsageError
 from tvmrepro.guest.models.request import Options
 from tvmrepro.recipe.model import Recipe, parse_recipe
-from tvmrepro.recipe.model_flags import MODEL_PACKAGES, ModelFlags, names_model
+from tvmrepro.recipe.model_flags import MODEL_PACKAGES, BadModel, ModelFlags, names_model
 from tvmrepro.source.tree import syntax_tree
 from tvmrepro.store.files import hash_of
 from tvmrepro.units import format_size
@@ -50,9 +50,34 @@ _NOT_THE_FILE = {
 
 
 def is_model(path: Path) -> bool:
-    if path.is_dir():
-        return (path / _IN_FOLDER).is_file()
-    return names_model(path)
+    """Of a folder, whether it is one model. A download may hold others beside `model.onnx`."""
+    if not path.is_dir():
+        return names_model(path)
+    others = (each for each in path.glob("[!.]*") if names_model(each) and each.name != _IN_FOLDER)
+    return os.path.lexists(path / _IN_FOLDER) and (
+        any(path.glob("test_data_set_*")) or not any(others)
+    )
+
+
+def models_in(folder: Path) -> list[Path]:
+    """At any depth, but in no hidden folder, and through no link to a folder of several."""
+    found = []
+    for path in sorted(folder.glob("[!.]*")):
+        if is_model(path):
+            found.append(path)
+        elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
+            found += models_in(path)
+    return found
+
+
+def recipe_or_stand_in(path: Path) -> Recipe:
+    """One that cannot be read gets a script that names no content. `with_flags` then says why."""
+    try:
+        return model_recipe(path)
+    except BadModel:
+        path = Path(os.path.abspath(path))
+        name, file = (path.name, path / _IN_FOLDER) if path.is_dir() else (path.stem, path)
+        return parse_recipe(bare_recipe().source, name, file)
 
 
 def model_recipe(path: Path) -> Recipe:
@@ -102,6 +127,8 @@ def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
             f"{recipe.name} is a script.",
             "leave them out",
         )
+    if recipe.path and not _options(recipe).digest:
+        recipe = replace(model_recipe(recipe.path), name=recipe.name)
     if flags == ModelFlags():
         return recipe
     inputs = {
@@ -132,9 +159,12 @@ def files_of(recipe: Recipe) -> tuple[Path, ...]:
     # A download cache links a model and its weights into one other folder.
     homes = (folder.resolve(), recipe.path.resolve().parent)
     for path in brought:
-        if not any(map(path.resolve().is_relative_to, homes)):
-            raise UsageError(
-                f"{path} is a link that leads out of the model's folder.", "put the file there"
+        real = Path(os.path.realpath(path))
+        ways = (real.relative_to(home).parts for home in homes if real.is_relative_to(home))
+        if all(any(part.startswith(".") for part in way) for way in ways):
+            raise BadModel(
+                f"{path} is a link that leads out of the model's folder, or to a hidden file.",
+                "put the file there",
             )
     return (recipe.path, *brought, *map(Path, options.inputs.values()))
 
@@ -160,22 +190,27 @@ def _options(recipe: Recipe) -> Options:
 
 
 def _check_file(file: Path) -> None:
+    if file.is_symlink() and not os.path.exists(file):
+        raise BadModel(f"{file} is a link to a file that is not there.", "download it again")
     if not file.is_file():
-        raise UsageError(f"{file} is not a plain file.", "give the model's own file")
-    with file.open("rb") as stream:
-        start = stream.read(100).lstrip().lower()
+        raise BadModel(f"{file} is not a plain file.", "give the model's own file")
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(1000).lstrip().lower()
+    except OSError as error:
+        raise BadModel(f"{file} cannot be read: {error.strerror}.", "check its rights") from error
     if not start:
-        raise UsageError(f"{file} is empty.", "export or download it again")
+        raise BadModel(f"{file} is empty.", "export or download it again")
     for mark, (what, hint) in _NOT_THE_FILE.items():
         if start.startswith(mark):
-            raise UsageError(f"{file} is {what}, not a model.", hint)
+            raise BadModel(f"{file} is {what}, not a model.", hint)
     _check_size(file, [file], MOST_BYTES)
 
 
 def _check_size(name: Path, files: list[Path], most: int) -> None:
     if (size := sum(file.stat().st_size for file in files)) > most:
         weights = " with its weights" if files[1:] else ""
-        raise UsageError(
+        raise BadModel(
             f"{name} is {format_size(size)}{weights}, and the limit is {format_size(most)}.",
             "run a part of it, such as one layer",
         )
@@ -191,12 +226,12 @@ def _weight_files(file: Path) -> list[str]:
         # A stranger's model could otherwise have any file of the user's read, and quoted.
         hidden = any(part.startswith(".") for part in Path(name).parts)
         if hidden or os.path.isabs(name) or "\0" in name:
-            raise UsageError(
+            raise BadModel(
                 f"{file} takes its weights from {name!r}, which is hidden or outside its folder.",
                 "save it with its weights beside it",
             )
         if not (file.parent / name).is_file():
-            raise UsageError(
+            raise BadModel(
                 f"{file} keeps its weights in {name}, which is not there.",
                 f"put that file in {file.parent}",
             )

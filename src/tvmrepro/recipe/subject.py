@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tvmrepro.errors import UsageError
 from tvmrepro.recipe.model import Recipe
-from tvmrepro.recipe.model_flags import ModelFlags, names_model, names_onnx
+from tvmrepro.recipe.model_flags import BadModel, ModelFlags, names_model, names_onnx
 from tvmrepro.recipe.named_files import Neighbours, find_neighbours
 from tvmrepro.recipe.tests import chosen_test, needs_pytest, pytest_settings
 from tvmrepro.store.files import digest, fingerprint_file
@@ -89,6 +89,8 @@ class Subject:
     warnings: tuple[str, ...] = ()
     given: tuple[Path, ...] = ()
     """A model's file, and then the others that belong to it. They are read where they are."""
+    problem: BadModel | None = None
+    """Why it cannot be run at all."""
 
     @property
     def model(self) -> Path | None:
@@ -149,6 +151,14 @@ def subject_of(recipe: Recipe, extras: Extras = NO_EXTRAS, start: Path | None = 
     files = dict.fromkeys(map(str, named.listed(homes)), "")
     files |= {str(path): fingerprint_file(path) for path in (*named.files, *named.absolute)}
     return Subject(recipe, extras, homes, named, _key(recipe, extras, seen, files), under_pytest)
+
+
+def subject_or_problem(recipe: Recipe, extras: Extras) -> Subject:
+    """For a matrix, in which a bad model costs only its own cells."""
+    try:
+        return subject_of(recipe, extras)
+    except BadModel as error:
+        return Subject(recipe, replace(extras, model=ModelFlags()), problem=error)
 
 
 def key_of_text(recipe: Recipe) -> str:

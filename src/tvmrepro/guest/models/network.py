@@ -72,6 +72,8 @@ class Network:
     """What `imported` gave, for the trials that leave passes out."""
     takes_weights = False
     """Whether TVM's function takes them after the inputs."""
+    loader: Code | None = None
+    """What loads its file, where the format's usual call is not enough."""
     pipeline = ""
     """The Relax pipeline that it goes through before `relax.build`."""
     _answer: Answer | None = None

@@ -6,14 +6,16 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from tvmrepro.guest.models import inputs, samples
+from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.onnx_network import OnnxNetwork, held_inputs
@@ -21,10 +23,26 @@ from tvmrepro.guest.models.onnx_spec import Uses
 from tvmrepro.guest.models.reply import Reporter, Stop, gist
 from tvmrepro.guest.models.request import Options
 
+_TEXT = "model = onnx.parser.parse_model(open({!r}, encoding={!r}).read())"
+_WEIGHTS = Code(
+    [
+        "# onnx.load refuses weights that are behind a link.",
+        "for tensor in onnx.external_data_helper._get_all_tensors(model):",
+        "    if tensor.data_location == tensor.EXTERNAL:",
+        "        place = {entry.key: entry.value for entry in tensor.external_data}",
+        '        with open(place.get("location", ""), "rb") as file:',
+        '            file.seek(int(place.get("offset", 0)))',
+        '            tensor.raw_data = file.read(int(place.get("length", -1)))',
+        "        tensor.data_location = tensor.DEFAULT",
+        "        del tensor.external_data[:]",
+    ],
+    ["import onnx"],
+)
+
 
 def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Iterator[Network]:
     """At each size that it is checked at. `data_set` is a folder beside the model, or empty."""
-    model = _read(path)
+    model, loader = _read(path, options.weights)
     folder = os.path.join(os.path.dirname(path), data_set)
     held = _test_data(folder, "input", real_inputs(model)) if data_set else held_inputs(model)
     importing = {"shape_dict": True} if options.fixed_shapes else {}
@@ -39,8 +57,9 @@ def load(path: str, data_set: str, options: Options, reporter: Reporter) -> Iter
         reporter.warn(
             f"The inputs are not those of {data_set}, so no outputs from there were used."
         )
-    yield network
-    yield from networks
+    for each in chain([network], networks):
+        each.loader = loader
+        yield each
 
 
 def with_inputs(
@@ -58,30 +77,65 @@ def with_inputs(
     )
 
 
-def _read(path: str) -> Any:
-    name = os.path.basename(path)
+def _read(path: str, weights: Sequence[str]) -> tuple[Any, Code | None]:
+    """With what loads it in a script, where `onnx.load` would not."""
+    folder, name = os.path.split(path)
+    encoding = _text_encoding(path)
+    loader = Code([_TEXT.format(name, encoding)], ["import onnx"]) if encoding else None
     try:
-        model = onnx.load(path, load_external_data=False)
+        if encoding:
+            model = Code([_TEXT.format(path, encoding)], ["import onnx"]).run()["model"]
+        else:
+            model = onnx.load(path, "protobuf", load_external_data=False)
     except DecodeError as error:
         reason = f"{name} is cut short, or is not an ONNX model: {gist(error)}"
         raise Stop("bad-input", reason, "export or download it again") from error
+    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+        said = error.args[0] if error.args and isinstance(error.args[0], bytes) else None
+        cause = gist(ValueError(said.decode(errors="replace")) if said else error)
+        hint = "correct it there; onnx.printer.to_text shows the form"
+        raise Stop("bad-input", f"{name} is not in ONNX's text form: {cause}", hint) from error
     # A file that ends between two fields still parses, and the operator sets come last.
-    if not (model.graph.output and (model.opset_import or model.ir_version < 3)):
+    if not (model.graph.output and (model.opset_import or 0 < model.ir_version < 3)):
         lacks = "operator set" if model.graph.output else "graph with outputs"
         reason = f"{name} is cut short, or is not an ONNX model: it has no {lacks}"
-        raise Stop("bad-input", reason, "export or download it again")
+        header = 'start it with <ir_version: 9, opset_import: ["" : 20]>'
+        raise Stop("bad-input", reason, header if encoding else "export or download it again")
     try:
-        # onnx opens them in native code, which the run's list of files would miss.
-        entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-        for location in {entry.value for entry in entries if entry.key == "location"}:
-            open(os.path.join(os.path.dirname(path), location), "rb").close()
-        onnx.load_external_data_for_model(model, os.path.dirname(path))
+        _read_weights(model, folder, weights)
         for tensor in model.graph.initializer:
             numpy_helper.to_array(tensor)
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+    except (OSError, ValueError, OverflowError, MemoryError, onnx.checker.ValidationError) as error:
         reason = f"The weights of {name} cannot be read whole: {gist(error)}"
         raise Stop("bad-input", reason, "copy the model again, with its weight files") from error
-    return model
+    files = [os.path.join(folder, each) for each in weights]
+    if any(os.path.islink(each) or os.stat(each).st_nlink > 1 for each in files):
+        first = f"model = onnx.load({name!r}, load_external_data=False)"
+        return model, joined(Code([first]), _WEIGHTS)
+    return model, loader
+
+
+def _text_encoding(path: str) -> str:
+    """Empty for a model in binary form."""
+    with open(path, "rb") as file:
+        start = file.read(200)
+    encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    headed = re.match(r"\s*<\s*[a-z_]+\s*:", start.decode(encoding, "replace"))
+    return encoding if headed or not path.lower().endswith(".onnx") else ""
+
+
+def _read_weights(model: Any, folder: str, allowed: Sequence[str]) -> None:
+    """Only from files that the host has found to be the model's own, wherever they are linked."""
+    for tensor in external_data_helper._get_all_tensors(model):
+        for entry in tensor.external_data:
+            if entry.key == "location" and entry.value not in allowed:
+                raise ValueError(f"{entry.value!r} is not a file of weights beside a binary model")
+    start = os.getcwd()
+    os.chdir(folder or start)
+    try:
+        _WEIGHTS.run(model=model)
+    finally:
+        os.chdir(start)
 
 
 def real_inputs(model: Any) -> list[Any]:

@@ -124,7 +124,7 @@ class OnnxNetwork(Network):
 
     def following(self, names: Any, nodes: Any = ()) -> set[str]:
         found = super().following(names, nodes)
-        if "shape_dict" in self.options or nodes:
+        if "shape_dict" in self.options or nodes or not names:
             return found
         shapes = [index for index, node in enumerate(self.nodes) if not node.reads_values]
         return super().following(found, shapes) if self._dynamic_axes() else found
@@ -273,7 +273,8 @@ class OnnxNetwork(Network):
             file.write(model.SerializeToString())
 
     def code(self, file: str) -> Code:
-        return joined(onnx_text.model_code(self.model, self.inputs, file), self._import_code())
+        loading = onnx_text.model_code(self.model, self.inputs, file, self.loader)
+        return joined(loading, self._import_code())
 
 
 def held_inputs(model: Any) -> Arrays:

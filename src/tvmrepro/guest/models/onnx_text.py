@@ -85,9 +85,10 @@ def _clear(message: Any, *fields: str) -> None:
         message.ClearField(field)
 
 
-def model_code(model: Any, inputs: Arrays, file: str) -> Code:
+def model_code(model: Any, inputs: Arrays, file: str, loader: Code | None = None) -> Code:
     """What makes `model` and `inputs`."""
     lines = [f"model = onnx.load({file!r})"] if file else _held(model)
+    lines = list(loader.lines) if file and loader else lines
     return Code([*lines, *inputs_lines(inputs)], ["import onnx"])
 
 
