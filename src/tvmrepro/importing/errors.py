@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tvmrepro.importing.evidence import Passage
-from tvmrepro.verdict import frames
+from msgspec.structs import replace as replace_in
+
+from tvmrepro.importing.evidence import Passage, Role, is_wished, sentences
+from tvmrepro.verdict import frames, messages
 from tvmrepro.verdict.failure import BOILERPLATE, RPC_WRAPPER
 from tvmrepro.verdict.labels import vocabulary
 from tvmrepro.verdict.messages import is_distinctive, words_of
@@ -33,6 +35,21 @@ _PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|exc
 _OF_REFERENCE = re.compile(
     r"(?i)\W*(?:ort|onnx ?runtime|onnx\.|(?:py)?torch|numpy)(?!.*tvm)|.*\[ONNXRuntimeError"
 )
+_QUOTATION = re.compile(r'`([^`]+)`|"([^"]+)"|\u201c([^\u201d]+)\u201d|(?<!\w)\'(.+)\'(?!\w)')
+_ANNOUNCES = re.compile(
+    r"(?i)error|exception|message|\b(?:rais|thr[oe]w|complain|crash|abort|die[sd])"
+    r"|\b(?:fail|stop|reject|refus)\w*.* (?:with|saying)\b|\b(?:it|tvm) says|\bI get\b"
+)
+# TVM's messages state a rule. A reporter's own words tell what happened.
+_STATES_A_RULE = re.compile(
+    r"(?i)\b(?:must|expects|requires|cannot|can't|only supports?|unsupported|unknown|undefined"
+    r"|not (?:\w+ )?(?:supported|implemented|defined|populated|found)|out of (?:range|bounds?))\b"
+)
+_TELLS_A_STORY = re.compile(
+    r"(?i)\b(?:I|my|we|tvm|(?<!for )frontend|importer|importing|converter|crash\w*|fail(?:s|ing)"
+    r"|breaks|dies|rejects|refuses|raises|throws|bug|wrong(?:ly)?|incorrectly|should(?! be)"
+    r"|valid (?:\w+ )?model|(?:cannot|can't) (?:be )?(?:import|compil|buil|run|load)\w*|from_\w+)\b"
+)
 _FRAME = re.compile(r'File "([^"]*)"(?:, line \d+)?, in (.+)')
 MISMATCH = re.compile(
     r"Mismatched elements|Not equal to tolerance|Arrays are not|nan location mismatch"
@@ -52,6 +69,8 @@ class Quoted:
     """TVM's functions, innermost first."""
     in_tvm: bool | None = None
     """Whether its traceback ends in TVM, if it has one."""
+    operator: str | None = None
+    """The one that a frontend was converting."""
 
     def is_scripts_check(self, script: str) -> bool:
         """Whether it is the script finding a wrong value, and not TVM failing."""
@@ -66,58 +85,129 @@ class Quoted:
         return not self.in_tvm and (self.exception == "AssertionError" or bool(recited))
 
     def signatures(self) -> Iterator[Signature]:
-        check = _CHECK.search(self.message.partition("\n")[0])
-        text = self.message
+        return (replace_in(each, operator=self.operator) for each in self._signatures())
+
+    def _signatures(self) -> Iterator[Signature]:
+        text = messages.with_plain_operators(self.message)
+        check = _CHECK.search(text.partition("\n")[0])
         if check:
-            text = "\n".join([check[2], *self.message.split("\n")[1:]]).strip()
+            text = "\n".join([check[2], *text.split("\n")[1:]]).strip()
             condition = re.sub(r"^\((.*)\)$", r"\1", check[1].strip(" :"))
             # Every failure inside a compiled kernel once passed through the same check.
             telling = len(condition) >= 8 and not condition.isidentifier()
             telling = telling and bool(set(words_of(re.sub(r"\W", " ", condition))) - _IN_ANY_CHECK)
             if condition not in ("ret == 0", "false", "0", "") and (telling or not words_of(text)):
                 # A refactoring seldom changes both the condition and the explanation.
-                yield _of_condition(condition, telling)
+                yield _of_condition(condition, telling, messages.operators_in(text)[:1])
         if words_of(text):
             yield Signature(exception=self.exception, wording=text[:400], stack=self.stack)
-        elif not check and self.exception:
+        elif not check and (self.exception or self.operator):
             yield Signature(kind="exception", exception=self.exception, stack=self.stack)
 
 
-def _of_condition(condition: str, telling: bool) -> Signature:
+def _of_condition(condition: str, telling: bool, operators: list[str]) -> Signature:
     # As plain text, `op` or `n == 1` would be found in nearly any message.
     if telling:
-        return Signature(message=condition[:120])
+        # Operators share their checks.
+        named = "".join(f"(?i){'_?'.join(name.split('_'))}" for name in operators)
+        return Signature(message=condition[:120], pattern=named or None)
     return Signature(pattern=rf"Check failed: *\(?{re.escape(condition)}(?![\w.>-])")
 
 
 def quoted_errors(told: Sequence[Passage], title: str) -> list[Quoted]:
     """Those in logs, and on lines of their own, win over what the prose says of them."""
+    classes: list[Quoted] = []
     for strict in (True, False):
         found = [error for passage in told for error in _in_passage(passage, title, strict)]
-        found = [each for each in found if each.message or each.stack] or found
-        if found:
-            return list(dict.fromkeys(found))[-_MOST:]
-    return []
+        if spelt := [each for each in found if each.message or each.stack]:
+            return list(dict.fromkeys(spelt))[-_MOST:]
+        classes = classes or found
+    return list(dict.fromkeys(classes))[-_MOST:]
+
+
+def announced_errors(told: Sequence[Passage], title: str, script: str) -> list[Quoted]:
+    """Messages that have no class before them, and that the prose says are errors."""
+    found = [
+        Quoted(next(reversed(_NAMED.findall(lead)), None), text)
+        for passage in told
+        for lead, text in _quotations(passage, title)
+        if _ANNOUNCES.search(lead) and not (is_wished(lead) or _OF_REFERENCE.match(lead))
+        if _reads_as_a_message(text) and text not in script and not MISMATCH.search(text)
+    ]
+    return list(dict.fromkeys(found))[-_MOST:]
+
+
+def errors_in_comments(script: str) -> list[Quoted]:
+    """`# raises ValueError: ...`, as the script's author noted it."""
+    comments = re.findall(r"(?m)(?:^|\s)#+ *(.{1,600})$", script[:200_000])
+    seen = (x for x in comments if not re.match(r"(?i)expect|.*\b(?:fixed|used to|if)\b.*Error", x))
+    noted = quoted_errors([Passage((each,), False, Role.OTHER) for each in seen], "")
+    return [each for each in noted if each.message]
 
 
 def error_in_title(title: str, told: Sequence[Passage]) -> Quoted | None:
+    """With no message where the title only paraphrases it."""
     prose = " ".join([title, *(each.text for each in told if not each.fenced)])
-    classes = set(_NAMED.findall(prose))
+    mentions = (x for x in _NAMED.finditer(prose) if not is_wished(prose[: x.start()]))
+    classes = {each[1] for each in mentions}
     named = classes.pop() if len(classes) == 1 else None
-    quotes = re.findall(
-        r'"([^"]+)"|\u201c([^\u201d]+)\u201d|`([^`]+)`|(?<!\w)\'(.+)\'(?!\w)', title
-    )
-    texts = ("".join(each) for each in quotes)
+    quotes = (x for x in _QUOTATION.finditer(title) if not is_wished(title[: x.start()]))
+    texts = (each[0][1:-1] for each in quotes)
     text = next((each for each in texts if len(words_of(each)) >= 3 and " " in each), "")
+    operator = next(iter(messages.converted_operators(title)), None)
     if found := _ERROR.search(text) or (not text and _ERROR.search(title)):
-        # What follows in a title is the author's own wording.
-        return Quoted(found[1], re.split(r" (?:when|while|during|after|if) ", found[2])[0])
-    if check := re.search(r"Check failed: .*?(?: is false|\)|$)", text or title):
-        return Quoted(None, check[0])
+        if is_wished(title[: title.find(found[0])]):
+            return Quoted(named, "") if named else None
+        said = found[2] if text else _without_remarks(found[2])
+        own_words = not text and "Check failed" not in said and _TELLS_A_STORY.search(said)
+        return Quoted(found[1], "" if own_words else said, operator=operator)
+    if check := re.search(r"Check failed: .*?(?: is false.*|\)(?! is false)|$)", text or title):
+        return Quoted(None, _without_remarks(check[0]), operator=operator)
     failing = re.search(r"(?i)crash|fail|error|rais|throw|abort|exception", title)
-    if text and failing:
-        return Quoted(named, text)
-    return Quoted(named, "") if named and named != "AssertionError" else None
+    if text and (failing or _STATES_A_RULE.search(text)):
+        return Quoted(named, text, operator=operator)
+    return Quoted(named, "", operator=operator) if named and named != "AssertionError" else None
+
+
+def message_in_title(title: str) -> Quoted | None:
+    """A title that is a message, or ends in one, with neither a class nor quotation marks."""
+    operator = next(iter(messages.converted_operators(title)), None)
+    text = re.sub(r"^(?:\s*\[[^\]]*\])+[:\s]*", "", title)
+    told, _, rest = text.partition(": ")
+    announced = bool(rest and _ANNOUNCES.search(f"{told} with") and not is_wished(told))
+    text = _without_remarks(rest if announced or _TELLS_A_STORY.search(told) else text)
+    if messages.missing_operators(title):
+        return Quoted(None, text if messages.missing_operators(text) else title)
+    is_message = announced or _STATES_A_RULE.search(text)
+    if is_message and _reads_as_a_message(text) and not _TELLS_A_STORY.search(text):
+        return Quoted(None, text, operator=operator)
+    return None
+
+
+def _without_remarks(said: str) -> str:
+    """What follows a message in a title is the author's own wording."""
+    return re.split(r" (?:when|while|during|after|if|-+|\u2014) ", said)[0]
+
+
+def _reads_as_a_message(text: str) -> bool:
+    first = text.partition("\n")[0]
+    is_code = re.match(r"(?:python|pip|import|from|def|for|git|cmake) |[\w.]+(?:\(| = )", first)
+    return not is_code and len(re.findall(r"(?<!\S)[A-Za-z]{2,}\b", first)) >= 3
+
+
+def _quotations(passage: Passage, title: str) -> Iterator[tuple[str, str]]:
+    """Each after the words that lead up to it."""
+    lines = [x.strip() for x in passage.lines if x.strip() and not _is_the_title(x, title)]
+    if passage.fenced:
+        if 0 < len(lines) <= 3 and not _PROGRESS.match(lines[-1]):
+            yield sentences(passage.lead)[-1], lines[-1]
+        return
+    for above, line in zip(["", *lines], lines, strict=False):
+        if above.rstrip("*_").endswith(":") and (line[0] in '>`"' or _STATES_A_RULE.search(line)):
+            yield sentences(above)[-1], line.strip('>`"* ')
+            continue
+        for found in _QUOTATION.finditer(line):
+            yield sentences(line[: found.start()])[-1], found[0][1:-1]
 
 
 def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
@@ -126,7 +216,7 @@ def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
     for index, line in enumerate(lines):
         if index < done or _PROGRESS.match(line) or _OF_REFERENCE.match(line):
             continue
-        if title and line.endswith(title):
+        if not passage.fenced and _is_the_title(line, title):
             continue
         exception, message = _split(line, passage.fenced, strict)
         if message is None:
@@ -136,8 +226,13 @@ def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
         if inner := _ERROR.match(message.partition("\n")[0]):
             message = "\n".join([inner[2], *message.split("\n")[1:]]).strip()
         stack, in_tvm = _stack(passage.lines[done:stop])
+        converted = messages.converted_operators("\n".join(lines[done:stop]))
         done = stop
-        yield Quoted(exception, message, stack, in_tvm)
+        yield Quoted(exception, message, stack, in_tvm, converted[-1] if converted else None)
+
+
+def _is_the_title(line: str, title: str) -> bool:
+    return bool(title) and line.endswith(title) and not _NAMED.search(line.removesuffix(title))
 
 
 def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | None]:
@@ -151,11 +246,17 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     alone = not re.search(r"[A-Za-z]{2}", line[:start])
     if not (fenced or alone) and (strict or (error and not error[2])):
         return None, None
+    if not fenced and is_wished(line[:start]):
+        return None, None
     message = error[2] if error else line[check:]
     if error and line[error.end(1) :].startswith("("):
         message = message[1:].removesuffix(f"{message[0]})")
     if not fenced and line[:start].count("`") % 2 and "`:" not in line[start : start + 40]:
         message = message.rpartition("`")[0] if alone else message.partition("`")[0]
+    elif not fenced and line[:start].endswith(('"', "\u201c")):
+        message = re.split(r'["\u201d](?!\w)', message)[0]
+    elif not fenced and (quotation := _QUOTATION.match(message)) and " " in quotation[0]:
+        message = quotation[0][1:-1]
     return error[1] if error else None, message.strip("* ")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _MOST_BLOCKS = 60
 _MOST_LINES = 1000
-_IR = re.compile(r"\A(?:#.*\n|\n)*@[IRT]\.(?:ir_module|function|prim_func)")
+_IR = re.compile(r"\A(?:#.*\n|\n)*@(?:I|R|Ts?)\.(?:ir_module|function|prim_func)")
 _HOPED = re.compile(r"\W*(?:\d\W*)?(?:what you )?expect")
 _SEEN = re.compile(r"actual|observed|current|output|result|error|traceback|log\b|symptom|happen")
 _SETTING = re.compile(r"environment|versions?\b|system info|platform|setup")
@@ -27,6 +27,12 @@ _ASIDE = re.compile(
     r"(?:issue|bug|report|problem|ticket|model of)|\bused to\b|\bno longer\b|\bby the way\b"
     r"|\bbtw\b|\bworkaround\b|\bnot (?:related|the same as|this bug|a duplicate)|\bunlike\b"
     r"|\b(?:correctly|properly|rightly) (?:rais|reject|refus|throw|report)"
+)
+_WISH = re.compile(
+    r"(?i)\b(?:(?:should|ought to|could|would|please)(?! not| never)(?: \w+){0,2} "
+    r"(?:raise|throw|give|report|say|be|produce|print|emit|get|reject|prefer|like|expect)"
+    r"|I(?: expect(?:ed)?| want| am asking|'d like))\b"
+    r"(?!.*\b(?:instead|rather|but|however|yet|not|currently|now|actual\w*|got|I get|I see)\b)"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?)]) +(?=[A-Z(])")
 _COMMIT = re.compile(
@@ -56,6 +62,8 @@ class Passage:
     lines: tuple[str, ...]
     fenced: bool
     role: Role
+    lead: str = ""
+    """The line that introduces a fenced block."""
 
     @property
     def text(self) -> str:
@@ -65,30 +73,43 @@ class Passage:
 def passages(blocks: Sequence[Block], script: str) -> list[Passage]:
     """A post, less its script and its IR. Of a long one, only the start and the end are read."""
     code = {line.strip() for line in script.split("\n")}
-    found, after_aside, after_hope = [], False, False
-    for block in _ends(blocks, _MOST_BLOCKS):
-        lines = _ends(block.lines, _MOST_LINES)
-        if (
-            block.fenced
-            and _IR.search("\n".join(lines[:12]))
-            and not any("rror" in x for x in lines)
-        ):
-            after_aside = after_hope = False
+    found = []
+    for each in whole_passages(blocks):
+        if each.fenced and _IR.search(each.text[:2000]) and "rror" not in each.text:
             continue
-        kept = [x[:2000].rstrip() for x in lines if not x.strip() or x.strip() not in code]
-        role = _role(block.heading)
-        if block.fenced:
-            role = Role.BESIDE if after_aside else Role.HOPED if after_hope else role
-            after_aside = after_hope = False
-        else:
-            last = next((line for line in reversed(kept) if line), "")
-            leads_on = last.rstrip("*_ ").endswith(":")
-            after_aside = leads_on and bool(_ASIDE.search(_SENTENCE_END.split(last)[-1]))
-            after_hope = leads_on and bool(_HOPED.match(last.lower()))
-            kept = list(_without_asides(kept)) if role is not Role.SETTING else kept
+        kept = [x for x in each.lines if not x.strip() or x.strip() not in code]
+        if not each.fenced and each.role is not Role.SETTING:
+            kept = list(_without_asides(kept))
         if any(kept):
-            found.append(Passage(tuple(kept), block.fenced, role))
+            found.append(replace(each, lines=tuple(kept)))
     return found
+
+
+def whole_passages(blocks: Sequence[Block]) -> Iterator[Passage]:
+    lead = heading = ""
+    for block in _ends(blocks, _MOST_BLOCKS):
+        lines = tuple(line[:2000].rstrip() for line in _ends(block.lines, _MOST_LINES))
+        role = _role(block.heading)
+        lead, heading = lead if block.heading == heading else "", block.heading
+        if not block.fenced:
+            yield Passage(lines, False, role)
+            lead = next((line for line in reversed(lines) if line), "")
+            continue
+        if lead.rstrip("*_ ").endswith(":"):
+            sentence = sentences(lead)[-1]
+            hoped = _HOPED.match(lead.lower()) or is_wished(sentence)
+            role = Role.BESIDE if _ASIDE.search(sentence) else Role.HOPED if hoped else role
+        yield Passage(lines, True, role, lead or block.heading)
+        lead = ""
+
+
+def sentences(line: str) -> list[str]:
+    return _SENTENCE_END.split(line)
+
+
+def is_wished(before: str) -> bool:
+    """Whether what follows these words is what its author wants, and not what happened."""
+    return _WISH.search(sentences(before[-300:])[-1]) is not None
 
 
 def _ends(items: Sequence[T], most: int) -> Sequence[T]:

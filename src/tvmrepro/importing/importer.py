@@ -112,7 +112,7 @@ def recipe_from(
     body, changes = _completed(chosen)
     posts = dict.fromkeys([chosen.post, thread.posts[0]])
     told = [evidence.passages(post.blocks, chosen.code) for post in posts]
-    symptoms = _symptoms(thread, chosen, told)
+    symptoms = symptoms_of(thread, chosen)
     given = {Path(each).name for each in attached}
     read = (each for each in names.files_read(chosen.tree) if Path(each).name not in given)
     missing = tuple(each for each in read if not (output.parent / each).exists())
@@ -191,14 +191,6 @@ def _completed(chosen: Candidate) -> tuple[str, tuple[str, ...]]:
     return body, tuple(f"added `{line}`" for line in (*imports, *calls))
 
 
-def _symptoms(thread: Thread, chosen: Candidate, told: list[list[evidence.Passage]]) -> Symptoms:
-    span, lines = header_lines(chosen.code), chosen.code.split("\n")
-    code = "\n".join(lines[: span.start] + lines[span.stop :])
-    each_post = [symptoms_of(thread.title, passages, code, chosen.tree) for passages in told]
-    # Signatures say the most, and a result alone says more than nothing.
-    return min(each_post, key=lambda each: (not each.signatures, each.result is None))
-
-
 def _header(
     own: Header,
     thread: Thread,
@@ -218,6 +210,7 @@ def _header(
     }
     if not own.signature:
         found |= {"signature": symptoms.signatures, "result": symptoms.result}
+        found |= {"healthy": symptoms.healthy}
     header = msgspec.structs.replace(own, **{k: v for k, v in found.items() if not getattr(own, k)})
     header = msgspec.structs.replace(header, sandbox=None)  # That is not for its author to say.
     return msgspec.structs.replace(header, format=header.least_format)
@@ -247,7 +240,9 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
     if not signatures:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."
     result = recipe.header.result
-    if result is not None and not (names.asserts(tree) or result.output or result.right):
+    if result is not None and not (
+        names.asserts(tree) or result.output or result.right or result.right_ir
+    ):
         yield (
             "The script asserts nothing, and the report quotes no values. Unless it shows a "
             "reference's result beside TVM's, it will be unchecked until you add a check."

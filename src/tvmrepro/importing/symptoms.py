@@ -2,19 +2,36 @@
 
 from __future__ import annotations
 
-import ast
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from msgspec.structs import replace as replace_in
+
 from tvmrepro.importing import names
-from tvmrepro.importing.errors import MISMATCH, error_in_title, quoted_errors
-from tvmrepro.importing.evidence import Passage, Role
+from tvmrepro.importing.choice import Candidate
+from tvmrepro.importing.errors import (
+    MISMATCH,
+    Quoted,
+    announced_errors,
+    error_in_title,
+    errors_in_comments,
+    message_in_title,
+    quoted_errors,
+)
+from tvmrepro.importing.evidence import Passage, Role, is_wished, passages, whole_passages
+from tvmrepro.importing.markdown import Block
 from tvmrepro.importing.reported_result import MOST_OUTPUT, reported_result
+from tvmrepro.importing.requests import clear_errors, operators_named
+from tvmrepro.importing.thread import Post, Thread
+from tvmrepro.recipe.model import header_lines
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.labels import vocabulary, words_in
+from tvmrepro.verdict.messages import missing_operators
+from tvmrepro.verdict.printed_ir import is_ir
 from tvmrepro.verdict.printed_values import shows_a_mismatch
+from tvmrepro.verdict.refusals import REQUEST
 from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
@@ -45,6 +62,7 @@ _WRONG = re.compile(
 _FAILS = re.compile(r"(?i)\b(?:crash|fail|rais|throw|abort|reject|refus|cannot|unsupported|error)")
 _CRASHES = re.compile(r"(?i)crash|\brais|\bthrow|abort|error|exception|unsupported|not supported")
 _SEEN_TO_FAIL = re.compile(r"(?i)\b(?:fails?|crash(?:es)?) (?:with|during)\b")
+_LACKED = re.compile(r"(?i)unsupported|not (?:\w+ )?(?:support|implement)|\bmissing\b")
 _SLOW = re.compile(r"(?i)\bslow|performance|\bleak")
 _RUNAWAY = re.compile(
     r"(?i)\bhangs?\b|infinite loop|never (?:finishes|ends|returns)|unbounded memory|\bOOM\b"
@@ -53,6 +71,12 @@ _OF_ANY_REPORT = vocabulary(
     "a an the to this it is see below above here run bug report issue script code steps reproduce "
     "repro example minimal python py tvm"
 )
+_CONFIRMS = re.compile(r"(?i)\bsame\b|\bconfirm|\breproduce[sd]\b|\bcan repro")
+_MET_LATER = re.compile(
+    r"(?i)\b(?:now|instead|different|another|new|patch\w*|fix\w*|workaround|if I|similar)\b"
+    r"|(?:not|n't) repro"
+)
+_ANY_ERROR = Signature(kind="exception")
 _LIMITS = (Signature(kind="timeout"), Signature(kind="memory"))
 
 
@@ -61,16 +85,20 @@ class Symptoms:
     signatures: tuple[Signature, ...] = ()
     result: ReportedResult | None = None
     rule: str = ""
+    healthy: tuple[Signature, ...] = ()
 
 
 class _Report:
-    def __init__(self, title: str, told: Sequence[Passage], script: str, tree: ast.Module) -> None:
-        self.title, self.tree = title, tree
+    def __init__(self, title: str, blocks: Sequence[Block], chosen: Candidate) -> None:
+        span, lines = header_lines(chosen.code), chosen.code.split("\n")
+        self.script = script = "\n".join(lines[: span.start] + lines[span.stop :])
+        self.title, self.tree = title, chosen.tree
+        self.told = told = passages(blocks, chosen.code)
         self.said = [each for each in told if each.role in (Role.SEEN, Role.OTHER)]
         self.seen = [each for each in self.said if each.role is Role.SEEN]
         self.hoped = [each for each in told if each.role is Role.HOPED]
         self.text = "\n".join([title, *(each.text for each in self.said)])
-        self.result = reported_result(title, told, script)
+        self.result = reported_result(title, told, script, list(whole_passages(blocks)))
         mismatch = bool(MISMATCH.search(self.text)) or any(
             shows_a_mismatch(each.text[:MOST_OUTPUT]) for each in self.seen or self.said
         )
@@ -85,11 +113,39 @@ class _Report:
 
     @cached_property
     def _errors(self) -> tuple[Signature, ...]:
-        errors = self._quoted
-        if not any(each.message or each.stack for each in errors):
-            titled = error_in_title(self.title, [] if self.tells_of_wrong_result else self.said)
-            errors = [titled] if titled and (titled.message or not errors) else errors
+        errors = self.spelt_out or self._in_title or self._quoted
         return tuple(dict.fromkeys(signature for e in errors for signature in e.signatures()))
+
+    @cached_property
+    def spelt_out(self) -> list[Quoted]:
+        """The errors whose own words the post has, from the surest place that has any."""
+        if any(each.message or each.stack for each in self._quoted):
+            return self._quoted
+        if self.tells_of_wrong_result:
+            return []
+        told = announced_errors(self.said, self.title, self.script)
+        told = told or errors_in_comments(self.script) or _misplaced(self.hoped, self.title)
+        return [each for each in told if not each.is_scripts_check(self.script)]
+
+    @cached_property
+    def _in_title(self) -> list[Quoted]:
+        title, wrong = self.title, self.tells_of_wrong_result
+        titled = error_in_title(title, [] if wrong else self.said)
+        if titled and titled.message:
+            return [titled]
+        named = operators_named(title, self.script, self.tree, in_frontend=True)
+        other_symptom = wrong or _NOT_REFUSED.search(title) or _RUNAWAY.search(title)
+        if other_symptom or any(_signals(title, self.said, remarks=True)):
+            return [titled] if titled and not self._quoted else []
+        lacked = named and (_LACKED.search(title) or REQUEST.search(title))
+        bare = None if titled else message_in_title(title)
+        # "Resize with these scales is not supported" is more often said by a reporter than by TVM.
+        if bare and (not lacked or missing_operators(bare.message)):
+            return [bare]
+        if self._quoted or not (titled or lacked or _FAILS.search(title)):
+            return []
+        known = titled or Quoted(None, "")
+        return [replace(known, operator=each) for each in named] or [known]
 
     @cached_property
     def failures(self) -> tuple[Signature, ...]:
@@ -100,6 +156,15 @@ class _Report:
             return signals
         return (*self._errors, *signals)
 
+    @cached_property
+    def shows_the_failure(self) -> bool:
+        """Whether the post itself does, and not only the title."""
+        return bool(self.spelt_out) or any(_signals("", self.said, remarks=False))
+
+    @cached_property
+    def symptoms(self) -> Symptoms:
+        return decide(_RULES, self)
+
     def wrong_result(self, *others: Signature) -> Symptoms:
         # A script that only asserts says all that is needed by how it ends.
         tree = self.tree
@@ -107,9 +172,36 @@ class _Report:
         return Symptoms((*others, Signature(kind="wrong-result")), None if plain else self.result)
 
 
-def symptoms_of(title: str, told: Sequence[Passage], script: str, tree: ast.Module) -> Symptoms:
+def symptoms_of(thread: Thread, chosen: Candidate) -> Symptoms:
     """Loose enough to survive TVM's renames, and tight enough to refuse another failure."""
-    return decide(_RULES, _Report(title, told, script, tree))
+    posts = dict.fromkeys([chosen.post, thread.posts[0]])
+    reports = [_Report(thread.title, each.blocks, chosen) for each in posts]
+    best = min(reports, key=_vagueness)
+    if not (best.shows_the_failure or best.tells_of_wrong_result):
+        comments = (x for x in thread.posts[1:30] if x not in posts and _adds_to(x, posts))
+        later = (_Report(thread.title, each.blocks, chosen) for each in comments)
+        best = next((each for each in later if each.shows_the_failure), best)
+    found = best.symptoms
+    # Unless the failure is known, a clear error could be the very one that was reported.
+    vague = (replace_in(_ANY_ERROR, operator=each.operator) == each for each in found.signatures)
+    told = [passage for each in reports for passage in each.told]
+    healthy = () if all(vague) else clear_errors(thread.title, told, best.script, best.tree)
+    return replace(found, healthy=healthy)
+
+
+def _vagueness(report: _Report) -> tuple[bool, ...]:
+    """Signatures say the most, and a result alone says more than nothing."""
+    found = report.symptoms
+    from_title = not (report.shows_the_failure or report.shows_wrong_result)
+    return not found.signatures, from_title, found.result is None
+
+
+def _adds_to(comment: Post, posts: Iterable[Post]) -> bool:
+    """Whether it is about the reported failure, and not about one that was met later."""
+    prose = " ".join(x for each in comment.blocks if not each.fenced for x in each.lines[:20])
+    prose = re.sub(r"`[^`]*`|\w+Error: .*", "", prose)
+    is_reporters = any(comment.author == each.author for each in posts)
+    return not _MET_LATER.search(prose) and bool(is_reporters or _CONFIRMS.search(prose))
 
 
 def _failure_in_title(report: _Report) -> Symptoms | None:
@@ -135,6 +227,12 @@ def _wrong_result_that_may_crash(report: _Report) -> Symptoms | None:
 
 def _failure(report: _Report) -> Symptoms | None:
     return Symptoms(report.failures) if report.failures else None
+
+
+def _wrong_ir(report: _Report) -> Symptoms | None:
+    quoted = any(map(is_ir, report.result.output)) or report.result.right_ir
+    failing = _CRASHES.search(report.title)
+    return report.wrong_result() if quoted and names.prints(report.tree) and not failing else None
 
 
 def _missing_refusal(report: _Report) -> Symptoms | None:
@@ -188,11 +286,18 @@ _RULES = (
     _missing_refusal,
     _runaway,
     _slow,
+    _wrong_ir,
     _unnamed_failure,
     _hint_of_wrong_result,
     _unread_complaint,
     _no_symptom,
 )
+
+
+def _misplaced(hoped: Sequence[Passage], title: str) -> list[Quoted]:
+    """Some tell the whole story under "Expected behavior"."""
+    logs = (x for x in hoped if x.fenced and _SEEN_TO_FAIL.search(x.lead) and not is_wished(x.lead))
+    return quoted_errors([each for each in logs if "should" not in each.lead], title)
 
 
 def _signals(title: str, said: Sequence[Passage], *, remarks: bool) -> Iterator[Signature]:

@@ -15,8 +15,8 @@ from tvmrepro.store.files import digest
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
 FORMAT = 3
-"""Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`
-and `attachments`."""
+"""Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`,
+`attachments`, a signature's `operator` and `about`, and a result's `right-ir` and `mentions`."""
 
 Feature = Literal["relax", "relay", "llvm", "rpc"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
@@ -57,9 +57,12 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
 
     @property
     def least_format(self) -> int:
-        if self.sandbox is not None or self.attachments:
+        signatures, result = (*self.signature, *self.healthy), self.result or ReportedResult()
+        newest = any(each.operator or each.about for each in signatures)
+        newest = newest or bool(self.attachments or result.right_ir or result.mentions)
+        if newest or self.sandbox is not None:
             return 3
-        newer = any(each.wording or each.stack for each in (*self.signature, *self.healthy))
+        newer = any(each.wording or each.stack for each in signatures)
         return 2 if newer or self.result is not None else 1
 
 

@@ -31,7 +31,7 @@ class _Failed(NamedTuple):
         return Judgement(Verdict.REPRODUCED, failure.message, failure, warnings=warnings, rule=rule)
 
     def is_claimed_by(self, signature: Signature) -> bool:
-        if not signature.matches(self.failure):
+        if not signature.matches(self.failure, self.outcome.log):
             return False
         if self.blame.is_tvms:
             return True
@@ -49,9 +49,29 @@ def judge_failure(outcome: Outcome, failure: Failure, bug: Bug) -> Judgement:
 
 
 def _healthy_refusal(run: _Failed) -> Judgement | None:
-    if not any(signature.matches(run.failure) for signature in run.bug.healthy):
+    if not any(not each.about and each.matches(run.failure) for each in run.bug.healthy):
         return None
     return Judgement(Verdict.PASSED, f"A healthy refusal: {run.failure.message}")
+
+
+def _clear_error(run: _Failed) -> Judgement | None:
+    """The report asks for no more than that, and has it."""
+    failure, log, signatures = run.failure, run.outcome.log, run.bug.signatures
+    asked = [each for each in run.bug.healthy if each.about and each.matches(failure, log)]
+    if not (asked and run.blame.is_tvms and run.outcome.raised):
+        return None
+    from tvmrepro.verdict.refusals import is_clear_error
+
+    same = [s for s in signatures if s.matches(failure, log)]
+    of_its_class = [s for s in signatures if s.exception in (None, failure.exception)]
+    same += [s for s in of_its_class if s.matches_reworded(failure, log)]
+    # The old words will do under a new class, if that class is what was asked for.
+    reclassed = not any(s.wording for s in of_its_class)
+    if same and not (reclassed and any(each.exception for each in asked)):
+        return None
+    if not any(is_clear_error(run.outcome.raised, each.operator) for each in asked):
+        return None
+    return Judgement(Verdict.PASSED, f"The clear error that was asked for: {failure.message}")
 
 
 def _signature(run: _Failed) -> Judgement | None:
@@ -68,7 +88,7 @@ def _not_tvms_fault(run: _Failed) -> Judgement | None:
 
 
 def _reworded_signature(run: _Failed) -> Judgement | None:
-    if not any(each.matches_reworded(run.failure) for each in run.bug.signatures):
+    if not any(each.matches_reworded(run.failure, run.outcome.log) for each in run.bug.signatures):
         return None
     return run.reproduced(
         "The message differs from the report's; it seems to be the same check, reworded."
@@ -94,6 +114,7 @@ def _tvms_fault(run: _Failed) -> Judgement:
 
 _RULES = (
     _healthy_refusal,
+    _clear_error,
     _signature,
     _not_tvms_fault,
     _reworded_signature,

@@ -85,7 +85,8 @@ class Fingerprint(NamedTuple):
     @property
     def operator(self) -> list[str]:
         """The first that its message names, if any."""
-        return re.findall(r"""(?:\bOp\(|\bname=")([\w.]+)""", self.detail)[:1]
+        printed = re.findall(r"""(?:\bOp\((?!\w+=)|\bname=")([\w.]+)""", self.detail)
+        return printed[:1] or messages.operators_in(self.detail)[:1]
 
     @property
     def mismatch(self) -> list[str]:
@@ -171,6 +172,8 @@ def _variant(first: Fingerprint, second: Fingerprint, *, on_one_line: bool = Fal
     if first.kind == "wrong-result" or (first.compares_ir and second.compares_ir and first.line):
         return True
     if first.kind != "signal":
+        if messages.other_operator(first.detail, second.detail):
+            return False
         return _same_error(first, second) or (on_one_line and _reworded(first, second))
     if first.frames and second.frames:
         return _near_tops(first, second)

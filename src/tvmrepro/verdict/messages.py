@@ -30,6 +30,40 @@ _BRACKETED = (r"\([^()]*\)|\{[^{}]*\}",) * 4
 _QUOTED = r"""(?<!\w)['"`]([A-Za-z_][\w.:]*)['"`]"""
 _LAST_NAME = r"(?:: +|\b[Oo]perator )([A-Za-z_][\w.]*\w)\.?$"
 _TVMS_OWN = r"(?:\w+::)+|^(?:tvm|ffi|runtime|relax|tir)\."
+# An operator prints as `Op(relax.sum)` or, from 0.26, with all of its fields.
+_OP = r"""(?:ir\.)?\bOp\((?:([\w.]+)|[^"]{0,200}?name="([\w.]+)".{0,2000}?support_level=\d+)\)"""
+_OPERATOR = (
+    r"\b(?:relax|relay|topi|R)\.(?:op\.)?(?:[a-z]+\.)*([a-z_][a-z\d_]*)\b(?!\.\w)"
+    r"|(?:^|: +|\bOnly constant |\bDynamic )(?:ONNX )?([A-Z][a-z]+[A-Z\d]\w*)(?![\w.(])"
+    r"|(?:^|: +)([A-Za-z]\w+)(?= (?:op|operator|expects|requires|only (?:supports|accepts))\b)"
+    r"|\b(?:[Oo]perator|Only constant|Dynamic) ([A-Z][a-z]\w*)"
+)
+_NO_OPERATOR = (
+    r"(?:the|this|it|an?|we|tvm|relax|unsupported|unknown|invalid)$"
+    r"|\w*(?:error|type|info|expr|node|var|func|imm)$"
+)
+_MISSING = (
+    r"(?i)(?:not supported for frontend \w+:|operators are not implemented:"
+    r"|frontend does not support|unsupported (?:function|module) types?:?)"
+    r" +\[?((?:['\"]?[\w.:]+['\"]?, *)*['\"]?[\w.:]*\w)"
+)
+# What a check is about. Neighbouring checks of one operator often differ in nothing else.
+_ASPECTS = {
+    word: line.split()[0]
+    for line in (
+        *("dtype dtypes", "rank ranks ndim", "shape shapes", "axis axes", "index indices", "k"),
+        *("stride strides step steps", "padding pads", "dilation dilations", "layout", "device"),
+        *("begin starts", "end ends", "weight weights", "bias", "kernel", "scale scales"),
+        *("min_value", "max_value", "repeats", "groups"),
+    )
+    for word in line.split()
+}
+_FILLER = (
+    "a an the of to be is are was in on for as at by and or but however it its that this with "
+    "have has must should need needs expect expects expected require requires required only "
+    "support supports supported currently now yet got given found relax op operator"
+)
+_BEFORE_A_REMARK = ("in", "on", "for", "with", "from", "at", "by", "using", "under", "inside")
 _VARIABLE = r"(?<![\w.])(?:[A-Za-z]|[a-z]v|alloc|storage)[\d_]*(?![\w.])"
 
 
@@ -102,10 +136,16 @@ def likeness(quoted: str, message: str) -> float:
 
     It is 0 if the message is about another operator, primitive or key than the quotation names.
     """
+    quoted, message = with_plain_operators(quoted), with_plain_operators(message)
+    if missing := missing_operators(quoted):
+        # They are added one by one, and the bug stays until the last.
+        return float(any(same_operator(a, b) for a in missing for b in missing_operators(message)))
     wanted, found = words_of(quoted)[:_MOST_WORDS], words_of(message)
-    names = _names(quoted)
-    if not wanted or (names and not any(_has_name(message, name) for name in names)):
+    if not wanted or _about_another(quoted, message):
         return 0.0
+    if 3 <= len(found) < len(wanted) and wanted[: len(found)] == found:
+        # A title goes on from the message to say where it was met.
+        return 1.0 if wanted[len(found)] in _BEFORE_A_REMARK else len(found) / len(wanted)
     blocks = SequenceMatcher(None, wanted, found, autojunk=False).get_matching_blocks()
     # Single words turn up anywhere in a long message.
     least = 1 if len(wanted) == 1 or len(found) <= 3 * len(wanted) else 2
@@ -118,8 +158,65 @@ def alike(first: str, second: str) -> bool:
     return min(likeness(first, second), likeness(second, first)) >= ALIKE
 
 
+def says_the_same(quoted: str, message: str) -> bool:
+    """Whether both open with the same operator and the same facts, in whatever grammar."""
+    texts = [with_plain_operators(each) for each in (quoted, message)]
+    if not all(map(operators_in, texts)) or _about_another(*texts):
+        return False
+    facts, others = (
+        {_ASPECTS.get(word, word).rstrip("s") for word in words if word not in _FILLER.split()}
+        for words in (words_of(re.split(r"\. |\n|,? (?:but|got) ", each)[0]) for each in texts)
+    )
+    return len(facts & others) >= max(3, ALIKE * min(len(facts), len(others)))
+
+
+def with_plain_operators(message: str) -> str:
+    """With each spelt by its name alone, as `relax.sum`."""
+    return re.sub(_OP, lambda found: found[1] or found[2], message[:_MOST_CHARACTERS])
+
+
+def operators_in(message: str) -> list[str]:
+    """Those that its first line complains of, and not those in the IR that it quotes."""
+    headline = with_plain_operators(message).strip().partition("\n")[0]
+    found = map("".join, re.findall(_OPERATOR, _blanked(headline, _PATH, *_BRACKETED)))
+    return missing_operators(message) or [x for x in found if not re.match(_NO_OPERATOR, x, re.I)]
+
+
+def missing_operators(message: str) -> list[str]:
+    """Those that a frontend says that it does not have."""
+    found = re.search(_MISSING, message)
+    return re.findall(r"[\w.:]+", found[1]) if found else []
+
+
+def converted_operators(log: str) -> list[str]:
+    """Those at which the ONNX frontend says that it failed."""
+    return re.findall(r"Error converting operator (\w+)", log)
+
+
+def same_operator(first: str, second: str) -> bool:
+    """`PermuteDims` is `permute_dims`, and `aten::mm` is `mm.default`, which is not `mm.out`."""
+    one, other = (
+        re.sub(r"^(?:(?:torch|ops|aten|nn|functional|f)(?:\.|::))+|_", "", x.lower()).split(".")
+        for x in (first, second)
+    )
+    return all(a == b for a, b in zip(one, other, strict=False))
+
+
+def other_operator(first: str, second: str) -> bool:
+    """Whether each complains of an operator, and the first's is none of the second's."""
+    ours, theirs = operators_in(first), operators_in(second)
+    ours = ours if missing_operators(first) else ours[:1]
+    return bool(ours and theirs) and not any(same_operator(a, b) for a in ours for b in theirs)
+
+
+def aspects_of(message: str) -> set[str]:
+    return {_ASPECTS[word] for word in words_of(message)[:_MOST_WORDS] if word in _ASPECTS}
+
+
 def both_name_thrower(quoted: str, message: str, thrower: str) -> bool:
     """Whether both start alike, by naming the class that threw `message`."""
+    if other_operator(quoted, message):
+        return False
     start = words_of(quoted)[:2]
     owners = [part.lower() for part in thrower.split("::")[:-1] if part[:1].isupper()]
     return len(start) == 2 and start == words_of(message)[:2] and start[0] in owners
@@ -134,6 +231,13 @@ def share_a_place(reported: Sequence[str], seen: Sequence[str]) -> bool:
     """A build that inlines or strips a method may still show another of its class."""
     places = {_short(name) for name in reported} | {_short(name)[:-1] for name in reported}
     return any(_short(n) in places or (_short(n)[:-1] or None) in places for n in seen)
+
+
+def _about_another(quoted: str, message: str) -> bool:
+    names, ours, theirs = _names(quoted), aspects_of(quoted), aspects_of(message)
+    if names and not any(_has_name(message, name) for name in names):
+        return True
+    return other_operator(quoted, message) or bool(ours - theirs and theirs - ours)
 
 
 def _blanked(text: str, *patterns: str) -> str:

@@ -13,7 +13,7 @@ from itertools import pairwise, product
 from tvmrepro.verdict.labels import vocabulary, words_in
 from tvmrepro.verdict.model import Sign
 from tvmrepro.verdict.printed_measures import contradictions, excused, is_bad, is_measure
-from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in
+from tvmrepro.verdict.readings import Reading, Side, output_lines, readings_in, wording_of
 from tvmrepro.verdict.signature import ReportedResult
 
 _SHAPE = frozenset({"shape", "shapes", "ndim", "size", "len"})
@@ -215,9 +215,23 @@ class Printed:
                     return None
                 if own[-1].side is not Side.REFERENCE and (shown is None or not shown.side):
                     shown = own[-1]
-        if shown is None or not self._quotes_the_result(shown):
+        if shown is None or not self._quotes_the_result(shown) or self._goes_on_otherwise():
             return None
         return Sign(True, f"It printed what the report shows: {_quote(shown)}")
+
+    def _goes_on_otherwise(self) -> bool:
+        """Whether a quoted line has the same values, and other words after or between them."""
+        lines = output_lines(self.log)
+        for text in self.reported.output:
+            text = _REMARK.sub("", text)
+            quoted = output_lines(text)
+            for then in readings_in(text):
+                said = wording_of(quoted[then.line])
+                own = [wording_of(lines[now.line]) for now in self._by_label.get(then.label, ())]
+                differ = (any(a != b for a, b in zip(said, each, strict=False)) for each in own)
+                if own and then.side is not Side.REFERENCE and all(differ):
+                    return True
+        return False
 
     def _quotes_the_result(self, shown: Reading) -> bool:
         """A report may quote only an input, or the case that works."""

@@ -151,6 +151,12 @@ def output_lines(text: str) -> list[str]:
     return _NOT_OUTPUT.sub("", text).split("\n")
 
 
+def wording_of(line: str) -> list[str]:
+    """The words and the arithmetic round its values."""
+    words = (each[0] for each in _TOKEN.finditer(line) if each.lastgroup == "word")
+    return [word.lower() for word in words if word[0].isalnum() or word in "+*/%"]
+
+
 def readings_in(text: str) -> list[Reading]:
     return list(islice(_scan("\n".join(output_lines(text))), _MOST_READINGS))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.checks import Checks
 from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Sign, Verdict
+from tvmrepro.verdict.printed_ir import printed_ir, without_ir
 from tvmrepro.verdict.printed_names import named_result
 from tvmrepro.verdict.printed_values import Printed
 from tvmrepro.verdict.rules import decide
@@ -28,7 +29,9 @@ class _Signs:
     def __init__(self, outcome: Outcome, bug: Bug) -> None:
         self.outcome = outcome
         self.checks = checks = Checks(outcome.source)
-        self.reported = reported = bug.result or told_in_comments(checks.code)
+        told = bug.result or told_in_comments(checks.code)
+        self.ir = printed_ir(outcome.log, checks.code, told)
+        self.reported = reported = without_ir(told)
         self.claimed = bug.result is not None or (bug.is_wrong_result and not checks.can_fail)
         """Whether somebody says that it shows a wrong result, and does not fail of it."""
         own_words = None if self.claimed else checks.own_words
@@ -126,6 +129,19 @@ def _quoted_output_looks_right(signs: _Signs) -> Judgement | None:
     return signs.disagree(f"{signs.wrong.text}. {signs.right.text}")
 
 
+def _quoted_ir(signs: _Signs) -> Judgement | None:
+    """Values outrank it, because IR may be quoted only to explain them."""
+    ir, wrong, right = signs.ir, signs.wrong, signs.right
+    if ir is None or signs.agreed or (right and signs.printed.quoted):
+        return None
+    if ir.wrong:
+        other = None if wrong else right or _right([signs.stated])
+        return signs.disagree(f"{ir.text}. {other.text}") if other else signs.verdict(wrong or ir)
+    if wrong and wrong is signs.replay:
+        return signs.disagree(f"{wrong.text}. {ir.text}")
+    return None if wrong or signs.reported.wrong or signs.printed.quoted else signs.verdict(ir)
+
+
 def _printed_wrong(signs: _Signs) -> Judgement | None:
     return signs.verdict(signs.wrong)
 
@@ -169,6 +185,7 @@ _RULES = (
     _name_is_right,
     _reference_agrees,
     _quoted_output_looks_right,
+    _quoted_ir,
     _printed_wrong,
     _mixed_truths,
     _stated_wrong,

@@ -9,7 +9,7 @@ import msgspec
 
 from tvmrepro.errors import UsageError
 from tvmrepro.verdict import messages
-from tvmrepro.verdict.messages import normalise
+from tvmrepro.verdict.messages import modern, normalise
 from tvmrepro.verdict.model import Failure, Kind, Slight
 
 _PATTERN_SECONDS = 2
@@ -18,7 +18,9 @@ _REWORDED = 0.4
 _ANY_CLASS = ("TVMError", "InternalError", "RuntimeError", "DiagnosticError", "RPCError", "Error")
 
 
-class ReportedResult(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class ReportedResult(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"
+):
     """What a report says of a wrong result, for a script that shows it and does not fail."""
 
     output: tuple[str, ...] = ()
@@ -27,6 +29,10 @@ class ReportedResult(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
     right: tuple[str, ...] = ()
     exact: tuple[Slight, ...] = ()
     """Slight differences that the report is about."""
+    right_ir: tuple[str, ...] = ()
+    """The IR that it should print. The wrong IR is in `output`."""
+    mentions: tuple[str, ...] = ()
+    """The words that may say what is wrong with that IR."""
 
 
 class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -41,6 +47,8 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     statement: str | None = None
     wording: str | None = None
     stack: tuple[str, ...] = ()
+    operator: str | None = None
+    about: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not any(msgspec.structs.astuple(self)):
@@ -56,7 +64,7 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     def spells_message(self) -> bool:
         return bool(self.message or self.pattern or self.wording)
 
-    def matches(self, failure: Failure) -> bool:
+    def matches(self, failure: Failure, log: str = "") -> bool:
         text = f"{failure.message}\n{failure.detail}"
         if (
             self.wording is not None
@@ -68,17 +76,23 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             self.kind in (None, failure.kind)
             and (self.signal is None or self.signal.upper() == failure.signal)
             and (decided or (self._same_class(failure) and self._same_place(failure)))
-            and normalise(self.message or "") in normalise(text)
+            and modern(normalise(self.message or "")) in modern(normalise(text))
+            and self._same_operator(failure, log)
+            and (not self.about or any(_mentions(_own(failure), word) for word in self.about))
             and (not self.pattern or _found(self.pattern, text))
             and all(any(part in frame for frame in failure.frames) for part in self.frames)
             and (self.statement or "") in failure.statement
         )
 
-    def matches_reworded(self, failure: Failure) -> bool:
-        """Whether the function that threw the quoted message now says it in other words."""
+    def matches_reworded(self, failure: Failure, log: str = "") -> bool:
+        """Whether the check that gave the quoted message now says it in other words."""
         thrower = next(iter(failure.frames or failure.functions), "")
         if not (self.wording and thrower and failure.kind == "exception"):
             return False
+        if not self._same_operator(failure, log):
+            return False
+        if messages.says_the_same(self.wording, _own(failure)) and self._same_place(failure):
+            return True
         if not self._same_class(failure):
             return False
         if not self.stack:
@@ -87,6 +101,13 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             messages.likeness(self.wording, _own(failure)) >= _REWORDED
             or messages.both_name_thrower(self.wording, _own(failure), thrower)
         )
+
+    def _same_operator(self, failure: Failure, log: str) -> bool:
+        """It holds where no frontend names one."""
+        if not self.operator:
+            return True
+        named = messages.missing_operators(_own(failure)) or messages.converted_operators(log)
+        return not named or any(messages.same_operator(self.operator, each) for each in named)
 
     def _same_class(self, failure: Failure) -> bool:
         classes = {(self.exception or "").rpartition(".")[2], failure.exception}
@@ -111,6 +132,14 @@ def _found(pattern: str, text: str) -> bool:
             f"The signature's pattern {pattern[:80]!r} takes over {_PATTERN_SECONDS} s to match.",
             "write it without a repeat inside a repeat, or use `message`",
         ) from None
+
+
+def _mentions(message: str, word: str) -> bool:
+    """`strides` is in "the stride", and `grid_sample` in "GridSample"."""
+    stem = re.escape(word.replace("_", "").lower().removesuffix("s"))
+    plain = messages.with_plain_operators(message)
+    found = re.search(rf"(?i)\b{stem}(?:e?s)?\b", f"{plain} {plain.replace('_', '')}")
+    return bool(found or messages.aspects_of(word) & messages.aspects_of(plain))
 
 
 def _own(failure: Failure) -> str:

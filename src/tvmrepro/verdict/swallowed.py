@@ -115,6 +115,6 @@ def _as_if_uncaught(caught: Caught, outcome: Outcome, bug: Bug) -> Judgement:
     alone = Outcome(1, source=outcome.source, raised=caught.raised, device=outcome.device)
     failure = describe(alone)
     assert failure is not None
-    judgement = judge_failure(alone, failure, bug)
+    judgement = judge_failure(replace(alone, log=outcome.log), failure, bug)
     how = _HOW.get(caught.fate, "The script caught it and went on")
     return replace(judgement, reason=f"{judgement.reason}\n{how}.")
