@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Run recipes or scripts on real TVM, and give a verdict.
 
-    Repeat --tvm or --device for a matrix.
+    Repeat --tvm or --device for a matrix. A folder stands for the models in it.
     """
 
     known = [verdict.value for verdict in api.Verdict]

@@ -94,7 +94,7 @@ def run_case(
             outcome = done or execute(case, keep=written, within=kept)
             _tell_of_writes(case, outcome, options.batch, notify)
             judgement = case.judge(outcome, options.reference)
-            if judgement.category is Category.BAD_INPUT:
+            if judgement.category is Category.BAD_INPUT and not options.among_others:
                 raise UsageError(judgement.reason, judgement.hint)
             if firsts.setdefault(judgement.verdict, (judgement, outcome, written))[2] != written:
                 shutil.rmtree(written, ignore_errors=True)

@@ -7,6 +7,7 @@ import hashlib
 import mmap
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,7 +96,8 @@ def model_recipe(path: Path) -> Recipe:
         weights=weights,
         data_sets=sorted(sets, key=lambda name: (len(name), name)),
     )
-    packages = str(list(MODEL_PACKAGES[file.suffix.lower()])).replace("'", '"')
+    needed = [*MODEL_PACKAGES[file.suffix.lower()], *["transformers"] * _holds_its_cache(file)]
+    packages = str(needed).replace("'", '"')
     text = _SCRIPT.format(packages=packages) + _call(options)
     name = path.name if path.is_dir() else path.stem
     if confined:
@@ -103,6 +105,23 @@ def model_recipe(path: Path) -> Recipe:
 
         text = marked(text)
     return parse_recipe(text, name, file)
+
+
+def _holds_its_cache(file: Path) -> bool:
+    """Whether a `.pt2`'s example inputs cannot be unpickled without `transformers`."""
+    if file.suffix.lower() != ".pt2":
+        return False
+    import zipfile
+
+    with (
+        suppress(Exception),
+        zipfile.ZipFile(file) as archive,
+    ):  # Loading it will say what is wrong.
+        for name in archive.namelist():
+            if "sample_inputs" in name:
+                with archive.open(name) as examples:
+                    return b"ctransformers." in examples.read(2**20)
+    return False
 
 
 def marked_model(onnx: bytes) -> bytes:

@@ -38,6 +38,14 @@ class Declared(NamedTuple):
         sizes = enumerate(self.sizes or ())
         return tuple(f"{self.name}[{axis}]" if size == "" else size for axis, size in sizes)
 
+    @property
+    def axes(self) -> dict[str, str]:
+        """Each dynamic size, by its place as in `x[0]`."""
+        return {f"{self.name}[{a}]": s for a, s in enumerate(self.shape) if isinstance(s, str)}
+
+    def knows(self, name: str) -> bool:
+        return name in (self.name, *self.axes, *self.axes.values())
+
     def takes(self, shape: Sequence[int]) -> bool:
         if self.sizes is None:
             return True
@@ -174,13 +182,16 @@ def _fixed_shapes(
 ) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
     """The inputs whose shapes the flags decide, and the named sizes that follow from them."""
     by_name = {each.name: each for each in wanted}
-    size_names = {*names, *(size for each in wanted for size in each.shape)}
-    fixed, named = {}, {}
+    places = {place: size for each in wanted for place, size in each.axes.items()}
+    size_names = {*names, *places, *places.values()}
+    fixed = {}
+    named: dict[str, int] = {}
     for name, sizes in shapes.items():
         if name in by_name:
             fixed[name] = tuple(sizes)
         elif name in size_names and len(sizes) == 1:
-            named[name] = sizes[0]
+            if named.setdefault(places.get(name, name), sizes[0]) != sizes[0]:
+                raise _bad(f"--shape gives {places.get(name, name)} two sizes", "give it one")
         else:
             raise _bad(f"--shape {name} is not an input or a size of the model", _listing(wanted))
     for name, array in given.items():

@@ -13,7 +13,7 @@ from tvmrepro.guest.models.code import BLANK, Code, joined
 from tvmrepro.guest.models.network import Answer, Network, Results
 from tvmrepro.guest.models.reply import Finding
 
-_PACKAGES = ("ml_dtypes", "onnx", "onnxruntime", "torch")
+_PACKAGES = ("ml_dtypes", "onnx", "onnxruntime", "torch", "transformers")
 _SAME_FORM = "(got.dtype, got.shape) == (wanted.dtype, wanted.shape)"
 _Judged = Optional[Tuple[Finding, Results]]
 """The judge's finding, and the results of TVM's that it is about."""
