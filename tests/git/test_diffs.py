@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,19 @@ def patched(package, *patches, repository=None):
     return {str(path.relative_to(out)): path.read_text() for path in out.rglob("*.py")}
 
 
+def coloured(text):
+    colours = {"d": 1, "-": 31, "+": 32, "@": 36}
+    return "".join(f"\x1b[{colours.get(x[0], 0)}m{x}\x1b[m\n" for x in text.splitlines())
+
+
 FORMS = {
+    "coloured": coloured(GIT),
+    "padded by a terminal": "".join(f"{line:80}\n" for line in GIT.splitlines()),
+    "spaces after its lines": GIT.replace(HUNKS, HUNKS.replace("\n", "  \n")),
+    "indented": f"Try this:\n\n{textwrap.indent(GIT, '    ')}".strip(),
+    "quoted": "".join(f"> {line}".rstrip() + "\n" for line in GIT.splitlines()),
+    "fenced in a list": textwrap.indent(f"~~~\n{coloured(GIT)}~~~\n", "  "),
+    "from a web page": GIT.replace("\n ", "\n\xa0"),
     "git": GIT,
     "no prefix": GIT.replace(" a/", " ").replace(" b/", " "),
     "mnemonic prefix": GIT.replace(" a/", " i/").replace(" b/", " w/"),
@@ -78,6 +91,7 @@ def test_every_usual_form_gives_the_same_file(form, package):
         (GIT.replace(PATH, "python/tvm/.git/config"), "outside TVM's tree"),
         (GIT.replace(PATH, "relax/op/sums.py"), "not a path from the top"),
         (GIT[:-30], "cut short"),
+        (GIT.replace("-    return a - b\n+    return a + b", "    return a [---]{+++} b"), "words"),
         (f"{GIT}+MORE = 1\n", "longer than expected, at '.MORE"),
         (f"{GIT}@@\n-END = 1\n+END = 2\n", "longer than expected, at '@@'"),
         (f"{GIT}{NEXT}index 1234567..2345678 100644\n", "No lines are given for python/tvm/b"),
@@ -108,6 +122,28 @@ def test_only_what_tvm_uses_is_applied_and_compiled_files_are_named():
     read(diff_of(others))
     with pytest.raises(UsageError, match="only tests, docs"):
         read_patches(["fix.diff"], [], Context(Settings()))
+
+
+@pytest.mark.parametrize("wrap", ["{}", "```diff\n{}\n```\n- Thanks"])
+def test_trimming_takes_nothing_that_the_file_cannot_give_back(wrap, package):
+    old = "A = 1  \nB = 2\t\nC = 3\n\n\nD = 4\n"
+    new = old.replace("B = 2\t", "B = 5")
+    (package / "topi/sums.py").write_text(old)
+    change = read(wrap.format(re.sub(r"(?m)[ \t]+$", "", diff_of({PATH: (old, new)})).strip()))
+    assert patched(package, change.patch("applied")) == {PATH: new}
+    (package / "topi/sums.py").write_text(new)
+    with pytest.raises(ChangesNothing, match="already has"):
+        patched(package, change.patch("applied"))
+
+
+def test_diff_that_lost_its_last_line_is_not_completed_by_a_guess(package):
+    with pytest.raises(DoesNotFit, match="cut short"):
+        patched(package, read(GIT.removesuffix(" END = 1\n")).patch("applied"))
+
+
+def test_colour_codes_and_spaces_that_a_clean_diff_adds_are_kept(package):
+    new = OLD.replace("END = 1", 'END = """\x1b[31m \n"""')
+    assert patched(package, read(diff_of({PATH: (OLD, new)})).patch("applied")) == {PATH: new}
 
 
 @pytest.mark.slow

@@ -5,12 +5,14 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
 from tvmrepro.errors import UsageError
+from tvmrepro.git import pasted
 
 TOP_FOLDERS = (
     *("python", "src", "include", "tests", "docs", "cmake", "3rdparty", "apps", "ffi", "topi"),
@@ -23,6 +25,8 @@ _WITHOUT_LINES = re.compile(
     r"(?m)^(?:diff --(?:cc|combined) \S+$|Submodule \S+ \w+\.\.+\w+"
     r"|Only in \S*\b(?:tvm|src|include)\b\S*: (?!__pycache__)\w+(?:\.(?:py|cc|h))?$)"
 )
+_FOUR_LINES_OF_HUNK = re.compile(r"(?m)^@@ .*\n(?:.*\n){4}")
+_CHANGED_LINE = re.compile(r"(?m)^(?!\+\+\+ |--- )[+-]")
 # What can follow a hunk is another hunk, a file's header, or a mail's signature.
 _PAST_HUNK = re.compile(r"(?:(?: .*|\\.*)\n)*((?:\+|-(?!-)|@@(?! -\d)).*)")
 
@@ -54,22 +58,29 @@ class FileDiff:
 
 def parse_diff(text: str, name: str = "The diff") -> tuple[FileDiff, ...]:
     """A mail's headers and any other text round the diff are passed over."""
-    text = text if text.endswith("\n") else text + "\n"
+    text = pasted.as_made(text)
     if named := _WITHOUT_LINES.search(text):
         raise UsageError(
             f"{name} names a change without giving it as plain lines: {named[0]!r}.",
             "make it again with `git diff OLD NEW` or `diff -ruN`",
         )
     try:
-        found = [each for each in PatchSet(text) if "/__pycache__/" not in each.path]
-        starts = [0, *(line.end() for line in re.finditer("\n", text))]
-        for file in found:
-            _check_whole(file, text, starts)
+        return _files(text, name)
     except UnidiffParseError as error:
-        raise UsageError(
-            f"{name} is cut short or was edited: {str(error).strip()[:200]}.",
-            "make it again with `git diff`",
-        ) from None
+        cause = f"is cut short or was edited: {str(error).strip()[:200]}"
+    for whole in pasted.with_blank_endings(text):
+        with suppress(UnidiffParseError):
+            return _files(whole, name)
+    if _FOUR_LINES_OF_HUNK.search(text) and not _CHANGED_LINE.search(text):
+        cause = "shows changed words and not lines, as with --word-diff or --color-words"
+    raise UsageError(f"{name} {cause}.", "make it again with `git diff`")
+
+
+def _files(text: str, name: str) -> tuple[FileDiff, ...]:
+    found = [each for each in PatchSet(text) if "/__pycache__/" not in each.path]
+    starts = [0, *(line.end() for line in re.finditer("\n", text))]
+    for file in found:
+        _check_whole(file, text, starts)
     return tuple(_file_diff(each, name) for each in found)
 
 
@@ -86,6 +97,8 @@ def _check_whole(file: PatchedFile, text: str, starts: list[int]) -> None:
         end = max((line.diff_line_no or 0 for line in hunk), default=0)
         if more := _PAST_HUNK.match(text, starts[end]):
             raise UnidiffParseError(f"Hunk is longer than expected, at {more[1]!r}")
+        if not (hunk.added or hunk.removed):
+            raise UnidiffParseError(f"A hunk of {file.path} changes no line")
         # git would put its lines at the end of the file.
         if max(hunk.source_start, hunk.target_start) > 1 and not any(e.is_context for e in hunk):
             raise UnidiffParseError(f"A hunk of {file.path} has no context, as with -U0")

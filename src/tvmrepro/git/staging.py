@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+from tvmrepro.git import pasted
 from tvmrepro.git.client import Git, GitFailed
 from tvmrepro.git.model import File
 from tvmrepro.process.scratch import scratch_folder
@@ -21,6 +23,10 @@ _NO_FILE = "0" * 40
 
 class Conflict(Exception):
     """The diff does not apply. Its one argument names where."""
+
+
+class CutShort(Conflict):
+    """It would apply, but for the blank lines that it ends in or was taken to."""
 
 
 class Stage:
@@ -53,6 +59,23 @@ class Stage:
 
     def apply(self, tree: str, diff: str, *, reverse: bool = False) -> str:
         """Whole or not at all. A tree that has the change already comes back as it is."""
+
+        @cache
+        def read(path: str) -> str:
+            return (self._git.ask("cat-file", "blob", f"{tree}:{path}") or "") + "\n"
+
+        try:
+            return self._apply(tree, diff, reverse)
+        except Conflict as conflict:
+            for side in (reverse, not reverse):
+                if (mended := pasted.with_line_ends_of(diff, read, reverse=side)) != diff:
+                    with suppress(Conflict):
+                        return self._apply(tree, mended, reverse)
+            if pasted.lacks_its_end(diff, read, reverse=reverse):
+                raise CutShort(*conflict.args) from None
+            raise
+
+    def _apply(self, tree: str, diff: str, reverse: bool) -> str:
         flags = ["--cached", "--whitespace=nowarn"]
         self._run("read-tree", tree)
         try:

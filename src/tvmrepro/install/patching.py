@@ -12,7 +12,7 @@ from tvmrepro.errors import InstallError
 from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.model import File
 from tvmrepro.git.repository import Repository
-from tvmrepro.git.staging import Conflict, Stage, stage
+from tvmrepro.git.staging import Conflict, CutShort, Stage, stage
 from tvmrepro.install.build_inputs import PACKAGE, is_in_package
 from tvmrepro.install.revision import Patch, with_labels
 
@@ -30,6 +30,12 @@ def fit(area: Stage, tree: str, patch: Patch, label: str) -> tuple[str, Patch]:
     reverse = patch.how == "reverted"
     try:
         after = area.apply(tree, patch.diff, reverse=reverse)
+    except CutShort as conflict:
+        raise DoesNotFit(
+            f"{patch.name} cannot be {patch.how} on TVM {label}: it is cut short, or conflicts in "
+            f"{conflict} only in its last lines.",
+            "see that all of it was copied, or name a TVM that is nearer to it",
+        ) from None
     except Conflict as conflict:
         raise DoesNotFit(
             f"{patch.name} cannot be {patch.how} on TVM {label}: it conflicts in {conflict}.",
