@@ -15,6 +15,7 @@ from tvmrepro import api
 from tvmrepro.bisect import session, state
 from tvmrepro.bisect.local_tester import LocalTester
 from tvmrepro.bisect.tester import SetupBroken
+from tvmrepro.errors import InstallError
 from tvmrepro.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -157,15 +158,37 @@ def test_resume_prefers_the_first_call_s_flag_to_a_settings_file(history, search
 def test_build_that_cannot_start_is_not_tried_again_for_its_neighbours(history, search):
     commits = [*history.line(".x"), history.commit(touch="docs/{}"), *history.line("B")]
     result = search(commits[0], commits[-1], command=history.command.replace("exit 1", "exit 127"))
-    assert (result.outcome, len(history.builds)) == ("range", 3)
+    assert (result.outcome, history.builds[2:]) == ("range", [commits[1], commits[-1]])
 
 
-def test_build_that_failed_under_another_python_is_tried_again(history, search, monkeypatch):
+@pytest.mark.parametrize("fault", ["echo 'error: no compiler'; exit 1", "exit 0"])
+def test_build_command_that_breaks_stops_the_search_until_it_is_mended(history, search, fault):
+    commits = history.line("....BB")
+    mended = history.path.with_name("mended")
+    breaks = f"[ -e {mended} -o $(wc -l < {history.log}) -le 2 ] || {{ {fault}; }}"
+    command = history.command.replace("\n", f"\n{breaks}\n", 1)
+    with pytest.raises(InstallError, match="has stopped working") as stop:
+        search(commits[0], commits[-1], command=command)
+    assert "mend the command" in stop.value.hint
+    _, last_built, failed, control = history.builds
+    assert control == last_built
+    mended.touch()
+    assert search(commits[0], commits[-1], command=command).culprit.id == commits[4]
+    assert history.builds[4] == failed and not {commits[0], commits[-1]} & {*history.builds[4:]}
+
+
+def test_commits_that_fail_alike_share_a_control_and_are_not_built_again(history, search):
+    commits = history.line(".xxxB")
+    for builds in (6, 0):
+        result = search(commits[0], commits[-1])
+        assert (result.candidates, result.builds) == (tuple(commits[1:]), builds)
+
+
+def test_build_that_failed_with_no_control_is_tried_again(history, search, monkeypatch):
     commits = history.line("..B")
     command = f'[ -z "$TOO_OLD" ] || exit 1\n{history.command}'
     with monkeypatch.context() as other:
         other.setenv("TOO_OLD", "1")
-        other.setattr("tvmrepro.install.commits.abi_of", lambda _: "3.6 other")
         assert search(*commits[1:], command=command).outcome == "inconclusive"
     assert search(commits[0], commits[2], command=command).outcome == "found"
 

@@ -20,9 +20,8 @@ from tvmrepro.cluster.wire import POLL_SECONDS, Worker, WorkerLost
 from tvmrepro.errors import InstallError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import Device
-from tvmrepro.install.build_command import BuildObstructed, HalfWritten
+from tvmrepro.install.build_command import BuildObstructed
 from tvmrepro.install.build_inputs import fingerprint
-from tvmrepro.install.builder import start_clean
 from tvmrepro.install.commits import Commits
 from tvmrepro.install.model import Needs
 from tvmrepro.install.revision import Patch, Revision
@@ -111,7 +110,7 @@ class _Workers:
             return self._pending.pop(machine).result()
         except WorkerLost:
             return None
-        except InstallError as error:  # Such as a full disk, which the others may not have.
+        except InstallError as error:  # A full disk or a broken command may be its alone.
             self._unfit[machine] = error
             self.present()
             self._notify(Notice(f"{error.message} The search goes on without that worker."))
@@ -219,7 +218,9 @@ def _commits(request: _BuildRequest, notify: Notify) -> Commits:
     settings = wire.on_this_worker(request.settings)
     wire.require_repository(settings)
     context = Context(settings, notify)
-    return Commits(context, rebuild_since=request.rebuild_since, needs=request.needs)
+    return Commits(
+        context, rebuild_since=request.rebuild_since, needs=request.needs, searching=True
+    )
 
 
 def _cached_builds(request: _BuildRequest, notify: Notify) -> dict[str, float]:
@@ -231,19 +232,12 @@ def _build(request: _BuildRequest, notify: Notify) -> BuildResult:
     began, commits = time.monotonic(), _commits(request, notify)
     commits.repository.resolve(request.commit)
     try:
-        try:
-            install = commits.install(request.commit)
-        except HalfWritten:  # By a build that the search stopped.
-            start_clean(commits.repository)
-            commits = _commits(request, notify)
-            install = commits.install(request.commit)
+        install = commits.install(request.commit)
     except UNTESTABLE as error:
         obstructed = isinstance(error, BuildObstructed)
-        return BuildResult(
-            error=in_words(error), compiled=commits.builds > 0, obstructed=obstructed
-        )
+        return BuildResult(error=in_words(error), builds=commits.builds, obstructed=obstructed)
     wheel = install.identity.kind == "release"
-    return BuildResult(time.monotonic() - began, None, commits.builds > 0, wheel)
+    return BuildResult(time.monotonic() - began, None, commits.builds, wheel)
 
 
 @contextmanager
@@ -252,7 +246,7 @@ def _tester(request: RunRequest, notify: Notify) -> Iterator[tuple[LocalTester, 
     with runs.opened(request) as (task, root):
         since = request.rebuild_since
         context = Context(task.settings, notify)
-        commits = Commits(context, rebuild_since=since, needs=task.needs)
+        commits = Commits(context, rebuild_since=since, needs=task.needs, searching=True)
         given = (task.subject, task.device, commits, context, task.options)
         yield LocalTester(*given, since=new_id(), max_builds=0), commits, root
 

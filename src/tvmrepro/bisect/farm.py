@@ -27,8 +27,8 @@ _DOUBTFUL_FAILURES = 2
 class BuildResult:
     seconds: float = 0.0
     error: str | None = None
-    compiled: bool = True
-    """Whether it took the build command."""
+    builds: int = 1
+    """How often it ran the build command, a control included."""
     wheel: bool = False
     """A release stood in, which serves no neighbour."""
     obstructed: bool = False
@@ -214,8 +214,9 @@ class BuildFarm:
                 self._lost(job.revision)
                 continue
             build = self._build(job.revision)
-            if not built.compiled:
+            if not built.builds:
                 self.built.remove(job.revision)
+            self.built += [job.revision] * (built.builds - 1)
             if built.error is not None:
                 self._failed.setdefault(build, {})[machine] = built.error
                 self._proven.difference_update([machine] if built.obstructed else [])

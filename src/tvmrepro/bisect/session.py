@@ -194,7 +194,7 @@ def _carry_out(
     needs = Needs.of(recipe, device.kind)
     reporter = _Reporter(context.notify)
     local, remote = context.with_notify(reporter.tell), context.with_notify(reporter.pass_on)
-    commits = Commits(local, rebuild_since=request.rebuild_since, needs=needs)
+    commits = Commits(local, rebuild_since=request.rebuild_since, needs=needs, searching=True)
     given = (subject, device, commits)
     since, judge = request.since, request.judge
     with executor_for(context) as executor:

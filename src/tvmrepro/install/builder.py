@@ -35,7 +35,7 @@ class Builder:
     def build(self, repository: Repository, plan: BuildPlan, folder: Path) -> Build:
         """Into `folder`. A failure is returned if it is the commit's own, and otherwise raised."""
         python = create_environment(folder / "env", plan.python)
-        log = repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
+        log = self.log_of(repository, plan)
         with WorkTree(repository, self.context.notify) as work:
             self.context.notify(f"Checking out {plan.label}")
             missing = work.check_out(plan.commit, self.context.settings.submodules)
@@ -64,6 +64,9 @@ class Builder:
             raise build_command.build_failed(plan.label, error, log, build_command.BuildObstructed)
         shutil.rmtree(folder / "env")
         return build
+
+    def log_of(self, repository: Repository, plan: BuildPlan) -> Path:
+        return repository.folder / "logs" / f"{plan.label}-{self.configuration}.log"
 
     def _start_clean_if_needed(self, repository: Repository, plan: BuildPlan) -> None:
         """`build/` is kept for the next commit, but not for another era or another command."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,24 +12,42 @@ from tvmrepro.git.origin import Origin
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.assembly import assemble
 from tvmrepro.install.build_cache import Build, BuildCache, BuildPlan
-from tvmrepro.install.build_command import build_failed
+from tvmrepro.install.build_command import HalfWritten, build_failed
+from tvmrepro.install.build_control import BuildControl
 from tvmrepro.install.build_guide import missing_build_command
-from tvmrepro.install.builder import Builder
-from tvmrepro.install.model import NO_NEEDS, BuildSettings, Identity, Install, Needs
+from tvmrepro.install.builder import Builder, start_clean
+from tvmrepro.install.model import (
+    NO_NEEDS,
+    BuildSettings,
+    Identity,
+    Install,
+    Needs,
+    UnsuitablePython,
+)
 from tvmrepro.install.pythons import abi_of, find_python, python_for
 from tvmrepro.install.release_commits import ReleasedCommits
 from tvmrepro.install.trees import TreeSummary, read_tree, remembered_tree
 from tvmrepro.progress import Notice
 from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
+from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 
 
 class Commits:
     def __init__(
-        self, context: Context, *, rebuild_since: str = "", needs: Needs = NO_NEEDS
+        self,
+        context: Context,
+        *,
+        rebuild_since: str = "",
+        needs: Needs = NO_NEEDS,
+        searching: bool = False,
     ) -> None:
-        """Builds that are older than the run id `rebuild_since` are made again."""
+        """Builds that are older than the run id `rebuild_since` are made again.
+
+        While `searching`, a failed build is held against its commit only after a control.
+        """
+        self._searching = searching
         self.rebuild_since = rebuild_since
         self._context, self._settings = context, context.settings
         self._needs = needs
@@ -36,7 +56,7 @@ class Commits:
         self._unfetched: set[str] = set()
         """Commits that were found without a look at the private clone."""
         self._failed: dict[Path, BuildFailed] = {}
-        """Failures that may be mended by the next call, and so are not stored."""
+        """This call's failures, stored or not. The next call may find their cause mended."""
         self.configuration = files.digest(
             self._settings.build_cmd, self._settings.build_key, self._settings.submodules
         )[:10]
@@ -57,6 +77,11 @@ class Commits:
     @cached_property
     def repository(self) -> Repository:
         return Repository(self._origin.address, self._context.notify)
+
+    @cached_property
+    def _control(self) -> BuildControl:
+        name = files.digest(self._origin.address, self.configuration)
+        return BuildControl(name, self._build_again)
 
     def require_command(self, revision: str = "HEAD") -> str:
         self._settings.require_trust("build-cmd", "python")
@@ -82,7 +107,7 @@ class Commits:
         if wheel := self.wheel_for(commit):
             return self._announced(wheel)
         self.require_command(commit)
-        return self._built(self._plan(commit))
+        return (self._controlled if self._searching else self._built)(self._plan(commit))
 
     def cached_install(self, commit: str) -> Install | None:
         """The install, if an earlier build gives it with no download of the repository."""
@@ -124,6 +149,40 @@ class Commits:
         self._context.notify(Notice(f"{text}{choice}."))
         return wheel
 
+    def _controlled(self, plan: BuildPlan) -> Install:
+        before = self.builds
+        try:
+            install = self._built_whole(plan)
+        except BuildFailed as error:
+            if self.builds > before:
+                self._control.failed(plan, error, self._builder.log_of(self.repository, plan))
+            raise
+        self._control.worked(plan, just_now=self.builds > before)
+        return install
+
+    def _built_whole(self, plan: BuildPlan) -> Install:
+        try:
+            return self._built(plan)
+        except HalfWritten:  # By a build that a search stopped.
+            start_clean(self.repository)
+            del self._failed[plan.folder]
+            return self._built(plan)
+
+    def _build_again(self, commit: str) -> BuildFailed | bool:
+        """Beside its stored build, which stays. False if the command could not be run on it."""
+        before, spare = self.builds, cache.folder("builds", f"control-{new_id()}")
+        self._context.notify(f"Checking that the build command still builds {commit[:10]}")
+        try:
+            self._built_whole(replace(self._plan(self.repository.resolve(commit)), folder=spare))
+        except BuildFailed as error:
+            return self.builds > before and error
+        except (UsageError, UnsuitablePython):
+            return False
+        finally:
+            self._failed.pop(spare, None)
+            shutil.rmtree(spare, ignore_errors=True)
+        return True
+
     def _built(self, plan: BuildPlan) -> Install:
         self.require_command(plan.commit)
         if plan.folder in self._failed:
@@ -135,13 +194,13 @@ class Commits:
                 plan.label,
                 Build,
                 lambda folder: self._builder.build(self._vouching_for(plan.commit), plan, folder),
-                lambda _, made: made.made >= self.rebuild_since,
+                lambda _, made: self._stands(plan.folder, made),
             )
+            if build.value.error is not None:
+                raise build_failed(plan.label, build.value.error, Path(build.value.log))
         except BuildFailed as error:
             self._failed[plan.folder] = BuildFailed(error.message, error.hint)
             raise
-        if build.value.error is not None:
-            raise build_failed(plan.label, build.value.error, Path(build.value.log))
         python = plan.python if settings.python or self._needs.python else None
         built_with = BuildSettings(
             str(self._origin.local or self._origin.name),
@@ -203,7 +262,11 @@ class Commits:
 
     def _usable(self, folder: Path) -> Build | None:
         build = cache.peek(folder, Build)
-        return build if build and build.made >= self.rebuild_since else None
+        return build if build and self._stands(folder, build) else None
+
+    def _stands(self, folder: Path, build: Build) -> bool:
+        doubted = self._searching and build.error is not None and not self._control.blames(folder)
+        return build.made >= self.rebuild_since and not doubted
 
     # ---- Plans
 
