@@ -64,6 +64,8 @@ class MockGitHub:
         self.repos = {"apache/tvm": [], "apache/mxnet": [], "tlc-pack/relax": []}
         self.comments = {}
         self.pulls = {}
+        self.ahead_by = 3
+        """How many commits a pull request's base has that any other commit lacks."""
         self.issues_disabled = set()
         self.incomplete_results = False
         self.stray_results = []
@@ -158,13 +160,14 @@ class MockGitHub:
 
     def _pull(self, request, kind, rest):
         """A pull request's commits are named `base-N`, `fork-N` and `head-N`."""
-        number = int(re.search(r"\d+", request.query.get("ref", rest))[0])
+        number = int(re.search(r"\d+", request.query.get("ref", rest).rpartition("...")[2])[0])
         if number not in self.pulls:
             return refusal(404, "Not Found")
         files, too_large, without_hunks = self.pulls[number]
         accept = request.headers["accept"]
         if kind == "compare":
-            return Reply(200, {"merge_base_commit": {"sha": f"fork-{number}"}})
+            fork = {"sha": f"fork-{number}"}
+            return Reply(200, {"merge_base_commit": fork, "ahead_by": self.ahead_by})
         if kind == "contents":
             side = ["fork", "head"].index(request.query["ref"].partition("-")[0])
             assert accept.endswith(".raw")

@@ -8,9 +8,12 @@ from history import SCRIPT, History
 from patches import GROUPED, GROUPED_SCRIPT, GROUPED_TEST, grouped_fix, in_conv2d, saved, unrelated
 
 from tvmrepro import api
+from tvmrepro.git.diffs import parse_diff
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.patch_sources import read_change
+from tvmrepro.install.model import Facts, Identity, Install
+from tvmrepro.install.patch_sources import Change, read_change
 from tvmrepro.settings import Context
+from tvmrepro.verify.base import has_base
 from tvmrepro.verify.own_tests import own_suites
 
 TEST_FILE = "tests/python/relax/test_lower.py"
@@ -40,6 +43,41 @@ def test_unrelated_diff_does_not_fix_what_only_an_older_wheel_shows(cli, wheel, 
     change = saved(unrelated(wheel(NEWEST)))
     ran = cli("verify", script(GROUPED_SCRIPT), "--patch", change, "--repeat", 1)
     assert (ran.code, "does-not-fix" in ran.out, "On TVM 0.25.0" in ran.out) == (1, True, True)
+
+
+def test_pull_request_whose_base_is_ahead_of_the_wheel_is_undecided(wheel, github, script):
+    url = github.add_pull(6, unrelated(wheel(OLDEST)))
+    given = {"patch": url, "tvm": OLDEST, "repeat": 1, "settings": api.Settings(sandbox=False)}
+    found = api.verify(script(GROUPED_SCRIPT), **given)
+    assert found.outcome == "undecided"
+    assert "may rest on commits" in found.reason and "--build-cmd" in found.reason
+    github.ahead_by = 0
+    assert api.verify(script(GROUPED_SCRIPT), **given).outcome == "does-not-fix"
+
+
+def test_fix_that_rests_on_an_earlier_commit_is_judged_only_where_that_is(script, tmp_path):
+    history = History(tmp_path / "tvm")
+    old, docs = history.commit("bug", ""), "docs/{}.rst"
+    history.commit(touch=docs)
+    idle = history.commit(touch="python/tvm/idle{}.py")
+    history.commit("fine")
+    later = history.commit(touch="python/tvm/later{}.py")
+    settings = api.Settings(repo=str(history.path), build_cmd=history.command)
+    for change, outcome in ((later, "undecided"), (idle, "does-not-fix")):
+        found = api.verify(script(SCRIPT), patch=change, tvm=old, repeat=1, settings=settings)
+        assert found.outcome == outcome
+
+
+@pytest.mark.parametrize(("made_from", "has_it"), [("A = 1\n", True), ("A = 0\n", False)])
+def test_diff_file_is_doubted_where_it_names_other_versions(made_from, has_it, tmp_path):
+    history = History(tmp_path / "tvm")
+    history.write("python/tvm/a.py", made_from)
+    history.commit()
+    history.write("python/tvm/a.py", "A = 2\n")
+    change = Change("own.diff", parse_diff(history.git("diff")))
+    (tmp_path / "a.py").write_text("A = 1\n")
+    install = Install("python", Identity("environment", "", facts=Facts(file=f"{tmp_path}/a.py")))
+    assert has_base(install, change, None) == has_it
 
 
 @pytest.mark.parametrize(

@@ -38,13 +38,14 @@ def decision(story, own_tests):
     """A step is a way, with the tests before and after; or a wheel `having` or `without`."""
     found = Observations(own_tests)
     for way, *sides in map(str.split, story.split(",")):
+        lacks_base, way = way == "behind", way.replace("behind", "applied")
         if way in ("applied", "without"):
             found.without["old"] = results(sides[0])
         if way in ("reverted", "having"):
             found.having["new"] = results(sides[-1])
         found.released |= way == "released"
         if len(sides) == 2:
-            found.attempts.append(Attempt("1.0", way, *map(results, sides)))
+            found.attempts.append(Attempt("1.0", way, *map(results, sides), lacks_base))
     return found.decide()
 
 
@@ -84,6 +85,13 @@ def decision(story, own_tests):
         ("applied s .", "undecided", "undecided"),
         ("applied B B, released", "undecided", "does-not-fix"),
         ("applied E .", "undecided", "undecided"),
+        # The wheel is behind the change's base.
+        ("behind B B", "undecided", "undecided"),
+        ("behind BB .B", "undecided", "undecided"),
+        ("behind . O", "undecided", "undecided"),
+        ("behind B .", "fixes", "fixes"),
+        ("behind B B, built B B", "does-not-fix", "does-not-fix"),
+        ("behind B B, built B .", "fixes", "fixes"),
         ("built B N", "does-not-fix", "does-not-fix"),
     ],
 )

@@ -28,6 +28,7 @@ class _Pull(msgspec.Struct):
 
 class _Comparison(msgspec.Struct):
     merge_base_commit: _Commit
+    ahead_by: int | None = None
 
 
 class _ListedFile(msgspec.Struct):
@@ -61,9 +62,18 @@ class PullRequest:
     @cached_property
     def base(self) -> str:
         """The commit that its diff starts from, which its target branch may have left behind."""
-        ends = "...".join(quote(each.sha) for each in (self._about.base, self._about.head))
-        found = self.github.get(f"repos/{self.ref.repo}/compare/{ends}", _Comparison)
-        return found.merge_base_commit.sha
+        return self._compare(self._about.base.sha, self._about.head.sha).merge_base_commit.sha
+
+    def base_is_in(self, commit: str) -> bool:
+        """Whether its base is this commit, or an ancestor of it. False if GitHub cannot say."""
+        try:
+            return self.base.startswith(commit) or self._compare(commit, self.base).ahead_by == 0
+        except GitHubError:
+            return False
+
+    def _compare(self, old: str, new: str) -> _Comparison:
+        ends = f"{quote(old)}...{quote(new)}"
+        return self.github.get(f"repos/{self.ref.repo}/compare/{ends}", _Comparison)
 
     def diff(self) -> bytes | None:
         """None beyond 300 files or 20,000 lines, where GitHub gives only `files`."""

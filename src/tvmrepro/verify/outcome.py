@@ -1,7 +1,7 @@
 """What runs before and after a change say about it. It does no I/O.
 
 A wheel is older or newer than the tree that the change was made for, so a failure there may be
-the wheel's. Only a failure that the change leaves as it was counts against the change.
+the wheel's. It counts against the change only on a TVM that has all that the change rests on.
 """
 
 from __future__ import annotations
@@ -61,6 +61,8 @@ class Attempt:
     way: Way
     before: Results
     after: Results
+    lacks_base: bool = False
+    """Whether the change may rest on commits that this TVM does not have."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,11 @@ class Observations:
     def _of(self, attempt: Attempt) -> Decision:
         rows = self.rows(attempt)
         answer, reason = self._weigh(attempt, rows)
+        if attempt.lacks_base and answer in ("breaks", "does-not-fix"):
+            answer, reason = (
+                "undecided",
+                f"{reason} The change may rest on commits which that TVM lacks.",
+            )
         return Decision(answer, reason, attempt, rows)
 
     def _weigh(self, attempt: Attempt, rows: Sequence[BeforeAfter]) -> tuple[Answer, str]:

@@ -16,10 +16,12 @@ from tvmrepro.install.releases import list_releases
 from tvmrepro.install.revision import How, Patch, Revision
 from tvmrepro.install.spec import Spec, resolve
 from tvmrepro.settings import Context
+from tvmrepro.verify.base import has_base
 from tvmrepro.verify.outcome import Attempt, Decision, Observations, Way
 from tvmrepro.verify.trials import Trials
 
 _TO_BUILD = "With --build-cmd CMD, it is tried on a build of its own base."
+_TO_LEAVE_OUT = "With --build-cmd CMD and no --tvm, it is tried on a build of its own base."
 _DECIDING = {
     "fixes": "fixed",
     "breaks": "broken",
@@ -55,7 +57,10 @@ class Verifier:
                 if not self.context.settings.build_cmd:
                     return replace(decision, reason=f"{decision.reason} {_TO_BUILD}")
                 self._by_building(patch, None)
-        return self._confirmed()
+        decision = self._confirmed()
+        if named and decision.wants_build and decision.attempt and decision.attempt.lacks_base:
+            return replace(decision, reason=f"{decision.reason} {_TO_LEAVE_OUT}")
+        return decision
 
     def _confirmed(self) -> Decision:
         """The attempt that decides is repeated, which may leave the decision to another."""
@@ -91,7 +96,7 @@ class Verifier:
             # Reverting can break a script in any number of ways; an older release shows which.
             if (observed.own_tests or observed.without) and self._is_settled():
                 return
-            if observed.decide().answer == "breaks" and has_it is None:
+            if has_it is None and any(row.effect == "broken" for row in observed.decide().rows):
                 return
         for release in tried[:2]:
             if not self._is_settled():
@@ -117,7 +122,7 @@ class Verifier:
         label, observed = stock.identity.label, self.observed
         if not self.change.alters_tvm:
             observed.without[label] = self.trials.results(stock)
-            return self._attempt(label, "applied", stock, stock)
+            return self._attempt(label, "applied", stock, stock, on_base=True)
         ways: tuple[How, ...] = ("reverted",) if has_it else ("applied", "reverted")
         for how in ways:
             try:
@@ -130,7 +135,8 @@ class Verifier:
                     observed.obstacles.append(error.message)
                 continue
             has_it = how == "reverted"
-            self._attempt(label, how, *((other, stock) if has_it else (stock, other)))
+            sides = (other, stock) if has_it else (stock, other)
+            self._attempt(label, how, *sides, on_base=has_it)
             break
         if has_it is not None:
             (observed.having if has_it else observed.without)[label] = self.trials.results(stock)
@@ -168,7 +174,9 @@ class Verifier:
             pull = self.change.pull
             base = repository.resolve(pull.base) if pull else repository.main_branch()
         try:
-            self._attempt(base[:10], "built", *self._built_sides(base, patch))
+            before, after = self._built_sides(base, patch)
+            on_base = not (named and after.identity.patches)
+            self._attempt(base[:10], "built", before, after, on_base=on_base)
         except InstallError as error:
             self.observed.obstacles.insert(0, error.message)
 
@@ -187,7 +195,12 @@ class Verifier:
     def _install(self, spec: Spec, *patches: Patch) -> Install:
         return resolve(replace(spec, patches=patches), self.context, needs=self.needs)
 
-    def _attempt(self, tvm: str, way: Way, before: Install, after: Install) -> None:
+    def _attempt(
+        self, tvm: str, way: Way, before: Install, after: Install, *, on_base: bool = False
+    ) -> None:
+        """`on_base` if that TVM is known to have the change's base, as one with the change has."""
         attempts = self.observed.attempts
         self._sides[len(attempts)] = before, after
-        attempts.append(Attempt(tvm, way, self.trials.results(before), self.trials.results(after)))
+        results = self.trials.results(before), self.trials.results(after)
+        on_base = on_base or has_base(before, self.change, lambda: self.commits.repository)
+        attempts.append(Attempt(tvm, way, *results, lacks_base=not on_base))
