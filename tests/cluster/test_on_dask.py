@@ -20,6 +20,7 @@ from tvmrepro import api
 from tvmrepro.bisect.cluster_tester import ClusterTester
 from tvmrepro.cluster import wire
 from tvmrepro.cluster.wire import ClusterError
+from tvmrepro.errors import InstallError
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import CPU
 from tvmrepro.executors import executor_for
@@ -323,3 +324,16 @@ def test_without_a_cluster_dask_is_never_imported(script):
     )
     done = subprocess.run([sys.executable, "-c", code, script(NO_TVM)], capture_output=True)
     assert b"UsageError: --cluster needs Dask" in done.stderr
+
+
+def test_a_build_command_that_breaks_on_every_worker_stops_the_search(cluster, script, tmp_path):
+    history, mended = History(tmp_path / "tvm"), tmp_path / "mended"
+    commits = history.line("...BB")
+    once = tmp_path / "built-on-$WORKER"
+    command = f"[ -e {mended} ] || mkdir {once} || exit 1\n{history.command}"
+    settings = Settings(repo=str(history.path), build_cmd=command, cluster=cluster.address)
+    given = {"old": commits[0], "new": commits[-1], "settings": settings}
+    with pytest.raises(InstallError, match=r"On the worker .: The build command has stopped"):
+        api.bisect(script(SCRIPT), **given)
+    mended.touch()
+    assert api.bisect(script(SCRIPT), **given).culprit.id == commits[3]

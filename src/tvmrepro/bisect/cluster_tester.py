@@ -71,6 +71,7 @@ class _Workers:
         self.by_machine: dict[str, Worker] = {}
         self._pending: dict[str, Pending[BuildResult]] = {}
         self._unfit: dict[str, InstallError] = {}
+        self._have_built: set[str] = set()
 
     def present(self) -> list[str]:
         fit = {each.machine.site: each for each in self._pool.workers(gpu=self._gpu)}
@@ -83,9 +84,11 @@ class _Workers:
         worker = self.by_machine[machine]
         try:
             asked = self._pool.submit(worker, _cached_builds, self._request, self._notify)
-            return {int(build, 16): seconds for build, seconds in asked.result().items()}
+            held = asked.result()
         except WorkerLost:
             return {}
+        self._have_built.update([machine] if held else [])
+        return {int(build, 16): seconds for build, seconds in held.items()}
 
     def begin(self, machine: str, revision: Revision) -> None:
         request, worker = replace(self._request, commit=revision.name), self.by_machine[machine]
@@ -94,7 +97,8 @@ class _Workers:
         self._pending[machine] = pending
 
     def stop(self, machine: str) -> None:
-        self._pending.pop(machine).cancel()
+        if pending := self._pending.pop(machine, None):  # Else its end is what stops the search.
+            pending.cancel()
 
     def ended(self, seconds: float) -> dict[str, BuildResult | None]:
         ends, known = self.now() + seconds, set(self._pool.present())
@@ -107,14 +111,20 @@ class _Workers:
 
     def _result(self, machine: str) -> BuildResult | None:
         try:
-            return self._pending.pop(machine).result()
+            result = self._pending.pop(machine).result()
+            if result.error is None:
+                self._have_built.add(machine)
+            elif self._unfit and not self._have_built - self._unfit.keys():
+                # No worker that is left could show that this failure is the commit's.
+                raise next(iter(self._unfit.values()))
+            return result
         except WorkerLost:
             return None
         except InstallError as error:  # A full disk or a broken command may be its alone.
             self._unfit[machine] = error
             self.present()
             self._notify(Notice(f"{error.message} The search goes on without that worker."))
-            return None
+            return BuildResult(withdrawn=True)
 
     def now(self) -> float:
         return time.monotonic()

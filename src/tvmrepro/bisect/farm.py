@@ -33,6 +33,8 @@ class BuildResult:
     """A release stood in, which serves no neighbour."""
     obstructed: bool = False
     """The error may be this machine's, whatever it has built before."""
+    withdrawn: bool = False
+    """The machine proved unable to build, and is no longer present."""
 
 
 class Builders(Protocol):
@@ -212,6 +214,9 @@ class BuildFarm:
             jobs.append(job := self._jobs.pop(machine))
             if built is None:
                 self._lost(job.revision)
+                continue
+            if built.withdrawn:
+                self._proven.discard(machine)
                 continue
             build = self._build(job.revision)
             if not built.builds:
