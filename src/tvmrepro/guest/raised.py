@@ -123,7 +123,8 @@ def _origin(path: str, script: str) -> str:
                 return "tvm-testing"
             if path.startswith(root + os.sep):
                 return "tvm"
-    return "tvm" if re.search(r"(site-packages|python)/tvm/", path) else "other"
+    found = re.search(r"(?:site-packages|python)/tvm/(testing/utils.py)?", path)
+    return "other" if found is None else "tvm-testing" if found[1] else "tvm"
 
 
 def _subject(error: BaseException, message: str) -> str:

@@ -22,6 +22,8 @@ def main(request: dict[str, Any]) -> None:
     """`request["hook"]` names a guest module whose `install(request)` runs before the script."""
     journal.start(request["report"])
     guard.enter(request["guard"])
+    if request.get("plain"):
+        _become_plain_python(request)
     _watch_faults(request["faults"])
     after_import("tvm", index_modules)
     placement.current = placement.Placement(request["device"])
@@ -52,6 +54,12 @@ def main(request: dict[str, Any]) -> None:
         for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
             child.terminate()  # As TVM's own excepthook does; Python would wait for them.
         sys.exit(1)
+
+
+def _become_plain_python(request: dict[str, Any]) -> None:
+    """The kernel keeps the guard, and nothing else of ours is left in the process."""
+    journal.add(phase="script")
+    os.execv(sys.executable, [sys.executable, request["script"], *request["arguments"]])
 
 
 def _open_device() -> dict[str, str]:

@@ -58,7 +58,9 @@ def issue(
         return body
     summary = "Log of the recorded run (line numbers are the original script's)"
     log = Listing(evidence.log, _ROOM - _FOLD_ROOM - size(body.text))
-    folded = Folded("Log of the script below" if evidence.whole else summary, [log])
+    folded = Folded(
+        "Log of the script below" if evidence.whole or printed.reduced else summary, [log]
+    )
     return Body(whole(fitting, folded), body.has_script)
 
 

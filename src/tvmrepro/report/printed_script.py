@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -16,6 +16,7 @@ from tvmrepro.execute.case import Case, guarded
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.moving import equipped
+from tvmrepro.execute.plain import execute_plainly
 from tvmrepro.install.model import Install
 from tvmrepro.install.packages import with_packages
 from tvmrepro.install.spec import resolve, spec_of
@@ -31,11 +32,15 @@ from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
+from tvmrepro.report.pytest_layout import raises
 from tvmrepro.report.standalone import Standalone, standalone, without_header
 from tvmrepro.settings import Context, Settings
-from tvmrepro.verdict.failure import CONNECTION_LOST
+from tvmrepro.source.editing import edited
+from tvmrepro.source.script import parse
+from tvmrepro.verdict.failure import CONNECTION_LOST, describe
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Verdict
+from tvmrepro.verdict.plain import shown_plainly
 
 ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
@@ -57,8 +62,14 @@ class PrintedScript:
     unconfirmed_reduction: str = ""
     place: GuestValues = _HERE
     """Where this text puts its work."""
+    plain: bool = False
+    """Whether it was plain Python that showed the failure, and not a run that we watched."""
     shows_as_much: bool = True
-    """False if its only sign of a wrong result is what it prints, and that is not the run's."""
+    """False if only the report can tell that its output is wrong, and that is not the run's."""
+    raises: bool = False
+    """Whether a `raise` was added, because the script hid its error."""
+    ended_well: bool = False
+    """Whether it exited with status 0."""
     failure: Failure | None = None
     log: str = ""
     """With `failure`, what this text gave when it was confirmed."""
@@ -96,7 +107,8 @@ def choose_script(
     if not verify:
         return own
     reduced = _reduced_script(evidence)
-    if evidence.reply and not reduced and _ran_as_pasted(evidence, own.script.text):
+    shows_bug = evidence.run.verdict is Verdict.REPRODUCED
+    if evidence.reply and not (reduced or shows_bug) and _ran_as_pasted(evidence, own.script.text):
         return PrintedScript(own.script, "confirmed")
 
     def tries(source: str) -> Iterator[PrintedScript]:
@@ -116,11 +128,13 @@ def choose_script(
         for tried in tries(port_for(reduced, stock).text) if reduced else ():
             if tried.is_confirmed and tried.shows_as_much:
                 return replace(tried, reduced=True)
-        for tried in tries(
-            port_for(evidence.script, stock).text if own.reduced else evidence.script
-        ):
+        whole = port_for(evidence.script, stock).text if own.reduced else evidence.script
+        for tried in tries(whole):
             if tried.is_confirmed:
                 break
+        hidden = tried.ended_well and not tried.is_confirmed
+        if hidden and (raising := _raising(whole, evidence.run.failure)):
+            tried = next((replace(x, raises=True) for x in tries(raising) if x.is_confirmed), tried)
     except (TvmreproError, OSError) as error:
         return replace(own, reason=explained(error).message)
     return replace(tried, reduced=own.reduced, unconfirmed_reduction=own.unconfirmed_reduction)
@@ -132,14 +146,21 @@ def _reduced_script(evidence: Evidence) -> str:
     return reduction.script if reduction and evidence.run.failure and not evidence.whole else ""
 
 
+def _raising(source: str, failure: Failure | None) -> str:
+    """The script with its swallowed error raised again. Empty if it has no handler for that."""
+    script = parse(source) if failure else None
+    edits = list(raises(script, failure)) if script and failure else []
+    return edited(script, edits) if script and edits else ""
+
+
 def _pasted(source: str, place: GuestValues, redactor: Redactor) -> Standalone:
     plain = standalone(source, place)
     return replace(plain, text=redactor.script(plain.text))
 
 
 def as_tried(evidence: Evidence, printed: PrintedScript) -> Evidence:
-    """A reduced model's failure and log are those of the text that is printed, if it was run."""
-    if evidence.whole is None or printed.failure is None:
+    """A draft tells of one failure: that of the text which it prints, if that was run."""
+    if not printed.reduced or printed.failure is None:
         return evidence
     return replace(evidence, run=replace(evidence.run, failure=printed.failure), log=printed.log)
 
@@ -274,28 +295,57 @@ def _try(
 def _try_case(
     case: Case, script: Standalone, place: GuestValues, evidence: Evidence
 ) -> PrintedScript:
-    allowed, tries = tries_allowed(evidence), 0
-    while True:
-        tries += 1
-        outcome = execute(case)
-        judgement = case.judge(outcome)
-        if _as_recorded(judgement, evidence):
-            if place.moved_runs and outcome.device.get("use") != "ran":
-                return PrintedScript(script, "differs", "it did not reach the device", tries)
-            seen, recorded = judgement.failure, evidence.run.failure
-            same = not (
-                seen and recorded and _only_printed(seen) and seen.message != recorded.message
-            )
-            printed = PrintedScript(script, "confirmed", tries=tries, shows_as_much=same)
-            return replace(printed, failure=seen, log=outcome.log)
-        # Only a pass can be bad luck.
-        if tries == allowed or judgement.verdict is not Verdict.PASSED:
-            reason = judgement.failure.message if judgement.failure else judgement.reason
-            return PrintedScript(script, "differs", reason, tries)
+    """Only a watcher can tell that it reached its device, and keep a crash from ending a server."""
+    recorded, tried = evidence.run.failure, PrintedScript(script, "confirmed")
+    if recorded is None or case.placement:
+        tried = _repeated(case, evidence, script, partial(_watched, place=place))
+    if recorded is None or place.device.remote or not tried.is_confirmed:
+        return tried
+    return _repeated(case, evidence, script, _plain)
 
 
-def _only_printed(failure: Failure) -> bool:
-    return failure.kind == "wrong-result" and failure.exception is None
+def _repeated(
+    case: Case,
+    evidence: Evidence,
+    script: Standalone,
+    once: Callable[[Case, Evidence, PrintedScript], PrintedScript],
+) -> PrintedScript:
+    for tries in range(1, tries_allowed(evidence) + 1):
+        tried = once(case, evidence, PrintedScript(script, "differs", tries=tries))
+        if tried.is_confirmed or not tried.ended_well:  # Only a pass can be bad luck.
+            break
+    return tried
+
+
+def _watched(
+    case: Case, evidence: Evidence, tried: PrintedScript, place: GuestValues
+) -> PrintedScript:
+    outcome = execute(case)
+    judgement = case.judge(outcome)
+    if not _as_recorded(judgement, evidence):
+        reason = judgement.failure.message if judgement.failure else judgement.reason
+        return replace(tried, reason=reason, ended_well=judgement.verdict is Verdict.PASSED)
+    if place.moved_runs and outcome.device.get("use") != "ran":
+        return replace(tried, reason="it did not reach the device")
+    return replace(tried, status="confirmed", failure=judgement.failure, log=outcome.log)
+
+
+def _plain(case: Case, evidence: Evidence, tried: PrintedScript) -> PrintedScript:
+    recorded, outcome = evidence.run.failure, execute_plainly(case)
+    assert recorded is not None
+    tried = replace(tried, ended_well=not (outcome.returncode or outcome.limit), log=outcome.log)
+    if failure := shown_plainly(outcome, recorded):
+        return replace(tried, status="confirmed", plain=True, failure=failure)
+    # With the report's help, a reworded error or a wrong value alone may be known.
+    judgement = case.judge(outcome)
+    if (failure := judgement.failure) and _as_recorded(judgement, evidence):
+        as_much = not tried.ended_well or failure.message == recorded.message
+        return replace(
+            tried, status="confirmed", plain=True, failure=failure, shows_as_much=as_much
+        )
+    silent = "it exits with status 0, and what it prints does not show the failure"
+    ended = describe(outcome)
+    return replace(tried, reason=ended.message if ended else silent)
 
 
 def _watch(place: GuestValues) -> dict[str, object]:

@@ -103,12 +103,17 @@ def _exits(script: Script) -> Iterator[Edit]:
             yield replace(script, node, "assert not (", script.span(status), ")", leaves)
 
 
-def _checks(script: Script, failure: Failure, log: str) -> Iterator[Edit]:
-    """A script may only show its bug, where a test must fail of it."""
+def raises(script: Script, failure: Failure) -> Iterator[Edit]:
+    """A `raise` at the end of each handler that could swallow the failure."""
     for node in script.all(ast.Try) if failure.statement else ():
         if any(failure.statement in " ".join(script.text_of(each).split()) for each in node.body):
             ends = (handler.body[-1] for handler in node.handlers)
             yield from (_after(script, x, "raise") for x in ends if not isinstance(x, ast.Raise))
+
+
+def _checks(script: Script, failure: Failure, log: str) -> Iterator[Edit]:
+    """A script may only show its bug, where a test must fail of it."""
+    yield from raises(script, failure)
     if failure.kind != "wrong-result" or failure.exception:
         return
     shown, readings = list(_printed(script)), readings_in(log)

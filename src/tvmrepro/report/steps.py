@@ -104,13 +104,32 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
         return
     if printed.status == "differs":
         tries = f" in {printed.tries} tries" if printed.tries > 1 else ""
-        yield Strong(f"This exact text did not reproduce the recorded result{tries}.")
-        yield " Instead: ", Code(printed.reason)
+        yield Strong(f"This script did not show the result above{tries}.")
+        reason = printed.reason.rstrip(".")
+        yield (
+            (" Instead, ", Prose(reason), ".")
+            if printed.ended_well
+            else (" Instead: ", Code(reason))
+        )
         return
-    result = "failed in the same way" if evidence.run.failure else "passed"
     beside = (" beside ", listed(evidence.files)) if printed.status == "needs-files" else ""
-    yield "This exact text was run as a file", beside, f" in the environment above, and {result}"
+    if printed.plain:
+        yield (
+            "This exact text was run under plain Python",
+            beside,
+            " in the environment above, and ",
+        )
+        yield (
+            "printed the failure (it exits with status 0)"
+            if printed.ended_well
+            else "failed in the same way"
+        )
+    else:
+        yield "This script ", "failed" if evidence.run.failure else "passed", beside
+        yield " in the environment above"
     yield f" on try {printed.tries}." if printed.tries > 1 else "."
+    if printed.raises:
+        yield " A `raise` was added, because the script hid the error."
     if printed.reduced and evidence.reduction:
         yield f" It is {reduced_from(evidence.reduction, len(header_lines(evidence.script)))}."
     elif evidence.reply and evidence.run.rewrites:
