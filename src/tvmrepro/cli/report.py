@@ -174,7 +174,8 @@ def _advise(draft: api.Draft, *, publishing: bool) -> None:
     for bug in draft.known:
         if bug.link != draft.existing or not bug.link:
             issue = f", reported at {bug.link}" if bug.link else ""
-            output.note(f"it looks like the recipe {bug.name}{issue}", "known")
+            verb = "may be" if bug.only_possible else "looks like"
+            output.note(f"it {verb} the recipe {bug.name}{issue}", "known")
     if not (draft.title or draft.issue):
         output.note("nothing was published; paste it, or add --issue NUMBER and --submit")
     elif not publishing:

@@ -136,10 +136,12 @@ def _print(found: api.Triage, folder: Path) -> None:
     for case in found.cases:
         why = Text(short(case.reason, 400))
         kin = [names.get(each, each) for each in case.same_as]
+        maybe = ", ".join(names.get(each, each) for each in case.possibly_same_as[:_KIN_SHOWN])
         more = f" and {len(kin) - _KIN_SHOWN} more" * (len(kin) > _KIN_SHOWN)
         lines = (
             (short(case.finding, _FINDING), "dim"),
             (kin and short(f"Same as {', '.join(kin[:_KIN_SHOWN])}{more}", 400), "cyan"),
+            (maybe and short(f"Possibly the same as {maybe}", 400), "cyan"),
             (case.hint and short(f"Next: {case.hint}", 400), "dim"),
         )
         for line, style in lines:

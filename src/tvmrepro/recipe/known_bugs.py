@@ -10,7 +10,7 @@ from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.store import files
 from tvmrepro.verdict import messages
-from tvmrepro.verdict.duplicates import Clues, at_odds, is_a_place, shared_evidence
+from tvmrepro.verdict.duplicates import Clues, at_odds, is_a_place, resemblance, shared_evidence
 from tvmrepro.verdict.model import Failure
 from tvmrepro.verdict.signature import Signature
 
@@ -36,6 +36,8 @@ class KnownBug:
     """What the two have in common, in phrases."""
     fixed: tuple[str, ...] = ()
     """Where the recipe passes, by its header."""
+    only_possible: bool = False
+    """Whether all that they share is a signal, and a top frame or a guilty pass."""
 
 
 @cache
@@ -57,9 +59,12 @@ def lookalikes(
             continue
         shipped = bundled_evidence().get(recipe.name)
         known = shipped.clues if shipped and shipped.hash == recipe.hash else stored(recipe)
-        if evidence := _evidence(clues, recipe, with_header(known or Clues(), recipe)):
-            found.append(KnownBug(recipe.name, header.title, header.link, evidence, header.fixed))
-    return sorted(found, key=lambda each: -len(each.evidence))
+        known = with_header(known or Clues(), recipe)
+        sure = _evidence(clues, recipe, known)
+        if evidence := sure or resemblance(clues, known):
+            about = recipe.name, header.title, header.link
+            found.append(KnownBug(*about, evidence, header.fixed, only_possible=not sure))
+    return sorted(found, key=lambda each: (each.only_possible, -len(each.evidence)))
 
 
 def with_header(clues: Clues, recipe: Recipe) -> Clues:

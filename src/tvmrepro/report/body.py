@@ -46,7 +46,10 @@ class Body:
 def issue(
     evidence: Evidence, printed: PrintedScript, markdown: Markdown, expected: str | None = None
 ) -> Body:
-    before = [*_introduction(evidence, printed, markdown), *_behaviour(evidence, expected)]
+    before = [
+        *_introduction(evidence, printed, markdown),
+        *_behaviour(evidence, markdown, expected),
+    ]
     environment = Heading("Environment"), environment_list(evidence), Heading("Steps to reproduce")
     end = Paragraph(FOOTER), Heading("Triage"), Paragraph("* needs-triage")
 
@@ -69,7 +72,7 @@ def comment(evidence: Evidence, printed: PrintedScript, markdown: Markdown) -> B
     before = [
         *_introduction(evidence, printed, markdown),
         *(sections.how_it_fails(evidence, failure) if failure else sections.obstacle(evidence)),
-        *sections.what_was_found(evidence),
+        *sections.what_was_found(evidence, markdown.can_link),
         *questions(evidence),
     ]
     if not evidence.shows_script:
@@ -91,22 +94,37 @@ def verification_comment(found: Verification) -> str:
 def _introduction(
     evidence: Evidence, printed: PrintedScript, markdown: Markdown
 ) -> Iterator[Block]:
-    yield from opening(evidence, printed.script.text)
+    duplicates = sections.duplicates(evidence, markdown.can_link, "This")
+    yield from opening(evidence, printed.script.text, duplicates * evidence.as_described)
+    if evidence.comment:
+        yield Paragraph(_offer(evidence, printed))
     yield from sections.cautions(evidence)
-    yield from sections.known(evidence, markdown.can_link)
+    yield from sections.earlier_report(evidence, markdown.can_link)
 
 
-def _behaviour(evidence: Evidence, expected: str | None) -> Iterator[Block]:
+def _offer(evidence: Evidence, printed: PrintedScript) -> str:
+    """What a reader could miss, further down or folded away."""
+    parts = ["a workaround"] if evidence.diagnosis and evidence.diagnosis.workaround else []
+    if printed.reduced and printed.is_confirmed:
+        parts.append(f"a reduced script of {len(printed.script.text.splitlines())} lines")
+    return f"Below {'are' if parts[1:] else 'is'} {' and '.join(parts)}." if parts else ""
+
+
+def _behaviour(evidence: Evidence, markdown: Markdown, expected: str | None) -> Iterator[Block]:
     failure, expected = evidence.run.failure, expected or evidence.recipe.header.expected
     assert failure is not None
     usual = _EXPECTED.get(failure.kind) or (TODO, " say what should have happened.")
-    yield Heading("Expected behavior")
+    wanted, actual = "Expected behavior", "Actual behavior"
+    if evidence.feature:
+        usual = "TVM supports what the script below uses."
+        wanted, actual = "Requested feature", "Current behavior"
+    yield Heading(wanted)
     yield Paragraph(Prose(expected) if expected.strip() else usual)
-    yield Heading("Actual behavior")
+    yield Heading(actual)
     yield from sections.how_it_fails(evidence, failure)
     if not evidence.as_described:
         yield Paragraph(TODO, " check that the script itself is not at fault.")
-    yield from sections.what_was_found(evidence)
+    yield from sections.what_was_found(evidence, markdown.can_link)
 
 
 def _fitting(

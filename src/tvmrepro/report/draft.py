@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -69,6 +69,7 @@ class Draft:
     """The user's file that the text came from."""
     output: Path | None = None
     """Where the text was written."""
+    is_feature_request: bool = False
 
     def document(self) -> dict[str, object]:
         return {
@@ -83,6 +84,7 @@ class Draft:
             "removed": self.removed,
             "warnings": self.warnings,
             "standing": self.standing.document(),
+            "feature_request": self.is_feature_request,
             "files": self.files,
             "known": [bug.name for bug in self.known],
             "known_issues": [bug.link for bug in self.known if bug.link],
@@ -120,6 +122,7 @@ def draft_report(
     verify: bool = True,
     output: Path | None = None,
     force: bool = False,
+    counted: Collection[str] | None = None,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Draft:
@@ -127,7 +130,7 @@ def draft_report(
 
     `issue` and `reply` imply `comment`. A reply answers someone else's report, whatever the run's
     verdict. `edited` is a saved draft, whose text replaces a new one. The text is also written to
-    `output`, if given.
+    `output`, if given. `counted` are the ids of the only runs on releases that it is to count.
     """
     context = Context.of(settings, notify)
     comment = comment or reply or issue is not None
@@ -136,7 +139,7 @@ def draft_report(
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_id if isinstance(run_id, Run) else find_run(run_id)
-    evidence = gather(run, context.settings, comment=comment, reply=reply)
+    evidence = gather(run, context.settings, comment=comment, reply=reply, counted=counted)
     file = output and output_for(run, output, "report", force, notify, edited)
     withheld = "api-url" in context.settings.withheld
     api = address.PUBLIC_API if withheld else address.api_url(context.settings)
@@ -209,7 +212,7 @@ def _written(
     if (needed := _files_needed(evidence, printed, redactor)) and not evidence.reply:
         warnings.append(f"Attach what the script reads: {', '.join(needed)}.")
     if evidence.shows_script and printed.status in ("differs", "not-run"):
-        verb = "was not run" if printed.status == "not-run" else "did not reproduce the result"
+        verb = "was not run" if printed.status == "not-run" else "did not show the failure"
         warnings.append(f"The script as printed {verb}: {printed.reason}")
     if verify and printed.status == "not-run" and run.tvm.kind == "commit":
         warnings.append("To find a build, report needs the run's --repo and --build-cmd.")
@@ -249,6 +252,7 @@ def _draft(
         standing=evidence.standing,
         files=_files_needed(evidence, printed, redactor),
         known=evidence.known,
+        is_feature_request=evidence.feature is not None,
         blamed=tuple(map(redactor.text, blamed(evidence, script))),
         # Last, when all else has been redacted.
         removed=redactor.removed,
@@ -261,7 +265,7 @@ def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
         yield f"This run is {run.verdict.value}. {run.reason}"
     if not evidence.comment and standing.apparent == "fixed":
         yield f"A new issue may not be needed. {standing.reason}"
-    elif evidence.as_described and run.failure and (untried := standing.untried):
+    elif evidence.as_described and evidence.run.failure and (untried := standing.untried):
         yield f"TVM {untried} may have fixed it: run the script with --tvm latest too."
     if shortfalls := standing.shortfalls:
         flags = " ".join(dict.fromkeys(f"--tvm {each.release}" for each in shortfalls))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.recipe.known_bugs import KnownBug
@@ -18,6 +19,7 @@ from tvmrepro.report.standing import (
 )
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.refusals import MissingFeature, missing_feature
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Evidence:
     known: tuple[KnownBug, ...] = ()
     whole: Run | None = None
     """The run as it is stored, where all the rest is retold of its reduced model."""
+    feature: MissingFeature | None = None
+    """What TVM lacks, if that is all that the failure is."""
 
     @property
     def stored_run(self) -> Run:
@@ -61,7 +65,7 @@ class Evidence:
 
     @property
     def has_result(self) -> bool:
-        return has_result(self.run)
+        return has_result(self.run) or self.feature is not None
 
     @property
     def shows_script(self) -> bool:
@@ -92,7 +96,7 @@ class Evidence:
     @property
     def as_described(self) -> bool:
         """Whether the recipe's title, link and findings are about this run's outcome."""
-        return self.run.verdict.conclusive
+        return self.run.verdict.conclusive or self.feature is not None
 
     def is_same_bug(
         self,
@@ -101,7 +105,7 @@ class Evidence:
         strictness: Strictness = Strictness.ONE_SCRIPT,
     ) -> bool:
         recorded = self.run.failure
-        if self.as_described and (self.recipe.header.signature or recorded is None):
+        if self.run.verdict.conclusive and (self.recipe.header.signature or recorded is None):
             return verdict is Verdict.REPRODUCED
         if recorded is None or failure is None:
             return False
@@ -123,3 +127,23 @@ def has_result(run: Run) -> bool:
     if run.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return False
     return run.verdict is Verdict.PASSED or run.failure is not None
+
+
+def with_refusal(run: Run) -> Run:
+    """A model that TVM does not support has no failure on record, and a draft needs one."""
+    if run.failure or run.verdict is not Verdict.NOT_APPLICABLE or not _is_of_model(run):
+        return run
+    refusal = Failure("exception", run.cause.partition("\n")[0].rstrip("."))
+    return replace(run, failure=refusal) if missing_feature(refusal) else run
+
+
+def feature_of(run: Run) -> MissingFeature | None:
+    """Of a run that is `with_refusal`. Another package's refusal is no request to TVM."""
+    refused = run.verdict is Verdict.NOT_APPLICABLE and _is_of_model(run)
+    if run.failure is None or run.failure.kind != "exception":
+        return None
+    return missing_feature(run.failure) if refused or run.verdict is Verdict.REPRODUCED else None
+
+
+def _is_of_model(run: Run) -> bool:
+    return run.path is not None and names_model(Path(run.path))

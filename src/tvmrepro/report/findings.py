@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -31,7 +31,14 @@ from tvmrepro.diagnose.diagnosis import Diagnosed
 from tvmrepro.execute.devices import device_label
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.recipe.known_bugs import KnownBug
-from tvmrepro.records.findings import Bisection, Diagnosis, NodeFacts, Reduction
+from tvmrepro.records.findings import (
+    Bisection,
+    Diagnosis,
+    NodeFacts,
+    Operator,
+    Reduction,
+    stored_revision,
+)
 from tvmrepro.verdict.model import Failure
 
 if TYPE_CHECKING:
@@ -41,6 +48,10 @@ _FRAMES = 20
 _TESTS = 40
 _SURE = 0.995
 _WHEN = {"parse": "before anything is compiled", "compile": "while compiling", "run": "at run time"}
+_FRONTEND = {
+    "frontend": "TVM's frontend translates it incorrectly.",
+    "later": "The frontend translates it correctly, so the fault comes later in the compiler.",
+}
 _VERIFIED = {
     "fixes": "This change fixes it.",
     "does-not-fix": "This change does not fix it.",
@@ -58,11 +69,11 @@ def describe(
         case Bisection():
             return list(bisection(found))
         case Diagnosis():
-            return list(diagnosis(found))
+            return list(_diagnosis(found))
         case Diagnosed():
             known = (block for bug in found.known for block in describe(bug))
             passes = Paragraph("It passes on TVM ", joined(map(Code, found.healthy)), ".")
-            return [*diagnosis(found.diagnosis), *known, *([passes] if found.healthy else [])]
+            return [*_diagnosis(found.diagnosis), *known, *([passes] if found.healthy else [])]
         case Reduction():
             return list(_reduction(found))
         case KnownBug():
@@ -72,19 +83,25 @@ def describe(
             return list(_verification(found))
 
 
-def bisection(found: Bisection, told: Collection[str] = ()) -> Iterator[Block]:
-    """`told` is the releases whose results the reader has seen already."""
-    ends_are_news = not (found.old in told and found.new in told)
-    if found.outcome == "inconclusive" or not (ends_are_news or found.likely):
+def names_commits(found: Bisection) -> bool:
+    """Whether it says more than the runs on the releases do."""
+    return found.outcome != "inconclusive" and bool(found.commit or found.candidates)
+
+
+def bisection(found: Bisection, *, with_releases: bool = True) -> Iterator[Block]:
+    """Without releases, for a reader who has been told how each of them does."""
+    if found.outcome == "inconclusive":
         return
     old, new = Revision(found.old or "unknown"), Revision(found.new or "unknown")
-    label = Strong("Bisection"), f" on {device_label(found.device)}: "
+    device = "" if found.device == "cpu" else f" on {device_label(found.device)}"
+    label = Strong("Bisection"), f"{device}: "
     if found.outcome == "no-change":
         yield Paragraph(label, old, " and ", new, " give the same result.")
         return
     before, after = ("fails", "passes") if found.direction == "fix" else ("passes", "fails")
     ends = f" The script {before} at ", old, f" and {after} at ", new, "."
-    yield Paragraph(label, _change(found, ends if ends_are_news else ""))
+    are_releases = all(stored_revision(end.text).is_release for end in (old, new))
+    yield Paragraph(label, _change(found, "" if are_releases and not with_releases else ends))
     if commit := found.commit:
         pull = f", in pull request #{commit.pull_request}" if commit.pull_request else ""
         written = Prose(f"{commit.author}, {commit.date}{pull}")
@@ -100,7 +117,7 @@ def _change(found: Bisection, ends: Inline) -> Inline:
     if likely := found.likely:
         return f"likely {verb} by ", _commit(likely.commit), ". ", Prose(likely.shown), ends
     if not found.candidates:
-        return "only releases were compared.", ends
+        return f"{verb} between two releases; no commit was tried.", ends
     left: Inline = f" {len(found.candidates)} candidates remain."
     if len(found.candidates) <= LISTED:
         left = " Candidates: ", joined(map(Revision, found.candidates)), "."
@@ -111,57 +128,65 @@ def _commit(commit: CommitInfo) -> Inline:
     return Revision(commit.id), " (", Code(commit.subject), ")"
 
 
-def diagnosis(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
-    """`shown` is the failure, if the reader has seen it already."""
+def _diagnosis(found: Diagnosis) -> Iterator[Block]:
+    """With every step that was taken, for the one who asked for it."""
     stage = f": it fails {_WHEN[found.stage]}."
-    yield Paragraph(Strong("Diagnosis"), " on TVM ", Code(found.tvm), stage, *_blame(found))
-    evidence = Paragraph(Prose(found.evidence, after=shown.message if shown else ""))
-    # With a complaint, the paragraph above has said most of it.
-    is_folded = found.complaint and found.diff
-    if not is_folded:
-        yield evidence
+    heading = Strong("Diagnosis"), " on TVM ", Code(found.tvm), stage
+    yield Paragraph(joined([heading, *cause(found)], " "))
+    yield Paragraph(Prose(found.evidence))
+    yield from details(found)
+
+
+def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
+    """What follows its `cause`. `shown` is the failure, if the reader has seen it already."""
     if not set(found.frames) <= set(shown.frames if shown else ()):
+        yield Paragraph("The native stack, innermost first:")
         yield Listing("\n".join(f"in {frame}" for frame in found.frames[:_FRAMES]), 3000)
     if found.node:
-        yield from _node(found.node, found.operator.name if found.operator else "")
+        yield from _node(found.node, found.operator or Operator("", ""))
     if found.diff:
-        diff = Listing(found.diff, 6000, "diff")
-        yield Folded("What the pass changed", [evidence, diff] if is_folded else [diff])
+        yield Folded("What the pass changed", [Listing(found.diff, 6000, "diff")])
     if workaround := found.workaround:
         yield Paragraph(Strong("Workaround:"), " ", Prose(workaround.text))
         # Not `python`, by which readers and programs find a draft's script.
         yield Snippet(workaround.code, 6000, "py")
 
 
-def _blame(found: Diagnosis) -> Iterator[Inline]:
+def cause(found: Diagnosis) -> Iterator[Inline]:
+    """A sentence for each thing that it blames. None if it found nothing."""
     if operator := found.operator:
-        node = (", at the node ", Code(operator.name)) if operator.name else ""
-        yield " The guilty operator is ", Code(operator.type), node, "."
+        node = (" (node ", Code(operator.name), ")") if operator.name else ""
+        yield "The operator at fault is ", Code(operator.type), node, "."
+        if found.stage == "parse":
+            yield "TVM's frontend cannot import it."
+        elif found.node and found.node.fault in _FRONTEND:
+            yield _FRONTEND[found.node.fault]
     if found.culprit:
-        yield " The guilty pass is ", Code(found.culprit), "."
-        if found.complaint:
-            yield " The IR that it makes is ill-formed: ", Code(found.complaint)
+        made = (", which produces ill-formed IR (", Code(found.complaint), ")")
+        yield "The pass at fault is ", Code(found.culprit), made if found.complaint else "", "."
     elif found.suspects:
-        suspects = listed(found.suspects)
-        yield " No pass is proven guilty, but the failure goes away without: ", suspects, "."
+        passes = "any one of these passes" if found.suspects[1:] else "this pass"
+        yield f"The failure goes away if {passes} is disabled: ", listed(found.suspects), "."
 
 
-def _node(node: NodeFacts, name: str) -> Iterator[Block]:
+def _node(node: NodeFacts, operator: Operator) -> Iterator[Block]:
     facts = {
         "Attributes": [f"{name}={value}" for name, value in node.attributes.items()],
         "Inputs": [f"{name}: {kind}" for name, kind in node.inputs],
-        "Only together with": list(map(str, node.together_with)),
+        "Fails only together with": list(map(str, node.together_with)),
     }
-    yield Bullets([(f"{label}: ", listed(values)) for label, values in facts.items() if values])
+    if items := [(f"{label}: ", listed(values)) for label, values in facts.items() if values]:
+        yield Paragraph("The ", Code(operator.type), " node:")
+        yield Bullets(items)
     if node.worst:
         rows = [tuple(map(Code, row)) for row in node.worst]
         yield Unpublished([Table(("Worst at", "TVM", node.reference), rows)])
     if node.relax:
-        yield Paragraph("The frontend makes of it:")
+        yield Paragraph("The frontend translates it to:")
         yield Listing("\n".join(node.relax), 2000, "py")
     if len(node.errors) > 1:
         title = f"Relative error by node, 1 to {len(node.errors)}; it is node {node.place + 1}:"
-        yield Unpublished([Paragraph(title), Chart(node.errors, node.place, name)])
+        yield Unpublished([Paragraph(title), Chart(node.errors, node.place, operator.name)])
 
 
 def reduced_from(found: Reduction, header_lines: int = 0) -> str:
@@ -184,11 +209,19 @@ def _reduction(found: Reduction) -> Iterator[Block]:
 
 def known_bug(bug: KnownBug, link: str) -> Paragraph:
     """`link` is its issue's, if that is to be shown."""
-    what = (Link(link), ", which is") if link else "a known bug,"
+    return Paragraph(duplicate_of(bug, link, "This"), " Its recipe is ", Code(bug.name), ".")
+
+
+def duplicate_of(bug: KnownBug, link: str, subject: str) -> Inline:
     title = (" (", Prose(bug.title), ")") if bug.title else ""
-    recipe = " tvmrepro's recipe ", Code(bug.name), title
-    shared = joined(map(Prose, bug.evidence), ", and ")
-    return Paragraph("This looks like ", what, recipe, ". Matched by ", shared, ".")
+    verb = "is possibly" if bug.only_possible else "looks like"
+    what = ("a duplicate of ", Link(link)) if link else "a known bug"
+    return f"{subject} {verb} ", what, title, ".", in_common(bug.evidence)
+
+
+def in_common(evidence: Sequence[str]) -> Inline:
+    """To follow a sentence that names a duplicate."""
+    return (" They share ", joined(map(Prose, evidence), ", and "), ".") if evidence else ""
 
 
 def _verification(found: Verification) -> Iterator[Block]:

@@ -31,7 +31,8 @@ def prefilled_form(draft: Draft, site: str) -> Form:
     if draft.issue:
         return Form(f"{issues}/{draft.issue.number}", keep_draft(draft))
     # TVM allows no blank issues. `labels` would give a 404 to a user who may not set them.
-    fields = {"template": "bug-report.md"} if draft.repo.lower() == TVM_REPO else {}
+    template = "feature-tracking.md" if draft.is_feature_request else "bug-report.md"
+    fields = {"template": template} if draft.repo.lower() == TVM_REPO else {}
     fields["title"] = draft.title
     url = f"{issues}/new?{urlencode(fields, quote_via=quote)}"
     filled = f"{url}&{urlencode({'body': draft.body}, safe='/:,')}"

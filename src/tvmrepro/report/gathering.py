@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -20,7 +21,7 @@ from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Requester, Run
 from tvmrepro.report import reduced_model
 from tvmrepro.report.attachments import files_missing, files_used
-from tvmrepro.report.evidence import Evidence, has_result, local_kind
+from tvmrepro.report.evidence import Evidence, feature_of, has_result, local_kind, with_refusal
 from tvmrepro.report.standing import (
     ReleaseResult,
     RunCount,
@@ -33,13 +34,27 @@ from tvmrepro.verdict.model import Verdict
 
 T = TypeVar("T", Bisection, Diagnosis, Reduction)
 
+# The script that checks a model is ours, and means nothing to a reader.
+_OWN_FRAME = re.compile(r'(?m)^  File ".*\n    check\(\*\*\{.*\n(?: +[~^]+\n)?')
 
-def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool = False) -> Evidence:
-    """For a comment, a run that passed will do as well, and for a reply any."""
-    warnings: list[str] = []
+
+def gather(
+    run: Run,
+    settings: Settings,
+    *,
+    comment: bool = False,
+    reply: bool = False,
+    counted: Collection[str] | None = None,
+) -> Evidence:
+    """For a comment, a run that passed will do as well, and for a reply any.
+
+    `counted` are the ids of the only runs on releases to count, for a caller that has its own.
+    """
+    run, warnings = with_refusal(run), list[str]()
     stored = runs_of(run.script_hash, lambda error: warnings.append(f"Left out: {error.message}"))
     related = [run, *(r for r in stored if r.id != run.id and r.subject_key == run.subject_key)]
-    if not reply:
+    feature = feature_of(run)
+    if not (reply or feature):
         _check_reportable(run, related, comment)
     recipe = runs.recipe_of(run)
     script = _runnable(runs.executed_script(run), recipe)
@@ -47,15 +62,20 @@ def gather(run: Run, settings: Settings, *, comment: bool = False, reply: bool =
         run,
         recipe,
         script,
-        runs.log_of(run),
+        _OWN_FRAME.sub("", runs.log_of(run)),
         warnings=tuple(warnings),
         comment=comment,
         reply=reply,
         files=files_used(run, script),
-        missing=files_missing(run, script),
+        missing=() if feature else files_missing(run, script),
+        feature=feature,
     )
     # `diagnose` and `reduce` run the script under changed conditions.
     as_written = [each for each in related if each.origin.surveys or each is run]
+    if counted is not None:
+        surveyed = (x for x in as_written if x.tvm.release and x.asked_device == run.asked_device)
+        others = {each.id for each in surveyed} - {run.id, *counted}
+        as_written = [each for each in as_written if each.id not in others]
     same_device = [each for each in as_written if each.asked_device == run.asked_device]
     evidence = replace(
         evidence,
@@ -77,7 +97,7 @@ def _runnable(script: str, recipe: Recipe) -> str:
 def _with_findings(evidence: Evidence, related: list[Run]) -> Evidence:
     """One script with no signature can have several bugs, and findings go by the script."""
     run, warnings = evidence.run, list(evidence.warnings)
-    if not run.verdict.conclusive:
+    if not evidence.as_described:
         return evidence
 
     def loaded(load: Callable[[str], T | None]) -> T | None:
@@ -123,13 +143,19 @@ def _other_topic(
 def _with_standing(evidence: Evidence, same_device: list[Run], settings: Settings) -> Evidence:
     published = _published(evidence.run, settings)
     newest = published[-1] if published else None
-    standing = standing_of(same_device, newest, evidence.shows_the_bug, published)
+    reported = evidence.recipe.header.reported
+    standing = standing_of(
+        same_device, newest, evidence.shows_the_bug, published, reported=reported
+    )
     healthy = (r for r in _on_last(standing, "passes", same_device) if r.failure is None)
     hiding = _on_last(standing, "other", same_device) if standing.apparent == "undecided" else []
+    changed = standing.apparent in ("fixed", "regressed") or standing.probably_fixed
     return replace(
         evidence,
         standing=standing,
-        healthy=next(healthy, None) if standing.apparent in ("fixed", "regressed") else None,
+        # What an earlier release could do is no new feature.
+        feature=None if standing.apparent == "regressed" else evidence.feature,
+        healthy=next(healthy, None) if changed else None,
         other=next((r for r in hiding if r.failure and not evidence.shows_the_bug(r)), None),
     )
 

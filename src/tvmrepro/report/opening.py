@@ -7,26 +7,56 @@ from collections.abc import Iterator, Sequence
 from tvmrepro.blocks import Block, Code, Inline, Paragraph, Revision, joined, listed
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.records.findings import Bisection
-from tvmrepro.report import environment, sections
+from tvmrepro.report import environment, findings, sections
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.standing import version_order
+from tvmrepro.verdict.model import Verdict
 
 _RELEASED_FROM = "apache/tvm"
+_REFUSALS = ("failed/healthy-refusal", "failed/clear-error")
 
 
-def opening(evidence: Evidence, script: str) -> Iterator[Block]:
-    run, is_fixed = evidence.run, evidence.standing.apparent == "fixed"
+def opening(evidence: Evidence, script: str, duplicates: Sequence[Block]) -> Iterator[Block]:
+    """Whoever met a bug knows that it fails, so its cause or its duplicate goes before that."""
+    run, standing = evidence.run, evidence.standing
     if run.tvm.kind == "none" and not evidence.comment:
+        yield from (Paragraph(joined(_cause(evidence), " ")), *duplicates)
         return
-    sentences = list(_answer(evidence))
-    if evidence.comment and run.failure is None and not is_fixed:
-        seen = evidence.fix or any(tally.same for tally in evidence.tallies)
-        if run.verdict.conclusive and not (seen or evidence.reply):
-            sentences.append("It was not seen to fail, so this alone does not show a fix.")
-    yield Paragraph(joined(sentences, " "))
+    cause, answer = _cause(evidence), [*_answer(evidence), *_doubt(evidence)]
+    if evidence.fix or standing.apparent != "fails":
+        is_refusal = evidence.feature and not run.verdict.conclusive
+        yield Paragraph(joined([*cause, *answer] if is_refusal else [*answer, *cause], " "))
+    elif cause or not duplicates:
+        yield Paragraph(joined([*cause, *answer], " "))
+    else:
+        yield from (*duplicates, Paragraph(joined(answer, " ")))
+        return
     if evidence.healthy and _is_about_releases(evidence):
-        purpose = "To get the fix: " if is_fixed else "To go back to a release that works: "
+        back = standing.apparent == "regressed"
+        purpose = "To go back to a release that works: " if back else "To upgrade: "
         yield Paragraph(purpose, Code(environment.release_line(evidence.healthy, script)))
+    yield from duplicates
+
+
+def _cause(evidence: Evidence) -> list[Inline]:
+    found = list(findings.cause(evidence.diagnosis)) if evidence.diagnosis else []
+    if evidence.feature is None:
+        return found
+    if evidence.standing.apparent == "fixed":
+        return ["It was a missing feature rather than a bug."]
+    if not (operators := evidence.feature.operators):
+        return ["This looks like a missing feature rather than a bug.", *found]
+    return [("This is a missing feature rather than a bug: TVM lacks ", listed(operators), ".")]
+
+
+def _doubt(evidence: Evidence) -> Iterator[Inline]:
+    """What a pass does not mean."""
+    run, healthy = evidence.run, evidence.healthy or evidence.run
+    if healthy.verdict is Verdict.PASSED and healthy.rule in _REFUSALS:
+        yield "To pass here means that TVM refuses the script with a clear error."
+    seen = evidence.fix or any(tally.same for tally in evidence.tallies)
+    if run.verdict is Verdict.PASSED and not (seen or evidence.reply):
+        yield "It was not seen to fail, so this alone does not show a fix."
 
 
 def _answer(evidence: Evidence) -> Sequence[Inline]:
@@ -34,12 +64,15 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
     if evidence.comment and evidence.missing:
         files = listed(evidence.missing)
         return [("This could not be tried, because the script reads ", files, ".")]
+    if evidence.feature and not run.verdict.conclusive:
+        return [("It was tried ", sections.place(evidence), ".")]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     if evidence.without_rpc == "fails":
         on = ""
     if _is_about_releases(evidence) and (standing.apparent == "fixed" or not evidence.fix):
-        return standing.sentences(_by(evidence.cause), on)
+        cause = evidence.cause
+        return standing.sentences(_by(cause), on, cause.new if cause else None)
     overview = [] if run.tvm.kind == "none" else standing.overview()
     return [_fix(evidence.fix) if evidence.fix else _own_result(evidence), *overview]
 
@@ -74,7 +107,7 @@ def _own_result(evidence: Evidence) -> Inline:
     if run.failure is None:
         return "The script below passes ", place, "."
     if evidence.comment and not evidence.as_described:
-        return "The script below fails, though not as reported."
+        return "The script below fails, but not in the reported way."
     since: Inline = ""
     if found and found.culprit and (found.direction, found.device) == ("regression", run.device):
         since = ", since ", Revision(found.culprit.id)

@@ -41,6 +41,7 @@ from tvmrepro.verdict.failure import CONNECTION_LOST, describe
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Judgement, Verdict
 from tvmrepro.verdict.plain import shown_plainly
+from tvmrepro.verdict.refusals import missing_feature
 
 ScriptStatus = Literal["confirmed", "needs-files", "differs", "not-run"]
 
@@ -160,7 +161,7 @@ def _pasted(source: str, place: GuestValues, redactor: Redactor) -> Standalone:
 
 def as_tried(evidence: Evidence, printed: PrintedScript) -> Evidence:
     """A draft tells of one failure: that of the text which it prints, if that was run."""
-    if not printed.reduced or printed.failure is None:
+    if not (printed.reduced or evidence.feature) or printed.failure is None:
         return evidence
     return replace(evidence, run=replace(evidence.run, failure=printed.failure), log=printed.log)
 
@@ -334,7 +335,10 @@ def _plain(case: Case, evidence: Evidence, tried: PrintedScript) -> PrintedScrip
     recorded, outcome = evidence.run.failure, execute_plainly(case)
     assert recorded is not None
     tried = replace(tried, ended_well=not (outcome.returncode or outcome.limit), log=outcome.log)
-    if failure := shown_plainly(outcome, recorded):
+    ended = describe(outcome)
+    # A model's refusal is on record in our words, and not in TVM's.
+    refused = evidence.is_model and evidence.feature and ended and missing_feature(ended)
+    if failure := ended if refused else shown_plainly(outcome, recorded):
         return replace(tried, status="confirmed", plain=True, failure=failure)
     # With the report's help, a reworded error or a wrong value alone may be known.
     judgement = case.judge(outcome)
@@ -344,7 +348,6 @@ def _plain(case: Case, evidence: Evidence, tried: PrintedScript) -> PrintedScrip
             tried, status="confirmed", plain=True, failure=failure, shows_as_much=as_much
         )
     silent = "it exits with status 0, and what it prints does not show the failure"
-    ended = describe(outcome)
     return replace(tried, reason=ended.message if ended else silent)
 
 

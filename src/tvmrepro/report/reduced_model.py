@@ -10,17 +10,11 @@ import os
 from dataclasses import replace
 
 from tvmrepro.recipe.subject import Extras
-from tvmrepro.records.findings import Diagnosis, Operator, Reduction
+from tvmrepro.records.findings import Diagnosis, NodeFacts, Operator, Reduction
 from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import Failure
 
 NAME = "model"
-
-_FAULTS = {
-    "frontend": "The frontend is at fault.",
-    "later": "The fault comes after the frontend.",
-    "undecided": "The fault is in the frontend's Relax or in the code made for it.",
-}
 
 
 def run_of(run: Run, reduction: Reduction, script: str, files: tuple[str, ...]) -> Run:
@@ -72,10 +66,11 @@ def diagnosis_of(found: Diagnosis) -> Diagnosis:
     return Diagnosis(
         found.tvm,
         found.stage,
-        _FAULTS[found.node.fault] if found.node else "",
+        "",
         culprit=found.culprit,
         suspects=found.suspects,
         frames=found.frames,
         operator=found.operator and Operator(found.operator.type, ""),
         workaround=found.workaround,
+        node=found.node and NodeFacts(0, found.node.fault),
     )

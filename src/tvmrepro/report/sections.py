@@ -44,24 +44,29 @@ def how_it_fails(evidence: Evidence, failure: Failure) -> Iterator[Block]:
     own = "The model" if evidence.is_model else "The script"
     subject = "The RPC server" if failure.in_server else own
     memory = f" (the limit was {format_size(run.memory)})" if run.memory else ""
+    checked = failure.exception and failure.statement
     what = {
-        "signal": f"dies by {failure.signal}",
+        "signal": f"crashes with {failure.signal}",
         "exception": "fails with an error",
-        "wrong-result": "fails its check of the result"
-        if failure.exception and failure.statement
-        else "gives a wrong result",
+        "wrong-result": "fails an assertion" if checked else "gives a wrong result",
         "timeout": f"does not finish within {run.timeout:g} s",
         "memory": f"runs out of memory{memory}",
     }[failure.kind]
     # A decorator is where TVMScript is parsed, and says nothing of the line at fault.
     telling = failure.statement and not re.match(r"@[IRT]\.|@tvm\.", failure.statement)
     at = (", at ", Code(failure.statement)) if telling else ""
-    yield Paragraph(f"{subject} {what} ", place(evidence), at, ":")
+    sentence = f"{subject} {what} ", place(evidence), at
     said = takewhile(lambda line: not _IR_DUMP.match(line), failure.detail.split("\n"))
     detail = [x for x in said if x.removeprefix("Error message: ") not in failure.message]
     frames = [f"  in {frame}" for frame in failure.frames]
     headline = failure.message.replace(frames[0][1:], "") if frames else failure.message
-    yield Listing("\n".join([headline, *detail[:LISTED], *frames]), 4000)
+    if not (detail or frames) and (failure.kind == "timeout" or headline == failure.signal):
+        yield Paragraph(sentence, ".")
+    elif failure.kind == "wrong-result" and failure.exception is None:
+        yield Paragraph(sentence, ". ", Prose(headline, 4000), ".")
+    else:
+        yield Paragraph(sentence, ":")
+        yield Listing("\n".join([headline, *detail[:LISTED], *frames]), 4000)
 
 
 def obstacle(evidence: Evidence) -> Iterator[Block]:
@@ -69,32 +74,47 @@ def obstacle(evidence: Evidence) -> Iterator[Block]:
     run = evidence.run
     if run.verdict is Verdict.NOT_APPLICABLE and not evidence.missing:
         said = run.failure.message if run.failure else run.cause.partition("\n")[0]
-        yield Paragraph("Here, ", place(evidence), ", it stops with:")
+        yield Paragraph("This is what stops it ", place(evidence), ":")
         yield Listing(said, 2000)
+        if run.tvm.facts.features.get("relay") is False and re.search(r"(?i)\brelay\b", said):
+            yield Paragraph("Relay was removed in TVM 0.20, so a fix would only apply to Relax.")
 
 
 def cautions(evidence: Evidence) -> Iterator[Block]:
-    for text in evidence.run.warnings[:LISTED]:
+    # Those of a missing feature only doubt that it is a bug.
+    for text in () if evidence.feature else evidence.run.warnings[:LISTED]:
         yield Paragraph(Strong("Note:"), " ", Prose(text))
 
 
-def known(evidence: Evidence, can_link: Callable[[str], bool]) -> Iterator[Block]:
+def earlier_report(evidence: Evidence, can_link: Callable[[str], bool]) -> Iterator[Block]:
     own = evidence.recipe.header.link
     if evidence.as_described and not evidence.comment and can_link(own):
         yield Paragraph("Reported earlier: ", Link(own))
-    for bug in [each for each in evidence.known if not own or each.link != own][:_KNOWN]:
-        yield findings.known_bug(bug, bug.link if can_link(bug.link) else "")
 
 
-def what_was_found(evidence: Evidence) -> Iterator[Block]:
+def duplicates(evidence: Evidence, can_link: Callable[[str], bool], subject: str) -> list[Block]:
+    """A recipe's name means nothing to a reader who has its issue."""
+    own = evidence.recipe.header.link
+    return [
+        Paragraph(findings.duplicate_of(bug, bug.link, subject))
+        if can_link(bug.link)
+        else findings.known_bug(bug, "")
+        for bug in [each for each in evidence.known if not own or each.link != own][:_KNOWN]
+    ]
+
+
+def what_was_found(evidence: Evidence, can_link: Callable[[str], bool]) -> Iterator[Block]:
+    """Nothing of a step that found nothing."""
     yield from _other_failure(evidence)
+    if not evidence.as_described:
+        yield from duplicates(evidence, can_link, "That failure")
     if evidence.over_rpc:
         yield Paragraph(_without_rpc(evidence))
     yield from _versions(evidence)
-    if evidence.bisection:
-        yield from findings.bisection(evidence.bisection, dict(evidence.standing.releases))
+    if evidence.bisection and findings.names_commits(evidence.bisection):
+        yield from findings.bisection(evidence.bisection, with_releases=False)
     if evidence.diagnosis:
-        yield from findings.diagnosis(evidence.diagnosis, evidence.run.failure)
+        yield from findings.details(evidence.diagnosis, evidence.run.failure)
 
 
 def _other_failure(evidence: Evidence) -> Iterator[Block]:
@@ -102,12 +122,12 @@ def _other_failure(evidence: Evidence) -> Iterator[Block]:
     if evidence.missing:
         return
     if evidence.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
-        why = run.preamble
+        why = "" if run.rule.endswith("another-bug") else run.preamble
         because = (": ", Prose(why[0].lower() + why[1:])) if why else ""
-        yield Paragraph("That does not count as the reported bug", because, ".")
+        yield Paragraph("That is not the reported failure", because, ".")
     elif other and other.failure and other.id != run.id:
         instead = Code(other.failure.message)
-        yield Paragraph("On TVM ", Code(other.tvm.label), " it is instead: ", instead)
+        yield Paragraph("On TVM ", Code(other.tvm.label), " it fails instead with: ", instead)
 
 
 def _without_rpc(evidence: Evidence) -> str:
@@ -118,7 +138,9 @@ def _without_rpc(evidence: Evidence) -> str:
         "passes": f"It passes without RPC on the same install, which points to {cause}.",
         "cannot-run": "The script needs RPC, so it could not be tried without.",
         "other": "Without RPC it fails too, in another way.",
-    }.get(evidence.without_rpc or "", "It was not tried without RPC, so RPC may not be the cause.")
+    }.get(
+        evidence.without_rpc or "", "It was not tried without RPC, so the cause may lie elsewhere."
+    )
 
 
 def _versions(evidence: Evidence) -> Iterator[Block]:
@@ -127,7 +149,8 @@ def _versions(evidence: Evidence) -> Iterator[Block]:
     if len(tallies) == 1:
         only = tallies[0]
         count, verb = (only.same, "failed") if run.failure else (only.passed, "passed")
-        if count and only.total > 1:
+        is_told = not run.failure and run.tvm.release
+        if count and only.total > 1 and not is_told:
             how = " in this way" * bool(run.failure and only.other)
             yield Paragraph(f"It {verb}{how} in {count} of {only.total} runs.")
         return

@@ -19,7 +19,7 @@ ReleaseResult = Literal["fails", "passes", "too-few-runs", "other", "unchecked",
 
 _UNCLEAR: dict[ReleaseResult, str] = {
     "other": "On {} the script fails in another way.",
-    "too-few-runs": "On {} it passed, but in too few runs for a failure that shows only sometimes.",
+    "too-few-runs": "On {} it passed, but in too few runs to rule out this intermittent failure.",
     "unchecked": "On {} it runs, but nothing checks its result.",
     "cannot-run": "It could not be run on {}.",
 }
@@ -82,6 +82,8 @@ class Standing:
     """All that there are, if that is known."""
     counts: tuple[RunCount, ...] = ()
     policy: Policy = STATUS_POLICY
+    reported: str = ""
+    """The version or commit that the report names."""
 
     def where(self, *results: ReleaseResult) -> tuple[str, ...]:
         return tuple(version for version, result in self.releases if result in results)
@@ -163,56 +165,91 @@ class Standing:
         return None
 
     @property
+    def probably_fixed(self) -> bool:
+        """Whether it passes everywhere, and was reported on an older TVM that was not tried."""
+        passing, reported = self.where("passes"), version_order(self.reported)
+        if (
+            self.apparent != "not-seen"
+            or self.where("other", "unchecked")
+            or "." not in self.reported
+        ):
+            return False
+        return Version("0") < reported < version_order(passing[-1]) and not self.tried_reported
+
+    @property
+    def tried_reported(self) -> bool:
+        """A post-release has its release's code, and a development version has not."""
+        reported = version_order(self.reported)
+        ran = (version_order(each) for each, result in self.releases if result != "cannot-run")
+        return not reported.is_prerelease and any(
+            Version(each.base_version) == Version(reported.base_version) for each in ran
+        )
+
+    @property
     def reason(self) -> str:
         return " ".join(self.sentences())
 
-    def sentences(self, by: str = "", on: str = "") -> list[str]:
-        """The answer first. `by` follows "Fixed in X" or "Regressed in X"; `on` names a device."""
+    def sentences(self, by: str = "", on: str = "", bisected: str | None = None) -> list[str]:
+        """The answer first. `by` follows "Fixed in X" or "Regressed in X"; `on` names a device.
+
+        `bisected` is the revision at which a bisection of the last change ended.
+        """
         if not self.releases:
             return ["No release of TVM was tried."]
-        failing, passing, status = self.where("fails"), self.where("passes"), self.apparent
-        before, after = self.turn or ("", "")
-        later = [v for v, _ in self.releases if after and version_order(v) >= version_order(after)]
-        since = [version for version in later if version in (*failing, *passing)]
-        at = "in or before" if after and self._has_gap(before, after) else "in"
-        verb = (
-            f"Seems {'to have ' * (status == 'regressed')}{status}"
-            if self.shortfalls
-            else status.capitalize()
-        )
-        if status == "fixed":
-            said = [
-                f"{verb} {at} TVM {after}{on}{by}.",
-                f"The script fails on {self._named(failing)}, and passes on {self._named(since)}.",
-            ]
-        elif status == "regressed":
-            said = [
-                f"{verb} {at} TVM {after}{on}{by}.",
-                f"The script passes on {before}, and fails on {self._named(since)}.",
-            ]
-        elif status == "fails":
+        if self.apparent in ("fixed", "regressed"):
+            said = self._change(by, on, bisected)
+        elif self.apparent == "not-seen":
+            said = self._not_seen(on)
+        elif self.apparent == "fails":
+            failing = self.where("fails")
             still = "Still fails" if self._is_newest(failing[-1]) and failing[1:] else "Fails"
             older = f", as on {_listed(failing[:-1])}" if failing[1:] else ""
             said = [f"{still} on TVM {self._named(failing[-1:])}{on}{older}."]
-        elif status == "not-seen":
-            said = [f"Not reproduced{on}: the script passes on TVM {self._named(passing)}."]
-        elif failing:
-            said = [f"Fails on TVM {_listed(failing)}{on}; whether it is fixed could not be told."]
+        elif failing := self.where("fails"):
+            said = [f"Fails on TVM {_listed(failing)}{on}, and may or may not be fixed since."]
         else:
             said = [f"Neither reproduced nor ruled out{on}."]
+            passing = self.where("passes")
             said += [f"The script passes on TVM {_listed(passing)}."] if passing else []
         return [*said, *self._proof(), *self._caveats()]
+
+    def _change(self, by: str, on: str, bisected: str | None) -> list[str]:
+        assert self.turn is not None
+        (before, after), status = self.turn, self.apparent
+        clear = self.where("fails", "passes")
+        since = self._named(clear[clear.index(after) :])
+        if version_order(before) < version_order(bisected or "") < version_order(after):
+            after = bisected or after
+        at = "in or before" if self._has_gap(before, after) else "in"
+        seems = f"Seems {'to have ' * (status == 'regressed')}{status}"
+        headline = f"{seems if self.shortfalls else status.capitalize()} {at} TVM {after}{on}{by}."
+        if status == "regressed":
+            return [headline, f"The script passes on {before}, and fails on {since}."]
+        failing = self._named(self.where("fails"))
+        return [headline, f"The script fails on {failing}, and passes on {since}."]
+
+    def _not_seen(self, on: str) -> list[str]:
+        passes = f"the script passes on TVM {self._named(self.where('passes'))}"
+        if self.probably_fixed:
+            reported = version_order(self.reported)
+            return [f"Probably fixed{on}: it was reported on {reported}, and {passes}."]
+        also = ["That includes the reported version."] if self._passes_on_reported else []
+        return [f"Not reproduced{on}: {passes}.", *also]
+
+    @property
+    def _passes_on_reported(self) -> bool:
+        return version_order(self.reported) in map(version_order, self.where("passes"))
 
     def _proof(self) -> list[str]:
         """What the count of passes rules out, or fails to."""
         if self._deciding is None:
             return []
         version = self.shortfalls[-1].release if self.shortfalls else self._deciding
-        count = self.count(version)
-        forks = f" ({count.forked} in forks of one process)" if count.forked else ""
-        ran = f"On {version} it passed {count.passed} of {count.passed} runs{forks}"
+        passed = self.count(version).passed
+        ran = f"On {version} it passed {passed} of {passed} runs"
         if self.shortfalls:
-            return [f"{ran}, too few to rule out a bug that shows only sometimes."]
+            ran = f"On {version} it was run only once" if passed == 1 else ran
+            return [f"{ran}, which does not rule out an intermittent bug."]
         return [f"{ran}, which {self.policy.rules_out(self._passes_that_count(version))}."]
 
     def overview(self) -> list[str]:
@@ -265,6 +302,7 @@ def standing_of(
     is_the_bug: Callable[[Run], bool] = lambda run: run.verdict is Verdict.REPRODUCED,
     published: Iterable[str] = (),
     policy: Policy = STATUS_POLICY,
+    reported: str = "",
 ) -> Standing:
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
@@ -280,7 +318,7 @@ def standing_of(
         return "too-few-runs" if too_few else count.result
 
     seen = tuple((each, result(counts[each])) for each in sorted(counts, key=version_order))
-    return Standing(seen, newest, tuple(published), tuple(counts.values()), policy)
+    return Standing(seen, newest, tuple(published), tuple(counts.values()), policy, reported)
 
 
 def _failing(counts: Iterable[RunCount]) -> Tally:

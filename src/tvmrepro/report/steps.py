@@ -49,6 +49,9 @@ def steps(evidence: Evidence, printed: PrintedScript, *, with_script: bool) -> I
         names = joined(map(Code, script.variables))
         yield Paragraph("Start an RPC server, and set ", names, " for it.")
     too_long = _todo(evidence, "attach the script, which is too long for GitHub to take as text.")
+    if evidence.is_model and script.needs_tvmrepro:  # It stopped before a plain one was made.
+        yield Paragraph("The model is ", listed(files), ". ", _todo(evidence, "attach it, zipped."))
+        return
     yield Script(script.text) if with_script else Paragraph(too_long)
     if files and printed.status != "confirmed":
         attach = _todo(evidence, f"attach {'them' if files[1:] else 'it'}.")

@@ -14,13 +14,15 @@ from tvmrepro.verdict.model import Failure
 
 TITLE_LIMIT = 256
 
-_PREFIX = "[Bug] "
 _SHORT = 70
-_ANY_PREFIX = re.compile(r"(?i)^(?:\s*bug\s*:)+|\[\s*bug(?: report)?\s*\]:?")
+_ANY_PREFIX = re.compile(
+    r"(?i)^(?:\s*bug\s*:)+|\[\s*(?:bug(?: report)?|feature(?: request)?)\s*\]:?"
+)
 
 
 def title(evidence: Evidence, script: str, redactor: Redactor, chosen: str | None = None) -> str:
-    line = one_line(_PREFIX + summary(evidence, script, redactor, chosen), TITLE_LIMIT)
+    prefix = "[Feature Request] " if evidence.feature else "[Bug] "
+    line = one_line(prefix + summary(evidence, script, redactor, chosen), TITLE_LIMIT)
     return line if size(line) <= TITLE_LIMIT else one_line(line, TITLE_LIMIT // 2)
 
 
@@ -47,6 +49,8 @@ def _inert(text: str, redactor: Redactor, limit: int) -> str:
 
 
 def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
+    if evidence.feature and evidence.feature.operators:
+        return f"Support {', '.join(evidence.feature.operators)}"
     place, found = place_of(failure), evidence.diagnosis
     operator, culprit = (found.operator, found.culprit) if found else (None, None)
     statement = f"`{failure.statement}`" if failure.statement else evidence.run.recipe
@@ -70,4 +74,5 @@ def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
 def _of_error(failure: Failure, where: str, over_rpc: str) -> str:
     sentence = re.split(r"(?<=[a-z]{2})\.(?: (?=[A-Z])|$)", own_words(failure))[0]
     where = where or next((name for name in failure.functions[:1] if name[:1].isalpha()), "")
+    where = "::".join(x for x in where.split("::") if x != "detail")
     return f"{where}{over_rpc}: {sentence}" if where else f"{sentence}{over_rpc}"

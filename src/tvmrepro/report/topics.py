@@ -40,7 +40,7 @@ def own_words(failure: Failure) -> str:
     """The message, without what any failure of its kind would say."""
     message = normalise(_ERROR_TYPE.sub("", failure.message)).rstrip(" :")
     if failure.kind != "wrong-result":
-        return re.sub(r"^Check failed: .*? is false: (?=\w)", "", message) or failure.message
+        return re.sub(r"^Check failed: .*? is false:[ :]*(?=\w)", "", message) or failure.message
     by_the_script = failure.exception is not None and not _BOILERPLATE.match(message)
     return message if by_the_script and " " in message else ""
 

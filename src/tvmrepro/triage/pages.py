@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from tvmrepro.blocks import (
     Block,
@@ -12,6 +13,7 @@ from tvmrepro.blocks import (
     FileLink,
     Heading,
     Inline,
+    Link,
     Paragraph,
     Prose,
     Strong,
@@ -20,7 +22,8 @@ from tvmrepro.blocks import (
 )
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.markdown.render import Markdown
-from tvmrepro.report.findings import describe, known_bug
+from tvmrepro.report import findings
+from tvmrepro.report.findings import in_common
 from tvmrepro.triage.result import Triaged, headline_of
 from tvmrepro.triage.state import CaseState
 
@@ -54,7 +57,10 @@ class Page:
     def row(self, index: str) -> tuple[str, ...]:
         """In Markdown already, because each case has its own secrets."""
         case = self.case
-        same: list[Inline] = [*self._duplicates(), *(Code(bug.name) for bug in case.known)]
+        same = [
+            *map(self._link, case.same_as),
+            *(("possibly ", self._link(each)) for each in case.possibly_same_as),
+        ]
         texts = (case.reason, 2 * _CELL), (case.finding, _CELL)
         cells = (
             FileLink(f"{case.name}/{index}", case.name),
@@ -82,7 +88,7 @@ class Page:
         sections = {
             "Runs": list(self._runs()),
             "Found": list(self._found()),
-            "The same bug": list(self._same()),
+            "Duplicates": list(self._same()),
             "Left out": _bullets(left_out),
             "Warnings": _bullets([Prose(each, _PARAGRAPH) for each in case.warnings]),
             "Files": _bullets(files),
@@ -109,24 +115,47 @@ class Page:
         """In short: the reply has the stack, the node and the diff."""
         steps, bisection = self.state.steps, self.state.bisection
         if diagnosed := steps.diagnose.result:
-            yield from describe(replace(diagnosed.diagnosis, frames=(), node=None, diff=""))
+            found = diagnosed.diagnosis
+            yield Paragraph(
+                joined(findings.cause(found), " ") or "No operator or pass was found at fault."
+            )
+            yield from findings.details(replace(found, frames=(), node=None, diff=""))
         if bisection:
-            yield from describe(bisection)
+            yield from findings.bisection(bisection, with_releases=False)
             yield Paragraph("The search ended with: ", Prose(bisection.reason))
         if reduced := steps.reduce.result:
-            yield from describe(reduced.reduction)
+            yield from findings.describe(reduced.reduction)
 
-    def _duplicates(self, up: str = "") -> list[FileLink]:
-        names = (self.folders[source] for source in self.case.duplicates)
-        return [FileLink(f"{up}{name}/", name) for name in names]
+    def _link(self, name: str, up: str = "") -> Inline:
+        """To a source's folder. Any other name is a recipe's."""
+        folder = self.folders.get(name)
+        return FileLink(f"{up}{folder}/", folder) if folder else Code(name)
 
     def _same(self) -> Iterator[Block]:
         case, can_link = self.case, Markdown(self.redactor).can_link
         if case.duplicates:
-            shared = (", by ", Prose(", ".join(case.evidence))) if case.evidence else ""
-            yield Paragraph(joined(self._duplicates("../")), shared, ".")
+            links = joined(self._link(source, "../") for source in case.duplicates)
+            yield Paragraph("This looks like a duplicate of ", links, ".", in_common(case.evidence))
+        for source, shared in case.similar.items():
+            link = self._link(source, "../")
+            yield Paragraph("This is possibly a duplicate of ", link, ".", in_common(shared))
         for bug in case.known:
-            yield known_bug(bug, bug.link if can_link(bug.link) else "")
+            yield findings.known_bug(bug, bug.link if can_link(bug.link) else "")
+
+    def reply(self, text: str, issues: Mapping[str, str]) -> str:
+        """With the other cases that it may duplicate, of those that have a public issue."""
+        case, markdown = self.case, Markdown(self.redactor)
+        others = dict.fromkeys(case.duplicates, case.evidence) | case.similar
+        links = {source: issues.get(source, "") for source in others}
+        news = (
+            x for x, link in links.items() if markdown.can_link(link) and f"<{link}>" not in text
+        )
+        said = [
+            Paragraph("This is possibly a duplicate of ", Link(links[x]), ".", in_common(others[x]))
+            for x in islice(news, 2)
+        ]
+        answer, _, rest = text.partition("\n\n")
+        return f"{answer}\n\n{markdown.page(said)}\n{rest}" if said else text
 
 
 def index_text(

@@ -10,6 +10,7 @@ from typing import Any
 
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
 from tvmrepro.triage.options import Options
@@ -49,6 +50,8 @@ class Triaged:
     """Each step that would apply and has no whole result, with the reason."""
     warnings: tuple[str, ...] = ()
     cut_short: bool = False
+    similar: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The other sources that only may show the same bug, each with what they share."""
 
     @property
     def name(self) -> str:
@@ -56,7 +59,11 @@ class Triaged:
 
     @property
     def same_as(self) -> tuple[str, ...]:
-        return (*self.duplicates, *(bug.name for bug in self.known))
+        return (*self.duplicates, *(bug.name for bug in self.known if not bug.only_possible))
+
+    @property
+    def possibly_same_as(self) -> tuple[str, ...]:
+        return (*self.similar, *(bug.name for bug in self.known if bug.only_possible))
 
     @property
     def urgency(self) -> tuple[int, bool, int, int]:
@@ -64,13 +71,15 @@ class Triaged:
         failure = representative_run(self.results).failure if self.results else None
         live = failure and self.status in ("regressed", "fails")
         kind = _KINDS.index(failure.kind) if failure and live else 0
-        return STATUSES.index(self.status), bool(self.known), -len(self.duplicates), kind
+        is_known = any(not bug.only_possible for bug in self.known)
+        return STATUSES.index(self.status), is_known, -len(self.duplicates), kind
 
     def document(self) -> dict[str, object]:
         plain = ("source", "status", "reason", "hint", "title", "finding", "same_as", "evidence")
         steps = ("bisect", "diagnose", "reduce", "left_out", "warnings", "cut_short")
         return {
             **{key: getattr(self, key) for key in plain},
+            "possibly_same_as": self.possibly_same_as,
             "folder": str(self.folder),
             "draft": str(self.draft) if self.draft else None,
             "results": [run.document() | {"stored": True} for run in self.results],
@@ -139,7 +148,8 @@ def _of_runs(
     reproducer: Reproducer, recipe: Recipe, state: CaseState, options: Options
 ) -> Decision:
     runs, failed = state.runs, state.failed
-    standing = standing_of(runs, options.newest, published=options.published)
+    reported, found = recipe.header.reported, state.bisection
+    standing = standing_of(runs, options.newest, published=options.published, reported=reported)
     if not recipe.header.needs_tvm and (failed or all(run.verdict.conclusive for run in runs)):
         if failed:
             return Decision("fails", "It fails, and does not use TVM.")
@@ -150,7 +160,8 @@ def _of_runs(
         said = "The script only defines things, so its passing shows nothing."
         return _stopped(said, "add the step that fails")
     if standing.status != "undecided":
-        return Decision(standing.status, " ".join(standing.sentences(by=_by(state))))
+        sentences = standing.sentences(_by(found), bisected=found.new if found else None)
+        return Decision(standing.status, " ".join(sentences))
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:
         return Decision("undecided", standing.reason)
@@ -163,8 +174,7 @@ def _stopped(reason: str, hint: str) -> Decision:
     return Decision("undecided", reason, hint, has_reply=False)
 
 
-def _by(state: CaseState) -> str:
-    found = state.bisection
+def _by(found: Bisection | None) -> str:
     if found and found.culprit:
         return f", by {found.culprit.id[:10]}"
     return f", likely by {found.likely.commit.id[:10]}" if found and found.likely else ""
@@ -178,8 +188,10 @@ def finding_of(state: CaseState) -> str:
     if clues.culprit:
         blame.append(f"Pass {clues.culprit}.")
     elif clues.suspects:
-        blame.append(f"Passes without {clues.suspects[0]}.")
-    return " ".join([*blame, " ".join(run.failure.message.split())])
+        blame.append(f"Goes away if {clues.suspects[0]} is disabled.")
+    reply = state.steps.reply.result
+    message = (reply and reply.failure) or run.failure.message
+    return " ".join([*blame, *message.split()])
 
 
 def per_release(runs: Sequence[Run]) -> tuple[Run, ...]:

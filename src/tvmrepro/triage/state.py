@@ -55,6 +55,8 @@ class Step(Generic[T]):
 class Reply:
     text: str
     warnings: tuple[str, ...] = ()
+    failure: str = ""
+    """The message that it quotes, which is the reduced script's if it prints that."""
 
 
 @dataclass(frozen=True)

@@ -196,5 +196,7 @@ class StepRunner:
         run, settings = representative_run(self.state.runs), self.options.settings
         if verify:
             self.notify("Drafting the reply")
-        draft = draft_report(run.id, reply=True, verify=verify, settings=settings)
-        return Step(Reply(draft.text, draft.warnings), finished=verify)
+        counted = {each.id for each in self.state.runs}
+        draft = draft_report(run.id, reply=True, verify=verify, counted=counted, settings=settings)
+        failure = "".join(draft.search_text[:1])
+        return Step(Reply(draft.text, draft.warnings, failure), finished=verify)

@@ -30,6 +30,7 @@ _MACHINERY = re.compile(
 )
 _CONVERTER = re.compile(r"_impl_v\d+")
 _ANY_KERNEL = re.compile(r"(?:__tvm_ffi_)?_*(?:\w*main|\w*func|kernel|f|before)?_*(?:compute_)?")
+_LIBC = re.compile(r"_|mem|str|malloc|c?free|abort|raise|pthread|Py")
 _PYTHONS_OWN = re.compile(r"(?:Assertion|Attribute|Index|Key|Name|Type|UnboundLocal|ZeroDiv)\w*")
 
 
@@ -81,20 +82,52 @@ def shared_evidence(first: Clues, second: Clues) -> tuple[str, ...]:
     return blamed if fixed_together or _pinned_alike(first, second) else ()
 
 
+def resemblance(first: Clues, second: Clues) -> tuple[str, ...]:
+    """Too little to call them one bug, and enough to say that they may be; or nothing."""
+    shared = [key for key in crash_keys(first) if key in crash_keys(second)]
+    if not shared or _shown_apart(first, second):
+        return ()
+    assert first.failure is not None
+    places = {"frame": "".join(first.failure.frames[:1]), "pass": f"the pass {first.culprit}"}
+    (signal, kind, _), *others = shared
+    return (f"the {signal} in {places[kind]}", *(places[each] for _, each, _ in others))
+
+
+def crash_keys(clues: Clues) -> list[tuple[str, str, str]]:
+    """Its signal with its top frame, and with its guilty pass. Those that resemble it share one."""
+    failure = clues.failure
+    if failure is None or failure.kind != "signal" or not failure.signal:
+        return []
+    top = messages.modern("".join(failure.frames[:1]))
+    telling = (
+        is_a_place(top) if "::" in top else not (_ANY_KERNEL.fullmatch(top) or _LIBC.match(top))
+    )
+    names = {"frame": "::".join(top.split("::")[-2:]) * telling, "pass": clues.culprit}
+    return [(failure.signal, kind, name) for kind, name in names.items() if name]
+
+
 def at_odds(first: Clues, second: Clues) -> bool:
-    """Whether something shows them to be two bugs, however alike they fail."""
+    """Whether something speaks for two bugs, however alike they fail."""
+    if _shown_apart(first, second):
+        return True
+    for some, others in ((first.passes, second.passes), (first.suspects, second.suspects)):
+        if some and others and set(some).isdisjoint(others):
+            return True
+    return any(
+        one.culprit and other.diagnosed and one.culprit not in other.passes
+        for one, other in ((first, second), (second, first))
+    )
+
+
+def _shown_apart(first: Clues, second: Clues) -> bool:
     if first.fix and second.fix and not _same_commit(first.fix, second.fix):
         return True
     if first.operator and second.operator and first.operator != second.operator:
         return True
     if first.culprit and second.culprit and first.culprit != second.culprit:
         return True
-    for some, others in ((first.passes, second.passes), (first.suspects, second.suspects)):
-        if some and others and set(some).isdisjoint(others):
-            return True
     return any(
         not set(one.fails_on).isdisjoint(other.passes_on)
-        or bool(one.culprit and other.diagnosed and one.culprit not in other.passes)
         for one, other in ((first, second), (second, first))
     )
 
@@ -212,6 +245,20 @@ def group(many: Sequence[Clues]) -> list[list[int]]:
             if len(by_key[key]) < _CANDIDATES:
                 by_key[key][fitting[0]] = None
     return sorted(sorted(each.members) for each in groups)
+
+
+def resembling(many: Sequence[Clues]) -> list[dict[int, tuple[str, ...]]]:
+    """For each, the indexes of the first few others that it resembles, and in what."""
+    by_key: dict[Hashable, list[int]] = defaultdict(list)
+    for index, clues in enumerate(many):
+        for key in crash_keys(clues):
+            by_key[key].append(index)
+
+    def like(index: int, clues: Clues) -> dict[int, tuple[str, ...]]:
+        near = (n for key in crash_keys(clues) for n in by_key[key][:_CANDIDATES] if n != index)
+        return {n: shared for n in near if (shared := resemblance(clues, many[n]))}
+
+    return [like(index, clues) for index, clues in enumerate(many)]
 
 
 def _weight(clues: Clues) -> int:
