@@ -159,7 +159,7 @@ def draft_report(
         written = _edited(own_text, redactor)
     written = replace(written, title=title or written.title)
     draft = _draft(evidence, printed, written, redactor, destination, target)
-    draft = replace(draft, edited=edited and edited.absolute())
+    draft = replace(draft, run=run, edited=edited and edited.absolute())
     return replace(draft, output=file.write(draft.text.encode())) if file else draft
 
 

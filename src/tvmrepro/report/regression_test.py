@@ -135,8 +135,8 @@ def _drafts(
     evidence: Evidence, redactor: Redactor, context: Context, *, verify: bool
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
-    run = evidence.stored_run
-    if evidence.reduction or parse_device(run.device).remote:
+    run, whole = evidence.stored_run, replace(evidence, reduction=None)
+    if evidence.reduction or (evidence.feature and evidence.is_model) or parse_device(run.device).remote:
         printed = choose_script(evidence, redactor, context, verify=verify)
     else:  # There is nothing to choose between, and the test is run anyway.
         printed = unconfirmed_script(evidence, redactor, context, may_probe=verify)
@@ -159,7 +159,6 @@ def _drafts(
             run, text, place.path, place.why, status, redactor.text(reason), printed.reduced
         )
     if printed.reduced and evidence.whole is None:
-        whole = replace(evidence, reduction=None)
         yield from _drafts(whole, redactor, context, verify=verify)
 
 
