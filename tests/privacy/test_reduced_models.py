@@ -102,7 +102,7 @@ def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     assert not CANARY.findall(ran.out + ran.err + str(github.requests))
     assert ran.json["script_status"] == "confirmed" and operator in ran.json["title"]
     quoted, log = ran.json["body"].split("### Environment")[0].split("Log of the script below")
-    assert words in quoted and words in log and f"guilty operator is `{operator}`." in quoted
+    assert words in quoted and words in log and f"operator at fault is `{operator}`." in quoted
     assert ran.json["script"].count("ORT_DISABLE_TELEMETRY") == 1
 
     for draft in (api.draft_report(verify=False), api.draft_report(reply=True, verify=False)):

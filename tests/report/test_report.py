@@ -126,7 +126,7 @@ def test_script_that_reads_the_users_files_asks_for_them(script):
     api.run(script(NO_TVM + 'assert open("data/values.txt").read() == "4"'))
     draft = api.draft_report()
     assert (draft.script_status, draft.files) == ("needs-files", ("data/values.txt",))
-    assert "The script reads `data/values.txt`. **TODO:** attach it." in draft.body
+    assert "The script reads `data/values.txt`. **TODO:** attach it, zipped." in draft.body
     assert "did not reproduce" not in draft.body + " ".join(draft.warnings)
     assert "TODO" not in api.draft_report(reply=True).body
 
@@ -190,7 +190,7 @@ def test_findings_for_the_same_script_are_added(script):
     findings.save(run.script_hash, Reduction("0.26.0", "assert 1 + 1 == 3\n", 6))
     body = api.draft_report().body
     assert f"introduced by {FIX.id} (`{FIX.subject}`), with 90% confidence" in body
-    assert "The guilty pass is `FuseOps`" in body and fenced(body, "diff") == "-a\n+b\n"
+    assert "The pass at fault is `FuseOps`" in body and fenced(body, "diff") == "-a\n+b\n"
     assert fenced(body, "python") == "assert 1 + 1 == 3\n" and "a script of 2 lines" in body
 
     findings.save(run.script_hash, Reduction("0.26.0", "fine = True\n", 6))

@@ -13,6 +13,7 @@ from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
 from tvmrepro.records.runs import Run
 from tvmrepro.report import gathering
+from tvmrepro.report.form import prefilled_form
 from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure, Verdict
@@ -98,7 +99,7 @@ def header(*lines):
         ("FPF", "regressed", "Regressed in TVM 0.11.0."),
         ("PNF", "regressed", "Regressed in or before TVM 0.11.0."),
         ("PPP", "not-seen", "Not reproduced: the script passes on TVM 0.9.0, 0.10.0 and 0.11.0"),
-        ("FFO", "undecided", "Fails on TVM 0.9.0 and 0.10.0; whether it is fixed could not be"),
+        ("FFO", "undecided", "Fails on TVM 0.9.0 and 0.10.0, and may or may not be fixed"),
         ("PPO", "undecided", "Neither reproduced nor ruled out. The script passes on TVM 0.9.0"),
         ("UUU", "undecided", "Neither reproduced nor ruled out. On 0.9.0, 0.10.0 and 0.11.0"),
         ("NNN", "undecided", "Neither reproduced nor ruled out. It could not be run on"),
@@ -150,7 +151,7 @@ def test_reply_says_what_its_passes_rule_out(marks, opening):
     made = stored(marks, runs=1)
     few = reply(made)
     assert few.standing.status == "undecided" and few.text.startswith(opening)
-    assert "1 of 1 runs, too few" in few.text and "--repeat 16" in " ".join(few.warnings)
+    assert "was run only once" in few.text and "--repeat 16" in " ".join(few.warnings)
     enough = reply(made + stored(marks.replace("F", "-"), runs=16))
     assert enough.standing.status != "undecided" and "--repeat" not in " ".join(enough.warnings)
     assert "17 of 17 runs, which rules out a bug that shows in 24% of runs or more" in enough.text
@@ -168,7 +169,7 @@ def test_commit_that_fails_after_a_fixed_release_is_not_called_fixed():
     stored("FPP")
     text = api.draft_report(run, comment=True, verify=False).text
     assert text.startswith("This still fails on TVM `2222222222`. Of the releases, it fails on")
-    assert "To get the fix" not in text
+    assert "To upgrade" not in text
     rows = [line.split("`")[1] for line in text.split("\n") if line.startswith("| `")]
     assert rows == [*VERSIONS, "2222222222"]
 
@@ -221,13 +222,13 @@ def test_wrong_result_is_titled_and_searched_by_what_is_guilty(github):
         assert (draft.title, queries[0]) == (f"[Bug] {title}", query)
         assert not {"equal", "tolerance", "rtol", "atol"} & set(" ".join(queries).split())
         assert ("skip('FuseOps')" in draft.body) == (query == "FuseOps")
-    assert "The guilty operator is `Resize`, at the node `up`." in draft.body
+    assert "The operator at fault is `Resize` (node `up`)." in draft.body
 
 
 def test_known_bug_is_named_with_its_issue():
     top = "tvm::runtime::memory::StorageObj::AllocTensor"
     draft = reply(stored("--F", failure=Failure("signal", f"SIGSEGV in {top}", "SIGSEGV", (top,))))
-    assert "`if-branch-segfault`" in draft.body and "apache/tvm/issues/17348" in draft.body
+    assert "apache/tvm/issues/17348" in draft.body
     assert "if-branch-segfault" in draft.document()["known"]
 
 
@@ -235,3 +236,72 @@ def test_clean_refusal_is_said_before_the_error():
     note = "TVM refused this program cleanly."
     body = api.draft_report(stored("--F", failure=OTHER, warnings=(note,))[0], verify=False).body
     assert body.index(note) < body.index("### Expected")
+
+
+@pytest.mark.parametrize(
+    ("marks", "reported", "opening"),
+    [
+        ("PPP", "0.8.0", "Probably fixed: it was reported on 0.8.0, and the script passes"),
+        ("PPP", "0.10.dev0", "Probably fixed"),
+        ("--P", "0.10.0", "Probably fixed"),
+        ("PPP", "0.10.0", "Not reproduced"),
+        ("PPP", "0.12.dev0", "Not reproduced"),
+        ("PPP", "1234567", "Not reproduced"),
+        ("OPP", "0.8.0", "Not reproduced"),
+        ("UUU", "0.8.0", "Neither"),
+    ],
+)
+def test_pass_is_probably_a_fix_only_of_an_older_tvm_that_was_not_tried(marks, reported, opening):
+    text = reply(stored(marks, header(f'reported = "{reported}"') + SCRIPT)).text
+    assert text.startswith(opening) and "your version" not in text
+    assert ("To upgrade" in text) == opening.startswith("Probably")
+
+
+def test_reply_asks_only_what_the_report_has_not_said():
+    told = header('reported = "0.11.0"', 'signature = [{ message = "no such pool" }]')
+    asked, spared = (reply(stored("PPP", each + SCRIPT)).text for each in ("", told))
+    for question in ("your version", "full output", "If it still fails"):
+        assert question in asked and question not in spared
+
+
+def test_reply_leads_with_the_cause_and_says_nothing_of_a_step_that_found_none():
+    made = stored("FFF")
+    nothing = Diagnosis("0.11.0", "run", "It still fails if any one of 18 passes is disabled.")
+    findings.save(made[0].script_hash, nothing)
+    findings.save(made[0].script_hash, Bisection("c", "cpu", "no-change", "", None, *VERSIONS[::2]))
+    text = reply(made).text
+    assert text.startswith("Still fails")
+    assert not any(word in text for word in ("Diagnosis", "18 passes", "Bisection"))
+    findings.save(made[0].script_hash, replace(nothing, operator=Operator("IsInf", "")))
+    text = reply(made).text
+    assert text.startswith("The operator at fault is `IsInf`.") and "18 passes" not in text
+
+
+def test_reply_names_one_fixing_release_and_counts_only_its_callers_runs():
+    made = stored("F-P")
+    stored("--P", runs=5)
+    findings.save(made[0].script_hash, Bisection("c", "cpu", "range", "", "fix", *VERSIONS[:2]))
+    counted = [run.id for run in made]
+    text = api.draft_report(made[-1], reply=True, verify=False, counted=counted).text
+    assert text.startswith("Fixed in TVM 0.10.0.") and "17 of 17" in text
+    assert "Bisection" not in text
+
+
+def test_missing_feature_is_a_feature_request_unless_it_once_worked():
+    said = "The following operators are not supported for frontend ONNX: Celu"
+    lacks = Failure("exception", f"OpNotImplemented: {said}", exception="OpNotImplemented")
+    made = stored("-FF", failure=replace(lacks, detail=said))
+    draft = api.draft_report(made[0], verify=False)
+    assert draft.title == "[Feature Request] Support Celu" and "TODO" not in draft.body
+    assert "template=feature-tracking.md" in prefilled_form(draft, "https://github.com").url
+    assert reply(made).text.startswith("This is a missing feature rather than a bug: TVM lacks")
+    stored("P--")
+    assert api.draft_report(made[0], verify=False).title.startswith("[Bug] ")
+
+
+def test_same_signal_in_the_same_pass_is_named_as_a_possible_duplicate():
+    made = stored("--F")
+    findings.save(made[0].script_hash, Diagnosis("0.11.0", "run", "", "StaticPlanBlockMemory"))
+    text = reply(made).text
+    assert "possibly a duplicate of <https://github.com/apache/tvm/issues/17348>" in text
+    assert "the SIGSEGV in the pass StaticPlanBlockMemory" in text

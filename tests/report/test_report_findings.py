@@ -27,11 +27,11 @@ TEST = BeforeAfter(
 )
 FINDINGS = {
     "fixed by": Bisection("x", "cpu", "found", "", "fix", "2" * 40, COMMIT.id, COMMIT),
-    "The guilty operator is": Diagnosis(
+    "The operator at fault is": Diagnosis(
         "0.26.0", "run", SECRET, operator=Operator("Resize", "up"), node=NODE
     ),
     "reduced from a script of 40 lines to 2.": Reduction("0.26.0", "a\nb\n", 40, SECRET),
-    "This looks like a known bug": KnownBug("fold", SECRET, "", ("the pass Fold",)),
+    "looks like a known bug": KnownBug("fold", SECRET, "", ("the pass Fold",)),
     "This change fixes it.": api.Verification("a.diff", "fixes", "", "0.26.0", "applied", (TEST,)),
 }
 
@@ -55,7 +55,7 @@ def test_both_have_the_same_words_and_only_markdown_is_redacted(shown, words):
 
 
 @pytest.mark.parametrize(
-    ("words", "private"), [("fixed by", "Ada Author"), ("The guilty operator is", "0.375")]
+    ("words", "private"), [("fixed by", "Ada Author"), ("The operator at fault is", "0.375")]
 )
 def test_authors_and_a_models_values_stay_on_the_terminal(shown, words, private):
     assert private in shown(FINDINGS[words])

@@ -13,13 +13,14 @@ from tvmrepro.progress import silent
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
-from tvmrepro.triage.cases import InboxEntry, regroup
+from tvmrepro.triage.cases import InboxEntry, regroup, write_case
+from tvmrepro.triage.folder import OwnFolder
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
 from tvmrepro.triage.sources import Source
-from tvmrepro.triage.state import CaseState
+from tvmrepro.triage.state import CaseState, Reply, Step, Steps
 from tvmrepro.triage.workspace import Reproducer
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Verdict
@@ -129,3 +130,27 @@ def test_slow_case_has_only_its_share_until_the_others_have_had_theirs(monkeypat
     assert (turns[0][1], turns[-1][1], schedule.left) == (100, 200, 70)
     schedule.take_turns("Depth", ["slow", "a"], work)
     assert turns[-2:] == [("slow", 0), ("a", 70)]
+
+
+def test_same_signal_in_the_same_top_frame_is_only_a_possible_duplicate(tmp_path):
+    deeper = replace(CRASH, frames=("tvm::Alloc", "tvm::Fold"))
+    told = [("XXXXX", CRASH), ("XXXXX", deeper), ("XXX..", deeper)]
+    told += [("XXXXX", replace(CRASH, signal="SIGFPE"))]
+    entries = []
+    for n, (signs, failure) in enumerate(told):
+        link = f'# /// script\n# [tool.tvmrepro]\n# link = "https://github.com/a/b/issues/{n}"\n# ///\n'
+        state = replace(surveyed(signs.__getitem__, failure), recipe=parse_recipe(link, "bug"))
+        reply = Step(
+            Reply("It fails.\n\nMore.\n", (), "In brief"), True, basis=state.basis("reply")
+        )
+        state = replace(state, stored_steps=Steps(reply=reply))
+        source, folder = Source(str(n), "", "", Path()), tmp_path / str(n)
+        entries.append(InboxEntry(source, OwnFolder(folder), REPRODUCER, state))
+    regroup(entries)
+    folders = {str(n): str(n) for n in range(len(told))}
+    pages = [write_case(entry, OPTIONS, folders) for entry in entries]
+    assert [page.case.possibly_same_as for page in pages] == [("1",), ("0",), (), ()]
+    first = pages[0].case
+    assert first.same_as == () and "possibly [1](1/)" in pages[0].row("index.md")[3]
+    assert "possibly a duplicate of <https://github.com/a/b/issues/1>" in first.draft.read_text()
+    assert first.finding == "In brief"

@@ -210,7 +210,8 @@ def _written(
         warnings.append(f"The script is too long for GitHub: attach {path}, or `reduce` it.")
     warnings += evidence.kept_values
     if (needed := _files_needed(evidence, printed, redactor)) and not evidence.reply:
-        warnings.append(f"Attach what the script reads: {', '.join(needed)}.")
+        limits = "GitHub takes no model or array files, and nothing over 25 MB"
+        warnings.append(f"Zip and attach what the script reads: {', '.join(needed)}. {limits}.")
     if evidence.shows_script and printed.status in ("differs", "not-run"):
         verb = "was not run" if printed.status == "not-run" else "did not show the failure"
         warnings.append(f"The script as printed {verb}: {printed.reason}")

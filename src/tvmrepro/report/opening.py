@@ -19,23 +19,18 @@ _REFUSALS = ("failed/healthy-refusal", "failed/clear-error")
 def opening(evidence: Evidence, script: str, duplicates: Sequence[Block]) -> Iterator[Block]:
     """Whoever met a bug knows that it fails, so its cause or its duplicate goes before that."""
     run, standing = evidence.run, evidence.standing
-    if run.tvm.kind == "none" and not evidence.comment:
-        yield from (Paragraph(joined(_cause(evidence), " ")), *duplicates)
+    news = [Paragraph(joined(_cause(evidence), " ")), *duplicates]
+    is_refused_model = evidence.feature and not run.verdict.conclusive
+    if is_refused_model or (run.tvm.kind == "none" and not evidence.comment):
+        yield from news
         return
-    cause, answer = _cause(evidence), [*_answer(evidence), *_doubt(evidence)]
-    if evidence.fix or standing.apparent != "fails":
-        is_refusal = evidence.feature and not run.verdict.conclusive
-        yield Paragraph(joined([*cause, *answer] if is_refusal else [*answer, *cause], " "))
-    elif cause or not duplicates:
-        yield Paragraph(joined([*cause, *answer], " "))
-    else:
-        yield from (*duplicates, Paragraph(joined(answer, " ")))
-        return
+    answer = [Paragraph(joined([*_answer(evidence), *_doubt(evidence)], " "))]
     if evidence.healthy and _is_about_releases(evidence):
         back = standing.apparent == "regressed"
         purpose = "To go back to a release that works: " if back else "To upgrade: "
-        yield Paragraph(purpose, Code(environment.release_line(evidence.healthy, script)))
-    yield from duplicates
+        answer.append(Paragraph(purpose, Code(environment.release_line(evidence.healthy, script))))
+    only_fails = run.verdict is Verdict.REPRODUCED and not (evidence.fix or standing.turn)
+    yield from [*news, *answer] if only_fails else [*answer, *news]
 
 
 def _cause(evidence: Evidence) -> list[Inline]:
@@ -64,8 +59,6 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
     if evidence.comment and evidence.missing:
         files = listed(evidence.missing)
         return [("This could not be tried, because the script reads ", files, ".")]
-    if evidence.feature and not run.verdict.conclusive:
-        return [("It was tried ", sections.place(evidence), ".")]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     if evidence.without_rpc == "fails":

@@ -136,7 +136,11 @@ def _drafts(
 ) -> Iterator[RegressionTest]:
     """The best first. Each is run only when it is asked for."""
     run, whole = evidence.stored_run, replace(evidence, reduction=None)
-    if evidence.reduction or (evidence.feature and evidence.is_model) or parse_device(run.device).remote:
+    if (
+        evidence.reduction
+        or (evidence.feature and evidence.is_model)
+        or parse_device(run.device).remote
+    ):
         printed = choose_script(evidence, redactor, context, verify=verify)
     else:  # There is nothing to choose between, and the test is run anyway.
         printed = unconfirmed_script(evidence, redactor, context, may_probe=verify)

@@ -54,7 +54,8 @@ def how_it_fails(evidence: Evidence, failure: Failure) -> Iterator[Block]:
     }[failure.kind]
     # A decorator is where TVMScript is parsed, and says nothing of the line at fault.
     telling = failure.statement and not re.match(r"@[IRT]\.|@tvm\.", failure.statement)
-    at = (", at ", Code(failure.statement)) if telling else ""
+    is_whole = failure.statement.count("(") == failure.statement.count(")")
+    at = (", at ", Code(failure.statement)) if telling and is_whole else ""
     sentence = f"{subject} {what} ", place(evidence), at
     said = takewhile(lambda line: not _IR_DUMP.match(line), failure.detail.split("\n"))
     detail = [x for x in said if x.removeprefix("Error message: ") not in failure.message]
@@ -62,7 +63,7 @@ def how_it_fails(evidence: Evidence, failure: Failure) -> Iterator[Block]:
     headline = failure.message.replace(frames[0][1:], "") if frames else failure.message
     if not (detail or frames) and (failure.kind == "timeout" or headline == failure.signal):
         yield Paragraph(sentence, ".")
-    elif failure.kind == "wrong-result" and failure.exception is None:
+    elif failure.kind == "wrong-result" and failure.exception is None and "`" in headline:
         yield Paragraph(sentence, ". ", Prose(headline, 4000), ".")
     else:
         yield Paragraph(sentence, ":")
@@ -77,7 +78,7 @@ def obstacle(evidence: Evidence) -> Iterator[Block]:
         yield Paragraph("This is what stops it ", place(evidence), ":")
         yield Listing(said, 2000)
         if run.tvm.facts.features.get("relay") is False and re.search(r"(?i)\brelay\b", said):
-            yield Paragraph("Relay was removed in TVM 0.20, so a fix would only apply to Relax.")
+            yield Paragraph("Relay was removed in TVM 0.20, and Relax has taken its place.")
 
 
 def cautions(evidence: Evidence) -> Iterator[Block]:

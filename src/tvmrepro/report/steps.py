@@ -54,7 +54,7 @@ def steps(evidence: Evidence, printed: PrintedScript, *, with_script: bool) -> I
         return
     yield Script(script.text) if with_script else Paragraph(too_long)
     if files and printed.status != "confirmed":
-        attach = _todo(evidence, f"attach {'them' if files[1:] else 'it'}.")
+        attach = _todo(evidence, f"attach {'them' if files[1:] else 'it'}, zipped.")
         yield Paragraph("The script reads ", listed(files), ". ", attach)
     if run.extras.arguments or run.extras.variables:
         words = [f"{name}={shlex.quote(value)}" for name, value in run.extras.variables.items()]
