@@ -14,7 +14,7 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.triage.cases import InboxEntry, regroup, write_case
-from tvmrepro.triage.folder import OwnFolder
+from tvmrepro.triage.folder import Manifest, OwnFolder
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
@@ -76,6 +76,8 @@ def test_pass_that_shows_nothing_is_no_status():
     passed = surveyed(lambda _: ".")
     lacking = decide(replace(REPRODUCER, missing=("net.onnx",)), passed, OPTIONS)
     assert lacking.status == "undecided" and "net.onnx" in lacking.reason
+    linked = replace(REPRODUCER, missing=("net.onnx",), links=("https://example.org/net.zip",))
+    assert lacking.has_reply and not decide(linked, passed, OPTIONS).has_reply
     assert decide(replace(REPRODUCER, idle=True), passed, OPTIONS).status == "undecided"
     early = CaseState(
         recipe=RECIPE, runs=(run("0.27.0.post1", "."), run("0.26.0", "X")), cut_short=True
@@ -145,7 +147,9 @@ def test_same_signal_in_the_same_top_frame_is_only_a_possible_duplicate(tmp_path
         )
         state = replace(state, stored_steps=Steps(reply=reply))
         source, folder = Source(str(n), "", "", Path()), tmp_path / str(n)
-        entries.append(InboxEntry(source, OwnFolder(folder), REPRODUCER, state))
+        entries.append(
+            InboxEntry(source, OwnFolder(folder, ".mark", Manifest()), REPRODUCER, state)
+        )
     regroup(entries)
     folders = {str(n): str(n) for n in range(len(told))}
     pages = [write_case(entry, OPTIONS, folders) for entry in entries]

@@ -262,6 +262,8 @@ def _draft(
 
 def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
     run, standing = evidence.stored_run, evidence.standing
+    if evidence.missing and (links := evidence.recipe.header.attachments):
+        yield f"Download what the report links to, and run it again first: {' '.join(links)}"
     if run.failure and not evidence.as_described:
         yield f"This run is {run.verdict.value}. {run.reason}"
     if not evidence.comment and standing.apparent == "fixed":

@@ -58,6 +58,8 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
     run, standing = evidence.run, evidence.standing
     if evidence.comment and evidence.missing:
         files = listed(evidence.missing)
+        if evidence.recipe.header.attachments:
+            return [("This has not been tried yet: the attached ", files, " was not downloaded.")]
         return [("This could not be tried, because the script reads ", files, ".")]
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"

@@ -2,50 +2,68 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from tvmrepro.blocks import Block, Bullets, Code, Inline, Paragraph
+from tvmrepro.blocks import Block, Bullets, Paragraph
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.standing import version_order
 from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.signature import Signature
 
 _VERSION = 'your version of TVM (`python -c "import tvm; print(tvm.__version__)"`), or its commit'
-_SETTING = "the target, the device and the OS"
-_OUTPUT = "all that it prints when it fails, with the stack trace"
+_OUTPUT = "the full output of a run that goes wrong"
+_GPU = re.compile(r"(?i)\b(?:cuda|rocm|vulkan|opencl|metal)\b")
 
 
 def questions(evidence: Evidence) -> Iterator[Block]:
-    run, reported, standing = evidence.run, evidence.recipe.header.reported, evidence.standing
+    run, standing = evidence.run, evidence.standing
     if evidence.missing:
         them = "them" if evidence.missing[1:] else "it"
         if not evidence.recipe.header.attachments:
             yield Paragraph(f"Could you attach {them} zipped, or have the script make {them}?")
         return
     settled = evidence.fix or standing.where("fails") or run.verdict is Verdict.REPRODUCED
-    if settled or not evidence.reply or run.verdict is Verdict.ERROR:
+    if settled or evidence.feature or not evidence.reply or run.verdict is Verdict.ERROR:
         return
     newest = f"TVM {standing.newest}" if standing.newest else "the newest release"
-    ask: Inline = f"Does it still happen for you on {newest}? If so, could you add:"
-    tried = [version_order(version).release[:2] for version, _ in standing.releases]
-    if reported and version_order(reported).release[:2] not in tried:
-        ask = "You report ", Code(reported), ", which was not tried. ", ask
-    elif run.verdict is not Verdict.PASSED:
-        ask = "Could you add:"
-    wanted = [_OUTPUT]
+    if standing.probably_fixed:
+        yield Paragraph(f"If it still fails for you on {newest}, please post the output.")
+        return
+    wanted = list(_unanswered(evidence, newest))
+    if run.verdict is Verdict.PASSED and not standing.tried_reported:
+        ask = f"If it still fails for you on {newest}, could you add"
+    else:
+        ask = "Could you add"
+    yield from (
+        (Paragraph(ask, ":"), Bullets(wanted))
+        if wanted[1:]
+        else [Paragraph(ask, " ", *wanted, "?")]
+    )
+
+
+def _unanswered(evidence: Evidence, newest: str) -> Iterator[str]:
+    """Only what would help, and what the report does not say already."""
+    run, header = evidence.run, evidence.recipe.header
     if run.verdict is Verdict.UNCHECKED:
-        wanted = ["a check in the script that fails, or the values that you expect and get"]
-    elif run.verdict is not Verdict.PASSED:
-        wanted = [
-            f"a script that shows the bug on {newest}, on the CPU if that is possible",
-            _OUTPUT,
-        ]
-    yield Paragraph(ask)
-    yield Bullets([*wanted, _SETTING] if reported else [*wanted, _VERSION, _SETTING])
+        yield "the result that you expect and the one that you get, or an assertion that fails"
+        return
+    if run.verdict is Verdict.PASSED:
+        yield "what differs between your set-up and the environment below"
+    else:
+        on_cpu = ", on the CPU if possible" if _GPU.search(evidence.script) else ""
+        yield f"a script that shows the bug on {newest}{on_cpu}"
+    told = header.result and (header.result.output or header.result.wrong)
+    if not (told or any(each != Signature("wrong-result") for each in header.signature)):
+        yield _OUTPUT
+    if not header.reported:
+        yield _VERSION
 
 
 def reply_without_a_run() -> str:
     """For a report in which no script was found."""
-    script = "a whole script that shows the problem, with any file that it reads"
-    ask = "This could not be tried, because the report has no script that runs. Could you add:"
-    return Markdown(None).page([Paragraph(ask), Bullets([script, _OUTPUT, _VERSION, _SETTING])])
+    ask = (
+        "This could not be tried, because the report has no script that runs. Could you add a "
+        "complete one that shows the problem, with any file that it reads in a zip?"
+    )
+    return Markdown(None).page([Paragraph(ask)])

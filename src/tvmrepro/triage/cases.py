@@ -15,7 +15,6 @@ from tvmrepro.diagnose.diagnosis import Diagnosed
 from tvmrepro.errors import StoreError, with_hint
 from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.github.address import parse_issue
-from tvmrepro.markdown.redact import Redactor
 from tvmrepro.recipe.catalogue import all_recipes
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.marking import marked
@@ -37,7 +36,7 @@ from tvmrepro.triage.sources import Source
 from tvmrepro.triage.state import OUT_OF_TIME, STEP_NAMES, CaseState, StepName
 from tvmrepro.triage.steps import due
 from tvmrepro.triage.workspace import Reproducer
-from tvmrepro.verdict.duplicates import group, shared_evidence
+from tvmrepro.verdict.duplicates import group, resembling, shared_evidence
 
 _WITNESSES = 8
 
@@ -56,6 +55,14 @@ class InboxEntry:
     """Whether it could not be had this time, so that its folder is left as it is."""
     group: Sequence[InboxEntry] = field(default=(), repr=False, compare=False)
     """Itself and its duplicates."""
+    similar: Sequence[tuple[InboxEntry, tuple[str, ...]]] = field(
+        default=(), repr=False, compare=False
+    )
+    """Those outside its group that may be the same bug, with what they share."""
+
+    @property
+    def issue(self) -> str:
+        return self.state.recipe.header.link if self.state.recipe else self.link
 
     @property
     def name(self) -> str:
@@ -63,10 +70,14 @@ class InboxEntry:
 
 
 def regroup(cases: Sequence[InboxEntry]) -> None:
-    for indexes in group([case.state.clues for case in cases]):
+    clues = [case.state.clues for case in cases]
+    alike = resembling(clues)
+    for indexes in group(clues):
         members = [cases[index] for index in indexes]
-        for case in members:
+        grouped = set(indexes)
+        for index, case in zip(indexes, members, strict=True):
             case.group = members
+            case.similar = [(cases[n], why) for n, why in alike[index].items() if n not in grouped]
 
 
 def _triaged(case: InboxEntry, options: Options) -> Triaged:
@@ -89,6 +100,7 @@ def _triaged(case: InboxEntry, options: Options) -> Triaged:
         title=state.recipe.header.title if state.recipe else "",
         finding=finding_of(state),
         duplicates=tuple(each.source.label for each in others),
+        similar={each.source.label: shared for each, shared in case.similar},
         known=tuple(known),
         evidence=next(filter(None, shared), ()),
         results=per_release(state.runs),
@@ -110,8 +122,7 @@ def _as_json(result: Bisection | Diagnosed | Reduced | None) -> dict[str, Any] |
 
 def _from_its_issue(case: InboxEntry) -> list[KnownBug]:
     """A report that shows nothing by itself may have a recipe already."""
-    recipe = case.state.recipe
-    issue = parse_issue((recipe.header.link if recipe else case.link).lower())
+    issue = parse_issue(case.issue.lower())
     return [
         KnownBug(each.name, each.header.title, each.header.link, ("the issue",), each.header.fixed)
         for each in (_bundled() if issue else ())
@@ -147,9 +158,10 @@ def write_case(case: InboxEntry, options: Options, folders: Mapping[str, str]) -
     """Bring its folder up to date. `folders` names the folder of each source."""
     triaged, folder = _triaged(case, options), case.folder
     redactor = redactor_for_runs(case.state.runs)
+    page = Page(triaged, case.state, redactor, folders)
     if case.unread:
-        return Page(triaged, case.state, redactor, folders)
-    wanted = _files_of(case, options, redactor)
+        return page
+    wanted = _files_of(case, options, page)
     places = folder.places_for(wanted)
     paths = {role: folder.path / name for role, name in places.items()}
     moved = (
@@ -163,7 +175,7 @@ def write_case(case: InboxEntry, options: Options, folders: Mapping[str, str]) -
         reduce=triaged.reduce and triaged.reduce | {"output": str(paths.get(REDUCED))},
         warnings=(*triaged.warnings, *moved),
     )
-    page = Page(triaged, case.state, redactor, folders)
+    page = replace(page, case=triaged)
     folder.write(wanted | {INDEX: page.text(places).encode(errors="replace")}, page.summary)
     if case.lacks_download or (case.reproducer and case.reproducer.missing):
         with suppress(OSError):
@@ -171,13 +183,15 @@ def write_case(case: InboxEntry, options: Options, folders: Mapping[str, str]) -
     return page
 
 
-def _files_of(case: InboxEntry, options: Options, redactor: Redactor) -> dict[str, bytes]:
-    state, wanted = case.state, {}
+def _files_of(case: InboxEntry, options: Options, page: Page) -> dict[str, bytes]:
+    state, redactor, wanted = case.state, page.redactor, {}
     reply, reduced = state.steps.reply.result, state.steps.reduce.result
     if case.lacks_script:
         wanted[REPLY] = reply_without_a_run().encode()
     elif reply and decide(case.reproducer, state, options).has_reply:
-        wanted[REPLY] = reply.text.encode(errors="replace")
+        others = (*case.group[:_WITNESSES], *(each for each, _ in case.similar))
+        issues = {each.source.label: each.issue for each in others if each.issue != case.issue}
+        wanted[REPLY] = page.reply(reply.text, issues).encode(errors="replace")
     if state.recipe and not (case.source.path and is_model(case.source.path)):
         wanted[SCRIPT] = encode_script(marked(redactor.script(state.recipe.source)))
     if reduced:

@@ -13,6 +13,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
 from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
+from tvmrepro.triage.attachments import DOWNLOAD
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.state import CaseState
 from tvmrepro.triage.workspace import Reproducer
@@ -140,6 +141,8 @@ def decide(reproducer: Reproducer | None, state: CaseState, options: Options) ->
         them = "them" if reproducer.missing[1:] else "it"
         links = f" (the report links to {', '.join(reproducer.links)})" if reproducer.links else ""
         reason = f"It reads {', '.join(reproducer.missing)}, which did not come with it{links}."
+        if reproducer.links:
+            return _stopped(reason, DOWNLOAD)
         return Decision("undecided", reason, f"put {them} in attachments/ in its folder, and go on")
     return _of_runs(reproducer, state.recipe, state, options)
 
