@@ -140,7 +140,8 @@ def test_same_signal_in_the_same_top_frame_is_only_a_possible_duplicate(tmp_path
     told += [("XXXXX", replace(CRASH, signal="SIGFPE"))]
     entries = []
     for n, (signs, failure) in enumerate(told):
-        link = f'# /// script\n# [tool.tvmrepro]\n# link = "https://github.com/a/b/issues/{n}"\n# ///\n'
+        keys = ("/// script", "[tool.tvmrepro]", f'link = "https://github.com/a/b/issues/{n}"')
+        link = "".join(f"# {line}\n" for line in (*keys, "///"))
         state = replace(surveyed(signs.__getitem__, failure), recipe=parse_recipe(link, "bug"))
         reply = Step(
             Reply("It fails.\n\nMore.\n", (), "In brief"), True, basis=state.basis("reply")
