@@ -224,3 +224,14 @@ def test_quick_commands_import_nothing_heavy(arguments):
     imported = {line.split("|")[-1].strip().partition(".")[0] for line in report.splitlines()}
     assert "typer" in imported
     assert not imported & {"tvm", "numpy", "git", "requests", "libcst", "psutil", "uv"}
+
+
+def test_script_finds_in_tvm_all_that_plain_python_does(cli, script, wheel):
+    path = script("""
+        import sys, zlib
+        import tvm, tvm_ffi.registry
+        bound = [(n, sorted(vars(m))) for n, m in sys.modules.items() if n.endswith("_ffi_api")]
+        print(zlib.crc32(repr(bound).encode()), tvm_ffi.registry.list_global_func_names.__name__)
+    """)
+    plain = subprocess.check_output([wheel().python, path], text=True)
+    assert plain in cli("run", path, "--json", "--log").result["log"]

@@ -19,6 +19,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from tvmrepro.guest import script
+from tvmrepro.guest.imports import hasten_tvm
 
 MARK = "tvmrepro-fork"
 
@@ -57,6 +58,7 @@ def main(request: dict[str, Any]) -> None:
 
 
 def _warm_up(imports: list[str]) -> None:
+    hasten_tvm()
     for name in ("tvmrepro.guest.overlay", "tvmrepro.guest.landlock", *imports):
         with suppress(Exception):
             importlib.import_module(name)

@@ -6,8 +6,10 @@ import gc
 import importlib.util
 import sys
 import types
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator
+
+_LISTER = "ffi.FunctionListGlobalNamesFunctor"
 
 
 @contextmanager
@@ -23,7 +25,36 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def index_modules() -> None:
+def hasten_tvm() -> None:
+    """Spare the import of TVM work that changes nothing. The script sees none of this."""
+    undoing = ExitStack()
+
+    def begin() -> None:
+        after_import("tvm_ffi.registry", lambda: _list_functions_once(undoing))
+
+    after_import("tvm", undoing.close, before=begin)
+    after_import("tvm", _index_modules)
+
+
+def _list_functions_once(undoing: ExitStack) -> None:
+    """Some fifty of TVM's modules each list all global functions, by one call for each name."""
+    registry = vars(sys.modules["tvm_ffi.registry"])
+    original: Any = registry.get("list_global_func_names")
+    lists: dict[int, list[str]] = {}
+
+    def listed() -> list[str]:
+        # The import only ever adds functions, so their number tells whether they have changed.
+        count = registry["get_global_func"](_LISTER)()(-1)
+        if count not in lists:
+            lists[count] = original()
+        return lists[count]
+
+    if original is not None and _LISTER in original.__code__.co_consts:
+        registry["list_global_func_names"] = listed
+        undoing.callback(registry.update, list_global_func_names=original)
+
+
+def _index_modules() -> None:
     """TVMScript asks for the stack, and `inspect` would first resolve the links of every module."""
     inspect = sys.modules.get("inspect")
     known = getattr(inspect, "_filesbymodname", None)

@@ -13,7 +13,7 @@ import types
 from typing import Any
 
 from tvmrepro.guest import caught, guard, journal, placement, reads
-from tvmrepro.guest.imports import after_import, index_modules
+from tvmrepro.guest.imports import after_import, hasten_tvm
 
 _keep_alive: list[Any] = []
 
@@ -25,7 +25,7 @@ def main(request: dict[str, Any]) -> None:
     if request.get("plain"):
         _become_plain_python(request)
     _watch_faults(request["faults"])
-    after_import("tvm", index_modules)
+    hasten_tvm()
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     try:
