@@ -21,9 +21,9 @@ from pathlib import Path
 
 from tvmrepro.install.releases import list_releases
 from tvmrepro.install.spec import find_install
+from tvmrepro.records.next_runs import landmarks
 from tvmrepro.settings import Context, Settings
 from tvmrepro.store import home
-from tvmrepro.triage.releases import landmarks
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 # Two crashes, an error, a wrong result that has been fixed, and a script that passes.

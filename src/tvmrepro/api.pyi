@@ -34,6 +34,7 @@ from tvmrepro.records.runs import folder_of as folder_of
 from tvmrepro.records.runs import history as history
 from tvmrepro.records.runs import log_of as log_of
 from tvmrepro.records.runs import written_files as written_files
+from tvmrepro.records.standing import Standing as Standing
 from tvmrepro.reduce.reduction import Reduced as Reduced
 from tvmrepro.reduce.reduction import reduce as reduce
 from tvmrepro.report.body import verification_comment as verification_comment
@@ -50,7 +51,6 @@ from tvmrepro.report.form import prefilled_form as prefilled_form
 from tvmrepro.report.regression_test import RegressionTest as RegressionTest
 from tvmrepro.report.regression_test import draft_test as draft_test
 from tvmrepro.report.regression_test import write_test as write_test
-from tvmrepro.report.standing import Standing as Standing
 from tvmrepro.report.submit import Filed as Filed
 from tvmrepro.report.submit import require_token as require_token
 from tvmrepro.report.submit import submit_report as submit_report

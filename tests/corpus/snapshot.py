@@ -12,7 +12,7 @@ from corpus.recording import replay, replay_findings, without_paths
 
 from tvmrepro import __version__, api
 from tvmrepro.install import releases
-from tvmrepro.report.standing import representative_run
+from tvmrepro.records.standing import representative_run
 from tvmrepro.store import files
 
 

@@ -12,9 +12,9 @@ from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
 from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import representative_run, standing_of
 from tvmrepro.report import gathering
 from tvmrepro.report.form import prefilled_form
-from tvmrepro.report.standing import representative_run, standing_of
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure, Verdict
 

@@ -20,12 +20,12 @@ from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records.findings import Bisection, Diagnosis, Operator, Workaround
 from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import RunCount
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.printed_script import PrintedScript
 from tvmrepro.report.standalone import standalone
-from tvmrepro.report.standing import RunCount
 from tvmrepro.report.title import title as title_of
 from tvmrepro.verdict.model import Failure, Verdict
 

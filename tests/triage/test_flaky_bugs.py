@@ -8,11 +8,11 @@ import pytest
 
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records.next_runs import landmarks, next_runs
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Settings
 from tvmrepro.triage.options import Options
-from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.state import CaseState
 from tvmrepro.triage.workspace import Reproducer

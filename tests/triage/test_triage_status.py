@@ -11,12 +11,12 @@ from tvmrepro.install.model import Identity
 from tvmrepro.parallel import TimeIsUp, check_cancelled, deadline, parallel_map, unless_cancelled
 from tvmrepro.progress import silent
 from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records.next_runs import landmarks, next_runs
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Settings
 from tvmrepro.triage.cases import InboxEntry, regroup, write_case
 from tvmrepro.triage.folder import Manifest, OwnFolder
 from tvmrepro.triage.options import Options
-from tvmrepro.triage.releases import landmarks, next_runs
 from tvmrepro.triage.result import decide
 from tvmrepro.triage.schedule import Schedule
 from tvmrepro.triage.sources import Source

@@ -21,12 +21,12 @@ from tvmrepro.markdown.render import Markdown
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.runs import Run, find_run
+from tvmrepro.records.standing import Standing
 from tvmrepro.report import body
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.gathering import gather
 from tvmrepro.report.output import output_for
 from tvmrepro.report.printed_script import PrintedScript, ScriptStatus, as_tried, choose_script
-from tvmrepro.report.standing import Standing
 from tvmrepro.report.title import title as title_of
 from tvmrepro.report.topics import blamed
 from tvmrepro.report.without_rpc import with_local_run

@@ -12,7 +12,7 @@ from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import (
+from tvmrepro.records.standing import (
     ReleaseResult,
     RunCount,
     Standing,

@@ -19,16 +19,16 @@ from tvmrepro.records import clues, findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Reduction
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Requester, Run
-from tvmrepro.report import reduced_model
-from tvmrepro.report.attachments import files_missing, files_used
-from tvmrepro.report.evidence import Evidence, feature_of, has_result, local_kind, with_refusal
-from tvmrepro.report.standing import (
+from tvmrepro.records.standing import (
     ReleaseResult,
     RunCount,
     Standing,
     standing_of,
     version_order,
 )
+from tvmrepro.report import reduced_model
+from tvmrepro.report.attachments import files_missing, files_used
+from tvmrepro.report.evidence import Evidence, feature_of, has_result, local_kind, with_refusal
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 

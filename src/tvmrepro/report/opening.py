@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from tvmrepro.blocks import Block, Code, Inline, Paragraph, Revision, joined, listed
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.records.findings import Bisection
+from tvmrepro.records.standing import version_order
 from tvmrepro.report import environment, findings, sections
 from tvmrepro.report.evidence import Evidence
-from tvmrepro.report.standing import version_order
 from tvmrepro.verdict.model import Verdict
 
 _RELEASED_FROM = "apache/tvm"

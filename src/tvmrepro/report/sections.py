@@ -19,9 +19,9 @@ from tvmrepro.blocks import (
     Table,
 )
 from tvmrepro.execute.devices import device_label, parse_device
+from tvmrepro.records.standing import RunCount
 from tvmrepro.report import findings
 from tvmrepro.report.evidence import Evidence, local_kind
-from tvmrepro.report.standing import RunCount
 from tvmrepro.units import format_size
 from tvmrepro.verdict.model import Failure, Verdict
 

@@ -23,9 +23,9 @@ from tvmrepro.recipe.model_script import is_model
 from tvmrepro.records.clues import known_bugs
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import log_of
+from tvmrepro.records.standing import representative_run
 from tvmrepro.reduce.reduction import Reduced
 from tvmrepro.report.questions import reply_without_a_run
-from tvmrepro.report.standing import representative_run
 from tvmrepro.settings import Settings
 from tvmrepro.text import encode_script
 from tvmrepro.triage.folder import ATTACHMENTS, INDEX, OwnFolder

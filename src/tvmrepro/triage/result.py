@@ -12,7 +12,7 @@ from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
-from tvmrepro.report.standing import Status, representative_run, standing_of, version_order
+from tvmrepro.records.standing import Status, representative_run, standing_of, version_order
 from tvmrepro.triage.attachments import DOWNLOAD
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.state import CaseState

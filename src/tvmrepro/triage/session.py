@@ -25,7 +25,8 @@ from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import TimeIsUp, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notice, Notify, silent
-from tvmrepro.report.standing import version_order
+from tvmrepro.records.next_runs import landmarks
+from tvmrepro.records.standing import version_order
 from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.triage.cases import InboxEntry, regroup, write_case
@@ -34,7 +35,6 @@ from tvmrepro.triage.intake import link_of, reproducer_for
 from tvmrepro.triage.on_cluster import run_on_cluster
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.pages import CASE_FILES, index_text
-from tvmrepro.triage.releases import landmarks
 from tvmrepro.triage.result import Triage, Triaged
 from tvmrepro.triage.schedule import Schedule, Turn
 from tvmrepro.triage.sources import find_sources

@@ -17,8 +17,8 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.clues import gather
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import Standing, representative_run, standing_of
 from tvmrepro.reduce.reduction import Reduced
-from tvmrepro.report.standing import Standing, representative_run, standing_of
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
 from tvmrepro.store.locks import Lock

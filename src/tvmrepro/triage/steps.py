@@ -30,9 +30,9 @@ from tvmrepro.progress import Notice, Notify, silent
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.runs import Requester
+from tvmrepro.records.standing import representative_run
 from tvmrepro.reduce.reduction import Reduced, reduce_baseline
 from tvmrepro.report.draft import draft_report
-from tvmrepro.report.standing import representative_run
 from tvmrepro.settings import Context
 from tvmrepro.store import files
 from tvmrepro.triage.options import Options

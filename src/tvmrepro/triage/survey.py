@@ -19,11 +19,11 @@ from tvmrepro.parallel import TimeIsUp, check_cancelled, parallel_map
 from tvmrepro.progress import LargeDownload, Notify, silent
 from tvmrepro.records import reuse
 from tvmrepro.records.index import runs_of
+from tvmrepro.records.next_runs import Wanted, next_runs
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import STATUS_POLICY
 from tvmrepro.settings import Context
 from tvmrepro.triage.options import Options
-from tvmrepro.triage.releases import Wanted, next_runs
 from tvmrepro.triage.state import CaseState, StateFile
 from tvmrepro.triage.workspace import Workspace
 from tvmrepro.verdict.model import Failure, Judgement, Verdict

@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import Standing, standing_of, version_order
 from tvmrepro.repeats import STATUS_POLICY, Policy
-from tvmrepro.report.standing import Standing, standing_of, version_order
 
 _AFFORDABLE_HANGS = 2
 """A cap on cost, and no proof: each takes the whole time limit."""
