@@ -102,7 +102,7 @@ def count(cases: dict[str, Clues]) -> None:
 
     def against_recipes(clues: dict[str, Clues], twins):
         for name, each in clues.items():
-            found = {bug.name for bug in lookalikes(each, recipes)}
+            found = {bug.name for bug in lookalikes(each, recipes) if not bug.only_possible}
             for other in (recipe.name for recipe in recipes if recipe.name != name):
                 yield (name, other), twins.get(name) == other, other in found
 

@@ -1,6 +1,8 @@
 """A draft says that its script was run only if plain Python showed the failure."""
 
 import pytest
+from conftest import NEWEST
+from corpus.entries import ENTRIES
 
 from tvmrepro import api
 from tvmrepro.records import findings
@@ -99,3 +101,13 @@ def test_reply_quotes_the_failure_of_the_script_that_it_prints(script):
     draft = api.draft_report(reply=True)
     assert "2 values are wrong" in draft.text and "40 values" not in draft.text
     assert draft.run.failure == run.failure
+
+
+@pytest.mark.slow
+def test_difference_that_only_a_watcher_saw_is_not_offered_as_a_script():
+    subject = ENTRIES["silent_reduced_script"].subject("report")
+    (run,) = api.run(subject.recipe.path, tvms=[NEWEST])
+    silent = "".join(x for x in subject.recipe.source.splitlines(True) if not x.startswith("print"))
+    findings.save(run.script_hash, Reduction(NEWEST, silent, 40))
+    draft = api.draft_report(run, reply=True)
+    assert draft.script.count("print(") == 2 and CLAIM in draft.text

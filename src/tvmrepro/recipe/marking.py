@@ -78,3 +78,9 @@ def as_block(table: dict[str, object]) -> str:
 
     lines = tomli_w.dumps(table).encode(errors="replace").decode().rstrip("\n").split("\n")
     return "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
+
+
+def without_header(source: str) -> str:
+    lines = source.split("\n")
+    span = header_lines(source)
+    return "\n".join(lines[: span.start] + lines[span.stop :]).strip("\n") + "\n"

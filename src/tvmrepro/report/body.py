@@ -17,7 +17,7 @@ from tvmrepro.report.findings import describe
 from tvmrepro.report.opening import opening
 from tvmrepro.report.printed_script import PrintedScript
 from tvmrepro.report.questions import questions
-from tvmrepro.report.steps import environment_list, steps, unconfirmed_reduction
+from tvmrepro.report.steps import environment_list, is_much_smaller, steps, unconfirmed_reduction
 from tvmrepro.report.title import TITLE_LIMIT
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _introduction(
 def _offer(evidence: Evidence, printed: PrintedScript) -> str:
     """What a reader could miss, further down or folded away."""
     parts = ["a workaround"] if evidence.diagnosis and evidence.diagnosis.workaround else []
-    if printed.reduced and printed.is_confirmed:
+    if printed.is_confirmed and is_much_smaller(evidence, printed):
         parts.append(f"a reduced script of {len(printed.script.text.splitlines())} lines")
     return f"Below {'are' if parts[1:] else 'is'} {' and '.join(parts)}." if parts else ""
 

@@ -25,6 +25,7 @@ from tvmrepro.port import port_for, recorded_dialect
 from tvmrepro.port.dialect import Dialect
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import silent
+from tvmrepro.recipe.marking import without_header
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records import runs
 from tvmrepro.records.reuse import is_self_contained
@@ -33,7 +34,7 @@ from tvmrepro.repeats import Policy, Tally
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.plain_calls import GuestValues
 from tvmrepro.report.pytest_layout import raises
-from tvmrepro.report.standalone import Standalone, standalone, without_header
+from tvmrepro.report.standalone import Standalone, standalone
 from tvmrepro.settings import Context, Settings
 from tvmrepro.source.editing import edited
 from tvmrepro.source.script import parse

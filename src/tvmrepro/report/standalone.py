@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tvmrepro.execute.moving import GUEST_FUNCTIONS, guest_uses, is_ours
-from tvmrepro.recipe.model import header_lines
+from tvmrepro.recipe.marking import without_header
 from tvmrepro.report.moved_script import move_edits
 from tvmrepro.report.plain_calls import GuestValues, PlainCalls
 from tvmrepro.source.editing import Edit, edited, replace
@@ -77,12 +77,6 @@ def _anchor(script: Script, imports: list[ImportStatement], first_use: int) -> a
         # What comes before TVM's import may set it up.
         opening = opening and not (is_import and "tvm" in script.text_of(statement))
     return script.tree.body[-1]
-
-
-def without_header(source: str) -> str:
-    lines = source.split("\n")
-    span = header_lines(source)
-    return "\n".join(lines[: span.start] + lines[span.stop :]).strip("\n") + "\n"
 
 
 def _from_tvmrepro(node: ImportStatement) -> bool:

@@ -22,6 +22,7 @@ from tvmrepro.blocks import (
     joined,
     listed,
 )
+from tvmrepro.recipe.marking import without_header
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence
@@ -69,6 +70,16 @@ def unconfirmed_reduction(evidence: Evidence, printed: PrintedScript) -> Iterato
     if printed.unconfirmed_reduction and not evidence.reply:
         summary = "A reduced script, which was not confirmed on this install"
         yield Folded(summary, [Script(printed.unconfirmed_reduction)])
+
+
+def is_much_smaller(evidence: Evidence, printed: PrintedScript) -> bool:
+    """Whether the reduction is worth a reader's notice."""
+    if evidence.whole or not printed.reduced:
+        return evidence.whole is not None
+    before, after = (
+        text.count("\n") for text in (without_header(evidence.script), printed.script.text)
+    )
+    return after <= 0.8 * before
 
 
 def _todo(evidence: Evidence, *text: Inline) -> Inline:
@@ -133,8 +144,10 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
     yield f" on try {printed.tries}." if printed.tries > 1 else "."
     if printed.raises:
         yield " A `raise` was added, because the script hid the error."
-    if printed.reduced and evidence.reduction:
+    if evidence.reduction and is_much_smaller(evidence, printed):
         yield f" It is {reduced_from(evidence.reduction, len(header_lines(evidence.script)))}."
+    elif printed.reduced:
+        yield " It leaves out what the failure does not need."
     elif evidence.reply and evidence.run.rewrites:
         yield " It is the report's script, with names brought up to date for this TVM."
     if printed.own_server:

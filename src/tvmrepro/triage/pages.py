@@ -22,6 +22,8 @@ from tvmrepro.blocks import (
 )
 from tvmrepro.markdown.redact import Redactor
 from tvmrepro.markdown.render import Markdown
+from tvmrepro.recipe.marking import without_header
+from tvmrepro.recipe.model import header_lines
 from tvmrepro.report import findings
 from tvmrepro.report.findings import in_common
 from tvmrepro.triage.result import Triaged, headline_of
@@ -124,7 +126,11 @@ class Page:
             yield from findings.bisection(bisection, with_releases=False)
             yield Paragraph("The search ended with: ", Prose(bisection.reason))
         if reduced := steps.reduce.result:
-            yield from findings.describe(reduced.reduction)
+            # As the reply counts them, which has no header.
+            small, header = reduced.reduction, len(header_lines(reduced.reduction.script))
+            lines, script = small.original_lines - header, without_header(small.script)
+            if small.operators or script.count("\n") < lines:
+                yield from findings.describe(replace(small, script=script, original_lines=lines))
 
     def _link(self, name: str, up: str = "") -> Inline:
         """To a source's folder. Any other name is a recipe's."""
