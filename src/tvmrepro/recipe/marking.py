@@ -1,4 +1,4 @@
-"""Putting `sandbox = true` in a script's header. `Recipe.unmarked` takes it out."""
+"""Putting `sandbox = true` in a script's header, and taking the header off."""
 
 from __future__ import annotations
 
