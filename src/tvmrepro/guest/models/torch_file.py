@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-import os
 import time
-import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from tvmrepro.guest.models import inputs, samples
+from tvmrepro.guest.models import inputs, samples, torch_archive
 from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.inputs import Declared
 from tvmrepro.guest.models.network import Arrays, Network, Results
@@ -24,27 +24,48 @@ from tvmrepro.guest.models.torch_network import (
     Ref,
     TorchNetwork,
     import_program,
+    tensor_text,
     to_numpy,
     to_torch,
 )
 
+_AGAIN = Code(["program = torch.export.export(program.module(), args, kwargs)"], ["import torch"])
+
 
 def load(path: str, options: Options, reporter: Reporter) -> Iterator[Network]:
-    name = os.path.basename(path)
-    if not zipfile.is_zipfile(path):
-        reason = f"{name} is cut short, or is not an exported program"
-        raise Stop("bad-input", reason, "write it again with torch.export.save")
+    """At each size that it is checked at."""
+    program, loader = torch_archive.read(path)
+    wanted, graph = _wanted(program), _functional(program)
+    reporter.reply.sizes = inputs.treatment(wanted, options.fixed_shapes)
+    options = replace(options, shapes=torch_archive.by_symbol(options.shapes, wanted, reporter))
+    limits = torch_archive.limits_of(program)
+    for network in inputs.choose(
+        wanted, options, partial(_Program, program, graph), reporter, limits
+    ):
+        fixed = reporter.reply.sizes == "fixed"
+        chosen = _with_sizes_fixed(program, network.inputs) if fixed else network
+        again = [_arguments(program, network.inputs), _AGAIN] * fixed
+        chosen.loader = joined(loader, Code(samples.inputs_lines(network.inputs)), *again)
+        yield chosen
+
+
+def _with_sizes_fixed(program: Any, arrays: Arrays) -> Network:
+    """Exported again, for these inputs alone."""
     try:
-        with open(path, "rb") as file:
-            program = torch.export.load(file)
+        static = joined(_arguments(program, arrays), _AGAIN).run(program=program, inputs=arrays)
     except Exception as error:
-        reason = f"torch {torch.__version__} cannot load {name}: {gist(error)}"
-        hint = "write it with torch.export.save, and name the torch that did: --with torch==VERSION"
-        raise Stop("bad-input", reason, hint) from error
-    wanted = _wanted(program)
-    reporter.reply.sizes = inputs.treatment(wanted, False)
-    graph = _functional(program)
-    return inputs.choose(wanted, options, lambda arrays: _Program(program, graph, arrays), reporter)
+        reason = f"torch cannot export the program again for these inputs: {gist(error)}"
+        raise Stop("bad-input", reason, "export it with no dynamic shapes") from error
+    return _Program(static["program"], _functional(static["program"]), arrays)
+
+
+def _arguments(program: Any, arrays: Arrays) -> Code:
+    """From `inputs` to the `args` and `kwargs` that it is called with."""
+    tensors = {name: tensor_text(f'inputs["{name}"]', array) for name, array in arrays.items()}
+    leaves = ", ".join(tensors.get(name, repr(v)) for name, v in _user_inputs(program).items())
+    return Code(
+        [f"args, kwargs = program.call_spec.in_spec.unflatten([{leaves}])"], ["import torch"]
+    )
 
 
 def _user_inputs(program: Any) -> dict[str, Any]:
@@ -61,7 +82,7 @@ def _wanted(program: Any) -> list[Declared]:
         if not isinstance(fake, torch.Tensor):
             continue
         value = to_numpy(examples[place]) if examples else None
-        bounds = None
+        bounds = (1, 2) if "mask" in name and not fake.is_floating_point() else None
         if value is not None:
             leaf = f"torch.utils._pytree.tree_leaves(program.example_inputs)[{place}]"
             wide = value.dtype.name == "bfloat16"
@@ -114,18 +135,14 @@ class _Program(TorchNetwork):
         return import_program(self._program)
 
     def code(self, file: str) -> Code:
-        lines = [f"program = torch.export.load({file!r})", *samples.inputs_lines(self.inputs)]
-        return joined(Code(lines, ["import torch"]), IMPORT)
+        return joined(self.loader, IMPORT) if self.loader else super().code(file)
 
     def reference_code(self, reference: str) -> Code:
-        tensors = self._tensor_texts()
-        leaves = [tensors.get(name, repr(v)) for name, v in _user_inputs(self._program).items()]
         lines = [
-            f"args, kwargs = program.call_spec.in_spec.unflatten([{', '.join(leaves)}])",
             "outputs = torch.utils._pytree.tree_leaves(program.module()(*args, **kwargs))",
             f"expected = [{self._as_array()} for each in outputs if torch.is_tensor(each)]",
         ]
-        return Code(lines)
+        return joined(_arguments(self._program, self.inputs), Code(lines))
 
 
 class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
