@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tvmrepro.cli.chart import chart
-from tvmrepro.subgraphs.search import narrow
+from tvmrepro.guest.models.search import narrow
 
 
 def chain(length):

@@ -9,7 +9,7 @@ from pathlib import Path
 from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.diagnose.operators import find_operator
 from tvmrepro.diagnose.workaround import find_workaround
-from tvmrepro.errors import StoreError
+from tvmrepro.errors import StoreError, TvmreproError
 from tvmrepro.execute import debugger
 from tvmrepro.execute.baseline import Baseline, establish, own_mistake
 from tvmrepro.execute.case import RunOptions, find_case
@@ -50,6 +50,9 @@ class Diagnosed:
             "pass": found.culprit,
             "operator": found.operator and asdict(found.operator),
             "node": found.node and asdict(found.node),
+            "blockers": [asdict(each) for each in found.blockers],
+            "node_count": found.node_count,
+            "working_nodes": found.working_nodes,
             "workaround": found.workaround and asdict(found.workaround),
             "known": [each.name for each in self.known],
             "known_bugs": [asdict(each) for each in self.known],
@@ -88,7 +91,7 @@ def diagnose(
     patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.DIAGNOSE, patches=patches)
     case = find_case(subject, tvm, device, context, options)
-    with establish(case, options, context.settings.jobs, notify) as baseline:
+    with establish(case, options, context.settings.jobs, notify, unsupported_fails=True) as baseline:
         return diagnose_baseline(baseline, context)
 
 
@@ -119,18 +122,22 @@ def diagnose_baseline(baseline: Baseline, context: Context) -> Diagnosed:
 def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
     failure = baseline.failure
     place = place_of(baseline.outcome, failure)
-    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+    unsupported = baseline.judgement.verdict is Verdict.NOT_APPLICABLE
+    expected = unsupported or baseline.judgement.verdict is Verdict.REPRODUCED
+    if not expected:
         other_bug = baseline.judgement.category is Category.ANOTHER_BUG
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
     model = find_operator(baseline, notify)
     if model.operator:
         found, stage = model.passes, model.stage
+    elif unsupported:
+        raise TvmreproError(baseline.judgement.reason, "no node is at fault; try another --tvm")
     else:
         found = PassBlame() if place == "parse" else investigate(baseline, notify)
         stage = _stage(baseline, found, place)
     found.warnings += model.warnings
-    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+    if not expected:
         found.warnings.append(baseline.judgement.reason)
     # A model is checked only once, so its subgraph's runs say how steady the bug is.
     counted = baseline
@@ -174,6 +181,9 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         reproduced_runs=baseline.tally.failures,
         operator=model.operator,
         node=model.node,
+        blockers=model.blockers,
+        node_count=model.node_count,
+        working_nodes=model.working_nodes,
         workaround=workaround,
         watched=bool(watched and not (baseline.flaky or model.tally.flaky)),
         complaint=found.complaint,

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import dataclass, field, replace
 
+from tvmrepro.diagnose.blockers import blocker_of, doubts
 from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.reply import Reply
-from tvmrepro.guest.models.request import Check, Explain, Subgraph
+from tvmrepro.guest.models.request import Check, Explain
 from tvmrepro.progress import Notify
-from tvmrepro.records.findings import Fault, NodeFacts, Operator
+from tvmrepro.records.findings import Blocker, Fault, NodeFacts, Operator
 from tvmrepro.repeats import NONE, Tally
+from tvmrepro.subgraphs.bench import ModelBench, Part
+from tvmrepro.subgraphs.blockers import Proven, find_blockers
+from tvmrepro.guest.models.search import ancestry
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 
-_STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
 _NAMED = 5
 
 
@@ -28,6 +30,9 @@ class OperatorBlame:
     warnings: list[str] = field(default_factory=list)
     tally: Tally = NONE
     """The runs of the subgraph in which a pass was sought."""
+    blockers: tuple[Blocker, ...] = ()
+    node_count: int = 0
+    working_nodes: int = 0
 
 
 def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
@@ -35,36 +40,41 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     whole = trials.whole()
     if whole is None:
         return OperatorBlame()
-    if not trials.fails_alike(whole):
+    if not (trials.fails_alike(whole) or (whole.reply.is_unsupported and baseline.case.subject.model)):
         alone = whole.judgement.headline
         return OperatorBlame(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
-    nameless = OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
-    found = deque(trials.narrowed(whole), maxlen=1)
-    if not found:
-        return nameless
-    trial = found[0][1]
-    index = len(trial.reply.nodes) - 1 if trial.reply.suspect is None else trial.reply.suspect
-    explained = trials.perform(Explain(trial.model, index))
-    if not trials.fails_alike(explained):
-        return nameless
-    company = [Operator(node.type, node.name) for node in explained.reply.nodes]
-    victim = None
-    if not explained.reply.wrong and (wrong := _wrong_feeder(trials, trial, index)):
-        victim, (index, explained) = company[index], wrong
-    reply, guilty = explained.reply, company.pop(index)
-    # A subgraph also holds the makers of what is no tensor, and names need not differ.
-    places = [
-        n for n, node in enumerate(whole.reply.nodes) if Operator(node.type, node.name) == guilty
-    ]
-    place = max(places, key=lambda n: (n in found[0][0], n))
-    stage = _STAGES.get(reply.stage, "run")
+    blame = _blame(trials, whole)
+    if blame is None and whole.failure and trials.baseline.forks_fail_alike:
+        trials.baseline = replace(trials.baseline, forks_fail_alike=False)
+        blame = _blame(trials, whole)
+    return blame or OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
+
+
+def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
+    """With all of its blockers, and the facts of the first."""
+    bench, graph = ModelBench(trials, whole), whole.reply.nodes
+    found = find_blockers(graph, bench, bench.start(), symbolic=whole.reply.sizes == "symbolic")
+    if found.swept:
+        bench.finish()
+    if not found.proven:
+        return None
+    first = found.proven[0]
+    trials.notify(f"Examining {graph[first.node].type}")
+    task = Explain(first.part.trial.model, first.part.nodes.index(first.node))
+    explained = trials.perform(task, patient=True)
+    if explained.kind != first.part.trial.kind:
+        return None
+    blockers = tuple(blocker_of(each, whole) for each in found.proven)
+    reply, stage = explained.reply, blockers[0].stage
     frontend = stage == "parse" or reply.explanation.fault == "frontend"
     part = None if frontend else _as_baseline(trials, explained)
-    passes = investigate(part, notify) if part else PassBlame()
+    passes = investigate(part, trials.notify) if part else PassBlame()
     fault, why = _fault(stage, reply, passes)
-    passes.evidence[:0] = [_finding(guilty, company, victim, reply), why]
+    guilty = _operator(whole, first.node)
+    company = [_operator(whole, place) for place in first.part.nodes if place != first.node]
+    passes.evidence[:0] = [_finding(guilty, company, _victim(whole, first), reply), why]
     node = NodeFacts(
-        place=place,
+        place=first.node,
         fault=fault,
         attributes=reply.explanation.attributes,
         inputs=reply.explanation.inputs,
@@ -75,19 +85,25 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
         relax=reply.explanation.relax,
         errors=whole.reply.errors,
     )
-    warnings = list(dict.fromkeys((*whole.reply.warnings, *reply.warnings)))
+    warnings = list(dict.fromkeys((*whole.reply.warnings, *reply.warnings, *doubts(found, whole))))
     if part and part.flaky:
         warnings.append(f"When it is cut out, it fails only sometimes ({part.how_often}).")
-    return OperatorBlame(guilty, node, stage, passes, warnings, part.tally if part else NONE)
+    tally, working = part.tally if part else NONE, len(found.working)
+    return OperatorBlame(
+        guilty, node, stage, passes, warnings, tally, blockers, len(graph), working
+    )
 
 
-def _wrong_feeder(trials: SubgraphTrials, trial: Trial, failing: int) -> tuple[int, Trial] | None:
+def _operator(whole: Trial, place: int) -> Operator:
+    return Operator(*whole.reply.nodes[place][:2])
+
+
+def _victim(whole: Trial, first: Proven[Part]) -> Operator | None:
     """A node may raise only because one before it has the wrong shape or type."""
-    for index in range(failing)[:_NAMED]:
-        alone = trials.perform(Explain(Subgraph(trial.model, (index,)), 0))
-        if alone.failure and alone.reply.wrong and len(alone.reply.nodes) == 1:
-            return index, alone
-    return None
+    place, feeders = whole.reply.raised_at, [node.feeders for node in whole.reply.nodes]
+    if place is None or first.part.is_the_wholes or not first.part.trial.reply.wrong:
+        return None
+    return _operator(whole, place) if first.node in ancestry(feeders, place) else None
 
 
 def _as_baseline(trials: SubgraphTrials, trial: Trial) -> Baseline:

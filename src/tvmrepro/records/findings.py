@@ -23,7 +23,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.model import Failure, Kind, Verdict
 
 FORMAT = 4
 
@@ -158,6 +158,46 @@ class NodeFacts:
     """Of each node of the whole model, relative to its largest value."""
 
 
+BlockerKind = Literal["unsupported", Kind]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A node after which TVM knows less of a tensor than the reference does."""
+
+    type: str
+    name: str
+    lost: str
+    """`size`: which size an axis has; `shape`: all of it; `tensor`: it became a shape."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The fewest nodes that show a blocker, for a `Subgraph` of the model's `File`."""
+
+    places: tuple[int, ...]
+    data_set: str = ""
+    other_size: bool = False
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """One cause that keeps a model from running, with all the nodes that it strikes."""
+
+    type: str
+    kind: BlockerKind
+    nodes: tuple[str, ...]
+    """The rest of these fields are of the first."""
+    reason: str
+    stage: Literal["parse", "compile", "run"]
+    part: Part
+    failure: Failure | None = None
+    """How its part fails. None if it is unsupported."""
+    lost_at: tuple[Loss, ...] = ()
+    cut: tuple[str, ...] = ()
+    """The nodes that were stepped past: all its own, or those at which their inputs' loss began."""
+
+
 @dataclass(frozen=True)
 class Workaround:
     """A change to the script that was run, and cured it."""
@@ -190,6 +230,11 @@ class Diagnosis:
     complaint: str = ""
     """What TVM's checker says of the IR that the culprit made."""
     node: NodeFacts | None = None
+    blockers: tuple[Blocker, ...] = ()
+    """The first is the one that `operator` and `node` tell of."""
+    node_count: int = 0
+    working_nodes: int = 0
+    """Those that were tried, and have no part in a blocker."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from tvmrepro.guest.models.request import (
     Saved,
     Shrink,
     Subgraph,
+    Sweep,
     Task,
     Write,
     arguments_for,
@@ -28,7 +29,8 @@ from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.subgraphs.search import Nodes, narrow
+from tvmrepro.records.findings import BlockerKind
+from tvmrepro.guest.models.search import Nodes, narrow
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.of_model import last_reply
@@ -51,6 +53,11 @@ class Trial:
     @property
     def failure(self) -> Failure | None:
         return self.judgement.failure if self.judgement.verdict is Verdict.REPRODUCED else None
+
+    @property
+    def kind(self) -> BlockerKind | None:
+        """None unless TVM failed, or declined the model."""
+        return "unsupported" if self.reply.is_unsupported else self.failure and self.failure.kind
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -123,11 +130,15 @@ class SubgraphTrials:
             self.baseline = replace(self.baseline, forks_fail_alike=False)
             yield from self.narrowed(whole)
 
-    def perform(self, task: Check | Explain | Shrink | Write) -> Trial:
-        """The model that it makes is saved for later tasks."""
+    def perform(self, task: Check | Sweep | Explain | Shrink | Write, *, patient: bool = False) -> Trial:
+        """The model that it makes is saved for later tasks.
+
+        What is `patient` has the whole time limit, as it may get further than the whole model did.
+        """
         self.count += 1
         saved = Saved(str(self.baseline.forks.new_path()))
-        case = self.case(replace(task, save=saved.path))
+        case = self.case(task if isinstance(task, Sweep) else replace(task, save=saved.path))
+        case = replace(case, limits=self.baseline.case.limits) if patient else case
         outcome = self.baseline.execute(case)
         return Trial(saved, outcome, case.judge(outcome))
 

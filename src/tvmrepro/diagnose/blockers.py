@@ -1,0 +1,44 @@
+"""What the search for a model's blockers found, as it is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvmrepro.execute.stage import Stage
+from tvmrepro.guest.models.request import File
+from tvmrepro.records import findings
+from tvmrepro.records.findings import Blocker, Loss
+from tvmrepro.subgraphs.bench import Part
+from tvmrepro.subgraphs.blockers import Found, Proven
+from tvmrepro.subgraphs.trials import Trial
+
+_STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
+
+
+def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
+    graph, part = whole.reply.nodes, proven.part
+    failure, first = part.trial.failure, next(iter(proven.suspects), None)
+    trail = (step for step in (first.trail if first else ()) if step[0] in part.nodes)
+    data_set = whole.model.data_set if isinstance(whole.model, File) else ""
+    return Blocker(
+        type=graph[proven.node].type,
+        kind=failure.kind if failure else "unsupported",
+        nodes=tuple(graph[place].name for place in proven.nodes),
+        reason=failure.message if failure else first.refusal if first else "",
+        stage=_STAGES.get(part.trial.reply.stage, "run") if failure else "parse",
+        part=findings.Part(part.nodes, data_set, part.other_size),
+        failure=failure,
+        lost_at=tuple(Loss(*graph[place][:2], lost) for place, lost in trail),
+        cut=tuple(graph[place].name for place in sorted(proven.cut)),
+    )
+
+
+def doubts(found: Found[Part], whole: Trial) -> Iterator[str]:
+    """Why the list may not be complete."""
+    if not found.swept:
+        yield "Not every node could be tried. Raise --timeout or --memory, and it goes on."
+    if found.unproven:
+        named = ", ".join("{} ({})".format(*whole.reply.nodes[e.node]) for e in found.unproven[:5])
+        yield f"These failed once, but not when they were cut out, and are not listed: {named}."
+    if whole.reply.refusal:
+        yield "No reference runs the model, so what follows a blocker could not be tried."

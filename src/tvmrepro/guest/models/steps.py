@@ -1,0 +1,124 @@
+"""Trying one node of a model after another, each on the reference's values."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Callable
+
+from tvmrepro.guest.equality import Tolerance
+from tvmrepro.guest.models.network import Network
+from tvmrepro.guest.models.on_vm import import_module
+from tvmrepro.guest.models.reply import Finding, Reporter, Stop
+from tvmrepro.guest.models.request import Suspect
+from tvmrepro.guest.models.ruling import Backend, Judge
+from tvmrepro.guest.models.search import Nodes, fewest
+from tvmrepro.guest.models.tensors import Tensors
+
+
+class Steps:
+    """Cuts each node out as a model of its own, which suits any format."""
+
+    keeps_context = False
+    """Whether what the frontend made of a node's inputs is handed on to it."""
+
+    def __init__(
+        self, tensors: Tensors, tolerance: Tolerance, backend: Backend, cut: Iterable[int]
+    ) -> None:
+        """The reference's values stand in for those of the nodes that are `cut`."""
+        self.tensors = tensors
+        self.tolerance = tolerance
+        self.cut = set(cut)
+        self.constants = tensors.network.constants()
+        self._backend = backend
+        self._known: dict[Hashable, Suspect | None] = {}
+
+    def take(self, index: int, runs: bool) -> list[Suspect]:
+        """Nodes come in order. Unless it `runs`, it is only imported."""
+        if not runs or index in self.cut:
+            return []
+        found = self.once(index, lambda: self._alone(index))
+        return [found] if found else []
+
+    def once(self, index: int, attempt: Callable[[], Suspect | None]) -> Suspect | None:
+        """A node's repeats in later layers end as it did. A wrong result depends on the values."""
+        signature = self.tensors.signature(index, self.constants)
+        if signature in self._known:
+            earlier = self._known[signature]
+            return earlier and replace(earlier, node=index, part=(index,))
+        found = attempt()
+        if not (found and found.kind == "wrong-result"):
+            self._known[signature] = found
+        return found
+
+    def _alone(self, index: int) -> Suspect | None:
+        runs = range(len(self.tensors.runs))
+        found = (self._check(self.tensors.part((index,), run), index, run) for run in runs)
+        return next(filter(None, found), None)
+
+    def narrowed(self, suspect: Suspect) -> tuple[Suspect, Network]:
+        """With as few of its nodes as fail alike, and those as a model. Forks would cost more."""
+        index, nodes = suspect.node, suspect.part
+        smallest = self.tensors.part(nodes, suspect.run)
+        if len(nodes) == 1 or smallest.places != nodes:
+            return suspect, smallest
+        within, feeders = Tensors([smallest]), smallest.feeders()
+
+        def fails(kept: Nodes) -> bool:
+            nonlocal smallest
+            if kept[-1] != len(nodes) - 1:
+                return False
+            part = within.part(kept)
+            again = self._check(part, index, suspect.run, suspect.importing)
+            if again and again.cause == suspect.cause:
+                smallest = part
+            return smallest is part
+
+        every = tuple(range(len(nodes)))
+        if not fails(every):
+            return suspect, smallest
+        fewest(feeders, every, every[-1], fails)
+        return replace(suspect, part=smallest.places, narrowed=True), smallest
+
+    def _check(self, part: Network, index: int, run: int, only_import: bool = False) -> Suspect | None:
+        """If its last node fails."""
+        reporter, last = silent(), (None, len(part.nodes) - 1)
+        try:
+            if only_import:
+                import_module(part, reporter)
+                return None
+            finding, _ = Judge(self.tolerance, self._backend, reporter).check(part)
+        except Exception as error:
+            blamed = reporter.reply.raised_at in last
+            return suspect_of(index, error, reporter, run) if blamed else None
+        blamed = finding.kind == "wrong" and finding.node in last
+        return wrong(index, finding, run) if blamed else None
+
+
+def silent() -> Reporter:
+    return Reporter(lambda _: None)
+
+
+def wrong(index: int, finding: Finding, run: int) -> Suspect:
+    return Suspect(index, "wrong-result", finding.difference.kind, (index,), run=run)
+
+
+def suspect_of(index: int, error: Exception, reporter: Reporter, run: int = 0) -> Suspect | None:
+    """None where it is only the cut that a reference, or TVM's way in and out, cannot take."""
+    stage = reporter.reply.stage
+    if isinstance(error, Stop):
+        refused = error.finding.kind == "unsupported" and stage == "import"
+        if not (refused and error.__cause__):
+            return None
+        return Suspect(index, "unsupported", _site(error.__cause__), (index,), True, str(error))
+    if stage not in ("import", "compile", "run"):
+        return None
+    return Suspect(index, "exception", _site(error), (index,), stage == "import", run=run)
+
+
+def _site(error: BaseException) -> str:
+    """Its message would not do, as it quotes names and sizes."""
+    frames = list(traceback.walk_tb(error.__traceback__))[-1:]
+    lines = (f"{frame.f_code.co_filename}:{line}" for frame, line in frames)
+    return " ".join((type(error).__name__, *lines))

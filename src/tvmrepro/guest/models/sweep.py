@@ -1,0 +1,64 @@
+"""One pass over a model that notes each suspect node, and goes on.
+
+Its log has a line for each position that it begins, and a JSON object for each suspect.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+from collections.abc import Hashable
+from contextlib import suppress
+
+from tvmrepro.guest.equality import Tolerance
+from tvmrepro.guest.models import on_vm
+from tvmrepro.guest.models.request import SWEEP_LOG, Suspect, Sweep
+from tvmrepro.guest.models.steps import Steps
+from tvmrepro.guest.models.tensors import Tensors
+
+
+def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance) -> None:
+    """As TVM does, it imports every node before it compiles any."""
+    nodes, cut = tensors.network.nodes, set(task.cut)
+    causes: set[Hashable] = set()
+    os.makedirs(task.folder, exist_ok=True)
+    with open(os.path.join(task.folder, SWEEP_LOG), "w", 1, "utf-8") as log:
+        for runs in (False, True):
+            first = runs * len(nodes)
+            if task.start >= first + len(nodes):
+                continue
+            steps = _steps(tensors, tolerance, cut)
+            for index in range(len(nodes) * (runs or steps.keeps_context)):
+                if first + index < task.start:
+                    steps.take(index, runs=False)
+                    continue
+                print(first + index, file=log)
+                for suspect in steps.take(index, runs):
+                    cut.update(suspect.cut)
+                    cause = suspect.cause_in(nodes)
+                    if cause not in causes:
+                        causes.add(cause)
+                        suspect = _saved(suspect, steps, task.folder)
+                    print(json.dumps(vars(suspect)), file=log)
+
+
+def _steps(tensors: Tensors, tolerance: Tolerance, cut: set[int]) -> Steps:
+    """In context, if the frontend's importer can be driven a node at a time."""
+    network = tensors.network
+    importer = None if network.takes_weights else network.importer()
+    if importer is None:
+        return Steps(tensors, tolerance, on_vm.run_on_tvm, cut)
+    from tvmrepro.guest.models.onnx_steps import OnnxSteps
+
+    return OnnxSteps(tensors, tolerance, importer, cut)
+
+
+def _saved(suspect: Suspect, steps: Steps, folder: str) -> Suspect:
+    """Its trials then need neither the whole model nor the reference's run of that."""
+    with suppress(Exception):
+        suspect, part = steps.narrowed(suspect)
+        data = pickle.dumps(part)
+        with open(os.path.join(folder, suspect.file), "wb") as file:
+            file.write(data)
+    return suspect
