@@ -104,11 +104,14 @@ def establish(
     notify: Notify,
     seen: runner.Result | None = None,
     known: Tally = NONE,
+    *,
+    unsupported_fails: bool = False,
 ) -> Iterator[Baseline]:
     """Raises when the script cannot run here, or does not fail.
 
     `seen` saves the first run. `known` saves fresh repeats: it counts the fresh runs, `seen` among
-    them, on every TVM that shows the bug.
+    them, on every TVM that shows the bug. With `unsupported_fails`, a model counts as failing if
+    the frontend does not support it.
     """
     recipe, label = case.recipe, case.install.identity.label
     with fork_server(case) as forks:
@@ -116,6 +119,12 @@ def establish(
         once = replace(options, repeat=1)
         result = seen or runner.run_case(case, once, notify, _traced_in_fork(case, forks))
         judgement, first = result.judgement, result.outcome
+        if first and unsupported_fails and last_reply(first).is_unsupported:
+            refusal, once_only = Failure("exception", judgement.reason), Tally(failures=1)
+            yield Baseline(
+                case, forks, True, judgement, refusal, first, once_only, True, first.seconds, 1
+            )
+            return
         if first is None or judgement.verdict in _NO_START:
             hint = judgement.hint or f"get `tvmrepro run` to reproduce {recipe.name} first"
             raise TvmreproError(judgement.reason, hint)

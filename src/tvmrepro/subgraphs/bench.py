@@ -33,6 +33,7 @@ from tvmrepro.verdict.model import LIMITS
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _LOG_BYTES = 2**26
+_LINE = msgspec.json.Decoder(int | Suspect)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class ModelBench:
 
         def watch() -> None:
             while not over.wait(_SECONDS_BETWEEN_LOOKS):
-                self._keep(now := self._read(folder).after(so_far))
+                self._keep(now := read_leg(folder, self._count).after(so_far))
                 trials.notify(self._progress(now))
 
         trials.notify(self._progress(so_far))
@@ -92,7 +93,7 @@ class ModelBench:
                 trial = trials.perform(task, patient=True)
             finally:
                 over.set()
-                leg = self._read(folder)
+                leg = read_leg(folder, self._count)
                 self._keep(leg.after(so_far))
         if trial.reply.conclusion:
             return leg._replace(finished=trial.reply.conclusion.kind == "right")
@@ -141,18 +142,6 @@ class ModelBench:
         is_the_wholes = both_unsupported or self._trials.fails_alike(trial)
         return replace(part, nodes=reply.places, is_the_wholes=is_the_wholes)
 
-    def _read(self, folder: Path) -> Leg:
-        """A confined model's code may have written anything there."""
-        begun, suspects = list[int](), list[Suspect]()
-        for line in read_left(folder / SWEEP_LOG, _LOG_BYTES).split(b"\n")[:-1]:
-            with suppress(msgspec.DecodeError):
-                said = _LINE.decode(line)
-                if isinstance(said, int):
-                    begun += [said] * (0 <= said < 2 * self._count)
-                elif all(0 <= each < self._count for each in said.places):
-                    suspects.append(said)
-        return Leg(begun, suspects)
-
     def _keep(self, so_far: Swept) -> None:
         if self._kept:
             with suppress(StoreError):
@@ -164,4 +153,14 @@ class ModelBench:
         return Progress("Running each node" if runs else "Importing each node", found)
 
 
-_LINE = msgspec.json.Decoder(int | Suspect)
+def read_leg(folder: Path, count: int) -> Leg:
+    """From a sweep's log, where a confined model's code may have written anything."""
+    begun, suspects = list[int](), list[Suspect]()
+    for line in read_left(folder / SWEEP_LOG, _LOG_BYTES).split(b"\n")[:-1]:
+        with suppress(msgspec.DecodeError):
+            said = _LINE.decode(line)
+            if isinstance(said, int):
+                begun += [said] * (0 <= said < 2 * count)
+            elif all(0 <= each < count for each in said.places):
+                suspects.append(said)
+    return Leg(begun, suspects)

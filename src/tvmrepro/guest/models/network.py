@@ -76,11 +76,15 @@ class Network:
     """What loads its file, where the format's usual call is not enough."""
     pipeline = ""
     """The Relax pipeline that it goes through before `relax.build`."""
+    places: tuple[int, ...] = ()
+    """For a part: those of its nodes in the whole model."""
+    measured_axes: Mapping[tuple[str, int], str] | None = None
+    """A name for each axis of a tensor whose length was another at another size, if one was run."""
     _answer: Answer | None = None
 
     def inheriting(self, made: _Made) -> _Made:
         """A network that was made from this one, to be compiled as this one is."""
-        made.pipeline = self.pipeline
+        made.pipeline, made.measured_axes = self.pipeline, self.measured_axes
         return made
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
@@ -107,6 +111,10 @@ class Network:
     def imported(self) -> Any:
         """The Relax module."""
         raise NotImplementedError
+
+    def importer(self) -> Any:
+        """The frontend's, when it has read the inputs, if it can be given a node at a time."""
+        return None
 
     def is_random(self, index: int) -> bool:
         raise NotImplementedError
@@ -197,6 +205,11 @@ class Network:
     def producers(self) -> dict[str, int]:
         return {name: index for index, node in enumerate(self.nodes) for name in node.outputs}
 
+    def feeders(self) -> list[tuple[int, ...]]:
+        """For each node, those whose outputs it takes."""
+        made_by = self.producers()
+        return [tuple(sorted({made_by[n] for n in e.inputs if n in made_by})) for e in self.nodes]
+
     def following(self, names: Collection[str], nodes: Collection[int] = ()) -> set[str]:
         """These tensors, those that these nodes make, and all whose values depend on them."""
         found = set(names)
@@ -222,13 +235,18 @@ class Network:
         used = dict.fromkeys(name for index in order for name in self.nodes[index].inputs)
         wanted = {n for i, node in enumerate(self.nodes) if i not in kept for n in node.inputs}
         wanted.update(self.outputs)
-        outputs = [name for name in made if name in wanted] or [n for n in made if n not in used]
-        varying = self.following(self.inputs)
+        varying = self.following(self.inputs).union(name for name, _ in self.measured_axes or ())
+        # A size is seldom a model's output, and TVM may fail on one that is.
+        ends = varying.union(self.outputs, self.nodes[order[-1]].outputs)
+        outputs = [name for name in made if name in wanted and name in ends]
+        outputs = outputs or [name for name in made if name not in used]
         known = {**values, **self.inputs}
         fed = {n: known[n] for n in used if n in known and made_by.get(n) not in kept}
         inputs = {name: array for name, array in fed.items() if name in varying}
         constants = {name: array for name, array in fed.items() if name not in varying}
-        return self.rebuilt(order, inputs, constants, outputs)
+        part = self.rebuilt(order, inputs, constants, outputs)
+        part.places = tuple(self.places[index] if self.places else index for index in order)
+        return part
 
     def _with_makers(
         self, indices: Collection[int], values: Mapping[str, Any], made_by: Mapping[str, int]

@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Union
+from typing import Any, Tuple, Union
 
+Trail = Tuple[Tuple[int, str], ...]
+"""The nodes at which a node's inputs lost something: a `size`, their `shape`, or being a `tensor`."""
+SWEEP_LOG = "log"
 _FLAG = "--tasks"
 _FIXED, _PIPELINE = "--fixed-shapes", "--pipeline="
 SECOND_SIZE = "second size"
@@ -62,6 +65,8 @@ class Subgraph:
 
     model: Model
     nodes: Sequence[int]
+    other_size: bool = False
+    """Whether a `File`'s inputs are of the other one of its two sizes."""
 
 
 Model = Union[File, Captured, Saved, Subgraph]
@@ -80,6 +85,63 @@ class Verify:
 class Check:
     model: Model
     save: str = ""
+    only_import: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Try each node from the position `start` on, and note in `folder` those that fail."""
+
+    model: Model
+    folder: str
+    start: int = 0
+    cut: Sequence[int] = ()
+    """The nodes for which the reference's values stand in."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A node that failed in a `Sweep`."""
+
+    node: int
+    kind: str
+    """`unsupported`, or a failure's kind."""
+    cause: str
+    """The same for nodes of one operator that fail for one reason."""
+    part: tuple[int, ...]
+    """With the nodes whose results a plain tensor cannot stand in for."""
+    importing: bool = False
+    refusal: str = ""
+    run: int = 0
+    """1 if it failed only at the other size."""
+    trail: Trail = ()
+    narrowed: bool = False
+    """Whether no node of its `part` can be spared."""
+
+    def cause_in(self, nodes: Sequence[Any]) -> tuple[object, ...]:
+        """The same for the suspects of one blocker. `nodes` are the model's."""
+        sources = frozenset(nodes[place].type for place in sources_in(self.trail))
+        return nodes[self.node].type, self.kind, self.cause, sources
+
+    @property
+    def cut(self) -> tuple[int, ...]:
+        """The nodes to step past, for it to fail no more."""
+        return sources_in(self.trail) or (self.node,)
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        return (self.node, *self.part, *(place for place, _ in self.trail))
+
+    @property
+    def file(self) -> str:
+        """Of its `part`, if that was saved in the sweep's folder."""
+        return f"{self.node}-{len(self.part)}-{self.run}"
+
+
+def sources_in(trail: Trail) -> tuple[int, ...]:
+    """Where the loss began. That a tensor became a shape is no fault in itself."""
+    sizes, shapes = ([at for at, what in trail if what == lost] for lost in ("size", "shape"))
+    return tuple(sizes or shapes)
 
 
 @dataclass(frozen=True)
@@ -109,10 +171,10 @@ class Write:
     save: str = ""
 
 
-Task = Union[Verify, Check, Explain, Shrink, Write]
+Task = Union[Verify, Check, Sweep, Explain, Shrink, Write]
 _TYPES = {
     kind.__name__: kind
-    for kind in (File, Captured, Saved, Subgraph, Verify, Check, Explain, Shrink, Write)
+    for kind in (File, Captured, Saved, Subgraph, Verify, Check, Sweep, Explain, Shrink, Write)
 }
 
 

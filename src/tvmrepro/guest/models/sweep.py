@@ -12,13 +12,13 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models import on_vm
 from tvmrepro.guest.models.request import SWEEP_LOG, Suspect, Sweep
+from tvmrepro.guest.models.ruling import Backend
 from tvmrepro.guest.models.steps import Steps
 from tvmrepro.guest.models.tensors import Tensors
 
 
-def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance) -> None:
+def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance, backend: Backend) -> None:
     """As TVM does, it imports every node before it compiles any."""
     nodes, cut = tensors.network.nodes, set(task.cut)
     causes: set[Hashable] = set()
@@ -28,7 +28,7 @@ def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance) -> None:
             first = runs * len(nodes)
             if task.start >= first + len(nodes):
                 continue
-            steps = _steps(tensors, tolerance, cut)
+            steps = _steps(tensors, tolerance, backend, cut)
             for index in range(len(nodes) * (runs or steps.keeps_context)):
                 if first + index < task.start:
                     steps.take(index, runs=False)
@@ -43,12 +43,12 @@ def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance) -> None:
                     print(json.dumps(vars(suspect)), file=log)
 
 
-def _steps(tensors: Tensors, tolerance: Tolerance, cut: set[int]) -> Steps:
+def _steps(tensors: Tensors, tolerance: Tolerance, backend: Backend, cut: set[int]) -> Steps:
     """In context, if the frontend's importer can be driven a node at a time."""
     network = tensors.network
     importer = None if network.takes_weights else network.importer()
     if importer is None:
-        return Steps(tensors, tolerance, on_vm.run_on_tvm, cut)
+        return Steps(tensors, tolerance, backend, cut)
     from tvmrepro.guest.models.onnx_steps import OnnxSteps
 
     return OnnxSteps(tensors, tolerance, importer, cut)

@@ -14,6 +14,7 @@ from tvmrepro.guest.models import frontend_fault, on_vm, reproducer, request, sh
 from tvmrepro.guest.models.network import Network, Results
 from tvmrepro.guest.models.reply import Finding, NodeSummary, Reporter, Stop
 from tvmrepro.guest.models.ruling import Judge
+from tvmrepro.guest.models.tensors import Tensors
 
 
 class Checker:
@@ -31,7 +32,9 @@ class Checker:
             if isinstance(task, request.Verify):
                 self._verify(task)
             elif isinstance(task, request.Check):
-                self._check(self._load(task.model), task.save)
+                self._check(self._load(task.model), task.save, task.only_import)
+            elif isinstance(task, request.Sweep):
+                self._sweep(task)
             elif isinstance(task, request.Explain):
                 self._explain(task)
             elif isinstance(task, request.Shrink):
@@ -64,11 +67,34 @@ class Checker:
                 if name != data_set and judged[0].kind == "right":
                     reply.data_set, reply.script = data_set, before
 
-    def _check(self, network: Network, save: str) -> Results:
+    def _check(self, network: Network, save: str, only_import: bool = False) -> Results:
+        self._reply.places = network.places
         if save:
             with open(save, "wb") as file:
                 pickle.dump(network, file)
-        return self._judge(network)
+        if not only_import:
+            return self._judge(network)
+        self._reply.nodes = _summaries(network)
+        on_vm.import_module(network, self._reporter)
+        raise Stop("right", "It was imported")
+
+    def _sweep(self, task: request.Sweep) -> None:
+        from tvmrepro.guest.models.sweep import sweep
+
+        tensors = self._tensors(task.model)
+        self._reporter.enter("compile")
+        sweep(task, tensors, self._tolerance, on_vm.run_on_tvm)
+        self._reply.findings.append(Finding("right", "Each node was tried"))
+
+    def _tensors(self, model: request.Model) -> Tensors:
+        """At its own size first. If its sizes are symbolic, at the other too."""
+        if isinstance(model, request.File) and model.data_set in ("", request.SECOND_SIZE):
+            networks = list(islice(self._at_each_size(model.path, ""), 2))
+            networks = networks[::-1] if model.data_set else networks
+        else:
+            networks = [self._load(model)]
+        self._reporter.enter("reference")
+        return Tensors(networks)
 
     def _explain(self, task: request.Explain) -> None:
         network = self._load(task.model)
@@ -102,10 +128,7 @@ class Checker:
 
     def _load(self, model: request.Model) -> Network:
         if isinstance(model, request.Subgraph):
-            whole = self._load(model.model)
-            self._reporter.enter("reference")
-            prefix = set(model.nodes) == set(range(len(model.nodes)))
-            return whole.part(model.nodes, {} if prefix else whole.values())
+            return self._tensors(model.model).part(model.nodes, int(model.other_size))
         self._reporter.enter("load")
         if isinstance(model, request.Saved):
             with open(model.path, "rb") as file:
@@ -162,8 +185,5 @@ class Checker:
 
 
 def _summaries(network: Network) -> tuple[NodeSummary, ...]:
-    made_by = network.producers()
-    return tuple(
-        NodeSummary(n.type, n.name, tuple(sorted({made_by[i] for i in n.inputs if i in made_by})))
-        for n in network.nodes
-    )
+    pairs = zip(network.nodes, network.feeders())
+    return tuple(NodeSummary(node.type, node.name, feeders) for node, feeders in pairs)
