@@ -85,7 +85,9 @@ class Bench:
         self.left = 10**6
         try:
             judge = Judge(Tolerance(), self.compiler, silent())
-            return "wrong-result" if judge.check(self.tensors.part(nodes))[0].kind == "wrong" else ""
+            return (
+                "wrong-result" if judge.check(self.tensors.part(nodes))[0].kind == "wrong" else ""
+            )
         except (Stop, ValueError, Death) as error:
             return {Stop: "unsupported", ValueError: "exception"}.get(type(error), str(error))
 

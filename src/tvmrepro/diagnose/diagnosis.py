@@ -91,7 +91,9 @@ def diagnose(
     patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.DIAGNOSE, patches=patches)
     case = find_case(subject, tvm, device, context, options)
-    with establish(case, options, context.settings.jobs, notify, unsupported_fails=True) as baseline:
+    with establish(
+        case, options, context.settings.jobs, notify, unsupported_fails=True
+    ) as baseline:
         return diagnose_baseline(baseline, context)
 
 

@@ -10,12 +10,12 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.reply import Reply
 from tvmrepro.guest.models.request import Check, Explain
+from tvmrepro.guest.models.search import ancestry
 from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Blocker, Fault, NodeFacts, Operator
 from tvmrepro.repeats import NONE, Tally
 from tvmrepro.subgraphs.bench import ModelBench, Part
 from tvmrepro.subgraphs.blockers import Proven, find_blockers
-from tvmrepro.guest.models.search import ancestry
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 
 _NAMED = 5
@@ -40,7 +40,9 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     whole = trials.whole()
     if whole is None:
         return OperatorBlame()
-    if not (trials.fails_alike(whole) or (whole.reply.is_unsupported and baseline.case.subject.model)):
+    if not (
+        trials.fails_alike(whole) or (whole.reply.is_unsupported and baseline.case.subject.model)
+    ):
         alone = whole.judgement.headline
         return OperatorBlame(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
     blame = _blame(trials, whole)

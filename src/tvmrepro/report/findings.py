@@ -39,6 +39,7 @@ from tvmrepro.records.findings import (
     Reduction,
     stored_revision,
 )
+from tvmrepro.report.blockers import blockers
 from tvmrepro.verdict.model import Failure
 
 if TYPE_CHECKING:
@@ -139,6 +140,8 @@ def _diagnosis(found: Diagnosis) -> Iterator[Block]:
 
 def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
     """What follows its `cause`. `shown` is the failure, if the reader has seen it already."""
+    if found.blockers and found.node_count > 1:
+        yield Unpublished(list(blockers(found)))
     if not set(found.frames) <= set(shown.frames if shown else ()):
         yield Paragraph("The native stack, innermost first:")
         yield Listing("\n".join(f"in {frame}" for frame in found.frames[:_FRAMES]), 3000)

@@ -20,12 +20,12 @@ from tvmrepro.guest.models.request import (
     Suspect,
     Sweep,
 )
+from tvmrepro.guest.models.search import Nodes
 from tvmrepro.parallel import background
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notice, Progress
 from tvmrepro.store import files, home
 from tvmrepro.subgraphs.blockers import Leg, Swept
-from tvmrepro.guest.models.search import Nodes
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.fingerprint import Strictness
 from tvmrepro.verdict.judge import JUDGE

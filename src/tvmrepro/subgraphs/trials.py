@@ -24,13 +24,13 @@ from tvmrepro.guest.models.request import (
     Write,
     arguments_for,
 )
+from tvmrepro.guest.models.search import Nodes, narrow
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.findings import BlockerKind
-from tvmrepro.guest.models.search import Nodes, narrow
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.of_model import last_reply
@@ -130,7 +130,9 @@ class SubgraphTrials:
             self.baseline = replace(self.baseline, forks_fail_alike=False)
             yield from self.narrowed(whole)
 
-    def perform(self, task: Check | Sweep | Explain | Shrink | Write, *, patient: bool = False) -> Trial:
+    def perform(
+        self, task: Check | Sweep | Explain | Shrink | Write, *, patient: bool = False
+    ) -> Trial:
         """The model that it makes is saved for later tasks.
 
         What is `patient` has the whole time limit, as it may get further than the whole model did.

@@ -122,13 +122,6 @@ class OnnxNetwork(Network):
                 found.update((each.name, numpy_helper.to_array(each)) for each in graph.initializer)
         return found
 
-    def following(self, names: Any, nodes: Any = ()) -> set[str]:
-        found = super().following(names, nodes)
-        if "shape_dict" in self.options or nodes or not names:
-            return found
-        shapes = [index for index, node in enumerate(self.nodes) if not node.reads_values]
-        return super().following(found, shapes) if self._dynamic_axes() else found
-
     def rebuilt(
         self, kept: Sequence[int], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
     ) -> OnnxNetwork:
@@ -154,6 +147,11 @@ class OnnxNetwork(Network):
         found = _open_axes(self.model.graph.input)
         if not found or set(tensors) <= set(self.inputs):
             return found
+        if self.measured_axes is not None:
+            measured = self.measured_axes
+            own = {measured[place]: size for place, size in found.items() if place in measured}
+            named = {at: own.get(name) or name for at, name in measured.items() if at[0] in tensors}
+            return {**named, **found}
         if self._inferred is None:
             self._inferred = {}
             with suppress(Exception):
@@ -187,6 +185,20 @@ class OnnxNetwork(Network):
             # Of the outputs that `rebuilt` leaves open.
             warnings.filterwarnings("ignore", "Field 'type' of 'value_info'")
             return self._import_code().run(model=self.model)["module"]
+
+    def importer(self) -> Any:
+        options = self._import_options()
+        own = (each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
+        with suppress(Exception):
+            from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
+
+            importer = ONNXGraphImporter(options.get("shape_dict"), options.get("dtype_dict"))
+            importer.opset = options.get("opset") or next(own, 1)
+            inputs = [info for info in self.model.graph.input if info.name in self.inputs]
+            importer._parse_graph_input(onnx.GraphProto(input=inputs))
+            steps = ("_check_for_unsupported_ops", "_construct_nodes")
+            return importer if all(hasattr(importer, name) for name in steps) else None
+        return None
 
     def is_random(self, index: int) -> bool:
         def constant(name: str) -> Any:

@@ -86,7 +86,9 @@ class _Function(Network):
 class OnnxSteps(Steps):
     keeps_context = True
 
-    def __init__(self, tensors: Tensors, tolerance: Tolerance, importer: Any, cut: Iterable[int]) -> None:
+    def __init__(
+        self, tensors: Tensors, tolerance: Tolerance, importer: Any, cut: Iterable[int]
+    ) -> None:
         super().__init__(tensors, tolerance, on_vm.run_on_tvm, cut)
         network = tensors.network
         assert isinstance(network, OnnxNetwork)
@@ -95,7 +97,7 @@ class OnnxSteps(Steps):
         self._used = {name for node in network.nodes for name in node.inputs}.union(network.outputs)
         self._symbols = rx.Symbols(len(tensors.runs))
         self._aliases: dict[int, int] = {}
-        """For each symbol that stands for a size which was known otherwise, the node that made it."""
+        """The maker of each symbol that stands for a size which was known otherwise."""
         self._built: dict[int, dict[str, Any] | Suspect] = {}
         self._held: _Table = {}
         own = {name: self._importer._nodes[name] for name in network.inputs}
@@ -144,7 +146,9 @@ class OnnxSteps(Steps):
             pinned = self._symbolic and self.tensors.changes(name)
             return _Held(rx.constant(array), pinned=pinned)
         shapes = (rx.dims_of(held.value) or () for held in near if not held.trail)
-        value = rx.tensor(self._symbols.dims_for(self.tensors.sizes(name), shapes), array.dtype.name)
+        value = rx.tensor(
+            self._symbols.dims_for(self.tensors.sizes(name), shapes), array.dtype.name
+        )
         return _Held(value, tuple(rx.symbols_in(value)))
 
     def _step_past(self, index: int, given: _Table) -> None:
@@ -192,7 +196,9 @@ class OnnxSteps(Steps):
             for symbol in self._symbols.learn(numbers or dims or (), sizes):
                 self._aliases[hash(symbol)] = index
             # What is made of an invented size would fit no other, through our doing.
-            invented = self._symbols.any_invented(s for held in given.values() for s in held.symbols)
+            invented = self._symbols.any_invented(
+                s for held in given.values() for s in held.symbols
+            )
             vague = is_tensor and invented and not rx.is_folded(value)
             if vague or not all(map(self._symbols.knows, symbols)):
                 self._held[name] = self._stand_in(name, given.values())
@@ -220,7 +226,9 @@ class OnnxSteps(Steps):
         return replace(suspect, part=tuple(sorted(part)), trail=trail)
 
     def _compared(self, function: _Function) -> list[str]:
-        return [name for name in function.made if name in self._used and name in self.tensors.runs[0]]
+        return [
+            name for name in function.made if name in self._used and name in self.tensors.runs[0]
+        ]
 
     def _misdeclared(self, index: int, function: _Function, pinned: bool) -> Suspect | None:
         """What is wrong without being run, which would mislead the import of later nodes."""
@@ -257,7 +265,10 @@ class OnnxSteps(Steps):
             for run, values in enumerate(self.tensors.runs[: 1 if pinned else None]):
                 sizes = filter(None, map(self._symbols.size_of, function.symbols))
                 arrays = [*(np.zeros(size[run], "int8") for size in sizes), *map(values.get, fed)]
-                function.inputs, reporter = dict(zip(map(str, range(len(arrays))), arrays)), silent()
+                function.inputs, reporter = (
+                    dict(zip(map(str, range(len(arrays))), arrays)),
+                    silent(),
+                )
                 try:
                     got = dict(zip(function.outputs, on_vm.run_on_tvm(function, reporter, built)))
                 except Exception as error:
@@ -276,7 +287,9 @@ class OnnxSteps(Steps):
 
     def _judged(self, index: int, got: Mapping[str, Any], run: int) -> Suspect | None:
         values, node = self.tensors.runs[run], self._network.nodes[index]
-        if all(_agrees(like(got[name], values[name]), values[name], self.tolerance) for name in got):
+        if all(
+            _agrees(like(got[name], values[name]), values[name], self.tolerance) for name in got
+        ):
             return None
         fed = {name: values[name] for name in node.inputs if name in values}
         inputs = {name: array for name, array in fed.items() if self.tensors.is_input(name)}

@@ -128,9 +128,9 @@ class Symbols:
                 for analyzer, number in zip(self._analyzers, size):
                     analyzer.bind(dim, _INTEGER("int64", number))
                 needless += [dim] * (size in self._formulas or not varies(size))
-            if varies(size) and not isinstance(dim, _INTEGER) and size not in self._formulas:
-                if self.size_of(dim) == size and not self.any_invented(symbols_in(relax.ShapeExpr([dim]))):
-                    self._formulas[size] = dim
+            is_news = varies(size) and size not in self._formulas and self.size_of(dim) == size
+            if is_news and not self.any_invented(symbols_in(relax.ShapeExpr([dim]))):
+                self._formulas[size] = dim
         return needless
 
     def size_of(self, dim: Any) -> Size | None:
@@ -139,7 +139,9 @@ class Symbols:
         if self.knows(dim):
             return self._sizes[hash(dim)]
         found = [analyzer.simplify(dim) for analyzer in self._analyzers]
-        return tuple(e.value for e in found) if all(isinstance(e, _INTEGER) for e in found) else None
+        return (
+            tuple(e.value for e in found) if all(isinstance(e, _INTEGER) for e in found) else None
+        )
 
     def dims_for(self, sizes: Sequence[Size], near: Iterable[Sequence[Any]]) -> list[Any]:
         """As a sound converter would give them, from inputs with the dims that are `near`."""

@@ -69,6 +69,8 @@ class Reply:
     """For a file: what became of its dynamic sizes, if it has any."""
     pipeline: str = ""
     nodes: tuple[NodeSummary, ...] = ()
+    places: tuple[int, ...] = ()
+    """For a subgraph: those of its nodes in the whole model."""
     raised_at: int | None = None
     """The node that the frontend was converting when it raised."""
     errors: tuple[float, ...] = ()
@@ -88,6 +90,11 @@ class Reply:
         """The gravest finding. Of a task that was cut short, only a wrong result stands."""
         found = max(self.findings, key=lambda each: _GRAVITY.index(each.kind), default=None)
         return found if found and (found.kind == "wrong" or self.stage == "done") else None
+
+    @property
+    def is_unsupported(self) -> bool:
+        """Whether the model was read, and TVM then declined it."""
+        return bool(self.nodes and self.conclusion and self.conclusion.kind == "unsupported")
 
     @property
     def wrong(self) -> Finding | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Tuple, Union
 
 Trail = Tuple[Tuple[int, str], ...]
-"""The nodes at which a node's inputs lost something: a `size`, their `shape`, or being a `tensor`."""
+"""Where a node's inputs lost something: a `size`, their `shape`, or being a `tensor`."""
 SWEEP_LOG = "log"
 _FLAG = "--tasks"
 _FIXED, _PIPELINE = "--fixed-shapes", "--pipeline="

@@ -81,7 +81,9 @@ class Steps:
         fewest(feeders, every, every[-1], fails)
         return replace(suspect, part=smallest.places, narrowed=True), smallest
 
-    def _check(self, part: Network, index: int, run: int, only_import: bool = False) -> Suspect | None:
+    def _check(
+        self, part: Network, index: int, run: int, only_import: bool = False
+    ) -> Suspect | None:
         """If its last node fails."""
         reporter, last = silent(), (None, len(part.nodes) - 1)
         try:

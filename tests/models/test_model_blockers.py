@@ -1,0 +1,106 @@
+"""All of a model's blockers, on a real TVM."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from conftest import NEWEST
+from onnx_models import text, write_models
+
+from tvmrepro import api
+from tvmrepro.diagnose.diagnosis import diagnose_baseline
+from tvmrepro.execute.baseline import Baseline
+from tvmrepro.execute.forks import fork_server
+from tvmrepro.guest.models.request import Check, File, Subgraph
+from tvmrepro.progress import silent
+from tvmrepro.recipe.catalogue import find_subject
+from tvmrepro.repeats import Tally
+from tvmrepro.settings import Context
+from tvmrepro.subgraphs.trials import SubgraphTrials
+from tvmrepro.verdict.model import Failure
+
+pytestmark = pytest.mark.slow
+
+INPUTS = Path(__file__).parents[1] / "corpus" / "inputs"
+# Each takes and gives a float[n,2,3]. The node that is called `{y}_at` is at fault.
+FAULTS = {
+    ("Celu", "unsupported"): "[{y}_at] {y} = Celu ({x})",
+    ("LpNormalization", "unsupported"): "[{y}_at] {y} = LpNormalization ({x})",
+    ("Resize", "wrong-result"): """
+        [{y}_at] {y}_wide = Resize <mode = "linear"> ({x}, "", scales)
+        {y} = Slice ({y}_wide, start, three, last)""",
+    ("ReduceMax", "exception"): """
+        {y}_big = Greater ({x}, half)
+        [{y}_at] {y}_any = ReduceMax ({y}_big, last)
+        {y} = Where ({y}_any, {x}, half)""",
+    ("Div", "exception"): """
+        {y}_shape = Shape ({x})
+        [{y}_at] {y}_same = Div ({y}_shape, ones)
+        {y} = Reshape ({x}, {y}_same)""",
+}
+SOUND = ("{y} = Neg ({x})", "{y} = Tanh ({x})", "{y} = Add ({x}, {other})")
+CONSTANTS = """<float[3] scales = {1,1,1.5}, float half = {0.5}, int64[1] start = {0},
+    int64[1] three = {3}, int64[1] last = {2}, int64[3] ones = {1,1,1}>"""
+
+
+def planted(seed, size=12):
+    """A model with one to five faults, and the names of their nodes by operator and kind."""
+    draw, names, lines, truth = random.Random(seed), ["x"], [], {}
+    places = draw.sample(range(size), 5 - seed % 5)
+    for place in range(size):
+        fault = draw.choice(sorted(FAULTS)) if place in places else None
+        line = FAULTS[fault] if fault else draw.choice(SOUND)
+        lines.append(line.format(x=names[-1], other=draw.choice(names), y=f"t{place}"))
+        names.append(f"t{place}")
+        if fault:
+            truth.setdefault(fault, set()).add(f"t{place}_at")
+    head = f"g (float[n,2,3] x) => (float[n,2,3] {names[-1]}) {CONSTANTS}"
+    return text("\n".join([head, "{", *lines, "}"]), opset=20), truth
+
+
+@pytest.fixture
+def diagnosed():
+    """Of each model in turn, with its trials. They share one server."""
+
+    def each(models):
+        base = write_models(models)
+        subjects = [find_subject(name, api.Settings()) for name in models]
+        cases = [replace(base, subject=one, source=one.recipe.source) for one in subjects]
+        with fork_server(cases[0]) as forks:
+            for case in cases:
+                outcome = forks.execute(case)
+                judged = case.judge(outcome)
+                failure = judged.failure or Failure("exception", judged.reason)
+                start = Baseline(case, forks, True, judged, failure, outcome, Tally(9), True, 60, 1)
+                yield diagnose_baseline(start, Context(api.Settings())), SubgraphTrials(start, silent)
+
+    return each
+
+
+def test_exactly_the_planted_nodes_are_found(diagnosed):
+    cases = {f"m{seed}.onnx": planted(seed) for seed in (0, 1, 4)}
+    results = diagnosed({name: model for name, (model, _) in cases.items()})
+    for (found, _), (_, truth) in zip(results, cases.values(), strict=True):
+        listed = found.document()["blockers"]
+        assert {(each["type"], each["kind"]): set(each["nodes"]) for each in listed} == truth
+
+
+def test_a_lost_shape_is_traced_to_its_source_and_its_stored_part_shows_it(diagnosed):
+    for found, trials in diagnosed({"m.onnx": (INPUTS / "length_mask.onnxtxt").read_text()}):
+        (blocker,) = found.diagnosis.blockers
+        assert (blocker.type, blocker.nodes, blocker.cut) == ("Gather", ("batch_size",), ("steps",))
+        lost = [(each.name, each.lost) for each in blocker.lost_at]
+        assert lost == [("steps", "size"), ("masked", "shape"), ("after", "tensor")]
+        file = File(str(Path("m.onnx").resolve()), blocker.part.data_set)
+        part = Subgraph(file, blocker.part.places, blocker.part.other_size)
+        assert trials.fails_alike(trials.perform(Check(part))) and len(part.nodes) < 10
+
+
+def test_unsupported_operators_hide_no_wrong_or_raising_one(cli):
+    write_models({"m.onnx": (INPUTS / "four_blockers.onnxtxt").read_text()})
+    shown = " ".join(cli("diagnose", "m.onnx", "--tvm", NEWEST).out.split())
+    assert "4 blockers. 5 of the model's 9 nodes work" in shown
+    rows = ("Celu unsupported 1 celu", "LpNormalization unsupported 1 norm")
+    rows += ("Resize wrong result 1 stretch", "ReduceMax raises 1 any", "Cannot decide min_value")
+    assert all(row in shown for row in rows)
