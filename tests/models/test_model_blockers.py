@@ -33,13 +33,13 @@ FAULTS = {
     ("ReduceMax", "exception"): """
         {y}_big = Greater ({x}, half)
         [{y}_at] {y}_any = ReduceMax ({y}_big, last)
-        {y} = Where ({y}_any, {x}, half)""",
+        {y} = Where ({y}_any, {x}, {x})""",
     ("Div", "exception"): """
         {y}_shape = Shape ({x})
         [{y}_at] {y}_same = Div ({y}_shape, ones)
         {y} = Reshape ({x}, {y}_same)""",
 }
-SOUND = ("{y} = Neg ({x})", "{y} = Tanh ({x})", "{y} = Add ({x}, {other})")
+SOUND = ("{y} = Sin ({x})", "{y} = Tanh ({x})", "{y} = Add ({x}, {other})")
 CONSTANTS = """<float[3] scales = {1,1,1.5}, float half = {0.5}, int64[1] start = {0},
     int64[1] three = {3}, int64[1] last = {2}, int64[3] ones = {1,1,1}>"""
 
@@ -73,7 +73,10 @@ def diagnosed():
                 judged = case.judge(outcome)
                 failure = judged.failure or Failure("exception", judged.reason)
                 start = Baseline(case, forks, True, judged, failure, outcome, Tally(9), True, 60, 1)
-                yield diagnose_baseline(start, Context(api.Settings())), SubgraphTrials(start, silent)
+                yield (
+                    diagnose_baseline(start, Context(api.Settings())),
+                    SubgraphTrials(start, silent),
+                )
 
     return each
 
