@@ -98,7 +98,7 @@ class ModelBench:
         if trial.reply.conclusion:
             return leg._replace(finished=trial.reply.conclusion.kind == "right")
         failure = trial.judgement.failure
-        return leg._replace(death=failure and (failure.kind, failure.signal or ""))
+        return leg._replace(death=(failure.kind, failure.signal or "") if failure else None)
 
     def check(self, nodes: Nodes, suspect: Suspect | None) -> Part | None:
         whole = self._whole

@@ -57,7 +57,9 @@ class Trial:
     @property
     def kind(self) -> BlockerKind | None:
         """None unless TVM failed, or declined the model."""
-        return "unsupported" if self.reply.is_unsupported else self.failure and self.failure.kind
+        if self.failure:
+            return self.failure.kind
+        return "unsupported" if self.reply.is_unsupported else None
 
     @property
     def fingerprint(self) -> Fingerprint:

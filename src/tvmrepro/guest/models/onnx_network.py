@@ -100,6 +100,9 @@ class OnnxNetwork(Network):
 
     def values(self) -> Arrays:
         names = [name for node in self.nodes for name in node.outputs]
+        with suppress(ImportError, AttributeError):
+            # So that a part is given the same values each time, after a random node too.
+            __import__("onnxruntime").set_seed(0)
         answer = self.with_outputs(names).answer()
         pairs = zip(names, answer.results if answer else ())
         return {n: a for n, a in pairs if isinstance(a, np.ndarray) and a.dtype.kind not in "OU"}

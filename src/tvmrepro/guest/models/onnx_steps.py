@@ -170,7 +170,8 @@ class OnnxSteps(Steps):
             suspect = suspect_of(index, error, reporter)
             if complete or (suspect and suspect.kind == "unsupported"):
                 return suspect and self._in_context(suspect, given)
-            return self._step_past(index, given)
+            self._step_past(index, given)
+            return None
         for name, value in function.made.items():
             self._hold(index, name, value, given)
         suspect = self._misdeclared(index, function, pinned)
