@@ -58,6 +58,9 @@ class NumpyNetwork(Network):
     def plainer(self):
         return iter(())
 
+    def neighbours(self, growth):
+        return iter(())
+
 
 def network(text, constants=None, references=None, outputs=None, **inputs):
     """`text` is such as `a = Neg x; y = Add a x`. The last node's is the usual output."""

@@ -205,11 +205,35 @@ def test_a_subgraph_gives_what_it_gave_inside_the_whole():
     assert not compare.mismatch(part.answer().results[0], whole.values()["b"], Tolerance(0, 0))
 
 
-def test_shrinking_ends_at_a_tiny_valid_model_with_values_of_our_own():
-    model = network("y = MatMul a b", a=X.reshape(4, 8), b=X.reshape(8, 4))
+def shrunk(model):
     reporter, tried = ignored(), set()
     while smaller := shrinking.next_valid(model, tried, 0, reporter):
         model = smaller
         tried.add(reporter.reply.step)
-    assert [array.tolist() for array in model.inputs.values()] == [[[0]], [[0]]]
     assert reporter.reply.step == ""
+    return model
+
+
+def test_shrinking_ends_at_a_tiny_valid_model_with_values_of_our_own():
+    model = shrunk(network("y = MatMul a b", a=X.reshape(4, 8), b=X.reshape(8, 4)))
+    assert [array.shape for array in model.inputs.values()] == [(2, 2), (2, 2)]
+    assert reproducer.borrowed(model) == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [
+        ("y = MatMul a b", {"MatMul": np.multiply}),
+        ("y = MatMul a b", {"MatMul": lambda a, b: b @ a}),
+        ("y = Max a b", {"Max": lambda a, b: a}),
+        ("y = Round a", {"Round": lambda a: a}),
+    ],
+)
+def test_a_shrunk_model_still_tells_a_wrong_operator_from_the_right_one(text, wrong):
+    model = shrunk(network(text, a=X[:16].reshape(4, 4), b=X[15::-1].reshape(4, 4)))
+    assert not np.array_equal(compute(model, wrong), compute(model))
+
+
+def test_every_node_of_a_shrunk_model_still_feeds_an_output():
+    model = network("a = Neg x; b = Sin x; c = Add a x", outputs=["a", "b", "c"], x=X)
+    assert {"b", "c"} <= set(shrunk(model).outputs)

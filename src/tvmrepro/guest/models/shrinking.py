@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tvmrepro.guest.compare import is_float
 from tvmrepro.guest.models import samples
+from tvmrepro.guest.models.blind_spots import blind_spots
 from tvmrepro.guest.models.network import Arrays, Network
 from tvmrepro.guest.models.reply import Reporter
 
 
 def next_valid(
-    network: Network, tried: Collection[str], skip: int, reporter: Reporter
+    network: Network,
+    tried: Collection[str],
+    skip: int,
+    reporter: Reporter,
+    every_output: bool = False,
 ) -> Network | None:
-    """Of those that the reference runs as it does `network`, the first after `skip` others."""
+    """Of those that are as good a test as `network`, the first after `skip` others."""
     reporter.enter("reference")
     reply, before = reporter.reply, network.answer()
     if before is None:
         return None
-    for step, candidate in _steps(network, set(tried)):
+    known = lru_cache(1)(lambda: set(blind_spots(network)))
+    for step, candidate, thorough in _steps(network, set(tried), every_output):
         reply.step = step
         reporter.enter("reference")
-        answer = None if candidate.complaint() else next(candidate.answers(), None)
+        answer = None if candidate.complaint() else candidate.answer()
         sound = answer and answer.reference == before.reference
-        if not (answer and sound and _finite(answer.results) >= _finite(before.results)):
+        sound = answer and sound and _finite(answer.results) >= _finite(before.results)
+        if not sound or any(spot not in known() for spot in blind_spots(candidate, thorough)):
             reply.invalid_steps.append(step)
         elif skip:
             skip -= 1
@@ -42,24 +50,27 @@ def _finite(results: list[Any]) -> bool:
     return all(a.size and (not is_float(a) or np.isfinite(a.astype(complex)).all()) for a in arrays)
 
 
-def _steps(network: Network, tried: set[str]) -> Iterator[tuple[str, Network]]:
-    for name in network.outputs if network.outputs[1:] else ():
+def _steps(
+    network: Network, tried: set[str], every_output: bool
+) -> Iterator[tuple[str, Network, bool]]:
+    """Each with whether slight blind spots count. They are no reason to keep a user's values."""
+    for name in network.outputs if network.outputs[1:] and not every_output else ():
         if f"only {name}" not in tried:
-            yield f"only {name}", network.with_outputs([name])
+            yield f"only {name}", network.with_outputs([name]), False
     arrays = {**network.inputs, **network.constants()}
     for changed in _smaller_shapes(arrays):
         step = str(sorted((name, array.shape, _entries(array)) for name, array in changed.items()))
         if changed and step not in tried:
             tried.add(step)
-            yield step, network.with_arrays(changed)
+            yield step, network.with_arrays(changed), True
     for step, plainer in network.plainer():
         if step not in tried:
-            yield step, plainer
+            yield step, plainer, True
     borrowed = {name: a for name, a in arrays.items() if a.size and not samples.expression_of(a)}
     for seed, (name, array) in enumerate(borrowed.items()):
         for turn, values in enumerate(samples.stand_ins(seed % 8, array)):
             if f"values {turn} for {name}" not in tried:
-                yield f"values {turn} for {name}", network.with_arrays({name: values})
+                yield f"values {turn} for {name}", network.with_arrays({name: values}), False
 
 
 def _is_sizes(array: Any) -> bool:
@@ -98,7 +109,8 @@ def _resized(arrays: Arrays, plan: dict[int, int], vectors: bool, entries: bool)
 
 
 def _less(size: int) -> list[int]:
-    return sorted({less for less in (1, 2, 3, size // 2) if 0 < less < size})
+    """Along an axis of one element, most wrong ways to index or to reduce give the right value."""
+    return sorted({less for less in (2, 3, size // 2) if 1 < less < size})
 
 
 def _cut(array: Any, shape: list[int]) -> Any:
