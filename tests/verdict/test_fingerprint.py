@@ -70,3 +70,12 @@ def test_prose_leaves_out_the_files_conditions_and_ir_that_every_word_keeps():
     message = "/src/ir/fold.cc:12: Check failed: (n > 0) is false: bad NDArray R.add(x, y)"
     assert words_of(message) == ["bad", "tensor", "r", "add"]
     assert " ".join(every_word(message)) == "fold cc Check failed n is false bad NDArray R add x y"
+
+
+def test_an_edit_may_change_the_number_of_a_variable_that_the_message_quotes():
+    large, small, other = (
+        Failure("exception", f"InternalError: Buffer {name} is read too early", None, ("tvm::A",))
+        for name in ("gv30_red", "gv_red", "gv30_shared")
+    )
+    assert same_failure(large, small, Strictness.ONE_BUILD)
+    assert not same_failure(large, other, Strictness.ONE_BUILD)

@@ -119,7 +119,13 @@ def _identical(first: Fingerprint, second: Fingerprint) -> bool:
     return (first.kind, first.detail) == (second.kind, second.detail)
 
 
+def _unnumbered(failure: Fingerprint) -> Fingerprint:
+    """TVM counts its variables through a module, so `gv30_red` is `gv_red` in a smaller one."""
+    return failure._replace(message=re.sub(r"\b([gl]v|alloc|storage)\d+", r"\1", failure.message))
+
+
 def _one_build(first: Fingerprint, second: Fingerprint) -> bool:
+    first, second = _unnumbered(first), _unnumbered(second)
     if not _variant(first, second):
         return False
     if first.kind == "wrong-result":
