@@ -38,7 +38,7 @@ def search_seconds(source: str) -> float:
     needed = [line for line in CRASH.splitlines() if line.strip() and "#" not in line]
     started = time.process_time()
     best = first_variant(Script(source), source.count("\n"))
-    moves = moves_for(best.script, dead_code_only=False)
+    moves = moves_for(best.script)
     for better in shrink(
         best, moves, lambda batch: [all(x in v.text for x in needed) for v in batch], 2
     ):

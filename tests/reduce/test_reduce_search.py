@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tvmrepro.reduce import expressions, statements
 from tvmrepro.reduce.dead_code import drop_dead_code
-from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.search import Move, Scope, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.script import Script
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
@@ -20,9 +20,9 @@ from tvmrepro.verdict.model import Failure
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.py"))
 
 
-def reduced(text, holds, moves=None, line=None, dead_code_only=False):
+def reduced(text, holds, moves=None, line=None, scope=Scope.ALL):
     variant = first_variant(Script(textwrap.dedent(text).lstrip("\n")), line)
-    moves = moves or moves_for(variant.script, dead_code_only=dead_code_only)
+    moves = moves or moves_for(variant.script, scope)
     steps = shrink(variant, moves, lambda batch: [holds(each.text) for each in batch], 2)
     return [variant, *steps][-1].text
 
@@ -98,7 +98,7 @@ def test_a_recipe_keeps_its_header_and_its_guest_api():
 def test_without_a_control_nothing_that_feeds_the_comparison_goes():
     needed = "f = build()\nout = empty()\nx = 1\nx += 2\nignored = f(x, out)\nassert out == x\n"
     padding = "def spare():\n    return 1\nn = spare()\nfor i in range(3):\n    print(i, n)\n"
-    assert reduced(padding + needed, lambda _: True, line=11, dead_code_only=True) == needed
+    assert reduced(padding + needed, lambda _: True, line=11, scope=Scope.DEAD_CODE) == needed
 
 
 @pytest.mark.parametrize(
@@ -206,3 +206,24 @@ def test_any_answers_end_in_valid_python_and_no_text_is_refused_twice(case, seed
 def test_a_neighbouring_failure_is_another_bug(first, second):
     assert same_failure(first, first, Strictness.ONE_BUILD)
     assert not same_failure(first, second, Strictness.ONE_BUILD)
+
+
+def test_a_model_and_the_check_that_an_error_comes_before_stay_whole():
+    kept = """\
+x = make_input((2, 3))
+model = make_model([make_node("Abs")], outputs=["y"])
+wanted = reference(model, x)
+got = run(from_onnx(model), x)
+if differ(got, wanted):
+    print("wrong")
+print("TVM:", got)
+"""
+    body = textwrap.indent(f'print("Starting")\nspare = 1\n{kept}', "    ")
+    text = f'def main():\n{body}if __name__ == "__main__":\n    main()\n'
+    assert reduced(text, lambda _: True, line=7, scope=Scope.AROUND_THE_MODEL) == kept
+
+
+def test_no_axis_of_a_wrong_result_shrinks_to_one_element():
+    text = "assert_equal(run(np.arange(8)), 0)\n"
+    result = reduced(text, lambda text: "run(np.arange(" in text, line=1, scope=Scope.COMPARED)
+    assert "arange(2)" in result

@@ -16,7 +16,7 @@ from tvmrepro.port import port_for
 from tvmrepro.records import findings, reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.settings import RELEASE, Context
-from tvmrepro.verdict.model import Judgement, Verdict
+from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 
 _CANDIDATES_TRIED = 3
 
@@ -31,11 +31,14 @@ class Control:
         return self.case.install.identity.label
 
     def judge(self, text: str, *, fresh: bool) -> Judgement:
+        return self.run(text, fresh=fresh)[1]
+
+    def run(self, text: str, *, fresh: bool) -> tuple[Outcome, Judgement]:
         if self.case.rewrites:
             text = port_for(text, self.case.install, self.case.recipe.path).text
         case = replace(self.case, source=text)
         outcome = execution.execute(case) if fresh else self.forks.execute(case)
-        return case.judge(outcome)
+        return outcome, case.judge(outcome)
 
 
 def choose_control(

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tvmrepro.reduce.statements import drop
-from tvmrepro.reduce.usage import Usage, mention, mentions
+from tvmrepro.reduce.usage import Usage, checks_in, mention, mentions, observes
 from tvmrepro.reduce.variant import failing_statement
 from tvmrepro.source.editing import Change
 from tvmrepro.source.script import Script
@@ -20,9 +20,9 @@ from tvmrepro.source.tree import Definition, bound_name, callee
 _WRITES_TO_ARGUMENTS = ("set_input", "invoke_stateful", "copyfrom", "copyto", "run")
 
 
-def drop_dead_code(script: Script) -> Iterator[Change]:
+def drop_dead_code(script: Script, *, keep_checks: bool = False) -> Iterator[Change]:
     """Whole chains at once: what only dead code reads is dead too."""
-    live = _Liveness(script).live
+    live = _Liveness(script, checks_in(script) if keep_checks else []).live
     for node in script.statements:
         parent = script.parent[node]
         if node not in live and (parent in live or not isinstance(parent, ast.stmt)):
@@ -32,10 +32,10 @@ def drop_dead_code(script: Script) -> Iterator[Change]:
 class _Liveness:
     """Marks the statements that act, then those that bind what a marked one reads."""
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, kept: list[ast.stmt]) -> None:
         self.live: set[ast.AST] = set()
         self._script, self._usage = script, Usage(script)
-        self._pending: list[ast.stmt] = []
+        self._pending: list[ast.stmt] = kept
         #: Each statement's nodes, less those of the statements inside it.
         self._parts: dict[ast.AST, list[ast.AST]] = defaultdict(list)
         #: By scope and name. With no scope, any mention of the name counts as reading it.
@@ -68,7 +68,7 @@ class _Liveness:
         for node in self._bodies[scope]:
             if self._acts(node):
                 self._pending.append(node)
-            elif _observes(node):
+            elif observes(node):
                 # It may be the comparison, so what it shows stays for as long as it does.
                 self._read(node)
                 for outer in self._script.ancestors(node):
@@ -107,7 +107,7 @@ class _Liveness:
             return stores or self._has_effect(node)
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             return False
-        return not _observes(node) or self._script.in_tvmscript(node) or self._has_effect(node)
+        return not observes(node) or self._script.in_tvmscript(node) or self._has_effect(node)
 
     def _has_effect(self, node: ast.stmt) -> bool:
         """Whether it hands a variable to compiled code that could write to it."""
@@ -121,7 +121,3 @@ class _Liveness:
             for call in ast.walk(node)
             if isinstance(call, ast.Call)
         )
-
-
-def _observes(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Assert) or callee(node).startswith(("print", "assert", "show"))

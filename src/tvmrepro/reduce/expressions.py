@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tvmrepro.reduce.builder import is_structure
 from tvmrepro.reduce.statements import is_guest_call
 from tvmrepro.reduce.usage import Usage, mention
 from tvmrepro.source.editing import Change, Edit, replace, substitute
@@ -60,11 +61,15 @@ def simplify_expressions(script: Script, *, python_too: bool) -> Iterator[Change
             yield (replace(script, statement, *parts),)
         value = getattr(statement, "value", None) or getattr(statement, "iter", None)
         for node in ast.walk(value) if value else ():
-            if isinstance(node, ast.expr) and not is_guest_call(node):
+            # A declared type stays whole, and a value stays emitted.
+            fixed = is_structure(statement) and (node is value or callee(value) == "Var")  # type: ignore[arg-type]
+            if isinstance(node, ast.Call) and callee(node) == "ShapeExpr" and node.args:
+                yield (substitute(script, node, node.args[0]),)
+            elif isinstance(node, ast.expr) and not (fixed or is_guest_call(node)):
                 yield from _simpler(script, node)
 
 
-def shrink_shapes(script: Script) -> Iterator[Change]:
+def shrink_shapes(script: Script, *, least: int = 1) -> Iterator[Change]:
     """One extent becomes smaller everywhere at once, as do products of it and lists that long."""
     numbers = [
         (node, node.value)
@@ -82,7 +87,7 @@ def shrink_shapes(script: Script) -> Iterator[Change]:
     data = {item for each in lists if callee(script.parent[each]) == "array" for item in each.elts}
     numbers = [(node, value) for node, value in numbers if node not in data]
     for old in sorted({value for _, value in numbers if value > 1}, reverse=True):
-        for new in sorted({1, 2, old // 2} - {old}):
+        for new in sorted(size for size in {1, 2, old // 2} if least <= size < old):
             alone = {old: new}
             products = {
                 math.prod(shape): math.prod(new if each == old else each for each in shape)

@@ -84,7 +84,7 @@ def reduce_model(
         return None
     raise TvmreproError(
         f"{subject.recipe.name} could not be reduced: {problem.rstrip('.')}.",
-        "report it as it is, with the model attached",
+        "report it as it is, and attach the model in a zip file",
     )
 
 

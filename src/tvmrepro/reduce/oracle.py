@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+import msgspec
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
@@ -15,10 +18,14 @@ from tvmrepro.execute.case import Case
 from tvmrepro.execute.debugger import backtrace
 from tvmrepro.execute.guard import require_guard
 from tvmrepro.execute.stage import place_of
+from tvmrepro.process.scratch import read_left
+from tvmrepro.reduce.builder import is_emit
+from tvmrepro.reduce.builder_moves import TensorType
 from tvmrepro.reduce.control import Control
 from tvmrepro.reduce.variant import Variant
-from tvmrepro.reduce.visible import visible_parts
+from tvmrepro.reduce.visible import Visible
 from tvmrepro.repeats import Policy
+from tvmrepro.source.script import Script
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
 
@@ -34,7 +41,7 @@ class Oracle:
         self._wrong_result = baseline.failure.kind == "wrong-result"
         self._comparison = _comparison(first)
         self._place = place_of(baseline.outcome, baseline.failure)
-        self._visible = visible_parts(baseline.outcome, baseline.failure)
+        self.visible = Visible(baseline.outcome, baseline.failure)
         self._answers: dict[tuple[str, bool], bool] = {}
         self.fresh = not baseline.forks_fail_alike
         """Whether variants get a fresh process each, because forks have proved misleading."""
@@ -48,26 +55,41 @@ class Oracle:
             return False
         key = (variant.text, self.fresh)
         if key not in self._answers:
-            fails = self._failure(variant, fresh=self.fresh) is not None
-            self._answers[key] = fails and self._passes_on_control(variant, fresh=self.fresh)
+            shown = self._failure(variant, fresh=self.fresh)
+            self._answers[key] = bool(
+                shown and self._passes_on_control(variant, shown, fresh=self.fresh)
+            )
         return self._answers[key]
 
     def confirms(self, variant: Variant) -> bool:
         """Whether it also fails so in fresh processes."""
         details = set()
         for run in range(1, _POLICY.runs_before_forks + 1):
-            failure = self._failure(variant, fresh=True)
-            if failure is None:
+            shown = self._failure(variant, fresh=True)
+            if shown is None:
                 return False
-            details.add(failure.detail)
+            details.add(shown.failure.detail)
             # Wrong values that differ from run to run come from garbage, and may be right by luck.
             if not self._wrong_result or (run > 1 and len(details) == 1):
                 break
-        return self._passes_on_control(variant, fresh=True)
+        return shown is not None and self._passes_on_control(variant, shown, fresh=True)
 
     def crashes_in_same_place(self, variant: Variant) -> bool:
         """A crash without a stack looks like any other, so a debugger is asked, if there is one."""
         return self._native is None or self._native == self._native_place(variant.text)
+
+    def emitted_types(self, script: Script) -> dict[int, TensorType]:
+        """By line, from a run that ends at the last value, before anything is built."""
+        baseline, path = self._baseline, self._baseline.forks.new_path()
+        case = replace(baseline.case, source=script.source, limits=baseline.trial_limits)
+        last = max(call.lineno for call in script.all(ast.Call) if is_emit(call))
+        baseline.execute(case, {"hook": "emitted", "types": str(path), "until": last})
+        found = {}
+        for row in read_left(path).splitlines():
+            with suppress(msgspec.DecodeError):
+                line, shape, dtype = msgspec.json.decode(row, type=tuple[int, list[int], str])
+                found[line] = TensorType(shape, dtype)
+        return {line: kind for line, kind in found.items() if kind.dtype.isidentifier()}
 
     @cached_property
     def _native(self) -> tuple[str, ...] | None:
@@ -83,7 +105,7 @@ class Oracle:
         names = (frame if frame.startswith("tvm::") else "other code" for frame in frames)
         return tuple(dict.fromkeys(names))[:1] or None
 
-    def _failure(self, variant: Variant, *, fresh: bool) -> Failure | None:
+    def _failure(self, variant: Variant, *, fresh: bool) -> Visible | None:
         """The variant's failure, if it is the one that is looked for."""
         baseline = self._baseline
         case = replace(baseline.case, source=variant.text, limits=baseline.trial_limits)
@@ -92,22 +114,28 @@ class Oracle:
             judgement = case.judge(outcome)
             if (failure := judgement.failure) is not None:
                 reproduced = judgement.verdict is Verdict.REPRODUCED
-                return failure if reproduced and self._is_same(variant, outcome, failure) else None
+                shown = Visible(outcome, failure)
+                same = reproduced and self._is_same(variant, outcome, failure)
+                return shown if same and shown.covers(self.visible) else None
         return None
 
-    def _passes_on_control(self, variant: Variant, *, fresh: bool) -> bool:
-        control = self._control
-        return control is None or control.judge(variant.text, fresh=fresh).verdict is Verdict.PASSED
+    def _passes_on_control(self, variant: Variant, shown: Visible, *, fresh: bool) -> bool:
+        if self._control is None:
+            return True
+        outcome, judgement = self._control.run(variant.text, fresh=fresh)
+        told_apart = self.visible.is_silent or shown.differs_from(outcome)
+        return judgement.verdict is Verdict.PASSED and told_apart
 
     def _is_same(self, variant: Variant, outcome: Outcome, failure: Failure) -> bool:
         baseline = self._baseline
         if (at := variant.failing) and not at.lineno <= (failure.line or 0) <= (at.end_lineno or 0):
             return False
-        if not visible_parts(outcome, failure) >= self._visible:
-            return False
         if self._wrong_result and self._control is None and baseline.steady_detail:
             # The message holds the values, so this shows that nothing dropped had a say in them.
             return same_failure(baseline.failure, failure, Strictness.IDENTICAL)
+        # A bare `assert` in TVM's Python has no words or native frames to be known by.
+        if failure.functions[:1] != baseline.failure.functions[:1] and not self._wrong_result:
+            return False
         same_stage = place_of(outcome, failure) == self._place
         return same_stage and same_failure(baseline.failure, failure, Strictness.ONE_BUILD)
 

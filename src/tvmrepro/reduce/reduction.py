@@ -22,10 +22,11 @@ from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Reduction
 from tvmrepro.records.runs import Requester
-from tvmrepro.reduce.control import choose_control
+from tvmrepro.reduce.control import Control, choose_control
+from tvmrepro.reduce.imported_models import imports_a_model
 from tvmrepro.reduce.models import reduce_model
 from tvmrepro.reduce.oracle import Oracle
-from tvmrepro.reduce.search import Move, moves_for, shrink
+from tvmrepro.reduce.search import Move, Scope, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
 from tvmrepro.settings import Context, Settings
 from tvmrepro.source.script import parse
@@ -170,18 +171,19 @@ def reduce_baseline(
             tries = options.repeat or found.header.repeat
             first = _first_variant(baseline, tries)
             healthy = named or choose_control(None, baseline, context, options, stack)
-            unguarded = baseline.failure.kind == "wrong-result" and healthy is None
+            scope = _scope(first, baseline, healthy)
             oracle = Oracle(baseline, first, healthy, tries if baseline.flaky else 1)
             save(baseline.case.source)
             search = _Search(oracle, baseline, time.monotonic() + time_limit, save, context.notify)
-            best, finished = search.run(first, moves_for(first.script, dead_code_only=unguarded))
+            moves = moves_for(first.script, scope, oracle.emitted_types)
+            best, finished = search.run(first, moves)
             failure, tests = baseline.failure, oracle.tests
             reduction = Reduction(
                 tvm=case.install.identity.label,
                 script=without_telemetry(best),
                 original_lines=len(found.source.splitlines()),
                 control=healthy.label if healthy else None,
-                warnings=_warnings(baseline, unguarded=unguarded),
+                warnings=_warnings(baseline, scope, silent=oracle.visible.is_silent),
                 finished=finished,
             )
     if not reduction.finished:
@@ -303,9 +305,23 @@ def _first_variant(baseline: Baseline, tries: int) -> Variant:
     return first_variant(script, baseline.failure.line)
 
 
-def _warnings(baseline: Baseline, *, unguarded: bool) -> tuple[str, ...]:
+def _scope(first: Variant, baseline: Baseline, control: Control | None) -> Scope:
+    wrong_result = baseline.failure.kind == "wrong-result"
+    if wrong_result and control is None:
+        return Scope.DEAD_CODE
+    if imports_a_model(first.script):
+        return Scope.AROUND_THE_MODEL
+    return Scope.COMPARED if wrong_result else Scope.ALL
+
+
+def _warnings(baseline: Baseline, scope: Scope, *, silent: bool) -> tuple[str, ...]:
     warnings = []
-    if unguarded:
+    if silent:
+        warnings.append(
+            "The script neither fails nor prints anything, so only tvmrepro sees the bug. "
+            "Add an assertion or a print before you share it."
+        )
+    if scope is Scope.DEAD_CODE:
         warnings.append(
             "No healthy TVM is known as a control, so only code that the comparison does not "
             "depend on was dropped. Check the result, or name one with --control."

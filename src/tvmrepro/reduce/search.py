@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
-from tvmrepro.reduce import expressions, statements
+from tvmrepro.reduce import builder_moves, expressions, statements
+from tvmrepro.reduce.builder import uses_builder
+from tvmrepro.reduce.builder_moves import Types
 from tvmrepro.reduce.dead_code import drop_dead_code
 from tvmrepro.reduce.stretches import Gallop, Stretch, first_stretch
 from tvmrepro.reduce.variant import Variant
@@ -25,16 +28,38 @@ class Move:
     changes: Callable[[Script], Iterable[Change]]
     in_bulk: bool = False
     """Whether many of its changes are likely to hold at once."""
+    singly: bool = False
+    """Whether no two of them can be made at once."""
 
 
-def moves_for(script: Script, *, dead_code_only: bool) -> list[Move]:
+class Scope(Enum):
+    """How much of a script may change."""
+
+    ALL = auto()
+    COMPARED = auto()
+    """All, while its check of values stays able to find a wrong one."""
+    DEAD_CODE = auto()
+    """No healthy TVM vouches for the comparison that fails."""
+    AROUND_THE_MODEL = auto()
+    """Nothing would show that an edit had spoilt the model, or the check that is never reached."""
+
+
+def moves_for(script: Script, scope: Scope = Scope.ALL, types: Types = lambda _: {}) -> list[Move]:
     """Those that take most away come first."""
     imports = Move(statements.drop_imports, in_bulk=True)
-    if dead_code_only:
+    if scope is Scope.DEAD_CODE:
         return [Move(drop_dead_code, in_bulk=True), imports]
+    if scope is Scope.AROUND_THE_MODEL:
+        dead_code = Move(partial(drop_dead_code, keep_checks=True), in_bulk=True)
+        return [dead_code, Move(partial(statements.unwrap_blocks, only_wrappers=True)), imports]
     python_too = not _DESTRUCTIVE.search(script.source)
+    built = python_too and uses_builder(script)
+    # Along an axis of one element, most wrong ways to index or to reduce give the right value.
+    shapes = Move(partial(expressions.shrink_shapes, least=2 if scope is Scope.COMPARED else 1))
     return [
+        Move(statements.drop_the_rest),
         Move(drop_dead_code, in_bulk=True),
+        *(_builder_moves(types) if built else []),
         Move(statements.drop_definitions, in_bulk=True),
         Move(partial(statements.bypass_bindings, python_too=False), in_bulk=True),
         Move(statements.drop_statements),
@@ -43,9 +68,21 @@ def moves_for(script: Script, *, dead_code_only: bool) -> list[Move]:
         Move(partial(statements.bypass_to_other_operands, python_too=python_too)),
         Move(expressions.drop_parameters),
         Move(partial(expressions.simplify_expressions, python_too=python_too)),
-        *([Move(expressions.shrink_shapes)] if python_too else []),
+        *([shapes] if python_too and not built else []),
         imports,
         Move(statements.inline_temporaries),
+        *([Move(builder_moves.shorten_names, in_bulk=True)] if built else []),
+    ]
+
+
+def _builder_moves(types: Types) -> list[Move]:
+    return [
+        Move(builder_moves.fresh_inputs, singly=True),
+        Move(builder_moves.drop_functions, in_bulk=True),
+        Move(builder_moves.drop_outputs, singly=True),
+        Move(builder_moves.return_earlier, singly=True),
+        Move(partial(builder_moves.values_to_parameters, types=types), singly=True),
+        Move(builder_moves.drop_unused_parameters, singly=True),
     ]
 
 
@@ -91,7 +128,7 @@ def _exhaust(
         return found
 
     changes = changes_to(variant)
-    stretch = first_stretch(len(changes), in_bulk=move.in_bulk)
+    stretch = first_stretch(len(changes), in_bulk=move.in_bulk, singly=move.singly)
     while stretch:
         batch: dict[str, tuple[Stretch, Variant]] = {}
         while stretch and len(batch) < width:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tvmrepro.reduce.usage import Usage
+from tvmrepro.reduce.builder import is_structure
+from tvmrepro.reduce.usage import Usage, mentions
+from tvmrepro.reduce.variant import failing_statement
 from tvmrepro.source.editing import Change, Edit, replace, substitute
 from tvmrepro.source.script import Script
 from tvmrepro.source.tree import (
@@ -24,6 +26,13 @@ _OPERANDS = 3
 def drop(script: Script, statement: ast.stmt) -> Edit:
     """Tidying takes the `pass` away wherever the block can do without it."""
     return replace(script, statement, "pass")
+
+
+def drop_the_rest(script: Script) -> Iterator[Change]:
+    """All that comes after a statement that fails outside any block."""
+    body, failing = script.tree.body, failing_statement(script)
+    if failing and failing in body[:-1]:
+        yield tuple(drop(script, node) for node in body[body.index(failing) + 1 :])
 
 
 def drop_definitions(script: Script) -> Iterator[Change]:
@@ -79,10 +88,12 @@ def bypass_to_other_operands(script: Script, *, python_too: bool) -> Iterator[Ch
     yield from _bypasses(script, slice(1, _OPERANDS), python_too)
 
 
-def unwrap_blocks(script: Script) -> Iterator[Change]:
+def unwrap_blocks(script: Script, *, only_wrappers: bool = False) -> Iterator[Change]:
     """One branch for an `if`, one turn for a loop, the body for a `with`, `try` or function."""
     usage = Usage(script)
     for node in script.statements:
+        if only_wrappers and not _is_wrapper(node):
+            continue
         if isinstance(node, ast.If):
             for block in filter(None, (node.body, node.orelse)):
                 if not script.text_of(node).startswith("elif"):
@@ -92,15 +103,16 @@ def unwrap_blocks(script: Script) -> Iterator[Change]:
                 yield (Edit(Span(end, script.line_end(node.end_lineno or 0)), ()),)
         elif isinstance(node, ast.With):
             outputs = [drop(script, each) for each in node.body if callee(each) == "output"]
-            yield (_hoist(script, node, node.body), *outputs)
+            calls = (getattr(each, "value", each) for each in node.body)
+            ends = (script.span(each.func).end for each in calls if callee(each) == "emit_output")  # type: ignore[union-attr]
+            plain = (Edit(Span(end - len("_output"), end), ()) for end in ends)
+            yield (_hoist(script, node, node.body), *outputs, *plain)
         elif isinstance(node, ast.Try | ast.While):
             yield (_hoist(script, node, node.body),)
         elif isinstance(node, ast.For):
             yield from _single_turns(script, node)
         elif isinstance(node, ast.FunctionDef) and not script.in_tvmscript(node):
-            calls = [each for each in usage.mentioning(node.name) if callee(each) == node.name]
-            if len(calls) == 1 and not node.args.args:
-                yield (_hoist(script, calls[0], node.body), drop(script, node))
+            yield from _in_place_of_its_call(script, usage, node)
 
 
 def inline_temporaries(script: Script) -> Iterator[Change]:
@@ -108,7 +120,7 @@ def inline_temporaries(script: Script) -> Iterator[Change]:
     usage = Usage(script)
     for node in script.statements:
         binding = assigned(node)
-        if binding is None or script.in_tvmscript(node):
+        if binding is None or script.in_tvmscript(node) or is_structure(node):
             continue
         uses, text = usage.reads_of(node, binding[0]), script.text_of(binding[1])
         if len(uses) == 1 and "\n" not in text and not script.in_tvmscript(uses[0]):
@@ -125,6 +137,15 @@ def is_guest_call(node: ast.AST) -> bool:
 def _imports_guest(node: ast.Import | ast.ImportFrom) -> bool:
     module = getattr(node, "module", None) or node.names[0].name
     return module.partition(".")[0] == "tvmrepro"
+
+
+def _is_wrapper(node: ast.stmt) -> bool:
+    """Whether its body does the same without it, so long as nothing fails."""
+    if isinstance(node, ast.If):
+        return "__name__" in mentions(node.test) and not node.orelse
+    if isinstance(node, ast.Try):
+        return not (node.orelse or node.finalbody)
+    return isinstance(node, ast.FunctionDef)
 
 
 def _droppable(script: Script, node: ast.stmt) -> bool:
@@ -161,6 +182,20 @@ def _hoist(script: Script, place: ast.stmt, block: list[ast.stmt]) -> Edit:
     last = script.line_end(block[-1].end_lineno or 0)
     body = Span(script.span(block[0]).start, last, max(0, block[0].col_offset - place.col_offset))
     return Edit(Span(script.span(place).start, script.line_end(place.end_lineno or 0)), (body,))
+
+
+def _in_place_of_its_call(script: Script, usage: Usage, node: ast.FunctionDef) -> Iterator[Change]:
+    users = usage.mentioning(node.name)
+    calls = [each for each in users if callee(getattr(each, "value", each)) == node.name]
+    if len(calls) != 1 or node.args.args:
+        return
+    edits = [_hoist(script, calls[0], node.body), drop(script, node)]
+    last, binding = node.body[-1], assigned(calls[0])
+    if binding and isinstance(last, ast.Return) and last.value:
+        named = script.text_of(last.value) == binding[0]
+        kept = replace(script, last, f"{binding[0]} = ", script.span(last.value))
+        edits.append(drop(script, last) if named else kept)
+    yield tuple(edits)
 
 
 def _single_turns(script: Script, loop: ast.For) -> Iterator[Change]:

@@ -65,10 +65,26 @@ class Gallop:
         return Gallop(self.start, min(reach, (suspects + 1) // 2), reach, suspects)
 
 
-Stretch = Sweep | Gallop
+@dataclass(frozen=True)
+class Single:
+    """For changes that cannot be combined. They come best first, so each success starts over."""
+
+    start: int = 0
+    length: int = 1
+
+    def held(self, count: int) -> Stretch | None:
+        return Single() if count else None
+
+    def refused(self, count: int) -> Stretch | None:
+        return Single(self.start + 1) if self.start + 1 < count else None
 
 
-def first_stretch(count: int, *, in_bulk: bool) -> Stretch | None:
+Stretch = Sweep | Gallop | Single
+
+
+def first_stretch(count: int, *, in_bulk: bool, singly: bool) -> Stretch | None:
+    if singly:
+        return Single().held(count)
     if count > _MANY:
         return Gallop(0, count)
     return Sweep(0, count if in_bulk else 1) if count else None

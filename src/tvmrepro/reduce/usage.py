@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import groupby
 
 from tvmrepro.source.script import Script
-from tvmrepro.source.tree import Definition, bound_name, bound_names
+from tvmrepro.source.tree import Definition, bound_name, bound_names, callee
 
 
 def mentions(root: ast.AST) -> set[str]:
@@ -24,6 +24,23 @@ def mention(node: ast.AST) -> str | None:
     if isinstance(node, ast.Attribute):
         return node.attr
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def observes(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assert) or callee(node).startswith(("print", "assert", "show"))
+
+
+def checks_in(script: Script) -> list[ast.stmt]:
+    """The statements that assert or print a variable, or do so on a condition."""
+    variables = set(map(bound_name, script.nodes)) - set(map(bound_name, script.all(ast.alias)))
+
+    def is_check(node: ast.stmt) -> bool:
+        parent = script.parent[node]
+        guarded = isinstance(parent, ast.If) and "__name__" not in mentions(parent.test)
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        return guarded or isinstance(parent, ast.ExceptHandler) or bool(names & variables)
+
+    return [node for node in script.statements if observes(node) and is_check(node)]
 
 
 class Usage:

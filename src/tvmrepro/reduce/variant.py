@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tvmrepro.recipe.model import header_lines
-from tvmrepro.source.editing import Change, Edit, edited
+from tvmrepro.reduce.builder import Program, is_emit, uses_builder
+from tvmrepro.source.editing import Change, Edit, edited, replace
 from tvmrepro.source.script import Script, parse
 from tvmrepro.source.tree import (
     Definition,
@@ -41,16 +42,23 @@ class Variant:
         values = (node.value for node in self.script.all(ast.Constant))
         numbers = sum(value for value in values if isinstance(value, int))
         work = [node for node in self.script.statements if not isinstance(node, ast.Pass)]
-        return len(work), len(nodes), numbers, len(self.script.source)
+        emitted = sum(map(is_emit, self.script.all(ast.Call)))
+        return emitted, len(work), len(nodes), numbers, len(self.script.source)
 
     @cached_property
     def _undefined(self) -> set[str]:
         return self.script.loads.keys() - map(bound_name, self.script.nodes)
 
+    @cached_property
+    def _unused(self) -> set[str]:
+        return set(Program(self.script).unused().values())
+
     def with_changes(self, changes: Iterable[Change]) -> Variant | None:
         """None when the result is no smaller, or is seen to be useless without running it."""
         try:
             changed = parse(edited(self.script, (edit for change in changes for edit in change)))
+            if changed and uses_builder(self.script):
+                changed = self._without_orphans(changed)
         except RecursionError:
             return None
         if changed is None or (tidy := _without_needless_lines(changed)) is None:
@@ -62,6 +70,12 @@ class Variant:
             if lost or variant._undefined - self._undefined or variant.size >= self.size
             else variant
         )
+
+    def _without_orphans(self, changed: Script) -> Script | None:
+        """What a change has left unused goes with it, so whatever fails still feeds an output."""
+        orphans = Program(changed).unused(spared=self._unused)
+        edits = [replace(changed, each, "pass") for each in orphans]
+        return parse(edited(changed, edits)) if edits else changed
 
     def without_comments(self) -> Variant:
         """Comments would describe code that is gone. A PEP 723 header stays."""
