@@ -117,7 +117,8 @@ def _write_model(entry: Entry) -> None:
 def _recording_of(case: Case, execution: Execution) -> dict:
     header, ported = split_header(execution.source)
     body = split_header(case.recipe.source)[1]
-    outcome = _sparse(dataclasses.replace(execution, source="", seconds=round(execution.seconds)))
+    seconds = round(execution.seconds)
+    outcome = _sparse(dataclasses.replace(execution, source="", seconds=seconds, progress=None))
     if execution.whole_log == execution.log:
         outcome.pop("whole_log", None)
     tvm = case.install.identity

@@ -26,9 +26,12 @@ def raised(origin):
 @pytest.mark.parametrize(
     ("outcome", "reply", "verdict"),
     [
-        (TIMED_OUT, Reply("run", reference_seconds=0.5), "unchecked"),
-        (TIMED_OUT, Reply("run", reference_seconds=0.001), "reproduced"),
-        (TIMED_OUT, Reply("compile", reference_seconds=0.5), "reproduced"),
+        (replace(TIMED_OUT, progress=(2, 119.8)), Reply("run"), "unchecked"),
+        (replace(TIMED_OUT, progress=(2, 3)), Reply("run"), "reproduced"),
+        (TIMED_OUT, Reply("run"), "unchecked"),
+        (replace(TIMED_OUT, progress=(2, 3)), Reply("compile"), "reproduced"),
+        (replace(TIMED_OUT, progress=(2, 70)), Reply("compile"), "unchecked"),
+        (replace(TIMED_OUT, progress=(119, 119)), Reply("import"), "unchecked"),
         (CRASHED, Reply("run"), "reproduced"),
         (CRASHED, Reply("reference"), "unchecked"),
         (CRASHED, Reply("load"), "error"),

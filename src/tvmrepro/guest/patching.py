@@ -28,6 +28,7 @@ class Layer(IntEnum):
     PASSES = auto()
     SYMBOLS = auto()
     """Changes how kernels are loaded, after a move has decided where."""
+    PROGRESS = auto()
 
 
 _installed: dict[Any, tuple[Any, dict[Layer, StandIn]]] = {}

@@ -156,6 +156,8 @@ class Outcome:
     """The line of a guard at which it left quietly, for want of a device, a package or a file."""
     model_replies: tuple[dict[str, Any], ...] = ()
     """`of_model.py` reads them, so that a plain run imports nothing of models."""
+    progress: tuple[float, float] | None = None
+    """Seconds into the run when TVM was given a model, and was last seen to get further with it."""
     stopped: tuple[str, str] | None = None
     """The sandbox's limit that it met, in words, and the setting that raises it."""
     writes: Writes = Writes()

@@ -14,8 +14,9 @@ from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Verdict
 
 _REFUSAL = re.compile(r"(?i)\b(?:not|only)\b.{0,60}\bsupport|unsupported|must be a constant")
-_SLOWER = 2000
-"""Unscheduled kernels can take hundreds of times as long as a reference, and are no hang."""
+_LEAST_STALL = 2.0
+_STALL_FACTOR = 4
+"""One step, such as LLVM's, can take longer than all before it."""
 _DOING = {"import": "imports", "compile": "compiles", "run": "runs"}
 
 
@@ -86,15 +87,26 @@ def _judgement(outcome: Outcome, reply: Reply, failure: Failure | None) -> Judge
     return _failed(outcome, reply, replace(failure, line=None, statement=""))
 
 
+def _why_no_hang(outcome: Outcome) -> str:
+    if outcome.progress is None:
+        return "on this device, a slow model cannot be told from a hang"
+    began, latest = outcome.progress
+    stall = outcome.seconds - latest
+    if stall < _LEAST_STALL:
+        return "it was still making progress"
+    if stall < _STALL_FACTOR * (latest - began):
+        return f"its last step had taken {stall:.0f} s, too little to call it a hang"
+    return ""
+
+
 def _failed(outcome: Outcome, reply: Reply, failure: Failure) -> Judgement:
     if reply.stage not in _DOING:
         step = "raise --timeout or --memory" if failure.is_limit else "see the log"
         if reply.stage == "reference":
             return Judgement(Verdict.UNCHECKED, f"A reference failed: {failure.message}", hint=step)
         return Judgement(Verdict.ERROR, f"It could not be loaded: {failure.message}", hint=step)
-    slow = reply.stage == "run" and outcome.seconds < _SLOWER * reply.reference_seconds
-    if failure.kind == "timeout" and slow:
-        reason = f"It is {failure.message}, which TVM's default kernels may need for this model."
+    if failure.kind == "timeout" and (doubt := _why_no_hang(outcome)):
+        reason = f"It is {failure.message}, while TVM {_DOING[reply.stage]} the model: {doubt}."
         return Judgement(Verdict.UNCHECKED, reason, hint="raise --timeout")
     if reply.open_ended and reply.stage == "run":
         return Judgement(Verdict.UNCHECKED, f"{reply.open_ended}. TVM gave: {failure.message}")

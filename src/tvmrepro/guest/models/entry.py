@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from tvmrepro.guest import journal
+from tvmrepro.guest.models.progress import Progress
 from tvmrepro.guest.models.reply import Reply, Reporter
 from tvmrepro.guest.models.request import options_in, tasks_in
 from tvmrepro.guest.models.tasks import Checker
@@ -13,7 +13,8 @@ from tvmrepro.guest.models.tasks import Checker
 
 def check(**options: Any) -> None:
     replies: list[Reply] = []
+    progress = Progress()
     for task in tasks_in(sys.argv[1:]):
-        reporter = Reporter(lambda _: journal.add(model_replies=replies))
+        reporter = Reporter(lambda reply: progress.enter(reply.stage, model_replies=replies))
         replies.append(reporter.reply)
         Checker(options_in(options, sys.argv[1:]), reporter).perform(task)
