@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace as replace_in
 
-from tvmrepro.importing.evidence import Passage, Role, is_wished, sentences
+from tvmrepro.importing.evidence import Passage, is_wished, sentences
 from tvmrepro.verdict import frames, messages
 from tvmrepro.verdict.failure import BOILERPLATE, RPC_WRAPPER
 from tvmrepro.verdict.labels import vocabulary
@@ -19,9 +19,9 @@ _CLASS = (
     r"(?<![\w.])(?:[a-z_]\w*\.)*"
     r"([A-Z]\w*(?:Error|Exception)|Exception|OpNotImplemented|OpAttribute\w+)"
 )
-_ERROR = re.compile(rf"""{_CLASS}(?:`?:[ \t]*|\((?=['"])|$)(.*)""")
+ERROR = re.compile(rf"""{_CLASS}(?:`?:[ \t]*|\((?=['"])|$)(.*)""")
 _SPACED = re.compile(rf"(?<=[ \[]){_CLASS}\]? +(?:[-|] +)?(?!Traceback|as \w+:)(\S.*)")
-_NAMED = re.compile(rf"{_CLASS}\b")
+NAMED = re.compile(rf"{_CLASS}\b")
 _CHECK = re.compile(r"Check failed: *(.*?)(?: is false| \([^()]* vs\. [^()]*\)|$)[ :]*(.*)")
 # What a script prints before an error that it caught, and what TVMScript's parser does.
 _LABELLED = re.compile(
@@ -31,24 +31,17 @@ _BARE = re.compile(
     r"(?i)(?:tvm\W+)?((?=[^:=]*\b(?:unsupported|not supported|cannot|must be)\b)"
     r"[A-Za-z][\w ,'.`-]+)$"
 )
-_PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|except|print|#)")
-_OF_REFERENCE = re.compile(
+PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|except|print|#)")
+OF_REFERENCE = re.compile(
     r"(?i)\W*(?:ort|onnx ?runtime|onnx\.|(?:py)?torch|numpy)(?!.*tvm)|.*\[ONNXRuntimeError"
 )
-_QUOTATION = re.compile(r'`([^`]+)`|"([^"]+)"|\u201c([^\u201d]+)\u201d|(?<!\w)\'(.+)\'(?!\w)')
-_ANNOUNCES = re.compile(
-    r"(?i)error|exception|message|\b(?:rais|thr[oe]w|complain|crash|abort|die[sd])"
-    r"|\b(?:fail|stop|reject|refus)\w*.* (?:with|saying)\b|\b(?:it|tvm) says|\bI get\b"
-)
+QUOTATION = re.compile(r'`([^`]+)`|"([^"]+)"|\u201c([^\u201d]+)\u201d|(?<!\w)\'(.+)\'(?!\w)')
 # TVM's messages state a rule. A reporter's own words tell what happened.
-_STATES_A_RULE = re.compile(
-    r"(?i)\b(?:must|expects|requires|cannot|can't|only supports?|unsupported|unknown|undefined"
-    r"|not (?:\w+ )?(?:supported|implemented|defined|populated|found)|out of (?:range|bounds?))\b"
-)
-_TELLS_A_STORY = re.compile(
+TELLS_A_STORY = re.compile(
     r"(?i)\b(?:I|my|we|tvm|(?<!for )frontend|importer|importing|converter|crash\w*|fail(?:s|ing)"
     r"|breaks|dies|rejects|refuses|raises|throws|bug|wrong(?:ly)?|incorrectly|should(?! be)"
-    r"|valid (?:\w+ )?model|(?:cannot|can't) (?:be )?(?:import|compil|buil|run|load)\w*|from_\w+)\b"
+    r"|valid (?:\w+ )?model|(?:cannot|can't) (?:be )?(?:import|compil|buil|run|load)\w*|from_\w+"
+    r"|does ?n[o']t (?:take|handle|work))\b"
 )
 _FRAME = re.compile(r'File "([^"]*)"(?:, line \d+)?, in (.+)')
 MISMATCH = re.compile(
@@ -71,6 +64,8 @@ class Quoted:
     """Whether its traceback ends in TVM, if it has one."""
     operator: str | None = None
     """The one that a frontend was converting."""
+    about: tuple[str, ...] = ()
+    """Where the message may be a paraphrase, the words that the real failure could have."""
 
     def is_scripts_check(self, script: str) -> bool:
         """Whether it is the script finding a wrong value, and not TVM failing."""
@@ -99,6 +94,8 @@ class Quoted:
             if condition not in ("ret == 0", "false", "0", "") and (telling or not words_of(text)):
                 # A refactoring seldom changes both the condition and the explanation.
                 yield _of_condition(condition, telling, messages.operators_in(text)[:1])
+        if self.about:
+            yield Signature(kind="exception", about=self.about)
         if words_of(text):
             yield Signature(exception=self.exception, wording=text[:400], stack=self.stack)
         elif not check and (self.exception or self.operator):
@@ -125,105 +122,20 @@ def quoted_errors(told: Sequence[Passage], title: str) -> list[Quoted]:
     return list(dict.fromkeys(classes))[-_MOST:]
 
 
-def announced_errors(told: Sequence[Passage], title: str, script: str) -> list[Quoted]:
-    """Messages that have no class before them, and that the prose says are errors."""
-    found = [
-        Quoted(next(reversed(_NAMED.findall(lead)), None), text)
-        for passage in told
-        for lead, text in _quotations(passage, title)
-        if _ANNOUNCES.search(lead) and not (is_wished(lead) or _OF_REFERENCE.match(lead))
-        if _reads_as_a_message(text) and text not in script and not MISMATCH.search(text)
-    ]
-    return list(dict.fromkeys(found))[-_MOST:]
-
-
-def errors_in_comments(script: str) -> list[Quoted]:
-    """`# raises ValueError: ...`, as the script's author noted it."""
-    comments = re.findall(r"(?m)(?:^|\s)#+ *(.{1,600})$", script[:200_000])
-    seen = (x for x in comments if not re.match(r"(?i)expect|.*\b(?:fixed|used to|if)\b.*Error", x))
-    noted = quoted_errors([Passage((each,), False, Role.OTHER) for each in seen], "")
-    return [each for each in noted if each.message]
-
-
-def error_in_title(title: str, told: Sequence[Passage]) -> Quoted | None:
-    """With no message where the title only paraphrases it."""
-    prose = " ".join([title, *(each.text for each in told if not each.fenced)])
-    mentions = (x for x in _NAMED.finditer(prose) if not is_wished(prose[: x.start()]))
-    classes = {each[1] for each in mentions}
-    named = classes.pop() if len(classes) == 1 else None
-    quotes = (x for x in _QUOTATION.finditer(title) if not is_wished(title[: x.start()]))
-    texts = (each[0][1:-1] for each in quotes)
-    text = next((each for each in texts if len(words_of(each)) >= 3 and " " in each), "")
-    operator = next(iter(messages.converted_operators(title)), None)
-    if found := _ERROR.search(text) or (not text and _ERROR.search(title)):
-        if is_wished(title[: title.find(found[0])]):
-            return Quoted(named, "") if named else None
-        said = found[2] if text else _without_remarks(found[2])
-        own_words = not text and "Check failed" not in said and _TELLS_A_STORY.search(said)
-        return Quoted(found[1], "" if own_words else said, operator=operator)
-    if check := re.search(r"Check failed: .*?(?: is false.*|\)(?! is false)|$)", text or title):
-        return Quoted(None, _without_remarks(check[0]), operator=operator)
-    failing = re.search(r"(?i)crash|fail|error|rais|throw|abort|exception", title)
-    if text and (failing or _STATES_A_RULE.search(text)):
-        return Quoted(named, text, operator=operator)
-    return Quoted(named, "", operator=operator) if named and named != "AssertionError" else None
-
-
-def message_in_title(title: str) -> Quoted | None:
-    """A title that is a message, or ends in one, with neither a class nor quotation marks."""
-    operator = next(iter(messages.converted_operators(title)), None)
-    text = re.sub(r"^(?:\s*\[[^\]]*\])+[:\s]*", "", title)
-    told, _, rest = text.partition(": ")
-    announced = bool(rest and _ANNOUNCES.search(f"{told} with") and not is_wished(told))
-    text = _without_remarks(rest if announced or _TELLS_A_STORY.search(told) else text)
-    if messages.missing_operators(title):
-        return Quoted(None, text if messages.missing_operators(text) else title)
-    is_message = announced or _STATES_A_RULE.search(text)
-    if is_message and _reads_as_a_message(text) and not _TELLS_A_STORY.search(text):
-        return Quoted(None, text, operator=operator)
-    return None
-
-
-def _without_remarks(said: str) -> str:
-    """What follows a message in a title is the author's own wording."""
-    return re.split(r" (?:when|while|during|after|if|-+|\u2014) ", said)[0]
-
-
-def _reads_as_a_message(text: str) -> bool:
-    first = text.partition("\n")[0]
-    is_code = re.match(r"(?:python|pip|import|from|def|for|git|cmake) |[\w.]+(?:\(| = )", first)
-    return not is_code and len(re.findall(r"(?<!\S)[A-Za-z]{2,}\b", first)) >= 3
-
-
-def _quotations(passage: Passage, title: str) -> Iterator[tuple[str, str]]:
-    """Each after the words that lead up to it."""
-    lines = [x.strip() for x in passage.lines if x.strip() and not _is_the_title(x, title)]
-    if passage.fenced:
-        if 0 < len(lines) <= 3 and not _PROGRESS.match(lines[-1]):
-            yield sentences(passage.lead)[-1], lines[-1]
-        return
-    for above, line in zip(["", *lines], lines, strict=False):
-        if above.rstrip("*_").endswith(":") and (line[0] in '>`"' or _STATES_A_RULE.search(line)):
-            yield sentences(above)[-1], line.strip('>`"* ')
-            continue
-        for found in _QUOTATION.finditer(line):
-            yield sentences(line[: found.start()])[-1], found[0][1:-1]
-
-
 def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
     lines = [line.strip().lstrip("> ") for line in passage.lines]
     done = 0
     for index, line in enumerate(lines):
-        if index < done or _PROGRESS.match(line) or _OF_REFERENCE.match(line):
+        if index < done or PROGRESS.match(line) or OF_REFERENCE.match(line):
             continue
-        if not passage.fenced and _is_the_title(line, title):
+        if not passage.fenced and is_the_title(line, title):
             continue
         exception, message = _split(line, passage.fenced, strict)
         if message is None:
             continue
         more, stop = _rest(lines, index + 1, message, passage.fenced)
         message = _bare("\n".join([message, *more]))
-        if inner := _ERROR.match(message.partition("\n")[0]):
+        if inner := ERROR.match(message.partition("\n")[0]):
             message = "\n".join([inner[2], *message.split("\n")[1:]]).strip()
         stack, in_tvm = _stack(passage.lines[done:stop])
         converted = messages.converted_operators("\n".join(lines[done:stop]))
@@ -231,14 +143,14 @@ def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
         yield Quoted(exception, message, stack, in_tvm, converted[-1] if converted else None)
 
 
-def _is_the_title(line: str, title: str) -> bool:
-    return bool(title) and line.endswith(title) and not _NAMED.search(line.removesuffix(title))
+def is_the_title(line: str, title: str) -> bool:
+    return bool(title) and line.endswith(title) and not NAMED.search(line.removesuffix(title))
 
 
 def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | None]:
     """The class and the start of the message, if the line has an error."""
     # `print("TVM:", type(e).__name__, e)` leaves the colon out.
-    error = _ERROR.search(line) or (_SPACED.search(line) if fenced else None)
+    error = ERROR.search(line) or (_SPACED.search(line) if fenced else None)
     check = line.find("Check failed:")
     start = error.start() if error else check
     if start < 0:
@@ -255,8 +167,15 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
         message = message.rpartition("`")[0] if alone else message.partition("`")[0]
     elif not fenced and line[:start].endswith(('"', "\u201c")):
         message = re.split(r'["\u201d](?!\w)', message)[0]
-    elif not fenced and (quotation := _QUOTATION.match(message)) and " " in quotation[0]:
+    elif not fenced and (quotation := QUOTATION.match(message)) and " " in quotation[0]:
         message = quotation[0][1:-1]
+    elif (
+        not fenced
+        and check < 0
+        and words_of(line[:start])
+        and TELLS_A_STORY.search(sentences(message)[0])
+    ):
+        message = ""
     return error[1] if error else None, message.strip("* ")
 
 
@@ -277,14 +196,15 @@ def _rest(lines: Sequence[str], start: int, begun: str, fenced: bool) -> tuple[l
     explained = _CHECK.sub(r"\2", _bare(begun))
     if explained and not explained.startswith("Traceback"):
         unfinished = fenced and not is_distinctive(explained) and begun.endswith(":")
-        if not unfinished:
+        names_operator = start < len(lines) and lines[start].startswith(("Op(", "ir.Op("))
+        if not (unfinished or names_operator):
             return [], start
     for index in range(start, min(len(lines), start + 200)):
         line = lines[index]
         if not line and (not fenced or "Check failed" in begun):
             break
         noise = frames.is_trace_line(f"  {line}") or line.startswith(BOILERPLATE)
-        only_a_class = _ERROR.fullmatch(line) and not _ERROR.sub(r"\2", line)
+        only_a_class = ERROR.fullmatch(line) and not ERROR.sub(r"\2", line)
         if _bare(line.strip("^")) and not (noise or only_a_class):
             return [line], index + 1
     return [], start

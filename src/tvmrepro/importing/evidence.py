@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _MOST_BLOCKS = 60
 _MOST_LINES = 1000
-_IR = re.compile(r"\A(?:#.*\n|\n)*@(?:I|R|Ts?)\.(?:ir_module|function|prim_func)")
+_IR = re.compile(r"\A(?:#.*\n|\n)*@[IRT]\.(?:ir_module|function|prim_func)")
 _HOPED = re.compile(r"\W*(?:\d\W*)?(?:what you )?expect")
 _SEEN = re.compile(r"actual|observed|current|output|result|error|traceback|log\b|symptom|happen")
 _SETTING = re.compile(r"environment|versions?\b|system info|platform|setup")
@@ -25,7 +25,8 @@ _BESIDE = re.compile(
 _ASIDE = re.compile(
     r"(?i)\bunrelated\b|\bseparately\b|\b(?:another|other|separate|different) "
     r"(?:issue|bug|report|problem|ticket|model of)|\bused to\b|\bno longer\b|\bby the way\b"
-    r"|\bbtw\b|\bworkaround\b|\bnot (?:related|the same as|this bug|a duplicate)|\bunlike\b"
+    r"|\bbtw\b|\bworkaround\b|\bnot (?:related|the same as|this bug|a duplicate)"
+    r"|\bunlike\b(?! (?:in )?(?:onnx|ort\b|(?:py)?torch|numpy))"
     r"|\b(?:correctly|properly|rightly) (?:rais|reject|refus|throw|report)"
 )
 _WISH = re.compile(

@@ -79,6 +79,8 @@ def _quoted_ir(whole: Sequence[Passage], script: str) -> Iterator[tuple[str, boo
                 continue
             if not each.fenced and (text in script or not re.search(r"\(.+\)| = ", text)):
                 continue
+            if re.search(r"(?m)^\+ ", text):  # A diff.
+                text = re.sub(r"(?m)^(?:-|@@|\+\+\+).*\n?|^\+", "", text)
             contrasted = re.search(r"(?i)\b(?:instead of|rather than|not) *$", lead)
             if each.role is Role.HOPED or (not each.fenced and is_wished(lead)):
                 yield text.strip("\n"), bool(contrasted)

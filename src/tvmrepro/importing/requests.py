@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tvmrepro.importing import names
 from tvmrepro.importing.evidence import Passage, Role, is_wished, sentences
@@ -12,39 +12,41 @@ from tvmrepro.verdict.labels import vocabulary
 from tvmrepro.verdict.messages import aspects_of
 from tvmrepro.verdict.signature import Signature
 
-_AN_ERROR = r"(?:[\w`-]+ ){0,3}`?\w*(?:error|message|exception|diagnostic)"
+_AN_ERROR = r"(?:(?!without|instead|no\b)[\w`-]+ ){0,3}`?\w*(?:error|message|exception|diagnostic)"
 _CLEAR = (
     r"\b(?:clear|clean|helpful|useful|proper|meaningful|informative|friendly|descriptive|explicit"
     rf"|readable|actionable|graceful|better|python.level)(?:er)?,? {_AN_ERROR}"
 )
-_MODAL = r"\b(?:should|must|ought to|needs? to|expect\w*(?: \w+){0,3} to|please|could)"
+_MODAL = r"\b(?:should|must|ought to|needs?|wants?|expect\w*(?: \w+){0,3} to|please|could|would)"
 _REFUSES = (
-    r"(?:rais|throw|reject|refus|say\b|tell|validat|diagnos|error out"
+    r"(?:rais|throw|reject|refus|say\b|tell|name\b|validat|diagnos|error out|be caught"
     rf"|fail (?:early|gracefully|cleanly|with)|(?:give|report|produce|emit|get) {_AN_ERROR})"
 )
 _ASKS = re.compile(
-    rf"(?i){_MODAL} (?!not|never)(?:\w+ ){{0,2}}{_REFUSES}"
-    rf"|\b(?:ask|want|need|expect|like|prefer|add|provide|without|instead of|rather than).*{_CLEAR}"
+    rf"(?i){_MODAL} (?:\w+ ){{0,2}}{_REFUSES}"
+    rf"|\b(?:ask|want|need|expect|like|prefer|add|provide|raise\b|instead of|rather than).*{_CLEAR}"
     rf"|{_CLEAR}.* (?:would|instead|rather than)"
 )
 _ASKS_AS_EXPECTED = re.compile(
-    rf"(?i){_CLEAR}|^\W*an? {_AN_ERROR}|\b(?:raises|throws|rejects|is (?:rejected|refused))\b"
+    rf"(?i){_CLEAR}|^\W*an? {_AN_ERROR}|\b(?:raises?|throws?|rejects?|is (?:rejected|refused))\b"
 )
 _ASKS_IN_A_TITLE = re.compile(
-    rf"(?i){_CLEAR}|\b(?:unclear|confusing|misleading|unhelpful|cryptic|obscure) {_AN_ERROR}"
+    rf"(?i){_CLEAR}|\b(?:unclear|confusing|misleading|unhelpful|cryptic|obscure|improve) "
+    rf"{_AN_ERROR}"
     r"|\b(?:no|missing) (?:error|exception|validation)|\bnot (?:rejected|validated)"
 )
-_WORKS = r"(?:work|import|compil|run|buil|support|succe|convert|lower|return|match|accept|load)"
+_WORKS = (
+    r"\b(?:work(?:s|ing)?|(?:import|compile|run|build|support|convert|lower|return|accept|load)"
+    r"(?:s|e?d)?(?![ -]time)|built|succe\w+|match\w*|handled?(?! \w+ly))\b"
+)
 _WANTS_IT_TO_WORK = re.compile(
-    rf"(?i){_MODAL} (?:(?!not|never|raise|reject|fail|say|error|at\b)\w+ ){{0,3}}{_WORKS}(?!er|ime)"
+    rf"(?i){_MODAL} (?:(?!raise|reject|fail|say|error|at\b)\w+ ){{0,3}}{_WORKS}"
     r"|\beither\b|\bat (?:the very )?(?:least|minimum)|\b(?:add|implement)\w* (?:\w+ )?support"
-    r"|(?<!not )(?<!not a )\b(?:valid|legal) (?:\w+ )?(?:model|program|module|onnx)"
-    r"|\bis (?:perfectly )?(?:valid|legal)|\bnot (?:be )?enough|feature request"
+    r"|\b(?:valid|legal) (?:\w+ )?(?:model|program|module|onnx)|\bis (?:perfectly )?(?:valid|legal)"
+    r"|\bnot (?:be )?enough|feature request|\bideally|\bor else"
 )
-_WORKS_AS_EXPECTED = re.compile(
-    r"(?i)\b(?:works|imports|compiles|runs|builds|succeeds|matches|correctly|successfully)\b"
-    r"(?! (?:rais|reject|refus|throw))|^\W*(?:no|support)\b"
-)
+_DENIES = re.compile(r"(?i)\b(?:no|not|never|cannot)\b(?! enough| be enough)|n't\b")
+_CLAUSE = re.compile(r"[;:] |,? but |, (?:so|and|or|since|because|as|which) ")
 _OF_ANY_PROGRAM = vocabulary(
     "the and for with not from import tvm relax relay onnx torch tir topi frontend model module "
     "graph node input output tensor type value main function build compile transform error "
@@ -58,22 +60,10 @@ def clear_errors(
     title: str, told: Sequence[Passage], script: str, tree: ast.Module
 ) -> tuple[Signature, ...]:
     """The errors that would mend a report that asks for nothing else."""
-    said = [
-        (sentence, each.role is Role.HOPED)
-        for each in told
-        if not each.fenced and each.role is not Role.SETTING
-        for paragraph in each.text[:6000].split("\n\n")
-        for sentence in sentences(" ".join(paragraph.split()))
-    ]
-    asks = [title] * bool(_ASKS_IN_A_TITLE.search(title)) + [
-        text
-        for text, hoped in [(title, False), *said]
-        if _ASKS.search(text) or (hoped and _ASKS_AS_EXPECTED.search(text))
-    ]
-    if not asks or any(
-        _WANTS_IT_TO_WORK.search(text) or (hoped and _WORKS_AS_EXPECTED.search(text))
-        for text, hoped in [(title, False), *said]
-    ):
+    clauses = [(title, False), *_clauses(told)]
+    asks = [title] * bool(_ASKS_IN_A_TITLE.search(title))
+    asks += [text for text, hoped in clauses if _asks(text, hoped)]
+    if not asks or any(_wants_more(text, hoped) for text, hoped in clauses):
         return ()
     text = " ".join([title, *asks])
     in_script = {word.removesuffix("s") for word in re.findall(r"\w+", script.lower())}
@@ -97,6 +87,36 @@ def clear_errors(
         for operator in operators[:3] or [None]
         if about
     )
+
+
+def _clauses(told: Sequence[Passage]) -> Iterator[tuple[str, bool]]:
+    """Each with whether it stands under "Expected behavior"."""
+    for each in (each for each in told if not each.fenced and each.role is not Role.SETTING):
+        for paragraph in re.split(r"\n\s*(?:\n|[-+*] )", each.text[:6000]):
+            # A message that it proposes may say anything.
+            text = re.sub(r"(?<=Error): [^`]*(?=`)", "", " ".join(paragraph.split()))
+            for sentence in sentences(text):
+                yield from ((x[:400], each.role is Role.HOPED) for x in _CLAUSE.split(sentence))
+
+
+def _asks(clause: str, hoped: bool) -> bool:
+    found = _ASKS.search(clause) or (_ASKS_AS_EXPECTED.search(clause) if hoped else None)
+    return _is_affirmed(found, clause)
+
+
+def _wants_more(clause: str, hoped: bool) -> bool:
+    """To close a live bug is the greater harm, so whatever else is expected counts."""
+    found = _WANTS_IT_TO_WORK.search(clause)
+    if hoped and not found:
+        # What follows an error's name is what that error should say.
+        head = re.split(rf"(?i)error|message|{_REFUSES}", clause)[0]
+        found = re.search(_WORKS if _asks(clause, hoped) else f"{_WORKS}|should", head, re.I)
+    return _is_affirmed(found, clause)
+
+
+def _is_affirmed(found: re.Match[str] | None, clause: str) -> bool:
+    denial = _DENIES.search(clause)
+    return found is not None and not (denial and denial.start() <= found.end() + 2)
 
 
 def operators_named(

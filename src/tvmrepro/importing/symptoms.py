@@ -11,17 +11,15 @@ from msgspec.structs import replace as replace_in
 
 from tvmrepro.importing import names
 from tvmrepro.importing.choice import Candidate
-from tvmrepro.importing.errors import (
-    MISMATCH,
-    Quoted,
+from tvmrepro.importing.errors import MISMATCH, Quoted, quoted_errors
+from tvmrepro.importing.evidence import Passage, Role, is_wished, passages, whole_passages
+from tvmrepro.importing.markdown import Block
+from tvmrepro.importing.prose_errors import (
     announced_errors,
     error_in_title,
     errors_in_comments,
     message_in_title,
-    quoted_errors,
 )
-from tvmrepro.importing.evidence import Passage, Role, is_wished, passages, whole_passages
-from tvmrepro.importing.markdown import Block
 from tvmrepro.importing.reported_result import MOST_OUTPUT, reported_result
 from tvmrepro.importing.requests import clear_errors, operators_named
 from tvmrepro.importing.thread import Post, Thread
@@ -134,11 +132,11 @@ class _Report:
         if titled and titled.message:
             return [titled]
         named = operators_named(title, self.script, self.tree, in_frontend=True)
-        other_symptom = wrong or _NOT_REFUSED.search(title) or _RUNAWAY.search(title)
+        other_symptom = wrong or _NOT_REFUSED.search(title) or _RUNAWAY.search(self.text)
         if other_symptom or any(_signals(title, self.said, remarks=True)):
             return [titled] if titled and not self._quoted else []
         lacked = named and (_LACKED.search(title) or REQUEST.search(title))
-        bare = None if titled else message_in_title(title)
+        bare = None if titled else message_in_title(title, can_only_fail=self.is_mute)
         # "Resize with these scales is not supported" is more often said by a reporter than by TVM.
         if bare and (not lacked or missing_operators(bare.message)):
             return [bare]
@@ -155,6 +153,12 @@ class _Report:
         if any(_outweighs_errors(each, self.title, self.said) for each in signals):
             return signals
         return (*self._errors, *signals)
+
+    @cached_property
+    def is_mute(self) -> bool:
+        """Failing is the only way in which such a script can show anything."""
+        tree = self.tree
+        return not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
 
     @cached_property
     def shows_the_failure(self) -> bool:
@@ -183,9 +187,11 @@ def symptoms_of(thread: Thread, chosen: Candidate) -> Symptoms:
         best = next((each for each in later if each.shows_the_failure), best)
     found = best.symptoms
     # Unless the failure is known, a clear error could be the very one that was reported.
-    vague = (replace_in(_ANY_ERROR, operator=each.operator) == each for each in found.signatures)
+    vague = [s.about or replace_in(_ANY_ERROR, operator=s.operator) == s for s in found.signatures]
     told = [passage for each in reports for passage in each.told]
-    healthy = () if all(vague) else clear_errors(thread.title, told, best.script, best.tree)
+    healthy = (
+        () if any(vague) or not vague else clear_errors(thread.title, told, best.script, best.tree)
+    )
     return replace(found, healthy=healthy)
 
 
@@ -250,10 +256,7 @@ def _slow(report: _Report) -> Symptoms | None:
 
 def _unnamed_failure(report: _Report) -> Symptoms | None:
     """With no signature, any failure out of TVM counts."""
-    tree = report.tree
-    mute = not (names.prints(tree) or names.asserts(tree) or names.swallows_errors(tree))
-    # Failing is the only way in which such a script can show anything.
-    fails = mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen)
+    fails = report.is_mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen)
     return Symptoms() if fails or _CRASHES.search(report.title) else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from tvmrepro.verdict.blame import fault_of, is_clean_refusal
@@ -57,7 +58,8 @@ def _healthy_refusal(run: _Failed) -> Judgement | None:
 def _clear_error(run: _Failed) -> Judgement | None:
     """The report asks for no more than that, and has it."""
     failure, log, signatures = run.failure, run.outcome.log, run.bug.signatures
-    asked = [each for each in run.bug.healthy if each.about and each.matches(failure, log)]
+    said = replace(failure, frames=(), functions=(), statement="")
+    asked = [each for each in run.bug.healthy if each.about and each.matches(said, log)]
     if not (asked and run.blame.is_tvms and run.outcome.raised):
         return None
     from tvmrepro.verdict.refusals import is_clear_error

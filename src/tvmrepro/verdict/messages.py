@@ -20,7 +20,7 @@ _RENAMED = (
     (r"NDArray", "Tensor"),
     (r"(?i)struct[ _]?info|sinfo", "Type"),
     (r"\b(?:tirx|s_tir)\b", "tir"),
-    (r"(?i)sblock", "block"),
+    (r"S(?=Block)|s(?=block)", ""),
     (r"relax_vm", "vm"),
 )
 _FOLDERS = r"(?<![\w./~+@-])(?:[\w.~+@-]*/)+(?=[\w+-]+\.\w)"
@@ -29,18 +29,22 @@ _CHECK = r"Check failed:.{0,300}?(?: is false| vs\. [^()]{0,200}\))[ :]*"
 _BRACKETED = (r"\([^()]*\)|\{[^{}]*\}",) * 4
 _QUOTED = r"""(?<!\w)['"`]([A-Za-z_][\w.:]*)['"`]"""
 _LAST_NAME = r"(?:: +|\b[Oo]perator )([A-Za-z_][\w.]*\w)\.?$"
-_TVMS_OWN = r"(?:\w+::)+|^(?:tvm|ffi|runtime|relax|tir)\."
-# An operator prints as `Op(relax.sum)` or, from 0.26, with all of its fields.
-_OP = r"""(?:ir\.)?\bOp\((?:([\w.]+)|[^"]{0,200}?name="([\w.]+)".{0,2000}?support_level=\d+)\)"""
+_TVMS_OWN = r"(?:\w+::)+|^(?:tvm|ffi|runtime|relax|tir|R)\.(?:op\.)?"
+# An operator prints as `Op(relax.sum)` or, in recent releases, with all of its fields.
+_OP = (
+    r"(?:ir\.)?\bOp\((?:([\w.]+)\)"
+    r'|[^"]{0,200}?name="([\w.]+)"(?:.{0,2000}?support_level=\d+\)|[^()]*\))?)'
+)
 _OPERATOR = (
     r"\b(?:relax|relay|topi|R)\.(?:op\.)?(?:[a-z]+\.)*([a-z_][a-z\d_]*)\b(?!\.\w)"
     r"|(?:^|: +|\bOnly constant |\bDynamic )(?:ONNX )?([A-Z][a-z]+[A-Z\d]\w*)(?![\w.(])"
     r"|(?:^|: +)([A-Za-z]\w+)(?= (?:op|operator|expects|requires|only (?:supports|accepts))\b)"
     r"|\b(?:[Oo]perator|Only constant|Dynamic) ([A-Z][a-z]\w*)"
+    r"|(?:^|: +)In (\w+),"
 )
 _NO_OPERATOR = (
-    r"(?:the|this|it|an?|we|tvm|relax|unsupported|unknown|invalid)$"
-    r"|\w*(?:error|type|info|expr|node|var|func|imm)$"
+    r"(?:the|this|it|an?|we|tvm|relax|unsupported|unknown|invalid|cannot|only|expect\w*)$"
+    r"|codegen|\w*(?:error|type|info|expr|node|var|func|imm)$"
 )
 _MISSING = (
     r"(?i)(?:not supported for frontend \w+:|operators are not implemented:"
@@ -177,7 +181,7 @@ def with_plain_operators(message: str) -> str:
 
 def operators_in(message: str) -> list[str]:
     """Those that its first line complains of, and not those in the IR that it quotes."""
-    headline = with_plain_operators(message).strip().partition("\n")[0]
+    headline = with_plain_operators(message).replace(":\n", ": ").strip().partition("\n")[0]
     found = map("".join, re.findall(_OPERATOR, _blanked(headline, _PATH, *_BRACKETED)))
     return missing_operators(message) or [x for x in found if not re.match(_NO_OPERATOR, x, re.I)]
 
@@ -206,7 +210,14 @@ def other_operator(first: str, second: str) -> bool:
     """Whether each complains of an operator, and the first's is none of the second's."""
     ours, theirs = operators_in(first), operators_in(second)
     ours = ours if missing_operators(first) else ours[:1]
-    return bool(ours and theirs) and not any(same_operator(a, b) for a in ours for b in theirs)
+    if ours and theirs:
+        return not any(same_operator(a, b) for a in ours for b in theirs)
+    # Two that are alike until each has another capitalised name, and alike again after it.
+    pairs = list(zip(*(every_word(nameless(each[:300])) for each in (first, second)), strict=False))
+    place = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
+    names = [x for pair in pairs[place : place + 1] for x in pair if re.match(r"[A-Z][a-z]", x)]
+    proper = [each for each in names if not re.match(_NO_OPERATOR, each, re.I)]
+    return len(proper) == 2 and all(a == b for a, b in pairs[place + 1 : place + 3])
 
 
 def aspects_of(message: str) -> set[str]:

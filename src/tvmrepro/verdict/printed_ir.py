@@ -8,16 +8,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from tvmrepro.verdict.messages import modern
+from tvmrepro.verdict.messages import modern, nameless
 from tvmrepro.verdict.model import Sign
 from tvmrepro.verdict.readings import output_lines
 from tvmrepro.verdict.signature import ReportedResult
 
-_MARK = re.compile(r"(?<![\w.])(?:R|Ts?|I)\.[A-Za-z]|\w\[[^\]\n]+\] = .*\w\[|\bfor \w+ in range\(")
+_MARK = re.compile(r"(?<![\w.])[RTI]\.[A-Za-z]|\w\[[^\]\n]+\] = .*\w\[|\bfor \w+ in range\(")
 _STATEMENT = re.compile(
     r"\s*(?:(?:def|class|for|with|if|else)\b.*[:(]$|return\b|\.\.\.$|\w+\[.*\] = |\w+ = [A-Za-z])"
 )
@@ -26,10 +27,12 @@ OF_THE_INPUT = re.compile(r"(?i)^(?!.*\bafter\b).*\b(?:before|original|input|ini
 _TOKEN = re.compile(r'"[^"]*"|\.\.\.|-?\d+\.?\d*(?:e[-+]?\d+)?|[A-Za-z_][\w.]*|[=!<>]=|\S')
 # What releases, and reporters, print in more than one way.
 _SPELLINGS = (
-    (r"\x1b\[[0-9;]*m|(?:^|\s)(?:#|<-+ |\u2190).*", ""),
+    (r"(?:^|\s)(?:#|<-+ |\u2190).*", ""),
     (r"'", '"'),
     (r"\u2026", "..."),
-    (r"\bTs\.", "T."),
+    (r'"(\w+)"(?<!"void")', r"\1"),
+    (r"^\s*\w+ = (?:T\.int\d+\(\)|TypeVar\(.*)$", ""),
+    (r"(?<=out_)Type\b|\bType(?=_args)", "ty"),
     (r"\bT\.int(?:32|64)\((-?\d+)\)", r"\1"),
     (r"(\d)\.0\b", r"\1"),
     (r', *\w+=(?:None|"void"|"")|\bdtype=', ""),
@@ -39,6 +42,7 @@ _SPELLINGS = (
 _ROUTINE = ("cls", "T.func_attr", "R.func_attr", "T.reads", "T.writes")
 _GAP = ("...",)
 _MOST_STATEMENTS = 3000
+_MOST_STARTS = 50
 
 
 class _Statement(NamedTuple):
@@ -103,7 +107,7 @@ def printed_ir(log: str, code: str, reported: ReportedResult) -> Sign | None:
         lines = f"`{wrong[-1][0].text[:200]}`" if len(wrong[-1]) == 1 else "its wrong IR"
         return Sign(True, f"It printed what the report shows: {lines}")
     gone = [block for block, there in zip(wrong, shown, strict=True) if not there]
-    if any(_shows(whole, block) for block in gone):
+    if log.count("\n") >= _MOST_STATEMENTS or any(_shows(whole, block) for block in gone):
         return None
     if right:
         return mended if wanted else None
@@ -117,22 +121,31 @@ def _mended(
     """Printers change too, so the change must be one that the report or its script calls for."""
     options = {option for each in written for option in _options(each.tokens)}
     printed, recited = ({x for each in some for x in each.tokens} for some in (own, written))
+    same = {each.tokens for each in own}
     for then in quoted[:200]:
-        if then.tokens == _GAP or not own or any(_same(then, now, {}) for now in own):
+        if (
+            then.tokens == _GAP
+            or not own
+            or then.tokens in same
+            or any(_same(then, now, {}) for now in own)
+        ):
             continue
         calls = (x for x in then.tokens if _MARK.match(x) and x in recited - printed)
         if gone := next((x for x in calls if _word(x) in words), None):
             return Sign(False, f"It printed IR without the report's `{gone}`")
-        alike = [each for each in own if each.tokens[0] == then.tokens[0]]
-        alike = alike or [each for each in own if not then.target and then.tokens[0] in each.tokens]
+        if {"T.handle", "T.match_buffer"}.intersection(then.tokens):
+            continue  # From 0.26 these are printed as parameters.
+        alike = [each for each in own if each.bare[:2] == then.bare[:2]]
+        if not alike and not then.target and _MARK.match(then.tokens[0]):
+            alike = [each for each in own if then.tokens[0] in each.tokens]
         if not alike:
             continue
         now = max(alike[:50], key=lambda x: SequenceMatcher(None, then.tokens, x.tokens).ratio())
         new = set(_options(now.tokens)) - set(_options(then.tokens))
         if any(name in dict(options) for name, _ in new - options):
             return None
-        before, after = Counter(then.tokens), Counter(now.like(then))
-        changed = (before - after) + (after - before)
+        before, after = (Counter(map(nameless, each)) for each in (then.tokens, now.like(then)))
+        changed = (before - after) + (after - before) if "T.handle" not in now.tokens else {}
         restored = now.bare != then.bare and any(now.bare == each.bare for each in written)
         if words.intersection(map(_word, changed)) or new & options or restored:
             return Sign(False, f"It printed `{now.text[:200]}`, and not the report's wrong IR")
@@ -144,7 +157,8 @@ def _shows(own: Sequence[_Statement], quoted: Sequence[_Statement]) -> bool:
     left_out = set(_ROUTINE) - {each.tokens[0] for each in quoted}
     own = [each for each in own if each.tokens[0] not in left_out]
     quoted = quoted[quoted[0].tokens == _GAP :]
-    for start in range(len(own)):
+    starts = (i for i, each in enumerate(own) if _same(quoted[0], each, {}, len(quoted) > 1))
+    for start in islice(starts if quoted else (), _MOST_STARTS):
         names, place, skips = dict[str, str](), start, False
         for then in quoted:
             if then.tokens == _GAP:

@@ -33,7 +33,7 @@ REQUEST = re.compile(
 
 class MissingFeature(NamedTuple):
     operators: tuple[str, ...]
-    """Empty where TVM has the operator, and lacks one of its modes."""
+    """Those that TVM listed as missing. Empty where it lacks only a mode, or is not quoted."""
 
 
 def missing_feature(failure: Failure) -> MissingFeature | None:
@@ -46,8 +46,9 @@ def requested_feature(title: str, signatures: Sequence[Signature]) -> MissingFea
     for each in signatures:
         if found := _feature(each.exception, each.wording or each.message or ""):
             return found
-    named = tuple(dict.fromkeys(each.operator for each in signatures if each.operator))
-    return MissingFeature(named) if REQUEST.search(title) else None
+    unquoted = all(each.operator and not each.spells_message for each in signatures)
+    lacks = signatures and unquoted and _LACKS.search(title)
+    return MissingFeature(()) if lacks or REQUEST.search(title) else None
 
 
 def is_clear_error(raised: Raised, operator: str | None) -> bool:

@@ -78,7 +78,7 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             and (decided or (self._same_class(failure) and self._same_place(failure)))
             and modern(normalise(self.message or "")) in modern(normalise(text))
             and self._same_operator(failure, log)
-            and (not self.about or any(_mentions(_own(failure), word) for word in self.about))
+            and (not self.about or any(_mentions(failure, word) for word in self.about))
             and (not self.pattern or _found(self.pattern, text))
             and all(any(part in frame for frame in failure.frames) for part in self.frames)
             and (self.statement or "") in failure.statement
@@ -134,10 +134,11 @@ def _found(pattern: str, text: str) -> bool:
         ) from None
 
 
-def _mentions(message: str, word: str) -> bool:
+def _mentions(failure: Failure, word: str) -> bool:
     """`strides` is in "the stride", and `grid_sample` in "GridSample"."""
     stem = re.escape(word.replace("_", "").lower().removesuffix("s"))
-    plain = messages.with_plain_operators(message)
+    places = " ".join([*failure.frames[:3], *failure.functions[:2], failure.statement])
+    plain = f"{messages.with_plain_operators(_own(failure))} {places}"
     found = re.search(rf"(?i)\b{stem}(?:e?s)?\b", f"{plain} {plain.replace('_', '')}")
     return bool(found or messages.aspects_of(word) & messages.aspects_of(plain))
 
