@@ -72,6 +72,7 @@ def _print(imported: api.Imported, path: Path) -> None:
         "Reported": header.reported,
         "Expected": textwrap.shorten(header.expected, 200),
         "Signature": ", or ".join(signatures),
+        "Fixed by": "a clear error" * any(each.about for each in header.healthy),
         "Packages": ", ".join(imported.recipe.dependencies),
         "Changes": "; ".join(imported.changes),
     }

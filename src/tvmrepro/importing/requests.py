@@ -81,10 +81,11 @@ def clear_errors(
         for found in re.finditer(r"\b[A-Z]\w+Error\b", ask)
         if is_wished(ask[: found.start()]) or re.match(r"(?i)\W*an?\W+$", ask[: found.start()])
     )
+    subjects: Sequence[str | None] = operators[:3] or (None,)
     return tuple(
         Signature(exception=exception, operator=operator, about=about)
         for exception in dict.fromkeys([None, *classes])
-        for operator in operators[:3] or [None]
+        for operator in subjects
         if about
     )
 
