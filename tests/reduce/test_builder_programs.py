@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tvmrepro.reduce.builder_moves import TensorType
-from tvmrepro.reduce.search import moves_for, shrink
+from tvmrepro.reduce.search import Scope, moves_for, shrink
 from tvmrepro.reduce.variant import first_variant
 from tvmrepro.source.script import Script
 
@@ -179,17 +179,30 @@ def test_one_operator_is_left_between_one_parameter_and_one_output(
     assert all(len(name) <= 6 for name in Script(small).loads), small
 
 
-def test_a_result_that_is_read_by_its_place_follows_its_output():
-    text = LISTED.replace("floor(d)", "exp(d)").replace("first, second = main", "all = main")
-    text = text.replace("print(first, second)", "print(all[0])\n    check(all[1])")
+def compared_by(check):
+    """What is left with no control, by a search that takes anything that it is offered."""
+    text = textwrap.dedent(LISTED).replace("floor", "exp").partition("first, second")[0] + check
+    variant = first_variant(Script(text), text.count("\n"))
+    moves = moves_for(variant.script, Scope.DEAD_CODE)
+    *_, last = variant, *shrink(variant, moves, lambda batch: [True] * len(batch), 1)
+    pairs = []
+    builder, _ = run(last.text, "run", check=lambda got, wanted: pairs.append((got.shape, wanted)))
+    return builder.functions["main"], pairs
 
-    def holds(text):
-        seen = []
-        run(text, "run", check=seen.append)
-        return [getattr(each, "shape", None) for each in seen] == [(3, 2)]
 
-    variant = first_variant(Script(textwrap.dedent(text)), None)
-    moves = moves_for(variant.script)
-    *_, last = shrink(variant, moves, lambda batch: [holds(each.text) for each in batch], 1)
-    (function,) = run(last.text, "run")[0].functions.values()
-    assert (len(function.params), len(function.result)) == (1, 1)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "got = main(*inputs)\nprint(got[0])\ncheck(got[1], (3, 2))\n",
+        "one, two = main(*inputs)\nprint(one)\ncheck(two, (3, 2))\n",
+        "for got, wanted in zip(main(*inputs), [(5,), (3, 2)]):\n    check(got, wanted)\n",
+    ],
+)
+def test_what_reads_a_result_follows_its_output(check):
+    function, pairs = compared_by(check)
+    assert (len(function.params), len(function.result), pairs) == (1, 1, [((3, 2), (3, 2))])
+
+
+def test_without_a_control_no_result_is_set_beside_anothers_expected_value():
+    check = "for n, got in enumerate(main(*inputs)):\n    check(got, [(5,), (3, 2)][n])\n"
+    assert compared_by(check)[1] == [((5,), (5,)), ((3, 2), (3, 2))]

@@ -72,10 +72,10 @@ def test_prose_leaves_out_the_files_conditions_and_ir_that_every_word_keeps():
     assert " ".join(every_word(message)) == "fold cc Check failed n is false bad NDArray R add x y"
 
 
-def test_an_edit_may_change_the_number_of_a_variable_that_the_message_quotes():
+def test_an_edit_may_rename_a_variable_that_the_message_quotes():
     large, small, other = (
         Failure("exception", f"InternalError: Buffer {name} is read too early", None, ("tvm::A",))
-        for name in ("gv30_red", "gv_red", "gv30_shared")
+        for name in ("gv30_red", "x_red", "gv30_shared")
     )
     assert same_failure(large, small, Strictness.ONE_BUILD)
     assert not same_failure(large, other, Strictness.ONE_BUILD)

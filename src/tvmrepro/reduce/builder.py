@@ -117,7 +117,7 @@ class Program:
         calls = (getattr(node, "value", node) for node in inside)
         ends = [c for c in calls if isinstance(c, ast.Call) and callee(c) == "emit_func_output"]
         returned = arguments(ends[0]) if len(ends) == 1 else []
-        listed = (self._listed(each) for each in (*given[:1], *returned[1:]))
+        listed = (self.listed(each) for each in (*given[:1], *returned[1:]))
         parameters = next(filter(None, listed), None)
         bindings = ((node, assigned(node)) for node in inside)
         return Function(
@@ -125,7 +125,7 @@ class Program:
             parameters,
             values={node: each[0] for node, each in bindings if each and is_emit(each[1])},
             result=returned[0] if returned else None,
-            outputs=self._listed(returned[0]) if returned else None,
+            outputs=self.listed(returned[0]) if returned else None,
             runs=list(self._runs(ast.dump(name), len(parameters.items) if parameters else -1)),
         )
 
@@ -139,10 +139,10 @@ class Program:
             else:
                 continue
             spread = len(given) == 1 and isinstance(given[0], ast.Starred)
-            items = self._listed(given[0]) if spread else Items(call, given)
+            items = self.listed(given[0]) if spread else Items(call, given)
             yield Run(call, items if items and len(items.items) == count else None)
 
-    def _listed(self, node: ast.expr) -> Items | None:
+    def listed(self, node: ast.expr) -> Items | None:
         """The list that is written out behind it, item for item."""
         if isinstance(node, ast.List | ast.Tuple):
             spread = any(isinstance(each, ast.Starred) for each in node.elts)
@@ -155,7 +155,7 @@ class Program:
             inner = node.args[0]
         else:
             inner = self.value_of(node)
-        return None if inner is node else self._listed(inner)
+        return None if inner is node else self.listed(inner)
 
 
 def _only_makes(value: ast.expr) -> bool:

@@ -6,7 +6,7 @@ import ast
 import builtins
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tvmrepro.reduce.builder import Function, Items, Program, Run
@@ -37,13 +37,20 @@ def drop_functions(script: Script) -> Iterator[Change]:
         yield tuple(drop(script, each) for each in (function.block, *runs))
 
 
-def drop_outputs(script: Script) -> Iterator[Change]:
-    """Half of them, then a quarter, and so on, with all that uses their results."""
+def drop_outputs(script: Script, *, guessing: bool = True) -> Iterator[Change]:
+    """Half of them, then a quarter, and so on, with all that uses their results.
+
+    It is `guessing` if a result is read in a way that might now pair it with the wrong value.
+    """
     program = Program(script)
     for function in program.functions:
-        if outputs := function.outputs:
-            for kept in _without_chunks(range(len(outputs.items))):
-                yield (_keeping(script, outputs, kept), *_renumbered(program, function, kept))
+        if not (outputs := function.outputs):
+            continue
+        count, uses = len(outputs.items), list(_result_uses(program, function))
+        for kept in _without_chunks(range(count)):
+            edits = [_following(program, use, kept, count) for use in uses]
+            if guessing or None not in edits:
+                yield (_keeping(script, outputs, kept), *(e for each in edits for e in each or ()))
 
 
 def return_earlier(script: Script) -> Iterator[Change]:
@@ -193,32 +200,43 @@ def _appending(script: Script, listed: Items, text: str) -> Edit:
     return Edit(Span(end, end), (text + "," * isinstance(listed.holder, ast.Tuple),))
 
 
-def _renumbered(program: Program, function: Function, kept: Sequence[int]) -> Iterator[Edit]:
-    """`result[7]` follows its output, and so does a name in `a, b, c = result`."""
-    script, count = program.script, len(function.outputs.items) if function.outputs else 0
+def _result_uses(program: Program, function: Function) -> Iterator[ast.AST]:
+    """What takes the tuple that a run returns, by whatever names it has gone."""
     holders: list[ast.AST] = [run.call for run in function.runs]
-    gone: list[ast.stmt] = []
     for holder in holders:
-        parent = script.parent[holder]
-        if isinstance(parent, ast.Subscript) and (index := _whole_number(parent.slice)) is not None:
-            if index % count in kept:
-                yield replace(script, parent.slice, str(kept.index(index % count)))
-            else:
-                gone.append(program.statement_of(parent))
-        elif isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List):
-            names = Items(parent.targets[0], parent.targets[0].elts)
-            if len(names.items) == count:
-                yield _keeping(script, names, kept)
-                lost = (bound_names(n)[0] for i, n in enumerate(names.items) if i not in kept)
-                reads = (read for name in lost for read in program.usage.reads_of(parent, name))
-                gone += map(program.statement_of, reads)
-        elif isinstance(parent, ast.Assign):
+        parent = program.script.parent[holder]
+        if isinstance(parent, ast.Assign) and assigned(parent):
             holders += program.reads(parent)
         elif isinstance(parent, ast.IfExp):
             holders.append(parent)
         elif isinstance(parent, ast.comprehension):
-            holders.append(script.parent[parent])
-    yield from (drop(script, each) for each in program.with_users(gone))
+            holders.append(program.script.parent[parent])
+        else:
+            yield parent
+
+
+def _following(
+    program: Program, use: ast.AST, kept: Sequence[int], count: int
+) -> list[Edit] | None:
+    """`result[7]`, `a, b, c = result` or `zip(result, [a, b, c])` for fewer outputs; else None."""
+    script = program.script
+
+    def dropping(nodes: Iterable[ast.AST]) -> list[Edit]:
+        return [drop(script, each) for each in program.with_users(map(program.statement_of, nodes))]
+
+    if isinstance(use, ast.Subscript) and (index := _whole_number(use.slice)) is not None:
+        if index % count not in kept:
+            return dropping([use])
+        return [replace(script, use.slice, str(kept.index(index % count)))]
+    if isinstance(use, ast.Assign) and (names := program.listed(use.targets[0])):
+        lost = (x for n, item in enumerate(names.items) if n not in kept for x in bound_names(item))
+        reads = (read for name in lost for read in program.usage.reads_of(use, name))
+        whole = len(names.items) == count
+        return [_keeping(script, names, kept), *dropping(reads)] if whole else None
+    if isinstance(use, ast.Call) and callee(use) == "zip":
+        lists = filter(None, map(program.listed, use.args))
+        return [_keeping(script, each, kept) for each in lists if len(each.items) == count] or None
+    return None
 
 
 def _whole_number(node: ast.expr) -> int | None:

@@ -47,19 +47,31 @@ class Scope(Enum):
 def moves_for(script: Script, scope: Scope = Scope.ALL, types: Types = lambda _: {}) -> list[Move]:
     """Those that take most away come first."""
     imports = Move(statements.drop_imports, in_bulk=True)
+    python_too = not _DESTRUCTIVE.search(script.source)
+    built = python_too and uses_builder(script)
+    functions = Move(builder_moves.drop_functions, in_bulk=True)
+    parameters = Move(builder_moves.drop_unused_parameters, singly=True)
     if scope is Scope.DEAD_CODE:
-        return [Move(drop_dead_code, in_bulk=True), imports]
+        outputs = Move(partial(builder_moves.drop_outputs, guessing=False), singly=True)
+        unread = [functions, outputs, parameters] if built else []
+        return [Move(drop_dead_code, in_bulk=True), *unread, imports]
     if scope is Scope.AROUND_THE_MODEL:
         dead_code = Move(partial(drop_dead_code, keep_checks=True), in_bulk=True)
         return [dead_code, Move(partial(statements.unwrap_blocks, only_wrappers=True)), imports]
-    python_too = not _DESTRUCTIVE.search(script.source)
-    built = python_too and uses_builder(script)
+    of_builder = [
+        Move(builder_moves.fresh_inputs, singly=True),
+        functions,
+        Move(builder_moves.drop_outputs, singly=True),
+        Move(builder_moves.return_earlier, singly=True),
+        Move(partial(builder_moves.values_to_parameters, types=types), singly=True),
+        parameters,
+    ]
     # Along an axis of one element, most wrong ways to index or to reduce give the right value.
     shapes = Move(partial(expressions.shrink_shapes, least=2 if scope is Scope.COMPARED else 1))
     return [
         Move(statements.drop_the_rest),
         Move(drop_dead_code, in_bulk=True),
-        *(_builder_moves(types) if built else []),
+        *(of_builder if built else []),
         Move(statements.drop_definitions, in_bulk=True),
         Move(partial(statements.bypass_bindings, python_too=False), in_bulk=True),
         Move(statements.drop_statements),
@@ -72,17 +84,6 @@ def moves_for(script: Script, scope: Scope = Scope.ALL, types: Types = lambda _:
         imports,
         Move(statements.inline_temporaries),
         *([Move(builder_moves.shorten_names, in_bulk=True)] if built else []),
-    ]
-
-
-def _builder_moves(types: Types) -> list[Move]:
-    return [
-        Move(builder_moves.fresh_inputs, singly=True),
-        Move(builder_moves.drop_functions, in_bulk=True),
-        Move(builder_moves.drop_outputs, singly=True),
-        Move(builder_moves.return_earlier, singly=True),
-        Move(partial(builder_moves.values_to_parameters, types=types), singly=True),
-        Move(builder_moves.drop_unused_parameters, singly=True),
     ]
 
 

@@ -92,7 +92,7 @@ def unwrap_blocks(script: Script, *, only_wrappers: bool = False) -> Iterator[Ch
     """One branch for an `if`, one turn for a loop, the body for a `with`, `try` or function."""
     usage = Usage(script)
     for node in script.statements:
-        if only_wrappers and not _is_wrapper(node):
+        if only_wrappers and not _is_wrapper(script, node):
             continue
         if isinstance(node, ast.If):
             for block in filter(None, (node.body, node.orelse)):
@@ -139,12 +139,14 @@ def _imports_guest(node: ast.Import | ast.ImportFrom) -> bool:
     return module.partition(".")[0] == "tvmrepro"
 
 
-def _is_wrapper(node: ast.stmt) -> bool:
+def _is_wrapper(script: Script, node: ast.stmt) -> bool:
     """Whether its body does the same without it, so long as nothing fails."""
     if isinstance(node, ast.If):
         return "__name__" in mentions(node.test) and not node.orelse
     if isinstance(node, ast.Try):
-        return not (node.orelse or node.finalbody)
+        failing = failing_statement(script)
+        reached = failing is not None and node.lineno < failing.lineno
+        return reached and not (node.orelse or node.finalbody)
     return isinstance(node, ast.FunctionDef)
 
 

@@ -119,13 +119,14 @@ def _identical(first: Fingerprint, second: Fingerprint) -> bool:
     return (first.kind, first.detail) == (second.kind, second.detail)
 
 
-def _unnumbered(failure: Fingerprint) -> Fingerprint:
-    """TVM counts its variables through a module, so `gv30_red` is `gv_red` in a smaller one."""
-    return failure._replace(message=re.sub(r"\b([gl]v|alloc|storage)\d+", r"\1", failure.message))
+def _without_variables(failure: Fingerprint) -> Fingerprint:
+    """TVM names things after a module's variables: `gv30_red` is `x_red` in a smaller one."""
+    unnumbered = re.sub(r"\b([gl]v|alloc|storage)\d+", r"\1", failure.message)
+    return failure._replace(message=re.sub(r"\b(?:[gl]v|[a-z]\d*)_", "v_", unnumbered))
 
 
 def _one_build(first: Fingerprint, second: Fingerprint) -> bool:
-    first, second = _unnumbered(first), _unnumbered(second)
+    first, second = _without_variables(first), _without_variables(second)
     if not _variant(first, second):
         return False
     if first.kind == "wrong-result":
