@@ -4,7 +4,7 @@
 # title = "A dynamic slice with a step of zero kills the process"
 # link = "https://github.com/apache/tvm/issues/17390"
 # expected = "The call raises an error that the caller can catch."
-# needs = ["relax", "llvm"]
+# needs = ["relax", "llvm", "trap"]
 # devices = ["cpu", "rpc"]
 # affected = ["0.25.0", "0.26.0", "0.27.0.post1"]
 #

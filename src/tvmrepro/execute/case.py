@@ -28,7 +28,7 @@ from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import Failure, Judgement, Outcome
+from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 
 if TYPE_CHECKING:
     from tvmrepro.execute.visible_files import VisibleFiles
@@ -128,6 +128,14 @@ class Case:
     def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
         header = self.recipe.header
         judgement = judge(outcome, header.signature, header.healthy, reference, header.result)
+        # It is run all the same, since the CPU that divides may be this one or a server's.
+        shown = judgement.verdict in (Verdict.REPRODUCED, Verdict.ERROR)
+        if header.needs_trap and outcome.device.get("traps") == "no" and not shown:
+            return Judgement.not_applicable(
+                f"{self.recipe.name} needs a CPU that traps an integer division by zero, "
+                "and this one does not",
+                "run it on x86.",
+            )
         if patches := self.install.identity.patches:
             from tvmrepro.verdict.patch_fit import with_unsuited_patch
 

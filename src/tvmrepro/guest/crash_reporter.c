@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -96,6 +97,23 @@ static void copy_into(FILE *note, const char *library, const char *relative) {
   fclose(file);
 }
 
+static sigjmp_buf before_division;
+
+static void leave_division(int number) { siglongjmp(before_division, number); }
+
+static int division_traps(void) {
+  static volatile int dividend = 7, zero;
+  struct sigaction action = {.sa_handler = leave_division}, before;
+  volatile int traps = 1;
+  sigaction(SIGFPE, &action, &before);
+  if (!sigsetjmp(before_division, 1)) {
+    dividend = dividend / zero;
+    traps = 0;
+  }
+  sigaction(SIGFPE, &before, NULL);
+  return traps;
+}
+
 /* TVM's runtime has no call that tells its version, but its Python package lies near it. */
 static void leave_note(void) {
   static const char *const near[] = {
@@ -110,6 +128,7 @@ static void leave_note(void) {
   if (!note) return;
   if (uname(&system) == 0)
     fprintf(note, "os %s %s, %s\n", system.sysname, system.release, system.machine);
+  fprintf(note, "traps %s\n", division_traps() ? "yes" : "no");
   void *symbol = dlsym(RTLD_DEFAULT, "TVMBackendAllocWorkspace");
   if (symbol && dladdr(symbol, &tvm))
     for (size_t i = 0; i < sizeof near / sizeof *near; i++) copy_into(note, tvm.dli_fname, near[i]);

@@ -48,6 +48,7 @@ def server_facts(session: Any) -> dict[str, str]:
         note = bytes(session.download("crash_reporter.so.txt")).decode(errors="replace")
     patterns = {
         "server_os": r"\Aos (.+)",
+        "traps": r"(?m)^traps (no)$",
         "server_tvm": r"""(?m)^\s*__version__ = (?:version = )?['"]([\w.+-]+)['"]""",
         "server_commit": r"""(?m)^__commit_id__ = commit_id = ['"]g(\w+)['"]""",
     }

@@ -30,6 +30,11 @@ def main(request: dict[str, Any]) -> None:
     atexit.register(_close_device, os.getpid())
     try:
         device = _open_device()
+        if request["needs_trap"]:
+            from tvmrepro.guest.traps import division_traps
+
+            if not division_traps():
+                device["traps"] = "no"
         if request.get("hook"):
             importlib.import_module("tvmrepro.guest." + request["hook"]).install(request)
         journal.add(phase="script", device=device)

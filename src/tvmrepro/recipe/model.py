@@ -18,12 +18,13 @@ FORMAT = 3
 """Format 2 adds the `result` table, and a signature's `wording` and `stack`. 3 adds `sandbox`,
 `attachments`, a signature's `operator` and `about`, and a result's `right-ir` and `mentions`."""
 
-Feature = Literal["relax", "relay", "llvm", "rpc"]
+Feature = Literal["relax", "relay", "llvm", "rpc", "trap"]
 DeviceClass = Literal["cpu", "gpu", "rpc", "cuda", "rocm", "opencl", "vulkan", "metal"]
 
 SANDBOX_LINE, FORMAT_LINE, TABLE_LINE = "# sandbox = true", "# format = 3", "# [tool.tvmrepro]"
 FIRST_LINE, LAST_LINE = "# /// script", "# ///"
 ANY_SANDBOX_LINE = re.compile(r"#\s*sandbox\s*=\s*(true|false)\s*")
+_LAST_NEED_IS_TRAP = re.compile(r'(?m)^(# needs = \[.*), "trap"\]$')
 _OPENING = re.compile(r"#\s*///\s*script\s*", re.IGNORECASE)
 _CLOSING = re.compile(r"#\s*///\s*")
 _GUEST_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+tvmrepro\b")
@@ -54,6 +55,12 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     healthy: tuple[Signature, ...] = ()
     result: ReportedResult | None = None
     sandbox: bool | None = None
+
+    @property
+    def needs_trap(self) -> bool:
+        """Whether it shows only on a CPU that traps an integer division by zero."""
+        signals = {(each.signal or "").upper() for each in self.signature}
+        return "trap" in self.needs or signals == {"SIGFPE"}
 
     @property
     def least_format(self) -> int:
@@ -92,10 +99,10 @@ class Recipe:
 
     @property
     def unmarked(self) -> str:
-        """Its text less the `sandbox` key. With or without that, it is the same script."""
-        if self.header.sandbox is None and self.header.format < 3:
-            return self.source
-        return _unmarked(self)
+        """Its text less the `sandbox` key and a last need of `trap`: it is the same script."""
+        plain = self.header.sandbox is None and self.header.format < 3
+        text = self.source if plain else _unmarked(self)
+        return _LAST_NEED_IS_TRAP.sub(r"\1]", text) if "trap" in self.header.needs else text
 
     @property
     def picks_own_device(self) -> bool:

@@ -127,7 +127,10 @@ class StepRunner:
         except Exception as error:
             problem = case_error(error, self.notify)
             may_pass = isinstance(problem, InstallError | StoreError | InternalError)
-            step = without_secrets(Step(finished=not may_pass, message=problem.message))
+            message = problem.message
+            if name == "build" and may_pass:
+                message = f"{message.rstrip('.')}. To go on, {problem.hint}."
+            step = without_secrets(Step(finished=not may_pass, message=message))
         before, steps = state.steps[name].result, state.stored_steps
         if not (step.result or step.finished):
             step = replace(step, result=before)
