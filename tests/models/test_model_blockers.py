@@ -1,12 +1,12 @@
 """All of a model's blockers, on a real TVM."""
 
-import random
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from conftest import NEWEST
-from onnx_models import text, write_models
+from onnx_models import write_models
+from planted_models import planted
 
 from tvmrepro import api
 from tvmrepro.diagnose.diagnosis import diagnose_baseline
@@ -23,40 +23,6 @@ from tvmrepro.verdict.model import Failure
 pytestmark = pytest.mark.slow
 
 INPUTS = Path(__file__).parents[1] / "corpus" / "inputs"
-# Each takes and gives a float[n,2,3]. The node that is called `{y}_at` is at fault.
-FAULTS = {
-    ("Celu", "unsupported"): "[{y}_at] {y} = Celu ({x})",
-    ("LpNormalization", "unsupported"): "[{y}_at] {y} = LpNormalization ({x})",
-    ("Resize", "wrong-result"): """
-        [{y}_at] {y}_wide = Resize <mode = "linear"> ({x}, "", scales)
-        {y} = Slice ({y}_wide, start, three, last)""",
-    ("ReduceMax", "exception"): """
-        {y}_big = Greater ({x}, half)
-        [{y}_at] {y}_any = ReduceMax ({y}_big, last)
-        {y} = Where ({y}_any, {x}, {x})""",
-    ("Div", "exception"): """
-        {y}_shape = Shape ({x})
-        [{y}_at] {y}_same = Div ({y}_shape, ones)
-        {y} = Reshape ({x}, {y}_same)""",
-}
-SOUND = ("{y} = Sin ({x})", "{y} = Tanh ({x})", "{y} = Add ({x}, {other})")
-CONSTANTS = """<float[3] scales = {1,1,1.5}, float half = {0.5}, int64[1] start = {0},
-    int64[1] three = {3}, int64[1] last = {2}, int64[3] ones = {1,1,1}>"""
-
-
-def planted(seed, size=12):
-    """A model with one to five faults, and the names of their nodes by operator and kind."""
-    draw, names, lines, truth = random.Random(seed), ["x"], [], {}
-    places = draw.sample(range(size), 5 - seed % 5)
-    for place in range(size):
-        fault = draw.choice(sorted(FAULTS)) if place in places else None
-        line = FAULTS[fault] if fault else draw.choice(SOUND)
-        lines.append(line.format(x=names[-1], other=draw.choice(names), y=f"t{place}"))
-        names.append(f"t{place}")
-        if fault:
-            truth.setdefault(fault, set()).add(f"t{place}_at")
-    head = f"g (float[n,2,3] x) => (float[n,2,3] {names[-1]}) {CONSTANTS}"
-    return text("\n".join([head, "{", *lines, "}"]), opset=20), truth
 
 
 @pytest.fixture
@@ -82,7 +48,7 @@ def diagnosed():
 
 
 def test_exactly_the_planted_nodes_are_found(diagnosed):
-    cases = {f"m{seed}.onnx": planted(seed) for seed in (0, 1, 4)}
+    cases = {f"m{seed}.onnx": planted(seed, 10, faults) for seed, faults in enumerate((5, 3, 1))}
     results = diagnosed({name: model for name, (model, _) in cases.items()})
     for (found, _), (_, truth) in zip(results, cases.values(), strict=True):
         listed = found.document()["blockers"]

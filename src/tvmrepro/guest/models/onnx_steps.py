@@ -8,7 +8,7 @@ it does in the whole model, and equal functions are compiled once.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, Dict, NamedTuple
@@ -22,10 +22,10 @@ from tvmrepro.guest.models import on_vm
 from tvmrepro.guest.models import relax_values as rx
 from tvmrepro.guest.models.network import Network, like
 from tvmrepro.guest.models.onnx_network import OnnxNetwork
-from tvmrepro.guest.models.request import Suspect, sources_in
+from tvmrepro.guest.models.request import Suspect, Trail, sources_in
 from tvmrepro.guest.models.ruling import Judge
 from tvmrepro.guest.models.steps import Steps, silent, suspect_of, wrong
-from tvmrepro.guest.models.tensors import SMALL, Tensors
+from tvmrepro.guest.models.tensors import SMALL, Tensors, varies
 
 _LONGEST_TRAIL = 8
 
@@ -35,8 +35,7 @@ class _Held(NamedTuple):
 
     value: Any
     symbols: tuple[Any, ...] = ()
-    trail: tuple[tuple[int, str], ...] = ()
-    """As a suspect's."""
+    trail: Trail = ()
     plain: bool = True
     """Whether a part that is given the reference's value has the same."""
     pinned: bool = False
@@ -62,6 +61,11 @@ class _Function(Network):
         self.symbols = [each for key, each in symbols.items() if key not in defined]
         """Each is defined by a parameter of that length."""
         self._parameters = [*(rx.tensor([each], "int8") for each in self.symbols), *variables]
+
+    @property
+    def loses_shape(self) -> bool:
+        made = [self.made[name] for name in self.made if not rx.is_folded(self.made[name])]
+        return any(rx.is_tensor(each) and rx.dims_of(each) is None for each in made)
 
     def imported(self) -> Any:
         importer, node = self._importer, self.nodes[0]
@@ -96,8 +100,6 @@ class OnnxSteps(Steps):
         self._made_by = network.producers()
         self._used = {name for node in network.nodes for name in node.inputs}.union(network.outputs)
         self._symbols = rx.Symbols(len(tensors.runs))
-        self._aliases: dict[int, int] = {}
-        """The maker of each symbol that stands for a size which was known otherwise."""
         self._built: dict[int, dict[str, Any] | Suspect] = {}
         self._held: _Table = {}
         own = {name: self._importer._nodes[name] for name in network.inputs}
@@ -114,11 +116,11 @@ class OnnxSteps(Steps):
         given = self._given(node.inputs)
         suspect = None if index in self.cut else self._attempt(index, given, runs)
         if suspect and sources_in(suspect.trail):
-            mended = {n: self._mended(n, h, sources_in(h.trail)) for n, h in given.items()}
+            mended = self._all_mended(given)
             own = self._attempt(index, mended, runs)
             if not (own and own.cause == suspect.cause):
                 found.append(suspect)
-            suspect, given = own and replace(own, trail=()), mended
+            suspect, given = own and replace(own, trail=_without_sources(own.trail)), mended
         found += [suspect] if suspect else []
         self.cut.update(place for each in found for place in each.cut)
         if index in self.cut:
@@ -138,7 +140,20 @@ class OnnxSteps(Steps):
         return given
 
     def _mended(self, name: str, held: _Held, needed: object) -> _Held:
-        return self._stand_in(name) if needed and name in self.tensors.runs[0] else held
+        """As it would be if nothing had been lost. A shape stays one."""
+        if not needed or name not in self.tensors.runs[0]:
+            return held
+        array = self.tensors.runs[0][name]
+        if rx.is_tensor(held.value) or array.dtype.kind != "i" or self.tensors.is_input(name):
+            return self._stand_in(name)
+        sizes = self.tensors.numbers(name)
+        if any(varies(size) and min(size) < 0 for size in sizes):
+            return self._stand_in(name)
+        value = rx.numbers_like(held.value, self._symbols.dims_for(sizes, ()))
+        return _Held(value, tuple(rx.symbols_in(value)), _without_sources(held.trail), plain=False)
+
+    def _all_mended(self, given: _Table) -> _Table:
+        return {n: self._mended(n, held, sources_in(held.trail)) for n, held in given.items()}
 
     def _stand_in(self, name: str, near: Iterable[_Held] = ()) -> _Held:
         array = self.tensors.runs[0][name]
@@ -172,14 +187,25 @@ class OnnxSteps(Steps):
                 return suspect and self._in_context(suspect, given)
             self._step_past(index, given)
             return None
+        causes = given if self._loses_by_them(index, function, given) else self._all_mended(given)
         for name, value in function.made.items():
-            self._hold(index, name, value, given)
+            self._hold(index, name, value, causes)
         suspect = self._misdeclared(index, function, pinned)
         if not suspect and runs and function.outputs:
             suspect = self._run(index, function, fed, pinned)
         if pinned:
             self._step_past(index, given)
         return suspect and self._in_context(suspect, given)
+
+    def _loses_by_them(self, index: int, function: _Function, given: _Table) -> bool:
+        """False if its inputs have lost a size, and it would lose its shape even without that."""
+        lost = {what for held in given.values() for _, what in held.trail}
+        if "shape" in lost or "size" not in lost or not function.loses_shape:
+            return True
+        mended = _Function(self._network, index, self._importer, self._all_mended(given))
+        with suppress(Exception):
+            mended.imported()
+        return not mended.loses_shape
 
     def _fixed(self, name: str, held: _Held) -> _Held:
         array = self.tensors.runs[0].get(name)
@@ -190,12 +216,10 @@ class OnnxSteps(Steps):
     def _hold(self, index: int, name: str, value: Any, given: _Table) -> None:
         tensors, dims = self.tensors, rx.dims_of(value)
         is_tensor, symbols = rx.is_tensor(value), tuple(rx.symbols_in(value))
+        numbers = rx.numbers_of(value)
         if name in tensors.runs[0]:
-            numbers = rx.numbers_of(value)
-            values = zip(*(run[name].ravel().tolist() for run in tensors.runs if numbers))
-            sizes = list(values) if numbers else tensors.sizes(name)
-            for symbol in self._symbols.learn(numbers or dims or (), sizes):
-                self._aliases[hash(symbol)] = index
+            sizes = tensors.numbers(name) if numbers else tensors.sizes(name)
+            self._symbols.learn(numbers or dims or (), sizes, index, name in tensors.of_values)
             # What is made of an invented size would fit no other, through our doing.
             invented = self._symbols.any_invented(
                 s for held in given.values() for s in held.symbols
@@ -204,7 +228,8 @@ class OnnxSteps(Steps):
             if vague or not all(map(self._symbols.knows, symbols)):
                 self._held[name] = self._stand_in(name, given.values())
                 return
-        trail = [(self._aliases[hash(s)], "size") for s in symbols if hash(s) in self._aliases]
+        aliases = self._symbols.makers_of_aliases([*symbols, *(numbers or dims or ())])
+        trail = [(maker, "size") for maker in aliases]
         before = [step for held in given.values() for step in held.trail]
         shapeless = not rx.is_folded(value) and dims is None and name in tensors.runs[0]
         if shapeless:
@@ -308,5 +333,9 @@ def _agrees(got: Any, wanted: Any, tolerance: Tolerance) -> bool:
     return equal or not mismatch(got, wanted, tolerance)
 
 
-def _shortened(trail: Iterable[tuple[int, str]]) -> tuple[tuple[int, str], ...]:
+def _without_sources(trail: Trail) -> Trail:
+    return tuple(step for step in trail if step[1] == "tensor")
+
+
+def _shortened(trail: Iterable[tuple[int, str]]) -> Trail:
     return tuple(sorted(set(trail))[:_LONGEST_TRAIL])

@@ -74,6 +74,13 @@ def constant(array: Any) -> Any:
     return relax.const(array, array.dtype.name)
 
 
+def numbers_like(value: Any, numbers: Sequence[Any]) -> Any:
+    """A shape, or a single number if `value` is one."""
+    if isinstance(value, relax.ShapeExpr) or numbers_of(value) is None:
+        return relax.ShapeExpr(list(numbers))
+    return (getattr(relax, "prim_value", None) or relax.PrimValue)(numbers[0])
+
+
 def detached(value: Any) -> Any:
     """What another function can be given in its place."""
     if isinstance(value, relax.Tuple):
@@ -111,6 +118,7 @@ class Symbols:
         self._sizes: dict[int, Size] = {}
         self._formulas: dict[Size, Any] = {}
         self._invented: set[int] = set()
+        self._aliases: dict[int, int] = {}
 
     def any_invented(self, symbols: Iterable[Any]) -> bool:
         """For a stand-in. TVM cannot know how such a size relates to any other."""
@@ -119,19 +127,35 @@ class Symbols:
     def knows(self, symbol: Any) -> bool:
         return hash(symbol) in self._sizes
 
-    def learn(self, dims: Sequence[Any], sizes: Sequence[Size]) -> list[Any]:
-        """Returns the new symbols that stand for a size which was known otherwise."""
-        needless = []
+    def learn(
+        self,
+        dims: Sequence[Any],
+        sizes: Sequence[Size],
+        maker: int | None = None,
+        data: bool = False,
+    ) -> None:
+        """`maker` is the node that gave these dims. With `data`, they may depend on values."""
         for dim, size in zip(dims, sizes):
-            if type(dim).__name__.endswith("Var") and not self.knows(dim):
+            if isinstance(dim, _INTEGER):
+                continue
+            if _is_symbol(dim) and not self.knows(dim):
                 self._sizes[hash(dim)] = size
                 for analyzer, number in zip(self._analyzers, size):
                     analyzer.bind(dim, _INTEGER("int64", number))
-                needless += [dim] * (size in self._formulas or not varies(size))
+                needless = size in self._formulas or not (data or varies(size))
+            else:
+                plainer = self._formulas.get(size)
+                needless = not _is_symbol(dim) and _is_symbol(plainer)
+            if needless and maker is not None:
+                self._aliases.setdefault(_HASH(dim), maker)
             is_news = varies(size) and size not in self._formulas and self.size_of(dim) == size
             if is_news and not self.any_invented(symbols_in(relax.ShapeExpr([dim]))):
                 self._formulas[size] = dim
-        return needless
+
+    def makers_of_aliases(self, dims: Iterable[Any]) -> list[int]:
+        """Of the dims that stand for a size which TVM already knew by another name."""
+        keys = (_HASH(dim) for dim in dims if self._aliases and not isinstance(dim, _INTEGER))
+        return [self._aliases[key] for key in keys if key in self._aliases]
 
     def size_of(self, dim: Any) -> Size | None:
         if isinstance(dim, _INTEGER):
@@ -154,7 +178,7 @@ class Symbols:
         found = []
         for axis, size in enumerate(sizes):
             same = [dim for place, other, dim in taken if (place, other) == (axis, size)]
-            same += [dim for _, other, dim in taken if other == size and varies(size)]
+            same += [dim for _, other, dim in taken if other == size and set(size) != {1}]
             if not same and varies(size) and size not in self._formulas:
                 self.learn([_symbol()], [size])
                 self._invented.add(hash(self._formulas[size]))
@@ -173,3 +197,7 @@ class Symbols:
 
 def _symbol() -> Any:
     return (patching.find("tvm.tirx.Var") or patching.find("tvm.tir.Var"))("size", "int64")
+
+
+def _is_symbol(dim: Any) -> bool:
+    return type(dim).__name__.endswith("Var")

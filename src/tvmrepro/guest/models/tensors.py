@@ -27,7 +27,8 @@ class Tensors:
         usable = [place for place, run in enumerate(runs) if run.keys() >= runs[0].keys()]
         self.networks = [networks[place] for place in usable]
         self.runs = [runs[place] for place in usable]
-        self._of_values = first.following(first.inputs)
+        self.of_values = first.following(first.inputs)
+        """The tensors that depend on the inputs' values, and not only on their sizes."""
         if self.runs[1:]:
             names: dict[Size, str] = {}
             axes = {
@@ -43,9 +44,13 @@ class Tensors:
         shapes = [run[name].shape for run in self.runs]
         return list(zip(*(s if len(s) == len(shapes[0]) else shapes[0] for s in shapes)))
 
+    def numbers(self, name: str) -> list[Size]:
+        """Each of its values, for a tensor that holds sizes."""
+        return list(zip(*(run[name].ravel().tolist() for run in self.runs)))
+
     def is_input(self, name: str) -> bool:
         """Whether a part is given it as an input, and not as a constant."""
-        return name in self._of_values or (
+        return name in self.of_values or (
             name in self.runs[0] and any(map(varies, self.sizes(name)))
         )
 

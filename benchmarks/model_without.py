@@ -1,0 +1,92 @@
+"""Bare TVM on a model with some nodes cut out. It needs only TVM, onnx and onnxruntime.
+
+    python benchmarks/model_without.py MODEL.onnx NODE...
+
+What they made is taken from onnxruntime: as an input if it depends on the model's, and else as a
+constant. Dynamic sizes stay symbolic, unless FIXED is set in the environment.
+"""
+
+import os
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import tvm
+from onnx import helper, numpy_helper
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+LENGTHS = (16, 11, 13, 19)
+model, cut = onnx.load(sys.argv[1]), set(sys.argv[2:])
+graph = model.graph
+gone = [node for node in graph.node if (node.name or node.output[0]) in cut]
+made = [name for node in gone for name in node.output if name]
+outputs = [each.name for each in graph.output]
+dims = {each.name: each.type.tensor_type.shape.dim for each in graph.input}
+length = next((d.dim_param for each in dims.values() for d in each[1:] if d.dim_param), "")
+
+
+def inputs_at(size):
+    """A batch of one. Whole numbers are indices, but for a vector, which holds the length."""
+    found, draw = {}, np.random.RandomState(0)
+    for each in graph.input:
+        shape = [d.dim_value or (size if axis else 1) for axis, d in enumerate(dims[each.name])]
+        dtype = helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
+        whole = np.full(shape, size) if len(shape) == 1 else draw.randint(1, 50, shape)
+        whole = np.ones(shape) if "mask" in each.name else whole
+        found[each.name] = (draw.uniform(0.5, 1, shape) if dtype.kind == "f" else whole).astype(
+            dtype
+        )
+    return found
+
+
+graph.output.extend(helper.make_empty_tensor_value_info(n) for n in made if n not in outputs)
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+symbolic = length and "FIXED" not in os.environ
+fed = [inputs_at(size) for size in LENGTHS[: 4 if symbolic else 1]]
+runs = [dict(zip([e.name for e in graph.output], session.run(None, x), strict=True)) for x in fed]
+del graph.output[len(outputs) :], graph.value_info[:], session
+
+
+def declared(sizes):
+    """A number, a polynomial of the length as TVM reads one, or a name of its own."""
+    if len(set(sizes)) == 1:
+        return sizes[0]
+    a, b, c = np.polyfit(LENGTHS, sizes, 2).round().astype(int)
+    if tuple(a * n * n + b * n + c for n in LENGTHS) != sizes:
+        return "size_" + "_".join(map(str, sizes))
+    start = f"{length}*{a}{b:+}*{length}" if a else length if b == 1 else f"{length}*{b}"
+    return start + (f"{c:+}" if c else "")
+
+
+varying = set(dims)
+for node in graph.node:
+    if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(node.input):
+        varying.update(node.output)
+inputs = dict(fed[0])
+for each in graph.input:
+    for axis, dim in enumerate(dims[each.name]):
+        if not (symbolic and dim.dim_param == length):
+            dim.dim_value = inputs[each.name].shape[axis]
+for name in made:
+    array = runs[0][name]
+    shape = [declared(sizes) for sizes in zip(*(run[name].shape for run in runs), strict=True)]
+    if name in varying or shape != list(array.shape):
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        graph.input.append(helper.make_tensor_value_info(name, kind, shape))
+        inputs[name] = array
+    else:
+        graph.initializer.append(numpy_helper.from_array(array, name))
+for node in gone:
+    graph.node.remove(node)
+
+module = from_onnx(model)
+print("imported", flush=True)
+machine = relax.VirtualMachine(relax.build(module, "llvm"), tvm.cpu())
+result = machine["main"](*map(tvm.runtime.tensor, inputs.values()))
+got = [result] if len(outputs) == 1 else result
+gaps = [np.abs(x.numpy() - runs[0][name]).max() for x, name in zip(got, outputs, strict=True)]
+print(f"Without {len(gone)} nodes, bare TVM runs it, to within {max(gaps):.2g} of onnxruntime")
