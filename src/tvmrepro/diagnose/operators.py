@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tvmrepro.diagnose.blockers import blocker_of, doubts
 from tvmrepro.diagnose.culprit import PassBlame, investigate
+from tvmrepro.diagnose.script_operators import failed_import, without_subgraph
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.reply import Reply
@@ -37,16 +38,25 @@ class OperatorBlame:
 
 def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     trials = SubgraphTrials(baseline, notify)
+    refused = failed_import(trials)
+    blame = OperatorBlame() if refused and refused.unsupported else _by_trials(trials)
+    named = None if blame.operator else without_subgraph(trials, refused)
+    if named is None:
+        return blame
+    passes = PassBlame(evidence=[named.evidence])
+    return OperatorBlame(named.operator, named.node, named.stage, passes, list(named.warnings))
+
+
+def _by_trials(trials: SubgraphTrials) -> OperatorBlame:
     whole = trials.whole()
     if whole is None:
         return OperatorBlame()
-    if not (
-        trials.fails_alike(whole) or (whole.reply.is_unsupported and baseline.case.subject.model)
-    ):
+    is_file = trials.baseline.case.subject.model is not None
+    if not (trials.fails_alike(whole) or (whole.reply.is_unsupported and is_file)):
         alone = whole.judgement.headline
-        return OperatorBlame(warnings=[f"Its ONNX model alone does not fail so: {alone}"])
+        return OperatorBlame(warnings=[f"Its model alone does not fail so: {alone}"])
     blame = _blame(trials, whole)
-    if blame is None and whole.failure and trials.baseline.forks_fail_alike:
+    if blame is None and whole.failure and trials.baseline.forks_fail_alike and is_file:
         trials.baseline = replace(trials.baseline, forks_fail_alike=False)
         blame = _blame(trials, whole)
     return blame or OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
@@ -61,6 +71,11 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
     if not found.proven:
         return None
     first = found.proven[0]
+    # A script is about one failure, and its model may have other faults.
+    only = not (found.proven[1:] or found.unproven)
+    related = first.part.is_the_wholes or only or _victim(whole, first)
+    if not (related or trials.baseline.case.subject.model):
+        return None
     trials.notify(f"Examining {graph[first.node].type}")
     task = Explain(first.part.trial.model, first.part.nodes.index(first.node))
     explained = trials.perform(task, patient=True)

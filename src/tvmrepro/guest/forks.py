@@ -122,3 +122,5 @@ def _become_own_process(folder: str, inherited: tuple[int, ...]) -> None:
     # Forks would all draw the same numbers, and a flaky script would look steady.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.seed()

@@ -105,7 +105,7 @@ def _watch_torch() -> None:
 
 
 def _watch_tvm() -> None:
-    after_import("tvm.relax", lambda: watch_vm(Layer.COMPARE, functools.partial(_through, _TVM)))
+    after_import("tvm.relax", lambda: watch_vm(Layer.COMPARE, lambda _, *r: _through(_TVM, *r)))
 
 
 class _Function:
@@ -120,18 +120,19 @@ class _Function:
         return getattr(self._function, name)
 
 
-def watch_vm(layer: Layer, through: _Through) -> None:
-    """`through` is given the arguments of each call of a VM's function, and makes that call."""
+def watch_vm(layer: Layer, through: Callable[[Any, Any, Callable[[], Any]], Any]) -> None:
+    """`through` is given the VM and the arguments of each call of its functions, and makes it."""
 
     def function(original: Any, call: Call) -> Any:
-        return _Function(original(*call.args), through)
+        return _Function(original(*call.args), functools.partial(through, call.args[0]))
 
     def set_input(original: Any, call: Call) -> Any:
         vars(call.args[0])["_tvmrepro_inputs"] = [call.args[2:], call.kwargs]
         return original(*call.args, **call.kwargs)
 
     def get_outputs(original: Any, call: Call) -> Any:
-        return through(vars(call.args[0]).get("_tvmrepro_inputs"), lambda: original(*call.args))
+        vm = call.args[0]
+        return through(vm, vars(vm).get("_tvmrepro_inputs"), lambda: original(*call.args))
 
     patch(layer, "tvm.relax.VirtualMachine.__getitem__", function)
     patch(layer, "tvm.relax.VirtualMachine.set_input", set_input)

@@ -113,9 +113,12 @@ class Subject:
     @property
     def preloads(self) -> tuple[str, ...]:
         """What the check of its model imports, for a fork server."""
-        if self.model is None and "from_onnx" not in self.recipe.source:
+        source = self.recipe.source
+        of_torch = "from_exported_program" in source or "from_fx" in source
+        if self.model is None and not (of_torch or "from_onnx" in source):
             return ()
-        kind = "torch" if self.model and self.model.suffix.lower() == ".pt2" else "onnx"
+        of_torch = self.model.suffix.lower() == ".pt2" if self.model else of_torch
+        kind = "torch" if of_torch else "onnx"
         ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
         if kind == "torch":
             return (*ours, "tvmrepro.guest.models.torch_warm_up")

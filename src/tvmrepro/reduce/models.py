@@ -39,7 +39,8 @@ def reduce_model(
     """None for a script that is better reduced line by line, unless a model is `required`."""
     subject = trials.baseline.case.subject
     required = required or subject.model is not None
-    whole = trials.whole()
+    # Only ONNX is written as a file, and a traced module not even as a script.
+    whole = trials.whole(["from_onnx", *["from_exported_program"] * (not required)])
     if whole is None or not trials.fails_alike(whole):
         if required:
             why = whole.judgement.reason if whole else "it gives TVM none"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from tvmrepro.execute.case import Case
 from tvmrepro.execute.devices import CPU
 from tvmrepro.guest.models.reply import Reply
 from tvmrepro.guest.models.request import (
-    Captured,
     Check,
     Explain,
     File,
@@ -25,17 +24,19 @@ from tvmrepro.guest.models.request import (
     arguments_for,
 )
 from tvmrepro.guest.models.search import Nodes, narrow
-from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.findings import BlockerKind
+from tvmrepro.subgraphs.of_script import Candidate, candidates
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.of_model import last_reply
 
-_MODELS_TRIED = 5
+_MODELS_TRIED = 24
+_OPTIMISES = re.compile(r"pipeline|Fuse(?:Ops|TIR)|FoldConstant")
+"""`relax.build` neither fuses nor folds, and the pipeline `zero` does both."""
 
 
 @dataclass(frozen=True)
@@ -73,41 +74,61 @@ class SubgraphTrials:
         self.baseline = baseline
         self.notify = notify
         self.count = 0
+        self.checked: list[tuple[Candidate, Trial]] = []
+        """A script's models, as far as `whole` went."""
         case = baseline.case
+        self._pipeline = case.subject.extras.pipeline
         self._recipe = case.recipe if case.subject.model else bare_recipe()
 
-    def whole(self) -> Trial | None:
-        """The subject's model; or of those that a script gives TVM, the last that fails as it does.
+    def whole(self, frontends: Collection[str] = ()) -> Trial | None:
+        """The subject's model; or of those that a script gives TVM, one that fails as it does.
 
-        Where none does, the last of them all.
+        Where none does, the likeliest. `frontends` names the only functions that count.
         """
         baseline, case = self.baseline, self.baseline.case
         if case.subject.model:
             file = File(str(case.subject.model), last_reply(baseline.outcome).data_set)
             return Trial(file, baseline.outcome, baseline.judgement)
-        if "onnx" not in case.install.identity.facts.packages:
-            return None
-        self.notify("Looking for an ONNX model in the script")
-        folder = baseline.forks.new_path()
-        baseline.execute(case, {"hook": "models.capture", "models": str(folder)})
-        made = itertools.takewhile(lambda n: read_left(folder / f"{n}.json"), itertools.count())
-        numbers = sorted(made, reverse=True)
-        if baseline.outcome.returncode:  # It stopped at its failure, and did not just print it.
-            latest = read_left(folder / "latest", 1000).split()
-            numbers = [number for number in reversed(numbers) if b"%d" % number in latest]
-        last = None
-        for number in numbers[:_MODELS_TRIED]:
-            trial = self.perform(Check(Captured(str(folder / f"{number}.onnx"))))
+        kept = [each for each in self.candidates if each.model]
+        kept = [each for each in kept if not frontends or each.attempt.frontend in frontends]
+        found = self._alike(kept[:_MODELS_TRIED])
+        if found is None and _OPTIMISES.search(case.source):
+            self._pipeline = "zero"
+            found = self._alike(kept[:_MODELS_TRIED])
+            self._pipeline = self._pipeline if found else ""
+        return found or next((trial for _, trial in self.checked), None)
+
+    def _alike(self, kept: list[Candidate]) -> Trial | None:
+        script, alike = self.script, []
+        for candidate in kept:
+            assert candidate.model is not None
+            trial = self.perform(Check(candidate.model))
+            self.checked += [(candidate, trial)] * (not self._pipeline)
             if self.fails_alike(trial):
-                return trial
-            last = last or trial
-        return last
+                alike.append(trial)
+                # Two of its models may fail one check, each with its own operator.
+                if script.kind != "exception" or trial.fingerprint.detail == script.detail:
+                    return trial
+        return next(iter(alike), None)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        case = self.baseline.case
+        if case.subject.model or {"onnx", "torch"}.isdisjoint(case.install.identity.facts.packages):
+            return []
+        self.notify("Looking for a model in the script")
+        return candidates(self.baseline)
+
+    @property
+    def script(self) -> Fingerprint:
+        """Of the subject's own failure, which it may have caught."""
+        failure = self.baseline.failure
+        return Fingerprint.of(failure, self.baseline.outcome.error_behind(failure))
 
     def fails_alike(self, trial: Trial) -> bool:
         if trial.failure is None:
             return False
-        whole = Fingerprint.of(self.baseline.failure, self.baseline.outcome.raised)
-        return whole.matches(trial.fingerprint, Strictness.SUBGRAPH)
+        return self.script.matches(trial.fingerprint, Strictness.SUBGRAPH)
 
     def narrowed(self, whole: Trial) -> Iterator[tuple[Nodes, Trial]]:
         """Ever fewer of its nodes that fail alike, as trials show. Nothing, if no trial does."""
@@ -153,9 +174,10 @@ class SubgraphTrials:
         """Another script, written for the CPU, on the subject's install and device."""
         case = self.baseline.case
         moves = {} if case.device == CPU else {"move_builds": True, "move_runs": True}
+        extras = replace(case.subject.extras, arguments=arguments, pipeline=self._pipeline)
         return replace(
             case,
-            subject=Subject(recipe, replace(case.subject.extras, arguments=arguments)),
+            subject=Subject(recipe, extras),
             source=recipe.source,
             unedited=recipe.source,
             writable=(),

@@ -66,6 +66,8 @@ class Network:
     """Why the first reference that was asked did not run it."""
     refuses_any_input = False
     """Whether that was for the model's sake, so that other inputs would not help."""
+    needs_reference = True
+    """False where inputs that no reference takes are still worth a run, as a script's own are."""
     seconds = 0.0
     """What onnxruntime or torch took to compute it."""
     module: Any = None

@@ -51,7 +51,7 @@ class OnnxNetwork(Network):
         self.options = options
         self.takes_weights = bool(options.get("keep_params_in_input"))
         self.outputs = [each.name for each in model.graph.output]
-        self.nodes = list(map(_node, model.graph.node))
+        self.nodes = list(map(node_of, model.graph.node))
         self._inferred: sizes.Axes | None = None
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
@@ -313,7 +313,7 @@ def _value_info(name: str, array: Any, shape: Sequence[Any] | None = None) -> An
     return helper.make_tensor_value_info(name, kind, array.shape if shape is None else shape)
 
 
-def _node(node: Any) -> Node:
+def node_of(node: Any) -> Node:
     outputs = tuple(filter(None, node.output))
     inner = (name for graph in onnx_spec.subgraphs(node) for name in _free_names(graph))
     attributes = {
@@ -328,7 +328,7 @@ def _node(node: Any) -> Node:
 
 
 def _free_names(graph: Any) -> list[str]:
-    nodes = list(map(_node, graph.node))
+    nodes = list(map(node_of, graph.node))
     own = {each.name for each in (*graph.input, *graph.initializer)}
     own.update(name for node in nodes for name in node.outputs)
     used = (*(name for node in nodes for name in node.inputs), *(o.name for o in graph.output))

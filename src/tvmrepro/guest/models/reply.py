@@ -28,7 +28,7 @@ class Finding:
     hint: str = ""
     reference: str = ""
     node: int | None = None
-    """The first that is wrong, where that is known."""
+    """The first that is wrong, or whose `difference` was excused, where that is known."""
     output: int | None = None
     difference: Difference = Difference()  # noqa: RUF009
 

@@ -72,7 +72,7 @@ class Judge:
         if answer and network.given is not None and network.nodes[1:]:
             next(network.answers(after=answer.reference), None)  # For its time.
         reply.reference_seconds, reply.refusal = network.seconds, "" if answer else network.refusal
-        if answer is None and not network.refuses_any_input:
+        if answer is None and network.needs_reference and not network.refuses_any_input:
             reason = f"The model does not run on these inputs ({network.refusal})"
             raise Stop("bad-input", reason, "give it valid ones with --input or --shape")
         if answer and network.refusal and network.given is None:
@@ -98,7 +98,8 @@ class Judge:
         else:
             ruling = _Ruling("right", f"Every output agrees with {answer.reference}")
         if ruling.kind != "wrong":
-            return Finding(ruling.kind, ruling.reason, reference=answer.reference)
+            node, excused = _excused(network, got, answer, ruling)
+            return Finding(ruling.kind, ruling.reason, "", answer.reference, node, None, excused)
         if ruling.alone:
             self._reporter.warn(f"No second reference could confirm {ruling.alone}'s result.")
         index, found = next(iter(wrong.items()))
@@ -141,6 +142,18 @@ class Judge:
 def _mismatches(got: Results, wanted: Results, tolerance: Tolerance) -> _Wrong:
     found = (mismatch(ours, theirs, tolerance) for ours, theirs in zip(got, wanted))
     return {index: each for index, each in enumerate(found) if each}
+
+
+def _excused(
+    network: Network, got: Results, answer: Answer, ruling: _Ruling
+) -> tuple[int | None, Difference]:
+    """A difference that is not held against TVM, and the node that makes it, if that is known."""
+    working = [index for index, node in enumerate(network.nodes) if node.inputs]
+    node = working[0] if len(working) == 1 else ruling.node
+    if node is None or network.random_outputs():
+        return None, Difference()
+    found = (compare.difference(*pair, _OWN) for pair in zip(got, answer.results))
+    return node, max(found, key=lambda each: (each.wrong, each.values != "same"))
 
 
 def _named(network: Network, index: int) -> str:
@@ -229,7 +242,9 @@ def _node_by_node(
             return ruling._replace(node=index)
         if ruling is None and doubt is None:
             return None
-        doubt = doubt or (ruling if ruling and ruling.kind == "unchecked" else None)
+        doubt = doubt or (
+            ruling._replace(node=index) if ruling and ruling.kind == "unchecked" else None
+        )
     if doubt:
         return doubt
     if any(mismatch(theirs[name], answer.results[i], _OWN) for name, i in suspect):

@@ -138,7 +138,9 @@ class Checker:
         if isinstance(model, request.Captured):
             from tvmrepro.guest.models import capture
 
-            return self._vetted(capture.load(model.path, self._reporter))
+            network = capture.load(model.path, self._reporter)
+            network.pipeline = self._options.pipeline
+            return self._vetted(network)
         second = model.data_set == request.SECOND_SIZE
         networks = self._at_each_size(model.path, "" if second else model.data_set)
         for network in islice(networks, int(second), None):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,10 +20,13 @@ from tvmrepro.guest.models.network import Arrays, Network, Results
 from tvmrepro.guest.models.reply import Reporter, Stop, gist
 from tvmrepro.guest.models.request import Options
 from tvmrepro.guest.models.torch_network import (
-    IMPORT,
     Call,
+    Derived,
     Ref,
+    Setting,
     TorchNetwork,
+    be_deterministic,
+    import_code,
     import_program,
     tensor_text,
     to_numpy,
@@ -30,6 +34,7 @@ from tvmrepro.guest.models.torch_network import (
 )
 
 _AGAIN = Code(["program = torch.export.export(program.module(), args, kwargs)"], ["import torch"])
+_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def load(path: str, options: Options, reporter: Reporter) -> Iterator[Network]:
@@ -66,6 +71,22 @@ def _arguments(program: Any, arrays: Arrays) -> Code:
     return Code(
         [f"args, kwargs = program.call_spec.in_spec.unflatten([{leaves}])"], ["import torch"]
     )
+
+
+def read(program: Any, arrays: list[Any] | None, options: dict[str, Any]) -> Network:
+    """One that a script holds, with the arguments that TVM's function was given, or its own."""
+    wanted, graph = _wanted(program), _functional(program)
+
+    def network_for(values: Arrays) -> Network:
+        network = _Program(program, graph, values)
+        network.setting = network.setting._replace(options=options)
+        if network.answer() is None:
+            raise Stop("bad-input", network.refusal)
+        return network
+
+    if arrays is not None:
+        return network_for({each.name: array for each, array in zip(wanted, arrays)})
+    return next(inputs.choose(wanted, Options(), network_for, Reporter(lambda _: None)))
 
 
 def _user_inputs(program: Any) -> dict[str, Any]:
@@ -116,10 +137,11 @@ class _Program(TorchNetwork):
         except Exception as error:
             self._failure = error
         self.seconds = time.process_time() - started
-        super().__init__(reader.calls, arrays, reader.constants, reader.outputs)
+        setting = Setting(reader.dynamic)
+        super().__init__(reader.calls, arrays, reader.constants, reader.outputs, setting)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TorchNetwork, (self.calls, self.inputs, self.constants(), self.outputs)
+        return TorchNetwork, (self.calls, self.inputs, self.constants(), self.outputs, self.setting)
 
     def _eager(self) -> Results:
         if self._failure:
@@ -135,7 +157,7 @@ class _Program(TorchNetwork):
         return import_program(self._program)
 
     def code(self, file: str) -> Code:
-        return joined(self.loader, IMPORT) if self.loader else super().code(file)
+        return joined(self.loader, import_code()) if self.loader else super().code(file)
 
     def reference_code(self, reference: str) -> Code:
         lines = [
@@ -146,7 +168,7 @@ class _Program(TorchNetwork):
 
 
 class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
-    """Runs a program's graph eagerly, and notes its calls with every size as a number."""
+    """Runs a program's graph eagerly, and notes its calls."""
 
     def __init__(self, program: Any, garbage_collect_values: bool = True) -> None:
         super().__init__(program.graph_module, garbage_collect_values)
@@ -156,8 +178,10 @@ class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
         self.calls: list[Call] = []
         self.constants: Arrays = {}
         self.outputs: list[str] = []
+        self.dynamic: dict[str, dict[int, str]] = {}
 
     def read(self, arrays: Arrays) -> Results:
+        be_deterministic()
         program, signature = self._program, self._program.graph_signature
         held, fixed = {**program.state_dict, **program.constants}, _user_inputs(program)
         for spec in signature.input_specs:
@@ -196,6 +220,10 @@ class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
                 # Dropout is random only while it trains.
                 random = not torch.equal(state, torch.get_rng_state())
                 self.calls.append(self._call(node, tuple(names), several, random))
+            fakes = node.meta.get("val")
+            for name, fake in zip(names, (fakes or ()) if several else [fakes]):
+                sizes = enumerate(getattr(fake, "shape", ()))
+                self.dynamic[name] = {axis: str(s) for axis, s in sizes if not str(s).isdigit()}
         else:
             self._stands_for[node] = value if isinstance(value, (int, float)) else None
         return value
@@ -203,14 +231,31 @@ class _CallReader(torch.fx.Interpreter):  # type: ignore[misc]
     def _call(self, node: Any, outputs: tuple[str, ...], several: bool, random: bool) -> Call:
         schema = getattr(node.target, "_schema", None)
         names = [each.name for each in schema.arguments] if schema else range(len(node.args))
-        arguments = {
-            str(n): self._plain(v) for n, v in (*zip(names, node.args), *node.kwargs.items())
-        }
+        given = (*zip(names, node.args), *node.kwargs.items())
+        arguments = {str(name): self._plain(value, node) for name, value in given}
         path = str(node.target) if schema else f"higher_order.{node.target.__name__}"
         writable = schema is not None
         return Call(node.name, path, arguments, len(node.args), outputs, several, random, writable)
 
-    def _plain(self, value: Any) -> Any:
+    def _plain(self, value: Any, user: Any = None) -> Any:
         if isinstance(value, (list, tuple)):
-            return list(map(self._plain, value))
-        return self._stands_for[value] if isinstance(value, torch.fx.Node) else value
+            return [self._plain(each, user) for each in value]
+        if not isinstance(value, torch.fx.Node):
+            return value
+        size = value.meta.get("val")
+        symbolic = user is not None and isinstance(size, torch.SymInt)
+        return (symbolic and self._from_tensors(str(size), user)) or self._stands_for[value]
+
+    def _from_tensors(self, size: str, user: Any) -> Derived | None:
+        """A symbolic size by those of tensors, if possible of the ones that its user takes."""
+        own = (self._stands_for[each] for each in user.all_input_nodes)
+        names = [*(each.name for each in own if isinstance(each, Ref)), *self.dynamic]
+        axes = {
+            symbol: Derived(f"{{}}.size({axis})", [Ref(name)])
+            for name in reversed(names)
+            for axis, symbol in self.dynamic.get(name, {}).items()
+        }
+        words = _NAME.findall(size)
+        if size in axes or not set(words) <= set(axes):
+            return axes.get(size)
+        return Derived(_NAME.sub("{}", size), [axes[word] for word in words])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -15,14 +15,24 @@ from tvmrepro.guest.models.network import Arrays, Network, Node, Results, requir
 from tvmrepro.guest.models.reply import Stop
 from tvmrepro.guest.models.samples import inputs_lines, literal
 
-# It makes `empty` give NaN, and not whatever was there.
-torch.use_deterministic_algorithms(True, warn_only=True)
 
-IMPORT = Code(
-    ["module = from_exported_program(program)"],
-    ["from tvm.relax.frontend.torch import from_exported_program"],
-)
-_EXPORT = Code(["program = torch.export.export(model, tuple(tensors))"], ["import torch"])
+def import_code(options: Mapping[str, Any] | None = None) -> Code:
+    given = "".join(f", {name}={value!r}" for name, value in (options or {}).items())
+    imports = ["from tvm.relax.frontend.torch import from_exported_program"]
+    return Code([f"module = from_exported_program(program{given})"], imports)
+
+
+def be_deterministic() -> None:
+    """It makes `empty` give NaN, and not whatever was there. A script must not inherit that."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+
+
+class Setting(NamedTuple):
+    """How a network goes to the frontend, as its parts do too."""
+
+    dynamic: Mapping[str, Mapping[int, str]] = {}
+    """By tensor, the symbol of each axis whose size is open."""
+    options: Mapping[str, Any] = {}
 
 
 class Ref:
@@ -32,10 +42,18 @@ class Ref:
         self.name = name
 
 
+class Derived(NamedTuple):
+    """An argument that is computed where it stands, such as a tensor's size."""
+
+    text: str
+    parts: list[Any]
+    """One for each `{}`."""
+
+
 class Call(NamedTuple):
     name: str
     operator: str
-    """Its path under `torch.ops`."""
+    """Its path under `torch.ops`, unless it has a `callee`."""
     arguments: dict[str, Any]
     """By the names in its schema."""
     positional: int
@@ -44,6 +62,18 @@ class Call(NamedTuple):
     random: bool = False
     writable: bool = True
     """False for control flow, which holds graphs of its own."""
+    callee: str = ""
+    """In a traced module: a function's path, a submodule's, or a method's name after a dot."""
+    unpacking: str = ""
+    """There, the target of its assignment, with a `{}` for each output."""
+    module: Any = None
+
+    @property
+    def expression(self) -> Derived:
+        words = ["{}" if n < self.positional else f"{k}={{}}" for n, k in enumerate(self.arguments)]
+        receiver = words.pop(0) if self.callee.startswith(".") else ""
+        callee = self.callee or f"torch.ops.{self.operator}"
+        return Derived(f"{receiver}{callee}({', '.join(words)})", list(self.arguments.values()))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -71,17 +101,23 @@ def tensor_text(expression: str, array: Any) -> str:
     return f"torch.tensor({expression})"
 
 
-def import_program(program: Any) -> Any:
-    require_frontend("torch", IMPORT)
-    return IMPORT.run(program=program)["module"]
+def import_program(program: Any, options: Mapping[str, Any] | None = None) -> Any:
+    require_frontend("torch", import_code())
+    return import_code(options).run(program=program)["module"]
 
 
 class TorchNetwork(Network):
     returns_tuple = True
 
     def __init__(
-        self, calls: Sequence[Call], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+        self,
+        calls: Sequence[Call],
+        inputs: Arrays,
+        constants: Arrays,
+        outputs: Sequence[str],
+        setting: Setting,
     ) -> None:
+        self.setting = setting
         self.calls = list(calls)
         self.inputs = inputs
         self._constants = constants
@@ -90,6 +126,11 @@ class TorchNetwork(Network):
             Node(c.operator, c.name, c.inputs, c.outputs, _attributes(c), True, not c.writable)
             for c in calls
         ]
+
+    def _like(
+        self, calls: Sequence[Call], inputs: Arrays, constants: Arrays, outputs: Sequence[str]
+    ) -> TorchNetwork:
+        return self.inheriting(TorchNetwork(calls, inputs, constants, outputs, self.setting))
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:
         return [("eager torch", self._eager), ("torch in float64", self._in_double)]
@@ -109,9 +150,11 @@ class TorchNetwork(Network):
     def _module(self) -> Any:
         if not all(call.writable for call in self.calls):
             raise NotImplementedError("control flow cannot be cut out of a torch program")
+        be_deterministic()
         network = self.nameless()
         constants = {name: to_torch(array) for name, array in network.constants().items()}
-        code = Code(network._class(lambda name: f"constants[{name!r}]"), ["import torch"])
+        lines = network._class(lambda name: f"constants[{name!r}]")
+        code = Code(lines, ["import math", "import operator", "import torch"])
         return code.run(constants=constants)["Model"]()
 
     def _class(self, constant: Callable[[str], str]) -> list[str]:
@@ -129,11 +172,9 @@ class TorchNetwork(Network):
             lines.append("")
         lines.append(f"    def forward({', '.join(['self', *self.inputs])}):")
         for call in self.calls:
-            named = list(call.arguments.items())
-            words = [text(value) for _, value in named[: call.positional]]
-            words += [f"{name}={text(value)}" for name, value in named[call.positional :]]
             made = ", ".join(call.outputs) + "," * (call.several and len(call.outputs) == 1)
-            lines.append(f"        {made} = torch.ops.{call.operator}({', '.join(words)})")
+            made = call.unpacking.format(*call.outputs) or made
+            lines.append(f"        {made} = {text(call.expression)}")
         return [*lines, f"        return [{', '.join(text(Ref(n)) for n in self.outputs)}]"]
 
     def values(self) -> Arrays:
@@ -150,22 +191,28 @@ class TorchNetwork(Network):
         calls = [self.calls[index] for index in kept]
         used = {name for call in calls for name in call.inputs}.union(outputs)
         own = {name: array for name, array in self._constants.items() if name in used}
-        return self.inheriting(TorchNetwork(calls, dict(inputs), {**own, **constants}, outputs))
+        return self._like(calls, dict(inputs), {**own, **constants}, outputs)
 
     def imported(self) -> Any:
         try:
             tensors = map(to_torch, self.arguments())
-            program = _EXPORT.run(model=self._module(), tensors=tensors)["program"]
+            program = self._export_code().run(model=self._module(), tensors=tensors)["program"]
         except Exception as error:
             raise Stop("invalid", f"torch cannot export this part: {error}") from error
-        return import_program(program)
+        return import_program(program, self.setting.options)
+
+    def _export_code(self) -> Code:
+        axes = [dict.fromkeys(self.setting.dynamic.get(name, ()), "AUTO") for name in self.inputs]
+        sizes = f", dynamic_shapes={axes}".replace("'AUTO'", "torch.export.Dim.AUTO") * any(axes)
+        line = f"program = torch.export.export(model, tuple(tensors){sizes})"
+        return Code([line], ["import torch"])
 
     def is_random(self, index: int) -> bool:
         return self.calls[index].random
 
     def unspecified(self, index: int, values: Arrays) -> str:
         call = self.calls[index]
-        operator = call.operator.split(".")[1]
+        operator = call.operator.split(".")[-1 if call.callee else 1]
         given = [values[name] for name in call.inputs if name in values]
         if "empty" in operator:
             return "leaves its values open"
@@ -215,8 +262,7 @@ class TorchNetwork(Network):
         calls = [*self.calls[:index], call, *self.calls[index + 1 :]]
         used = {name for each in calls for name in each.inputs}
         inputs = {name: array for name, array in self.inputs.items() if name in used}
-        changed = TorchNetwork(calls, inputs, self._constants, self.outputs)
-        return self.inheriting(changed).with_arrays({})
+        return self._like(calls, inputs, self._constants, self.outputs).with_arrays({})
 
     def nameless(self) -> TorchNetwork:
         made = [name for call in self.calls for name in call.outputs]
@@ -229,6 +275,8 @@ class TorchNetwork(Network):
         def renamed(value: Any) -> Any:
             if isinstance(value, list):
                 return list(map(renamed, value))
+            if isinstance(value, Derived):
+                return value._replace(parts=renamed(value.parts))
             return Ref(names[value.name]) if isinstance(value, Ref) else value
 
         calls = [
@@ -242,15 +290,17 @@ class TorchNetwork(Network):
             {names[name]: array for name, array in table.items()}
             for table in (self.inputs, self._constants)
         )
-        outputs = [names[name] for name in self.outputs]
-        return self.inheriting(TorchNetwork(calls, inputs, constants, outputs))
+        network = self._like(calls, inputs, constants, [names[name] for name in self.outputs])
+        dynamic = {names[n]: axes for n, axes in self.setting.dynamic.items() if n in names}
+        network.setting = self.setting._replace(dynamic=dynamic)
+        return network
 
     def code(self, file: str) -> Code:
         constants = self._constants
         lines = self._class(lambda name: tensor_text(literal(constants[name]), constants[name]))
         lines += ["", "", "model = Model()", *inputs_lines(self.inputs)]
         lines.append(f"tensors = [{', '.join(self._tensor_texts().values())}]")
-        return joined(Code(["", *lines]), _EXPORT, IMPORT)
+        return joined(Code(["", *lines]), self._export_code(), import_code(self.setting.options))
 
     def reference_code(self, reference: str) -> Code:
         return Code([f"expected = [{self._as_array()} for each in model(*tensors)]"])
@@ -266,6 +316,8 @@ class TorchNetwork(Network):
 
 
 def _refs(value: Any) -> list[Ref]:
+    if isinstance(value, Derived):
+        return _refs(value.parts)
     if isinstance(value, list):
         return [ref for each in value for ref in _refs(each)]
     return [value] if isinstance(value, Ref) else []
@@ -274,6 +326,8 @@ def _refs(value: Any) -> list[Ref]:
 def _text(value: Any, inner: Callable[[Any], str]) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(inner, value))}]"
+    if isinstance(value, Derived):
+        return value.text.format(*map(inner, value.parts))
     if isinstance(value, torch.device):
         return '"cpu"'
     return (
@@ -287,4 +341,6 @@ def _attributes(call: Call) -> dict[str, str]:
     def text(value: Any) -> str:
         return _text(value, text)
 
-    return {name: text(value)[:200] for name, value in call.arguments.items() if not _refs(value)}
+    # A module's settings are those that it lists as constant.
+    own = {n: getattr(call.module, n, None) for n in getattr(call.module, "__constants__", ())}
+    return {n: text(each)[:200] for n, each in {**own, **call.arguments}.items() if not _refs(each)}
