@@ -161,11 +161,10 @@ def test_build_that_cannot_start_is_not_tried_again_for_its_neighbours(history, 
     assert (result.outcome, history.builds[2:]) == ("range", [commits[1], commits[-1]])
 
 
-@pytest.mark.parametrize("fault", ["echo 'error: no compiler'; exit 1", "exit 0"])
-def test_build_command_that_breaks_stops_the_search_until_it_is_mended(history, search, fault):
+def test_build_command_that_breaks_stops_the_search_until_it_is_mended(history, search):
     commits = history.line("....BB")
     mended = history.path.with_name("mended")
-    breaks = f"[ -e {mended} -o $(wc -l < {history.log}) -le 2 ] || {{ {fault}; }}"
+    breaks = f"[ -e {mended} -o $(wc -l < {history.log}) -le 2 ] || exit 1"
     command = history.command.replace("\n", f"\n{breaks}\n", 1)
     with pytest.raises(InstallError, match="has stopped working") as stop:
         search(commits[0], commits[-1], command=command)

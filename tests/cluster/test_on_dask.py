@@ -330,7 +330,8 @@ def test_a_build_command_that_breaks_on_every_worker_stops_the_search(cluster, s
     history, mended = History(tmp_path / "tvm"), tmp_path / "mended"
     commits = history.line("...BB")
     once = tmp_path / "built-on-$WORKER"
-    command = f"[ -e {mended} ] || mkdir {once} || exit 1\n{history.command}"
+    # It then ends well, and leaves no library.
+    command = f"[ -e {mended} ] || mkdir {once} || exit 0\n{history.command}"
     settings = Settings(repo=str(history.path), build_cmd=command, cluster=cluster.address)
     given = {"old": commits[0], "new": commits[-1], "settings": settings}
     with pytest.raises(InstallError, match=r"On the worker .: The build command has stopped"):
