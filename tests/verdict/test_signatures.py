@@ -112,6 +112,16 @@ def test_message_that_differs_in_its_subject_is_another_bug(form, reported, othe
     assert verdicts("It fails", said, same, another) == THIS_AND_NOT_THAT
 
 
+def test_few_words_must_all_be_there():
+    assert verdicts("Position must be a constant.", "", TOP_K) == ["other-failure"]
+
+
+def test_shortened_message_is_of_the_title_s_operator():
+    said = log("ValueError: ... the input axis 2 is out of range.")
+    found = [verdicts(f"relax.{x} rejects an axis", said, MEAN)[0] for x in ("mean", "concat")]
+    assert found == THIS_AND_NOT_THAT
+
+
 def test_error_of_any_converter_is_known_by_the_operator_that_was_converted():
     message = "Check failed: (ptr) is false: The struct_info is not populated, normalize the expr"
     same, other = (raising("InternalError", message, converting=x) for x in ("TopK", "CumSum"))
@@ -204,6 +214,8 @@ OTHER_TOP_K = raising("ValueError", "TopK axis is out of range", converting="Top
         (PARAPHRASE, f"### Actual behavior\n\n{MESSAGE}"),
         (PARAPHRASE, f"### Actual behavior\n\n> {MESSAGE}"),
         (PARAPHRASE, log(MESSAGE)),
+        (PARAPHRASE, f"`{MESSAGE}` is raised by the converter."),
+        (PARAPHRASE, f"ValueError: the importer refuses it\n\nIts last line is `{MESSAGE}`."),
         (PARAPHRASE, log(f'    raise ValueError("{MESSAGE}")')),
         (PARAPHRASE, f"<details><summary>log</summary>\n\n```\nValueError: {MESSAGE}\n```\n"),
         (PARAPHRASE, f"### Expected behavior\n\nIt fails with:\n```\nValueError: {MESSAGE}\n```"),
@@ -239,6 +251,7 @@ def test_title_that_may_be_a_message_refuses_an_unrelated_error(title, message):
         'It crashes in `the default build pipeline`. The error goes away at "a lower opt level".',
         "### Actual behavior\n\nThe compiler cannot finish the job.",
         "It crashes on this machine:\n```\nUbuntu with an old kernel\n```",
+        'The spec says "the axis must be within the rank".',
         "onnxruntime fails with `the node is not valid`.",
         "It should raise `ValueError: the node is not valid`.",
     ],
@@ -324,6 +337,9 @@ def expecting(text):
     ("title", "said"),
     [
         (TITLE, expecting("A clear error.")),
+        (TITLE, expecting("All I want is an error that names the operator.")),
+        (TITLE, expecting("The import is rejected with a clean error.")),
+        (TITLE, expecting("That is fine, but the error should mention GridSample.")),
         (TITLE, expecting("A `NotImplementedError` that names the operator.")),
         (TITLE, expecting("The frontend should reject the model, since it is not valid.")),
         (TITLE, expecting("TVM should raise an error saying that only 4-D inputs are supported.")),
@@ -350,6 +366,8 @@ def test_clear_error_is_the_fix_where_nothing_more_is_asked(title, said):
     [
         "The model imports.",
         "No error.",
+        "An error-free import.",
+        "Implement the 1-D case, or reject it with a clear error.",
         "TVM should not raise an error.",
         "It should be imported without an error message.",
         "Either support this rank, or raise a clear error.",
@@ -438,6 +456,8 @@ LV = 'lv: R.Tensor((1, 3), dtype="float16") = R.matmul(q, r, out_dtype="void")'
         "The pass emits `R.matmul(p, lv, out_dtype=None)`.",
         f"It gives `{WRONG}` instead of `{RIGHT}`.",
         f"### Actual behavior\n\n{WRONG}",
+        log(f"Expected: {RIGHT}\nActual: {WRONG}"),
+        log(f"# expected\n{RIGHT}\n# actual\n{WRONG}"),
         log(f"- {RIGHT}\n+ {WRONG}"),
     ],
 )

@@ -29,12 +29,13 @@ _ANNOUNCES = re.compile(
 )
 _IN_TVMS_VOICE = re.compile(
     r"\b(?:must|expects|only supports?|out of (?:range|bounds?))\b|^In Op\(|^Only |\bis false\b"
-    r"|^Cannot (?:find|decide|convert|infer|prove|match|determine)\b"
+    r"|^Cannot (?:find|decide|convert|infer|prove|match|determine)\b|^'\w+' object (?:has|is) no"
 )
 _IN_EITHER_VOICE = re.compile(
     r"(?i)\b(?:requires|cannot|can't|unsupported|unknown|undefined|invalid|mismatch\w*|by zero"
     r"|inconsistent|not (?:\w+ )?(?:supported|implemented|defined|populated|found))\b"
 )
+_CITES = re.compile(r"(?i)\b(?:spec\w*|doc(?:s|string|umentation)|standard|comment)\b")
 _REMARK = re.compile(
     r" (?:when|while|during|after|if|-+|\u2014) "
     r"| (?:(?:in|with|from|using) |\()(?:the )?(?:\w+ )?(?:frontend|importer|TVM|from_\w+)\b"
@@ -45,13 +46,19 @@ _IN_ANY_FAILURE = vocabulary(
 )
 
 
-def announced_errors(told: Sequence[Passage], title: str, script: str) -> list[Quoted]:
-    """Messages that have no class before them, and that the prose says are errors."""
+def announced_errors(
+    told: Sequence[Passage], title: str, script: str, *, fails: bool
+) -> list[Quoted]:
+    """Messages that have no class before them, and that the prose says are errors.
+
+    Where the report is known to be of a failure, it is enough that they sound like TVM.
+    """
     found = [
         Quoted(next(reversed(NAMED.findall(lead)), None), text)
         for passage in told
         for lead, text in _quotations(passage, title)
-        if _ANNOUNCES.search(lead[-200:]) and not (is_wished(lead) or OF_REFERENCE.match(lead))
+        if _ANNOUNCES.search(lead[-200:]) or (fails and _is_tvms(text))
+        if not (is_wished(lead) or OF_REFERENCE.match(lead) or _CITES.search(lead))
         if _reads_as_a_message(text) and text not in script and not MISMATCH.search(text)
     ]
     return list(dict.fromkeys(found))[:3]
@@ -103,7 +110,8 @@ def message_in_title(title: str, *, can_only_fail: bool) -> Quoted | None:
         return None
     if operator or _IN_TVMS_VOICE.search(text):
         return Quoted(None, text, operator=operator)
-    if not (announced or (can_only_fail and _may_be_tvms(text))):
+    lacked = re.search(r"(?i)unsupported|not (?:yet )?(?:supported|implemented)", text)
+    if not (announced or lacked or (can_only_fail and _may_be_tvms(text))):
         return None
     words = (x for x in words_of(whole) if len(x) > 3 and x not in _IN_ANY_FAILURE)
     return Quoted(None, text, about=tuple(dict.fromkeys(words))[:12])
@@ -154,6 +162,6 @@ def _quotations(passage: Passage, title: str) -> Iterator[tuple[str, str]]:
         wrapped = "" if above.endswith((".", "!", "?")) or above == opening else above
         for found in QUOTATION.finditer(line):
             yield sentences(f"{wrapped} {line[: found.start()]}".strip())[-1], found[0][1:-1]
-        for found in re.finditer(r"(?:: +|\*\*|(?<=Error )\()([A-Z][^`\"*()]+)", line):
+        for found in re.finditer(r"(?:: +|\*|(?<=Error )\()([A-Z][^`\"*()]+)", line):
             if _is_tvms(text := sentences(found[1])[0]):
                 yield sentences(line[: found.start()])[-1], text

@@ -72,7 +72,7 @@ def reported_result(
 def _quoted_ir(whole: Sequence[Passage], script: str) -> Iterator[tuple[str, bool]]:
     """Each with whether it is what TVM printed, and not what it should."""
     for each in (each for each in whole if each.role in _SECTIONS):
-        for lead, text in [(each.lead, each.text)] if each.fenced else _inline_code(each):
+        for lead, text in _labelled_parts(each) if each.fenced else _inline_code(each):
             lead = sentences(lead)[-1]
             is_code = re.search(r'(?m)^\s*(?:import |from |File ")|Error\b', text)
             if is_code or not is_ir(text) or len(text) > MOST_OUTPUT or OF_THE_INPUT.match(lead):
@@ -82,10 +82,21 @@ def _quoted_ir(whole: Sequence[Passage], script: str) -> Iterator[tuple[str, boo
             if re.search(r"(?m)^\+ ", text):  # A diff.
                 text = re.sub(r"(?m)^(?:-|@@|\+\+\+).*\n?|^\+", "", text)
             contrasted = re.search(r"(?i)\b(?:instead of|rather than|not) *$", lead)
-            if each.role is Role.HOPED or (not each.fenced and is_wished(lead)):
+            if (
+                each.role is Role.HOPED
+                or lead == "expected"
+                or (not each.fenced and is_wished(lead))
+            ):
                 yield text.strip("\n"), bool(contrasted)
             elif _COMES_OUT.search(lead) or (each.role is Role.SEEN and each.fenced):
                 yield text.strip("\n"), not contrasted
+
+
+def _labelled_parts(block: Passage) -> list[tuple[str, str]]:
+    """One block may hold both what was expected and what came out."""
+    label = r"(?im)^[#= -]*(expected|actual|got)\b(?: \w+)?(?::|[ =-]*$)"
+    top, *rest = re.split(label, block.text)
+    return [(block.lead, top), *zip(map(str.lower, rest[::2]), rest[1::2], strict=True)]
 
 
 def _inline_code(passage: Passage) -> list[tuple[str, str]]:

@@ -12,23 +12,30 @@ from tvmrepro.verdict.labels import vocabulary
 from tvmrepro.verdict.messages import aspects_of
 from tvmrepro.verdict.signature import Signature
 
-_AN_ERROR = r"(?:(?!without|instead|no\b)[\w`-]+ ){0,3}`?\w*(?:error|message|exception|diagnostic)"
+_AN_ERROR = (
+    r"(?:(?!without|instead|no\b)[\w`\"-]+ ){0,3}"
+    r"`?\w*(?:error|message|exception|diagnostic)(?!-)"
+)
 _CLEAR = (
     r"\b(?:clear|clean|helpful|useful|proper|meaningful|informative|friendly|descriptive|explicit"
     rf"|readable|actionable|graceful|better|python.level)(?:er)?,? {_AN_ERROR}"
 )
 _MODAL = r"\b(?:should|must|ought to|needs?|wants?|expect\w*(?: \w+){0,3} to|please|could|would)"
 _REFUSES = (
-    r"(?:rais|throw|reject|refus|say\b|tell|name\b|validat|diagnos|error out|be caught"
+    r"(?:rais|throw|reject|refus|say\b|tell|mention|explain|name\b"
+    r"|validat|diagnos|error out|be caught"
     rf"|fail (?:early|gracefully|cleanly|with)|(?:give|report|produce|emit|get) {_AN_ERROR})"
 )
 _ASKS = re.compile(
     rf"(?i){_MODAL} (?:\w+ ){{0,2}}{_REFUSES}"
     rf"|\b(?:ask|want|need|expect|like|prefer|add|provide|raise\b|instead of|rather than).*{_CLEAR}"
-    rf"|{_CLEAR}.* (?:would|instead|rather than)"
+    rf"|^\W*an? (?:more )?{_CLEAR}.* (?:would|instead|rather than)"
+    r"|\b(?:want|expect|ask\w*)(?: \w+){0,2} an? (?:error|exception|message) (?:that|which|saying)"
+    r"|\bmessage (?:should|needs to|could) be"
 )
 _ASKS_AS_EXPECTED = re.compile(
-    rf"(?i){_CLEAR}|^\W*an? {_AN_ERROR}|\b(?:raises?|throws?|rejects?|is (?:rejected|refused))\b"
+    rf"(?i){_CLEAR}|^\W*(?:an? {_AN_ERROR}|\w+Error\b)"
+    r"|\b(?:raises?|throws?|rejects?|is (?:rejected|refused))\b"
 )
 _ASKS_IN_A_TITLE = re.compile(
     rf"(?i){_CLEAR}|\b(?:unclear|confusing|misleading|unhelpful|cryptic|obscure|improve) "
@@ -36,7 +43,7 @@ _ASKS_IN_A_TITLE = re.compile(
     r"|\b(?:no|missing) (?:error|exception|validation)|\bnot (?:rejected|validated)"
 )
 _WORKS = (
-    r"\b(?:work(?:s|ing)?|(?:import|compile|run|build|support|convert|lower|return|accept|load)"
+    r"(?<!the )\b(?:work(?:s|ing)?|implement(?:ed)?|(?:import|compile|run|build|support|convert|lower|return|accept|load)"
     r"(?:s|e?d)?(?![ -]time)|built|succe\w+|match\w*|handled?(?! \w+ly))\b"
 )
 _WANTS_IT_TO_WORK = re.compile(

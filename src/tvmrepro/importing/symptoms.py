@@ -11,7 +11,7 @@ from msgspec.structs import replace as replace_in
 
 from tvmrepro.importing import names
 from tvmrepro.importing.choice import Candidate
-from tvmrepro.importing.errors import MISMATCH, Quoted, quoted_errors
+from tvmrepro.importing.errors import MISMATCH, TELLS_A_STORY, Quoted, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role, is_wished, passages, whole_passages
 from tvmrepro.importing.markdown import Block
 from tvmrepro.importing.prose_errors import (
@@ -117,11 +117,14 @@ class _Report:
     @cached_property
     def spelt_out(self) -> list[Quoted]:
         """The errors whose own words the post has, from the surest place that has any."""
-        if any(each.message or each.stack for each in self._quoted):
-            return self._quoted
-        if self.tells_of_wrong_result:
-            return []
-        told = announced_errors(self.said, self.title, self.script)
+        quoted = [_with_operator(each, self.title) for each in self._quoted]
+        spelt = any(each.message or each.stack for each in quoted)
+        retold = all(not each.stack and TELLS_A_STORY.search(each.message) for each in quoted)
+        if self.tells_of_wrong_result or (spelt and not retold):
+            return quoted if spelt else []
+        fails = self.is_mute or bool(_CRASHES.search(self.title))
+        told = announced_errors(self.said, self.title, self.script, fails=fails)
+        told = [*(_with_operator(each, self.title) for each in told), *(quoted if spelt else ())]
         told = told or errors_in_comments(self.script) or _misplaced(self.hoped, self.title)
         return [each for each in told if not each.is_scripts_check(self.script)]
 
@@ -136,7 +139,7 @@ class _Report:
         if other_symptom or any(_signals(title, self.said, remarks=True)):
             return [titled] if titled and not self._quoted else []
         lacked = named and (_LACKED.search(title) or REQUEST.search(title))
-        bare = None if titled else message_in_title(title, can_only_fail=self.is_mute)
+        bare = None if titled else message_in_title(title, can_only_fail=not self._shows_values)
         # "Resize with these scales is not supported" is more often said by a reporter than by TVM.
         if bare and (not lacked or missing_operators(bare.message)):
             return [bare]
@@ -153,6 +156,10 @@ class _Report:
         if any(_outweighs_errors(each, self.title, self.said) for each in signals):
             return signals
         return (*self._errors, *signals)
+
+    @property
+    def _shows_values(self) -> bool:
+        return names.prints_values(self.tree) or names.asserts(self.tree)
 
     @cached_property
     def is_mute(self) -> bool:
@@ -295,6 +302,15 @@ _RULES = (
     _unread_complaint,
     _no_symptom,
 )
+
+
+def _with_operator(error: Quoted, title: str) -> Quoted:
+    """A quotation that leaves out the message's opening leaves out its operator."""
+    named = set(re.findall(r"\b(?:relax(?:\.op)?|R)\.((?:nn\.)?[a-z]\w*)\b(?!\.\w)", title))
+    shortened = error.message.startswith(("...", "\u2026", "the "))
+    if not shortened or error.operator or len(named - {"build"}) != 1:
+        return error
+    return replace(error, operator=f"relax.{(named - {'build'}).pop()}")
 
 
 def _misplaced(hoped: Sequence[Passage], title: str) -> list[Quoted]:

@@ -153,7 +153,11 @@ def likeness(quoted: str, message: str) -> float:
     blocks = SequenceMatcher(None, wanted, found, autojunk=False).get_matching_blocks()
     # Single words turn up anywhere in a long message.
     least = 1 if len(wanted) == 1 or len(found) <= 3 * len(wanted) else 2
-    return sum(block.size for block in blocks if block.size >= least) / len(wanted)
+    share = sum(block.size for block in blocks if block.size >= least) / len(wanted)
+    # Small words alone make "Position must be a constant" look like "k must be a constant".
+    facts = [x for x in wanted if x not in _FILLER.split() and not re.match(_VARIABLE, x)]
+    kept = sum(word in found for word in facts) / len(facts) if 0 < len(facts) <= 3 else 1.0
+    return min(share, kept)
 
 
 def alike(first: str, second: str) -> bool:

@@ -103,11 +103,16 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         )
 
     def _same_operator(self, failure: Failure, log: str) -> bool:
-        """It holds where no frontend names one."""
+        """It holds where the run names none of its kind: Relax's own, or a frontend's."""
         if not self.operator:
             return True
-        named = messages.missing_operators(_own(failure)) or messages.converted_operators(log)
-        return not named or any(messages.same_operator(self.operator, each) for each in named)
+        own, said = messages.operators_in(self.operator), _own(failure)
+        if self.operator.startswith("relax."):
+            named = messages.operators_in(said)
+        else:
+            own = [self.operator]
+            named = messages.missing_operators(said) or messages.converted_operators(log)
+        return not named or any(messages.same_operator(a, b) for a in own for b in named)
 
     def _same_class(self, failure: Failure) -> bool:
         classes = {(self.exception or "").rpartition(".")[2], failure.exception}
