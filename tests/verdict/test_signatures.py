@@ -199,6 +199,7 @@ OTHER_TOP_K = raising("ValueError", "TopK axis is out of range", converting="Top
         (f"[Bug] ValueError: {MESSAGE} in the ONNX frontend", ""),
         (f"[Bug] ValueError: {MESSAGE} (ONNX frontend, opset 17)", ""),
         (f"[Bug] ONNX frontend: {MESSAGE}", ""),
+        (f"[Bug] Crash with `{MESSAGE}`", ""),
         (MESSAGE, log(f"ValueError: {MESSAGE}")),
         (PARAPHRASE, f'It stops with "{MESSAGE}".'),
         (PARAPHRASE, f"I get `{MESSAGE}` from `from_onnx`."),
@@ -252,6 +253,7 @@ def test_title_that_may_be_a_message_refuses_an_unrelated_error(title, message):
         "### Actual behavior\n\nThe compiler cannot finish the job.",
         "It crashes on this machine:\n```\nUbuntu with an old kernel\n```",
         'The spec says "the axis must be within the rank".',
+        "It crashes with `python repro.py --target llvm now`.",
         "onnxruntime fails with `the node is not valid`.",
         "It should raise `ValueError: the node is not valid`.",
     ],
@@ -261,7 +263,8 @@ def test_other_words_are_not_taken_for_the_message(said):
 
 
 def test_message_is_taken_from_a_comment_in_the_script():
-    code = f"{ONNX.rstrip()}  # ValueError: {MESSAGE}\n"
+    wish = f"# expected: ValueError: {OTHER_TOP_K.raised.message}"
+    code = f"{ONNX.rstrip()}  # ValueError: {MESSAGE}\n{wish}\n"
     assert verdicts(PARAPHRASE, "", TOP_K, OTHER_TOP_K, code=code) == THIS_AND_NOT_THAT
 
 
@@ -269,6 +272,7 @@ def test_message_is_taken_from_a_comment_in_the_script():
     ("author", "words", "counts"),
     [
         ("wren", "The whole log:", True),
+        ("wren", "From `python new.py`:", True),
         ("finch", "I can reproduce it on main:", True),
         ("wren", "With that patch I now get:", False),
         ("finch", "My model gives:", False),
@@ -396,6 +400,7 @@ def test_refusal_is_no_fix_for_a_report_that_wants_it_to_work(hope):
         raising("IndexError", "list index out of range", converting="GridSample"),
         raising("ValueError", "not enough values to unpack (expected 4, got 3)"),
         raising("TypeError", "'NoneType' object is not iterable in GridSample"),
+        raising("TypeError", "grid_sample() argument 1 must be a tuple"),
         raising("AssertionError", "", converting="GridSample"),
         raising("InternalError", "Check failed: (ndim == 4) is false: grid_sample expects rank 4"),
         raising("ValueError", "The layout requires an input of rank 4", FRONTEND, "op.cc"),
@@ -503,6 +508,13 @@ def test_change_of_printer_is_no_fix():
 def test_ir_that_is_wrong_in_a_new_way_has_not_passed():
     half = replace(RELEASES[1], log=RELEASES[1].log.replace("None", '"float16"'))
     assert verdicts("out_dtype is lost", log(WRONG), half, code=MATMUL) == ["unchecked"]
+
+
+def test_type_that_the_report_names_tells_a_fix():
+    outcomes = (Outcome(0, f'y = R.zeros(s, dtype="{each}")') for each in ("int32", "int64"))
+    said = log('y = R.zeros(s, dtype="int32")')
+    found = verdicts("The indices are not int64", said, *outcomes, code=SHOWS)
+    assert found == ["reproduced", "passed"]
 
 
 def test_binding_that_should_have_gone_has_passed_once_it_has():

@@ -43,7 +43,8 @@ _ASKS_IN_A_TITLE = re.compile(
     r"|\b(?:no|missing) (?:error|exception|validation)|\bnot (?:rejected|validated)"
 )
 _WORKS = (
-    r"(?<!the )\b(?:work(?:s|ing)?|implement(?:ed)?|(?:import|compile|run|build|support|convert|lower|return|accept|load)"
+    r"(?<!the )\b(?:work(?:s|ing)?|implement(?:ed)?"
+    r"|(?:import|compile|run|build|support|convert|lower|return|accept|load)"
     r"(?:s|e?d)?(?![ -]time)|built|succe\w+|match\w*|handled?(?! \w+ly))\b"
 )
 _WANTS_IT_TO_WORK = re.compile(
