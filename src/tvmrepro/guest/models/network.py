@@ -68,8 +68,6 @@ class Network:
     """Whether that was for the model's sake, so that other inputs would not help."""
     needs_reference = True
     """False where inputs that no reference takes are still worth a run, as a script's own are."""
-    seconds = 0.0
-    """What onnxruntime or torch took to compute it."""
     module: Any = None
     """What `imported` gave, for the trials that leave passes out."""
     takes_weights = False

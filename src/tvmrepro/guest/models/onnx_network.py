@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import copy
-import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -70,9 +69,7 @@ class OnnxNetwork(Network):
         if any(not is_standard(each.dtype) for each in ends):
             raise TypeError("its Python interface has no such type")
         self.refuses_any_input = False
-        started = time.process_time()
         results = _RUN_SESSION.run(session=session, inputs=self.inputs)["expected"]
-        self.seconds = time.process_time() - started
         return list(map(_result, results))
 
     def _session_code(self) -> Code:

@@ -63,7 +63,6 @@ class Reply:
     """Why no reference runs it."""
     open_ended: str = ""
     """What is unspecified about a model that only a lenient reference runs."""
-    reference_seconds: float = 0.0
     data_set: str = ""
     sizes: Sizes = "static"
     """For a file: what became of its dynamic sizes, if it has any."""

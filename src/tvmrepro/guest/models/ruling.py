@@ -66,12 +66,10 @@ class Judge:
         return self._rule(network, got, answer, trace), got
 
     def _answer(self, network: Network) -> Answer | None:
-        """The first reference's. The reply gets what is needed to judge a crash or a hang."""
+        """The first reference's. The reply gets what is needed to judge a crash."""
         self._reporter.enter("reference")
         reply, answer = self._reporter.reply, network.answer()
-        if answer and network.given is not None and network.nodes[1:]:
-            next(network.answers(after=answer.reference), None)  # For its time.
-        reply.reference_seconds, reply.refusal = network.seconds, "" if answer else network.refusal
+        reply.refusal = "" if answer else network.refusal
         if answer is None and network.needs_reference and not network.refuses_any_input:
             reason = f"The model does not run on these inputs ({network.refusal})"
             raise Stop("bad-input", reason, "give it valid ones with --input or --shape")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -131,12 +130,11 @@ class _Program(TorchNetwork):
     def __init__(self, program: Any, functional: Any, arrays: Arrays) -> None:
         self._program, self._functional = program, functional
         self._failure: Exception | None = None
-        reader, started = _CallReader(functional), time.process_time()
+        reader = _CallReader(functional)
         try:
             self._results = reader.read(arrays)
         except Exception as error:
             self._failure = error
-        self.seconds = time.process_time() - started
         setting = Setting(reader.dynamic)
         super().__init__(reader.calls, arrays, reader.constants, reader.outputs, setting)
 
