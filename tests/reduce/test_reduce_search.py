@@ -227,3 +227,17 @@ def test_no_axis_of_a_wrong_result_shrinks_to_one_element():
     text = "assert_equal(run(np.arange(8)), 0)\n"
     result = reduced(text, lambda text: "run(np.arange(" in text, line=1, scope=Scope.COMPARED)
     assert "arange(2)" in result
+
+
+def test_the_passes_between_a_model_and_its_failure_go():
+    text = """
+        from tvm import relax, transform
+        mod = relax.frontend.onnx.from_onnx(model)
+        mod = relax.transform.FoldConstant()(mod)
+        passes = transform.Sequential([relax.transform.Inline(), relax.transform.Fuse()])
+        mod = passes(mod)
+        print(run(relax.transform.Late()(mod)))
+    """
+    result = reduced(text, lambda text: "Fuse" in text, line=5, scope=Scope.AROUND_THE_MODEL)
+    assert "FoldConstant" not in result and "Inline" not in result
+    assert "from_onnx(model)" in result and "Late" in result

@@ -39,11 +39,11 @@ def drop_parameters(script: Script) -> Iterator[Change]:
             twins = [each for each in twins if _annotation(each) == _annotation(parameter) != ""]
             if uses and not twins:
                 continue
-            edits = [_without(script, parameters, index)]
+            edits = [without_item(script, parameters, index)]
             edits += [replace(script, use, twins[0].arg) for use in uses]
             for calls in (named, unnamed) if unnamed else (named,):
                 if all(skip + index < len(items) for items, skip in calls):
-                    arguments = (_without(script, items, skip + index) for items, skip in calls)
+                    arguments = (without_item(script, items, skip + index) for items, skip in calls)
                     yield (*edits, *arguments)
 
 
@@ -118,7 +118,7 @@ def _simpler(script: Script, node: ast.expr) -> Iterator[Change]:
         for keyword in node.keywords:
             if keyword.arg not in _KEPT_KEYWORDS:
                 items: list[Located] = [*node.args, *node.keywords]
-                yield (_without(script, items, items.index(keyword)),)
+                yield (without_item(script, items, items.index(keyword)),)
     for operand in operands:
         yield (substitute(script, node, operand),)
     listed = node.args if isinstance(node, ast.Call) and callee(node) == "output" else []
@@ -127,10 +127,10 @@ def _simpler(script: Script, node: ast.expr) -> Iterator[Change]:
     ):
         listed = node.elts
     for index in range(len(listed)) if 1 < len(listed) <= _MAX_ITEMS else ():
-        yield (_without(script, listed, index),)
+        yield (without_item(script, listed, index),)
 
 
-def _without(script: Script, items: Sequence[Located], index: int) -> Edit:
+def without_item(script: Script, items: Sequence[Located], index: int) -> Edit:
     """Take one of the items out, with its comma."""
     spans = [script.span(item) for item in items]
     in_tuple = isinstance(script.parent[items[0]], ast.Tuple)

@@ -23,6 +23,8 @@ from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.model import Failure, Verdict
 
 _NAMED = 6
+# Its author's own lines read better than ours, and are hardly more.
+_SHORT_SCRIPT = 40
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def reduce_model(
                 "reduce the script instead: give -o a name in .py",
             )
         return None
-    if not (required or whole.reply.nodes[1:] or trials.baseline.outcome.files_read):
+    code = [line for line in subject.recipe.source.splitlines() if line.strip()[:1] not in "#"]
+    is_small = not whole.reply.nodes[1:] and len(code) <= _SHORT_SCRIPT
+    if is_small and not (required or trials.baseline.outcome.files_read):
         return None
     failing, finished = list[Trial](), True
     for trial in _smaller(trials, whole):

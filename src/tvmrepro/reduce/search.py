@@ -12,6 +12,7 @@ from tvmrepro.reduce import builder_moves, expressions, statements
 from tvmrepro.reduce.builder import uses_builder
 from tvmrepro.reduce.builder_moves import Types
 from tvmrepro.reduce.dead_code import drop_dead_code
+from tvmrepro.reduce.imported_models import drop_passes
 from tvmrepro.reduce.stretches import Gallop, Stretch, first_stretch
 from tvmrepro.reduce.variant import Variant
 from tvmrepro.source.editing import Change
@@ -57,7 +58,8 @@ def moves_for(script: Script, scope: Scope = Scope.ALL, types: Types = lambda _:
         return [Move(drop_dead_code, in_bulk=True), *unread, imports]
     if scope is Scope.AROUND_THE_MODEL:
         dead_code = Move(partial(drop_dead_code, keep_checks=True), in_bulk=True)
-        return [dead_code, Move(partial(statements.unwrap_blocks, only_wrappers=True)), imports]
+        wrappers = Move(partial(statements.unwrap_blocks, only_wrappers=True))
+        return [dead_code, wrappers, Move(drop_passes), imports]
     of_builder = [
         Move(builder_moves.fresh_inputs, singly=True),
         functions,
