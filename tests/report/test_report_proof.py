@@ -1,5 +1,7 @@
 """A draft says that its script was run only if plain Python showed the failure."""
 
+import time
+
 import pytest
 from conftest import NEWEST
 from corpus.entries import ENTRIES
@@ -111,3 +113,14 @@ def test_difference_that_only_a_watcher_saw_is_not_offered_as_a_script():
     findings.save(run.script_hash, Reduction(NEWEST, silent, 40))
     draft = api.draft_report(run, reply=True)
     assert draft.script.count("print(") == 2 and CLAIM in draft.text
+
+
+def test_run_that_confirms_a_reduction_is_the_drafts_proof_once(script):
+    code = "import time\nspare = 1\nassert not time.time_ns(), time.time_ns()\n"
+    path = script(header('{ kind = "wrong-result" }') + code)
+    (run,) = api.run(path)
+    api.reduce(path, "small.py")
+    now = time.time_ns()
+    first, second = (api.draft_report(run, reply=True) for _ in range(2))
+    ran_at = [int(each.search_text[0].split()[-1]) for each in (first, second)]
+    assert CLAIM in first.text and "spare" not in first.script and ran_at[0] < now < ran_at[1]

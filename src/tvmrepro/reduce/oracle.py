@@ -17,6 +17,7 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.debugger import backtrace
 from tvmrepro.execute.guard import require_guard
+from tvmrepro.execute.plain import execute_as_pasted
 from tvmrepro.execute.stage import place_of
 from tvmrepro.process.scratch import read_left
 from tvmrepro.reduce.builder import is_emit
@@ -28,6 +29,7 @@ from tvmrepro.repeats import Policy
 from tvmrepro.source.script import Script
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
+from tvmrepro.verdict.plain import shown_plainly
 
 _POLICY = Policy()
 
@@ -65,7 +67,7 @@ class Oracle:
         """Whether it also fails so in fresh processes."""
         details = set()
         for run in range(1, _POLICY.runs_before_forks + 1):
-            shown = self._failure(variant, fresh=True)
+            shown = self._shown_as_pasted(variant) or self._failure(variant, fresh=True)
             if shown is None:
                 return False
             details.add(shown.failure.detail)
@@ -117,6 +119,18 @@ class Oracle:
                 shown = Visible(outcome, failure)
                 same = reproduced and self._is_same(variant, outcome, failure)
                 return shown if same and shown.covers(self.visible) else None
+        return None
+
+    def _shown_as_pasted(self, variant: Variant) -> Visible | None:
+        """Forks have been watched, so plain Python can confirm it, which spares a draft its run."""
+        baseline = self._baseline
+        if self.visible.is_silent or baseline.runaway or baseline.outcome.files_read:
+            return None
+        case = replace(baseline.case, source=variant.text, limits=baseline.trial_limits)
+        outcome = execute_as_pasted(case)
+        failure = shown_plainly(outcome, baseline.failure) if outcome else None
+        if outcome and failure and same_failure(baseline.failure, failure, Strictness.ONE_BUILD):
+            return Visible(outcome, failure)
         return None
 
     def _passes_on_control(self, variant: Variant, shown: Visible, *, fresh: bool) -> bool:
