@@ -305,3 +305,10 @@ def test_same_signal_in_the_same_pass_is_named_as_a_possible_duplicate():
     text = reply(made).text
     assert "possibly a duplicate of <https://github.com/apache/tvm/issues/17348>" in text
     assert "the SIGSEGV in the pass StaticPlanBlockMemory" in text
+
+
+def test_title_names_an_operator_that_the_error_spells_out():
+    fields = 'span=None, name="relax.mean", arguments=(ir.Arg(name="x"),), support_level=10'
+    said = f"ValueError: In ir.Op({fields}), the axis is out of range."
+    (run,) = stored("--F", failure=replace(OTHER, message=said))
+    assert "In relax.mean, the axis is out of range" in api.draft_report(run, verify=False).title

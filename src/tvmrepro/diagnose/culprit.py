@@ -54,7 +54,7 @@ def investigate(baseline: Baseline, notify: Notify) -> PassBlame:
     if found.diff or baseline.runaway:
         return found
     if baseline.flaky:
-        found.evidence.append("No suspects were sought, as a run that passes proves little.")
+        found.evidence.append("No pass was disabled, because the script can also pass by luck.")
     else:
         notify("Leaving out one pass at a time")
         _find_suspects(baseline, watched, found)

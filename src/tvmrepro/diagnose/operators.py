@@ -54,12 +54,14 @@ def _by_trials(trials: SubgraphTrials) -> OperatorBlame:
     is_file = trials.baseline.case.subject.model is not None
     if not (trials.fails_alike(whole) or (whole.reply.is_unsupported and is_file)):
         alone = whole.judgement.headline
-        return OperatorBlame(warnings=[f"Its model alone does not fail so: {alone}"])
+        return OperatorBlame(
+            warnings=[f"Its model does not fail in the same way when it is run alone: {alone}"]
+        )
     blame = _blame(trials, whole)
     if blame is None and whole.failure and trials.baseline.forks_fail_alike and is_file:
         trials.baseline = replace(trials.baseline, forks_fail_alike=False)
         blame = _blame(trials, whole)
-    return blame or OperatorBlame(warnings=["No part of the model fails so when it is cut out."])
+    return blame or OperatorBlame(warnings=["No part of the model fails in the same way alone."])
 
 
 def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:

@@ -286,12 +286,12 @@ def _try(
         case = pasted_case(subject, script.text, place, evidence, install, settings)
         return _try_case(case.with_variables(script.variables), script, place, evidence)
 
-    printed = try_as(evidence.alone)
-    if printed.status == "differs" and evidence.files:
-        printed = try_as(runs.subject_as_printed(evidence.run))
-        if printed.status == "confirmed":
-            return replace(printed, status="needs-files")
-    return printed
+    if not (evidence.is_model and evidence.files):
+        printed = try_as(evidence.alone)
+        if printed.status != "differs" or not evidence.files:
+            return printed
+    printed = try_as(runs.subject_as_printed(evidence.run))
+    return replace(printed, status="needs-files") if printed.is_confirmed else printed
 
 
 def _try_case(

@@ -27,6 +27,7 @@ from tvmrepro.verdict.model import Failure, Verdict
 
 _ROWS = 20
 _KNOWN = 2
+_FLAG_ADVICE = re.compile(r"; --[a-z][^;]*\.$")
 _IR_DUMP = re.compile(r"The IR with diagnostic is|# from tvm\.script import")
 
 
@@ -84,7 +85,7 @@ def obstacle(evidence: Evidence) -> Iterator[Block]:
 def cautions(evidence: Evidence) -> Iterator[Block]:
     # Those of a missing feature only doubt that it is a bug.
     for text in () if evidence.feature else evidence.run.warnings[:LISTED]:
-        yield Paragraph(Strong("Note:"), " ", Prose(text))
+        yield Paragraph(Strong("Note:"), " ", Prose(_FLAG_ADVICE.sub(".", text)))
 
 
 def earlier_report(evidence: Evidence, can_link: Callable[[str], bool]) -> Iterator[Block]:

@@ -25,6 +25,7 @@ _BOILERPLATE = re.compile(
     r"Not equal to tolerance|Arrays are not|Items are not|Mismatched elements|Tensor-likes are not"
     r"|Max (?:absolute|relative)|assert\b"
 )
+_WHOLE_OPERATOR = re.compile(r'ir\.Op\(.*?name="([\w.]+)".*?(?:support_level=\d+\)|$)')
 _ERROR_TYPE = re.compile(
     r"^(?:\w+\.)*(?:Internal|TVM|Assertion|Diagnostic)Error(?:: (?:error: )?|$)"
     r"|^(?:\w+\.)+(?=\w+: )"
@@ -36,9 +37,14 @@ def place_of(failure: Failure) -> str:
     return "::".join(failure.frames[0].split("::")[-2:]) if failure.frames else ""
 
 
+def briefly(message: str) -> str:
+    """Since 0.27, an error spells out all the fields of its operator, where a name would do."""
+    return _WHOLE_OPERATOR.sub(r"\1", message)
+
+
 def own_words(failure: Failure) -> str:
     """The message, without what any failure of its kind would say."""
-    message = normalise(_ERROR_TYPE.sub("", failure.message)).rstrip(" :")
+    message = normalise(_ERROR_TYPE.sub("", briefly(failure.message))).rstrip(" :")
     if failure.kind != "wrong-result":
         return re.sub(r"^Check failed: .*? is false:[ :]*(?=\w)", "", message) or failure.message
     by_the_script = failure.exception is not None and not _BOILERPLATE.match(message)

@@ -118,9 +118,8 @@ class Page:
         steps, bisection = self.state.steps, self.state.bisection
         if diagnosed := steps.diagnose.result:
             found = diagnosed.diagnosis
-            yield Paragraph(
-                joined(findings.cause(found), " ") or "No operator or pass was found at fault."
-            )
+            if cause := joined(findings.cause(found), " "):
+                yield Paragraph(cause)
             yield from findings.details(replace(found, frames=(), node=None, diff=""))
         if bisection:
             yield from findings.bisection(bisection, with_releases=False)

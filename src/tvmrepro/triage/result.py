@@ -13,6 +13,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import Status, representative_run, standing_of, version_order
+from tvmrepro.report.topics import briefly
 from tvmrepro.triage.attachments import DOWNLOAD
 from tvmrepro.triage.options import Options
 from tvmrepro.triage.state import CaseState
@@ -194,7 +195,7 @@ def finding_of(state: CaseState) -> str:
         blame.append(f"Goes away if {clues.suspects[0]} is disabled.")
     reply = state.steps.reply.result
     message = (reply and reply.failure) or run.failure.message
-    return " ".join([*blame, *message.split()])
+    return " ".join([*blame, *briefly(message).split()])
 
 
 def per_release(runs: Sequence[Run]) -> tuple[Run, ...]:

@@ -14,7 +14,7 @@ from tvmrepro.verdict.signature import Signature
 
 _CLEAN_REFUSAL = (
     "TVM refused this program cleanly, with an error that explains itself. "
-    "Make sure that the program is valid before you call that a bug."
+    "The program may be invalid, and TVM right to refuse it."
 )
 
 
