@@ -82,7 +82,7 @@ def choose(
     examples = {text: size for pairs in held for text, size in pairs if isinstance(text, str)}
     plans = list(planner.first(known, examples))
     if limits is not None or not options.fixed_shapes:
-        _check_sizes(planner, plans[0], known, limits)
+        _check_sizes(planner, plans[0], known, limits, _listing(wanted))
     seen: set[object] = set()
 
     def attempts(plan: Plan, fixed: Mapping[str, tuple[int, ...]]) -> Iterator[_Attempt]:
@@ -223,19 +223,20 @@ def _check_sizes(
     plan: Plan,
     known: Mapping[str, int],
     limits: Mapping[str, tuple[int, int]] | None,
+    listing: str,
 ) -> None:
     """TVM holds a module's inputs to what the model declares, and is right to."""
     for text, size in known.items():
         if value_of(text, plan.values) != size:
             reason = f"The flags make {text} {size}, which does not agree with {_listed(plan)}"
             other = ", or pass --fixed-shapes" if limits is None else ""
-            raise _bad(reason, f"give sizes that agree{other}")
+            raise _bad(reason, f"give sizes that agree{other}; {listing}")
     name = planner.outside(plan.values)
     if name and limits:
         least, most = limits[name]
         allowed = f"{least} to {most}" if most < UNBOUNDED else f"{least} or more"
         reason = f"The flags make {name} {plan.values[name]}, and it was exported for {allowed}"
-        raise _bad(reason, "give a size in that range, or export it for a wider one")
+        raise _bad(reason, f"give a size in that range, or export it for a wider one; {listing}")
 
 
 def _inputs(

@@ -7,6 +7,7 @@ import os
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -35,6 +36,15 @@ for name in {!r}:
         ),
     )"""
 _NO_EXAMPLES = Code(["program.example_inputs = None"])
+_ONLY_SYMBOLS = Code(
+    [
+        "# torch.export.load takes a derived size for a symbol, and run_decompositions then fails.",
+        "ranges = torch._export.utils._get_shape_env_from_gm(program.graph_module).var_to_range",
+        "for size in [each for each in ranges if not each.is_Symbol]:",
+        "    del ranges[size]",
+    ],
+    ["import torch"],
+)
 _AXES_BY_NAME = (
     (r".*batch.*|b|bs|bsz", 0),
     (r".*height.*|h", -2),
@@ -69,6 +79,10 @@ def read(path: str) -> tuple[Any, Code]:
     if foreign:
         code = joined(code, _NO_EXAMPLES, Code([], [f"import {each}" for each in foreign]))
         _NO_EXAMPLES.run(program=program)
+    if not all(size.is_Symbol for size in program.range_constraints):
+        with suppress(AttributeError):  # Another torch keeps them elsewhere.
+            _ONLY_SYMBOLS.run(program=program)
+            code = joined(code, _ONLY_SYMBOLS)
     return program, code
 
 
@@ -108,7 +122,7 @@ def limits_of(program: Any) -> dict[str, tuple[int, int]]:
     """The range that each symbol was exported for."""
     found = {}
     for symbol, span in program.range_constraints.items():
-        if getattr(symbol, "is_Symbol", False):
+        if symbol.is_Symbol:
             least, most = (max(0, min(float(end), UNBOUNDED)) for end in (span.lower, span.upper))
             found[str(symbol)] = max(int(least), 1), int(most)
     return found
