@@ -12,6 +12,7 @@ import pytest
 from test_released_files import Stored, assert_holds, submit
 
 from tvmrepro import api
+from tvmrepro.records.runs import subject_as_run
 
 DONE = ("broken", "resize", "cured", "vague")
 
@@ -59,6 +60,12 @@ def test_report_of_a_model_holds_its_operator_and_its_reduction(stored):
     assert diagnosis["node"]["fault"] in draft.body.partition("```python")[0]
     assert finding(stored, "net", "reduction")["operators"] == ["Resize"]
     assert "Resize" in draft.script and "Tanh" not in draft.script
+
+
+def test_a_models_run_is_one_with_fixed_sizes_and_goes_on_so(stored):
+    runs = {run.recipe: run for run in api.history()}
+    assert runs["net"].document()["fixed_shapes"] and not runs["crash"].document()["fixed_shapes"]
+    assert subject_as_run(runs["net"]).key == runs["net"].subject_key
 
 
 @pytest.mark.parametrize("name", ["test_sums", "patched", "local", "confined"])

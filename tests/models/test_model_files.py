@@ -7,9 +7,11 @@ import pytest
 
 from tvmrepro.bisect.resume import SearchFlags, start_request
 from tvmrepro.errors import UsageError
+from tvmrepro.matrix import run_matrix
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model_flags import ModelFlags
 from tvmrepro.recipe.subject import Extras
+from tvmrepro.records.runs import subject_as_run
 from tvmrepro.settings import Settings
 
 
@@ -57,6 +59,66 @@ def test_weights_that_are_a_link_to_another_folder_are_refused(tmp_path):
         subject("m.onnx")
 
 
+def test_weights_may_be_linked_beside_the_models_own_file_but_not_to_a_hidden_one(tmp_path):
+    blobs = tmp_path / ".cache/blobs"
+    blobs.mkdir(parents=True)
+    (blobs / "aa").write_bytes(naming("m.bin"))
+    Path("m.onnx").symlink_to(blobs / "aa")
+    for name in ("bb", ".key"):
+        (blobs / name).write_text("1")
+    Path("m.bin").symlink_to(blobs / "bb")
+    assert subject("m.onnx").given[1].name == "m.bin"
+    Path("m.bin").unlink()
+    Path("m.bin").symlink_to(blobs / ".key")
+    with pytest.raises(UsageError, match="or to a hidden file"):
+        subject("m.onnx")
+
+
+def with_input(size):
+    """The bytes of a model with an input of one axis, whose `Dimension` has these."""
+    for field in (1, 2, 1, 2, 11, 7):
+        size = bytes([field * 8 + 2, len(size)]) + size
+    return b"\x08\x09" + size
+
+
+@pytest.mark.parametrize(
+    ("size", "dynamic"),
+    [
+        (b"\x08\x03", False),
+        (b"\x12\x01n", True),
+        (b"", True),
+        (b"\x08" + b"\xff" * 9 + b"\1", True),
+    ],
+)
+def test_fixed_sizes_and_a_pipeline_are_other_subjects_of_the_same_report(size, dynamic):
+    Path("m.onnx").write_bytes(with_input(size))
+    plain, fixed, zero = (
+        subject("m.onnx", **flags) for flags in ({}, {"fixed_shapes": True}, {"pipeline": "zero"})
+    )
+    assert plain.recipe.hash == fixed.recipe.hash == zero.recipe.hash
+    assert (plain.key != fixed.key) == dynamic
+    assert zero.key not in (plain.key, fixed.key)
+
+
+def test_a_folder_stands_for_its_models_and_each_bad_one_gets_its_own_cell():
+    for name in ("a.onnx", "one/model.onnx", "two/model.onnx", "two/int8.onnx", ".git/b.onnx"):
+        Path("all", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("all", name).touch()
+    Path("all/export.py").write_text("raise SystemExit")
+    Path("all/gone.pt2").symlink_to("nowhere")
+    runs = run_matrix("all", tvms=["0.26.0"]).runs
+    assert [run.recipe for run in runs] == ["a", "gone", "one", "int8", "model"]
+    assert {run.verdict.value for run in runs} == {"error"}
+    assert "a.onnx is empty" in runs[0].reason and "not there" in runs[1].reason
+    with pytest.raises(UsageError, match="is empty"):
+        run_matrix("all/a.onnx", tvms=["0.26.0"])
+    with pytest.raises(UsageError, match="is empty"):
+        subject_as_run(runs[0])
+    Path("none").mkdir()
+    with pytest.raises(UsageError, match="holds no model"):
+        run_matrix("none")
+
+
 def test_a_verdict_belongs_to_the_content_the_weights_and_the_flags_and_not_the_place():
     for folder in "ab":
         Path(folder).mkdir()
@@ -97,6 +159,8 @@ def test_a_shape_is_read_as_people_type_it(typed):
         ("m.onnx", {"rtol": float("nan")}, "is not a tolerance"),
         ("m.onnx", {"args": "-v"}, "--args is for a script"),
         ("if-branch-segfault", {"atol": 1.0}, "are for a model"),
+        ("if-branch-segfault", {"fixed_shapes": True}, "are for a model"),
+        ("m.onnx", {"pipeline": 'zero")'}, "is not a name"),
     ],
 )
 def test_a_wrong_flag_is_refused(name, flags, cause):

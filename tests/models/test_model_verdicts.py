@@ -71,6 +71,14 @@ MODELS = {
     "shape.onnx": text("g (float[2,3] x) => (int64[2] y) { y = Shape (x) }"),
     "no_output_shape.onnx": (RELU, "model.graph.output[0].type.tensor_type.ClearField('shape')"),
     "dynamic.onnx": DYNAMIC,
+    "same_padding.onnx": text("""
+        g (float[n,1,h,w] x) => (float[n,1,oh,ow] y) <float[1,1,2,2] k = {1,2,3,4}>
+        { y = Conv <auto_pad = "SAME_UPPER", strides = [2,2], kernel_shape = [2,2]> (x, k) }"""),
+    "cache.onnx": text("""
+        g (float[b,new] x, float[b,past] p, float[b,"past + new"] mask) => (float[b,all] y)
+        { c = Concat <axis = 1> (p, x)\n y = Mul (c, mask) }"""),
+    # TVM takes all unnamed sizes for one, which they are only at first.
+    "unnamed.onnx": text("g (float[2,?,?] x) => (float[2,?,?] y) { y = Relu (x) }"),
     "external/m.onnx": (
         text("g (float[2,40] x) => (float[2,40] y) { y = MatMul (x, w) }"),
         "weight('w', 40, 40); saving = dict(save_as_external_data=True, location='m.bin')",
@@ -123,7 +131,12 @@ VERDICTS = {
     ),
     "dynamic.onnx --shape batch=3": ("passed", "sizes batch=3, n=16;"),
     "dynamic.onnx --input x=x.npy": ("passed", "agrees"),
-    "external/m.onnx": ("passed", "agrees"),
+    "same_padding.onnx": ("reproduced", "Its dynamic sizes were left symbolic."),
+    "same_padding.onnx --fixed-shapes --pipeline zero": ("passed", "fixed. The pipeline was zero."),
+    "cache.onnx --shape mask=2,7": ("passed", "Its second size was"),
+    "unnamed.onnx": ("reproduced", "This is at its second size."),
+    "text.onnxtxt": ("passed", "agrees"),
+    "linked/m.onnx": ("passed", "agrees"),
     "random.onnx": ("unchecked", "Dropout (y) is random"),
     "nan.onnx": ("unchecked", "Max (y) is given NaN"),
     "unsupported.onnx": ("not-applicable", "does not support Celu"),
@@ -135,9 +148,21 @@ VERDICTS = {
     "given_wrong": ("reproduced", "True for False"),
     "given_otherwise": ("unchecked", "TVM agrees with onnxruntime, and not with the test data"),
 }
-PRINTED_SCRIPTS = ("quantised.onnx", "chaotic.onnx", "shape.onnx", "random.onnx", "half_sum.onnx")
+PRINTED_SCRIPTS = (
+    "same_padding.onnx --fixed-shapes --pipeline zero",
+    "text.onnxtxt",
+    "linked/m.onnx",
+    "quantised.onnx",
+    "chaotic.onnx",
+    "shape.onnx",
+    "random.onnx",
+    "half_sum.onnx",
+)
 MISTAKES = {
     "cut.onnx": "cut.onnx is cut short",
+    "cut.onnxtxt": "is not in ONNX's text form: [ParseError at position (line: 2",
+    "relu.onnx --pipeline one": "The pipeline one is not one of this TVM's. use one of zero",
+    "cache.onnx --shape x=1,2 --shape p=1,3 --shape mask=1,4": "make past + new 4, which does not",
     "short/m.onnx": "The weights of m.onnx cannot be read whole",
     "dynamic.onnx --input y=x.npy": "--input y is not an input of the model. its inputs are x (",
     "dynamic.onnx --input x=doubles.npy": "holds float64, and the model takes x (float32[batch",
@@ -151,18 +176,24 @@ MISTAKES = {
 
 
 def subject_for(line):
-    name, *words = line.split()
+    name, *words = line.replace(" --fixed-shapes", "").split()
     flags = list(zip(words[::2], words[1::2], strict=True))
     many = [[value for flag, value in flags if flag == each] for each in ("--input", "--shape")]
     one = [
         float(dict(flags)[each]) if each in dict(flags) else None for each in ("--rtol", "--atol")
     ]
-    return find_subject(name, Settings(), Extras.from_flags(None, None, None, *many, *one))
+    how = ("--fixed-shapes" in line, dict(flags).get("--pipeline"))
+    return find_subject(name, Settings(), Extras.from_flags(None, None, None, *many, *one, *how))
 
 
 def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     base = write_models({**MODELS, "short/m.onnx": MODELS["external/m.onnx"]})
     Path("cut.onnx").write_bytes(Path("network.onnx").read_bytes()[:300])
+    Path("text.onnxtxt").write_text(RELU, "utf-8-sig", newline="\r\n")
+    Path("cut.onnxtxt").write_text(RELU[:-3])
+    Path("linked").mkdir()
+    for name in ("linked/m.onnx", "linked/m.bin", "m.onnx", "m.bin"):
+        Path(name).symlink_to(Path("external", Path(name).name).absolute())
     os.truncate("short/m.bin", 100)
     np.save("x.npy", np.asfortranarray(np.arange(10, dtype=">f4").reshape(2, 5)))
     np.save("doubles.npy", np.ones((2, 5)))

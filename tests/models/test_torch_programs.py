@@ -1,6 +1,8 @@
 """A `.pt2` file, with the real torch."""
 
+import re
 import shutil
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +15,13 @@ from tvmrepro.errors import UsageError
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.recipe.subject import beside_model
+from tvmrepro.recipe.subject import Extras, beside_model
 from tvmrepro.reduce.reduction import reduce, reduce_baseline
 from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.of_model import last_reply
 
 WRITER = """
-import sys, torch
+import dataclasses, sys, torch
 
 class Net(torch.nn.Module):
     def __init__(self, divisor):
@@ -34,6 +36,20 @@ torch.manual_seed(0)
 for name, divisor in (("right", None), ("wrong", 3)):
     program = torch.export.export(Net(divisor), (torch.randn(1, 3, 2, 2),))
     torch.export.save(program, f"{sys.argv[1]}/{name}.pt2")
+
+@dataclasses.dataclass
+class Output:
+    logits: torch.Tensor
+
+class Twice(torch.nn.Module):
+    def forward(self, x, y):
+        return Output(torch.cat([x, x], 1) + y)
+
+torch.export.register_dataclass(Output, serialized_type_name="absent.Output")
+batch, length = torch.export.Dim("batch"), torch.export.Dim("length", min=4, max=32)
+sizes = ({0: batch, 1: length}, {0: batch, 1: 2 * length})
+program = torch.export.export(Twice(), (torch.ones(2, 5), torch.ones(2, 10)), dynamic_shapes=sizes)
+torch.export.save(program, f"{sys.argv[1]}/dynamic.pt2")
 """
 
 
@@ -43,8 +59,8 @@ def test_a_wrong_operator_is_named_and_written_alone():
     Path("cut.pt2").write_bytes(b"PK\x03\x04")
     cut = find_case(find_subject("cut.pt2", settings), NEWEST, None, Context(settings), options)
 
-    def case_of(name):
-        subject = find_subject(name, settings)
+    def case_of(name, **flags):
+        subject = find_subject(name, settings, Extras.from_flags(None, None, None, **flags))
         return replace(cut, subject=subject, source=subject.recipe.source)
 
     # One server for all of it, because loading torch takes longer than the rest.
@@ -62,6 +78,21 @@ def test_a_wrong_operator_is_named_and_written_alone():
         text = last_reply(outcome).script
         printed = replace(right, subject=beside_model(right.subject, text), source=text)
         assert text and forks.execute(printed).returncode == 0
+
+        def said(name="dynamic.pt2", **flags):
+            case = case_of(name, **flags)
+            judgement = case.judge(forks.execute(case))
+            return " ".join((judgement.verdict.value, judgement.reason, *judgement.warnings))
+
+        assert re.match(
+            r"(?s)passed .* length was taken for x\[1].* second size", said(shapes=["length=9"])
+        )
+        assert re.match(r"(?s)passed .* were fixed", said(fixed_shapes=True))
+        assert re.match(r"error .* 40, and it was exported for 4 to 32", said(shapes=["x=2,40"]))
+        with zipfile.ZipFile("right.pt2") as old, zipfile.ZipFile("custom.pt2", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b"aten.tanh", b"mine.tanh"))
+        assert re.match(r"error torch .* cannot load .*mine\.tanh", said("custom.pt2"))
         baseline = baseline_in(forks, wrong)
         found = diagnose_baseline(baseline, Context(settings)).diagnosis
         saved = []
