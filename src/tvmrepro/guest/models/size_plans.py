@@ -124,7 +124,7 @@ class Planner:
         for name, terms in sums.items():
             if name in pinned:
                 known = {**pinned, " + ".join(terms): pinned[name]}
-                values.update(Planner({"": list(known)}, {}).solved(known, values))
+                values.update(Planner({"": [*terms, *known]}, {}).solved(known, values))
             else:
                 values[name] = sum(values.get(term, 1) for term in terms)
         return Plan(values, sums)
