@@ -174,10 +174,17 @@ class Checker:
     def _judge(
         self, network: Network, traced: bool = False, built: dict[str, Any] | None = None
     ) -> Results:
-        """Adds a finding, and returns TVM's results. `built` is as for `run_on_tvm`."""
+        """Adds a finding, and returns TVM's results. `built` keeps modules for a second size."""
 
         def backend(each: Network, reporter: Reporter) -> Results:
-            return on_vm.run_on_tvm(each, reporter, built if each is network else None)
+            if built is None:
+                return on_vm.run_on_tvm(each, reporter)
+            kept = built.setdefault("" if each is network else "\0".join(each.outputs), {})
+            if kept and each is not network:
+                with suppress(Exception):  # torch may have exported it for the first size alone.
+                    return on_vm.run_on_tvm(each, reporter, kept)
+                kept.clear()
+            return on_vm.run_on_tvm(each, reporter, kept)
 
         self._reply.nodes = _summaries(network)
         judge = Judge(self._tolerance, backend, self._reporter)
