@@ -27,7 +27,7 @@ def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli
     before = Path("net.onnx").read_bytes()
 
     shown = cli("diagnose", "net.onnx", "--tvm", NEWEST).out
-    assert "operator is Resize, at the node up." in shown and "mode='linear'" in shown
+    assert "at fault is Resize (node up)." in shown and "mode='linear'" in shown
     assert "b: float32[1, 4, 7, 7]" in shown and "onnxruntime" in shown
     assert "Its Relax is that of the node with scales = [1, 1, 1.429, 1.429]" in shown
     assert re.search(r"1e-2 \|  █+\n.*\n.*\n {11}\^ up", shown)
@@ -49,7 +49,7 @@ def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli
     assert "Not equal to tolerance" in pasted.stderr
 
     (small,) = api.run("small.onnx", tvms=[NEWEST])
-    assert small.reason.endswith("is wrong in 3 of 4 values: 1.375 for 1.1666666")
+    assert small.reason.endswith("is wrong in 18 of 24 values: 8.875 for 8.666666")
 
 
 @needs_compiler
