@@ -121,7 +121,16 @@ def _functional(program: Any) -> Any:
     targets = [node.target for node in program.graph.nodes if node.op == "call_function"]
     schemas = [getattr(each, "_schema", None) for each in targets if each is not operator.getitem]
     plain = all(schema is not None and not schema.is_mutable for schema in schemas)
-    return program if plain else program.run_decompositions({})
+    if plain:
+        return program
+    made = program.run_decompositions({})
+    # It names an input anew after the class that holds it, which may be a stand-in.
+    names = dict(zip(_user_inputs(made), _user_inputs(program)))
+    for node in made.graph.find_nodes(op="placeholder"):
+        node.name = node.target = names.get(node.name, node.name)
+    for spec in made.graph_signature.input_specs:
+        spec.arg.name = names.get(spec.arg.name, spec.arg.name)
+    return made
 
 
 class _Program(TorchNetwork):
