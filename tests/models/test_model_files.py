@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tvmrepro.api import check
 from tvmrepro.bisect.resume import SearchFlags, start_request
 from tvmrepro.errors import UsageError
 from tvmrepro.matrix import run_matrix
@@ -114,6 +115,8 @@ def test_a_folder_stands_for_its_models_and_each_bad_one_gets_its_own_cell():
         run_matrix("all/a.onnx", tvms=["0.26.0"])
     with pytest.raises(UsageError, match="is empty"):
         subject_as_run(runs[0])
+    checked = check("all/two", "all/a.onnx", tvm="0.26.0").document()
+    assert [each["verdict"] for each in checked["results"]] == ["error"] * 3
     Path("none").mkdir()
     with pytest.raises(UsageError, match="holds no model"):
         run_matrix("none")

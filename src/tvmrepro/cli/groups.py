@@ -145,6 +145,11 @@ def script(
     return Given({"extras": api.Extras.from_flags(args, env, packages, *model)})
 
 
+def compiling(fixed_shapes: FixedShapes = False, pipeline: Pipeline = None) -> Given:
+    """For a command that takes models, and no other flag of `script`."""
+    return Given({"fixed_shapes": fixed_shapes, "pipeline": pipeline})
+
+
 def limits(timeout: Timeout = None, memory: Memory = None) -> Given:
     return Given({"timeout": timeout, "memory": memory})
 

@@ -26,6 +26,7 @@ _KIN_SHOWN = 4
 
 
 @groups.taking(
+    groups.compiling,
     groups.limits,
     groups.commits,
     groups.builds,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.settings import Settings
 
 
@@ -24,6 +25,7 @@ class Options:
     """Work from before this run id is done again."""
     repo_mark: str = ""
     """On a worker, names the user's repository, which it may know by another address."""
+    for_models: Extras = NO_EXTRAS
 
     @property
     def newest(self) -> str:

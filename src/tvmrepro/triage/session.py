@@ -25,6 +25,7 @@ from tvmrepro.install.spec import parse_spec
 from tvmrepro.parallel import TimeIsUp, deadline, parallel_map, unless_cancelled
 from tvmrepro.process.sandbox import require_sandbox
 from tvmrepro.progress import Notice, Notify, silent
+from tvmrepro.recipe.subject import Extras
 from tvmrepro.records.next_runs import landmarks
 from tvmrepro.records.standing import version_order
 from tvmrepro.settings import Context, Settings
@@ -64,6 +65,8 @@ def triage(
     large_downloads: bool = False,
     again: bool = False,
     force: bool = False,
+    fixed_shapes: bool = False,
+    pipeline: str | None = None,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Triage:
@@ -78,6 +81,7 @@ def triage(
         )
     _check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
     RunOptions(timeout=timeout, memory=memory)
+    for_models = Extras.from_flags(None, None, None, fixed_shapes=fixed_shapes, pipeline=pipeline)
     where = parse_device(device) if device else CPU
     _check_settings(context.settings, tvms)
     here = context.settings.scheduler() is None
@@ -99,6 +103,7 @@ def triage(
                 )
             options = _options(context, tvms)
         options = replace(options, device=device, timeout=timeout, memory=memory)
+        options = replace(options, for_models=for_models)
         options = replace(options, large_downloads=large_downloads, since=new_id() if again else "")
         with open_output(folder, schedule.left, notify) as out:
             cases = [InboxEntry(each, out.case(each.identity, each.stem)) for each in found]

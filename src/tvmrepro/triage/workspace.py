@@ -17,9 +17,8 @@ from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import Header, Recipe, header_lines
-from tvmrepro.recipe.subject import Extras, Subject, subject_of
+from tvmrepro.recipe.subject import NO_EXTRAS, Subject, subject_of
 from tvmrepro.records.runs import Requester
-from tvmrepro.settings import Settings
 from tvmrepro.store import cache, files
 from tvmrepro.text import encode_script
 from tvmrepro.triage.options import Options
@@ -90,7 +89,7 @@ def open_workspace(reproducer: Reproducer, options: Options) -> Iterator[Workspa
     )
     with held.lock:
         home = (held.folder / "case").resolve()
-        subject = _enclosed(reproducer, home, options.settings)
+        subject = _enclosed(reproducer, home, options)
         _refuse_addresses(own_requirements(subject))
         recipe = subject.recipe
         span, lines = header_lines(recipe.source), recipe.source.split("\n")
@@ -102,15 +101,16 @@ def open_workspace(reproducer: Reproducer, options: Options) -> Iterator[Workspa
         yield Workspace(subject, device, how, same_script, home, reproducer.begun_by)
 
 
-def _enclosed(reproducer: Reproducer, home: Path, settings: Settings) -> Subject:
+def _enclosed(reproducer: Reproducer, home: Path, options: Options) -> Subject:
     """Naming a file does not get it: `../x` and `/x` lead nowhere."""
 
     def inside(paths: Iterable[Path]) -> tuple[Path, ...]:
         return tuple(path for path in paths if path.is_relative_to(home))
 
-    found = find_subject(home / reproducer.entry, settings)
+    found = find_subject(home / reproducer.entry, options.settings)
     packages = () if found.recipe.dependencies else reproducer.packages
-    subject = subject_of(found.recipe, Extras(packages=packages), home)
+    extras = options.for_models if found.model else NO_EXTRAS
+    subject = subject_of(found.recipe, replace(extras, packages=packages), home)
     named = subject.named
     named = replace(named, files=inside(named.files), folders=inside(named.folders), absolute=())
     return replace(subject, named=named, warnings=found.warnings)

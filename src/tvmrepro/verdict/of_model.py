@@ -123,5 +123,7 @@ def _failed(outcome: Outcome, reply: Reply, failure: Failure) -> Judgement:
     warnings = []
     if failure.kind == "exception" and _REFUSAL.search(failure.message):
         warnings.append("TVM refused this model cleanly: it may be a missing feature, not a bug.")
+    if any(frame.function == "run_decompositions" for frame in stack):
+        warnings.append("The error is torch's own, from the run_decompositions that TVM calls.")
     reason = f"{failure.message}\nIt fails when TVM {_DOING[reply.stage]} the model{at}."
     return Judgement(Verdict.REPRODUCED, reason, failure, warnings=tuple(warnings))

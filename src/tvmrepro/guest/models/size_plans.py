@@ -31,10 +31,11 @@ class Planner:
         texts = [size for shape in shapes.values() for size in shape if isinstance(size, str)]
         self._parts = {text: _parts(text, [*texts, *limits]) for text in texts}
         self.names = list(dict.fromkeys(name for text in texts for name in self._parts[text]))
-        self._batches, seen = set(), set()
+        self._batches: set[str] = set()
+        seen: set[int | str] = set()
         for shape in shapes.values():
             if shape[1:] and shape[0] in self.names and shape[0] not in seen:
-                self._batches.add(shape[0])
+                self._batches.add(str(shape[0]))
             seen.update(shape)
         self._others = [name for name in self.names if name not in self._batches]
         self._of_masks = {s[-1] for name, s in shapes.items() if s and "mask" in name.lower()}
