@@ -114,7 +114,7 @@ def _size(given: Any) -> int | str:
     try:
         return int(given)
     except (TypeError, ValueError):
-        return str(given)
+        return "".join(str(given))  # TVM's own kind of string does not survive pickling.
 
 
 def _attribute(node_name: str) -> str:
