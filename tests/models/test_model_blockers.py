@@ -68,7 +68,7 @@ def test_a_lost_shape_is_traced_to_its_source_and_its_stored_part_shows_it(diagn
 
 def test_unsupported_operators_hide_no_wrong_or_raising_one(cli):
     write_models({"m.onnx": (INPUTS / "four_blockers.onnxtxt").read_text()})
-    shown = " ".join(cli("diagnose", "m.onnx", "--tvm", NEWEST).out.split())
+    shown = " ".join(cli("diagnose", "m.onnx", "--tvm", NEWEST, "--quick").out.split())
     assert "4 blockers. 5 of the model's 9 nodes work" in shown
     rows = ("Celu unsupported 1 celu", "LpNormalization unsupported 1 norm")
     rows += ("Resize wrong result 1 stretch", "ReduceMax raises 1 any", "Cannot decide min_value")

@@ -26,7 +26,7 @@ def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli
     case = write_models({"net.onnx": NETWORK})
     before = Path("net.onnx").read_bytes()
 
-    shown = cli("diagnose", "net.onnx", "--tvm", NEWEST).out
+    shown = cli("diagnose", "net.onnx", "--tvm", NEWEST, "--quick").out
     assert "at fault is Resize (node up)." in shown and "mode='linear'" in shown
     assert "b: float32[1, 4, 7, 7]" in shown and "onnxruntime" in shown
     assert "Its Relax is that of the node with scales = [1, 1, 1.429, 1.429]" in shown
@@ -103,7 +103,7 @@ from tvm.relax.frontend.onnx import from_onnx
 from_onnx(onnx.parser.parse_model({model!r}))
 """)
     extras = api.Extras(packages=("onnx", "onnxruntime"))
-    found = api.diagnose(path, tvm=NEWEST, extras=extras).document()
+    found = api.diagnose(path, tvm=NEWEST, extras=extras, quick=True).document()
     assert found["operator"] == {"type": "Div", "name": "halve"}
     assert (found["stage"], found["node"]["fault"]) == ("parse", "frontend")
     assert [each["type"] for each in found["node"]["together_with"]] == ["Shape"]

@@ -93,7 +93,7 @@ def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     run = cli("run", *given, "--json").result
     assert run["verdict"] == "reproduced"
     assert CANARY.search(api.draft_report(verify=False).body)
-    assert cli("diagnose", *given, "--json").json["operator"]["type"] == operator
+    assert cli("diagnose", *given, "--quick", "--json").json["operator"]["type"] == operator
     reduced = cli("reduce", *given, "-o", "small.py", "--json").json
     assert reduced["operators"] == [operator]
     assert not CANARY.search(Path("small.py").read_text() + json.dumps(reduced["failure"]))

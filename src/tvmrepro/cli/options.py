@@ -38,3 +38,7 @@ Force = Annotated[
     typer.Option("--force", help="Replace a file that tvmrepro did not write, or that was edited."),
 ]
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Ignore cached and failed builds.")]
+Blocker = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="One of a model's blockers: its operator, node or row."),
+]

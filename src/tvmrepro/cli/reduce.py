@@ -19,6 +19,7 @@ def command(
     file: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The small script, or FILE.onnx.")
     ],
+    blocker: options.Blocker = None,
     force: options.Force = False,
     tvm: options.Tvm = None,
     control: Annotated[
@@ -49,6 +50,7 @@ def command(
             result = api.reduce(
                 recipe,
                 file,
+                blocker=blocker,
                 force=force,
                 tvm=tvm,
                 control=control,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,12 +13,17 @@ from tvmrepro.cli import groups, options, output
 from tvmrepro.errors import TvmreproError, UsageError
 
 
-@groups.taking(groups.guard, groups.edits, groups.github)
+@groups.taking(groups.script, groups.guard, groups.edits, groups.github)
 def command(
     given: groups.Given,
     run_id: Annotated[
-        str | None, typer.Argument(metavar="[RUN_ID]", help="A stored run; by default the last.")
+        str | None,
+        typer.Argument(
+            metavar="[RUN_ID]", help="A stored run, by default the last; or a model or script."
+        ),
     ] = None,
+    blocker: options.Blocker = None,
+    tvm: options.Tvm = None,
     file: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the draft here.")
     ] = None,
@@ -72,7 +77,7 @@ def command(
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
     given.overrides["issue_repo"] = issue_repo
-    settings = given.settings
+    settings, which = given.settings, given.arguments | {"blocker": blocker, "tvm": tvm}
     if as_test:
         of_issues = {
             "--comment": comment,
@@ -87,11 +92,12 @@ def command(
         }
         if flag := next((flag for flag, given in of_issues.items() if given), None):
             raise UsageError(f"{flag} is for an issue, not a test.", f"leave {flag} out")
-        _test(run_id, file, settings, force=force, verify=not no_verify, as_json=as_json)
+        _test(run_id, which, file, settings, force=force, verify=not no_verify, as_json=as_json)
         return
     with output.progress() as notify:
         draft = api.draft_report(
             run_id,
+            **which,
             comment=comment,
             reply=reply,
             issue=issue,
@@ -127,6 +133,7 @@ def command(
 
 def _test(
     run_id: str | None,
+    which: dict[str, Any],
     file: Path | None,
     settings: api.Settings,
     *,
@@ -136,7 +143,13 @@ def _test(
 ) -> None:
     with output.progress() as notify:
         test = api.draft_test(
-            run_id, verify=verify, output=file, force=force, settings=settings, notify=notify
+            run_id,
+            **which,
+            verify=verify,
+            output=file,
+            force=force,
+            settings=settings,
+            notify=notify,
         )
     if test.output:
         output.note(str(test.output), "wrote")

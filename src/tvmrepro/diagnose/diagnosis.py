@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tvmrepro.diagnose.culprit import PassBlame, investigate
-from tvmrepro.diagnose.operators import find_operator
+from tvmrepro.diagnose.follow_up import FollowUp, followed_up
+from tvmrepro.diagnose.operators import OperatorBlame, find_operator
 from tvmrepro.diagnose.workaround import find_workaround
 from tvmrepro.errors import StoreError, TvmreproError
 from tvmrepro.execute import debugger
@@ -24,6 +25,7 @@ from tvmrepro.records.clues import clues_of_subject, known_bugs, releases
 from tvmrepro.records.findings import Diagnosis
 from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Context, Settings
+from tvmrepro.subgraphs.chosen import names_of
 from tvmrepro.verdict.fingerprint import Fingerprint
 from tvmrepro.verdict.model import Category, Failure, Verdict
 
@@ -40,6 +42,13 @@ class Diagnosed:
     """The recipes that look like the same bug, the likeliest first."""
     healthy: tuple[str, ...] = ()
     """The releases on which it passes, by stored runs or by its header, oldest first."""
+    model: bool = False
+    """Whether it is of a model's file."""
+
+    @property
+    def blocker_names(self) -> list[str]:
+        """What `--blocker` takes for each."""
+        return names_of(self.diagnosis.blockers)
 
     def document(self) -> dict[str, object]:
         found = self.diagnosis
@@ -50,10 +59,14 @@ class Diagnosed:
             "pass": found.culprit,
             "operator": found.operator and asdict(found.operator),
             "node": found.node and asdict(found.node),
-            "blockers": [asdict(each) for each in found.blockers],
+            "blockers": [
+                asdict(each) | {"known": [bug.name for bug in each.known_bugs], "name": name}
+                for each, name in zip(found.blockers, self.blocker_names, strict=True)
+            ],
             "node_count": found.node_count,
             "working_nodes": found.working_nodes,
             "workaround": found.workaround and asdict(found.workaround),
+            "attempts": [asdict(each) for each in found.attempts or ()],
             "known": [each.name for each in self.known],
             "known_bugs": [asdict(each) for each in self.known],
             "healthy": self.healthy,
@@ -82,10 +95,14 @@ def diagnose(
     extras: Extras = NO_EXTRAS,
     patch: Sequence[str] = (),
     revert: Sequence[str] = (),
+    quick: bool = False,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Diagnosed:
-    """The stage, operator, pass and native frames of a failure. It is stored for `report`."""
+    """The stage, operator, pass and native frames of a failure. It is stored for `report`.
+
+    Unless it is `quick`, a model's blockers are tried on other releases, and a way round is sought.
+    """
     context = Context.of(settings, notify)
     subject = find_subject(recipe, context.settings, extras)
     patches = find_patches(patch, revert, context)
@@ -94,13 +111,18 @@ def diagnose(
     with establish(
         case, options, context.settings.jobs, notify, unsupported_fails=True
     ) as baseline:
-        return diagnose_baseline(baseline, context)
+        how = FollowUp(options, workaround=False) if quick else FollowUp(options, releases=None)
+        return diagnose_baseline(baseline, context, how)
 
 
-def diagnose_baseline(baseline: Baseline, context: Context) -> Diagnosed:
+def diagnose_baseline(
+    baseline: Baseline, context: Context, how: FollowUp | None = None
+) -> Diagnosed:
     """The settings name the user's own recipes, to be matched beside the bundled ones."""
     case, found = baseline.case, baseline.case.recipe
-    diagnosis = _examine(baseline, context.notify)
+    diagnosis, model = _examine(baseline, context.notify)
+    if how and diagnosis.blockers:
+        diagnosis = followed_up(diagnosis, model, baseline, context, how)
     # A report on a recipe's bug must not quote the diagnosis of another.
     if baseline.judgement.verdict is Verdict.REPRODUCED or not found.header.signature:
         try:
@@ -118,10 +140,11 @@ def diagnose_baseline(baseline: Baseline, context: Context) -> Diagnosed:
         clues = listed
     known = known_bugs(clues, context.settings, found)
     healthy = releases(set(listed.passes_on) - {diagnosis.tvm})
-    return Diagnosed(found.name, diagnosis, baseline.failure, case.rewrites, (*known,), healthy)
+    failure, is_model = baseline.failure, case.subject.model is not None
+    return Diagnosed(found.name, diagnosis, failure, case.rewrites, (*known,), healthy, is_model)
 
 
-def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
+def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBlame]:
     failure = baseline.failure
     place = place_of(baseline.outcome, failure)
     unsupported = baseline.judgement.verdict is Verdict.NOT_APPLICABLE
@@ -170,7 +193,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
             evidence.append(f"{native.debugger} puts the crash in {frames[0]}.")
         else:
             found.warnings.append(native.problem)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         tvm=baseline.case.install.identity.label,
         stage=stage,
         evidence=" ".join(evidence),
@@ -190,6 +213,7 @@ def _examine(baseline: Baseline, notify: Notify) -> Diagnosis:
         watched=bool(watched and not (baseline.flaky or model.tally.flaky)),
         complaint=found.complaint,
     )
+    return diagnosis, model
 
 
 def _stage(baseline: Baseline, found: PassBlame, place: Stage | None) -> Stage:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tvmrepro.diagnose.blockers import blocker_of, doubts
@@ -34,6 +35,13 @@ class OperatorBlame:
     blockers: tuple[Blocker, ...] = ()
     node_count: int = 0
     working_nodes: int = 0
+    whole: Trial | None = None
+    parts: Sequence[Trial] = ()
+    """How each blocker's smallest part failed."""
+    places: Sequence[int] = ()
+    """Of each one's first node."""
+    explained: Reply = field(default_factory=Reply)
+    """About the first."""
 
 
 def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
@@ -108,8 +116,10 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
     if part and part.flaky:
         warnings.append(f"When it is cut out, it fails only sometimes ({part.how_often}).")
     tally, working = part.tally if part else NONE, len(found.working)
-    return OperatorBlame(
-        guilty, node, stage, passes, warnings, tally, blockers, len(graph), working
+    blame = OperatorBlame(guilty, node, stage, passes, warnings, tally, blockers, len(graph))
+    parts, places = zip(*((each.part.trial, each.node) for each in found.proven), strict=True)
+    return replace(
+        blame, working_nodes=working, whole=whole, parts=parts, places=places, explained=reply
     )
 
 

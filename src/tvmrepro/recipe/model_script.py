@@ -7,6 +7,7 @@ import hashlib
 import mmap
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -169,6 +170,16 @@ def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
     return replace(recipe, source=recipe.source.replace(_call(old), _call(new)))
 
 
+def with_part(recipe: Recipe, part: tuple[Sequence[int], str, bool]) -> Recipe:
+    """Only these nodes are checked. As another script, it has findings of its own."""
+    old = _options(recipe)
+    return replace(recipe, source=recipe.source.replace(_call(old), _call(replace(old, part=part))))
+
+
+def has_part(recipe: Recipe) -> bool:
+    return _options(recipe).part is not None
+
+
 def files_of(recipe: Recipe) -> tuple[Path, ...]:
     """All that its check reads."""
     assert recipe.path is not None
@@ -197,6 +208,7 @@ def bare_recipe() -> Recipe:
 def _call(options: Options) -> str:
     flagged = options != Options(**{name: getattr(options, name) for name in _OF_FILE})
     written = {name: getattr(options, name) for name in _OF_FILE + _OF_FLAGS * flagged}
+    written |= {"part": options.part} if options.part else {}
     return f"check(**{written!a})\n"
 
 

@@ -15,11 +15,13 @@ from packaging.version import InvalidVersion, Version
 from tvmrepro.errors import StoreError, from_os_error
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.revision import How, Revision
+from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
 from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import Status
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
@@ -181,6 +183,17 @@ class Part:
 
 
 @dataclass(frozen=True)
+class ReleaseStatus:
+    """How a blocker's part does on the releases that were tried, oldest first."""
+
+    status: Status
+    failing: tuple[str, ...]
+    passing: tuple[str, ...]
+    other: tuple[str, ...]
+    """Where it fails in another way."""
+
+
+@dataclass(frozen=True)
 class Blocker:
     """One cause that keeps a model from running, with all the nodes that it strikes."""
 
@@ -196,11 +209,21 @@ class Blocker:
     lost_at: tuple[Loss, ...] = ()
     cut: tuple[str, ...] = ()
     """The nodes that were stepped past: all its own, or those at which their inputs' loss began."""
+    releases: ReleaseStatus | None = None
+    known_bugs: tuple[KnownBug, ...] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """At a model's workaround."""
+
+    changes: tuple[str, ...]
+    result: str
 
 
 @dataclass(frozen=True)
 class Workaround:
-    """A change to the script that was run, and cured it."""
+    """A change to the script, or for a model a whole script, that was run and passed."""
 
     text: str
     code: str
@@ -235,6 +258,8 @@ class Diagnosis:
     node_count: int = 0
     working_nodes: int = 0
     """Those that were tried, and have no part in a blocker."""
+    attempts: tuple[Attempt, ...] | None = None
+    """None unless a script was sought as the `workaround`. Such a one names the model's files."""
 
 
 @dataclass(frozen=True)
@@ -268,6 +293,7 @@ class Reduction:
 
 _Stored = Bisection | Diagnosis | Reduction
 F = TypeVar("F", Bisection, Diagnosis, Reduction)
+G = TypeVar("G", Diagnosis, Reduction)
 
 
 def save(script_hash: str, finding: F, topic: Topic | None = None, *, since: str = "") -> bool:
@@ -368,6 +394,16 @@ def diagnosis_for(script_hash: str) -> Diagnosis | None:
 
 def reduction_for(script_hash: str) -> Reduction | None:
     return _load(script_hash, Reduction)
+
+
+def finding_of(run: Run, kind: type[G]) -> G | None:
+    """The one that was made for the run's own subject, TVM and device, if it can be read."""
+    with suppress(StoreError):
+        found = _load(run.script_hash, kind)
+        if found and found.topic and is_about(found, run):
+            same = (found.tvm, found.topic.device) == (run.tvm.label, run.asked_device)
+            return found if same else None
+    return None
 
 
 def _load(script_hash: str, kind: type[F]) -> F | None:

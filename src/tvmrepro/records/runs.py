@@ -43,6 +43,7 @@ class Requester(str, Enum):
     BISECT_PATCHES = "bisect-patches"
     VERIFY = "verify"
     DIAGNOSE = "diagnose"
+    FOLLOW_UP = "diagnose-releases"
     REDUCE = "reduce"
     REPORT = "report"
     TRIAGE = "triage"
@@ -60,6 +61,7 @@ class Requester(str, Enum):
             Requester.RUN,
             Requester.CHECK,
             Requester.BISECT,
+            Requester.FOLLOW_UP,
             Requester.TRIAGE,
             Requester.REPORT,
         )
@@ -287,7 +289,7 @@ def last() -> Run:
             if batch:
                 continue
             raise
-        fallback = fallback or run
+        fallback = fallback or (None if run.origin is Requester.FOLLOW_UP else run)
         if run.origin is Requester.RUN:
             if batch and run.batch != batch[0].batch:
                 break

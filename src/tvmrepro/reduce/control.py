@@ -16,6 +16,7 @@ from tvmrepro.port import port_for
 from tvmrepro.records import findings, reuse
 from tvmrepro.records.index import runs_of
 from tvmrepro.settings import RELEASE, Context
+from tvmrepro.subgraphs.chosen import is_part
 from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 
 _CANDIDATES_TRIED = 3
@@ -44,7 +45,10 @@ class Control:
 def choose_control(
     named: str | None, baseline: Baseline, context: Context, options: RunOptions, stack: ExitStack
 ) -> Control | None:
-    """The `named` one; else, for a wrong result, one that the script is known to pass on."""
+    """The `named` one; else one that a wrong result, or a model's blocker, is known to pass on.
+
+    A few nodes fewer can turn a regression into an older bug with the same message.
+    """
 
     def start(spec: str) -> Control:
         install = find_install(spec, context)
@@ -68,7 +72,7 @@ def choose_control(
 
     if named is not None:
         return start(named)
-    if baseline.failure.kind == "wrong-result":
+    if baseline.failure.kind == "wrong-result" or is_part(baseline.case.subject):
         for spec in list(dict.fromkeys(_known_healthy(baseline)))[:_CANDIDATES_TRIED]:
             with suppress(TvmreproError):
                 return start(spec)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
-from tvmrepro.guest.models.request import Shrink, Write
+from tvmrepro.execute.baseline import Baseline
+from tvmrepro.guest.models.request import File, Shrink, Write
 from tvmrepro.parallel import parallel_map
 from tvmrepro.process.scratch import read_left
-from tvmrepro.progress import Progress
+from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.model_script import MOST_BYTES
 from tvmrepro.records.findings import Reduction
@@ -21,6 +22,7 @@ from tvmrepro.reduce.control import Control
 from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.refusals import missing_feature
 
 _NAMED = 6
 # Its author's own lines read better than ours, and are hardly more.
@@ -35,9 +37,30 @@ class SmallModel:
     failure: Failure
 
 
-def reduce_model(
-    trials: SubgraphTrials, control: Control | None, deadline: float, *, required: bool
-) -> SmallModel | None:
+class Candidates(SubgraphTrials):
+    """Smaller models, each of which must also pass on the `control`."""
+
+    def __init__(self, baseline: Baseline, notify: Notify, control: Control | None) -> None:
+        super().__init__(baseline, notify)
+        self.control = control
+        self._unsupported = baseline.judgement.verdict is Verdict.NOT_APPLICABLE
+
+    def fails_alike(self, trial: Trial) -> bool:
+        if not (trial.kind == "unsupported" if self._unsupported else super().fails_alike(trial)):
+            return False
+        if self.control is None or isinstance(trial.model, File):
+            return True
+        script = without_telemetry(self.perform(Write(trial.model)).reply.script)
+        return bool(script) and self.control.judge(script, fresh=False).verdict is Verdict.PASSED
+
+    def failure_as_script(self, pasted: Trial) -> Failure | None:
+        failure = pasted.judgement.failure
+        if self._unsupported:
+            return failure if failure and missing_feature(failure) else None
+        return failure if super().fails_alike(pasted) else None
+
+
+def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> SmallModel | None:
     """None for a script that is better reduced line by line, unless a model is `required`."""
     subject = trials.baseline.case.subject
     required = required or subject.model is not None
@@ -62,12 +85,13 @@ def reduce_model(
             finished = False
             break
     problem = "no part of it fails in the same way when it is cut out"
+    problem += f", and passes on TVM {trials.control.label}" if trials.control else ""
     spread = failing[-1:] + failing[len(failing) // 2 :][:1] + failing[:1]
     for trial in {each.model: each for each in spread}.values():
         trials.notify("Confirming the result in a fresh process")
         written = trials.perform(Write(trial.model))
         script = without_telemetry(written.reply.script)
-        failure = _confirmed(trials, written, script, control, as_recipe=not required)
+        failure = _confirmed(trials, written, script, as_recipe=not required)
         if isinstance(failure, str):
             problem = failure
             continue
@@ -75,10 +99,10 @@ def reduce_model(
             tvm=trials.baseline.case.install.identity.label,
             script=script,
             original_lines=len((whole.reply.script or subject.recipe.source).splitlines()),
-            control=control.label if control else None,
+            control=trials.control.label if trials.control else None,
             warnings=_warnings(written.reply.borrowed),
             finished=finished,
-            original_nodes=len(whole.reply.nodes),
+            original_nodes=whole.reply.cut_from or len(whole.reply.nodes),
             operators=tuple(node.type for node in trial.reply.nodes),
             kept_values=written.reply.borrowed,
             failure=failure,
@@ -94,7 +118,7 @@ def reduce_model(
 
 
 def _confirmed(
-    trials: SubgraphTrials, written: Trial, script: str, control: Control | None, *, as_recipe: bool
+    trials: Candidates, written: Trial, script: str, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
     if written.judgement.verdict is not Verdict.PASSED:
@@ -106,11 +130,7 @@ def _confirmed(
     case = replace(trials.alone(recipe), limits=original.limits)
     outcome = execution.execute(case)
     pasted = Trial(written.model, outcome, case.judge(outcome))
-    if pasted.failure is None or not trials.fails_alike(pasted):
-        return f"as a script, it gives: {pasted.judgement.reason}"
-    if control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
-        return f"no smaller model passes on TVM {control.label}"
-    return pasted.failure
+    return trials.failure_as_script(pasted) or f"as a script, it gives: {pasted.judgement.reason}"
 
 
 def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:
@@ -140,12 +160,16 @@ def _smaller(trials: SubgraphTrials, whole: Trial) -> Iterator[Trial | None]:
         for trial in batch:
             tried.update(trial.reply.invalid_steps)
             alike = trial.reply.step and trials.fails_alike(trial)
-            if alike and trial.fingerprint.mismatch == start.fingerprint.mismatch:
+            if alike and _symptom(trial) == _symptom(start):
                 best = trial if best is start else best
             else:
                 tried.add(trial.reply.step)
         tried.add(best.reply.step)
         yield None if best is start else best
+
+
+def _symptom(trial: Trial) -> object:
+    return trial.fingerprint.mismatch if trial.failure else trial.judgement.headline
 
 
 def _next(trials: SubgraphTrials, start: Trial, tried: set[str], skip: int) -> Trial:

@@ -17,6 +17,7 @@ from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Notify, Progress, silent
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.marking import marked
+from tvmrepro.recipe.model_flags import names_onnx
 from tvmrepro.recipe.model_script import marked_model
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.records import findings
@@ -24,7 +25,7 @@ from tvmrepro.records.findings import Reduction
 from tvmrepro.records.runs import Requester
 from tvmrepro.reduce.control import Control, choose_control
 from tvmrepro.reduce.imported_models import imports_a_model
-from tvmrepro.reduce.models import reduce_model
+from tvmrepro.reduce.models import Candidates, reduce_model
 from tvmrepro.reduce.oracle import Oracle
 from tvmrepro.reduce.search import Move, Scope, moves_for, shrink
 from tvmrepro.reduce.variant import Variant, first_variant
@@ -32,7 +33,7 @@ from tvmrepro.settings import Context, Settings
 from tvmrepro.source.script import parse
 from tvmrepro.source.telemetry import without_telemetry
 from tvmrepro.store.outputs import Output
-from tvmrepro.subgraphs.trials import SubgraphTrials
+from tvmrepro.subgraphs.chosen import case_of_blocker, is_part
 from tvmrepro.text import encode_script
 from tvmrepro.verdict.model import Failure, Verdict
 
@@ -96,12 +97,13 @@ def reduce(
     notify: Notify = silent,
     on_saved: Callable[[str], None] = silent,
     force: bool = False,
+    blocker: str | None = None,
 ) -> Reduced:
     """Shrink a failing script into `output`, which always holds the best script so far.
 
     A model is written once, as a script that holds it or, for a name in `.onnx`, as a model.
     A pipe gets only the last script. `on_saved` is given each one that is written. The result is
-    stored for `report`.
+    stored for `report`. `blocker` names one of those that `diagnose` listed for a model.
     """
     started = time.monotonic()
     context = Context.of(settings, notify)
@@ -114,7 +116,11 @@ def reduce(
         raise UsageError(f"--time-limit {time_limit:g} is not a time.", "give seconds above 0")
     patches = find_patches(patch, revert, context)
     options = RunOptions(repeat, timeout, memory, port, origin=Requester.REDUCE, patches=patches)
-    case = find_case(subject, tvm, device, context, options)
+    if blocker is None:
+        case = find_case(subject, tvm, device, context, options)
+    else:
+        flagged = extras != NO_EXTRAS
+        case = case_of_blocker(subject, blocker, tvm, device, context, options, flagged=flagged)
     theirs = case.confined or is_strangers(subject.recipe)
 
     def as_saved(text: str) -> str:
@@ -130,7 +136,9 @@ def reduce(
 
     save_model = save_onnx if _is_onnx(Path(output)) else None
     save_each = silent if target.is_stream else save
-    with establish(case, options, context.settings.jobs, notify) as baseline:
+    with establish(
+        case, options, context.settings.jobs, notify, unsupported_fails=True
+    ) as baseline:
         reduced = reduce_baseline(
             baseline, control, time_limit, context, options, save_each, save_model
         )
@@ -155,12 +163,13 @@ def reduce_baseline(
     """
     started, case = time.monotonic(), baseline.case
     subject, found = case.subject, case.recipe
-    if baseline.judgement.verdict is not Verdict.REPRODUCED:
+    if baseline.judgement.verdict not in (Verdict.REPRODUCED, Verdict.NOT_APPLICABLE):
         raise own_mistake(baseline)
+    wanted = control or is_part(subject)
     with ExitStack() as stack:
-        named = choose_control(control, baseline, context, options, stack) if control else None
-        trials = SubgraphTrials(baseline, context.notify)
-        small = reduce_model(trials, named, started + time_limit, required=bool(save_model))
+        named = choose_control(control, baseline, context, options, stack) if wanted else None
+        trials = Candidates(baseline, context.notify, named)
+        small = reduce_model(trials, started + time_limit, required=bool(save_model))
         if small is not None:
             reduction, failure, tests = small.reduction, small.failure, trials.count
             if save_model:
@@ -277,9 +286,11 @@ def _is_onnx(path: Path) -> bool:
 
 def _output_for(output: Path, subject: Subject, force: bool, notify: Notify) -> Output:
     if output.suffix.lower() == ".pt2" or (
-        _is_onnx(output) and subject.model and not _is_onnx(subject.model)
+        _is_onnx(output) and subject.model and not names_onnx(subject.model)
     ):
         raise UsageError("A torch program is reduced to a script.", "give -o a name in .py")
+    if names_onnx(output) and not _is_onnx(output):
+        raise UsageError("ONNX's text form is not written.", "give -o a name in .onnx or .py")
     named = (*subject.named.files, *subject.named.absolute)
     own = filter(None, (subject.recipe.path, *subject.given))
     inputs = dict.fromkeys(own, "a file of the model" if subject.model else "the script itself")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from tvmrepro.blocks import Block, Code, Inline, Paragraph, Strong, Table, joined
-from tvmrepro.records.findings import Blocker, Diagnosis
+from tvmrepro.blocks import Block, Bullets, Code, Inline, Paragraph, Prose, Strong, Table, joined
+from tvmrepro.records.findings import Attempt, Blocker, Diagnosis, ReleaseStatus
 
+_WAYS_LISTED = 2
 _DOES = {
     "unsupported": "unsupported",
     "exception": "raises",
@@ -35,6 +36,41 @@ def blockers(found: Diagnosis) -> Iterator[Block]:
     ]
     yield Table(("Operator", "Cause", "Nodes", "First", "Reason"), rows, ends_in_evidence=True)
     yield from (Paragraph(*_losses(each)) for each in found.blockers if each.lost_at)
+    if tried := [(named(b), ": ", _status(b.releases)) for b in found.blockers if b.releases]:
+        yield Paragraph("On TVM's releases, each cut out of the model:")
+        yield Bullets(tried)
+
+
+def named(blocker: Blocker) -> Inline:
+    return Code(blocker.type), " (", Code(blocker.nodes[0]), ")"
+
+
+def _status(on: ReleaseStatus) -> str:
+    does = {"passes": on.passing, "fails": on.failing, "fails in another way": on.other}
+    seen = ", and ".join(f"{verb} on {', '.join(where)}" for verb, where in does.items() if where)
+    news = {"regressed": "a regression. It", "fixed": "fixed since. It"}.get(on.status, "it")
+    doubt = " That is too few runs to prove a change." * bool(on.passing and news == "it")
+    return f"{news} {seen or 'could not be run'}.{doubt}"
+
+
+def no_workaround(attempts: Sequence[Attempt]) -> Iterator[Block]:
+    yield Paragraph(
+        Strong("No workaround was found."),
+        " Of fixed sizes, folded constants, another pipeline, ONNX's definition of an operator and"
+        " the releases that were run, all that could help was tried:",
+    )
+    rows = []
+    tried = [each for each in attempts if each.changes] or attempts
+    for result in dict.fromkeys(each.result for each in tried):
+        ways = [each.changes for each in attempts if each.result == result and each.changes]
+        if not ways:
+            rows.append(Prose(f"{result}, and none of those applies to it"))
+        elif len(ways) > _WAYS_LISTED:
+            changes = dict.fromkeys(change for way in ways for change in way)
+            rows.append(Prose(f"With {', '.join(changes)}, alone and together, {result}"))
+        else:
+            rows += [Prose(f"With {' and '.join(way)}, {result}") for way in ways]
+    yield Bullets(rows)
 
 
 def _losses(blocker: Blocker) -> Iterator[Inline]:

@@ -20,9 +20,11 @@ from tvmrepro.markdown.redact import Redactor
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.known_bugs import KnownBug
-from tvmrepro.records.runs import Run, find_run
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras
+from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import Standing
 from tvmrepro.report import body
+from tvmrepro.report.chosen_run import Named, run_to_report
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.gathering import gather
 from tvmrepro.report.output import output_for
@@ -110,8 +112,11 @@ class Draft:
 
 
 def draft_report(
-    run_id: str | Run | None = None,
+    run_id: Named = None,
     *,
+    blocker: str | None = None,
+    tvm: str | None = None,
+    extras: Extras = NO_EXTRAS,
     comment: bool = False,
     reply: bool = False,
     issue: str | None = None,
@@ -128,6 +133,8 @@ def draft_report(
 ) -> Draft:
     """`tvmrepro report`, which publishes nothing.
 
+    `run_id` may be the path of a model or a script, for which `tvm` and `extras` choose the run.
+    `blocker` names one of a model's.
     `issue` and `reply` imply `comment`. A reply answers someone else's report, whatever the run's
     verdict. `edited` is a saved draft, whose text replaces a new one. The text is also written to
     `output`, if given. `counted` are the ids of the only runs on releases that it is to count.
@@ -138,7 +145,7 @@ def draft_report(
     own_text = read_text(edited) if edited else None
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
-    run = run_id if isinstance(run_id, Run) else find_run(run_id)
+    run = run_to_report(run_id, blocker, tvm, extras, context)
     evidence = gather(run, context.settings, comment=comment, reply=reply, counted=counted)
     file = output and output_for(run, output, "report", force, notify, edited)
     withheld = "api-url" in context.settings.withheld
@@ -266,7 +273,9 @@ def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
         yield f"Download what the report links to, and run it again first: {' '.join(links)}"
     if run.failure and not evidence.as_described:
         yield f"This run is {run.verdict.value}. {run.reason}"
-    if not evidence.comment and standing.apparent == "fixed":
+    if evidence.feature and not run.verdict.conclusive and (having := standing.where("passes")):
+        yield f"A request may not be needed: TVM {having[-1]} runs it."
+    elif not evidence.comment and standing.apparent == "fixed":
         yield f"A new issue may not be needed. {standing.reason}"
     elif evidence.as_described and evidence.run.failure and (untried := standing.untried):
         yield f"TVM {untried} may have fixed it: run the script with --tvm latest too."
@@ -324,7 +333,7 @@ def _comment_target(
     return target
 
 
-def _run_of(text: str, run_id: str | Run | None, *, comment: bool) -> str | Run | None:
+def _run_of(text: str, run_id: Named, *, comment: bool) -> Named:
     """An edited draft's own run decides where it goes, and whether it was filed before."""
     head = _TITLE_LINE.match(text)
     short = body.FOOTER in text and "\n### " not in f"\n{text}"

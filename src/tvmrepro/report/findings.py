@@ -39,7 +39,7 @@ from tvmrepro.records.findings import (
     Reduction,
     stored_revision,
 )
-from tvmrepro.report.blockers import blockers
+from tvmrepro.report.blockers import blockers, named, no_workaround
 from tvmrepro.verdict.model import Failure
 
 if TYPE_CHECKING:
@@ -72,9 +72,7 @@ def describe(
         case Diagnosis():
             return list(_diagnosis(found))
         case Diagnosed():
-            known = (block for bug in found.known for block in describe(bug))
-            passes = Paragraph("It passes on TVM ", joined(map(Code, found.healthy)), ".")
-            return [*_diagnosis(found.diagnosis), *known, *([passes] if found.healthy else [])]
+            return [*_diagnosis(found.diagnosis), *_leads(found)]
         case Reduction():
             return list(_reduction(found))
         case KnownBug():
@@ -82,6 +80,21 @@ def describe(
             return [known_bug(found, found.link), *([fixed] if found.fixed else [])]
         case _:
             return list(_verification(found))
+
+
+def _leads(found: Diagnosed) -> Iterator[Block]:
+    diagnosis = found.diagnosis
+    if diagnosis.attempts is not None and not diagnosis.workaround:
+        yield Unpublished(list(no_workaround(diagnosis.attempts)))
+    for bug in found.known:
+        yield from describe(bug)
+    told = {bug.name for bug in found.known}
+    for blocker in diagnosis.blockers:
+        for bug in (each for each in blocker.known_bugs if each.name not in told):
+            said = duplicate_of(bug, bug.link, named(blocker))
+            yield Unpublished([Paragraph(said, " Its recipe is ", Code(bug.name), ".")])
+    if found.healthy:
+        yield Paragraph("It passes on TVM ", joined(map(Code, found.healthy)), ".")
 
 
 def names_commits(found: Bisection) -> bool:
@@ -140,7 +153,7 @@ def _diagnosis(found: Diagnosis) -> Iterator[Block]:
 
 def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
     """What follows its `cause`. `shown` is the failure, if the reader has seen it already."""
-    if found.blockers and found.node_count > 1:
+    if found.blockers and (found.node_count > 1 or found.blockers[0].releases):
         yield Unpublished(list(blockers(found)))
     if not set(found.frames) <= set(shown.frames if shown else ()):
         yield Paragraph("The native stack, innermost first:")
@@ -215,11 +228,11 @@ def known_bug(bug: KnownBug, link: str) -> Paragraph:
     return Paragraph(duplicate_of(bug, link, "This"), " Its recipe is ", Code(bug.name), ".")
 
 
-def duplicate_of(bug: KnownBug, link: str, subject: str) -> Inline:
+def duplicate_of(bug: KnownBug, link: str, subject: Inline) -> Inline:
     title = (" (", Prose(bug.title), ")") if bug.title else ""
     verb = "is possibly" if bug.only_possible else "looks like"
     what = ("a duplicate of ", Link(link)) if link else "a known bug"
-    return f"{subject} {verb} ", what, title, ".", in_common(bug.evidence)
+    return subject, f" {verb} ", what, title, ".", in_common(bug.evidence)
 
 
 def in_common(evidence: Sequence[str]) -> Inline:

@@ -30,6 +30,7 @@ from tvmrepro.report import reduced_model
 from tvmrepro.report.attachments import files_missing, files_used
 from tvmrepro.report.evidence import Evidence, feature_of, has_result, local_kind, with_refusal
 from tvmrepro.settings import Settings
+from tvmrepro.subgraphs.chosen import is_of_part
 from tvmrepro.verdict.model import Verdict
 
 T = TypeVar("T", Bisection, Diagnosis, Reduction)
@@ -87,7 +88,14 @@ def gather(
     evidence = _with_cause(evidence, same_device, related)
     evidence = _with_known_bugs(evidence, same_device, settings)
     reduction = evidence.reduction
-    return _of_reduced_model(evidence, reduction) if reduction and reduction.operators else evidence
+    if reduction and reduction.operators:
+        return _of_reduced_model(evidence, reduction)
+    if is_of_part(run):
+        raise UsageError(
+            f"Run {run.id} is of a blocker of {run.recipe} that has not been reduced.",
+            "name the model: tvmrepro report MODEL --blocker NAME",
+        )
+    return evidence
 
 
 def _runnable(script: str, recipe: Recipe) -> str:

@@ -71,6 +71,6 @@ def diagnosis_of(found: Diagnosis) -> Diagnosis:
         suspects=found.suspects,
         frames=found.frames,
         operator=found.operator and Operator(found.operator.type, ""),
-        workaround=found.workaround,
+        workaround=found.workaround if found.attempts is None else None,
         node=found.node and NodeFacts(0, found.node.fault),
     )

@@ -22,10 +22,11 @@ from tvmrepro.markdown.render import Markdown
 from tvmrepro.port import port_for
 from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Header
-from tvmrepro.recipe.subject import Extras, Subject
+from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject
 from tvmrepro.recipe.tests import SEPARATOR, only_tests
 from tvmrepro.records import runs
 from tvmrepro.records.runs import Run
+from tvmrepro.report.chosen_run import Named, run_to_report
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.gathering import gather
 from tvmrepro.report.output import output_for
@@ -90,8 +91,11 @@ class RegressionTest:
 
 
 def draft_test(
-    run_id: str | Run | None = None,
+    run_id: Named = None,
     *,
+    blocker: str | None = None,
+    tvm: str | None = None,
+    extras: Extras = NO_EXTRAS,
     verify: bool = True,
     output: Path | None = None,
     force: bool = False,
@@ -99,8 +103,8 @@ def draft_test(
     notify: Notify = silent,
 ) -> RegressionTest:
     """`tvmrepro report --as-test`. The text is also written to `output`, if given."""
-    run = run_id if isinstance(run_id, Run) else runs.find_run(run_id)
     context = Context.of(settings, notify)
+    run = run_to_report(run_id, blocker, tvm, extras, context)
     evidence = gather(run, context.settings)
     if run.tvm.kind == "none":
         raise UsageError(

@@ -14,6 +14,7 @@ import msgspec
 from tvmrepro.bisect.session import bisect_subject
 from tvmrepro.bisect.state import Request
 from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose_baseline
+from tvmrepro.diagnose.follow_up import FollowUp
 from tvmrepro.errors import (
     DiskFull,
     InstallError,
@@ -160,7 +161,9 @@ class StepRunner:
 
     def _diagnose(self, stack: ExitStack) -> Step[Diagnosed]:
         self.notify("Diagnosing")
-        found = diagnose_baseline(self._established(stack), self._context)
+        # The survey has been over the releases that were asked for.
+        how = FollowUp(self.workspace.run_options, releases=())
+        found = diagnose_baseline(self._established(stack), self._context, how)
         return Step(found, finished=True)
 
     def _bisect(self, *, builds: bool) -> Step[Bisection]:

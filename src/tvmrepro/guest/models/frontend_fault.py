@@ -31,7 +31,7 @@ def describe(network: Network, index: int) -> Explanation:
         array = known[name]
         values = f" = {array.tolist()}" if name in constants and array.size <= 8 else ""
         inputs.append((name, f"{array.dtype}{list(array.shape)}{values}"))
-    return Explanation(node.attributes, tuple(inputs))
+    return Explanation(node.attributes, tuple(inputs), has_body=network.has_body(index))
 
 
 def relax_lines(module: Any) -> tuple[str, ...]:

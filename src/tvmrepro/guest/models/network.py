@@ -134,6 +134,14 @@ class Network:
         """
         raise NotImplementedError
 
+    def foldable(self) -> tuple[int, ...]:
+        """The nodes that need no input's values, if the format has a tool that folds them."""
+        return ()
+
+    def has_body(self, index: int) -> bool:
+        """Whether the format defines this node's operator by others."""
+        return False
+
     def complaint(self) -> str:
         """What its format's own checker has against it."""
         return ""

@@ -23,7 +23,12 @@ _RUN = Code(['result = relax.VirtualMachine(executable, tvm.cpu())["main"](*argu
 
 def code(network: Network) -> Code:
     """From `module` and `inputs` to `result`."""
-    return joined(_build(network), _arguments(network), _RUN)
+    return joined(_build(network), call(network))
+
+
+def call(network: Network) -> Code:
+    """From `executable` and `inputs` to `result`."""
+    return joined(_arguments(network), _RUN)
 
 
 def _build(network: Network) -> Code:

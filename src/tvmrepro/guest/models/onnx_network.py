@@ -73,8 +73,10 @@ class OnnxNetwork(Network):
         return list(map(_result, results))
 
     def _session_code(self) -> Code:
-        older = [f"model.ir_version = {_PLAIN_IR}"] * (self.model.ir_version > _PLAIN_IR)
-        return joined(Code(older), _SESSION)
+        return joined(self.for_onnxruntime(), _SESSION)
+
+    def for_onnxruntime(self) -> Code:
+        return Code([f"model.ir_version = {_PLAIN_IR}"] * (self.model.ir_version > _PLAIN_IR))
 
     def _on_reference(self) -> Results:
         if self.refusal and not self.refuses_any_input and self.given is None:
@@ -246,6 +248,15 @@ class OnnxNetwork(Network):
         used = {name for node in edited.nodes for name in node.inputs}
         inputs = {name: array for name, array in self.inputs.items() if name in used}
         return edited.rebuilt(range(len(self.nodes)), inputs, {}, self.outputs)
+
+    def foldable(self) -> tuple[int, ...]:
+        varying = self.following(self.inputs)
+        fixed = (i for i, node in enumerate(self.nodes) if varying.isdisjoint(node.outputs))
+        return tuple(index for index in fixed if self.nodes[index].type != "Constant")
+
+    def has_body(self, index: int) -> bool:
+        node = self.model.graph.node[index]
+        return onnx_spec.opset_for_body(self.model, node.domain, node.op_type) is not None
 
     def complaint(self) -> str:
         # Scripts often leave an output's shape out, which no runtime minds.

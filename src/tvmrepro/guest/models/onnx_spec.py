@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 import numpy as np
-from onnx import helper
+from onnx import defs, helper
 
 from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays
@@ -153,3 +153,19 @@ class Uses:
             if (node.op_type, place) in _GIVES_SHAPE and sizes and all(sizes):
                 return np.array(sizes, "int64")
         return None
+
+
+def opset_for_body(model: Any, domain: str, operator: str) -> int | None:
+    """The first in which other operators define this one. Zero if the model's own will do."""
+    if any((each.domain, each.name) == (domain, operator) for each in model.functions):
+        return 0
+    standard = ("", "ai.onnx")
+    own = next((each.version for each in model.opset_import if each.domain in standard), 1)
+    if domain not in standard or not defs.has(operator):
+        return None
+    try:
+        schema = defs.get_schema(operator, own)
+    except defs.SchemaError:
+        return None
+    versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
+    return (min(versions) if min(versions) > own else 0) if versions else None

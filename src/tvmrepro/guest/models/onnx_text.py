@@ -89,7 +89,10 @@ def model_code(model: Any, inputs: Arrays, file: str, loader: Code | None = None
     """What makes `model` and `inputs`."""
     lines = [f"model = onnx.load({file!r})"] if file else _held(model)
     lines = list(loader.lines) if file and loader else lines
-    return Code([*lines, *inputs_lines(inputs)], ["import onnx"])
+    return Code(
+        [*lines, *inputs_lines(inputs)],
+        ["import onnx", *(loader.imports if file and loader else ())],
+    )
 
 
 def _held(model: Any) -> list[str]:

@@ -48,6 +48,8 @@ class Explanation:
     relax: tuple[str, ...] = ()
     fault: Fault = ""
     proof: str = ""
+    has_body: bool = False
+    """Whether the format defines its operator by others."""
 
 
 @dataclass
@@ -70,14 +72,20 @@ class Reply:
     nodes: tuple[NodeSummary, ...] = ()
     places: tuple[int, ...] = ()
     """For a subgraph: those of its nodes in the whole model."""
+    cut_from: int = 0
+    """How many nodes a file has, where a part of it takes its place."""
+    foldable: tuple[int, ...] = ()
+    """For `Verify`: the nodes that compute something from constants and sizes alone."""
     raised_at: int | None = None
     """The node that the frontend was converting when it raised."""
     errors: tuple[float, ...] = ()
     """Each node's, relative to its largest value."""
     script: str = ""
-    """For `Verify` and `Write`: one that does the same without tvmrepro."""
+    """For `Verify`, `Write` and `Rewrite`: one that does the same without tvmrepro."""
     borrowed: tuple[str, ...] = ()
     """For `Write`: the tensors that still have the user's values."""
+    has_random_outputs: bool = False
+    """For `Rewrite`."""
     explanation: Explanation = field(default_factory=Explanation)
     """For `Explain`."""
     step: str = ""

@@ -15,26 +15,35 @@ from tvmrepro.guest.models.reply import Finding
 
 _PACKAGES = ("ml_dtypes", "onnx", "onnxruntime", "torch", "transformers")
 _SAME_FORM = "(got.dtype, got.shape) == (wanted.dtype, wanted.shape)"
-_Judged = Optional[Tuple[Finding, Results]]
+Judged = Optional[Tuple[Finding, Results]]
 """The judge's finding, and the results of TVM's that it is about."""
 
 
-def script(network: Network, tolerance: Tolerance, file: str = "", judged: _Judged = None) -> str:
+def script(network: Network, tolerance: Tolerance, file: str = "", judged: Judged = None) -> str:
     """Once it is `judged`, its assertions fail only for a result that was found wrong."""
     code, answer = joined(network.code(file), on_vm.code(network)), network.answer()
     if answer is not None:
-        if network.given is not None:
-            expected = Code([f"expected = [{', '.join(map(samples.literal, answer.results))}]"])
-        else:
-            expected = network.reference_code(answer.reference)
-        code = joined(code, BLANK, expected, assertions(network, answer, tolerance, judged))
+        code = joined(code, BLANK, comparison(network, answer, tolerance, judged))
+    return text_of(code)
+
+
+def comparison(network: Network, answer: Answer, tolerance: Tolerance, judged: Judged) -> Code:
+    """From `result` on."""
+    if network.given is not None:
+        expected = Code([f"expected = [{', '.join(map(samples.literal, answer.results))}]"])
+    else:
+        expected = network.reference_code(answer.reference)
+    return joined(expected, assertions(network, answer, tolerance, judged))
+
+
+def text_of(code: Code) -> str:
     imports = code.all_imports()
     packages = [name for name in _PACKAGES if f"import {name}" in imports]
     header = ["# /// script", f"# dependencies = {json.dumps(packages)}", "# ///"]
     return "\n".join([*header, *imports, "", *code.lines, ""])
 
 
-def assertions(network: Network, answer: Answer, tolerance: Tolerance, judged: _Judged) -> Code:
+def assertions(network: Network, answer: Answer, tolerance: Tolerance, judged: Judged) -> Code:
     """That `result` is as `expected`: at the output that was found wrong, or else at each."""
     lines, random = [], network.random_outputs()
     places: Iterable[int] = range(len(answer.results))

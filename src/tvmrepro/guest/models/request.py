@@ -31,6 +31,8 @@ class Options:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     rtol: float | None = None
     atol: float | None = None
+    part: tuple[Sequence[int], str, bool] | None = None
+    """Nodes that take the whole file's place, with their `data_set` and `other_size`."""
     fixed_shapes: bool = False
     """Whether a `File` is imported with its dynamic sizes fixed at those of its inputs."""
     pipeline: str = ""
@@ -69,7 +71,22 @@ class Subgraph:
     """Whether a `File`'s inputs are of the other one of its two sizes."""
 
 
-Model = Union[File, Captured, Saved, Subgraph]
+@dataclass(frozen=True)
+class Edits:
+    """To an ONNX model."""
+
+    folded: bool = False
+    inlined: Sequence[str] = ()
+    """The operators that give way to their definitions."""
+
+
+@dataclass(frozen=True)
+class Edited:
+    model: Model
+    edits: Edits
+
+
+Model = Union[File, Captured, Saved, Subgraph, Edited]
 
 
 @dataclass(frozen=True)
@@ -171,10 +188,21 @@ class Write:
     save: str = ""
 
 
-Task = Union[Verify, Check, Sweep, Explain, Shrink, Write]
+@dataclass(frozen=True)
+class Rewrite:
+    """Give a script that edits and builds a file's model, and checks it against the original."""
+
+    path: str
+    edits: Edits
+    from_elsewhere: bool = False
+    """Whether the script may start in another folder than the model's."""
+    judged: bool = False
+    """Whether to build it here too, to learn how much of a difference is rounding."""
+
+
+Task = Union[Verify, Check, Sweep, Explain, Shrink, Write, Rewrite]
 _TYPES = {
-    kind.__name__: kind
-    for kind in (File, Captured, Saved, Subgraph, Verify, Check, Sweep, Explain, Shrink, Write)
+    kind.__name__: kind for kind in (*vars(Model)["__args__"], *vars(Task)["__args__"], Edits)
 }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tvmrepro.guest.compare import is_float
 from tvmrepro.guest.models import samples
 from tvmrepro.guest.models.blind_spots import blind_spots
-from tvmrepro.guest.models.network import Arrays, Network
+from tvmrepro.guest.models.network import Answer, Arrays, Network
 from tvmrepro.guest.models.reply import Reporter
 
 
@@ -22,19 +22,29 @@ def next_valid(
     reporter: Reporter,
     every_output: bool = False,
 ) -> Network | None:
-    """Of those that are as good a test as `network`, the first after `skip` others."""
+    """Of those that are as good a test as `network`, the first after `skip` others.
+
+    When none is left, a poorer test will do to be rid of the user's values.
+    """
     reporter.enter("reference")
     reply, before = reporter.reply, network.answer()
-    if before is None:
-        return None
     known = lru_cache(1)(lambda: set(blind_spots(network)))
-    for step, candidate, thorough in _steps(network, set(tried), every_output):
+    for step, candidate, thorough in _steps(network, set(tried), every_output) if before else ():
         reply.step = step
         reporter.enter("reference")
         answer = None if candidate.complaint() else candidate.answer()
-        sound = answer and answer.reference == before.reference
-        sound = answer and sound and _finite(answer.results) >= _finite(before.results)
-        if not sound or any(spot not in known() for spot in blind_spots(candidate, thorough)):
+        if not _as_sound(answer, before) or any(
+            spot not in known() for spot in blind_spots(candidate, thorough)
+        ):
+            reply.invalid_steps.append(step)
+        elif skip:
+            skip -= 1
+        else:
+            return candidate
+    for step, candidate in _with_stand_ins(network, tried, "any values"):
+        reply.step = step
+        reporter.enter("reference")
+        if before and not _as_sound(candidate.answer(), before):
             reply.invalid_steps.append(step)
         elif skip:
             skip -= 1
@@ -42,6 +52,12 @@ def next_valid(
             return candidate
     reply.step = ""
     return None
+
+
+def _as_sound(answer: Answer | None, before: Answer | None) -> bool:
+    if answer is None or before is None or answer.reference != before.reference:
+        return False
+    return _finite(answer.results) >= _finite(before.results)
 
 
 def _finite(results: list[Any]) -> bool:
@@ -66,11 +82,18 @@ def _steps(
     for step, plainer in network.plainer():
         if step not in tried:
             yield step, plainer, True
+    yield from ((*each, False) for each in _with_stand_ins(network, tried, "values"))
+
+
+def _with_stand_ins(
+    network: Network, tried: Collection[str], kind: str
+) -> Iterator[tuple[str, Network]]:
+    arrays = {**network.inputs, **network.constants()}
     borrowed = {name: a for name, a in arrays.items() if a.size and not samples.expression_of(a)}
     for seed, (name, array) in enumerate(borrowed.items()):
         for turn, values in enumerate(samples.stand_ins(seed % 8, array)):
-            if f"values {turn} for {name}" not in tried:
-                yield f"values {turn} for {name}", network.with_arrays({name: values}), False
+            if f"{kind} {turn} for {name}" not in tried:
+                yield f"{kind} {turn} for {name}", network.with_arrays({name: values})
 
 
 def _is_sizes(array: Any) -> bool:

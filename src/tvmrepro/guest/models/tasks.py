@@ -6,11 +6,20 @@ import os
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
 
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models import frontend_fault, on_vm, reproducer, request, shrinking
+from tvmrepro.guest.models import (
+    frontend_fault,
+    on_vm,
+    reproducer,
+    request,
+    samples,
+    shrinking,
+    workaround,
+)
 from tvmrepro.guest.models.network import Network, Results
 from tvmrepro.guest.models.reply import Finding, NodeSummary, Reporter, Stop
 from tvmrepro.guest.models.ruling import Judge
@@ -39,6 +48,8 @@ class Checker:
                 self._explain(task)
             elif isinstance(task, request.Shrink):
                 self._shrink(task)
+            elif isinstance(task, request.Rewrite):
+                self._rewrite(task)
             else:
                 self._write(task)
         except Stop as stop:
@@ -47,6 +58,9 @@ class Checker:
 
     def _verify(self, task: request.Verify) -> None:
         reply, file = self._reply, os.path.basename(task.path)
+        if self._options.part:  # It has no script until it is reduced: the file is of the whole.
+            self._judge(self._load(request.File(task.path)), task.traced)
+            return
         for data_set in self._options.data_sets or [""]:
             built: dict[str, Any] = {}
             networks = self._at_each_size(task.path, data_set)
@@ -54,7 +68,7 @@ class Checker:
             for name, network in zip([data_set, *[request.SECOND_SIZE] * seeded], networks):
                 reply.data_set, reply.errors = name, ()
                 if name == data_set:
-                    self._vetted(network)
+                    reply.foldable = self._vetted(network).foldable()
                 before, reply.script = (
                     reply.script,
                     reproducer.script(network, self._tolerance, file),
@@ -126,9 +140,31 @@ class Checker:
         network.write(task.save)
         self._reply.findings.append(Finding("right", "It was written"))
 
+    def _rewrite(self, task: request.Rewrite) -> None:
+        options, built = self._options, cast("dict[str, Any]", {})
+        sets, sizes = options.data_sets or [""], 1 if options.data_sets or options.inputs else 2
+        networks = [n for each in sets for n in islice(self._at_each_size(task.path, each), sizes)]
+        first = networks[0]
+        if options.fixed_shapes:
+            networks = [each for each in networks if _shapes(each) == _shapes(first)]
+        for name, path in options.inputs.items():
+            if name in first.inputs and os.path.dirname(path) != os.path.dirname(task.path):
+                samples.remember(first.inputs[name], f"np.load({path!r})")
+
+        def judged(network: Network) -> reproducer.Judged:
+            got = self._judge(network, built=built)
+            return self._reply.findings.pop(), got
+
+        self._reporter.enter("reference")
+        self._reply.script = workaround.script(task, networks, self._tolerance, judged)
+        self._reply.has_random_outputs = bool(first.random_outputs())
+        self._reply.findings.append(Finding("right", "It was written"))
+
     def _load(self, model: request.Model) -> Network:
         if isinstance(model, request.Subgraph):
             return self._tensors(model.model).part(model.nodes, int(model.other_size))
+        if isinstance(model, request.Edited):
+            return workaround.edited(self._load(model.model), model.edits)
         self._reporter.enter("load")
         if isinstance(model, request.Saved):
             with open(model.path, "rb") as file:
@@ -149,6 +185,14 @@ class Checker:
 
     def _at_each_size(self, path: str, data_set: str) -> Iterator[Network]:
         """One or two. The modules for a format are imported only when it is met."""
+        if self._options.part:
+            places, data_set, other_size = self._options.part
+            whole = Checker(replace(self._options, part=None), self._reporter)
+            tensors = whole._tensors(request.File(path, data_set))
+            part = tensors.part(places, int(other_size))
+            part.places, self._reply.cut_from = (), len(tensors.network.nodes)
+            yield part
+            return
         self._reporter.enter("load")
         if path.lower().endswith(".pt2"):
             from tvmrepro.guest.models import torch_file
@@ -191,6 +235,10 @@ class Checker:
         finding, got = judge.check(network, traced)
         self._reply.findings.append(finding)
         return got
+
+
+def _shapes(network: Network) -> list[tuple[int, ...]]:
+    return [array.shape for array in network.inputs.values()]
 
 
 def _summaries(network: Network) -> tuple[NodeSummary, ...]:
