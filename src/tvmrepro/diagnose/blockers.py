@@ -18,7 +18,9 @@ _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
 def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
     graph, part = whole.reply.nodes, proven.part
     failure, first = part.trial.failure, next(iter(proven.suspects), None)
-    trail = (step for step in (first.trail if first else ()) if step[0] in part.nodes)
+    # Any node that a lost size meets may lose the shape, so the part may have another than this.
+    steps = first.trail if first else ()
+    trail = ((place, lost) for place, lost in steps if place in part.nodes or lost == "shape")
     data_set = whole.model.data_set if isinstance(whole.model, File) else ""
     return Blocker(
         type=graph[proven.node].type,

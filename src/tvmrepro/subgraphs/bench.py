@@ -111,8 +111,11 @@ class ModelBench:
             model = next((Saved(str(path)) for path in saved if read_left(path, 1)), model)
         only_imported = bool(suspect and suspect.importing)
         trial = self._perform(model, only_imported)
-        kinds = {trial.kind, suspect.kind} if suspect else {trial.failure and trial.kind}
-        if None in kinds or not (len(kinds) == 1 or kinds <= LIMITS):
+        if suspect is None or suspect.kind == "wrong-result":  # A wrong shape may raise.
+            fails = trial.failure is not None
+        else:
+            fails = trial.kind == suspect.kind or {trial.kind, suspect.kind} <= LIMITS
+        if not fails:
             return None
         return self._part(Part(nodes, trial, False, other_size, only_imported))
 

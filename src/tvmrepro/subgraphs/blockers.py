@@ -16,7 +16,7 @@ from tvmrepro.guest.models.request import Suspect
 from tvmrepro.guest.models.search import Nodes, ancestry, fewest
 from tvmrepro.verdict.model import LIMITS
 
-_SUSPECTS_TRIED = 3
+_SUSPECTS_TRIED = 2
 _ANCESTORS_TRIED = 200
 MOST_CHECKED_TOGETHER = 1000
 """TVM takes minutes for more nodes, which is spent only if nothing else explains the failure."""
@@ -154,7 +154,7 @@ def _prove(
 ) -> Proven[F] | None:
     for place, suspect in enumerate(group[:_SUSPECTS_TRIED]):
         failing = bench.check(tuple(suspect.part), suspect)
-        if not _shows(failing, suspect.node):
+        if not (place or _shows(failing, suspect.node)):
             others = set(cut).difference(suspect.part)
             sound = [() if index in others else each for index, each in enumerate(feeders)]
             near = [each for each in ancestry(sound, suspect.node) if each not in others]

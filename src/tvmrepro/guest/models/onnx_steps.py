@@ -16,11 +16,10 @@ from typing import Any, Dict, NamedTuple
 import numpy as np
 from tvm import relax
 
-from tvmrepro.guest.compare import mismatch
 from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models import on_vm
 from tvmrepro.guest.models import relax_values as rx
-from tvmrepro.guest.models.network import Network, like
+from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.onnx_network import OnnxNetwork
 from tvmrepro.guest.models.request import Suspect, Trail, sources_in
 from tvmrepro.guest.models.ruling import Judge
@@ -40,6 +39,8 @@ class _Held(NamedTuple):
     """Whether a part that is given the reference's value has the same."""
     pinned: bool = False
     """Whether it is a constant only because it was computed from a stand-in for a size."""
+    aliases: tuple[tuple[int, int], ...] = ()
+    """The key of each dim that stands for a size which had a plainer name, and its maker."""
 
 
 _Table = Dict[str, _Held]
@@ -217,9 +218,11 @@ class OnnxSteps(Steps):
         tensors, dims = self.tensors, rx.dims_of(value)
         is_tensor, symbols = rx.is_tensor(value), tuple(rx.symbols_in(value))
         numbers = rx.numbers_of(value)
+        known = {key: maker for held in given.values() for key, maker in held.aliases}
         if name in tensors.runs[0]:
             sizes = tensors.numbers(name) if numbers else tensors.sizes(name)
-            self._symbols.learn(numbers or dims or (), sizes, index, name in tensors.of_values)
+            new = self._symbols.learn(numbers or dims or (), sizes, name in tensors.of_values)
+            known = {**dict.fromkeys(rx.keys_of(new), index), **known}
             # What is made of an invented size would fit no other, through our doing.
             invented = self._symbols.any_invented(
                 s for held in given.values() for s in held.symbols
@@ -228,8 +231,9 @@ class OnnxSteps(Steps):
             if vague or not all(map(self._symbols.knows, symbols)):
                 self._held[name] = self._stand_in(name, given.values())
                 return
-        aliases = self._symbols.makers_of_aliases([*symbols, *(numbers or dims or ())])
-        trail = [(maker, "size") for maker in aliases]
+        keys = rx.keys_of([*symbols, *(numbers or dims or ())]) if known else []
+        aliases = tuple((key, known[key]) for key in keys if key in known)
+        trail = [(maker, "size") for _, maker in aliases]
         before = [step for held in given.values() for step in held.trail]
         shapeless = not rx.is_folded(value) and dims is None and name in tensors.runs[0]
         if shapeless:
@@ -238,7 +242,7 @@ class OnnxSteps(Steps):
         if not is_tensor and name in tensors.runs[0]:
             trail += [step for step in before if step[1] == "tensor"][:1] or [(index, "tensor")]
         plain = is_tensor and not trail and rx.is_folded(value) != tensors.is_input(name)
-        self._held[name] = _Held(value, symbols, _shortened(trail), plain)
+        self._held[name] = _Held(value, symbols, _shortened(trail), plain, aliases=aliases)
 
     def _in_context(self, suspect: Suspect, given: _Table) -> Suspect:
         part, pending = {suspect.node}, [name for name, held in given.items() if not held.plain]
@@ -313,11 +317,9 @@ class OnnxSteps(Steps):
 
     def _judged(self, index: int, got: Mapping[str, Any], run: int) -> Suspect | None:
         values, node = self.tensors.runs[run], self._network.nodes[index]
-        if all(
-            _agrees(like(got[name], values[name]), values[name], self.tolerance) for name in got
-        ):
-            return None
         fed = {name: values[name] for name in node.inputs if name in values}
+        if all(self.agrees(got[name], values[name], fed) for name in got):
+            return None
         inputs = {name: array for name, array in fed.items() if self.tensors.is_input(name)}
         constants = {name: array for name, array in fed.items() if name not in inputs}
         alone = self.tensors.networks[run].rebuilt([index], inputs, constants, list(got))
@@ -326,11 +328,6 @@ class OnnxSteps(Steps):
         except Exception:
             return None
         return wrong(index, finding, run) if finding.kind == "wrong" else None
-
-
-def _agrees(got: Any, wanted: Any, tolerance: Tolerance) -> bool:
-    equal = getattr(got, "dtype", None) == wanted.dtype and np.array_equal(got, wanted)
-    return equal or not mismatch(got, wanted, tolerance)
 
 
 def _without_sources(trail: Trail) -> Trail:

@@ -105,6 +105,11 @@ def symbols_in(value: Any) -> list[Any]:
     return list(_SYMBOLS_IN(type_of(value))) if known else []
 
 
+def keys_of(dims: Iterable[Any]) -> list[int]:
+    """The same for equal formulas of the same symbols. Plain numbers have none."""
+    return [int(_HASH(dim)) for dim in dims if not isinstance(dim, _INTEGER)]
+
+
 def kernel_key(module: tvm.IRModule) -> int:
     """The same for modules that differ only in their names."""
     return int(_HASH(module, True))
@@ -118,7 +123,6 @@ class Symbols:
         self._sizes: dict[int, Size] = {}
         self._formulas: dict[Size, Any] = {}
         self._invented: set[int] = set()
-        self._aliases: dict[int, int] = {}
 
     def any_invented(self, symbols: Iterable[Any]) -> bool:
         """For a stand-in. TVM cannot know how such a size relates to any other."""
@@ -127,35 +131,27 @@ class Symbols:
     def knows(self, symbol: Any) -> bool:
         return hash(symbol) in self._sizes
 
-    def learn(
-        self,
-        dims: Sequence[Any],
-        sizes: Sequence[Size],
-        maker: int | None = None,
-        data: bool = False,
-    ) -> None:
-        """`maker` is the node that gave these dims. With `data`, they may depend on values."""
+    def learn(self, dims: Sequence[Any], sizes: Sequence[Size], data: bool = False) -> list[Any]:
+        """Returns the dims that stand for a size which TVM already knew by a plainer name.
+
+        With `data`, a size may depend on a tensor's values, and so be new though it never varies.
+        """
+        aliases = []
         for dim, size in zip(dims, sizes):
-            if isinstance(dim, _INTEGER):
+            if isinstance(dim, _INTEGER) or self.knows(dim):
                 continue
-            if _is_symbol(dim) and not self.knows(dim):
+            symbols = symbols_in(relax.ShapeExpr([dim]))
+            if type(dim).__name__.endswith("Var"):
                 self._sizes[hash(dim)] = size
                 for analyzer, number in zip(self._analyzers, size):
                     analyzer.bind(dim, _INTEGER("int64", number))
-                needless = size in self._formulas or not (data or varies(size))
+                aliases += [dim] * (size in self._formulas or not (data or varies(size)))
             else:
-                plainer = self._formulas.get(size)
-                needless = not _is_symbol(dim) and _is_symbol(plainer)
-            if needless and maker is not None:
-                self._aliases.setdefault(_HASH(dim), maker)
+                aliases += [dim] * ([self._sizes.get(hash(each)) for each in symbols] == [size])
             is_news = varies(size) and size not in self._formulas and self.size_of(dim) == size
-            if is_news and not self.any_invented(symbols_in(relax.ShapeExpr([dim]))):
+            if is_news and not self.any_invented(symbols):
                 self._formulas[size] = dim
-
-    def makers_of_aliases(self, dims: Iterable[Any]) -> list[int]:
-        """Of the dims that stand for a size which TVM already knew by another name."""
-        keys = (_HASH(dim) for dim in dims if self._aliases and not isinstance(dim, _INTEGER))
-        return [self._aliases[key] for key in keys if key in self._aliases]
+        return aliases
 
     def size_of(self, dim: Any) -> Size | None:
         if isinstance(dim, _INTEGER):
@@ -197,7 +193,3 @@ class Symbols:
 
 def _symbol() -> Any:
     return (patching.find("tvm.tirx.Var") or patching.find("tvm.tir.Var"))("size", "int64")
-
-
-def _is_symbol(dim: Any) -> bool:
-    return type(dim).__name__.endswith("Var")

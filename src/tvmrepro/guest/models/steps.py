@@ -5,10 +5,13 @@ from __future__ import annotations
 import traceback
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Callable
+from typing import Any, Callable
 
+import numpy as np
+
+from tvmrepro.guest.compare import epsilon, is_float, mismatch
 from tvmrepro.guest.equality import Tolerance
-from tvmrepro.guest.models.network import Network
+from tvmrepro.guest.models.network import Arrays, Network, like
 from tvmrepro.guest.models.on_vm import import_module
 from tvmrepro.guest.models.reply import Finding, Reporter, Stop
 from tvmrepro.guest.models.request import Suspect
@@ -52,6 +55,19 @@ class Steps:
             self._known[signature] = found
         return found
 
+    def agrees(self, got: Any, wanted: Any, inputs: Arrays) -> bool:
+        """Tiny results may be off by the last place of an input, as `log(1 + exp(-12))` is."""
+        got = like(got, wanted)
+        if getattr(got, "dtype", None) == wanted.dtype and np.array_equal(got, wanted):
+            return True
+        slack = 0.0
+        if is_float(wanted) and wanted.itemsize > 1 and not self.tolerance.given:
+            sizes = (
+                np.abs(a.ravel()[:1000]).max(initial=0) for a in inputs.values() if is_float(a)
+            )
+            slack = epsilon(wanted) * min(1.0, float(max(sizes, default=0)))
+        return not mismatch(got, wanted, self.tolerance, slack)
+
     def _alone(self, index: int) -> Suspect | None:
         runs = range(len(self.tensors.runs))
         found = (self._check(self.tensors.part((index,), run), index, run) for run in runs)
@@ -64,15 +80,17 @@ class Steps:
         if len(nodes) == 1 or smallest.places != nodes:
             return suspect, smallest
         within, feeders = Tensors([smallest]), smallest.feeders()
+        # A wrong shape is seen at import, and may raise before it gives a result.
+        cause = None if suspect.kind == "wrong-result" else suspect.cause
 
         def fails(kept: Nodes) -> bool:
-            nonlocal smallest
+            nonlocal smallest, cause
             if kept[-1] != len(nodes) - 1:
                 return False
             part = within.part(kept)
             again = self._check(part, index, suspect.run, suspect.importing)
-            if again and again.cause == suspect.cause:
-                smallest = part
+            if again and cause in (None, again.cause):
+                smallest, cause = part, again.cause
             return smallest is part
 
         every = tuple(range(len(nodes)))
@@ -90,11 +108,14 @@ class Steps:
             if only_import:
                 import_module(part, reporter)
                 return None
-            finding, _ = Judge(self.tolerance, self._backend, reporter).check(part)
+            finding, got = Judge(self.tolerance, self._backend, reporter).check(part)
         except Exception as error:
             blamed = reporter.reply.raised_at in last
             return suspect_of(index, error, reporter, run) if blamed else None
         blamed = finding.kind == "wrong" and finding.node in last
+        answer, place = part.answer() if blamed else None, finding.output
+        if answer and place is not None and isinstance(answer.results[place], np.ndarray):
+            blamed = not self.agrees(got[place], answer.results[place], part.inputs)
         return wrong(index, finding, run) if blamed else None
 
 
