@@ -113,8 +113,16 @@ class OnnxSteps(Steps):
         self._symbolic = any(held.symbols for held in self._held.values())
 
     def take(self, index: int, runs: bool) -> list[Suspect]:
-        node, found = self._network.nodes[index], []
-        given = self._given(node.inputs)
+        given = self._given(self._network.nodes[index].inputs)
+        try:
+            return self._take(index, given, runs)
+        except Exception as error:
+            # The frontend made something unforeseen. A trial of the node will say if that matters.
+            self._step_past(index, {})
+            return [Suspect(index, "exception", type(error).__name__, (index,))]
+
+    def _take(self, index: int, given: _Table, runs: bool) -> list[Suspect]:
+        found = []
         suspect = None if index in self.cut else self._attempt(index, given, runs)
         if suspect and sources_in(suspect.trail):
             mended = self._all_mended(given)
@@ -288,7 +296,7 @@ class OnnxSteps(Steps):
         weighted = any(each is not None and np.prod(each.shape) > SMALL for each in constants)
 
         def attempt() -> Suspect | None:
-            key = rx.kernel_key(function.module)
+            key = 0 if weighted else rx.kernel_key(function.module)
             built = {} if weighted else self._built.setdefault(key, {})
             if isinstance(built, Suspect):
                 return replace(built, node=index, part=(index,))
@@ -303,7 +311,7 @@ class OnnxSteps(Steps):
                     got = dict(zip(function.outputs, on_vm.run_on_tvm(function, reporter, built)))
                 except Exception as error:
                     suspect = suspect_of(index, error, reporter, run)
-                    if suspect and not built:
+                    if suspect and not (built or weighted):
                         self._built[key] = suspect
                     return suspect
                 compared = {name: got[name] for name in self._compared(function) if name in got}

@@ -100,9 +100,13 @@ def symbols_in(value: Any) -> list[Any]:
         return [each for field in value.fields for each in symbols_in(field)]
     numbers = numbers_of(value) if isinstance(value, relax.Expr) else None
     if numbers is not None:
-        value = relax.ShapeExpr([each.astype("int64") for each in numbers])
+        return _symbols_among(numbers)
     known = isinstance(value, relax.Expr) and constant_of(value) is None
     return list(_SYMBOLS_IN(type_of(value))) if known else []
+
+
+def _symbols_among(numbers: Iterable[Any]) -> list[Any]:
+    return list(_SYMBOLS_IN(type_of(relax.ShapeExpr([each.astype("int64") for each in numbers]))))
 
 
 def keys_of(dims: Iterable[Any]) -> list[int]:
@@ -140,7 +144,7 @@ class Symbols:
         for dim, size in zip(dims, sizes):
             if isinstance(dim, _INTEGER) or self.knows(dim):
                 continue
-            symbols = symbols_in(relax.ShapeExpr([dim]))
+            symbols = _symbols_among([dim])
             if type(dim).__name__.endswith("Var"):
                 self._sizes[hash(dim)] = size
                 for analyzer, number in zip(self._analyzers, size):
