@@ -1,11 +1,11 @@
 """What it costs to list all of a model's blockers, and whether the list is right.
 
-    python benchmarks/model_blockers.py [piper] [scale] [planted] [healthy] [MODEL.onnx]...
+    python benchmarks/model_blockers.py [piper] [scale] [planted] [minilm] [light] [MODEL.onnx]...
 
 `piper` downloads the voice en_US-ljspeech-medium with huggingface_hub. For it, and for a model that
 is named, the listed nodes are then cut out, and bare TVM is given the rest. `scale` compares two
 models of which one has ten times the nodes, `planted` has 20 seeded graphs with known faults, and
-`healthy` sweeps models that TVM runs, where any suspect is a false one.
+`minilm` and `light` sweep models that TVM runs, where any suspect is a false one.
 """
 
 import json
@@ -98,10 +98,14 @@ def seeded(folder):
     print(f"{20 - len(missed)} of 20 lists are exact", *missed)
 
 
-def healthy(folder):
+def minilm(folder):
     names = ("onnx/model.onnx", "onnx/model_quantized.onnx")
-    models = [Path(downloaded("Xenova/all-MiniLM-L6-v2", name)) for name in names]
-    for model in (*models, *sorted(Path(beside_tvm(LIGHT).strip()).glob("*.onnx"))):
+    for model in (Path(downloaded("Xenova/all-MiniLM-L6-v2", name)) for name in names):
+        swept(model, folder.resolve() / model.stem)
+
+
+def light(folder):
+    for model in sorted(Path(beside_tvm(LIGHT).strip()).glob("*.onnx")):
         swept(model, folder.resolve() / model.stem)
 
 
@@ -120,7 +124,7 @@ def swept(model, folder):
 
 
 if __name__ == "__main__":
-    parts = {"piper": piper, "scale": scale, "planted": seeded, "healthy": healthy}
+    parts = {"piper": piper, "scale": scale, "planted": seeded, "minilm": minilm, "light": light}
     with tempfile.TemporaryDirectory() as scratch:
         for word in sys.argv[1:] or parts:
             parts[word](Path(scratch)) if word in parts else real(word)

@@ -118,9 +118,11 @@ def find_blockers(
             found.unproven.append(group[0])
     while proven := _among_the_rest(feeders, bench, found.proven, symbolic):
         found.proven.append(proven)
+    listed = {place for each in found.proven for place in each.nodes}
+    found.unproven = [each for each in found.unproven if each.node not in listed]
     tried = len(graph) if found.swept else so_far.position - len(graph)
     found.working = set(range(tried)).difference(
-        so_far.cut, *(each.nodes for each in found.proven), *(each.cut for each in found.proven)
+        so_far.cut, listed, *(each.cut for each in found.proven)
     )
     found.proven.sort(key=lambda each: each.node)
     first = [each for each in found.proven if each.part.is_the_wholes][:1]
