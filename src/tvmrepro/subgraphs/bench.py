@@ -97,6 +97,8 @@ class ModelBench:
                 self._keep(leg.after(so_far))
         if trial.reply.conclusion:
             return leg._replace(finished=trial.reply.conclusion.kind == "right")
+        if limit := trial.outcome.limit:  # Whether that is a hang is for the node's own trial.
+            return leg._replace(death=(limit, ""))
         failure = trial.judgement.failure
         return leg._replace(death=(failure.kind, failure.signal or "") if failure else None)
 
