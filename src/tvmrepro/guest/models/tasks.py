@@ -176,6 +176,8 @@ class Checker:
 
             network = capture.load(model.path, self._reporter)
             network.pipeline = self._options.pipeline
+            if network.pipeline:
+                self._reporter.warn(f"Its model went through the pipeline `{network.pipeline}`.")
             return self._vetted(network)
         second = model.data_set == request.SECOND_SIZE
         networks = self._at_each_size(model.path, "" if second else model.data_set)
