@@ -87,10 +87,13 @@ def print_matrix(runs: Sequence[api.Run]) -> None:
         name if labels[name] == 1 else f"{name} ({key[2]})" for key, name in columns.items()
     ]
     namesakes = Counter(recipe for recipe, _ in {key[:2] for key in rows})
+    beside = Counter((recipe, Path(path).parent) for recipe, path in {key[:2] for key in rows})
     devices = {device for *_, device in rows}
 
     def name(recipe: str, path: str, device: str) -> str:
         where = f" in {Path(path).parent}" if namesakes[recipe] > 1 else ""
+        if beside[recipe, Path(path).parent] > 1:  # As for net.onnx and net.pt2.
+            recipe = Path(path).name
         return recipe + where + (f" on {device}" if len(devices) > 1 else "")
 
     lines = [grid.Row(name(*key), [row.get(c) for c in columns]) for key, row in rows.items()]

@@ -100,7 +100,8 @@ def choose(
         guessed = (each for plan in guesses for each in islice(attempts(plan, fixed), 1))
         first = next((each for each in guessed if each.network.answer()), first)
     if set(planner.names) - set(planner.solved({**examples, **known}, {})):
-        reporter.warn(f"Its inputs had the sizes {_listed(first.plan)}; --shape gives others.")
+        how = "Dynamic sizes were fixed at" if options.fixed_shapes else "Its inputs had the sizes"
+        reporter.warn(f"{how} {_listed(first.plan)}; --shape gives others.")
     yield first.network
 
     answer = first.network.answer()
