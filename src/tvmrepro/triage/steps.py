@@ -186,6 +186,8 @@ class StepRunner:
         )
         settings = settings if builds else msgspec.structs.replace(settings, build_cmd=None)
         found = bisect_subject(subject, request, self._context.with_settings(settings))
+        if builds and found.outcome == "inconclusive":  # Its build command may yet be mended.
+            return Step(found, message=found.reason)
         return Step(found, finished=True)
 
     def _reduce(self, stack: ExitStack) -> Step[Reduced]:
