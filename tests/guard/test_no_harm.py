@@ -132,7 +132,7 @@ def test_reduced_script_needs_nothing_that_an_earlier_run_left(canaries, script,
     body = cli_under(words, "report", "--json").json["body"]
     (canaries / "x.so").unlink()
     pasted = script(body.partition("```python\n")[2].partition("```")[0], "pasted.py")
-    assert "It is reduced" in body and subprocess.run([python, pasted]).returncode == -8
+    assert "It leaves out" in body and subprocess.run([python, pasted]).returncode == -8
 
 
 @needs_compiler

@@ -12,6 +12,7 @@ OPERATORS = {
     "Mul": np.multiply,
     "Neg": np.negative,
     "Noise": lambda x: x + np.random.default_rng().random(x.shape, x.dtype),
+    "Relu": lambda x: np.maximum(x, 0),
     "Round": np.round,
     "Sin": np.sin,
     "Take": np.take,

@@ -205,9 +205,9 @@ def test_a_subgraph_gives_what_it_gave_inside_the_whole():
     assert not compare.mismatch(part.answer().results[0], whole.values()["b"], Tolerance(0, 0))
 
 
-def shrunk(model):
+def shrunk(model, **how):
     reporter, tried = ignored(), set()
-    while smaller := shrinking.next_valid(model, tried, 0, reporter):
+    while smaller := shrinking.next_valid(model, tried, 0, reporter, **how):
         model = smaller
         tried.add(reporter.reply.step)
     assert reporter.reply.step == ""
@@ -234,6 +234,13 @@ def test_a_shrunk_model_still_tells_a_wrong_operator_from_the_right_one(text, wr
     assert not np.array_equal(compute(model, wrong), compute(model))
 
 
+def test_values_of_our_own_have_both_signs_where_the_users_had():
+    model = shrunk(network("y = Relu a", a=np.float32([3.25, -1.5, 8, 2])))
+    assert reproducer.borrowed(model) == ()
+    assert not np.array_equal(compute(model, {"Relu": lambda a: a}), compute(model))
+
+
 def test_every_node_of_a_shrunk_model_still_feeds_an_output():
     model = network("a = Neg x; b = Sin x; c = Add a x", outputs=["a", "b", "c"], x=X)
     assert {"b", "c"} <= set(shrunk(model).outputs)
+    assert shrunk(model, every_output=True).outputs == ["a", "b", "c"]

@@ -173,4 +173,4 @@ def _symptom(trial: Trial) -> object:
 
 
 def _next(trials: SubgraphTrials, start: Trial, tried: set[str], skip: int) -> Trial:
-    return trials.perform(Shrink(start.model, list(tried), skip))
+    return trials.perform(Shrink(start.model, list(tried), skip, not start.reply.wrong))

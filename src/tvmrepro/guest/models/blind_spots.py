@@ -36,8 +36,8 @@ def blind_spots(network: Network, thorough: bool = True) -> Iterator[str]:
             yield from (f"{name} is {what}" for what in _shortcuts(result.ravel(), arrays))
     if thorough:
         for words, variant in islice(_variants(network, arrays), _MOST_VARIANTS):
-            other = next(variant.answers(), None)
-            if other and _agree(other.results, answer.results):
+            theirs = next(variant.answers(), None)
+            if theirs and _agree(theirs.results, answer.results):
                 yield words
 
 

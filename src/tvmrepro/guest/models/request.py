@@ -177,6 +177,8 @@ class Shrink:
     model: Model
     tried: Sequence[str]
     skip: int
+    every_output: bool = False
+    """Whether all must stay, as none is known to be the one that a fix could get wrong."""
     save: str = ""
 
 

@@ -14,6 +14,7 @@ from tvmrepro.guest.models.reply import Stop, gist
 MOST_BYTES = 2**30
 RANGES = ((-1.0, 1.0), (0.1, 0.9), (1.1, 2.0))
 """Between them, they keep a logarithm, an arc cosine and their like finite."""
+_SPREADS = ((-0.75, 0.5), (-9.5, 12.25))
 
 _expressions: dict[tuple[Any, ...], str] = {}
 
@@ -62,6 +63,10 @@ def stand_ins(seed: int, like: Any) -> Iterator[Any]:
         yield counted(like.shape, like.dtype)
     if is_float(like):
         yield from (uniform(seed, low, high, like.shape, like.dtype) for low, high in RANGES[:2])
+        # A few seeded values may all have one sign, or stay short of an operator's threshold.
+        for low, high in _SPREADS if like.size <= 1024 else ():
+            spread = f"np.linspace({low}, {high}, {like.size}).reshape({like.shape})"
+            yield _made(spread, like.shape, like.dtype)
     else:
         yield whole(seed, 0, 2, like.shape, like.dtype)
 

@@ -126,7 +126,7 @@ class Checker:
 
     def _shrink(self, task: request.Shrink) -> None:
         smaller = shrinking.next_valid(
-            self._load(task.model), task.tried, task.skip, self._reporter
+            self._load(task.model), task.tried, task.skip, self._reporter, task.every_output
         )
         if smaller is not None:
             self._check(smaller, task.save)
