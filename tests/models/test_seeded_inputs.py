@@ -17,13 +17,13 @@ PAIR = [Declared("x", F32, ("batch", "n")), Declared("z", F32, ("batch", "n"))]
 
 def chosen(text, wanted, **options):
     reporter = Reporter(lambda reply: None)
-    model = inputs.choose(wanted, Options(**options), lambda a: network(text, **a), reporter)
-    return model.inputs, reporter.reply.warnings
+    models = inputs.choose(wanted, Options(**options), lambda a: network(text, **a), reporter)
+    return next(models).inputs, reporter.reply.warnings
 
 
 def test_inputs_are_the_same_each_time_and_differ_from_each_other():
     (first, warnings), (again, _) = (chosen("y = Add x z", PAIR) for _ in range(2))
-    assert first["x"].shape == (1, 16) and "fixed at batch=1, n=16" in warnings[0]
+    assert first["x"].shape == (1, 16) and "sizes batch=1, n=16" in warnings[0]
     assert (first["x"] == again["x"]).all() and (first["x"] != first["z"]).all()
 
 
