@@ -51,7 +51,7 @@ _SURE = 0.995
 _WHEN = {"parse": "before anything is compiled", "compile": "while compiling", "run": "at run time"}
 _FRONTEND = {
     "frontend": "TVM's frontend translates it incorrectly.",
-    "later": "The frontend translates it correctly, so the fault comes later in the compiler.",
+    "later": "The fault is in the compiler, after the frontend.",
 }
 _VERIFIED = {
     "fixes": "This change fixes it.",
@@ -161,7 +161,12 @@ def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
     if found.node:
         yield from _node(found.node, found.operator or Operator("", ""))
     if found.diff:
-        yield Folded("What the pass changed", [Listing(found.diff, 6000, "diff")])
+        # Up to the pass's name, the evidence only repeats the failure.
+        proof = "".join(found.evidence.partition(found.culprit)[1:]) if found.culprit else ""
+        said = (
+            [Paragraph("On TVM ", Code(found.tvm), ", ", Prose(proof))] if shown and proof else []
+        )
+        yield Folded("What the pass changed", [*said, Listing(found.diff, 6000, "diff")])
     if workaround := found.workaround:
         yield Paragraph(Strong("Workaround:"), " ", Prose(workaround.text))
         # Not `python`, by which readers and programs find a draft's script.
