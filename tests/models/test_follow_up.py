@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import NEWEST
+from conftest import MIDDLE, NEWEST
 from onnx_models import text, write_models
 
 from tvmrepro import api
@@ -92,16 +92,16 @@ def test_the_least_workaround_passes_when_pasted_or_what_was_tried_is_said(capsy
 @pytest.mark.slow
 def test_a_regression_is_named_though_its_smallest_part_fails_on_the_older_release(capsys):
     model = {"m.onnx": (INPUTS / "length_mask.onnxtxt").read_text()}
-    how = {"releases": ("0.26.0", NEWEST), "policy": Policy(doubt=0.3), "workaround": False}
+    how = {"releases": (MIDDLE, NEWEST), "policy": Policy(doubt=0.3), "workaround": False}
     ((found, _),) = diagnosed(model, **how)
     (blocker,) = found.document()["blockers"]
     assert blocker["releases"] == {
         "status": "regressed",
         "failing": (NEWEST,),
-        "passing": ("0.26.0",),
+        "passing": (MIDDLE,),
         "other": (),
     }
-    assert found.healthy == ("0.26.0",) and "a regression" in shown(found, capsys)
+    assert found.healthy == (MIDDLE,) and "a regression" in shown(found, capsys)
 
 
 @pytest.mark.slow

@@ -191,7 +191,10 @@ class _Tester:
         yield f"This script {passed} under plain Python on TVM {tvm.label}, against the reference."
 
     def attempts(self, searched: Searched[Workaround]) -> Iterator[Attempt]:
-        for way, index in searched.stopped.items():
+        """The unchanged model is one only if there was nothing else to try."""
+        stopped = {way: index for way, index in searched.stopped.items() if way != Way()}
+        others = stopped or searched.failed or searched.found
+        for way, index in (stopped if others else searched.stopped).items():
             blocker = self.blockers[index]
             named = f"{blocker.type} ({blocker.nodes[0]})"
             yield Attempt(self._changes(way), f"{named} is in the way")

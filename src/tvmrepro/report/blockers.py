@@ -60,8 +60,7 @@ def no_workaround(attempts: Sequence[Attempt]) -> Iterator[Block]:
         " the releases that were run, all that could help was tried:",
     )
     rows = []
-    tried = [each for each in attempts if each.changes] or attempts
-    for result in dict.fromkeys(each.result for each in tried):
+    for result in dict.fromkeys(each.result for each in attempts):
         ways = [each.changes for each in attempts if each.result == result and each.changes]
         if not ways:
             rows.append(Prose(f"{result}, and none of those applies to it"))

@@ -32,7 +32,7 @@ def summary(evidence: Evidence, script: str, redactor: Redactor, chosen: str | N
     text = chosen or (evidence.recipe.header.title if evidence.as_described else "")
     if not text and run.failure:
         text = _inert(_of_failure(run.failure, evidence, script), redactor, 140)
-    if not chosen and found:
+    if not chosen and found and not (evidence.feature and evidence.feature.operators):
         guilty = found.operator.type if found.operator else found.culprit
         notes = [guilty] if guilty and guilty not in text else []
         if found.operator and found.operator.name and found.operator.name not in text:
