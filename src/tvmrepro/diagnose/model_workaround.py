@@ -144,7 +144,8 @@ class _Tester:
     def _plain(self, own: Case, code: str) -> Case:
         context = self.parts.context.with_notify(silent)
         context = context_after(own.recipe.name, context) if own.confined else context
-        subject = beside_model(own.subject, code)
+        # A sandbox shows the given files at their own paths, by which the script may name them.
+        subject = replace(beside_model(own.subject, code), given=own.subject.given)
         return guarded(Case(subject, code, own.install, own.limits, unedited=code), context)
 
     def _trials(self, server: Server, way: Way) -> SubgraphTrials:

@@ -103,8 +103,23 @@ class OnnxNetwork(Network):
             # So that a part is given the same values each time, after a random node too.
             __import__("onnxruntime").set_seed(0)
         answer = self.with_outputs(names).answer()
-        pairs = zip(names, answer.results if answer else ())
+        if answer is None:
+            return self._values_before_custom_operators()
+        pairs = zip(names, answer.results)
         return {n: a for n, a in pairs if isinstance(a, np.ndarray) and a.dtype.kind not in "OU"}
+
+    def _values_before_custom_operators(self) -> Arrays:
+        """No reference knows one, and its part need not hold all that comes before it."""
+        defined, kept = {each.name for each in self.model.functions}, []
+        unknown: set[str] = set()
+        for index, (node, proto) in enumerate(zip(self.nodes, self.model.graph.node)):
+            known = node.type in defined or onnx.defs.has(node.type, proto.domain)
+            if known and unknown.isdisjoint(node.inputs):
+                kept.append(index)
+            else:
+                unknown.update(node.outputs)
+        made = [name for index in kept for name in self.nodes[index].outputs]
+        return self.rebuilt(kept, self.inputs, {}, made).values() if kept and unknown else {}
 
     def constants(self) -> Arrays:
         return {each.name: numpy_helper.to_array(each) for each in self.model.graph.initializer}
