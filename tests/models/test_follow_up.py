@@ -19,7 +19,7 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import RunOptions, find_case
 from tvmrepro.execute.forks import fork_server
 from tvmrepro.recipe.catalogue import find_subject
-from tvmrepro.records.findings import Blocker, Part
+from tvmrepro.records.blockers import Blocker, Part
 from tvmrepro.records.runs import Requester
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Context

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.request import File
-from tvmrepro.records import findings
-from tvmrepro.records.findings import Blocker, Loss
+from tvmrepro.records import blockers
+from tvmrepro.records.blockers import Blocker, Loss
 from tvmrepro.subgraphs.bench import Part
 from tvmrepro.subgraphs.blockers import Found, Proven
 from tvmrepro.subgraphs.trials import Trial
@@ -28,7 +28,7 @@ def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
         nodes=tuple(graph[place].name for place in proven.nodes),
         reason=failure.message if failure else first.refusal if first else "",
         stage=_STAGES.get(part.trial.reply.stage, "run") if failure else "parse",
-        part=findings.Part(part.nodes, data_set, part.other_size),
+        part=blockers.Part(part.nodes, data_set, part.other_size),
         failure=failure,
         lost_at=tuple(Loss(*graph[place][:2], lost) for place, lost in trail),
         cut=tuple(graph[place].name for place in sorted(proven.cut)),

@@ -14,8 +14,9 @@ from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import RunOptions
 from tvmrepro.guest.models.reply import Reply
 from tvmrepro.guest.models.request import Explain
+from tvmrepro.records.blockers import Blocker
 from tvmrepro.records.clues import known_bugs
-from tvmrepro.records.findings import Blocker, Diagnosis
+from tvmrepro.records.findings import Diagnosis
 from tvmrepro.repeats import STATUS_POLICY, Policy
 from tvmrepro.settings import Context
 from tvmrepro.subgraphs.trials import SubgraphTrials

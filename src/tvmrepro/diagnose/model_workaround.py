@@ -18,7 +18,8 @@ from tvmrepro.guest.models.request import Check, Edited, Edits, File, Model, Rew
 from tvmrepro.install.model import FFI, PACKAGE
 from tvmrepro.progress import Progress, silent
 from tvmrepro.recipe.subject import beside_model
-from tvmrepro.records.findings import Attempt, Blocker, Workaround
+from tvmrepro.records.blockers import Attempt, Blocker
+from tvmrepro.records.findings import Workaround
 from tvmrepro.records.runs import Requester
 from tvmrepro.records.standing import version_order
 from tvmrepro.repeats import Policy

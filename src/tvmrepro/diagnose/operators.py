@@ -14,7 +14,8 @@ from tvmrepro.guest.models.reply import Reply
 from tvmrepro.guest.models.request import Check, Explain
 from tvmrepro.guest.models.search import ancestry
 from tvmrepro.progress import Notify
-from tvmrepro.records.findings import Blocker, Fault, NodeFacts, Operator
+from tvmrepro.records.blockers import Blocker
+from tvmrepro.records.findings import Fault, NodeFacts, Operator
 from tvmrepro.repeats import NONE, Tally
 from tvmrepro.subgraphs.bench import ModelBench, Part
 from tvmrepro.subgraphs.blockers import Proven, find_blockers

@@ -16,7 +16,7 @@ from tvmrepro.install.releases import list_releases
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Progress, silent
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.records.findings import Blocker, Part, ReleaseStatus
+from tvmrepro.records.blockers import Blocker, Part, ReleaseStatus
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.next_runs import landmarks, next_runs
 from tvmrepro.records.runs import Requester, Run

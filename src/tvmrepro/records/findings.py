@@ -15,17 +15,16 @@ from packaging.version import InvalidVersion, Version
 from tvmrepro.errors import StoreError, from_os_error
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.revision import How, Revision
-from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.subject import NO_EXTRAS, Subject
+from tvmrepro.records.blockers import Attempt, Blocker
 from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.reuse import unchanged
 from tvmrepro.records.runs import Run
-from tvmrepro.records.standing import Status
 from tvmrepro.store import files, home
 from tvmrepro.store.locks import Lock
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure, Kind, Verdict
+from tvmrepro.verdict.model import Failure, Verdict
 
 FORMAT = 4
 
@@ -158,67 +157,6 @@ class NodeFacts:
     """What the frontend makes of it."""
     errors: tuple[float, ...] = ()
     """Of each node of the whole model, relative to its largest value."""
-
-
-BlockerKind = Literal["unsupported", Kind]
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A node after which TVM knows less of a tensor than the reference does."""
-
-    type: str
-    name: str
-    lost: str
-    """`size`: which size an axis has; `shape`: all of it; `tensor`: it became a shape."""
-
-
-@dataclass(frozen=True)
-class Part:
-    """The fewest nodes that show a blocker, for a `Subgraph` of the model's `File`."""
-
-    places: tuple[int, ...]
-    data_set: str = ""
-    other_size: bool = False
-
-
-@dataclass(frozen=True)
-class ReleaseStatus:
-    """How a blocker's part does on the releases that were tried, oldest first."""
-
-    status: Status
-    failing: tuple[str, ...]
-    passing: tuple[str, ...]
-    other: tuple[str, ...]
-    """Where it fails in another way."""
-
-
-@dataclass(frozen=True)
-class Blocker:
-    """One cause that keeps a model from running, with all the nodes that it strikes."""
-
-    type: str
-    kind: BlockerKind
-    nodes: tuple[str, ...]
-    """The rest of these fields are of the first."""
-    reason: str
-    stage: Literal["parse", "compile", "run"]
-    part: Part
-    failure: Failure | None = None
-    """How its part fails. None if it is unsupported."""
-    lost_at: tuple[Loss, ...] = ()
-    cut: tuple[str, ...] = ()
-    """The nodes that were stepped past: all its own, or those at which their inputs' loss began."""
-    releases: ReleaseStatus | None = None
-    known_bugs: tuple[KnownBug, ...] = ()
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """At a model's workaround."""
-
-    changes: tuple[str, ...]
-    result: str
 
 
 @dataclass(frozen=True)

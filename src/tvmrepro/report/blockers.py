@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tvmrepro.blocks import Block, Bullets, Code, Inline, Paragraph, Prose, Strong, Table, joined
-from tvmrepro.records.findings import Attempt, Blocker, Diagnosis, ReleaseStatus
+from tvmrepro.records.blockers import Attempt, Blocker, ReleaseStatus
+from tvmrepro.records.findings import Diagnosis
 
 _WAYS_LISTED = 2
 _DOES = {

@@ -16,7 +16,8 @@ from tvmrepro.recipe.model_flags import names_model
 from tvmrepro.recipe.model_script import has_part, with_part
 from tvmrepro.recipe.subject import Subject, subject_of
 from tvmrepro.records import runs
-from tvmrepro.records.findings import Blocker, Diagnosis, Part, finding_of
+from tvmrepro.records.blockers import Blocker, Part
+from tvmrepro.records.findings import Diagnosis, finding_of
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Context, Settings
 

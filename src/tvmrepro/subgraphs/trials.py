@@ -28,7 +28,7 @@ from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.recipe.model_script import bare_recipe
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.records.findings import BlockerKind
+from tvmrepro.records.blockers import BlockerKind
 from tvmrepro.subgraphs.of_script import Candidate, candidates
 from tvmrepro.verdict.fingerprint import Fingerprint, Strictness
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
