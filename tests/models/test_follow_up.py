@@ -28,7 +28,7 @@ from tvmrepro.verdict.model import Failure
 
 INPUTS = Path(__file__).parents[1] / "corpus" / "inputs"
 OPTIONS = RunOptions(origin=Requester.DIAGNOSE)
-# Softsign has a body only from operator set 18 on, and that body's CastLike needs its own.
+# Both have a body, and TVM lacks only Celu.
 DEFINED = text(
     "g (float[n,3] x) => (float[n,3] y) { a = Celu (x)  y = Softsign (a) }",
     opset=17,
@@ -79,7 +79,7 @@ def test_the_least_workaround_passes_when_pasted_or_what_was_tried_is_said(capsy
     subprocess.run([install.python, "-c", way["code"]], env=variables, check=True)
 
     assert [each.changes for each in defined.diagnosis.attempts] == [
-        ("ONNX's definition of `Celu`", "ONNX's definition of `Softsign`")
+        ("ONNX's definition of `Celu`",)
     ]
     assert "gives up nothing" in defined.diagnosis.workaround.text
 
