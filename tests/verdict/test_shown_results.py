@@ -391,3 +391,35 @@ def test_word_of_a_crash_or_an_error_does_not_hide_a_wrong_result(title, said):
 )
 def test_report_of_a_missing_refusal_is_not_passed_for_finishing(title):
     assert verdict("It compiles.", "", "import tvm\ntvm.compile(1)\n", title) == "unchecked"
+
+
+TWO_BUILDS = """import tvm
+def run(mod):
+    return tvm.compile(mod)()
+print(run(Module))
+print(run(tvm.relax.transform.FoldConstant()(Module)))
+"""
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "before: [[1. 2.]\n [3. 4.]]\nafter: [[1. 2.]\n [3. {}]]",
+        "original output: [1. 4.]\ntransformed output: [1. {}]",
+        "without the pass: [4.]\nwith the pass: [{}]",
+    ],
+)
+def test_pass_must_not_change_a_result_that_the_report_does_not_quote(log):
+    said = "The pass changes the result."
+    assert verdict(said, log.format("0."), TWO_BUILDS) == "reproduced"
+    assert verdict(said, log.format("4."), TWO_BUILDS) == "passed"
+    in_place = TWO_BUILDS.replace("FoldConstant", "DataflowUseInplaceCalls")
+    for code in (PRINTS, in_place):
+        assert verdict(said, log.format("0."), code) == "unchecked"
+
+
+def test_equal_results_do_not_clear_a_pass_that_still_prints_the_wrong_mode():
+    said = "The pass changes the mode from `clip` to `fast`."
+    log = 'lv = R.take(x, i, mode="{}")\nbefore: [1. 2.]\nafter: [1. 2.]'
+    assert verdict(said, log.format("fast"), TWO_BUILDS) != "passed"
+    assert verdict(said, log.format("clip"), TWO_BUILDS) == "passed"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmrepro.verdict.before_and_after import before_and_after
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.checks import Checks
 from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Sign, Verdict
@@ -175,6 +176,19 @@ def _right_result(signs: _Signs) -> Judgement | None:
     return signs.verdict(_right([signs.agreed, signs.right, signs.stated, signs.held]))
 
 
+def _changed_by_a_pass(signs: _Signs) -> Judgement | None:
+    pairs = before_and_after(signs.printed.readings, signs.checks.code) if signs.claimed else []
+    changed = [(old, new) for old, new in pairs if not new.resembles(old)]
+    # Equal values do not clear a bug that the report sees in a shape, a name or the IR.
+    values = [new for _, new in pairs if "shape" not in new.topic]
+    unseen = signs.ir or signs.reported.exact or signs.printed.quoted or not values
+    if not changed and (unseen or any(x in signs.outcome.log for x in signs.reported.wrong)):
+        return None
+    old, new = (changed or pairs)[-1]
+    said = f"It printed `{old.text[:140]}` and `{new.text[:140]}`"
+    return signs.verdict(Sign(bool(changed), said))
+
+
 def _no_sign(signs: _Signs) -> Judgement:
     return signs.unchecked("nothing tells a right result from a wrong one")
 
@@ -191,6 +205,7 @@ _RULES = (
     _stated_wrong,
     _slight_difference,
     _right_result,
+    _changed_by_a_pass,
     _no_sign,
 )
 
