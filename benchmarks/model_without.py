@@ -6,6 +6,7 @@ What they made is taken from onnxruntime: as an input if it depends on the model
 constant. Dynamic sizes stay symbolic, unless FIXED is set in the environment.
 """
 
+import copy
 import os
 import sys
 
@@ -21,7 +22,8 @@ LENGTHS = (16, 11, 13, 19)
 model, cut = onnx.load(sys.argv[1]), set(sys.argv[2:])
 graph = model.graph
 gone = [node for node in graph.node if (node.name or node.output[0]) in cut]
-made = [name for node in gone for name in node.output if name]
+every = {name for node in graph.node for name in node.output if name}
+made = every & {name for node in gone for name in (*node.input, *node.output)}
 outputs = [each.name for each in graph.output]
 dims = {each.name: each.type.tensor_type.shape.dim for each in graph.input}
 length = next((d.dim_param for each in dims.values() for d in each[1:] if d.dim_param), "")
@@ -71,17 +73,42 @@ for each in graph.input:
     for axis, dim in enumerate(dims[each.name]):
         if not (symbolic and dim.dim_param == length):
             dim.dim_value = inputs[each.name].shape[axis]
-for name in made:
-    array = runs[0][name]
-    shape = [declared(sizes) for sizes in zip(*(run[name].shape for run in runs), strict=True)]
-    if name in varying or shape != list(array.shape):
-        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(helper.make_tensor_value_info(name, kind, shape))
-        inputs[name] = array
-    else:
+
+
+def stand_in(node, name):
+    """The nodes that take its place. An axis that it shares with an input stays that input's."""
+    array, shapes = runs[0][name], [run[name].shape for run in runs]
+    shape = [declared(sizes) for sizes in zip(*shapes, strict=True)]
+    if name not in varying and shape == list(array.shape):
         graph.initializer.append(numpy_helper.from_array(array, name))
-for node in gone:
-    graph.node.remove(node)
+        return []
+    kind, given = helper.np_dtype_to_tensor_dtype(array.dtype), f"given{len(inputs)}"
+    graph.input.append(helper.make_tensor_value_info(given, kind, shape))
+    inputs[given] = array
+    parts = []
+    for axis in range(array.ndim):
+        alike = (other for other in node.input if lengths(other, axis) == lengths(name, axis))
+        source = given if isinstance(shape[axis], int) else next(alike, given)
+        parts.append(
+            helper.make_node("Shape", [source], [f"{given}.{axis}"], start=axis, end=axis + 1)
+        )
+    if all(each.input[0] == given for each in parts):
+        return [helper.make_node("Identity", [given], [name])]
+    sizes = helper.make_node("Concat", [each.output[0] for each in parts], [f"{given}."], axis=0)
+    return [*parts, sizes, helper.make_node("Reshape", [given, *sizes.output], [name])]
+
+
+def lengths(name, axis):
+    return [run[name].shape[axis : axis + 1] for run in runs if name in run]
+
+
+nodes = []
+for node in graph.node:
+    is_cut = (node.name or node.output[0]) in cut
+    nodes += [new for name in node.output for new in stand_in(node, name)] if is_cut else [node]
+nodes = list(map(copy.deepcopy, nodes))
+del graph.node[:]
+graph.node.extend(nodes)
 
 module = from_onnx(model)
 print("imported", flush=True)

@@ -7,7 +7,7 @@ it does in the whole model, and equal functions are compiled once.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import SimpleNamespace
@@ -129,11 +129,11 @@ class OnnxSteps(Steps):
             own = self._attempt(index, mended, runs)
             if not (own and own.cause == suspect.cause):
                 found.append(suspect)
-            suspect, given = own and replace(own, trail=_without_sources(own.trail)), mended
+            suspect = own and replace(own, trail=_without_sources(own.trail))
         found += [suspect] if suspect else []
         self.cut.update(place for each in found for place in each.cut)
         if index in self.cut:
-            self._step_past(index, given)
+            self._step_past(index, self._given(given))
         return found
 
     def _given(self, names: Iterable[str]) -> _Table:
@@ -164,16 +164,19 @@ class OnnxSteps(Steps):
     def _all_mended(self, given: _Table) -> _Table:
         return {n: self._mended(n, held, sources_in(held.trail)) for n, held in given.items()}
 
-    def _stand_in(self, name: str, near: Iterable[_Held] = ()) -> _Held:
+    def _stand_in(self, name: str, near: Collection[_Held] = ()) -> _Held:
         array = self.tensors.runs[0][name]
         if not self.tensors.is_input(name):
             pinned = self._symbolic and self.tensors.changes(name)
             return _Held(rx.constant(array), pinned=pinned)
-        shapes = (rx.dims_of(held.value) or () for held in near if not held.trail)
-        value = rx.tensor(
-            self._symbols.dims_for(self.tensors.sizes(name), shapes), array.dtype.name
-        )
-        return _Held(value, tuple(rx.symbols_in(value)))
+        shapes = (rx.dims_of(held.value) or () for held in near)
+        dims = self._symbols.dims_for(self.tensors.sizes(name), shapes)
+        value = rx.tensor(dims, array.dtype.name)
+        symbols = tuple(rx.symbols_in(value))
+        # It must not mend what was lost before it, which would hide that blocker.
+        aliases = _among([*symbols, *dims], _aliases(near))
+        trail = _shortened((maker, "size") for _, maker in aliases)
+        return _Held(value, symbols, trail, aliases=aliases)
 
     def _step_past(self, index: int, given: _Table) -> None:
         for name in self._network.nodes[index].outputs:
@@ -226,7 +229,7 @@ class OnnxSteps(Steps):
         tensors, dims = self.tensors, rx.dims_of(value)
         is_tensor, symbols = rx.is_tensor(value), tuple(rx.symbols_in(value))
         numbers = rx.numbers_of(value)
-        known = {key: maker for held in given.values() for key, maker in held.aliases}
+        known = _aliases(given.values())
         if name in tensors.runs[0]:
             sizes = tensors.numbers(name) if numbers else tensors.sizes(name)
             new = self._symbols.learn(numbers or dims or (), sizes, name in tensors.of_values)
@@ -239,8 +242,7 @@ class OnnxSteps(Steps):
             if vague or not all(map(self._symbols.knows, symbols)):
                 self._held[name] = self._stand_in(name, given.values())
                 return
-        keys = rx.keys_of([*symbols, *(numbers or dims or ())]) if known else []
-        aliases = tuple((key, known[key]) for key in keys if key in known)
+        aliases = _among([*symbols, *(numbers or dims or ())], known)
         trail = [(maker, "size") for _, maker in aliases]
         before = [step for held in given.values() for step in held.trail]
         shapeless = not rx.is_folded(value) and dims is None and name in tensors.runs[0]
@@ -336,6 +338,16 @@ class OnnxSteps(Steps):
         except Exception:
             return None
         return wrong(index, finding, run) if finding.kind == "wrong" else None
+
+
+def _aliases(given: Iterable[_Held]) -> dict[int, int]:
+    return {key: maker for held in given for key, maker in held.aliases}
+
+
+def _among(dims: list[Any], aliases: Mapping[int, int]) -> tuple[tuple[int, int], ...]:
+    return tuple(
+        (key, aliases[key]) for key in rx.keys_of(dims if aliases else ()) if key in aliases
+    )
 
 
 def _without_sources(trail: Trail) -> Trail:

@@ -17,11 +17,14 @@ from tvmrepro.guest.models.ruling import Backend
 from tvmrepro.guest.models.steps import Steps
 from tvmrepro.guest.models.tensors import Tensors
 
+_MOST_TRIES = 3
+"""To find, among the suspects of one cause, one whose part fails too."""
+
 
 def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance, backend: Backend) -> None:
     """As TVM does, it imports every node before it compiles any."""
     nodes, cut = tensors.network.nodes, set(task.cut)
-    causes: set[Hashable] = set()
+    tries: dict[Hashable, int] = {}
     os.makedirs(task.folder, exist_ok=True)
     with open(os.path.join(task.folder, SWEEP_LOG), "w", 1, "utf-8") as log:
         for runs in (False, True):
@@ -37,9 +40,10 @@ def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance, backend: Backend)
                 for suspect in steps.take(index, runs):
                     cut.update(suspect.cut)
                     cause = suspect.cause_in(nodes)
-                    if cause not in causes:
-                        causes.add(cause)
+                    if tries.get(cause, 0) < _MOST_TRIES:
                         suspect = _saved(suspect, steps, task.folder)
+                        shown = suspect.narrowed or len(suspect.part) == 1
+                        tries[cause] = _MOST_TRIES if shown else tries.get(cause, 0) + 1
                     print(json.dumps(vars(suspect)), file=log)
 
 
