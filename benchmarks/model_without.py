@@ -24,6 +24,9 @@ graph = model.graph
 gone = [node for node in graph.node if (node.name or node.output[0]) in cut]
 every = {name for node in graph.node for name in node.output if name}
 made = every & {name for node in gone for name in (*node.input, *node.output)}
+# TVM has a name of its own for the size of what `NonZero` finds, which no input can declare.
+counted = [n.output[0] for n in graph.node if n.op_type == "NonZero" and n.name not in cut]
+made.update(counted)
 outputs = [each.name for each in graph.output]
 dims = {each.name: each.type.tensor_type.shape.dim for each in graph.input}
 length = next((d.dim_param for each in dims.values() for d in each[1:] if d.dim_param), "")
@@ -85,9 +88,9 @@ def stand_in(node, name):
     kind, given = helper.np_dtype_to_tensor_dtype(array.dtype), f"given{len(inputs)}"
     graph.input.append(helper.make_tensor_value_info(given, kind, shape))
     inputs[given] = array
-    parts = []
+    parts, near = [], counted if node.op_type == "NonZero" else node.input
     for axis in range(array.ndim):
-        alike = (other for other in node.input if lengths(other, axis) == lengths(name, axis))
+        alike = (other for other in near if lengths(other, axis) == lengths(name, axis))
         source = given if isinstance(shape[axis], int) else next(alike, given)
         parts.append(
             helper.make_node("Shape", [source], [f"{given}.{axis}"], start=axis, end=axis + 1)
