@@ -26,7 +26,7 @@ from tvmrepro.guest.models.ruling import Judge
 from tvmrepro.guest.models.steps import Steps, silent, suspect_of, wrong
 from tvmrepro.guest.models.tensors import SMALL, Tensors, varies
 
-_LONGEST_TRAIL = 8
+_LONGEST_TRAIL = 32
 
 
 class _Held(NamedTuple):
@@ -40,7 +40,7 @@ class _Held(NamedTuple):
     pinned: bool = False
     """Whether it is a constant only because it was computed from a stand-in for a size."""
     aliases: tuple[tuple[int, int], ...] = ()
-    """The key of each dim that stands for a size which had a plainer name, and its maker."""
+    """The key of each dim that stands for a size which had a plainer name, and each maker."""
 
 
 _Table = Dict[str, _Held]
@@ -233,7 +233,7 @@ class OnnxSteps(Steps):
         if name in tensors.runs[0]:
             sizes = tensors.numbers(name) if numbers else tensors.sizes(name)
             new = self._symbols.learn(numbers or dims or (), sizes, name in tensors.of_values)
-            known = {**dict.fromkeys(rx.keys_of(new), index), **known}
+            known |= {(key, index) for key in set(rx.keys_of(new)).difference(dict(known))}
             # What is made of an invented size would fit no other, through our doing.
             invented = self._symbols.any_invented(
                 s for held in given.values() for s in held.symbols
@@ -340,14 +340,13 @@ class OnnxSteps(Steps):
         return wrong(index, finding, run) if finding.kind == "wrong" else None
 
 
-def _aliases(given: Iterable[_Held]) -> dict[int, int]:
-    return {key: maker for held in given for key, maker in held.aliases}
+def _aliases(given: Iterable[_Held]) -> set[tuple[int, int]]:
+    return {alias for held in given for alias in held.aliases}
 
 
-def _among(dims: list[Any], aliases: Mapping[int, int]) -> tuple[tuple[int, int], ...]:
-    return tuple(
-        (key, aliases[key]) for key in rx.keys_of(dims if aliases else ()) if key in aliases
-    )
+def _among(dims: list[Any], aliases: set[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    keys = rx.keys_of(dims if aliases else ())
+    return tuple(sorted(alias for alias in aliases if alias[0] in keys)[:_LONGEST_TRAIL])
 
 
 def _without_sources(trail: Trail) -> Trail:

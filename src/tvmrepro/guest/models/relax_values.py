@@ -127,6 +127,9 @@ class Symbols:
         self._sizes: dict[int, Size] = {}
         self._formulas: dict[Size, Any] = {}
         self._invented: set[int] = set()
+        self._of_data: set[int] = set()
+        self._last_at: dict[tuple[int, int, Size], Any] = {}
+        """By rank and axis: a size that depends on values, though no run changed it."""
 
     def any_invented(self, symbols: Iterable[Any]) -> bool:
         """For a stand-in. TVM cannot know how such a size relates to any other."""
@@ -141,7 +144,9 @@ class Symbols:
         With `data`, a size may depend on a tensor's values, and so be new though it never varies.
         """
         aliases = []
-        for dim, size in zip(dims, sizes):
+        for axis, (dim, size) in enumerate(zip(dims, sizes)):
+            if hash(dim) in self._of_data:
+                self._last_at[len(dims), axis, size] = dim
             if isinstance(dim, _INTEGER) or self.knows(dim):
                 continue
             symbols = _symbols_among([dim])
@@ -149,6 +154,7 @@ class Symbols:
                 self._sizes[hash(dim)] = size
                 for analyzer, number in zip(self._analyzers, size):
                     analyzer.bind(dim, _INTEGER("int64", number))
+                self._of_data.update([hash(dim)] * (data and not varies(size)))
                 aliases += [dim] * (size in self._formulas or not (data or varies(size)))
             else:
                 aliases += [dim] * ([self._sizes.get(hash(each)) for each in symbols] == [size])
@@ -182,7 +188,8 @@ class Symbols:
             if not same and varies(size) and size not in self._formulas:
                 self.learn([_symbol()], [size])
                 self._invented.add(hash(self._formulas[size]))
-            found.append(same[0] if same else self._formulas.get(size, size[0]))
+            steady = self._last_at.get((len(sizes), axis, size), size[0])
+            found.append(same[0] if same else self._formulas.get(size, steady))
         return found
 
     def evaluate(self, value: Any, run: int) -> Any:
