@@ -11,7 +11,7 @@ from pathlib import Path
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
-from tvmrepro.guest.models.request import File, Shrink, Write
+from tvmrepro.guest.models.request import Check, File, Shrink, Write
 from tvmrepro.parallel import parallel_map
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify, Progress
@@ -50,8 +50,13 @@ class Candidates(SubgraphTrials):
             return False
         if self.control is None or isinstance(trial.model, File):
             return True
-        script = without_telemetry(self.perform(Write(trial.model)).reply.script)
-        return bool(script) and self.control.judge(script, fresh=False).verdict is Verdict.PASSED
+        # Not as a script, which would spell out all of its weights.
+        there, case = self.control.case, self.case(Check(trial.model))
+        case = replace(
+            case, install=there.install, launcher=there.launcher, visible_files=there.visible_files
+        )
+        case = case.sharing(self.baseline.forks.shared) if case.confined else case
+        return case.judge(self.control.forks.execute(case)).verdict is Verdict.PASSED
 
     def failure_as_script(self, pasted: Trial) -> Failure | None:
         failure = pasted.judgement.failure
@@ -130,7 +135,10 @@ def _confirmed(
     case = replace(trials.alone(recipe), limits=original.limits)
     outcome = execution.execute(case)
     pasted = Trial(written.model, outcome, case.judge(outcome))
-    return trials.failure_as_script(pasted) or f"as a script, it gives: {pasted.judgement.reason}"
+    failure, control = trials.failure_as_script(pasted), trials.control
+    if failure and control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:
+        return f"no smaller model passes on TVM {control.label}"
+    return failure or f"as a script, it gives: {pasted.judgement.reason}"
 
 
 def _warnings(borrowed: tuple[str, ...]) -> tuple[str, ...]:

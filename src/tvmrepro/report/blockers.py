@@ -48,7 +48,7 @@ def named(blocker: Blocker) -> Inline:
 
 def _status(on: ReleaseStatus) -> str:
     does = {"passes": on.passing, "fails": on.failing, "fails in another way": on.other}
-    seen = ", and ".join(f"{verb} on {', '.join(where)}" for verb, where in does.items() if where)
+    seen = "; ".join(f"{verb} on {', '.join(where)}" for verb, where in does.items() if where)
     news = {"regressed": "a regression. It", "fixed": "fixed since. It"}.get(on.status, "it")
     doubt = " That is too few runs to prove a change." * bool(on.passing and news == "it")
     return f"{news} {seen or 'could not be run'}.{doubt}"

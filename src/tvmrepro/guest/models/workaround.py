@@ -34,8 +34,8 @@ def script(
     """`networks` are the model with each of its sets of inputs, and one build serves them all."""
     first, file = networks[0], os.path.basename(task.path)
     changed = edited(first, task.edits, file)
-    folder = [f"os.chdir({os.path.dirname(task.path)!r})  # The model's folder."]
-    parts = [Code(folder, ["import os"])] * task.from_elsewhere
+    folder = [f"chdir({os.path.dirname(task.path)!r})  # The model's folder."]
+    parts = [Code(folder, ["from os import chdir"])] * task.from_elsewhere
     parts += [changed.code(file), on_vm.code(changed), BLANK, _CHECK]
     if changed is not first:
         from tvmrepro.guest.models import onnx_edits
