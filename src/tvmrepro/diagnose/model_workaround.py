@@ -20,7 +20,6 @@ from tvmrepro.progress import Progress, silent
 from tvmrepro.recipe.subject import beside_model
 from tvmrepro.records.blockers import Attempt, Blocker
 from tvmrepro.records.findings import Workaround
-from tvmrepro.records.runs import Requester
 from tvmrepro.records.standing import version_order
 from tvmrepro.repeats import Policy
 from tvmrepro.source.telemetry import without_telemetry
@@ -120,8 +119,7 @@ class _Tester:
         trials, own = self._trials(server, way), server.baseline.case
         path = str(own.subject.model)
         elsewhere = os.path.realpath(os.path.dirname(path)) != os.path.realpath(".")
-        for_user = self.parts.options.origin is Requester.DIAGNOSE
-        task = Rewrite(path, Edits(way.folded, way.inlined), elsewhere and for_user, judged)
+        task = Rewrite(path, Edits(way.folded, way.inlined), elsewhere, judged)
         case = replace(trials.case(task), limits=own.limits)
         written = server.baseline.execute(case)
         reply = last_reply(written)

@@ -161,8 +161,8 @@ class StepRunner:
 
     def _diagnose(self, stack: ExitStack) -> Step[Diagnosed]:
         self.notify("Diagnosing")
-        # The survey has been over the releases that were asked for.
-        how = FollowUp(self.workspace.run_options, releases=())
+        # The survey has run the releases, and a reduced model's reply could not hold a workaround.
+        how = FollowUp(self.workspace.run_options, releases=(), workaround=False)
         found = diagnose_baseline(self._established(stack), self._context, how)
         return Step(found, finished=True)
 
