@@ -77,7 +77,8 @@ def command(
     if yes and not submit:
         raise UsageError("--yes answers a question that only --submit asks.", "add --submit")
     given.overrides["issue_repo"] = issue_repo
-    settings, which = given.settings, given.arguments | {"blocker": blocker, "tvm": tvm}
+    settings = given.settings
+    which: dict[str, Any] = {**given.arguments, "blocker": blocker, "tvm": tvm}
     if as_test:
         of_issues = {
             "--comment": comment,

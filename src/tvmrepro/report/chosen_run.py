@@ -40,7 +40,7 @@ def run_to_report(
             "A stored run has its own TVM and flags.", "leave them out, or give a file's path"
         )
     else:
-        run = named if isinstance(named, Run) else runs.find_run(named and str(named))
+        run = named if isinstance(named, Run) else runs.find_run(str(named) if named else None)
     if blocker is None:
         return _reduced(run, None, context) if chosen.is_of_part(run) else run
     if not (run.path and names_model(Path(run.path))) or chosen.is_of_part(run):
