@@ -28,11 +28,14 @@ from tvmrepro.verdict.model import Failure
 
 INPUTS = Path(__file__).parents[1] / "corpus" / "inputs"
 OPTIONS = RunOptions(origin=Requester.DIAGNOSE)
-# Both have a body, and TVM lacks only Celu.
-DEFINED = text(
-    "g (float[n,3] x) => (float[n,3] y) { a = Celu (x)  y = Softsign (a) }",
-    opset=17,
-)
+# Softsign has a body too, and needs none. ConstantOfShape compiles only once its input is folded.
+DEFINED = text("""
+    g (float[n,3] x) => (float[n,3] y, float[2,3] full) <int64[2] sizes = {2, 3}> {
+        a = Celu (x)
+        y = Softsign (a)
+        shape = Relu (sizes)
+        full = ConstantOfShape (shape)
+    }""")
 PRIVATE = text("""
     canary_net (float[canary_n,2] canary_in) => (float[canary_n,2] canary_out)
         <float[2] canary_w = {7.125, 7.25}>
@@ -78,8 +81,8 @@ def test_the_least_workaround_passes_when_pasted_or_what_was_tried_is_said(capsy
     variables = os.environ | install.variables
     subprocess.run([install.python, "-c", way["code"]], env=variables, check=True)
 
-    assert [each.changes for each in defined.diagnosis.attempts] == [
-        ("ONNX's definition of `Celu`",)
+    assert [each.changes for each in defined.diagnosis.attempts[-1:]] == [
+        ("ONNX's definition of `Celu`", "the pipeline `zero`")
     ]
     assert "gives up nothing" in defined.diagnosis.workaround.text
 
