@@ -83,6 +83,8 @@ def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> Smal
     is_small = not whole.reply.nodes[1:] and len(code) <= _SHORT_SCRIPT
     if is_small and not (required or trials.baseline.outcome.files_read):
         return None
+    if whole.reply.cut_from:  # Each trial would load the whole file to cut the part out.
+        whole = replace(whole, model=trials.perform(Check(whole.model), patient=True).model)
     failing, finished = list[Trial](), True
     for trial in _smaller(trials, whole):
         failing += filter(None, [trial])
