@@ -27,6 +27,9 @@ _FREE_BYTES = 100 * 2**20
 """Past this, an archive may hold only `_MOST_RATIO` times its own size."""
 _MOST_RATIO = 100
 _DEEPEST = 32
+_MOST_HEADER_BYTES = 2**20
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""`zipfile` expands the others in memory with no bound, whatever size was stated."""
 _BY_HAND = "if you trust it, unpack it yourself and give the files"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
@@ -39,6 +42,15 @@ class _Member:
     open: Callable[[], IO[bytes] | None] | None
     """None for a folder."""
     plain: bool = True
+
+
+class _TarHeader(tarfile.TarInfo):
+    """`tarfile` reads a long name or an extended header whole, before any check of ours."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> object:
+        if self.size > _MOST_HEADER_BYTES and not self.isfile():
+            raise tarfile.ReadError(f"a header claims {format_size(self.size)}")
+        return super()._proc_member(tar)  # type: ignore[misc]
 
 
 def is_archive(path: Path) -> bool:
@@ -77,9 +89,9 @@ def _extract(archive: Path, entry: Path) -> bool:
         raise UsageError(
             f"{archive} is damaged, or is not an archive: {error}.", "download it again"
         ) from error
-    except RuntimeError as error:  # The library's word for a password, or a rare compression.
+    except RuntimeError as error:  # The library's word for a password, or a rare feature.
         raise UsageError(
-            f"{archive} needs a password, or a compression that Python lacks.", _BY_HAND
+            f"{archive} needs a password, or a feature that Python lacks.", _BY_HAND
         ) from error
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise UsageError(f"{archive} has a file and a folder of one name.", _BY_HAND) from error
@@ -126,12 +138,14 @@ def _members(archive: Path) -> Iterator[_Member]:
     if name.endswith(".zip"):
         with zipfile.ZipFile(archive) as zipped:
             for each in zipped.infolist():
+                if each.compress_type not in _ZIP_METHODS:
+                    raise UsageError(f"{archive} uses a compression other than deflate.", _BY_HAND)
                 is_folder = each.filename.endswith(("/", "\\"))
                 opener = None if is_folder else partial(zipped.open, each)
                 is_link = stat.S_ISLNK(each.external_attr >> 16)
                 yield _Member(each.filename, each.file_size, opener, not is_link)
     elif name.endswith(_TARS):
-        with tarfile.open(archive) as tar:
+        with tarfile.open(archive, tarinfo=_TarHeader) as tar:
             for item in tar:
                 reader = partial(tar.extractfile, item) if item.isfile() else None
                 yield _Member(item.name, item.size, reader, item.isfile() or item.isdir())
