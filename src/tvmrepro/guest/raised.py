@@ -35,7 +35,8 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         stack += from_text(str(cause), script)["stack"]
         cause = None
     message = _message(error)
-    deliberate = _ends_at_raise(error.__traceback__, script)
+    file, by_raise = _last_step(error.__traceback__)
+    deliberate = by_raise and file == script
     return {
         "type": prefix + kind.__name__,
         "bases": [base.__name__ for base in kind.__mro__],
@@ -45,6 +46,7 @@ def describe(error: BaseException, script: str, depth: int = 0) -> dict[str, Any
         "cause": describe(cause, script, depth + 1) if cause and depth < 4 else None,
         "wraps": cause is not None and deliberate,
         "deliberate": deliberate,
+        "tripped": file.endswith(".py") and not by_raise,
     }
 
 
@@ -58,13 +60,15 @@ def describe_caught(error: BaseException, script: str) -> dict[str, Any]:
     return facts
 
 
-def _ends_at_raise(trace: types.TracebackType | None, script: str) -> bool:
-    """Whether the script raised it on purpose, rather than tripped while handling another."""
+def _last_step(trace: types.TracebackType | None) -> tuple[str, bool]:
+    """The file in which it was raised, and whether that was on purpose."""
     while trace and trace.tb_next:
         trace = trace.tb_next
-    if trace is None or trace.tb_frame.f_code.co_filename != script:
-        return False
-    return trace.tb_frame.f_code.co_code[trace.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    if trace is None:
+        return "", False
+    code, step = trace.tb_frame.f_code, trace.tb_lasti
+    # A native frame may have no code.
+    return code.co_filename, dis.opmap["RAISE_VARARGS"] in code.co_code[step : step + 1]
 
 
 def _frame(path: str, line: int, function: str, script: str) -> dict[str, Any]:

@@ -235,7 +235,8 @@ def _warnings(chosen: Candidate, recipe: Recipe) -> Iterator[str]:
             f"The script imports {', '.join(sorted(packages))}; add what provides it to "
             "`dependencies` in the header, or put it beside the recipe."
         )
-    if not chosen.uses_tvm and recipe.header.needs_tvm:
+    for_a_child = re.search(r"\b(?:import|from) tvm\b", chosen.code)
+    if recipe.header.needs_tvm and not (chosen.uses_tvm or for_a_child):
         yield "The script does not use TVM."
     if not signatures:
         yield "No signature was found, so any crash or error out of TVM counts as reproduced."

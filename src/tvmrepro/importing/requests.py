@@ -38,8 +38,10 @@ _ASKS_AS_EXPECTED = re.compile(
     r"|\b(?:raises?|throws?|rejects?|is (?:rejected|refused))\b"
 )
 _ASKS_IN_A_TITLE = re.compile(
-    rf"(?i){_CLEAR}|\b(?:unclear|confusing|misleading|unhelpful|cryptic|obscure|improve) "
-    rf"{_AN_ERROR}"
+    rf"(?i){_CLEAR}|\bimprove {_AN_ERROR}"
+    # "It fails with a cryptic error" complains of the failure as well.
+    r"|^(?!.*\b(?:fail|cannot|can't|unable)).*"
+    rf"\b(?:unclear|confusing|misleading|unhelpful|cryptic|obscure) {_AN_ERROR}"
     r"|\b(?:no|missing) (?:error|exception|validation)|\bnot (?:rejected|validated)"
 )
 _WORKS = (
@@ -52,9 +54,11 @@ _WANTS_IT_TO_WORK = re.compile(
     r"|\beither\b|\bat (?:the very )?(?:least|minimum)|\b(?:add|implement)\w* (?:\w+ )?support"
     r"|\b(?:valid|legal) (?:\w+ )?(?:model|program|module|onnx)|\bis (?:perfectly )?(?:valid|legal)"
     r"|\bnot (?:be )?enough|feature request|\bideally|\bor else"
+    rf"|(?<!error )(?<!message )(?<!exception )\bor (?:with )?an? {_AN_ERROR}"
 )
-_DENIES = re.compile(r"(?i)\b(?:no|not|never|cannot)\b(?! enough| be enough)|n't\b")
-_CLAUSE = re.compile(r"[;:] |,? but |, (?:so|and|or|since|because|as|which) ")
+_DENIES = re.compile(r"(?i)\b(?:no|not|nothing|never|cannot)\b(?! enough| be enough)|n't\b")
+_CLAUSE = re.compile(r"[;:] |,? but |, (?:so|and|since|because|as|which) |, (?=or )")
+_OF_TODAY = re.compile(r"(?i)\b(?:today|currently|now|at (?:present|the moment)|instead(?! of))\b")
 _OF_ANY_PROGRAM = vocabulary(
     "the and for with not from import tvm relax relay onnx torch tir topi frontend model module "
     "graph node input output tensor type value main function build compile transform error "
@@ -109,6 +113,7 @@ def _clauses(told: Sequence[Passage]) -> Iterator[tuple[str, bool]]:
 
 
 def _asks(clause: str, hoped: bool) -> bool:
+    hoped = hoped and not (_OF_TODAY.search(clause) and re.search("rais|throw|reject", clause))
     found = _ASKS.search(clause) or (_ASKS_AS_EXPECTED.search(clause) if hoped else None)
     return _is_affirmed(found, clause)
 

@@ -31,6 +31,7 @@ LARGE = 100_000
 """A post of more characters is skimmed."""
 _FIRST_WINDOW = 64
 _MOST_TRIES = 300
+_MOST_CUTS = 12
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ def _break_in(rest: list[str], fault: SyntaxError) -> str:
 
 def _parse_prefix(lines: list[str], skim: bool) -> tuple[ast.Module, SyntaxError | None]:
     """The longest start of `lines` that parses, and the earliest real fault in the rest."""
-    stop, fault = len(lines), None
+    stop, fault, cuts = len(lines), None, 0
     while True:
         result = parse("\n".join(lines[:stop]) + "\n", skim=skim)
         if not isinstance(result, SyntaxError):
@@ -162,7 +163,9 @@ def _parse_prefix(lines: list[str], skim: bool) -> tuple[ast.Module, SyntaxError
         # A fault on the last line, or an open bracket, may only come from the cut.
         if fault is None or (line < stop and not _UNFINISHED.search(result.msg)):
             fault = result
-        stop = min(stop, line) - 1
+        stop, cuts = min(stop, line) - 1, cuts + 1
+        if cuts > _MOST_CUTS:  # Python names only the innermost of the brackets that are open.
+            stop //= 2
 
 
 def _continues_code(line: str) -> bool:

@@ -42,7 +42,7 @@ _QUOTED_LINE = re.compile(r"(?m)^ *\d+ \| +(\S.*)")
 _BUILDS_IR = re.compile(r"/script/|/(?:expr|op|stmt|type|struct_info)\.py$")
 _NO_SERVER = re.compile(r"Connect to \S+ failed|Failed to connect to server \(.*?\)")
 _CHANGED_CALL = re.compile(
-    r"([\w.]+)\(\) (?:got an unexpected keyword|got multiple values|takes .* positional"
+    r"[\w.]\(\) (?:got an unexpected keyword|got multiple values|takes .* positional"
     r"|missing \d+ required)"
 )
 

@@ -67,6 +67,8 @@ class Raised:
     """Whether the script raised it in place of `cause`."""
     deliberate: bool = False
     """Whether it comes from a `raise` or an `assert` of the script's."""
+    tripped: bool = False
+    """Whether an operation failed in Python code that has no `raise` or `assert` for it."""
 
     @property
     def line(self) -> int | None:

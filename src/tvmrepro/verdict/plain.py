@@ -20,12 +20,17 @@ from tvmrepro.verdict.readings import readings_in
 from tvmrepro.verdict.signature import ReportedResult
 
 _TRACEBACK = "Traceback (most recent call last):\n"
+# TVM's warnings and the errors of destructors can follow the traceback that ended it.
+_IGNORED = re.compile(
+    r"(?m)^(?:\[[\d:]+\] \S+ Warning: .*|Exception ignored .*\nTraceback .*\n(?: .*\n)*.*)\n?"
+)
 _OPENING_WORDS = 6
 
 
 def with_printed_error(outcome: Outcome, script: str) -> Outcome:
     """With the exception that ended it, read from its traceback."""
-    tracebacks = re.split(rf"(?m)^{re.escape(_TRACEBACK)}", outcome.log[-200_000:])[1:]
+    log = _IGNORED.sub("", outcome.log[-200_000:])
+    tracebacks = re.split(rf"(?m)^{re.escape(_TRACEBACK)}", log)[1:]
     if outcome.returncode <= 0 or outcome.limit or not tracebacks:
         return outcome
     return replace(outcome, raised=msgspec.convert(from_text(tracebacks[-1], script), Raised))

@@ -14,8 +14,11 @@ from tvmrepro.verdict.signature import Signature
 _UNIMPLEMENTED = ("NotImplementedError", "OpNotImplemented", "OpAttributeUnImplemented")
 _OF_A_REFUSAL = {"ValueError", "TypeError", "NotImplementedError", "OpError", "ScheduleError"}
 _OF_ANY_ERROR = ("RuntimeError", "TVMError", "AssertionError", "DiagnosticError")
-_LACKS = re.compile(
-    r"(?i)\bunsupported\b(?! operand)|\b(?:not|only)\b.{0,60}\b(?:support|implemented)"
+_LACKS = re.compile(r"(?i)\bunsupported\b|\b(?:not|only)\b.{0,60}\b(?:support|implemented)")
+# Python and NumPy say the same of a value of the wrong type.
+_PYTHON_LACKS = re.compile(
+    r"unsupported (?:operand|format)|not supported between|' (?:object )?does(?: not|n't) support"
+    r"|ufunc .{0,60}not support"
 )
 _EXPLAINS = re.compile(
     r"(?i)\b(?:must|should|expect|requir|need|only|cannot|can't|invalid|illegal|unsupported"
@@ -58,7 +61,7 @@ def is_clear_error(raised: Raised, operator: str | None) -> bool:
     raised = beneath_parser(raised)
     kind, text = raised.type.rpartition(".")[2], raised.message
     meant = _OF_A_REFUSAL & {kind, *raised.bases} or kind in _UNIMPLEMENTED
-    if not (meant or (kind in _OF_ANY_ERROR and "Check failed" not in text)):
+    if raised.tripped or not (meant or (kind in _OF_ANY_ERROR and "Check failed" not in text)):
         return False
     named = messages.operators_in(text)
     if operator and named and not any(messages.same_operator(operator, each) for each in named):
@@ -67,12 +70,15 @@ def is_clear_error(raised: Raised, operator: str | None) -> bool:
     in_frontend = ["/frontend/" in frame.file for frame in raised.stack]
     if not raised.stack or raised.stack[-1].origin == "other" or in_frontend[-1] < any(in_frontend):
         return False
-    return bool(_EXPLAINS.search(" ".join(messages.words_of(text)))) and not _SLIP.search(text)
+    slip = _SLIP.search(text) or _PYTHON_LACKS.search(text)
+    return bool(_EXPLAINS.search(" ".join(messages.words_of(text)))) and not slip
 
 
 def _feature(exception: str | None, message: str) -> MissingFeature | None:
     if operators := messages.missing_operators(message):
         return MissingFeature(tuple(operators))
     internal = exception == "InternalError" or "Check failed" in message
-    lacks = not internal and _LACKS.search(message.partition("\n")[0])
+    lacks = not (internal or _PYTHON_LACKS.search(message)) and _LACKS.search(
+        message.partition("\n")[0]
+    )
     return MissingFeature(()) if lacks or exception in _UNIMPLEMENTED else None
