@@ -113,10 +113,12 @@ def test_prune_spares_records_and_entries_in_use(cli, home):
     held = cache.obtain(cache.folder("builds", "held"), "held", bool, lambda _: True)
     cache.obtain(cache.folder("builds", "idle"), "idle", bool, lambda _: True)
     cache.folder("builds", "killed").mkdir()
+    (sweep := cache.folder("sweeps", "interrupted")).mkdir(parents=True)
     assert [entry["label"] for entry in cli("cache", "prune", "--json").json["removed"]] == [
         "killed"
     ]
     cli("cache", "prune", "--all")
+    assert not sweep.exists()
     assert [entry["path"] for entry in cli("cache", "list", "--json").json["entries"]] == [
         str(held.folder)
     ]

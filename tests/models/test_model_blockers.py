@@ -66,6 +66,14 @@ def test_a_lost_shape_is_traced_to_its_source_and_its_stored_part_shows_it(diagn
         assert trials.fails_alike(trials.perform(Check(part))) and len(part.nodes) < 10
 
 
+def test_no_operator_is_blamed_for_the_unnamed_sizes_that_tvm_misreads(diagnosed):
+    graph = """<ir_version: 9, opset_import: ["" : 20]> g (float[?,?] x) => (float[?,?] y) {
+        [left] a = Relu(x)  [right] b = Neg(x)  c = Add(a, b)  [celu] y = Celu(c) }"""
+    for found, _ in diagnosed({"m.onnx": graph}):
+        listed = [(each.type, each.nodes, each.at_inputs) for each in found.diagnosis.blockers]
+        assert listed == [("Celu", ("celu",), False), ("inputs", ("left", "right"), True)]
+
+
 def test_unsupported_operators_hide_no_wrong_or_raising_one(cli):
     write_models({"m.onnx": (INPUTS / "four_blockers.onnxtxt").read_text()})
     shown = " ".join(cli("diagnose", "m.onnx", "--tvm", NEWEST, "--quick").out.split())

@@ -3,16 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tvmrepro.execute.stage import Stage
-from tvmrepro.guest.models.request import File
+from tvmrepro.guest.models.request import File, Suspect
 from tvmrepro.records import blockers
 from tvmrepro.records.blockers import Blocker, Loss
-from tvmrepro.subgraphs.bench import Part
+from tvmrepro.subgraphs.bench import ModelBench, Part
 from tvmrepro.subgraphs.blockers import Found, Proven
 from tvmrepro.subgraphs.trials import Trial
 
 _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
+
+
+def with_inputs_blamed(found: Found[Part], bench: ModelBench, whole: Trial) -> list[str]:
+    """All that fail only for their inputs' unnamed sizes become one. Returns what that hides."""
+    first, kept, hidden = None, list[Proven[Part]](), []
+    for each in found.proven:
+        named = bench.with_sizes_named(each.part)
+        if named is None:
+            kept.append(each)
+            continue
+        if named.failure:
+            node = "{} ({})".format(*whole.reply.nodes[each.node])
+            hidden.append(f"With its sizes named, {node} fails otherwise: {named.failure.message}")
+        own = each.suspects or (Suspect(each.node, "", "", (each.node,)),)
+        if first is None:
+            first = len(kept)
+            kept.append(replace(each, suspects=own, at_inputs=True))
+        else:
+            kept[first] = replace(kept[first], suspects=(*kept[first].suspects, *own))
+    found.proven = kept
+    return hidden
 
 
 def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
@@ -23,7 +45,7 @@ def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
     trail = ((place, lost) for place, lost in steps if place in part.nodes or lost == "shape")
     data_set = whole.model.data_set if isinstance(whole.model, File) else ""
     return Blocker(
-        type=graph[proven.node].type,
+        type="inputs" if proven.at_inputs else graph[proven.node].type,
         kind=failure.kind if failure else "unsupported",
         nodes=tuple(graph[place].name for place in proven.nodes),
         reason=failure.message if failure else first.refusal if first else "",
@@ -32,6 +54,7 @@ def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
         failure=failure,
         lost_at=tuple(Loss(*graph[place][:2], lost) for place, lost in trail),
         cut=tuple(graph[place].name for place in sorted(proven.cut)),
+        at_inputs=proven.at_inputs,
     )
 
 

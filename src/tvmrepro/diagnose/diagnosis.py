@@ -154,7 +154,7 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
         if place not in ("parse", "compile") and not other_bug:
             raise own_mistake(baseline)
     model = find_operator(baseline, notify)
-    if model.operator:
+    if model.operator or model.blockers:
         found, stage = model.passes, model.stage
     elif unsupported:
         raise TvmreproError(baseline.judgement.reason, "no node is at fault; try another --tvm")
@@ -212,6 +212,7 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
         workaround=workaround,
         watched=bool(watched and not (baseline.flaky or model.tally.flaky)),
         complaint=found.complaint,
+        at_inputs=any(each.at_inputs for each in model.blockers[:1]),
     )
     return diagnosis, model
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.diagnose.blockers import blocker_of, doubts
+from tvmrepro.diagnose.blockers import blocker_of, doubts, with_inputs_blamed
 from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.diagnose.script_operators import failed_import, without_subgraph
 from tvmrepro.execute.baseline import Baseline
@@ -49,7 +49,7 @@ def find_operator(baseline: Baseline, notify: Notify) -> OperatorBlame:
     trials = SubgraphTrials(baseline, notify)
     refused = failed_import(trials)
     blame = OperatorBlame() if refused and refused.unsupported else _by_trials(trials)
-    named = None if blame.operator else without_subgraph(trials, refused)
+    named = None if blame.blockers else without_subgraph(trials, refused)
     if named is None:
         return blame
     passes = PassBlame(evidence=[named.evidence])
@@ -81,6 +81,7 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
         bench.finish()
     if not found.proven:
         return None
+    hidden = with_inputs_blamed(found, bench, whole)
     first = found.proven[0]
     # A script is about one failure, and its model may have other faults.
     only = not (found.proven[1:] or found.unproven)
@@ -94,6 +95,21 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
         return None
     blockers = tuple(blocker_of(each, whole) for each in found.proven)
     reply, stage = explained.reply, blockers[0].stage
+    warnings = [*whole.reply.warnings, *reply.warnings, *doubts(found, whole), *hidden]
+    parts, places = zip(*((each.part.trial, each.node) for each in found.proven), strict=True)
+    blame = OperatorBlame(
+        stage=stage,
+        warnings=list(dict.fromkeys(warnings)),
+        blockers=blockers,
+        node_count=len(graph),
+        working_nodes=len(found.working),
+        whole=whole,
+        parts=parts,
+        places=places,
+        explained=reply,
+    )
+    if first.at_inputs:
+        return blame
     frontend = stage == "parse" or reply.explanation.fault == "frontend"
     part = None if frontend else _as_baseline(trials, explained)
     passes = investigate(part, trials.notify) if part else PassBlame()
@@ -113,15 +129,10 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
         relax=reply.explanation.relax,
         errors=whole.reply.errors,
     )
-    warnings = list(dict.fromkeys((*whole.reply.warnings, *reply.warnings, *doubts(found, whole))))
     if part and part.flaky:
-        warnings.append(f"When it is cut out, it fails only sometimes ({part.how_often}).")
-    tally, working = part.tally if part else NONE, len(found.working)
-    blame = OperatorBlame(guilty, node, stage, passes, warnings, tally, blockers, len(graph))
-    parts, places = zip(*((each.part.trial, each.node) for each in found.proven), strict=True)
-    return replace(
-        blame, working_nodes=working, whole=whole, parts=parts, places=places, explained=reply
-    )
+        blame.warnings.append(f"When it is cut out, it fails only sometimes ({part.how_often}).")
+    tally = part.tally if part else NONE
+    return replace(blame, operator=guilty, node=node, passes=passes, tally=tally)
 
 
 def _operator(whole: Trial, place: int) -> Operator:

@@ -60,6 +60,8 @@ class Blocker:
     """The nodes that were stepped past: all its own, or those at which their inputs' loss began."""
     releases: ReleaseStatus | None = None
     known_bugs: tuple[KnownBug, ...] = ()
+    at_inputs: bool = False
+    """Whether TVM misreads the inputs' unnamed sizes. Its `nodes` then only take those inputs."""
 
 
 @dataclass(frozen=True)

@@ -198,6 +198,8 @@ class Diagnosis:
     """Those that were tried, and have no part in a blocker."""
     attempts: tuple[Attempt, ...] | None = None
     """None unless a script was sought as the `workaround`. Such a one names the model's files."""
+    at_inputs: bool = False
+    """As its first blocker is. No operator is blamed then."""
 
 
 @dataclass(frozen=True)
@@ -284,7 +286,7 @@ def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
             return not reset and not _refutes(new, stored) and _is_tighter(stored, new)
         case Diagnosis(), Diagnosis():
             proof = [
-                2 if each.culprit or each.operator else bool(each.suspects)
+                2 if each.culprit or each.operator or each.at_inputs else bool(each.suspects)
                 for each in (stored, new)
             ]
             return proof[0] > proof[1]

@@ -8,6 +8,10 @@ from tvmrepro.blocks import Block, Bullets, Code, Inline, Paragraph, Prose, Stro
 from tvmrepro.records.blockers import Attempt, Blocker, ReleaseStatus
 from tvmrepro.records.findings import Diagnosis
 
+MISREAD_INPUTS = (
+    "TVM's frontend misreads the inputs' dynamic sizes that have no name, and no operator is at"
+    " fault: this failure goes away when they are named."
+)
 _WAYS_LISTED = 2
 _DOES = {
     "unsupported": "unsupported",
@@ -37,6 +41,8 @@ def blockers(found: Diagnosis) -> Iterator[Block]:
     ]
     yield Table(("Operator", "Cause", "Nodes", "First", "Reason"), rows, ends_in_evidence=True)
     yield from (Paragraph(*_losses(each)) for each in found.blockers if each.lost_at)
+    if any(each.at_inputs for each in found.blockers[1:]):
+        yield Paragraph(MISREAD_INPUTS)
     if tried := [(named(b), ": ", _status(b.releases)) for b in found.blockers if b.releases]:
         yield Paragraph("On TVM's releases, each cut out of the model:")
         yield Bullets(tried)

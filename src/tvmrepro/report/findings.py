@@ -39,7 +39,7 @@ from tvmrepro.records.findings import (
     Reduction,
     stored_revision,
 )
-from tvmrepro.report.blockers import blockers, named, no_workaround
+from tvmrepro.report.blockers import MISREAD_INPUTS, blockers, named, no_workaround
 from tvmrepro.verdict.model import Failure
 
 if TYPE_CHECKING:
@@ -175,6 +175,8 @@ def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
 
 def cause(found: Diagnosis) -> Iterator[Inline]:
     """A sentence for each thing that it blames. None if it found nothing."""
+    if found.at_inputs:
+        yield MISREAD_INPUTS
     if operator := found.operator:
         node = (" (node ", Code(operator.name), ")") if operator.name else ""
         yield "The operator at fault is ", Code(operator.type), node, "."

@@ -73,4 +73,5 @@ def diagnosis_of(found: Diagnosis) -> Diagnosis:
         operator=found.operator and Operator(found.operator.type, ""),
         workaround=found.workaround if found.attempts is None else None,
         node=found.node and NodeFacts(0, found.node.fault),
+        at_inputs=found.at_inputs,
     )

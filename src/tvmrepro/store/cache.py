@@ -17,7 +17,9 @@ from tvmrepro.store.locks import Lock
 
 T = TypeVar("T")
 
-KINDS = ("installs", "packages", "builds", "checkouts", "patched", "repos", "answers", "uv")
+_PLAIN = ("answers", "sweeps", "uv")
+"""Their folders are of use at any time, and have no mark of being finished."""
+KINDS = ("installs", "packages", "builds", "checkouts", "patched", "repos", *_PLAIN)
 ARCHIVE = "archive-"
 """How the name of an unpacked archive begins."""
 _READY = "ready.json"
@@ -155,7 +157,7 @@ def cache_entries(kinds: Iterable[str] = KINDS) -> list[CacheEntry]:
             with suppress(FileNotFoundError):
                 used = (path / _READY if ready else path).stat().st_mtime
                 label = ready.label if ready else path.name
-                unfinished = ready is None and kind not in ("answers", "uv")
+                unfinished = ready is None and kind not in _PLAIN
                 found.append(
                     CacheEntry(kind, label, path, files.disk_usage(path), used, unfinished)
                 )

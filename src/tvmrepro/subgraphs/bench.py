@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from tvmrepro.errors import StoreError
 from tvmrepro.guest.models.request import (
     SWEEP_LOG,
     Check,
+    Edited,
+    Edits,
     File,
     Model,
     Saved,
@@ -24,7 +27,7 @@ from tvmrepro.guest.models.search import Nodes
 from tvmrepro.parallel import background
 from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notice, Progress
-from tvmrepro.store import files, home
+from tvmrepro.store import cache, files
 from tvmrepro.subgraphs.blockers import Leg, Swept
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 from tvmrepro.verdict.fingerprint import Strictness
@@ -61,7 +64,7 @@ class ModelBench:
         key = files.digest(case.subject.key, case.install.identity.key, case.device.name, JUDGE)
         # What a script gives TVM may differ from one run to the next.
         is_file = isinstance(whole.model, File)
-        self._kept = home.cache() / "sweeps" / f"{key}.json" if is_file else None
+        self._kept = cache.folder("sweeps", key) / "sweep.json" if is_file else None
 
     def start(self) -> Swept:
         """Where an earlier search was interrupted, if one was."""
@@ -74,8 +77,7 @@ class ModelBench:
 
     def finish(self) -> None:
         if self._kept:
-            with suppress(OSError):
-                self._kept.unlink()
+            shutil.rmtree(self._kept.parent, ignore_errors=True)
 
     def sweep(self, so_far: Swept) -> Leg:
         trials, over = self._trials, threading.Event()
@@ -132,6 +134,18 @@ class ModelBench:
         else:
             alike = first.kind == trial.kind
         return self._part(replace(failing, trial=trial)) if alike else None
+
+    def with_sizes_named(self, part: Part) -> Trial | None:
+        """Only if its inputs have unnamed sizes, and it fails so no more once they have names."""
+        before = part.trial
+        if not (before.failure and before.reply.has_unnamed_sizes):
+            return None
+        after = self._perform(Edited(before.model, Edits(named=True)), part.only_imported)
+        if after.failure:  # Its message may quote the names, and so cannot be compared.
+            alike = (before.kind, before.reply.stage) == (after.kind, after.reply.stage)
+            return None if alike else after
+        ended = after.reply.conclusion
+        return after if after.reply.nodes and ended else None
 
     def _perform(self, model: Model, only_imported: bool) -> Trial:
         trials = self._trials

@@ -82,6 +82,8 @@ class Proven(Generic[F]):
     part: F
     suspects: tuple[Suspect, ...] = ()
     """All that have its cause, itself first. None where the sweep could not see it."""
+    at_inputs: bool = False
+    """Whether it is the model's inputs that TVM misreads, and the node only takes them."""
 
     @property
     def nodes(self) -> list[int]:

@@ -138,6 +138,10 @@ class Network:
         """The nodes that need no input's values, if the format has a tool that folds them."""
         return ()
 
+    def unnamed_axes(self) -> list[tuple[str, int]]:
+        """Of its inputs, where TVM is given a dynamic size that has no name."""
+        return []
+
     def has_body(self, index: int) -> bool:
         """Whether the format defines this node's operator by others."""
         return False

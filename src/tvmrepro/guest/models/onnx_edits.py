@@ -32,6 +32,12 @@ _SET_SIZES = [
     "    for dim, size in zip(info.type.tensor_type.shape.dim, shapes.get(info.name, ())):",
     "        dim.dim_value = size",
 ]
+_SET_NAMES = [
+    "for info in model.graph.input:",
+    "    for axis, dim in enumerate(info.type.tensor_type.shape.dim):",
+    "        if (info.name, axis) in names:",
+    "            dim.dim_param = names[info.name, axis]",
+]
 
 
 def edited(network: Network, edits: Edits, file: str = "") -> OnnxNetwork:
@@ -45,6 +51,11 @@ def edited(network: Network, edits: Edits, file: str = "") -> OnnxNetwork:
         done.append(code)
 
     try:
+        if edits.named:
+            names = {
+                at: f"size{network.inputs[at[0]].shape[at[1]]}" for at in network.unnamed_axes()
+            }
+            edit(Code(["# Name the sizes.", f"names = {names!r}", *_SET_NAMES]))
         wanted = {_key(node) for node in _nodes(model.graph) if node.op_type in edits.inlined}
         for _ in range(_MOST_NESTED):
             if wanted:

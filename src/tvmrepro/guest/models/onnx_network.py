@@ -269,6 +269,12 @@ class OnnxNetwork(Network):
         fixed = (i for i, node in enumerate(self.nodes) if varying.isdisjoint(node.outputs))
         return tuple(index for index in fixed if self.nodes[index].type != "Constant")
 
+    def unnamed_axes(self) -> list[tuple[str, int]]:
+        axes = {} if "shape_dict" in self.options else _open_axes(self.model.graph.input)
+        return [
+            at for at, size in axes.items() if at[0] in self.inputs and not isinstance(size, str)
+        ]
+
     def has_body(self, index: int) -> bool:
         node = self.model.graph.node[index]
         return onnx_spec.opset_for_body(self.model, node.domain, node.op_type) is not None

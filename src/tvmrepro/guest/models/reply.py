@@ -68,6 +68,7 @@ class Reply:
     data_set: str = ""
     sizes: Sizes = "static"
     """For a file: what became of its dynamic sizes, if it has any."""
+    has_unnamed_sizes: bool = False
     pipeline: str = ""
     nodes: tuple[NodeSummary, ...] = ()
     places: tuple[int, ...] = ()

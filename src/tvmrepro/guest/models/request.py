@@ -78,6 +78,8 @@ class Edits:
     folded: bool = False
     inlined: Sequence[str] = ()
     """The operators that give way to their definitions."""
+    named: bool = False
+    """Whether its inputs' unnamed sizes get names, one for each length that they have."""
 
 
 @dataclass(frozen=True)

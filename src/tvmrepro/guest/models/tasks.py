@@ -88,7 +88,7 @@ class Checker:
                 pickle.dump(network, file)
         if not only_import:
             return self._judge(network)
-        self._reply.nodes = _summaries(network)
+        self._describe(network)
         on_vm.import_module(network, self._reporter)
         raise Stop("right", "It was imported")
 
@@ -112,7 +112,7 @@ class Checker:
 
     def _explain(self, task: request.Explain) -> None:
         network = self._load(task.model)
-        self._reply.nodes = _summaries(network)
+        self._describe(network)
         self._reporter.enter("reference")
         self._reply.explanation = explanation = frontend_fault.describe(network, task.node)
         network.module = on_vm.import_module(network, self._reporter)
@@ -232,17 +232,17 @@ class Checker:
                 kept.clear()
             return on_vm.run_on_tvm(each, reporter, kept)
 
-        self._reply.nodes = _summaries(network)
+        self._describe(network)
         judge = Judge(self._tolerance, backend, self._reporter)
         finding, got = judge.check(network, traced)
         self._reply.findings.append(finding)
         return got
 
+    def _describe(self, network: Network) -> None:
+        pairs = zip(network.nodes, network.feeders())
+        self._reply.nodes = tuple(NodeSummary(n.type, n.name, feeders) for n, feeders in pairs)
+        self._reply.has_unnamed_sizes = bool(network.unnamed_axes())
+
 
 def _shapes(network: Network) -> list[tuple[int, ...]]:
     return [array.shape for array in network.inputs.values()]
-
-
-def _summaries(network: Network) -> tuple[NodeSummary, ...]:
-    pairs = zip(network.nodes, network.feeders())
-    return tuple(NodeSummary(node.type, node.name, feeders) for node, feeders in pairs)

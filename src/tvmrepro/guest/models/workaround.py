@@ -18,7 +18,7 @@ _CHECK = Code(["# The rest checks the result against the model as it was exporte
 
 
 def edited(network: Network, edits: Edits, file: str = "") -> Network:
-    if not (edits.folded or edits.inlined):
+    if not (edits.folded or edits.inlined or edits.named):
         return network
     from tvmrepro.guest.models import onnx_edits
 
