@@ -286,6 +286,15 @@ def test_message_is_taken_from_a_comment_about_the_same_failure(author, words, c
 
 
 @pytest.mark.parametrize(
+    ("name", "line"), [("AssertionError", "assert 0, {!r}"), ("OSError", "raise OSError({!r})")]
+)
+def test_message_that_a_comment_s_own_code_raises_is_not_taken(name, line):
+    words = "the widget is in another place"
+    comment = f"It gives:\n```\n{name}: {words}\n```\n```python\n{line.format(words)}\n```"
+    assert header_of(PARAPHRASE, "", comments=[("wren", comment)]) == header_of(PARAPHRASE, "")
+
+
+@pytest.mark.parametrize(
     "title",
     [
         PARAPHRASE,

@@ -113,6 +113,10 @@ def menu(scripts: Sequence[Candidate]) -> str:
     return "; ".join(f"{number} is at {c.place}" for number, c in enumerate(scripts[:20], 1))
 
 
+def code_in(post: Post) -> str:
+    return "\n\n".join(each.code for each in _candidates(post))
+
+
 def attachments(thread: Thread) -> list[str]:
     return list(dict.fromkeys(url for p in thread.posts for url in _ATTACHMENT.findall(p.text)))
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from msgspec.structs import replace as replace_in
 
 from tvmrepro.importing import names
-from tvmrepro.importing.choice import Candidate
+from tvmrepro.importing.choice import Candidate, code_in
 from tvmrepro.importing.errors import MISMATCH, TELLS_A_STORY, Quoted, quoted_errors
 from tvmrepro.importing.evidence import Passage, Role, is_wished, passages, whole_passages
 from tvmrepro.importing.markdown import Block
@@ -190,8 +190,8 @@ def symptoms_of(thread: Thread, chosen: Candidate) -> Symptoms:
     best = min(reports, key=_vagueness)
     if not (best.shows_the_failure or best.tells_of_wrong_result):
         comments = (x for x in thread.posts[1:30] if x not in posts and _adds_to(x, posts))
-        later = (_Report(thread.title, each.blocks, chosen) for each in comments)
-        best = next((each for each in later if each.shows_the_failure), best)
+        later = ((_Report(thread.title, each.blocks, chosen), each) for each in comments)
+        best = next((each for each, post in later if _shows_what_tvm_did(each, post)), best)
     found = best.symptoms
     # Unless the failure is known, a clear error could be the very one that was reported.
     vague = [s.about or replace_in(_ANY_ERROR, operator=s.operator) == s for s in found.signatures]
@@ -215,6 +215,12 @@ def _adds_to(comment: Post, posts: Iterable[Post]) -> bool:
     prose = re.sub(r"`[^`]*`|\w+Error: .*", "", prose)
     is_reporters = any(comment.author == each.author for each in posts)
     return not _MET_LATER.search(prose) and bool(is_reporters or _CONFIRMS.search(prose))
+
+
+def _shows_what_tvm_did(report: _Report, comment: Post) -> bool:
+    """What a comment's own code asserts or raises, the chosen script never will."""
+    own = (each.is_scripts_check(code_in(comment)) for each in report.spelt_out)
+    return report.shows_the_failure and not any(own)
 
 
 def _failure_in_title(report: _Report) -> Symptoms | None:
