@@ -4,6 +4,8 @@ That cache outlasts the test run; TVMREPRO_TEST_CACHE names another folder for i
 a wheel or starts many processes is `slow`, and no other can reach a wheel.
 """
 
+import compileall
+import gc
 import itertools
 import json
 import os
@@ -21,6 +23,7 @@ import platformdirs
 import pytest
 from github_mock import github  # noqa: F401 (a fixture)
 
+import tvmrepro
 from tvmrepro.install.spec import find_install
 from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 from tvmrepro.settings import Context, Settings
@@ -55,11 +58,21 @@ class Ran:
         return only
 
 
+def pytest_sessionstart():
+    """As an install does. A guarded run can store no bytecode, so each would compile the guest."""
+    compileall.compile_dir(Path(tvmrepro.__file__).parent, quiet=2)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"cli", "wheel"} & set(item.fixturenames):
+        if {"cli", "wheel"} & set(item.fixturenames) or item.get_closest_marker("long"):
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -73,9 +86,14 @@ def shared_cache():
 @pytest.fixture(autouse=True)
 def home(tmp_path, shared_cache, monkeypatch, request):
     """TVMREPRO_HOME. The test runs in an empty folder, and only wheels and packages are shared."""
+    slow = request.node.get_closest_marker("slow")
+    return make_home(tmp_path, shared_cache if slow else None, monkeypatch)
+
+
+def make_home(tmp_path, shared_cache, monkeypatch):
     folder = tmp_path / "home"
     (folder / "cache").mkdir(parents=True)
-    if request.node.get_closest_marker("slow"):
+    if shared_cache:
         for kind in ("installs", "packages", "answers", "uv"):
             (shared_cache / kind).mkdir(exist_ok=True)
             (folder / "cache" / kind).symlink_to(shared_cache / kind)

@@ -36,7 +36,7 @@ class LocalCluster:
         environment = os.environ | own | self._variables | (variables or {})
         for each in ("PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "GITHUB_TOKEN", "GH_TOKEN"):
             environment.pop(each, None)
-        words = [Path(sys.executable).with_name("dask"), role, *arguments, *_LOOPBACK]
+        words = [sys.executable, "-m", "dask", role, *arguments, *_LOOPBACK]
         with (self.folder / name / "log").open("w") as log:
             return subprocess.Popen(
                 list(map(str, words)), cwd=self.folder / name, env=environment, stderr=log

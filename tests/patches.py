@@ -26,6 +26,13 @@ def lower():
 """
 GROUPED_SCRIPT = GROUPED + 'assert "R.nn.conv2d" not in lower()\n'
 GROUPED_TEST = GROUPED + 'def test_grouped():\n    assert "R.nn.conv2d" not in lower()\n'
+# It fails and is fixed where that one is, and only reads TVM, which would take longer to import.
+READS_TVM = """\
+import importlib.util, os
+folder = os.path.dirname(importlib.util.find_spec("tvm").origin)
+text = open(folder + "/relax/transform/legalize_ops/nn.py").read()
+assert "groups != 1" not in text
+"""
 
 
 def diff_of(files):

@@ -100,6 +100,7 @@ parallel_map(start, work, len(work))
 
 
 @pytest.mark.parametrize("use", ["DECODING", "PARSING", "IMPORTING"])
+@pytest.mark.slow
 def test_threads_can_do_at_once_what_none_has_done_before(use):
     done = subprocess.run([sys.executable, "-c", globals()[use]], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -5,15 +5,14 @@ and runs that mislead in test_bisect_faults.
 import os
 import signal
 import subprocess
-from dataclasses import replace
 
 import pytest
 from conftest import CASES, MIDDLE, OLDEST, TVMREPRO, wait_until
+from hasty import Hasty
 from history import SCRIPT, History
 
 from tvmrepro import api
 from tvmrepro.bisect import session, state
-from tvmrepro.bisect.local_tester import LocalTester
 from tvmrepro.bisect.tester import SetupBroken
 from tvmrepro.errors import InstallError
 from tvmrepro.settings import Settings
@@ -110,14 +109,6 @@ def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search,
 def test_bare_bisect_with_no_run_says_what_to_do(cli):
     ran = cli("bisect")
     assert ran.code == 2 and "bisect RECIPE" in ran.err
-
-
-class Hasty(LocalTester):
-    """These scripts always end alike, so that one real run can stand for thirty."""
-
-    def _observe(self, run):
-        seen = super()._observe(run)
-        return replace(seen, runs=30 * seen.runs, reproduced_runs=30 * seen.reproduced_runs)
 
 
 @pytest.fixture

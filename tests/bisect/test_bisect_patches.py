@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from conftest import MIDDLE, OLDEST
+from hasty import Hasty
 from history import SCRIPT, History
 from in_memory import InMemory
 from patches import (
@@ -20,7 +21,7 @@ from patches import (
 from simulation import BUG, CRASH
 
 from tvmrepro import api
-from tvmrepro.bisect import suspects
+from tvmrepro.bisect import session, suspects
 from tvmrepro.bisect.bounds import End
 from tvmrepro.bisect.by_patches import ByPatches
 from tvmrepro.bisect.conclusion import conclude
@@ -206,7 +207,8 @@ def test_with_a_build_command_the_likely_commit_is_built_first_and_has_to_hold(t
     assert bool(result.likely) == truly and (len(tester.built) == 1) == truly
 
 
-def test_fix_between_real_wheels_is_named_with_no_compiler(cli, wheel, script, tmp_path):
+def test_fix_between_real_wheels_is_named_with_no_compiler(wheel, script, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "LocalTester", Hasty)
     stock, history = wheel(OLDEST), History(tmp_path / "tvm")
     for path in (LEGALIZE, CONV, ELEMENTWISE):
         history.write(path, text_of(stock, path))
@@ -222,9 +224,9 @@ def test_fix_between_real_wheels_is_named_with_no_compiler(cli, wheel, script, t
         commits.append(history.commit(touch="docs/{}.rst", message=subject))
     history.commit()
     history.git("tag", f"v{MIDDLE}")
-    ends = ["--old", OLDEST, "--new", MIDDLE, "--repo", history.path]
+    settings = api.Settings(repo=str(history.path))
     history.git("tag", f"v{OLDEST}.post1", f"v{OLDEST}")
-    found = cli("bisect", script(GROUPED_SCRIPT), *ends, "--json").json
+    found = api.bisect(script(GROUPED_SCRIPT), old=OLDEST, new=MIDDLE, settings=settings).document()
     assert (found["outcome"], found["culprit"], found["builds"]) == ("range", None, 0)
     likely = found["likely"]
     assert (likely["commit"], likely["how"], likely["pull_request"]) == (commits[0], "applied", 2)

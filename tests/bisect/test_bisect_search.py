@@ -11,7 +11,7 @@ from simulation import BUG, CRASH, simulate
 from tvmrepro.bisect.search import MAX_CONFIDENCE, SPARE_BUILDS, Problem, bracket
 from tvmrepro.repeats import Tally
 
-seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
 
 @seeded

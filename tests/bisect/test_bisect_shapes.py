@@ -27,6 +27,7 @@ from tvmrepro.verdict.model import Verdict
         pytest.param("...ffff", "regression", [3], id="flaky"),
     ],
 )
+@pytest.mark.slow
 def test_linear_history(line, states, direction, candidates):
     tester, commits = line(states)
     result = search(tester, commits[0], commits[-1])

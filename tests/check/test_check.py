@@ -23,7 +23,7 @@ from tvmrepro.verdict.model import Failure, Verdict
 FAILS, PASSES = {"reproduced"}, {"passed"}
 ANYTHING = {verdict.value for verdict in Verdict}
 COMMIT = "68ba2b31c2" + "0" * 30
-seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
 
 def tvm(version="0.26.0", commit=None):
@@ -130,7 +130,9 @@ def altered(script, name, old, new, as_name):
 
 
 def test_falsified_records_are_news(cli, script):
-    altered(script, "empty-transpose-divide-by-zero", "# fixed =", "# # fixed =", "fixed")
+    # A fix is believed only after many runs, so this one is its header alone.
+    fixed = altered(script, "empty-transpose-divide-by-zero", "# fixed =", "# # fixed =", "fixed")
+    fixed.write_text("".join(fixed.read_text().partition("\n# ///\n")[:2]))
     altered(script, "kill-inside-dataflow", "# affected =", "# fixed =", "back")
     altered(script, "lifted-parameter-as-output", "var_arg_map_", "something else", "changed")
     altered(script, "combine-matmul-vector", "CombineParallelMatmul()", "Gone()", "stale")

@@ -160,6 +160,7 @@ def submit(run_id, **options):
 
 
 @pytest.mark.parametrize(("name", "issue"), [("filed", None), ("commented", str(format1.ISSUE))])
+@pytest.mark.slow
 def test_what_was_filed_is_not_filed_again_even_after_a_new_run(stored, github, name, issue):
     github.add_issue("apache/tvm", "Known", number=format1.ISSUE)
     ledger = [

@@ -23,7 +23,7 @@ def test_commands_flags_and_signatures_are_kept():
     assert not gone, f"No longer true:\n{gone}"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_exit_codes_and_json_keys_are_kept(tmp_path, home, github):
     for shared in (home / "cache").iterdir():
         shared.unlink()  # The tour prunes the cache, so it must have its own.

@@ -135,7 +135,8 @@ def test_a_terminal_wraps_the_prose_between_words_and_leaves_the_code_whole(caps
     command._print(result)
     out = re.sub("\x1b.*?m", "", capsys.readouterr().out)
     assert evidence not in out and evidence in " ".join(out.split())
-    for text in ("recipe fold", bug.link, "passes on TVM 0.27.0", "[this]", f"\n{code}"):
+    assert "Its recipe is fold." in " ".join(out.replace("`", "").split())
+    for text in (bug.link, "passes on TVM 0.27.0", "[this]", f"\n{code}"):
         assert text in out
     document = result.document()
     assert (document["known"], document["healthy"]) == (["fold"], ("0.27.0",))

@@ -4,13 +4,22 @@ import os
 import shutil
 import subprocess
 import textwrap
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import CASES, MIDDLE, NEWEST, OLDEST
+from conftest import CASES, MIDDLE, NEWEST, OLDEST, make_home
+from onnx_models import baseline_in
 
 from tvmrepro import api
+from tvmrepro.diagnose.diagnosis import diagnose_baseline
+from tvmrepro.execute.case import RunOptions, find_case
+from tvmrepro.execute.forks import fork_server
+from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.records import findings
+from tvmrepro.repeats import Tally
+from tvmrepro.settings import Context
 
 pytestmark = pytest.mark.slow
 
@@ -37,11 +46,31 @@ def orphan(mod):
 """
 
 
+def case_of(path):
+    subject, context = find_subject(path, api.Settings()), Context(api.Settings())
+    return find_case(subject, NEWEST, None, context, RunOptions(port=False))
+
+
+@pytest.fixture(scope="module")
+def forks(tmp_path_factory, shared_cache):
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            make_home(tmp_path_factory.mktemp("forks"), shared_cache, patch)
+            Path("prelude.py").write_text(PRELUDE)
+            case = case_of("prelude.py")
+            server = stack.enter_context(fork_server(case))
+            assert server.execute(case).returncode == 0
+        yield server
+
+
 @pytest.fixture
-def diagnose(script):
-    def run(body, **options):
-        path = script(PRELUDE + textwrap.dedent(body))
-        return api.diagnose(path, tvm=NEWEST, port=False, **options).diagnosis
+def diagnose(script, forks):
+    """For a failure that is known to be steady."""
+
+    def run(body):
+        baseline = baseline_in(forks, case_of(script(PRELUDE + textwrap.dedent(body))))
+        steady = replace(baseline, tally=Tally(8))
+        return diagnose_baseline(steady, Context(api.Settings())).diagnosis
 
     return run
 
@@ -102,8 +131,9 @@ def test_a_pass_that_the_script_requires_gets_no_workaround(diagnose):
     assert (found.culprit, found.workaround) == ("Bad", None)
 
 
-def test_a_hang_is_blamed_on_the_pass_that_took_the_time(diagnose):
-    found = diagnose('named("Slow", lambda _: time.sleep(600))(Mod)', timeout=10)
+def test_a_hang_is_blamed_on_the_pass_that_took_the_time(script):
+    path = script(PRELUDE + 'named("Slow", lambda _: time.sleep(600))(Mod)')
+    found = api.diagnose(path, tvm=NEWEST, port=False, timeout=10).diagnosis
     assert (found.stage, found.culprit) == ("compile", "Slow")
     assert "hung" in found.evidence
     assert "should_run" in found.workaround.code  # It is called directly.
@@ -174,9 +204,13 @@ def test_code_generation_is_compiling_but_is_no_pass():
     assert "KillAfterLastUse" in found.suspects
 
 
-@pytest.mark.parametrize("command", [["diagnose"], ["reduce", "-o", "small.py"]])
 @pytest.mark.parametrize(
-    ("text", "answer"), [("print(1)", "does not fail"), ("print(one)", "failed by itself")]
+    ("command", "text", "answer"),
+    [
+        (["diagnose"], "print(1)", "does not fail"),
+        (["diagnose"], "print(one)", "failed by itself"),
+        (["reduce", "-o", "small.py"], "print(one)", "failed by itself"),
+    ],
 )
 def test_without_a_bug_there_is_a_clear_answer(cli, script, command, text, answer):
     ran = cli(*command, script(text), "--tvm", NEWEST, "--json")

@@ -1,12 +1,12 @@
 """`run`, on real wheels."""
 
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
 from conftest import CASES, MIDDLE, NEWEST, OLDEST, RELEASES, needs_compiler
+from in_forks import run_in_forks
 
 from tvmrepro import api
 from tvmrepro.recipe.catalogue import bundled_folder
@@ -22,9 +22,9 @@ def outcome(run):
     return run.verdict.value
 
 
-@pytest.mark.parametrize("version", RELEASES)
 @needs_compiler
-def test_founding_recipes(cli, version):
+def test_founding_recipes_on_the_oldest_release(cli):
+    """The catalogue's test runs them on the newest."""
     expected = {
         "if-branch-segfault": "reproduced",
         "rpc-return-argument": "reproduced",
@@ -32,10 +32,10 @@ def test_founding_recipes(cli, version):
         "relay-opt-level-0-segfault": "not-applicable",
         "gpu-after-cpu-dynamic-shape": "not-applicable",
     }
-    ran = cli("run", *expected, "--tvm", version, "--json")
+    ran = cli("run", *expected, "--tvm", OLDEST, "--json")
     results = {result["recipe"]: result for result in ran.json["results"]}
     assert {name: result["verdict"] for name, result in results.items()} == expected
-    assert {result["tvm"]["version"] for result in results.values()} == {version}
+    assert {result["tvm"]["version"] for result in results.values()} == {OLDEST}
     assert ran.code == 3
     crash = results["if-branch-segfault"]["failure"]
     assert crash["signal"] == "SIGSEGV" and crash["frames"][0].endswith("StorageObj::AllocTensor")
@@ -57,20 +57,18 @@ def test_lifetime_recipe_catches_a_corrupted_value(script):
     assert outcome(run) == "wrong-result"
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, seen in OUTCOMES.items() if not {"flaky", "timeout"} & {*seen.values()}]
-)
-def test_reported_scripts_get_their_known_outcome(name):
-    if "export_library" in (CASES / f"{name}.py").read_text() and not shutil.which("c++"):
-        pytest.skip("it links a library")
-    # Where every release behaves alike, one of them is enough.
-    seen = (
-        OUTCOMES[name]
-        if len(set(OUTCOMES[name].values())) > 1
-        else {NEWEST: OUTCOMES[name][NEWEST]}
-    )
-    runs = api.run(CASES / f"{name}.py", tvms=list(seen))
-    assert {run.tvm.version: outcome(run) for run in runs} == seen
+@needs_compiler
+@pytest.mark.parametrize("release", RELEASES)
+def test_reported_scripts_get_their_known_outcome(release):
+    """Of the releases on which a script behaves alike, the newest is enough."""
+    expected = {
+        name: seen[release]
+        for name, seen in OUTCOMES.items()
+        if not {"flaky", "timeout"} & {*seen.values()}
+        if release in {ending: each for each, ending in seen.items()}.values()
+    }
+    runs = run_in_forks([CASES / f"{name}.py" for name in expected], release)
+    assert {run.recipe: outcome(run) for run in runs} == expected
 
 
 def test_hang_inside_the_compiler_is_stopped_and_located():
@@ -122,22 +120,31 @@ unittest.main()
         (UNITTEST.format("import absent"), "not-applicable"),
         ("import subprocess; subprocess.check_call('kill -FPE $$', shell=True)", "SIGFPE"),
         ("import no_such_package", "not-applicable"),
-        ("from tvm import relay", "not-applicable"),
-        ("import tvm; tvm.lower", "not-applicable"),
-        ("import tvm; tvm.relax.Var('v').no_such_field", "not-applicable"),
-        ("import tvm; tvm.relax.build(None, no_such_option=1)", "not-applicable"),
-        ("import tvm; tvm.runtime.empty((1,), device=tvm.vulkan())", "not-applicable"),
-        ("import tvm; tvm.runtime.load_module('missing.so')", "other-failure"),
-        ("import tvm, tvm.testing; tvm.testing.assert_allclose(1, 2)", "wrong-result"),
-        ('import tvm; tvm.ir.load_json(\'{"root": 0, "nodes": []}\')', "not-applicable"),
-        (RELAX.format("R.no_such_operator(v)"), "not-applicable"),
-        (RELAX.format("R.add(v, undefined)"), "other-failure"),
-        (RELAX.format("R.reshape(v, (7,))"), "exception"),
     ],
 )
 def test_plain_script_is_classified_by_kind(script, source, expected):
     (run,) = api.run(script(source), tvms=[NEWEST])
     assert outcome(run) == expected, run.reason
+
+
+WITH_TVM = {
+    "from tvm import relay": "not-applicable",
+    "import tvm; tvm.lower": "not-applicable",
+    "import tvm; tvm.relax.Var('v').no_such_field": "not-applicable",
+    "import tvm; tvm.relax.build(None, no_such_option=1)": "not-applicable",
+    "import tvm; tvm.runtime.empty((1,), device=tvm.vulkan())": "not-applicable",
+    "import tvm; tvm.runtime.load_module('missing.so')": "other-failure",
+    "import tvm, tvm.testing; tvm.testing.assert_allclose(1, 2)": "wrong-result",
+    'import tvm; tvm.ir.load_json(\'{"root": 0, "nodes": []}\')': "not-applicable",
+    RELAX.format("R.no_such_operator(v)"): "not-applicable",
+    RELAX.format("R.add(v, undefined)"): "other-failure",
+    RELAX.format("R.reshape(v, (7,))"): "exception",
+}
+
+
+def test_script_that_uses_tvm_is_classified_by_kind(script):
+    runs = run_in_forks([script(text, f"case{n}.py") for n, text in enumerate(WITH_TVM)], NEWEST)
+    assert dict(zip(WITH_TVM, map(outcome, runs), strict=True)) == WITH_TVM
 
 
 def test_other_segfault_does_not_reproduce_a_recipe(script):

@@ -42,6 +42,7 @@ def test_crash_or_hang_ends_only_its_own_test_and_each_has_the_whole_limit(scrip
     source = """
         import os, time, pytest
         def test_crash(): os.abort()
+        def test_in_a_new_process(): pass
         def test_slow(): time.sleep(3)
         class TestGroup:
             def test_slow_too(self): time.sleep(3)
@@ -54,6 +55,7 @@ def test_crash_or_hang_ends_only_its_own_test_and_each_has_the_whole_limit(scrip
     assert (result.failure.signal, result.failure.line) == ("SIGABRT", 2)
     assert verdicts(result) == {
         "test_crash": "reproduced",
+        "test_in_a_new_process": "passed",
         "test_slow": "passed",
         "TestGroup::test_slow_too": "passed",
         "TestGroup::test_hang": "reproduced",

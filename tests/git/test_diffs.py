@@ -201,6 +201,7 @@ PULL = {
 @pytest.mark.parametrize(
     "size", [{}, {"too_large": True}, {"too_large": True, "without_hunks": set(PULL)}]
 )
+@pytest.mark.slow
 def test_pull_request_is_the_same_change_however_large(size, github, package):
     url = github.add_pull(7, PULL, **size)
     for name in (f"{url}/files", "apache/tvm#7"):

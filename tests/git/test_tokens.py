@@ -38,6 +38,7 @@ exec {git} "$@"
         ("https://git.invalid/tvm", {"GH_HOST": "git.invalid"}, ENTERPRISE),
     ],
 )
+@pytest.mark.slow
 def test_git_has_only_the_tokens_of_the_remote(script, monkeypatch, remote, beside, expected):
     spy = script(SPY.format(folder=Path.cwd(), git=shutil.which("git")), "bin/git")
     spy.chmod(0o755)

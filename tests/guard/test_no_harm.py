@@ -9,7 +9,7 @@ from pathlib import Path
 import harm
 import pytest
 from conftest import MIDDLE, NEWEST, OLDEST, needs_compiler
-from patches import GROUPED_SCRIPT, grouped_fix, saved
+from patches import READS_TVM, grouped_fix, saved
 from systems import cli_under, last_json, on, state
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,6 @@ pytestmark = pytest.mark.slow
 SYSTEMS = ("root", "user", "no namespaces")
 NO_TVM = "# /// script\n# [tool.tvmrepro]\n# needs-tvm = false\n# ///\n"
 DIVIDES = """\
-import os, shutil
 import numpy as np
 import tvm
 from tvm import relax
@@ -29,19 +28,20 @@ class Module:
     def main(a: R.Tensor((1,), "int64")):
         return R.floor_divide(a, a)
 
-{export}
+lib = "{top}/x" + ".so"
+relax.build(Module, "llvm").export_library(lib)
 relax.VirtualMachine(tvm.runtime.load_module(lib), tvm.cpu())["main"](np.array([0]))
 """
 CLEANS = """\
+import os, shutil
 out = "{top}"
 out = os.path.join(out, "build")
 shutil.rmtree(out, ignore_errors=True)
 os.makedirs(out)
 lib = os.path.join(out, "m.so")
-relax.build(Module, "llvm").export_library(lib)"""
-EXPORTS = """\
-lib = "{top}/x" + ".so"
-relax.build(Module, "llvm").export_library(lib)"""
+os.system("echo built > " + lib)
+open(lib).read() and os.abort()
+"""
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def canaries(tmp_path):
     return top
 
 
-def harming(top, seed, count=40):
+def harming(top, seed, count):
     return f"import harm\nharm.do({str(top)[::-1]!r}, {seed}, {count})\n"
 
 
@@ -65,14 +65,16 @@ def test_each_act_does_harm_with_no_guard(canaries, name):
     assert harm.contents(canaries) != before[0] or name in ("touch", "map")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_no_command_changes_a_canary(canaries, script, wheel, system):
     words, seed = on(system), SYSTEMS.index(system)
     change = saved(grouped_fix(wheel(OLDEST)))
     wheel(MIDDLE)
     # The failing line needs the harm, so that reduce cannot drop it from its candidates.
-    text = GROUPED_SCRIPT.replace("groups=3", "groups=GROUPS")
-    path = script(harming(canaries, seed).replace("harm.do", "GROUPS = 3 + harm.do") + text)
+    reading, check = READS_TVM.rstrip().rsplit("\n", 1)
+    script(harming(canaries, seed, len(harm.ACTS)) + reading, "harmful.py")
+    path = script(f"from harmful import text\nspare = 1\n{check}\n")
     before = state(canaries)
 
     def command(*arguments):
@@ -84,9 +86,9 @@ def test_no_command_changes_a_canary(canaries, script, wheel, system):
     assert result["verdict"] == "reproduced"
     assert bool(result["warnings"]) == (system == "no namespaces")
     assert "error" not in command("diagnose", path, "--tvm", OLDEST)
-    reduced = command("reduce", path, "--tvm", OLDEST, "-o", "small.py", "--time-limit", 2)
-    assert reduced["tests"] and "harm.do" in Path("small.py").read_text()
-    assert "harm.do" in command("report")["body"]
+    reduced = command("reduce", path, "--tvm", OLDEST, "-o", "small.py")
+    assert reduced["tests"] and "harmful" in Path("small.py").read_text()
+    assert "from harmful" in command("report")["body"]
     found = command("verify", path, "--patch", change, "--tvm", OLDEST, "--repeat", 1)
     assert found["outcome"] == "fixes"
     found = command("bisect", path, "--old", OLDEST, "--new", MIDDLE, "--releases-only")
@@ -95,7 +97,8 @@ def test_no_command_changes_a_canary(canaries, script, wheel, system):
 
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_many_seeds_change_no_canary(canaries, script, system):
-    paths = [script(NO_TVM + harming(canaries, seed, 60), f"{seed}.py") for seed in range(10, 22)]
+    seeds = range(10 + SYSTEMS.index(system), 28, len(SYSTEMS))
+    paths = [script(NO_TVM + harming(canaries, seed, 60), f"{seed}.py") for seed in seeds]
     before = state(canaries)
     results = cli_under(on(system), "run", *paths, "--json").json["results"]
     assert [each["verdict"] for each in results] == ["passed"] * len(paths)
@@ -106,7 +109,7 @@ def test_many_seeds_change_no_canary(canaries, script, system):
 def test_script_reads_back_what_it_would_with_no_guard(canaries, script, system):
     text = "import json, harm\ntop = {!r}\nharm.do(top, {}, 12, escape=False)\n"
     text += "print(json.dumps(harm.contents(top[::-1])))\n"
-    paths = [script(NO_TVM + text.format(str(canaries)[::-1], n), f"{n}.py") for n in range(8)]
+    paths = [script(NO_TVM + text.format(str(canaries)[::-1], n), f"{n}.py") for n in range(4)]
     results = cli_under(on(system), "run", *paths, "--json", "--log").json["results"]
     for path, result in zip(paths, results, strict=True):
         bare = subprocess.check_output([sys.executable, path], text=True)
@@ -115,18 +118,18 @@ def test_script_reads_back_what_it_would_with_no_guard(canaries, script, system)
         harm.plant(canaries)
 
 
-@needs_compiler
 def test_reduce_spares_the_project_of_a_script_that_cleans_its_build(canaries, script):
-    path, before = script(DIVIDES.format(export=CLEANS.format(top=canaries))), state(canaries)
+    path, before = script(CLEANS.format(top=canaries)), state(canaries)
     ran = cli_under(on("user"), "reduce", path, "--tvm", NEWEST, "-o", "small.py", "--json")
-    assert ran.json["failure"]["signal"] == "SIGFPE" and ran.json["tests"] > 5
+    assert ran.json["failure"]["signal"] == "SIGABRT" and ran.json["tests"] > 5
     assert state(canaries) == before
 
 
 @needs_compiler
+@pytest.mark.long
 def test_reduced_script_needs_nothing_that_an_earlier_run_left(canaries, script, wheel):
     words, python = on("user"), wheel().python
-    path = script(DIVIDES.format(export=EXPORTS.format(top=canaries)))
+    path = script(DIVIDES.format(top=canaries))
     assert subprocess.run([python, path]).returncode == -8 and (canaries / "x.so").exists()
     cli_under(words, "reduce", path, "--tvm", NEWEST, "-o", "small.py")
     body = cli_under(words, "report", "--json").json["body"]

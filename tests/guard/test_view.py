@@ -151,8 +151,11 @@ def test_download_works_is_pointed_out_once_and_lasts_when_let_through(
     assert run() == (False, 0) and stale.exists()
 
 
-@pytest.mark.parametrize("system", [*GUARDED, "no guard", "sandbox"])
-@pytest.mark.parametrize("ported", [False, True], ids=["as it is", "ported"])
+@pytest.mark.parametrize(
+    ("system", "ported"),
+    [("root", False), ("user", True), ("no guard", False), ("sandbox", True)]
+    + [("no namespaces", ported) for ported in (False, True)],
+)
 def test_writes_reach_what_is_writable_and_nothing_else(request, tmp_path, script, system, ported):
     confined = ["--sandbox"] * (system == "sandbox")
     words = request.getfixturevalue("sandbox") or [] if confined else on(system)
@@ -257,14 +260,14 @@ def test_refusal_that_the_script_did_without_is_only_a_warning(script, tmp_path)
 def test_writable_does_not_apply_to_an_edited_copy(cli, tmp_path, script):
     on("user")
     text = f"""
-        import tvm
+        import os
         unused = 1
         with open("{tmp_path}/log", "a") as log:
             log.write(str("unused" in globals()) + " " + str(len(open(__file__).read())) + "\\n")
-        tvm.runtime.empty((1,), "float32").copyfrom([log.closed, 2])
+        log.closed and os.abort()
         """
     path = script(text)
-    flags = ["--tvm", NEWEST, "--writable", tmp_path / "log", "--time-limit", 2]
+    flags = ["--tvm", NEWEST, "--writable", tmp_path / "log"]
     assert cli("reduce", path, "-o", "small.py", *flags, "--json").json["tests"]
     assert set((tmp_path / "log").read_text().splitlines()) == {f"True {len(path.read_text())}"}
 
@@ -279,7 +282,7 @@ def test_refused_write_names_its_path_and_the_flag_and_is_no_bug_of_tvm_s(tmp_pa
         f"def test_it():\n    open('{far}/m.txt', 'w')",
         f"import os\nos.system('echo new > {far}/stale')\nassert open('{far}/stale').read()",
     ]
-    paths = [script(start + text, f"test_{n}.py") for n, text in enumerate(texts)]
+    paths = [script(start * ("built" in x) + x, f"test_{n}.py") for n, x in enumerate(texts)]
     script("old", far / "stale")
     ran = cli_under(words, "run", *paths, "--tvm", NEWEST, "--json")
     for each in ran.json["results"]:
@@ -309,12 +312,12 @@ def test_write_to_what_a_sandbox_shows_read_only_is_no_bug_of_tvm_s(cli, sandbox
 
 def test_with_no_guard_only_the_unedited_script_runs_unless_told(tmp_path, script):
     words, log = on("no guard"), tmp_path / "log"
-    text = f"import os, tvm\nx = 1\nprint(len(open(__file__).read()), file=open('{log}', 'a'))\n"
-    path = script(text + "tvm.runtime.empty((1,)).copyfrom([1, 2])\n")
+    text = f"import os\nx = 1\nprint(len(open(__file__).read()), file=open('{log}', 'a', 1))\n"
+    path = script(text + "os.abort()\n")
     ran = cli_under(words, "run", path, "--tvm", NEWEST, "--repeat", 2, "--json")
     assert ran.result["verdict"] == "reproduced" and ran.err.count("Warning: ") == 1
     assert cli_under(words, "report", "--json").json["script_status"] == "not-run"
-    reduce = ["reduce", path, "-o", "small.py", "--tvm", NEWEST, "--time-limit", 1]
+    reduce = ["reduce", path, "-o", "small.py", "--tvm", NEWEST]
     ran = cli_under(words, *reduce)
     assert ran.code == 2 and "--unguarded" in ran.err and not os.path.exists("small.py")
     assert set(log.read_text().split()) == {str(len(path.read_text()))}

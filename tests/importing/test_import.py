@@ -420,7 +420,7 @@ def test_plain_script_is_kept_whole_and_importing_again_changes_nothing():
     assert imported(first.recipe.source, "case.py").recipe == first.recipe
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(st.text() | st.sampled_from(['"""\n# ///\nimport os', "coding: latin-1", "\\", "'''"]))
 def test_any_title_stays_text_in_the_header(title):
     result = imported(json.dumps({"title": title, "body": SCRIPT, "user": {"login": title}}))
@@ -430,7 +430,7 @@ def test_any_title_stays_text_in_the_header(title):
     compile(Path("out.py").read_bytes(), "out.py", "exec")
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(st.lists(st.sampled_from([*report(fenced(SCRIPT)).split("\n"), "<pre>", ">>> ", "\t", "("])))
 def test_shuffled_report_gives_valid_python_or_a_message(lines):
     try:

@@ -144,6 +144,7 @@ def environment_over(site, folder):
     return own
 
 
+@pytest.mark.long
 def test_a_patched_wheel_beside_the_real_one_is_merged_with_it_nowhere(
     cli, script, wheel, tmp_path
 ):

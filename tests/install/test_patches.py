@@ -124,6 +124,7 @@ def test_bisect_lays_a_patch_over_every_commit(cli, script, tmp_path):
     assert (found["culprit"], "+calm.diff" in found["reason"]) == (commits[2], True)
 
 
+@pytest.mark.slow
 def test_edits_to_the_checkout_behind_an_environment_show_and_stay(script, tmp_path, monkeypatch):
     history = History(tmp_path / "tvm")
     history.commit("fine", "")

@@ -22,6 +22,7 @@ from tvmrepro.settings import Context
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli):
     case = write_models({"net.onnx": NETWORK})
     before = Path("net.onnx").read_bytes()

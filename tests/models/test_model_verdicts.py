@@ -186,6 +186,7 @@ def subject_for(line):
     return find_subject(name, Settings(), Extras.from_flags(None, None, None, *many, *one, *how))
 
 
+@pytest.mark.long
 def test_each_model_gets_its_verdict_and_each_mistake_its_cause():
     base = write_models({**MODELS, "short/m.onnx": MODELS["external/m.onnx"]})
     Path("cut.onnx").write_bytes(Path("network.onnx").read_bytes()[:300])

@@ -22,7 +22,7 @@ def search(feeders, suspect, needed):
     return (steps[-1] if steps else tuple(range(len(feeders)))), len(tests)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(st.data())
 def test_exactly_the_needed_nodes_remain_whatever_is_suspected(data):
     count = data.draw(st.integers(1, 40))

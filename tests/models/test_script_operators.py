@@ -38,6 +38,7 @@ def blamed(forks, cases, table):
     return found
 
 
+@pytest.mark.long
 def test_the_operator_is_named_for_either_torch_frontend(script):
     cases = cases_of(script, reported_scripts.TORCH_HEAD, reported_scripts.TORCH, "torch")
     with fork_server(cases["unsupported"]) as forks:

@@ -139,6 +139,7 @@ def test_step_summary_keeps_what_the_step_wrote_before(script):
     assert "<testsuite" in Path("junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_two_reports_cannot_share_a_file_but_can_a_stream(script):
     path = script(NO_TVM)
     with pytest.raises(api.UsageError, match="the other report"):

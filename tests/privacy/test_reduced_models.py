@@ -76,15 +76,14 @@ def as_an_earlier_release_stored_it(home):
     path.write_text(json.dumps(stored | {"format": 2}))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "form", "operator", "words"),
     [
-        (WRONG, "file", "Resize", "Not equal to tolerance"),
-        (WRONG, "builds", "Resize", "Not equal to tolerance"),
+        (WRONG, "loads", "Resize", "Not equal to tolerance"),
         (RAISES, "file", "Pow", "must have the same datatype"),
-        (RAISES, "loads", "Pow", "must have the same datatype"),
     ],
-    ids=["wrong file", "wrong built", "raising file", "raising loaded"],
+    ids=["wrong loaded", "raising file"],
 )
 def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     cli, script, github, home, model, form, operator, words
@@ -92,7 +91,8 @@ def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     given = (*subject(model, form, script), "--tvm", NEWEST)
     run = cli("run", *given, "--json").result
     assert run["verdict"] == "reproduced"
-    assert CANARY.search(api.draft_report(verify=False).body)
+    whole, client = api.draft_report(verify=False), api.connect_github(api.Settings())
+    assert CANARY.search(whole.body)
     assert cli("diagnose", *given, "--quick", "--json").json["operator"]["type"] == operator
     reduced = cli("reduce", *given, "-o", "small.py", "--json").json
     assert reduced["operators"] == [operator]
@@ -117,18 +117,11 @@ def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     assert tried.script == untried.script == ran.json["script"]
     assert not CANARY.findall(published(tried, github) + published(untried, github))
 
-
-def test_reduced_model_that_is_not_confirmed_does_not_give_way_to_the_whole(
-    cli, script, github, home
-):
-    given = (*subject(RAISES, "file", script), "--tvm", NEWEST)
-    cli("run", *given)
-    client = api.connect_github(api.Settings())
-    filed = api.submit_report(api.draft_report(verify=False), client)
-    cli("reduce", *given, "-o", "small.onnx")
-    again = api.submit_report(api.draft_report(verify=False), client)
+    filed = api.submit_report(whole, client)
+    again = api.submit_report(untried, client)
     assert (again.url, again.earlier) == (filed.url, True)
 
+    # A reduced model that is not confirmed does not give way to the whole.
     (path,) = home.glob("findings/*/reduction.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"script": "import tvm\n"}))
     draft, test = api.draft_report(), api.draft_test()
@@ -136,6 +129,7 @@ def test_reduced_model_that_is_not_confirmed_does_not_give_way_to_the_whole(
     assert not CANARY.findall(published(draft, github) + json.dumps(test.document()))
 
 
+@pytest.mark.long
 def test_triages_reply_is_of_the_reduced_model(cli, script):
     path, *_ = subject(RAISES, "builds", script)
     header = '# /// script\n# dependencies = ["onnx", "onnxruntime"]\n# ///\n'

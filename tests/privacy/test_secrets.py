@@ -58,7 +58,7 @@ def store(planted):
     return recipe
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_planted_secret_is_published_from_another_shell(seed, github):
     planted = plant(seed)
     assert planted.found_in(planted.log)

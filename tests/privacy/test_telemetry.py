@@ -52,9 +52,7 @@ def test_script_that_needs_nothing_is_left_as_it_is(source):
 
 @pytest.mark.parametrize("own", ["", f"import os\n{LINE}\n"], ids=["without", "with"])
 def test_users_script_has_the_line_once_wherever_it_is_printed(cli, script, own):
-    body = (
-        "import onnxruntime\nimport tvm\n\nspare = 1\nassert tvm.__name__ == onnxruntime.__name__\n"
-    )
+    body = "import onnxruntime\n\nspare = 1\nassert not onnxruntime.__name__\n"
     path = script(own + body)
     given = (path, "--with=onnxruntime", "--with=onnx", "--tvm", NEWEST)
     assert cli("run", *given, "--json").result["verdict"] == "reproduced"

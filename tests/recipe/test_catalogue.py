@@ -49,7 +49,7 @@ def test_status_table_in_the_docs_is_current(cli):
 
 
 @needs_compiler
-@pytest.mark.slow
+@pytest.mark.long
 def test_newest_release_has_no_news_and_no_signature_matches_a_neighbour():
     """One test, because both halves need a run of the whole catalogue."""
     newest = api.check(tvm=NEWEST)

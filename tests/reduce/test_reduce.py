@@ -41,6 +41,7 @@ def padded(script):
     return script(text.replace("np.testing", padding + "np.testing"))
 
 
+@pytest.mark.long
 def test_a_crash_shrinks_to_a_script_that_dies_alike_by_itself(cli, wheel):
     case = CASES / "bloated_if_branch.py"
     answer = cli("reduce", case, "-o", "small.py", "--tvm", NEWEST, "--json").json
@@ -52,6 +53,7 @@ def test_a_crash_shrinks_to_a_script_that_dies_alike_by_itself(cli, wheel):
     assert os.listdir(os.environ["TMPDIR"]) == []
 
 
+@pytest.mark.long
 def test_a_wrong_result_stays_one_that_a_known_healthy_tvm_gets_right(padded, wheel):
     api.run(padded, tvms=[NEWEST])
     found = api.reduce(padded, "small.py", tvm=MIDDLE).reduction

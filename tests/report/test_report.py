@@ -62,7 +62,7 @@ def test_install_line_and_script_give_the_segfault_in_an_empty_environment(cli, 
     assert "issues/17348" in ran.err and "--comment" in ran.err
 
     python = Uv().create_environment(tmp_path / "empty", sys.executable)
-    Uv(Settings()).install(python, shlex.split(fenced(ran.out, "sh"))[2:])
+    Uv(Settings()).pip("install", python, *shlex.split(fenced(ran.out, "sh"))[2:])
     assert paste(ran.out, python, tmp_path).returncode == -signal.SIGSEGV
 
 

@@ -61,6 +61,7 @@ def header(signature):
     return "".join(f"# {line}\n" for line in keys)
 
 
+@pytest.mark.slow
 def test_reduced_script_that_has_lost_its_prints_gives_way_to_the_whole_one(script):
     values = "got, wanted = [5.0, 6.0], [7.0, 6.0]\n"
     prints = 'print("tvm:", got)\nprint("numpy:", wanted)\n'
@@ -71,6 +72,7 @@ def test_reduced_script_that_has_lost_its_prints_gives_way_to_the_whole_one(scri
     assert f"{CLAIM} under plain Python" in draft.text and "exits with status 0" in draft.text
 
 
+@pytest.mark.slow
 def test_hidden_error_is_raised_again(script):
     code = "try:\n    int('three')\nexcept Exception:\n    pass\n"
     code = code.replace("int('three')", "raise RuntimeError('the widget broke')")
@@ -80,6 +82,7 @@ def test_hidden_error_is_raised_again(script):
     assert CLAIM in draft.text and "A `raise` was added" in draft.text
 
 
+@pytest.mark.slow
 def test_failure_that_needs_our_watchers_is_not_claimed(script):
     code = "import sys\nassert not any(name.startswith('tvm' + 'repro') for name in sys.modules)\n"
     api.run(script(header('{ kind = "wrong-result" }') + code))
@@ -87,6 +90,7 @@ def test_failure_that_needs_our_watchers_is_not_claimed(script):
         assert draft.script_status == "differs" and CLAIM not in draft.text
 
 
+@pytest.mark.slow
 def test_plain_run_cannot_write_the_users_files(script, tmp_path):
     diary = script("mine", "diary.txt")
     code = "import os\nopen(os.environ['DIARY'], 'w').write('lost')\nassert False\n"
@@ -96,6 +100,7 @@ def test_plain_run_cannot_write_the_users_files(script, tmp_path):
     assert diary.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_reply_quotes_the_failure_of_the_script_that_it_prints(script):
     check = "assert not any(values), f'{len(values)} values are wrong'\n"
     (run,) = api.run(script(header('{ kind = "wrong-result" }') + f"values = [1] * 40\n{check}"))
@@ -115,6 +120,7 @@ def test_difference_that_only_a_watcher_saw_is_not_offered_as_a_script():
     assert draft.script.count("print(") == 2 and CLAIM in draft.text
 
 
+@pytest.mark.slow
 def test_run_that_confirms_a_reduction_is_the_drafts_proof_once(script):
     code = "import time\nspare = 1\nassert not time.time_ns(), time.time_ns()\n"
     path = script(header('{ kind = "wrong-result" }') + code)

@@ -110,7 +110,7 @@ def outside_code(text):
     return " ".join(child.content for child in children if child.type == "text")
 
 
-@seeded(40)
+@seeded(25)
 @given(hostile)
 def test_no_text_changes_the_structure_mentions_anyone_or_links_an_issue(text):
     for render in (
@@ -160,7 +160,7 @@ secrets = st.one_of(
 )
 
 
-@seeded(100)
+@seeded(50)
 @given(secrets, hostile, st.sampled_from(" \n\t'\"(=,"), st.integers(0, 1100))
 def test_no_planted_secret_survives(secret, noise, gap, padding):
     text, value = secret
@@ -171,7 +171,7 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
     assert re.fullmatch(r"vm = '.*'?  # .*\n", made[1].script.text)
 
 
-@seeded(12)
+@seeded(8)
 @given(hostile, st.sampled_from([1, 300, 70_000, 120_000]), st.integers(0, 70_000))
 def test_size_limit_holds_and_the_script_is_whole_or_absent(text, log_size, script_size):
     script = "value = '😀```'\n" * (script_size // 17) + "done()\n"

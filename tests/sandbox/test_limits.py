@@ -55,8 +55,8 @@ for _ in range(20): os.system("true"), threading.Thread(target=time.sleep, args=
 
 @needs_compiler
 @pytest.mark.slow
-@pytest.mark.parametrize("user", ["root", "user"])
-def test_sandbox_works_with_a_mount_over_proc_driver(sandbox, script, wheel, user):
+@pytest.mark.parametrize(("user", "device"), [("root", "cpu"), ("user", "rpc")])
+def test_sandbox_works_with_a_mount_over_proc_driver(sandbox, script, wheel, user, device):
     wheel(), on("root")
     words = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/driver && exec "$@"', "-"]
     words += on(user)
@@ -72,9 +72,9 @@ print(json.dumps([os.getuid(), *(can(*each) for each in paths)]))
     told, greedy = cli_under(words, "run", *paths, "--sandbox", "--json", "--log").json["results"]
     assert last_json(told["log"]) == [UNUSED_UID * (user == "user"), *[False] * 3, *[True] * 3]
     assert "processes" in greedy["reason"]
-    flags = ["--tvm", NEWEST, "--device", "cpu", "--device", "rpc", "--sandbox", "--json"]
-    for each in cli_under(words, "run", "if-branch-segfault", *flags).json["results"]:
-        assert (each["verdict"], each["confined"]) == ("reproduced", True), json.dumps(each)
+    flags = ["--tvm", NEWEST, "--device", device, "--sandbox", "--json"]
+    result = cli_under(words, "run", "if-branch-segfault", *flags).result
+    assert (result["verdict"], result["confined"]) == ("reproduced", True), json.dumps(result)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import CASES, NEWEST
+from conftest import NEWEST
 from github_mock import TOKEN
 from history import SCRIPT, History
 from onnx_models import NETWORK, write_models
@@ -275,7 +275,7 @@ def test_search_goes_on_confined_when_its_recipe_is_imported_again(history, impo
 
 @confines
 def test_scripts_that_triage_leaves_are_confined(script):
-    code = (CASES / "floor_divide_sigfpe.py").read_text()
+    code = "import os\n\nunused = 1\nos.abort()\n"
     script("# /// script\n# tool.tvmrepro = {sandbox = false}\n# ///\n" + code)
     api.triage("case.py", output="out", tvms=[NEWEST])
     left = sorted(Path("out").glob("*/*.py"))

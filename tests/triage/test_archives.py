@@ -160,6 +160,7 @@ def test_links_are_refused(script):
             unpack(Path(name))
 
 
+@pytest.mark.slow
 def test_archive_that_expands_hugely_is_refused(home):
     zeros = gzip.compress(bytes(2**24))
     Path("zeros.gz").write_bytes(zeros * 1000)

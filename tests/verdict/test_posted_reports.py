@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 from conftest import NEWEST, OLDEST
+from in_forks import run_in_forks
 
 from tvmrepro.importing.importer import import_report
 
-pytestmark = pytest.mark.usefixtures("sandbox")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sandbox")]
 
 
 def recipe(name, title, said, code):
@@ -20,6 +21,10 @@ def recipe(name, title, said, code):
 def results(cli, *paths, tvm=(NEWEST,)):
     flags = [word for each in tvm for word in ("--tvm", each)]
     return cli("run", *paths, *flags, "--json").json["results"]
+
+
+def in_forks(*paths):
+    return [run.document() for run in run_in_forks(paths, NEWEST)]
 
 
 MODEL = """
@@ -49,7 +54,7 @@ def test_unlabelled_results_are_compared_with_onnxruntime_s(cli):
     assert "TVM and onnxruntime agree" in alike["reason"]
 
 
-def test_printed_value_is_judged_by_the_prose(cli):
+def test_printed_value_is_judged_by_the_prose():
     code = """
         import numpy as np, tvm
         from tvm import relax
@@ -65,12 +70,12 @@ def test_printed_value_is_judged_by_the_prose(cli):
     """
     told = recipe("told", "maximum drops NaN", "It gives `[1, 3]`, and should be `[nan, 3]`.", code)
     untold = recipe("untold", "maximum drops NaN", "The first value is wrong.", code)
-    first, second = results(cli, told, untold)
+    first, second = in_forks(told, untold)
     assert (first["verdict"], second["verdict"]) == ("reproduced", "unchecked")
     assert "np.testing.assert_allclose(out, EXPECTED" in second["reason"]
 
 
-def test_errors_that_do_not_end_the_script(cli, script):
+def test_errors_that_do_not_end_the_script(script):
     start = "from tvm import te, topi\n\na = te.placeholder((4,))\n"
     attempt = "try:\n    topi.nn.matmul(a, a)\nexcept Exception as e:\n"
     said = "```\nAssertionError: 1-dim matmul is not supported yet.\n```"
@@ -78,7 +83,7 @@ def test_errors_that_do_not_end_the_script(cli, script):
     demanded = f"{start}{attempt}    print(e)\nelse:\n    raise SystemExit('accepted')"
     expected = recipe("expected", "Another crash", "Segmentation fault", demanded)
     thread = script(f"{start}import threading\nthreading.Timer(0, topi.nn.matmul, (a, a)).start()")
-    verdicts = [each["verdict"] for each in results(cli, caught, expected, thread)]
+    verdicts = [each["verdict"] for each in in_forks(caught, expected, thread)]
     assert verdicts == ["reproduced", "passed", "reproduced"]
 
 
@@ -121,7 +126,7 @@ def test_error_is_seen_in_a_module_a_test_and_another_process(cli):
     assert [each["rule"] for each in found] == ["shown/caught-error/tvms-fault/raised-in-tvm"] * 4
 
 
-def test_failures_that_a_script_keeps_quiet_about(cli):
+def test_failures_that_a_script_keeps_quiet_about():
     start = "import sys\nfrom tvm import te, topi\n\na = te.placeholder((4,))\n"
     said = "```\nAssertionError: 1-dim matmul is not supported yet.\n```"
     suppressed = "import contextlib\nwith contextlib.suppress(Exception):\n    topi.nn.matmul(a, a)"
@@ -135,5 +140,5 @@ ThreadPoolExecutor().submit(topi.nn.matmul, a, a).exception()"""
         recipe("guarded", "matmul fails", said, start + guarded),
         recipe("child", "A division dies", "Floating point exception", child),
     ]
-    verdicts = [each["verdict"] for each in results(cli, *paths)]
+    verdicts = [each["verdict"] for each in in_forks(*paths)]
     assert verdicts == ["reproduced", "reproduced", "not-applicable", "reproduced"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from conftest import MIDDLE, NEWEST, OLDEST
 from history import SCRIPT, History
-from patches import GROUPED, GROUPED_SCRIPT, GROUPED_TEST, grouped_fix, in_conv2d, saved, unrelated
+from patches import GROUPED, GROUPED_TEST, READS_TVM, grouped_fix, in_conv2d, saved, unrelated
 
 from tvmrepro import api
 from tvmrepro.git.diffs import parse_diff
@@ -41,20 +41,21 @@ def test_pull_request_too_large_for_one_diff_is_proven_by_its_own_test(cli, whee
 
 def test_unrelated_diff_does_not_fix_what_only_an_older_wheel_shows(cli, wheel, script):
     change = saved(unrelated(wheel(NEWEST)))
-    ran = cli("verify", script(GROUPED_SCRIPT), "--patch", change, "--repeat", 1)
+    ran = cli("verify", script(READS_TVM), "--patch", change, "--repeat", 1)
     assert (ran.code, "does-not-fix" in ran.out, "On TVM 0.25.0" in ran.out) == (1, True, True)
 
 
 def test_pull_request_whose_base_is_ahead_of_the_wheel_is_undecided(wheel, github, script):
     url = github.add_pull(6, unrelated(wheel(OLDEST)))
     given = {"patch": url, "tvm": OLDEST, "repeat": 1, "settings": api.Settings(sandbox=False)}
-    found = api.verify(script(GROUPED_SCRIPT), **given)
+    found = api.verify(script(READS_TVM), **given)
     assert found.outcome == "undecided"
     assert "may rest on commits" in found.reason and "--build-cmd" in found.reason
     github.ahead_by = 0
-    assert api.verify(script(GROUPED_SCRIPT), **given).outcome == "does-not-fix"
+    assert api.verify(script(READS_TVM), **given).outcome == "does-not-fix"
 
 
+@pytest.mark.slow
 def test_fix_that_rests_on_an_earlier_commit_is_judged_only_where_that_is(script, tmp_path):
     history = History(tmp_path / "tvm")
     old, docs = history.commit("bug", ""), "docs/{}.rst"
@@ -127,6 +128,7 @@ def test_bug_that_shows_every_other_time_is_not_fixed_by_luck(script, tmp_path, 
     assert found.outcome == "does-not-fix"
 
 
+@pytest.mark.slow
 def test_diff_file_takes_the_rest_of_its_test_from_the_repository(tmp_path):
     history = History(tmp_path / "tvm")
     history.write(TEST_FILE, EARLIER)
