@@ -45,7 +45,7 @@ def test_the_operator_is_named_for_either_torch_frontend(script):
         found = blamed(forks, cases, reported_scripts.TORCH)
         trials = SubgraphTrials(baseline_in(forks, cases["traced"]), silent)
         with pytest.raises(TvmreproError, match="has no ONNX model"):
-            reduce_model(trials, None, 0, required=True)
+            reduce_model(trials, 0, required=True)
     assert found["traced"].node.attributes == {"alpha": "2"}
     assert "when it is run alone" in found["error_for_a_dynamic_size"].passes.evidence[0]
 

@@ -196,7 +196,8 @@ def test_pull_request_is_confined_wherever_it_comes_in(history, github, script, 
         assert all_confined()
         return found
 
-    assert afresh(api.verify, path, patch=pull, tvm=new, repeat=1).outcome == "does-not-fix"
+    # The mock cannot say whether this commit has the pull request's base.
+    assert afresh(api.verify, path, patch=pull, tvm=new, repeat=1).outcome == "undecided"
     assert afresh(api.bisect, path, old=old, new=new).outcome == "found"
     afresh(api.check, path, tvm=new)
     afresh(api.diagnose, path, tvm=new)

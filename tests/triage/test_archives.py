@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import stat
 import tarfile
@@ -162,6 +161,7 @@ def test_links_are_refused(script):
 
 @pytest.mark.slow
 def test_archive_that_expands_hugely_is_refused(home):
+    (home / "cache" / "answers").unlink()  # Other tests unpack into the shared one.
     zeros = gzip.compress(bytes(2**24))
     Path("zeros.gz").write_bytes(zeros * 1000)
     about = tarfile.TarInfo("zeros")
@@ -190,13 +190,13 @@ def test_damaged_archive_costs_only_its_own_case(name, script):
 
 
 def test_triage_waits_for_a_linked_archive_and_then_runs_with_it(cli, script, sandbox):
-    code = "import json\nimport tvm\n\ntvm.target.Target(json.load(open('w.json')))\n"
+    code = "import json, tvm\n\ntvm.runtime.empty((1,)).copyfrom(json.load(open('w.json')))\n"
     script(f"# It fails\n\n```python\n{code}```\n\n{LINK}\n", "bug.md")
     command = ("triage", "bug.md", "-o", "out", "--tvm", NEWEST, "--json")
     (case,) = cli(*command).json["cases"]
     assert case["status"] == "undecided" and LINK in case["reason"] and case["draft"] is None
-    packed(f"{case['folder']}/attachments/a.zip", {"bug/w.json": json.dumps("tvm")})
-    packed("whole.zip", {"bug/w.json": json.dumps("tvm"), "bug/run.py": code})
+    packed(f"{case['folder']}/attachments/a.zip", {"bug/w.json": "[1, 2]"})
+    packed("whole.zip", {"bug/w.json": "[1, 2]", "bug/run.py": code})
     ran = cli("run", "whole.zip", "--json")
     assert ran.result["verdict"] == "reproduced" and "it came in an archive" in ran.err
     (case,) = cli(*command).json["cases"]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tvmrepro.verdict import duplicates as module
-from tvmrepro.verdict.duplicates import Clues, at_odds, group, shared_evidence
+from tvmrepro.verdict.duplicates import Clues, at_odds, group, resemblance, shared_evidence
 from tvmrepro.verdict.model import Failure
 
 ALLOC = "tvm::runtime::memory::StorageObj::AllocTensor"
@@ -127,6 +127,11 @@ def test_two_bugs_that_fail_alike_are_not(name):
     first, second = TWO_BUGS[name]
     assert shared_evidence(first, second) == shared_evidence(second, first) == ()
     assert group([first, second]) == [[0], [1]]
+
+
+@pytest.mark.parametrize(("top", "resemble"), [("fused_take", True), ("memcpy", False)])
+def test_a_crash_in_one_kernel_is_a_resemblance_and_one_in_libc_is_none(top, resemble):
+    assert bool(resemblance(crash(top, "first"), crash(top, "second"))) == resemble
 
 
 def test_the_evidence_is_named():
