@@ -11,7 +11,7 @@ EVERYTHING = Choices(fixed=True, folded=True, newer=["0.28"], older=["0.26"])
 
 
 def changes(way):
-    flags = (name for name in ("fixed", "folded", "other_pipeline") if getattr(way, name))
+    flags = (name for name in ("fixed", "folded", "other_pipeline", "named") if getattr(way, name))
     return {*flags, *way.inlined, *filter(None, [way.release])}
 
 
@@ -48,6 +48,13 @@ def test_each_blocker_adds_only_the_change_that_it_needs():
     model = Model([[{"Celu"}], [{"fixed"}], [{"other_pipeline"}]])
     assert search(obstacles, EVERYTHING, model).found
     assert model.builds == [{"Celu", "fixed", "other_pipeline"}]
+
+
+@pytest.mark.parametrize(("other", "least"), [("Op", {"Op", "named"}), ("fixed", {"fixed"})])
+def test_sizes_are_named_unless_another_blocker_needs_them_fixed(other, least):
+    model = Model([[{"named"}, {"fixed"}], [{other}]])
+    obstacles = [Obstacle("inputs", False, at_inputs=True), Obstacle("Op", True, has_body=True)]
+    assert search(obstacles, EVERYTHING, model).found and model.builds == [least]
 
 
 def test_a_fault_that_one_change_uncovers_is_met_with_another_but_not_with_a_pipeline():

@@ -72,8 +72,9 @@ def test_the_least_workaround_passes_when_pasted_or_what_was_tried_is_said(capsy
         "models/padding.onnx": (INPUTS / "same_padding.onnxtxt").read_text(),
         "defined.onnx": DEFINED,
         "stuck.onnx": PRIVATE,
+        "unnamed.onnx": text("g (float[?,?] x) => (float[?,?] y) { y = Relu (x) }"),
     }
-    (padding, install), (defined, _), (stuck, _) = diagnosed(models)
+    (padding, install), (defined, _), (stuck, _), (unnamed, _) = diagnosed(models)
 
     way = padding.document()["workaround"]
     assert set(way) == {"text", "code"} and "gives up variable sizes" in way["text"]
@@ -85,6 +86,11 @@ def test_the_least_workaround_passes_when_pasted_or_what_was_tried_is_said(capsy
         ("ONNX's definition of `Celu`", "the pipeline `zero`")
     ]
     assert "gives up nothing" in defined.diagnosis.workaround.text
+
+    assert [each.changes for each in unnamed.diagnosis.attempts] == [
+        ("names for its dynamic sizes",)
+    ]
+    assert unnamed.diagnosis.workaround and not unnamed.diagnosis.operator
 
     assert stuck.diagnosis.workaround is None
     assert re.search(

@@ -67,11 +67,17 @@ def test_a_lost_shape_is_traced_to_its_source_and_its_stored_part_shows_it(diagn
 
 
 def test_no_operator_is_blamed_for_the_unnamed_sizes_that_tvm_misreads(diagnosed):
-    graph = """<ir_version: 9, opset_import: ["" : 20]> g (float[?,?] x) => (float[?,?] y) {
-        [left] a = Relu(x)  [right] b = Neg(x)  c = Add(a, b)  [celu] y = Celu(c) }"""
+    graph = """<ir_version: 9, opset_import: ["" : 20]>
+        g (float[?,?,3] x) => (float[?,?,3] y, float[?,?,4] z) <float[3] s = {1,1,1.5}> {
+        [left] a = Relu(x)  [right] b = Neg(x)  c = Add(a, b)  [celu] y = Celu(c)
+        [up] z = Resize<mode="linear">(x, "", s) }"""
     for found, _ in diagnosed({"m.onnx": graph}):
         listed = [(each.type, each.nodes, each.at_inputs) for each in found.diagnosis.blockers]
-        assert listed == [("Celu", ("celu",), False), ("inputs", ("left", "right"), True)]
+        assert listed == [
+            ("Celu", ("celu",), False),
+            ("Resize", ("up",), False),
+            ("inputs", ("left", "right", "up"), True),
+        ]
 
 
 def test_unsupported_operators_hide_no_wrong_or_raising_one(cli):

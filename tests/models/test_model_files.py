@@ -101,6 +101,14 @@ def test_fixed_sizes_and_a_pipeline_are_other_subjects_of_the_same_report(size, 
     assert zero.key not in (plain.key, fixed.key)
 
 
+@pytest.mark.parametrize(("held", "taken"), [("zero", "zero"), ('zero")', "")])
+def test_a_reduced_model_keeps_its_pipeline_unless_another_is_named(held, taken):
+    entry = b"\x0a\x11tvmrepro.pipeline\x12" + bytes([len(held)]) + held.encode()
+    Path("m.onnx").write_bytes(with_input(b"\x08\x03") + b"\x72" + bytes([len(entry)]) + entry)
+    assert subject("m.onnx").extras.pipeline == taken
+    assert subject("m.onnx", pipeline="default").extras.pipeline == "default"
+
+
 def test_a_folder_stands_for_its_models_and_each_bad_one_gets_its_own_cell():
     for name in ("a.onnx", "one/model.onnx", "two/model.onnx", "two/int8.onnx", ".git/b.onnx"):
         Path("all", name).parent.mkdir(parents=True, exist_ok=True)

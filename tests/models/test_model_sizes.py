@@ -64,3 +64,10 @@ def test_a_formula_stays_one_when_the_users_names_are_dropped():
     names = {}
     renamed = [sizes.renamed(size, names) for size in ("past", "new", "past + new", "my.size")]
     assert renamed == ["n", "n1", "n + n1", "n2"]
+
+
+def test_unnamed_sizes_share_a_name_only_if_they_are_equal_in_every_run():
+    axes = {("a", 0): "size0", ("a", 1): None, ("a", 2): -1, ("b", 0): None, ("b", 1): None}
+    runs = [{"a": np.empty(shape), "b": np.empty(shape[:2])} for shape in ((1, 8, 8), (2, 5, 3))]
+    names = {("a", 1): "size1", ("a", 2): "size2", ("b", 0): "size0", ("b", 1): "size1"}
+    assert sizes.names_for(axes, runs) == names

@@ -1,40 +1,43 @@
-"""What the search for a model's blockers found, as it is stored."""
+"""A model's blockers, from the search to what is stored."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from tvmrepro.execute.stage import Stage
 from tvmrepro.guest.models.request import File, Suspect
 from tvmrepro.records import blockers
 from tvmrepro.records.blockers import Blocker, Loss
 from tvmrepro.subgraphs.bench import ModelBench, Part
-from tvmrepro.subgraphs.blockers import Found, Proven
-from tvmrepro.subgraphs.trials import Trial
+from tvmrepro.subgraphs.blockers import Found, Proven, find_blockers
+from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 
 _STAGES: dict[str, Stage] = {"import": "parse", "compile": "compile"}
 
 
-def with_inputs_blamed(found: Found[Part], bench: ModelBench, whole: Trial) -> list[str]:
-    """All that fail only for their inputs' unnamed sizes become one. Returns what that hides."""
-    first, kept, hidden = None, list[Proven[Part]](), []
-    for each in found.proven:
-        named = bench.with_sizes_named(each.part)
-        if named is None:
-            kept.append(each)
-            continue
-        if named.failure:
-            node = "{} ({})".format(*whole.reply.nodes[each.node])
-            hidden.append(f"With its sizes named, {node} fails otherwise: {named.failure.message}")
-        own = each.suspects or (Suspect(each.node, "", "", (each.node,)),)
-        if first is None:
-            first = len(kept)
-            kept.append(replace(each, suspects=own, at_inputs=True))
-        else:
-            kept[first] = replace(kept[first], suspects=(*kept[first].suspects, *own))
-    found.proven = kept
-    return hidden
+def all_blockers(trials: SubgraphTrials, whole: Trial) -> Found[Part]:
+    """All that fail only for their inputs' unnamed sizes are one, and hide no other."""
+    bench = ModelBench(trials, whole)
+    found = _search(bench, whole)
+    misread = [each for each in found.proven if bench.needs_names(each.part)]
+    if not misread:
+        return found
+    groups = (each.suspects or [Suspect(each.node, "", "", (each.node,))] for each in misread)
+    inputs = replace(misread[0], suspects=tuple(chain(*groups)), at_inputs=True)
+    others = _search(ModelBench(trials, whole, named=True), whole)
+    others.proven.insert(0 if misread[0] is found.proven[0] else len(others.proven), inputs)
+    others.working.difference_update(inputs.nodes)
+    return others
+
+
+def _search(bench: ModelBench, whole: Trial) -> Found[Part]:
+    symbolic = whole.reply.sizes == "symbolic"
+    found = find_blockers(whole.reply.nodes, bench, bench.start(), symbolic=symbolic)
+    if found.swept:
+        bench.finish()
+    return found
 
 
 def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
@@ -50,7 +53,7 @@ def blocker_of(proven: Proven[Part], whole: Trial) -> Blocker:
         nodes=tuple(graph[place].name for place in proven.nodes),
         reason=failure.message if failure else first.refusal if first else "",
         stage=_STAGES.get(part.trial.reply.stage, "run") if failure else "parse",
-        part=blockers.Part(part.nodes, data_set, part.other_size),
+        part=blockers.Part(part.nodes, data_set, part.other_size, part.named),
         failure=failure,
         lost_at=tuple(Loss(*graph[place][:2], lost) for place, lost in trail),
         cut=tuple(graph[place].name for place in sorted(proven.cut)),

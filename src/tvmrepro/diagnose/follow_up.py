@@ -56,10 +56,7 @@ def followed_up(
             # A model is checked only once, so its first blocker's runs say how steady it is.
             counted = replace(baseline, tally=model.tally)
             runs = counted.passes_for_cure if counted.flaky else 1
-            bodies = [
-                each.explanation.has_body and not blocker.at_inputs
-                for blocker, each in zip(blockers, told, strict=True)
-            ]
+            bodies = [each.explanation.has_body for each in told]
             way = find_model_workaround(parts, model.whole, found.blockers, bodies, runs)
             parts.warnings += way.warnings
             found = replace(found, workaround=way.workaround, attempts=way.attempts)

@@ -61,6 +61,7 @@ def find_model_workaround(
                 for place in each.part.places
             ),
             passes_on=each.releases.passing if each.releases else (),
+            at_inputs=each.at_inputs,
         )
         for each, has_body in zip(blockers, bodies, strict=True)
     ]
@@ -96,8 +97,8 @@ class _Tester:
         if way.fixed:  # Other tensors are constant then, so it is cut out anew.
             anew = Subgraph(File(str(server.baseline.case.subject.model)), blocker.part.places)
             model = self._fixed_parts.get((index, way.release), anew)
-        if way.inlined:
-            model = Edited(model, Edits(inlined=way.inlined))
+        if way.inlined or way.named:
+            model = Edited(model, Edits(inlined=way.inlined, named=way.named))
         task = Check(model, only_import=blocker.stage == "parse")
         trial = self._trials(server, way).perform(task, patient=True)
         if way.fixed and trial.reply.nodes and not way.inlined:
@@ -119,7 +120,7 @@ class _Tester:
         trials, own = self._trials(server, way), server.baseline.case
         path = str(own.subject.model)
         elsewhere = os.path.realpath(os.path.dirname(path)) != os.path.realpath(".")
-        task = Rewrite(path, Edits(way.folded, way.inlined), elsewhere, judged)
+        task = Rewrite(path, Edits(way.folded, way.inlined, way.named), elsewhere, judged)
         case = replace(trials.case(task), limits=own.limits)
         written = server.baseline.execute(case)
         reply = last_reply(written)
@@ -165,6 +166,7 @@ class _Tester:
         return (
             *[f"TVM {way.release}"] * bool(way.release),
             *(f"ONNX's definition of `{each}`" for each in way.inlined),
+            *["names for its dynamic sizes"] * way.named,
             *["fixed sizes"] * way.fixed,
             *["constants folded by onnxruntime"] * way.folded,
             *[f"the pipeline `{self._other_pipeline}`"] * way.other_pipeline,
@@ -185,7 +187,9 @@ class _Tester:
             yield "This gives up variable sizes: it takes only inputs of the shapes in the script."
         if way.release and way.release not in self.newer:
             yield "This gives up what TVM has gained and fixed since that release."
-        if not (way.fixed or (way.release and way.release not in self.newer)):
+        if way.named:
+            yield "Sizes that the script gives one name must be equal."
+        if not (way.fixed or way.named or (way.release and way.release not in self.newer)):
             yield "The model gives up nothing: it takes the same inputs."
         passed = "passed" if self.runs == 1 else f"passed {self.runs} of {self.runs} runs"
         yield f"This script {passed} under plain Python on TVM {tvm.label}, against the reference."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from tvmrepro.diagnose.blockers import blocker_of, doubts, with_inputs_blamed
+from tvmrepro.diagnose.blockers import all_blockers, blocker_of, doubts
 from tvmrepro.diagnose.culprit import PassBlame, investigate
 from tvmrepro.diagnose.script_operators import failed_import, without_subgraph
 from tvmrepro.execute.baseline import Baseline
@@ -17,8 +17,8 @@ from tvmrepro.progress import Notify
 from tvmrepro.records.blockers import Blocker
 from tvmrepro.records.findings import Fault, NodeFacts, Operator
 from tvmrepro.repeats import NONE, Tally
-from tvmrepro.subgraphs.bench import ModelBench, Part
-from tvmrepro.subgraphs.blockers import Proven, find_blockers
+from tvmrepro.subgraphs.bench import Part
+from tvmrepro.subgraphs.blockers import Proven
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
 
 _NAMED = 5
@@ -75,13 +75,9 @@ def _by_trials(trials: SubgraphTrials) -> OperatorBlame:
 
 def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
     """With all of its blockers, and the facts of the first."""
-    bench, graph = ModelBench(trials, whole), whole.reply.nodes
-    found = find_blockers(graph, bench, bench.start(), symbolic=whole.reply.sizes == "symbolic")
-    if found.swept:
-        bench.finish()
+    found, graph = all_blockers(trials, whole), whole.reply.nodes
     if not found.proven:
         return None
-    hidden = with_inputs_blamed(found, bench, whole)
     first = found.proven[0]
     # A script is about one failure, and its model may have other faults.
     only = not (found.proven[1:] or found.unproven)
@@ -95,7 +91,7 @@ def _blame(trials: SubgraphTrials, whole: Trial) -> OperatorBlame | None:
         return None
     blockers = tuple(blocker_of(each, whole) for each in found.proven)
     reply, stage = explained.reply, blockers[0].stage
-    warnings = [*whole.reply.warnings, *reply.warnings, *doubts(found, whole), *hidden]
+    warnings = [*whole.reply.warnings, *reply.warnings, *doubts(found, whole)]
     parts, places = zip(*((each.part.trial, each.node) for each in found.proven), strict=True)
     blame = OperatorBlame(
         stage=stage,

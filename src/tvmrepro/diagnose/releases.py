@@ -11,7 +11,7 @@ from tvmrepro.diagnose.parts import Parts
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute.runner import run_case
 from tvmrepro.execute.tests import Execution
-from tvmrepro.guest.models.request import Check, Subgraph, arguments_for
+from tvmrepro.guest.models.request import Check, Subgraph, arguments_for, with_names
 from tvmrepro.install.releases import list_releases
 from tvmrepro.parallel import parallel_map
 from tvmrepro.progress import Progress, silent
@@ -92,7 +92,7 @@ def _with_its_sizes(
     if small.failure is None or len(places) == len(blocker.part.places):
         return None
     part = replace(blocker.part, places=tuple(sorted(places)))
-    task = Check(Subgraph(whole.model, part.places, part.other_size))
+    task = Check(Subgraph(with_names(whole.model, part.named), part.places, part.other_size))
     trial = SubgraphTrials(parts.baseline, silent).perform(task, patient=True)
     alike = trial.failure and small.fingerprint.matches(trial.fingerprint, Strictness.SUBGRAPH)
     return (part, trial) if alike else None

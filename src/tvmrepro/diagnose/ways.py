@@ -24,6 +24,8 @@ class Way:
     other_pipeline: bool = False
     inlined: tuple[str, ...] = ()
     """The operators that give way to ONNX's definitions."""
+    named: bool = False
+    """Whether the inputs' unnamed sizes get names."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Obstacle:
     foldable: bool = False
     """Whether it or a node that feeds it needs only constants and sizes."""
     passes_on: Sequence[str] = ()
+    at_inputs: bool = False
+
+    def own_edit(self, way: Way) -> Way:
+        """With the edit that is for this blocker alone, if it has one."""
+        if self.at_inputs:
+            return replace(way, named=not way.fixed)
+        return replace(way, inlined=tuple(sorted({*way.inlined, *[self.type] * self.has_body})))
 
 
 @dataclass(frozen=True)
@@ -111,19 +120,19 @@ class _Screen:
         self._known: dict[tuple[int, Way], bool] = {}
 
     def completed(self, base: Way) -> tuple[Way, int | None]:
-        """With the definitions that it needs, and the blocker that it cannot cure, if any."""
-        inlined: dict[str, None] = {}
+        """With the edits that it needs, and the blocker that it cannot cure, if any."""
+        way = base
         for index in self._order:
             obstacle = self._obstacles[index]
             if self._cures(index, base):
                 continue
-            if obstacle.has_body and self._cures(index, replace(base, inlined=(obstacle.type,))):
-                inlined[obstacle.type] = None
+            if self._cures(index, obstacle.own_edit(base)):
+                way = obstacle.own_edit(way)
             elif not (base.folded and obstacle.foldable):
                 # It is the likeliest to stop the next way too.
                 self._order = [index, *(each for each in self._order if each != index)]
-                return replace(base, inlined=(obstacle.type,) * obstacle.has_body), index
-        return replace(base, inlined=tuple(sorted(inlined))), None
+                return obstacle.own_edit(base), index
+        return way, None
 
     def _cures(self, index: int, way: Way) -> bool:
         obstacle = self._obstacles[index]

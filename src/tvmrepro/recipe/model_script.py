@@ -170,10 +170,11 @@ def with_flags(recipe: Recipe, flags: ModelFlags) -> Recipe:
     return replace(recipe, source=recipe.source.replace(_call(old), _call(new)))
 
 
-def with_part(recipe: Recipe, part: tuple[Sequence[int], str, bool]) -> Recipe:
+def with_part(recipe: Recipe, part: tuple[Sequence[int], str, bool], *, named: bool) -> Recipe:
     """Only these nodes are checked. As another script, it has findings of its own."""
     old = _options(recipe)
-    return replace(recipe, source=recipe.source.replace(_call(old), _call(replace(old, part=part))))
+    new = replace(old, part=part, named=named)
+    return replace(recipe, source=recipe.source.replace(_call(old), _call(new)))
 
 
 def has_part(recipe: Recipe) -> bool:
@@ -208,7 +209,7 @@ def bare_recipe() -> Recipe:
 def _call(options: Options) -> str:
     flagged = options != Options(**{name: getattr(options, name) for name in _OF_FILE})
     written = {name: getattr(options, name) for name in _OF_FILE + _OF_FLAGS * flagged}
-    written |= {"part": options.part} if options.part else {}
+    written |= {name: value for name in ("part", "named") if (value := getattr(options, name))}
     return f"check(**{written!a})\n"
 
 

@@ -18,6 +18,7 @@ from tvmrepro.store.files import digest, fingerprint_file
 
 # TVM and its runtimes read these, though the script never names them.
 _STEERING = re.compile(r"(TVM|OMP|CUDA|HIP|POCL)_\w+")
+_PIPELINE = r"(?a)[\w.-]*"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Extras:
     pipeline: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w.-]*", self.pipeline, re.ASCII):
+        if not re.fullmatch(_PIPELINE, self.pipeline):
             raise UsageError(f"--pipeline {self.pipeline!r} is not a name.", "try --pipeline zero")
 
     def how_compiled(self, path: Path | None, *, dynamic: bool = True) -> list[str]:
@@ -179,12 +180,14 @@ def _key(recipe: Recipe, extras: Extras, seen: dict[str, str], files: dict[str, 
 
 def _of_model(recipe: Recipe, extras: Extras) -> Subject:
     from tvmrepro.recipe import model_script
-    from tvmrepro.recipe.model_sizes import has_dynamic_sizes
+    from tvmrepro.recipe.onnx_fields import has_dynamic_sizes, held_pipeline
 
     recipe = model_script.with_flags(recipe, extras.model)
     if extras.arguments:
         raise UsageError(f"--args is for a script, and {recipe.name} is a model.", "see --input")
     extras, files = replace(extras, model=ModelFlags()), model_script.files_of(recipe)
+    if not extras.pipeline and re.fullmatch(_PIPELINE, held := held_pipeline(files[0])):
+        extras = replace(extras, pipeline=held)
     given = [extras, sorted(variables_seen().items()), *map(fingerprint_file, files)]
     given += extras.how_compiled(recipe.path, dynamic=has_dynamic_sizes(files[0]))
     return Subject(recipe, extras, key=digest(recipe.unmarked, ascii(given)), given=files)

@@ -29,6 +29,8 @@ class Part:
     places: tuple[int, ...]
     data_set: str = ""
     other_size: bool = False
+    named: bool = False
+    """Whether the inputs' unnamed sizes are first given names."""
 
 
 @dataclass(frozen=True)

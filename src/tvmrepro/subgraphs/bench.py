@@ -14,14 +14,13 @@ from tvmrepro.errors import StoreError
 from tvmrepro.guest.models.request import (
     SWEEP_LOG,
     Check,
-    Edited,
-    Edits,
     File,
     Model,
     Saved,
     Subgraph,
     Suspect,
     Sweep,
+    with_names,
 )
 from tvmrepro.guest.models.search import Nodes
 from tvmrepro.parallel import background
@@ -48,6 +47,7 @@ class Part:
     is_the_wholes: bool
     other_size: bool = False
     only_imported: bool = False
+    named: bool = False
 
     @property
     def blamed(self) -> int | None:
@@ -56,19 +56,22 @@ class Part:
 
 
 class ModelBench:
-    def __init__(self, trials: SubgraphTrials, whole: Trial) -> None:
-        self._trials, self._whole = trials, whole
+    def __init__(self, trials: SubgraphTrials, whole: Trial, *, named: bool = False) -> None:
+        """With `named`, it is the model with names for its unnamed sizes that is searched."""
+        self._trials, self._whole, self._named = trials, whole, named
+        self._model = with_names(whole.model, named)
         self._count = len(whole.reply.nodes)
         self._folders: list[Path] = []
         case = trials.baseline.case
-        key = files.digest(case.subject.key, case.install.identity.key, case.device.name, JUDGE)
+        where = case.install.identity.key, case.device.name
+        key = files.digest(case.subject.key, *where, JUDGE, str(named))
         # What a script gives TVM may differ from one run to the next.
         is_file = isinstance(whole.model, File)
         self._kept = cache.folder("sweeps", key) / "sweep.json" if is_file else None
 
     def start(self) -> Swept:
         """Where an earlier search was interrupted, if one was."""
-        if self._count == 1 and self._whole.failure:
+        if self._count == 1 and self._whole.failure and not self._named:
             return Swept(2)
         so_far = (self._kept and files.read_cached(self._kept, Swept)) or Swept()
         if so_far.position:
@@ -82,7 +85,7 @@ class ModelBench:
     def sweep(self, so_far: Swept) -> Leg:
         trials, over = self._trials, threading.Event()
         self._folders.append(folder := trials.baseline.forks.new_path())
-        task = Sweep(self._whole.model, str(folder), so_far.position, so_far.cut)
+        task = Sweep(self._model, str(folder), so_far.position, so_far.cut)
 
         def watch() -> None:
             while not over.wait(_SECONDS_BETWEEN_LOOKS):
@@ -106,10 +109,10 @@ class ModelBench:
 
     def check(self, nodes: Nodes, suspect: Suspect | None) -> Part | None:
         whole = self._whole
-        if suspect is None and len(nodes) == self._count:
+        if suspect is None and len(nodes) == self._count and not self._named:
             return Part(nodes, whole, True) if whole.failure else None
         other_size = bool(suspect and suspect.run)
-        model: Model = Subgraph(whole.model, nodes, other_size)
+        model: Model = Subgraph(self._model, nodes, other_size)
         if suspect and nodes == tuple(suspect.part):
             saved = (folder / suspect.file for folder in self._folders)
             model = next((Saved(str(path)) for path in saved if read_left(path, 1)), model)
@@ -121,7 +124,7 @@ class ModelBench:
             fails = trial.kind == suspect.kind or {trial.kind, suspect.kind} <= LIMITS
         if not fails:
             return None
-        return self._part(Part(nodes, trial, False, other_size, only_imported))
+        return self._part(Part(nodes, trial, False, other_size, only_imported, self._named))
 
     def check_within(self, failing: Part, nodes: Nodes) -> Part | None:
         local = {place: index for index, place in enumerate(failing.nodes)}
@@ -135,17 +138,15 @@ class ModelBench:
             alike = first.kind == trial.kind
         return self._part(replace(failing, trial=trial)) if alike else None
 
-    def with_sizes_named(self, part: Part) -> Trial | None:
-        """Only if its inputs have unnamed sizes, and it fails so no more once they have names."""
+    def needs_names(self, part: Part) -> bool:
+        """Whether its inputs have unnamed sizes, and it fails so no more once they have names."""
         before = part.trial
         if not (before.failure and before.reply.has_unnamed_sizes):
-            return None
-        after = self._perform(Edited(before.model, Edits(named=True)), part.only_imported)
+            return False
+        after = self._perform(with_names(before.model, True), part.only_imported)
         if after.failure:  # Its message may quote the names, and so cannot be compared.
-            alike = (before.kind, before.reply.stage) == (after.kind, after.reply.stage)
-            return None if alike else after
-        ended = after.reply.conclusion
-        return after if after.reply.nodes and ended else None
+            return (before.kind, before.reply.stage) != (after.kind, after.reply.stage)
+        return bool(after.reply.nodes and after.reply.conclusion)
 
     def _perform(self, model: Model, only_imported: bool) -> Trial:
         trials = self._trials

@@ -24,7 +24,7 @@ from tvmrepro.settings import Context, Settings
 
 def subject_for(whole: Subject, part: Part) -> Subject:
     nodes = tuple(part.places), part.data_set, part.other_size
-    return subject_of(with_part(whole.recipe, nodes), whole.extras)
+    return subject_of(with_part(whole.recipe, nodes, named=part.named), whole.extras)
 
 
 def runs_of_file(path: Path) -> Iterator[Run]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tvmrepro.guest.models.code import Code
 from tvmrepro.guest.models.reply import Stop, gist
+from tvmrepro.guest.models.sizes import Axes
 
 Arrays = Dict[str, Any]
 Results = List[Any]
@@ -138,9 +139,9 @@ class Network:
         """The nodes that need no input's values, if the format has a tool that folds them."""
         return ()
 
-    def unnamed_axes(self) -> list[tuple[str, int]]:
-        """Of its inputs, where TVM is given a dynamic size that has no name."""
-        return []
+    def open_axes(self) -> Axes:
+        """The dynamic ones of its inputs, if its format lets one go without a name."""
+        return {}
 
     def has_body(self, index: int) -> bool:
         """Whether the format defines this node's operator by others."""
@@ -155,7 +156,7 @@ class Network:
         raise NotImplementedError
 
     def write(self, path: str) -> None:
-        """As a file that holds its inputs too, if its format has one."""
+        """As a file that holds its inputs and its pipeline too, if its format has one."""
 
     def code(self, file: str) -> Code:
         """What makes `inputs` and `module`. With no `file` to load, it holds the model itself."""

@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from tvmrepro.guest.models import sizes
 from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.network import Network
 from tvmrepro.guest.models.onnx_network import OnnxNetwork
@@ -40,8 +41,11 @@ _SET_NAMES = [
 ]
 
 
-def edited(network: Network, edits: Edits, file: str = "") -> OnnxNetwork:
-    """Its `loader` loads the `file`, and edits it with the lines that were executed here."""
+def edited(network: Network, edits: Edits, file: str, sized: Sequence[Network]) -> OnnxNetwork:
+    """Its `loader` loads the `file`, and edits it with the lines that were executed here.
+
+    `sized` is the model at each size that the result must take.
+    """
     assert isinstance(network, OnnxNetwork)
     model, done = copy.deepcopy(network.model), []
 
@@ -52,9 +56,7 @@ def edited(network: Network, edits: Edits, file: str = "") -> OnnxNetwork:
 
     try:
         if edits.named:
-            names = {
-                at: f"size{network.inputs[at[0]].shape[at[1]]}" for at in network.unnamed_axes()
-            }
+            names = sizes.names_for(network.open_axes(), [each.inputs for each in sized])
             edit(Code(["# Name the sizes.", f"names = {names!r}", *_SET_NAMES]))
         wanted = {_key(node) for node in _nodes(model.graph) if node.op_type in edits.inlined}
         for _ in range(_MOST_NESTED):

@@ -18,6 +18,7 @@ from tvmrepro.guest.models import onnx_spec, onnx_text, sizes
 from tvmrepro.guest.models.code import Code, joined
 from tvmrepro.guest.models.network import Arrays, Network, Node, Results, require_frontend
 from tvmrepro.guest.models.reply import gist
+from tvmrepro.guest.models.request import HELD_PIPELINE
 from tvmrepro.guest.models.samples import type_name
 
 # onnxruntime refuses a newer file outright, though it reads the same.
@@ -269,11 +270,9 @@ class OnnxNetwork(Network):
         fixed = (i for i, node in enumerate(self.nodes) if varying.isdisjoint(node.outputs))
         return tuple(index for index in fixed if self.nodes[index].type != "Constant")
 
-    def unnamed_axes(self) -> list[tuple[str, int]]:
+    def open_axes(self) -> sizes.Axes:
         axes = {} if "shape_dict" in self.options else _open_axes(self.model.graph.input)
-        return [
-            at for at, size in axes.items() if at[0] in self.inputs and not isinstance(size, str)
-        ]
+        return {at: size for at, size in axes.items() if at[0] in self.inputs}
 
     def has_body(self, index: int) -> bool:
         node = self.model.graph.node[index]
@@ -313,6 +312,8 @@ class OnnxNetwork(Network):
         for name, array in self.inputs.items():
             data = numpy_helper.from_array(array, name).SerializeToString()
             model.metadata_props.add(key=_HELD_INPUT + name, value=base64.b64encode(data).decode())
+        if self.pipeline:
+            model.metadata_props.add(key=HELD_PIPELINE, value=self.pipeline)
         with open(path, "wb") as file:
             file.write(model.SerializeToString())
 

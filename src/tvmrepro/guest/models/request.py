@@ -10,6 +10,8 @@ from typing import Any, Tuple, Union
 Trail = Tuple[Tuple[int, str], ...]
 """Where a node's inputs lost something: a `size`, their `shape`, or being a `tensor`."""
 SWEEP_LOG = "log"
+HELD_PIPELINE = "tvmrepro.pipeline"
+"""The key in a reduced ONNX model's metadata."""
 _FLAG = "--tasks"
 _FIXED, _PIPELINE = "--fixed-shapes", "--pipeline="
 SECOND_SIZE = "second size"
@@ -33,6 +35,8 @@ class Options:
     atol: float | None = None
     part: tuple[Sequence[int], str, bool] | None = None
     """Nodes that take the whole file's place, with their `data_set` and `other_size`."""
+    named: bool = False
+    """Whether that `part` is cut from the model with names for its unnamed sizes."""
     fixed_shapes: bool = False
     """Whether a `File` is imported with its dynamic sizes fixed at those of its inputs."""
     pipeline: str = ""
@@ -79,7 +83,7 @@ class Edits:
     inlined: Sequence[str] = ()
     """The operators that give way to their definitions."""
     named: bool = False
-    """Whether its inputs' unnamed sizes get names, one for each length that they have."""
+    """Whether its inputs' unnamed sizes get names. Those that are always equal share one."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,10 @@ class Edited:
 
 
 Model = Union[File, Captured, Saved, Subgraph, Edited]
+
+
+def with_names(model: Model, named: bool) -> Model:
+    return Edited(model, Edits(named=True)) if named else model
 
 
 @dataclass(frozen=True)

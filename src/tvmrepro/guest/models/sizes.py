@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Dict, Tuple, Union
 
 Axes = Dict[Tuple[str, int], Union[str, int, None]]
@@ -68,6 +68,18 @@ def declared(arrays: Mapping[str, Any], axes: Axes, whole: bool = False) -> dict
             text = others.setdefault((text, size), _unused([*values, *others.values()]))
         shapes[name][axis] = text
     return shapes
+
+
+def names_for(axes: Axes, runs: Sequence[Mapping[str, Any]]) -> dict[tuple[str, int], str]:
+    """For the axes that have none. Two that have one length in each of the runs share a name."""
+    lengths = {(name, axis): tuple(run[name].shape[axis] for run in runs) for name, axis in axes}
+    named = {at: size for at, size in axes.items() if isinstance(size, str)}
+    names = {lengths[at]: size for at, size in named.items()}
+    return {
+        at: names.setdefault(lengths[at], _unused([*named.values(), *names.values()]))
+        for at in axes
+        if at not in named
+    }
 
 
 def _unused(names: Collection[str]) -> str:

@@ -101,14 +101,19 @@ class Checker:
         self._reply.findings.append(Finding("right", "Each node was tried"))
 
     def _tensors(self, model: request.Model) -> Tensors:
-        """At its own size first. If its sizes are symbolic, at the other too."""
-        if isinstance(model, request.File) and model.data_set in ("", request.SECOND_SIZE):
-            networks = list(islice(self._at_each_size(model.path, ""), 2))
-            networks = networks[::-1] if model.data_set else networks
-        else:
-            networks = [self._load(model)]
+        networks = self._sized(model)
         self._reporter.enter("reference")
         return Tensors(networks)
+
+    def _sized(self, model: request.Model) -> list[Network]:
+        """At its own size first. If its sizes are symbolic, at the other too."""
+        if isinstance(model, request.Edited):
+            networks = self._sized(model.model)
+            return [workaround.edited(each, model.edits, sized=networks) for each in networks]
+        if isinstance(model, request.File) and model.data_set in ("", request.SECOND_SIZE):
+            networks = list(islice(self._at_each_size(model.path, ""), 2))
+            return networks[::-1] if model.data_set else networks
+        return [self._load(model)]
 
     def _explain(self, task: request.Explain) -> None:
         network = self._load(task.model)
@@ -190,7 +195,8 @@ class Checker:
         if self._options.part:
             places, data_set, other_size = self._options.part
             whole = Checker(replace(self._options, part=None), self._reporter)
-            tensors = whole._tensors(request.File(path, data_set))
+            file = request.with_names(request.File(path, data_set), self._options.named)
+            tensors = whole._tensors(file)
             part = tensors.part(places, int(other_size))
             part.places, self._reply.cut_from = (), len(tensors.network.nodes)
             yield part
@@ -241,7 +247,8 @@ class Checker:
     def _describe(self, network: Network) -> None:
         pairs = zip(network.nodes, network.feeders())
         self._reply.nodes = tuple(NodeSummary(n.type, n.name, feeders) for n, feeders in pairs)
-        self._reply.has_unnamed_sizes = bool(network.unnamed_axes())
+        declared = network.open_axes().values()
+        self._reply.has_unnamed_sizes = not all(isinstance(size, str) for size in declared)
 
 
 def _shapes(network: Network) -> list[tuple[int, ...]]:

@@ -17,12 +17,14 @@ from tvmrepro.guest.models.request import Edits, Rewrite
 _CHECK = Code(["# The rest checks the result against the model as it was exported."])
 
 
-def edited(network: Network, edits: Edits, file: str = "") -> Network:
+def edited(
+    network: Network, edits: Edits, file: str = "", sized: Sequence[Network] = ()
+) -> Network:
     if not (edits.folded or edits.inlined or edits.named):
         return network
     from tvmrepro.guest.models import onnx_edits
 
-    return onnx_edits.edited(network, edits, file)
+    return onnx_edits.edited(network, edits, file, sized or [network])
 
 
 def script(
@@ -33,7 +35,7 @@ def script(
 ) -> str:
     """`networks` are the model with each of its sets of inputs, and one build serves them all."""
     first, file = networks[0], os.path.basename(task.path)
-    changed = edited(first, task.edits, file)
+    changed = edited(first, task.edits, file, networks)
     folder = [f"chdir({os.path.dirname(task.path)!r})  # The model's folder."]
     parts = [Code(folder, ["from os import chdir"])] * task.from_elsewhere
     parts += [changed.code(file), on_vm.code(changed), BLANK, _CHECK]
@@ -47,7 +49,7 @@ def script(
             raise Stop("unchecked", f"No reference runs the model ({network.refusal})")
         judged = None
         if task.judged:
-            same = edited(network, task.edits)
+            same = edited(network, task.edits, sized=networks)
             judged = _excused(judge(same), same, network, tolerance)
         if network is not first:
             parts += [BLANK, Code(samples.inputs_lines(network.inputs)), on_vm.call(changed)]

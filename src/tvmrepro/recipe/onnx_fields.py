@@ -1,15 +1,19 @@
-"""Whether an ONNX file leaves a size open. The tool's own process has no onnx to ask."""
+"""What an ONNX file says of how it is compiled. The tool's own process has no onnx to ask."""
 
 from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from tvmrepro.guest.models.request import HELD_PIPELINE
 
 # The numbers of fields in onnx.proto.
 _INPUT_TYPES = (7, 11, 2, 1)
 """graph, input, type, tensor_type."""
 _SHAPE, _DIM, _DIM_VALUE = 2, 1, 1
+_METADATA, _KEY, _VALUE = 14, 1, 2
 _WIDTHS = {1: 8, 5: 4}
 
 
@@ -25,6 +29,20 @@ def has_dynamic_sizes(file: Path) -> bool:
     except (OSError, ValueError, LookupError):
         return True
     return False
+
+
+def held_pipeline(file: Path) -> str:
+    """The one that `reduce` wrote into it, if any."""
+    with (
+        suppress(OSError, ValueError, LookupError),
+        file.open("rb") as f,
+        mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        for entry in _fields(data, range(len(data)), _METADATA):
+            key, value = (next(_fields(data, entry, each), range(0)) for each in (_KEY, _VALUE))
+            if data[key.start : key.stop] == HELD_PIPELINE.encode():
+                return data[value.start : value.stop].decode()
+    return ""
 
 
 def _fields(data: mmap.mmap, message: range, number: int, *inner: int) -> Iterator[range]:
