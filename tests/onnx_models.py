@@ -64,11 +64,11 @@ NETWORK = (
 )
 
 
-def write_models(models):
-    """Into the current folder. Returns a case with onnx and onnxruntime, on the newest release."""
+def write_models(models, tvm=NEWEST):
+    """Into the current folder. Returns a case with onnx and onnxruntime."""
     extras = Extras((_order(Path.cwd(), models),), packages=("onnx", "onnxruntime"))
     subject = Subject(parse_recipe(WRITER, "writer"), extras)
-    case = find_case(subject, NEWEST, None, Context(Settings()), RunOptions(port=False))
+    case = find_case(subject, tvm, None, Context(Settings()), RunOptions(port=False))
     outcome = execute(replace(case, writable=(Path.cwd(),)))
     assert outcome.returncode == 0, outcome.log
     return case

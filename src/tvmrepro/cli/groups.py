@@ -37,6 +37,10 @@ Pipeline = Annotated[
     str | None,
     typer.Option("--pipeline", metavar="NAME", help="A Relax pipeline for a model, such as zero."),
 ]
+Arch = Annotated[
+    str | None,
+    typer.Option("--arch", metavar="ARCH", help="With no GPU, compile CUDA for this (sm_80)."),
+]
 Rtol = Annotated[
     float | None, typer.Option("--rtol", metavar="X", help="A model's relative tolerance.")
 ]
@@ -140,14 +144,17 @@ def script(
     atol: Atol = None,
     fixed_shapes: FixedShapes = False,
     pipeline: Pipeline = None,
+    arch: Arch = None,
 ) -> Given:
     model = (inputs, shapes, rtol, atol, fixed_shapes, pipeline)
-    return Given({"extras": api.Extras.from_flags(args, env, packages, *model)})
+    return Given({"extras": api.Extras.from_flags(args, env, packages, *model, arch)})
 
 
-def compiling(fixed_shapes: FixedShapes = False, pipeline: Pipeline = None) -> Given:
+def compiling(
+    fixed_shapes: FixedShapes = False, pipeline: Pipeline = None, arch: Arch = None
+) -> Given:
     """For a command that takes models, and no other flag of `script`."""
-    return Given({"fixed_shapes": fixed_shapes, "pipeline": pipeline})
+    return Given({"fixed_shapes": fixed_shapes, "pipeline": pipeline, "arch": arch})
 
 
 def limits(timeout: Timeout = None, memory: Memory = None) -> Given:

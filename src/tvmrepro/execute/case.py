@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.devices import CPU, Device, parse_device
+from tvmrepro.execute.nvrtc import Nvrtc, is_compiled_by_server
 from tvmrepro.execute.strangers import context_for
 from tvmrepro.install.model import Identity, Install, Needs
 from tvmrepro.install.revision import Patch
@@ -101,6 +102,8 @@ class Case:
     """Files of the user's that it is not to find."""
     on_worker: bool = False
     """Whether it runs on a cluster's worker, where no path can be made writable."""
+    nvrtc: Nvrtc | None = field(default=None, compare=False)
+    """None where a server is sent the kernels' source."""
 
     @property
     def is_edited(self) -> bool:
@@ -211,13 +214,15 @@ def resolve_case(
 
 def guarded(case: Case, context: Context, device: Device | None = None) -> Case:
     """In a sandbox, if the settings want one. `device` is one that the script opens by itself."""
+    device = device or case.device
+    if not (device.link or is_compiled_by_server(case.source)):
+        likely = device.kind == "cuda" or "cuda" in case.source.lower()
+        case = replace(case, nvrtc=Nvrtc(case.install, context, is_likely=likely))
     if not context.settings.sandbox:
         return replace(case, unguarded=context.settings.unguarded)
     from tvmrepro.execute.confinement import sandboxed
 
-    install, launcher, visible = sandboxed(
-        case.subject, case.install, device or case.device, context
-    )
+    install, launcher, visible = sandboxed(case.subject, case.install, device, context)
     return replace(case, install=install, launcher=launcher, visible_files=visible)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import signal
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,9 +17,10 @@ import msgspec
 
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.guard import Guard, Kind, lay_out_sandbox, with_best_guard
+from tvmrepro.execute.nvrtc import DEFAULT_ARCH
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all, read_events
 from tvmrepro.install.guests import GUEST, guest_command
-from tvmrepro.process.launcher import Command, Finished
+from tvmrepro.process.launcher import Command, Finished, Launcher
 from tvmrepro.process.limits import Limits
 from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.recipe.tests import chosen_test
@@ -51,9 +53,45 @@ def execute(
                 last_words=signal.SIGUSR2,
                 scratch=within or scratch,
             )
-            return collect(case, guard, case.launcher(command), keep)
+            return collect(case, guard, launcher_of(case)(command), keep)
 
-    return execute_all(case, lambda more: with_best_guard(case, partial(attempt, more=more)))
+    def once(more: dict[str, Any]) -> tuple[Outcome, list[TestEvent]]:
+        outcome, events = with_best_guard(case, partial(attempt, more=more))
+        if not (outcome.wants_nvrtc and case.nvrtc):
+            return outcome, events
+        case.nvrtc.fetch()
+        if keep:
+            shutil.rmtree(keep, ignore_errors=True)
+        asking_no_more = {**more, "cuda": _cuda_request(case, None)}
+        outcome, events = with_best_guard(case, partial(attempt, more=asking_no_more))
+        if case.nvrtc.refusal and outcome.kernels:
+            outcome = replace(outcome, kernels=replace(outcome.kernels, lack=case.nvrtc.refusal))
+        return outcome, events
+
+    return execute_all(case, once)
+
+
+def launcher_of(case: Case) -> Launcher:
+    """A sandbox also shows NVRTC, if that has come since it was made."""
+    compiler = case.nvrtc.at_hand() if case.confined and case.nvrtc else None
+    if compiler is None:
+        return case.launcher
+    from tvmrepro.process.sandbox import Sandbox
+
+    assert isinstance(case.launcher, Sandbox)
+    return replace(case.launcher, readable=(*case.launcher.readable, *compiler.folders))
+
+
+def _cuda_request(case: Case, wish: Path | None) -> dict[str, Any] | None:
+    if case.nvrtc is None:
+        return None
+    compiler, extras = case.nvrtc.at_hand(), case.subject.extras
+    return {
+        "arch": extras.arch or DEFAULT_ARCH,
+        "nvrtc": compiler and {"site": str(compiler.site), "root": str(compiler.root)},
+        "has_own_toolkit": "CUDA_PATH" in extras.variables,
+        "wish": wish and str(wish),
+    }
 
 
 def script_command(case: Case, module: str, request: object, scratch: Path, root: Path) -> Command:
@@ -92,6 +130,7 @@ def stage(case: Case, guard: Guard, aside: Path | None = None) -> dict[str, Any]
         "faults": str(scratch / "faults.txt"),
         "reads": str(scratch / "reads"),
         "compiled": str(scratch / "compiled"),
+        "cuda": _cuda_request(case, scratch / "wish"),
     }
 
 
@@ -142,6 +181,7 @@ def collect(
         raised=raised,
         fault_stack=stack,
         files_read=files_read,
+        wants_nvrtc=bool(read("wish", 10)),
     )
     return guard.conclude(outcome, keep), read_events(read("tests"))
 

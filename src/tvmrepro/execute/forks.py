@@ -43,7 +43,11 @@ _LOG_BYTES = 256 * 1024
 _MAX_LOG_BYTES = 64 * 2**20
 
 
-class _ServerLost(Exception):
+class _NeedsFreshProcess(Exception):
+    pass
+
+
+class _ServerLost(_NeedsFreshProcess):
     pass
 
 
@@ -86,7 +90,7 @@ class Forks:
 
         other_mounts = case.writes_through or (case.confined and case.hidden)
         if set(case.shared) <= {self.shared} and not other_mounts:
-            with suppress(_ServerLost):
+            with suppress(_NeedsFreshProcess):
                 return execute_all(
                     case, lambda more: with_best_guard(case, partial(attempt, more=more))
                 )
@@ -105,7 +109,10 @@ class Forks:
         try:
             with Guard(case, kind, folder) as guard:
                 self._stage(case, guard, extra)
-                return execution.collect(case, guard, self._supervise(folder, case.limits))
+                ended = execution.collect(case, guard, self._supervise(folder, case.limits))
+            if ended[0].wants_nvrtc:
+                raise _NeedsFreshProcess
+            return ended
         finally:
             (remove_left if case.confined else remove)(folder)
 
@@ -135,7 +142,7 @@ class Forks:
                 if case.confined:  # A process that leaves its fork escapes that fork's limit.
                     most = max(case.limits.memory or 0, machine_memory() * 3 // 4)
                     command = replace(command, limits=Limits(memory=most))
-                case.launcher(
+                execution.launcher_of(case)(
                     replace(
                         command,
                         scratch=self._outer,

@@ -14,6 +14,7 @@ from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.runs import Run
 from tvmrepro.settings import Context
 from tvmrepro.source.script import Script, parse
+from tvmrepro.verdict.error_blame import lacks_a_device
 from tvmrepro.verdict.failure import CONNECTION_LOST
 from tvmrepro.verdict.model import Judgement, Outcome, Verdict
 
@@ -90,6 +91,14 @@ def is_ours(path: str) -> bool:
 def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judgement:
     """The judgement, in the light of what the execution did with the device."""
     use, elsewhere = outcome.device.get("use"), outcome.device.get("ran_on")
+    if (cause := outcome.device.get("no_card")) and _came_to_nothing(judgement, outcome):
+        checked = (
+            "Its CUDA kernels compile. " if outcome.kernels and outcome.kernels.compiled else ""
+        )
+        lacks = Judgement.not_applicable(
+            checked + cause, outcome.device["no_card_advice"], "no-card"
+        )
+        return replace(lacks, warnings=judgement.warnings)
     if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return judgement
     if "moved_runs" in outcome.device and (cause := _spoilt_by_move(judgement, outcome, device)):
@@ -109,11 +118,23 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
             "leave --device out, or place it with tvmrepro's guest API.",
             rule="not-on-device",
         )
+    if use == "compiled" and outcome.kernels:
+        return judgement
     if use == "compiled":
         warning = f"It was compiled for {name}, but nothing was seen to run there."
     else:
         warning = f"It failed before anything reached {name}, so the result is not about it."
     return replace(judgement, warnings=(*judgement.warnings, warning))
+
+
+def _came_to_nothing(judgement: Judgement, outcome: Outcome) -> bool:
+    """With no card, only a failure or a build for it has anything to say."""
+    kernels, raised = outcome.kernels, outcome.raised
+    if kernels and kernels.lack:
+        return False
+    if judgement.verdict is Verdict.NOT_APPLICABLE:
+        return bool(outcome.gave_up_at or (raised and lacks_a_device(raised)))
+    return judgement.verdict is Verdict.PASSED and not (kernels and kernels.compiled)
 
 
 def _spoilt_by_move(judgement: Judgement, outcome: Outcome, device: Device) -> str:

@@ -183,7 +183,13 @@ def _fingerprint(path: str, started: float) -> str:
 
 def _environment(case: Case, outcome: Outcome) -> dict[str, str]:
     environment = machine.describe_machine() | outcome.device
-    if case.device.kind == "cuda":
+    if kernels := outcome.kernels:
+        facts = {
+            "cuda_arch": kernels.compiled_for or kernels.arch,
+            "cuda_compiler": kernels.compiler,
+        }
+        environment |= {key: value for key, value in facts.items() if value}
+    elif case.device.kind == "cuda":
         environment |= machine.describe_cuda()
     if case.recipe.picks_own_device and case.device == CPU:
         environment.pop("target", None)

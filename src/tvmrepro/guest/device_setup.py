@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from tvmrepro.guest import gpu_loading
+from tvmrepro.guest import cuda_builds, gpu_loading
 from tvmrepro.guest.device_use import DeviceUse, decode
 from tvmrepro.guest.moved_builds import MovedBuilds
 from tvmrepro.guest.moved_runs import MovedRuns
@@ -16,7 +16,14 @@ from tvmrepro.guest.rpc_link import Link
 def set_up(placement: Placement) -> dict[str, str]:
     """Returns the device's facts. With `watch`, the script reaches it by itself."""
     request, watch = placement.request, placement.request.get("watch")
-    facts = reach(placement)
+    try:
+        facts = reach(placement)
+    except Unavailable as lack:
+        if placement.kind != "cuda" or placement.link or not cuda_builds.keeps_source():
+            raise
+        # Its builds can still be checked.
+        facts = {"target": str(placement.target()), "no_card": lack.args[0]}
+        facts["no_card_advice"] = lack.args[1]
     if watch:
         own_server = bool(watch["link"])
         asked = (-1 if own_server else 0, watch["kind"], watch["index"])

@@ -42,6 +42,8 @@ class DeviceUse:
 
     def ran_on(self, device: Any) -> None:
         where = session, kind, index = decode(device)
+        if "no_card" in self.facts and kind == "cuda":
+            return  # TVM is about to say that there is none.
         name = kind if kind == "cpu" else f"{kind}:{index}"
         stands_in = bool(session) and self._own_server_counts and kind == self._asked[1]
         if session:
@@ -66,7 +68,7 @@ class DeviceUse:
 
     def handed_out(self) -> None:
         """The script took the device or session. If it builds nothing, that is all that shows."""
-        if not self._handed_out:
+        if not (self._handed_out or "no_card" in self.facts):
             self._handed_out = True
             self._write()
 

@@ -25,6 +25,8 @@ class Layer(IntEnum):
     RPC = auto()
     MOVE = auto()
     """Sends builds and runs to the device."""
+    NO_CARD = auto()
+    """Compiles what is built for CUDA, where TVM would only keep its source."""
     PASSES = auto()
     SYMBOLS = auto()
     """Changes how kernels are loaded, after a move has decided where."""
@@ -58,6 +60,8 @@ def patch(layer: Layer, path: str, stand_in: StandIn) -> None:
     """
     parent, _, name = path.rpartition(".")
     owner = find(parent)
+    if inspect.isfunction(owner):  # As for `tvm.tirx.build`, which hides its own module.
+        owner = sys.modules.get(parent)
     if not inspect.isfunction(getattr(owner, name, None)):
         return
     current = getattr(owner, name)

@@ -62,7 +62,7 @@ class Placement:
         import tvm
 
         spec = self.request.get("target") or ("llvm" if self.kind == "cpu" else self.kind)
-        if spec == "cuda" and self.index:
+        if spec == "cuda" and self.index and self.device().exist:
             spec = f"cuda -arch={self.cuda_arch()}"
         if hasattr(tvm.target, "create") and not hasattr(tvm.target, "TargetKind"):
             return tvm.target.create(spec)  # 2020: Target cannot be constructed.

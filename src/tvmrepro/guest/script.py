@@ -28,6 +28,8 @@ def main(request: dict[str, Any]) -> None:
     hasten_tvm()
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
+    if request["cuda"]:
+        after_import("tvm", lambda: _watch_cuda_builds(request))
     try:
         device = _open_device()
         if request["needs_trap"]:
@@ -65,6 +67,12 @@ def _become_plain_python(request: dict[str, Any]) -> None:
     """The kernel keeps the guard, and nothing else of ours is left in the process."""
     journal.add(phase="script")
     os.execv(sys.executable, [sys.executable, request["script"], *request["arguments"]])
+
+
+def _watch_cuda_builds(request: dict[str, Any]) -> None:
+    from tvmrepro.guest.cuda_builds import CudaBuilds
+
+    CudaBuilds(request["cuda"], request["script"]).install()
 
 
 def _open_device() -> dict[str, str]:

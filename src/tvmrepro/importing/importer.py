@@ -24,6 +24,7 @@ from tvmrepro.importing.choice import (
     links_to,
     menu,
 )
+from tvmrepro.importing.cuda import for_no_card
 from tvmrepro.importing.packages import packages_for
 from tvmrepro.importing.snippets import LARGE, Snippet, is_text, parse, with_spaces
 from tvmrepro.importing.symptoms import Symptoms, symptoms_of
@@ -209,8 +210,8 @@ def _header(
         "reported": evidence.reported_version(list(chain(*told))),
     }
     if not own.signature:
-        found |= {"signature": symptoms.signatures, "result": symptoms.result}
-        found |= {"healthy": symptoms.healthy}
+        found["signature"] = for_no_card(symptoms.signatures, chain(*told), chosen.code)
+        found |= {"result": symptoms.result, "healthy": symptoms.healthy}
     header = msgspec.structs.replace(own, **{k: v for k, v in found.items() if not getattr(own, k)})
     header = msgspec.structs.replace(header, sandbox=None)  # That is not for its author to say.
     return msgspec.structs.replace(header, format=header.least_format)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.guest.gpu_loading import CUDA_DRIVER
-from tvmrepro.install.model import Install
+from tvmrepro.install.model import Facts, Install
 from tvmrepro.install.packages import lay_over
 from tvmrepro.install.probe import ask_afresh
 from tvmrepro.progress import Notice
 from tvmrepro.settings import Context
 from tvmrepro.store import cache, files
+from tvmrepro.store.locks import Lock
 
 # `cuda-bindings` is all of TVM's `cuda` extra. NVIDIA has named the rest so since CUDA 13.
 _PACKAGES = (
@@ -35,12 +36,46 @@ class CudaLibrary:
     links_driver: bool
 
 
+@dataclass(frozen=True)
+class Compiler:
+    """NVRTC and the headers alone. With no runtime on its path, TVM finds no more cards by it."""
+
+    site: Path
+    root: Path
+    holds: tuple[Lock, ...]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [lock.subject for lock in self.holds]
+
+
+def compiler_for(install: Install, context: Context) -> Compiler:
+    """One copy serves every TVM on this Python."""
+    laid = with_toolkit(_bare(install), _major(install), context)
+    site = laid.variables["PYTHONPATH"].rpartition(os.pathsep)[2]
+    return Compiler(Path(site), Path(laid.variables["CUDA_PATH"]), laid.holds)
+
+
+def has_compiler(install: Install) -> bool:
+    return not _is_unfetched(_bare(install), _major(install))
+
+
+def _bare(install: Install) -> Install:
+    facts = Facts(python=install.identity.facts.python)
+    return replace(install.with_facts(facts), holds=(), bounds=())
+
+
+def _major(install: Install) -> int:
+    library = cuda_library(install)
+    return library.major if library else _FIRST_MAJOR
+
+
 def with_cuda(install: Install, own_variables: Mapping[str, str], context: Context) -> Install:
     """Unchanged for a TVM that was built here, and where no driver could use the download."""
     library = cuda_library(install)
     if library is None or not _has_driver(install, library, own_variables):
         return install
-    install = with_toolkit(install, library, context)
+    install = with_toolkit(install, library.major, context)
     variables = dict(install.variables)
     if not library.links_driver:
         # 0.25.0 calls the driver without naming it, and so loads only after it.
@@ -51,15 +86,13 @@ def with_cuda(install: Install, own_variables: Mapping[str, str], context: Conte
     return replace(install, variables=variables)
 
 
-def with_toolkit(install: Install, library: CudaLibrary, context: Context) -> Install:
+def with_toolkit(install: Install, major: int, context: Context) -> Install:
     """With NVRTC, the runtime and the headers, whether or not there is a driver."""
-    if _is_unfetched(install, library):
-        context.notify(
-            Notice(f"Downloading CUDA {library.major}'s compiler and runtime, about 180 MB")
-        )
-    wanted = [f"{name}=={library.major}.*" for name in _PACKAGES]
+    if _is_unfetched(install, major):
+        context.notify(Notice(f"Downloading CUDA {major}'s compiler and runtime, about 180 MB"))
+    wanted = [f"{name}=={major}.*" for name in _PACKAGES]
     laid = lay_over(install, wanted, context)
-    nvidia = _nvidia_folders(laid, library)
+    nvidia = _nvidia_folders(laid, major)
 
     def make(folder: Path) -> list[str]:
         # TVM wants one `include` folder, and does not look into the wheels' `include/cccl`.
@@ -68,6 +101,10 @@ def with_toolkit(install: Install, library: CudaLibrary, context: Context) -> In
             for header in (path for each in nvidia for path in each.glob(pattern)):
                 if not (link := folder / "include" / header.name).is_symlink():
                     link.symlink_to(header)
+        (folder / "lib").mkdir()
+        for compiler in (path for each in nvidia for path in each.glob("lib/libnvrtc*")):
+            if not (link := folder / "lib" / compiler.name).is_symlink():
+                link.symlink_to(compiler)
         # With no nvcc to ask, TVM reads the version from here.
         version = laid.identity.facts.packages["nvidia-cuda-nvrtc"]
         (folder / "version.txt").write_text(f"CUDA Version {version}\n")
@@ -76,7 +113,7 @@ def with_toolkit(install: Install, library: CudaLibrary, context: Context) -> In
     def sound(_: Path, linked: list[str]) -> bool:
         return linked == list(map(str, nvidia))
 
-    held = cache.obtain(_root(install, library), "CUDA headers", list[str], make, sound)
+    held = cache.obtain(_root(install, major), "CUDA headers", list[str], make, sound)
     libraries = os.pathsep.join(str(each / "lib") for each in nvidia)
     variables = {
         "CUDA_PATH": str(held.folder),
@@ -88,7 +125,8 @@ def with_toolkit(install: Install, library: CudaLibrary, context: Context) -> In
 def is_yet_to_fetch(install: Install) -> bool:
     """Whether `with_cuda` would download something."""
     library = cuda_library(install)
-    return bool(library and _is_unfetched(install, library) and _has_driver(install, library, {}))
+    unfetched = library and _is_unfetched(install, library.major)
+    return bool(library and unfetched and _has_driver(install, library, {}))
 
 
 def cuda_library(install: Install) -> CudaLibrary | None:
@@ -112,21 +150,23 @@ def _has_driver(install: Install, library: CudaLibrary, own_variables: Mapping[s
     return bool(driver["present"]) and not 0 < driver["supports"] < library.major * 1000
 
 
-def _is_unfetched(install: Install, library: CudaLibrary) -> bool:
+def _is_unfetched(install: Install, major: int) -> bool:
     installed = install.identity.facts.packages.keys() >= set(_PACKAGES)
-    return not installed and cache.peek(_root(install, library), list[str]) is None
+    return not installed and cache.peek(_root(install, major), list[str]) is None
 
 
-def _root(install: Install, library: CudaLibrary) -> Path:
+def _root(install: Install, major: int) -> Path:
     facts = install.identity.facts
-    return cache.folder("packages", files.digest("cuda", library.major, facts.file, facts.packages))
+    name = files.digest("cuda", major, facts.python, facts.file, facts.packages)
+    return cache.folder("packages", name)
 
 
-def _nvidia_folders(install: Install, library: CudaLibrary) -> list[Path]:
+def _nvidia_folders(install: Install, major: int) -> list[Path]:
     """In what was laid over the install, or in the install, if the user has put them there."""
     sites = [*filter(None, install.variables.get("PYTHONPATH", "").split(os.pathsep))]
-    sites.append(str(Path(install.identity.facts.file or "").parents[1]))
-    folders = (Path(site, "nvidia", f"cu{library.major}") for site in sites)
+    if file := install.identity.facts.file:
+        sites.append(str(Path(file).parents[1]))
+    folders = (Path(site, "nvidia", f"cu{major}") for site in sites)
     return [folder.resolve() for folder in folders if folder.is_dir()]
 
 

@@ -65,7 +65,7 @@ class Header(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
     @property
     def least_format(self) -> int:
         signatures, result = (*self.signature, *self.healthy), self.result or ReportedResult()
-        newest = any(each.operator or each.about for each in signatures)
+        newest = any(each.operator or each.about or each.stage for each in signatures)
         newest = newest or bool(self.attachments or result.right_ir or result.mentions)
         if newest or self.sandbox is not None:
             return 3

@@ -32,15 +32,21 @@ class Extras:
     """These become part of a model's script, so a subject and a record never have any."""
     fixed_shapes: bool = field(default=False, repr=False)
     pipeline: str = field(default="", repr=False)
+    arch: str = field(default="", repr=False)
+    """What CUDA kernels are compiled for, where neither a card nor the script's target says."""
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"(sm_[1-9]\d{1,2}[af]?)?", self.arch, re.ASCII):
+            raise UsageError(
+                f"--arch {self.arch!r} is not a CUDA architecture.", "try --arch sm_90"
+            )
         if not re.fullmatch(_PIPELINE, self.pipeline):
             raise UsageError(f"--pipeline {self.pipeline!r} is not a name.", "try --pipeline zero")
 
     def how_compiled(self, path: Path | None, *, dynamic: bool = True) -> list[str]:
         """For a key. Empty for ONNX with fixed sizes and a `.pt2` as it is, as in stored keys."""
         other = dynamic and names_model(path) and self.fixed_shapes != names_onnx(path)
-        return [*[f"fixed: {self.fixed_shapes}"] * other, *filter(None, [self.pipeline])]
+        return [*[f"fixed: {self.fixed_shapes}"] * other, *filter(None, [self.pipeline, self.arch])]
 
     @classmethod
     def from_flags(
@@ -54,6 +60,7 @@ class Extras:
         atol: float | None = None,
         fixed_shapes: bool = False,
         pipeline: str | None = None,
+        arch: str | None = None,
     ) -> Extras:
         try:
             arguments = tuple(shlex.split(args or ""))
@@ -67,8 +74,8 @@ class Extras:
                 raise UsageError(f"--env {name!r} does not set a variable.", "write NAME=VALUE")
         model = ModelFlags.parse(inputs or (), shapes or (), rtol, atol)
         variables = {name: value for name, _, value in pairs}
-        pipeline = (pipeline or "").strip().lower()
-        return cls(arguments, variables, tuple(packages or ()), model, fixed_shapes, pipeline)
+        pipeline, arch = ((each or "").strip().lower() for each in (pipeline, arch))
+        return cls(arguments, variables, tuple(packages or ()), model, fixed_shapes, pipeline, arch)
 
 
 NO_EXTRAS = Extras()
@@ -172,6 +179,7 @@ def key_of_text(recipe: Recipe) -> str:
 
 def _key(recipe: Recipe, extras: Extras, seen: dict[str, str], files: dict[str, str]) -> str:
     given = [chosen_test(recipe), extras, sorted(seen.items()), sorted(files.items())]
+    given += extras.how_compiled(None)
     # Runs that share a key are compared by their failing lines, which may differ only by one.
     text = recipe.unmarked
     text = text if recipe.source.count("\n") - text.count("\n") <= 1 else recipe.source

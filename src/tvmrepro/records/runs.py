@@ -171,6 +171,13 @@ class Run(HasReason):
         """It differs from `device` when the script failed before it got there."""
         return self.environment.get("asked_device", self.device)
 
+    @property
+    def kernels(self) -> dict[str, str] | None:
+        """With no GPU: what compiled its CUDA kernels, and for which architecture. None ran."""
+        facts = self.environment
+        compiler = facts.get("cuda_compiler")
+        return {"compiler": compiler, "arch": facts["cuda_arch"]} if compiler else None
+
     def document(self, *, full: bool = False) -> dict[str, object]:
         """One of the `results` that `--json` prints. `history ID` prints the `full` one."""
         tvm, hide = self.tvm, Secrets(self.secrets).hide
@@ -216,6 +223,7 @@ class Run(HasReason):
             "with": tuple(map(given, self.extras.packages)),
             "fixed_shapes": self.extras.fixed_shapes,
             "pipeline": self.extras.pipeline or None,
+            "kernels": self.kernels,
             "confined": self.confined,
             "worker": self.worker and {"name": self.worker.name, "host": self.worker.host},
             **({"environment": self.environment} if full else {}),

@@ -118,7 +118,8 @@ def release_line(run: Run, script: str) -> str:
 def _extra(run: Run, script: str) -> str:
     packages = run.tvm.facts.packages
     needs = ["rpc"] if re.search(r"\b(rpc|popen_pool|meta_schedule)\b", script) else []
-    needs += ["cuda"] if "cuda-bindings" in packages and run.device.startswith("cuda") else []
+    on_cuda = "cuda-bindings" in packages and run.device.startswith("cuda")
+    needs += ["cuda"] if on_cuda or run.kernels else []
     return f"[{','.join(needs)}]" if needs else ""
 
 
@@ -186,7 +187,12 @@ def _device(run: Run) -> dict[str, str | None]:
         rows["RPC server's TVM"] = machine.get("server_tvm")
     rows["RPC server's OS"] = machine.get("server_os")
     rows["Ran on"] = machine.get("ran_on")
-    if kind != "cpu":
+    if arch := machine.get("cuda_arch"):
+        rows["GPU"] = f"none; CUDA was built for {arch}"
+        rows["CUDA compiler"] = machine.get("cuda_compiler")
+    elif "no_card" in machine:
+        rows["GPU"] = "none"
+    elif kind != "cpu":
         rows["GPU"] = f"{machine.get('device_name', UNKNOWN)} ({kind}:{device.index})"
         rows["GPU driver"] = machine.get("cuda_driver") or machine.get("driver_version", UNKNOWN)
         if device.kind == "cuda":

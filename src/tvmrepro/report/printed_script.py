@@ -145,7 +145,10 @@ def choose_script(
 def _reduced_script(evidence: Evidence) -> str:
     """One that could take the place of the run's own. A reduced model's has done so already."""
     reduction = evidence.reduction
-    return reduction.script if reduction and evidence.run.failure and not evidence.whole else ""
+    failure = evidence.run.failure
+    # A launch is foreseen at its build, so its reduction has lost the lines that a GPU would need.
+    usable = failure and not (evidence.whole or failure.foreseen)
+    return reduction.script if reduction and usable else ""
 
 
 def _raising(source: str, failure: Failure | None) -> str:
@@ -299,8 +302,13 @@ def _try_case(
 ) -> PrintedScript:
     """Only a watcher can tell that it reached its device, and keep a crash from ending a server."""
     recorded, tried = evidence.run.failure, PrintedScript(script, "confirmed")
+    watched = partial(_repeated, case, evidence, script, partial(_watched, place=place))
+    if recorded and recorded.without_card:
+        # With no GPU, plain Python compiles no kernel, and builds for another architecture.
+        plain = None if evidence.run.kernels else _repeated(case, evidence, script, _plain)
+        return plain if plain and plain.is_confirmed else watched()
     if recorded is None or case.placement:
-        tried = _repeated(case, evidence, script, partial(_watched, place=place))
+        tried = watched()
     if recorded is None or place.device.remote or not tried.is_confirmed:
         return tried
     return _repeated(case, evidence, script, _plain)
@@ -323,11 +331,12 @@ def _watched(
     case: Case, evidence: Evidence, tried: PrintedScript, place: GuestValues
 ) -> PrintedScript:
     outcome = execute(case)
-    judgement = case.judge(outcome)
+    failure = evidence.run.failure
+    judgement = case.judge(outcome, failure if failure and failure.foreseen else None)
     if not _as_recorded(judgement, evidence):
         reason = judgement.failure.message if judgement.failure else judgement.reason
         return replace(tried, reason=reason, ended_well=judgement.verdict is Verdict.PASSED)
-    if place.moved_runs and outcome.device.get("use") != "ran":
+    if place.moved_runs and not outcome.kernels and outcome.device.get("use") != "ran":
         return replace(tried, reason="it did not reach the device")
     return replace(tried, status="confirmed", failure=judgement.failure, log=outcome.log)
 

@@ -58,6 +58,10 @@ def how_it_fails(evidence: Evidence, failure: Failure) -> Iterator[Block]:
     is_whole = failure.statement.count("(") == failure.statement.count(")")
     at = (", at ", Code(failure.statement)) if telling and is_whole else ""
     sentence = f"{subject} {what} ", place(evidence), at
+    if failure.foreseen:
+        yield Paragraph(f"{own} builds a launch that no GPU accepts, ", place(evidence), at, ":")
+        yield Listing(f"{failure.message}.", 4000)
+        return
     said = takewhile(lambda line: not _IR_DUMP.match(line), failure.detail.split("\n"))
     detail = [x for x in said if x.removeprefix("Error message: ") not in failure.message]
     frames = [f"  in {frame}" for frame in failure.frames]

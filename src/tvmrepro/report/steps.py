@@ -126,6 +126,7 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
             else (" Instead: ", Code(reason))
         )
         return
+    run = evidence.run
     beside = (" beside ", listed(evidence.files)) if printed.status == "needs-files" else ""
     if printed.plain:
         yield (
@@ -138,6 +139,12 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
             if printed.ended_well
             else "failed in the same way"
         )
+    elif run.kernels and run.failure:
+        yield "This script was built", beside, " in the environment above, which has no GPU, and "
+        yield "has that launch" if run.failure.foreseen else "its kernels were refused as shown"
+        yield ". Plain Python shows it only beside a GPU"
+    elif run.kernels:
+        yield "This script was built", beside, " in the environment above, which has no GPU"
     else:
         yield "This script ", "failed" if evidence.run.failure else "passed", beside
         yield " in the environment above"

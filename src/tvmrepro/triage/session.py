@@ -67,6 +67,7 @@ def triage(
     force: bool = False,
     fixed_shapes: bool = False,
     pipeline: str | None = None,
+    arch: str | None = None,
     settings: Settings | None = None,
     notify: Notify = silent,
 ) -> Triage:
@@ -81,7 +82,9 @@ def triage(
         )
     _check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
     RunOptions(timeout=timeout, memory=memory)
-    for_models = Extras.from_flags(None, None, None, fixed_shapes=fixed_shapes, pipeline=pipeline)
+    for_models = Extras.from_flags(
+        None, None, None, fixed_shapes=fixed_shapes, pipeline=pipeline, arch=arch
+    )
     where = parse_device(device) if device else CPU
     _check_settings(context.settings, tvms)
     here = context.settings.scheduler() is None

@@ -17,7 +17,7 @@ from tvmrepro.execute.devices import Device, parse_device
 from tvmrepro.install.packages import own_requirements
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import Header, Recipe, header_lines
-from tvmrepro.recipe.subject import NO_EXTRAS, Subject, subject_of
+from tvmrepro.recipe.subject import Extras, Subject, subject_of
 from tvmrepro.records.runs import Requester
 from tvmrepro.store import cache, files
 from tvmrepro.text import encode_script
@@ -109,7 +109,7 @@ def _enclosed(reproducer: Reproducer, home: Path, options: Options) -> Subject:
 
     found = find_subject(home / reproducer.entry, options.settings)
     packages = () if found.recipe.dependencies else reproducer.packages
-    extras = options.for_models if found.model else NO_EXTRAS
+    extras = options.for_models if found.model else Extras(arch=options.for_models.arch)
     subject = subject_of(found.recipe, replace(extras, packages=packages), home)
     named = subject.named
     named = replace(named, files=inside(named.files), folders=inside(named.folders), absolute=())

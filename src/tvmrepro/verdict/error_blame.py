@@ -89,6 +89,10 @@ def lacks_device(sign: str) -> Blame:
     return _lacks(f"This TVM or machine lacks a device ({sign})", "use one that has it")
 
 
+def lacks_a_device(raised: Raised) -> bool:
+    return any(_MISSING_DEVICE.search(each.message) for each in raised.chain())
+
+
 def _missing_device(error: _Error) -> Blame | None:
     found = _MISSING_DEVICE.search(error.raised.message)
     return lacks_device(found[0]) if found else None

@@ -25,6 +25,8 @@ _LAST_WORDS = re.compile(
 )
 BOILERPLATE = ("-" * 20, "An error occurred during the execution of TVM", "For more information")
 RPC_WRAPPER = re.compile(r"(?:[\w.]*RPCError: *)*Error caught from (?:RPC call|session \w+):\s*")
+_CUDA_REFUSALS = ("NVRTC compilation failed:", "Compilation error:")
+_COMPILER_ERROR = re.compile(r"(?:(\S+\(\d+\)): (?:catastrophic )?|ptxas.*? )error *: *(.+)")
 _REFERENCE_FILE = re.compile(r"-packages/(?:torch|onnx)")
 
 
@@ -115,6 +117,9 @@ def of_exception(raised: Raised) -> Failure:
         # A schedule's error puts the whole function between its two sentences.
         lines = [lines[0], explained, *lines[1:]]
         headline = f"{headline} {explained.removeprefix('Error message: ')}"
+    if compiled := _compilers_error(lines):
+        lines = compiled
+        headline = " ".join(lines[:2])
     kind = _kind(raised)
     if kind == "wrong-result":
         headline = "; ".join([headline, *(x for x in lines[1:] if x.startswith("Mismatched el"))])
@@ -139,6 +144,16 @@ def of_exception(raised: Raised) -> Failure:
         functions=inner.functions,
         detail=f"{failure.detail}\n{inner.detail}",
     )
+
+
+def _compilers_error(lines: list[str]) -> list[str]:
+    """From the first error on, if CUDA's compiler refused a kernel. Its line is quoted next."""
+    begun = next((i for i, line in enumerate(lines) if line in _CUDA_REFUSALS), len(lines))
+    for index, line in enumerate(lines[begun:], begun):
+        if found := _COMPILER_ERROR.match(line):
+            where = f" in `{lines[index + 1]}`" if found[1] and lines[index + 1 :] else ""
+            return [lines[begun], f"{found[2]}{where}", *lines[index + 1 + bool(where) :]]
+    return []
 
 
 def _functions(raised: Raised) -> tuple[str, ...]:

@@ -35,6 +35,10 @@ def judge(
     """Without `signatures`, a `reference` failure stands in for one."""
     bug = Bug(signatures, healthy, reference, result)
     judgement = decide(_RULES, _Run(outcome, describe(outcome), bug))
+    if outcome.kernels:
+        from tvmrepro.verdict.kernels import without_card
+
+        judgement = without_card(judgement, outcome, bug)
     if not outcome.writes.refused or judgement.verdict is Verdict.ERROR:
         return judgement
     from tvmrepro.verdict.refused_writes import warning_of

@@ -129,6 +129,32 @@ class Writes:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """A call of a CUDA kernel, as a build's host code has it."""
+
+    kernel: str
+    sizes: dict[str, int | None]
+    """Of each axis, such as `blockIdx.y`, and of `shared` memory. None where it is not known."""
+    arch: str = ""
+    line: int = 0
+    """The script's, which built it."""
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """What became of a run's builds for CUDA, where there was no card."""
+
+    arch: str = ""
+    compiled_for: str = ""
+    compiler: str = ""
+    """Empty unless it was given a kernel."""
+    compiled: int = 0
+    lack: str = ""
+    """Why some could not be given to a compiler."""
+    launches: tuple[Launch, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One execution, before any judgement."""
 
@@ -163,6 +189,9 @@ class Outcome:
     stopped: tuple[str, str] | None = None
     """The sandbox's limit that it met, in words, and the setting that raises it."""
     writes: Writes = Writes()
+    kernels: Kernels | None = None
+    wants_nvrtc: bool = False
+    """Whether it stopped at a build for CUDA, to be run again with a compiler."""
 
     def error_behind(self, failure: Failure) -> Raised | None:
         """The exception that the failure describes, whether it ended the script or was caught."""
@@ -196,6 +225,10 @@ class Failure:
     in_server: bool = False
     functions: tuple[str, ...] = ()
     """TVM's Python functions, innermost first."""
+    without_card: bool = False
+    """Whether it is of a build for CUDA, on a machine with no GPU."""
+    foreseen: bool = False
+    """Whether it was read off what was built, and is what a GPU would raise."""
 
     @property
     def is_limit(self) -> bool:

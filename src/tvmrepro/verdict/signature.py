@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import signal as signals
+from typing import Literal
 
 import msgspec
 
@@ -49,9 +50,11 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     stack: tuple[str, ...] = ()
     operator: str | None = None
     about: tuple[str, ...] = ()
+    stage: Literal["compile"] | None = None
+    """Says where the bug is, so that a build can show a fix. It decides no match."""
 
     def __post_init__(self) -> None:
-        if not any(msgspec.structs.astuple(self)):
+        if not any(msgspec.structs.astuple(self)[:-1]):
             raise ValueError("an empty signature would match every failure")
         if self.signal is not None and self.signal.upper() not in signals.Signals.__members__:
             raise ValueError(f"{self.signal!r} is not a signal's name, such as SIGSEGV")

@@ -79,8 +79,8 @@ def driver(tmp_path, wheel):
     return make
 
 
-def test_without_a_driver_nothing_is_fetched_and_the_loader_is_quoted(cli, script):
-    ran = cli("run", script(PLAIN), "--tvm", NEWEST, "--device", "cuda", "--json")
+def test_without_a_driver_or_a_build_nothing_is_fetched_and_the_loader_is_quoted(cli, script):
+    ran = cli("run", script("import tvm"), "--tvm", NEWEST, "--device", "cuda", "--json")
     assert ran.result["verdict"] == "not-applicable" and "CUDA 13" not in ran.err
     assert "libcuda.so.1: cannot open shared object file" in ran.result["reason"]
     checks = {c["subject"]: c for c in cli("doctor", "--tvm", NEWEST, "--json").json["checks"]}

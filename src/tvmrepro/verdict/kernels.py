@@ -1,0 +1,154 @@
+"""The verdict on a run that built for CUDA with no card: its kernels were compiled, and not run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from tvmrepro.verdict.bug import Bug
+from tvmrepro.verdict.error_blame import lacks_a_device
+from tvmrepro.verdict.later_builds import may_build_again
+from tvmrepro.verdict.launches import QUOTED_SIZES, Excess, are_within, excesses, limits_broken_by
+from tvmrepro.verdict.model import Failure, Judgement, Kernels, Outcome, Verdict
+from tvmrepro.verdict.rules import first
+from tvmrepro.verdict.signature import Signature
+
+_MOST_NAMED = 5
+
+
+class _Built(NamedTuple):
+    outcome: Outcome
+    kernels: Kernels
+    bug: Bug
+    judgement: Judgement
+    """By the other rules."""
+
+    @property
+    def stopped_for_the_card(self) -> bool:
+        raised = self.outcome.raised
+        lacks = self.judgement.verdict is Verdict.NOT_APPLICABLE
+        return bool(lacks and self.kernels.compiled and raised and lacks_a_device(raised))
+
+    @property
+    def limits_in_question(self) -> set[str]:
+        """Those that the bug's own launch is past."""
+        said = [_words(each) for each in self.bug.signatures]
+        said += [self.bug.reference.detail] if self.bug.reference else []
+        return set().union(*map(limits_broken_by, said))
+
+
+def without_card(judgement: Judgement, outcome: Outcome, bug: Bug) -> Judgement:
+    kernels = outcome.kernels
+    assert kernels is not None
+    found = first(_RULES, _Built(outcome, kernels, bug, judgement))
+    if found:
+        judgement = replace(found, warnings=(*judgement.warnings, *found.warnings))
+    if judgement.failure:
+        judgement = replace(judgement, failure=replace(judgement.failure, without_card=True))
+    notes = [*_past_limits(kernels, judgement.reason), *filter(None, [not_run(kernels)])]
+    return replace(judgement, warnings=(*judgement.warnings, *notes))
+
+
+def not_run(kernels: Kernels) -> str:
+    """What every answer says of them. Empty if the compiler was given none."""
+    if not kernels.compiler:
+        return ""
+    nearest = f", the oldest that it knows, in place of {kernels.arch}"
+    arch = kernels.compiled_for + nearest * (kernels.compiled_for != kernels.arch)
+    return f"With no GPU, CUDA kernels were compiled and not run ({kernels.compiler}, for {arch})."
+
+
+def _past_limits(kernels: Kernels, told: str) -> Iterator[str]:
+    """A warning for each limit, unless the verdict has named it."""
+    by_limit: dict[str, list[Excess]] = {}
+    for each in excesses(kernels.launches):
+        by_limit.setdefault(each.what, []).append(each)
+    for one, *others in by_limit.values():
+        names = sorted({each.launch.kernel for each in others} - {one.launch.kernel})
+        shown = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
+        if str(one) not in told:
+            yield f"{one}." + f" Also past it: {shown}." * bool(names)
+
+
+def _reported_launch(run: _Built) -> Judgement | None:
+    """A card would have refused it before the script could show anything that came later."""
+    if run.judgement.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE, Verdict.UNCHECKED):
+        return None
+    for excess in excesses(run.kernels.launches):
+        failure = _as_failure(excess, run.outcome.source)
+        bare = (each for each in run.bug.signatures if not QUOTED_SIZES.search(_words(each)))
+        claimed = any(each.spells_message and each.matches(failure) for each in bare)
+        # The report's own numbers are often those of a larger program, so only the limit counts.
+        if excess.what in run.limits_in_question or claimed:
+            return Judgement(Verdict.REPRODUCED, failure.message, failure)
+    return None
+
+
+def _no_compiler(run: _Built) -> Judgement | None:
+    """A failure elsewhere in TVM stands, though a kernel might have failed before it."""
+    if not run.kernels.lack or run.judgement.verdict in (Verdict.REPRODUCED, Verdict.ERROR):
+        return None
+    cause = f"Its CUDA kernels could not be compiled here ({run.kernels.lack.rstrip('.')})"
+    return Judgement.not_applicable(cause, "see `tvmrepro doctor`, or run it beside a GPU.")
+
+
+def _launch_is_within(run: _Built) -> Judgement | None:
+    limits, launches = sorted(run.limits_in_question), run.kernels.launches
+    ended = run.judgement.verdict is Verdict.PASSED
+    if not (limits and launches and (ended or run.stopped_for_the_card)):
+        return None
+    if not all(are_within(launches, each) for each in limits):
+        cause = f"Only a run on a GPU could tell whether each {limits[0]} is within its limit"
+        return Judgement.not_applicable(cause, "run it beside one.")
+    if not (ended or _built_all(run)):
+        return None
+    return Judgement(Verdict.PASSED, f"Every launch is within the limit on {' and '.join(limits)}.")
+
+
+def _got_past_it(run: _Built) -> Judgement | None:
+    signatures, reference = run.bug.signatures, run.bug.reference
+    if not run.stopped_for_the_card or run.limits_in_question:
+        return None
+    # With no card, a script can fail only before it first needs one.
+    seen_here = reference is not None and reference.without_card and not reference.foreseen
+    of_a_build = bool(signatures) and all(each.stage == "compile" for each in signatures)
+    if not (seen_here or (of_a_build and _built_all(run))):
+        return None
+    return Judgement(Verdict.PASSED, "It builds, where the bug is. The rest of it needs a GPU.")
+
+
+def _needs_the_card(run: _Built) -> Judgement | None:
+    if not run.stopped_for_the_card:
+        return None
+    cause = "It builds, and its CUDA kernels compile. The rest of it needs a GPU"
+    stopped = Judgement.not_applicable(cause, "run it beside one, with --device cuda.")
+    return replace(stopped, failure=run.judgement.failure)
+
+
+_RULES = (_reported_launch, _no_compiler, _launch_is_within, _got_past_it, _needs_the_card)
+
+
+def _built_all(run: _Built) -> bool:
+    outcome, reference = run.outcome, run.bug.reference
+    if outcome.model_replies or (reference and reference.without_card):
+        return True
+    return outcome.raised is not None and not may_build_again(outcome.source, outcome.raised.stack)
+
+
+def _words(signature: Signature) -> str:
+    return signature.wording or signature.message or ""
+
+
+def _as_failure(excess: Excess, source: str) -> Failure:
+    line, lines = excess.launch.line, source.split("\n")
+    placed = 0 < line <= len(lines)
+    return Failure(
+        "exception",
+        str(excess),
+        exception="InternalError",
+        detail=excess.error,
+        line=line if placed else None,
+        statement=lines[line - 1].strip()[:300] if placed else "",
+        foreseen=True,
+    )

@@ -1,0 +1,100 @@
+"""Real wheels and the real NVRTC, on a machine with no driver."""
+
+import sys
+
+import pytest
+from conftest import MIDDLE, NEWEST, OLDEST
+from in_forks import run_in_forks
+from kernel_scripts import DOES_NOT_COMPILE, FOR_THE_CPU, OUT_OF_BOUNDS, TOO_TALL, kernel, operator
+from onnx_models import text, write_models
+
+from tvmrepro import api
+from tvmrepro.guest import gpu_loading
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the wheels have CUDA only on Linux"),
+    pytest.mark.skipif(gpu_loading.main(None)["present"], reason="this machine has a driver"),
+]
+
+NOT_RUN = "compiled and not run"
+STATIC_SHARED = kernel(
+    'big = T.alloc_buffer((20000,), "float32", scope="shared")',
+    "big[at] = a[i]",
+    "a[i] = big[at + i]",
+)
+REPORT = """\
+# cumprod cannot be launched
+
+```
+tvm.error.InternalError: CUDALaunch Error: CUDA_ERROR_INVALID_VALUE
+ grid=(1,99000,1),  block=(1024,1,1)
+```
+
+```python
+{}```
+"""
+
+
+def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
+    old_card = operator("exp(v)", target='{"kind": "cuda", "arch": "sm_60"}')
+    caught = DOES_NOT_COMPILE.replace("built =", "try:\n ") + "except Exception as e:\n  print(e)\n"
+    cases = {
+        DOES_NOT_COMPILE: ("reproduced", '"hnearbyint" is undefined in `'),
+        caught: ("reproduced", "hnearbyint"),
+        STATIC_SHARED: ("reproduced", "too much shared data"),
+        STATIC_SHARED.replace('"shared"', '"shared.dyn"'): ("passed", NOT_RUN),
+        STATIC_SHARED.replace('"shared"', '"shared.dyn"').replace("20000", "50000"): (
+            "passed",
+            "200,000 bytes of shared memory, past sm_80's limit of 166,912",
+        ),
+        kernel("a[i % 32] = 1.0", threads=2048): ("passed", "2,048 threads in a block"),
+        old_card: ("passed", "in place of sm_60"),
+        OUT_OF_BOUNDS: ("not-applicable", "The rest of it needs a GPU"),
+    }
+    runs = run_in_forks([script(x, f"case{n}.py") for n, x in enumerate(cases)], NEWEST)
+    for run, (verdict, words) in zip(runs, cases.values(), strict=True):
+        said = " ".join([run.reason, *run.warnings])
+        assert (run.verdict.value, words in said, NOT_RUN in said) == (verdict, True, True), said
+
+
+def test_architecture_reaches_the_lowering_and_the_record(cli, script):
+    path = script(operator("exp(v)") + "assert tvm.target.Target('cuda').attrs['arch'] == 'sm_90'")
+    result = cli("run", path, "--tvm", OLDEST, "--arch", "sm_90", "--json").result
+    assert (result["verdict"], result["kernels"]["arch"]) == ("passed", "sm_90")
+    assert "try --arch sm_90" in cli("run", path, "--arch", "ampere").err
+
+
+def test_only_a_build_for_cuda_fetches_and_with_no_nvrtc_it_does_not_pass(cli, script, wheel, home):
+    wheel()
+    for kind in ("packages", "uv"):
+        (home / "cache" / kind).unlink()
+    flags, offline = ("--tvm", NEWEST, "--json"), {"UV_OFFLINE": "1"}
+    ran = cli("run", script("import tvm\ntvm.target.Target('cuda')"), *flags, env=offline)
+    assert ran.result["verdict"] == "passed" and "Downloading" not in ran.err
+    ran = cli("run", script(operator("exp(v)")), *flags, env=offline)
+    assert ran.result["verdict"] == "not-applicable" and "Downloading CUDA" in ran.err
+    assert "could not be compiled here" in ran.result["reason"] and not ran.result["kernels"]
+
+
+def test_a_confined_report_of_a_launch_is_reproduced_and_then_fixed(cli, script, sandbox):
+    cli("import", script(REPORT.format(TOO_TALL), "report.md"), "-o", "tall.py")
+    old, new = api.run("tall.py", tvms=[MIDDLE, NEWEST])
+    assert (old.verdict.value, new.verdict.value, old.confined) == ("reproduced", "passed", True)
+    assert (
+        "cumprod_kernel asks for a gridDim.y of 70,000, past CUDA's limit of 65,535" in old.reason
+    )
+    draft = api.draft_report(old)
+    assert draft.script_status == "confirmed" and "VirtualMachine" in draft.script
+    assert NOT_RUN in draft.body and "GPU: none" in draft.body and "was run" not in draft.body
+
+
+def test_a_moved_script_and_a_model_are_built_and_then_not_applicable(script):
+    graph = text("g (float16[8] x) => (float16[8] y) {{ y = {} (x) }}")
+    write_models({"bad.onnx": graph.format("Round"), "good.onnx": graph.format("Relu")})
+    subjects = ("bad.onnx", "good.onnx", script(FOR_THE_CPU))
+    bad, *others = api.run(*subjects, tvms=[NEWEST], devices=["cuda"])
+    assert bad.verdict.value == "reproduced" and "hnearbyint" in bad.reason
+    for run in others:
+        assert run.verdict.value == "not-applicable" and "libcuda.so.1: cannot open" in run.reason
+        assert run.kernels and "ran_on" not in run.environment
