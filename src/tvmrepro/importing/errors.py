@@ -35,6 +35,13 @@ PROGRESS = re.compile(r"Error converting operator|.*\bWarning\b|\s*(?:raise|exce
 OF_REFERENCE = re.compile(
     r"(?i)\W*(?:ort|onnx ?runtime|onnx\.|(?:py)?torch|numpy)(?!.*tvm)|.*\[ONNXRuntimeError"
 )
+_REFERENCE = r"\b(?:ort|onnx ?runtime|onnx[. ]checker|(?:py)?torch|numpy|eager(?: mode)?)\b"
+_RAISED_BY_REFERENCE = re.compile(
+    rf"(?i)(?:(?<![-\[/.]){_REFERENCE}(?:'s|(?: itself)?,?(?: which| that)?(?: \w+ly| also)?"
+    r" (?:rais|thr[oe]w|give|report|reject|refus|fail)\w*(?: (?:it|this|with|an?|the))*)"
+    rf"|(?<=\s){_REFERENCE} ?=)[\s:`\"']*$"
+)
+_THEN_REFERENCE = re.compile(rf"(?i)`?,? (?:as|like)(?: in)?(?: native)? {_REFERENCE}")
 QUOTATION = re.compile(r'`([^`]+)`|"([^"]+)"|\u201c([^\u201d]+)\u201d|(?<!\w)\'(.+)\'(?!\w)')
 # TVM's messages state a rule. A reporter's own words tell what happened.
 TELLS_A_STORY = re.compile(
@@ -143,6 +150,18 @@ def _in_passage(passage: Passage, title: str, strict: bool) -> Iterator[Quoted]:
         yield Quoted(exception, message, stack, in_tvm, converted[-1] if converted else None)
 
 
+def is_not_tvms(before: str, after: str = "") -> bool:
+    """Whether the error between these words is only wished for, or is a reference's own."""
+    return is_wished(before) or _is_a_references(before) or bool(_THEN_REFERENCE.match(after))
+
+
+def _is_a_references(before: str) -> bool:
+    """In "a model from PyTorch raises", it is still TVM that does."""
+    found = _RAISED_BY_REFERENCE.search(before[-200:])
+    lead = before[-200:][: found.start()] if found else ""
+    return bool(found) and not re.search(r"(?i)\b(?:from|by|of|with|for|to|via|importing) $", lead)
+
+
 def is_the_title(line: str, title: str) -> bool:
     return bool(title) and line.endswith(title) and not NAMED.search(line.removesuffix(title))
 
@@ -158,7 +177,7 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     alone = not re.search(r"[A-Za-z]{2}", line[:start])
     if not (fenced or alone) and (strict or (error and not error[2])):
         return None, None
-    if not fenced and is_wished(line[:start]):
+    if (_is_a_references if fenced else is_not_tvms)(line[:start]):
         return None, None
     message = error[2] if error else line[check:]
     if error and line[error.end(1) :].startswith("("):

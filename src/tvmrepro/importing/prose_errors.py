@@ -14,6 +14,7 @@ from tvmrepro.importing.errors import (
     QUOTATION,
     TELLS_A_STORY,
     Quoted,
+    is_not_tvms,
     is_the_title,
     quoted_errors,
 )
@@ -26,6 +27,12 @@ _ANNOUNCES = re.compile(
     rf"(?i)(?:(?:{_FAILING}|\b(?:stop|reject|refus)).*\b(?:with|is|was|say\w*|reads|that|follows)"
     r"(?: the| this| an?)?|(?:error|exception|message|raise[sd]|thr[oe]ws?)\b(?: \w+)?"
     r"|\b(?:it|tvm) says|\bI (?:get|got|see))\W*$"
+)
+# "The failing model is:" leads up to no message.
+_OF_THE_PROGRAM = re.compile(
+    r"(?i)^(?!.*\b(?:error|exception|message)).*\b(?:pattern|model|graph|case|program|script|input"
+    r"|example|sequence|pipeline|chain|configuration)s?(?: (?:that|which) \w+)?"
+    r" (?:is|was)(?: as follows| this)?\W*$"
 )
 _IN_TVMS_VOICE = re.compile(
     r"\b(?:must|expects|only supports?|out of (?:range|bounds?))\b|^In Op\(|^Only |\bis false\b"
@@ -54,14 +61,20 @@ def announced_errors(
     Where the report is known to be of a failure, it is enough that they sound like TVM.
     """
     found = [
-        Quoted(next(reversed(NAMED.findall(lead)), None), text)
+        Quoted(own[1], own[2])
+        if (own := ERROR.fullmatch(text))
+        else Quoted(next(reversed(NAMED.findall(lead)), None), text)
         for passage in told
         for lead, text in _quotations(passage, title)
-        if _ANNOUNCES.search(lead[-200:]) or (fails and _is_tvms(text))
-        if not (is_wished(lead) or OF_REFERENCE.match(lead) or _CITES.search(lead))
+        if _announces(lead[-200:]) or (fails and _is_tvms(text))
+        if not (is_not_tvms(lead) or OF_REFERENCE.match(lead) or _CITES.search(lead))
         if _reads_as_a_message(text) and text not in script and not MISMATCH.search(text)
     ]
     return list(dict.fromkeys(found))[:3]
+
+
+def _announces(lead: str) -> bool:
+    return bool(_ANNOUNCES.search(lead)) and not _OF_THE_PROGRAM.search(lead)
 
 
 def errors_in_comments(script: str) -> list[Quoted]:
@@ -75,10 +88,10 @@ def errors_in_comments(script: str) -> list[Quoted]:
 def error_in_title(title: str, told: Sequence[Passage]) -> Quoted | None:
     """With no message where the title only paraphrases it."""
     prose = " ".join([title, *(each.text for each in told if not each.fenced)])
-    mentions = (x for x in NAMED.finditer(prose) if not is_wished(prose[: x.start()]))
+    mentions = (x for x in NAMED.finditer(prose) if not _is_anothers(x))
     classes = {each[1] for each in mentions}
     named = classes.pop() if len(classes) == 1 else None
-    quotes = (x for x in QUOTATION.finditer(title) if not is_wished(title[: x.start()]))
+    quotes = (x for x in QUOTATION.finditer(title) if not _is_anothers(x))
     texts = (each[0][1:-1] for each in quotes)
     text = next((each for each in texts if len(words_of(each)) >= 3 and " " in each), "")
     operator = next(iter(converted_operators(title)), None)
@@ -87,7 +100,7 @@ def error_in_title(title: str, told: Sequence[Passage]) -> Quoted | None:
             None, _check((text if check[0] in text else title), check[0]), (), None, operator
         )
     if found := ERROR.search(text) or (not text and ERROR.search(title)):
-        if is_wished(title[: title.find(found[0])]):
+        if is_not_tvms(title[: title.find(found[0])]):
             return Quoted(named, "") if named else None
         said = found[2] if text else _REMARK.split(found[2])[0]
         own_words = not text and TELLS_A_STORY.search(said)
@@ -117,6 +130,10 @@ def message_in_title(title: str, *, can_only_fail: bool) -> Quoted | None:
     return Quoted(None, text, about=tuple(dict.fromkeys(words))[:12])
 
 
+def _is_anothers(error: re.Match[str]) -> bool:
+    return is_not_tvms(error.string[: error.start()], error.string[error.end() :])
+
+
 def _check(title: str, start: str) -> str:
     """People shorten a check for a title: its values go, and the colon after them."""
     said = title.partition(start)[2]
@@ -139,7 +156,8 @@ def _is_tvms(text: str) -> bool:
 def _reads_as_a_message(text: str) -> bool:
     first = text.partition("\n")[0]
     is_code = re.match(r"(?:python|pip|import|from|def|for|git|cmake) |[\w.]+(?:\(| = )", first)
-    return not is_code and len(re.findall(r"(?<!\S)[A-Za-z]{2,}\b", first)) >= 3
+    is_diagram = re.fullmatch(r"(?:[^>\u2192]{1,40}(?:[-=]>|\u2192)){2,}[^>\u2192]{1,40}", first)
+    return not (is_code or is_diagram) and len(re.findall(r"(?<!\S)[A-Za-z]{2,}\b", first)) >= 3
 
 
 def _quotations(passage: Passage, title: str) -> Iterator[tuple[str, str]]:

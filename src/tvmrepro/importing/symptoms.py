@@ -60,6 +60,10 @@ _WRONG = re.compile(
 _FAILS = re.compile(r"(?i)\b(?:crash|fail|rais|throw|abort|reject|refus|cannot|unsupported|error)")
 _CRASHES = re.compile(r"(?i)crash|\brais|\bthrow|abort|error|exception|unsupported|not supported")
 _SEEN_TO_FAIL = re.compile(r"(?i)\b(?:fails?|crash(?:es)?) (?:with|during)\b")
+_STEP_FAILS = re.compile(
+    r"(?i)\b(?:import\w*|build|compil\w+|conver\w+|frontend|pass|pipeline|from_\w+)`?"
+    r"(?: (?:can|may|will|then))? (?:fail|crash|abort)(?:e?s|ed)?\b(?! to)"
+)
 _LACKED = re.compile(r"(?i)unsupported|not (?:\w+ )?(?:support|implement)|\bmissing\b")
 _SLOW = re.compile(r"(?i)\bslow|performance|\bleak")
 _RUNAWAY = re.compile(
@@ -269,7 +273,8 @@ def _slow(report: _Report) -> Symptoms | None:
 
 def _unnamed_failure(report: _Report) -> Symptoms | None:
     """With no signature, any failure out of TVM counts."""
-    fails = report.is_mute and any(_SEEN_TO_FAIL.search(each.text) for each in report.seen)
+    seen = "\n".join(each.text for each in report.seen)
+    fails = report.is_mute and (_SEEN_TO_FAIL.search(seen) or _STEP_FAILS.search(seen))
     return Symptoms() if fails or _CRASHES.search(report.title) else None
 
 

@@ -22,6 +22,7 @@ _OF_NO_RESULT = vocabulary(
     "gflops structural structurally object enabled delta pass"
 )
 _REMARK = re.compile(r"(?m)[ \t]+(?:<-+|<=+|\u2190|#|//)[ \t].*$")
+_OF_TVM = re.compile(r"(?i)(?:\W*(?:tvm|relax)\b|.*\s(?:tvm|relax) ?[:=]).*\w")
 
 
 def pairs_in(readings: Sequence[Reading]) -> tuple[list[tuple[Reading, list[Reading]]], int]:
@@ -245,10 +246,11 @@ class Printed:
 
     def _same_words(self) -> Sign | None:
         """For output with no values, such as `TVM: accepted`."""
-        own = {" ".join(line.split()) for line in self.log.splitlines()}
+        own = {" ".join(line.split()) for line in _REMARK.sub("", self.log).splitlines()}
         for block in self.reported.output:
-            lines = [" ".join(line.split()) for line in block.splitlines() if line.strip(" .")]
-            ours = [line for line in lines if re.match(r"(?i)\W*(?:tvm|relax)\b.*\w", line)]
+            quoted = _REMARK.sub("", block).splitlines()
+            lines = [" ".join(line.split()) for line in quoted if line.strip(" .")]
+            ours = [line for line in lines if _OF_TVM.match(line)]
             whole = ours[-1:] == lines[-1:] or own.issuperset(lines)
             if ours and whole and own.issuperset(ours) and not any(map(readings_in, lines[-1:])):
                 return Sign(True, f"It printed what the report shows: `{ours[-1][:140]}`")

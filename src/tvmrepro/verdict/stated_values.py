@@ -17,14 +17,22 @@ _SAYS_WRONG = vocabulary(
     "returns returned gives gave produces produced prints printed outputs yields back"
 )
 _OF_AN_INPUT = vocabulary("input inputs shape for with on at axis axes if")
+_INSTEAD = ("instead",)
+# Its arguments are inputs. Those of `array` and the like are the value itself.
+_CALL = re.compile(
+    r"\b(?!(?:[Tt]ensor|array|Size|Shape|ShapeTuple|(?:u?int|float)\d*)\()([A-Za-z_]\w*)"
+    r"\((?=[^()]{0,200}[\[(])(?:[^()]|\((?:[^()]|\([^()]*\))*\)){1,400}\)"
+)
 
 
 def stated_values(text: str, section: Section, *, fenced: bool) -> Iterator[tuple[bool, str]]:
     """Each with whether it is called wrong."""
     text = text[:6000].replace("`", " ").replace("**", "")
-    readings = readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", text))
-    for reading in readings:
+    readings = readings_in(re.sub(r"[.;] +(?=[A-Za-z])", "\n", _CALL.sub(r"\1", text)))
+    for reading, following in zip(readings, [*readings[1:], None], strict=False):
         near = set(reading.label[-4:])
+        if reading.side is None and reading.label[-1:] == ("x",):
+            continue
         if near & _OF_AN_INPUT or not 0 < len(reading.values) <= 64 or reading.abridged:
             continue
         cued = reading.side is not None or bool(near & _SAYS_WRONG)
@@ -32,11 +40,19 @@ def stated_values(text: str, section: Section, *, fenced: bool) -> Iterator[tupl
             continue
         if section == "hoped" and {"not", "instead"} & near:
             continue
-        is_right = reading.side is Side.REFERENCE or section == "hoped"
+        is_right = section == "hoped" or (
+            reading.side is Side.REFERENCE and not _is_a_complaint(reading, following)
+        )
         # Under a label of the script's own, a quoted value may be an input.
         alone = len(readings) == 1 and not (fenced and reading.topic)
         if is_right or cued or (section == "seen" and alone):
             yield not is_right, f"[{', '.join(reading.values)}]"
+
+
+def _is_a_complaint(reading: Reading, following: Reading | None) -> bool:
+    """What "`torch.round` returns instead of" another value is TVM's result, despite the name."""
+    contrasted = following and following.line == reading.line and following.label[:1] == _INSTEAD
+    return bool(contrasted) and "".join(reading.label[-1:]) in _SAYS_WRONG
 
 
 def _is_announced(reading: Reading, section: Section) -> bool:
