@@ -15,7 +15,7 @@ from tvmrepro.install.model import Identity
 from tvmrepro.install.packages import with_packages
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.recipe.subject import Subject
-from tvmrepro.records.findings import Diagnosis, Operator
+from tvmrepro.records.findings import Diagnosis, Operator, Rule
 from tvmrepro.records.runs import Run
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.pytest_layout import Framing, layouts, with_tvms_ending
@@ -118,6 +118,11 @@ def test_file_of_tests_only_gets_tvms_ending():
             "from tvm import relax\nrelax.transform.EliminateCommonSubexpr()",
             {},
             "relax/test_transform_cse",
+        ),
+        (
+            "",
+            {"culprit": "ApplyDefaultSchedule", "rule": Rule("LowBatchGEMV", "gpu", "f", True)},
+            "s_tir/dlight/test_gpu_low_batch_gemv",
         ),
         ("tvm.compile(f)", {}, "codegen/test_target_codegen_llvm"),
     ],

@@ -12,7 +12,7 @@ from tvmrepro.git.model import CommitInfo
 from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.recipe.known_bugs import KnownBug
-from tvmrepro.records.findings import Bisection, Diagnosis, NodeFacts, Operator, Reduction
+from tvmrepro.records.findings import Bisection, Diagnosis, NodeFacts, Operator, Reduction, Rule
 from tvmrepro.triage.pages import Page
 from tvmrepro.triage.state import Step, Steps
 from tvmrepro.verdict.model import Failure, Verdict
@@ -29,6 +29,12 @@ FINDINGS = {
     "fixed by": Bisection("x", "cpu", "found", "", "fix", "2" * 40, COMMIT.id, COMMIT),
     "The operator at fault is": Diagnosis(
         "0.26.0", "run", SECRET, operator=Operator("Resize", "up"), node=NODE
+    ),
+    "The dlight rule at fault is": Diagnosis(
+        "0.26.0", "compile", "", "ApplyDefaultSchedule", rule=Rule("GEMV", "gpu", SECRET, True)
+    ),
+    "goes away without the dlight rule": Diagnosis(
+        "0.26.0", "compile", "", "tirx.StorageRewrite", rule=Rule("Mine", "", SECRET, False)
     ),
     "reduced from a script of 40 lines to 2.": Reduction("0.26.0", "a\nb\n", 40, SECRET),
     "looks like a known bug": KnownBug("fold", SECRET, "", ("the pass Fold",)),
@@ -87,7 +93,7 @@ def test_a_bar_in_a_cell_is_shown_and_ends_no_cell():
 
 
 def test_triages_page_has_the_same_words_too(tmp_path):
-    bisection, diagnosis, reduction, bug, _ = FINDINGS.values()
+    bisection, diagnosis, *_, reduction, bug, _ = FINDINGS.values()
     failure = Failure("exception", "")
     steps = Steps(
         diagnose=Step(api.Diagnosed("x", diagnosis, failure, ())),

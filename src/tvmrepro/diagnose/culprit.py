@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from tvmrepro.diagnose.trace import Pass, Trace, read_trace
+from tvmrepro.diagnose.rules import find_suspect, rule_of
+from tvmrepro.diagnose.trace import Pass
+from tvmrepro.diagnose.watching import Watched, cured, cured_without, watch
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.parallel import parallel_map
-from tvmrepro.process.scratch import read_left
 from tvmrepro.progress import Notify
-from tvmrepro.verdict.model import Outcome, Verdict
-
-_CATCHES = re.compile(r"\b(except|suppress|raises)\b")
-
-
-@dataclass(frozen=True)
-class Watched:
-    outcome: Outcome
-    trace: Trace
-    verdict: Verdict
+from tvmrepro.records.findings import Rule
 
 
 @dataclass
@@ -28,6 +20,7 @@ class PassBlame:
     """A watched run that failed as the plain one did."""
     in_pass: bool = False
     culprit: str | None = None
+    rule: Rule | None = None
     suspects: list[str] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
     """Passes that broke the IR of a flaky script, which may or may not be why it fails."""
@@ -51,6 +44,9 @@ def investigate(baseline: Baseline, notify: Notify) -> PassBlame:
         found.evidence.append(f"{failing.name} then failed on it.")
     elif failing:
         _blame_failing_pass(baseline, watched, failing, found)
+    if trace.rules and not (found.rule or baseline.runaway or baseline.flaky):
+        notify("Leaving out one dlight rule at a time")
+        _find_suspect_rule(baseline, watched, found)
     if found.diff or baseline.runaway:
         return found
     if baseline.flaky:
@@ -61,23 +57,11 @@ def investigate(baseline: Baseline, notify: Notify) -> PassBlame:
     return found
 
 
-def _watch(baseline: Baseline, **wishes: object) -> Watched:
-    path = baseline.forks.new_path()
-    catches = _CATCHES.search(baseline.case.source) is not None
-    extra = {"hook": "passes", "trace": str(path), "trace_errors": catches, **wishes}
-    case = baseline.case
-    if "leave_out" in wishes:
-        case = replace(case, limits=baseline.trial_limits, writable=())
-    outcome = baseline.execute(case, extra)
-    trace = read_trace(read_left(path))
-    return Watched(outcome, trace, case.judge(outcome).verdict)
-
-
 def _watch_until_it_fails(baseline: Baseline, found: PassBlame) -> Watched | None:
     # The checkers can crash on IR that a pass would only have refused.
     for check in (True, False):
         for _ in range(baseline.tries_to_fail_again):
-            watched = _watch(baseline, check=check)
+            watched = watch(baseline, check=check)
             if watched.trace.ended_aside or not baseline.fails_alike(watched.outcome):
                 continue
             if not watched.trace.watched:
@@ -92,22 +76,6 @@ def _watch_until_it_fails(baseline: Baseline, found: PassBlame) -> Watched | Non
     return None
 
 
-def cured_without(baseline: Baseline, watched: Watched, name: str) -> bool:
-    """Whether one run passes when this pass is left out."""
-    return _cured(watched, _watch(baseline, leave_out=name))
-
-
-def _cured(watched: Watched, without: Watched) -> bool:
-    new_errors = without.trace.error_lines - watched.trace.error_lines
-    # A script that only prints its wrong result ends well too.
-    ended = without.outcome.returncode == 0 and without.verdict is Verdict.PASSED
-    # An error at the failing line that the script swallows is another failure, not a cure.
-    raised = watched.outcome.raised
-    lines = {frame.line for frame in raised.stack if frame.origin == "script"} if raised else set()
-    swallowed = new_errors or without.trace.error_lines & lines
-    return ended and without.trace.skipped and not swallowed
-
-
 def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
     """Ill-formed IR can be beside the point, so the failure must not outlast its cause."""
     trace = watched.trace
@@ -118,19 +86,22 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: PassBlame)
             firsts.setdefault(breaker.name, breaker)
     for name, breaker in firsts.items():
         function, complaint = next(iter(breaker.broke.items()))
-        fact = f"{name} turned well-formed IR into ill-formed IR"
+        rule = trace.scheduler(function, breaker)
+        fact = f"{name}{f', by its rule {rule.name},' if rule else ''}"
+        fact += " turned well-formed IR into ill-formed IR"
         fact += f"{f' in {function}' if function else ''}: {complaint.rstrip('.')}."
         if baseline.flaky:
             found.warnings.append(f"{fact} A failure that comes and goes cannot be tied to that.")
             found.untied.append(name)
             continue
-        without = _watch(baseline, check=True, leave_out=name)
-        if _cured(watched, without):
-            found.evidence += [fact, "Without that pass the script passes."]
+        omitted = {"leave_out_rules": [rule.name]} if rule else {"leave_out": name}
+        without, what = watch(baseline, check=True, **omitted), "rule" if rule else "pass"
+        if cured(watched, without):
+            found.evidence += [fact, f"Without that {what} the script passes."]
         elif trace.repaired(breaker):
             continue
         elif without.trace.skipped and baseline.fails_alike(without.outcome):
-            found.warnings.append(f"{fact} The script fails in the same way without that pass.")
+            found.warnings.append(f"{fact} The script fails in the same way without that {what}.")
             continue
         elif breaker.in_tir and not _names_same_variable(complaint, baseline.failure.detail):
             found.warnings.append(f"{fact} Nothing ties that to the failure.")
@@ -138,6 +109,7 @@ def _blame_ill_formed_ir(baseline: Baseline, watched: Watched, found: PassBlame)
         else:
             found.evidence.append(fact)
         found.culprit, found.diff, found.complaint = name, breaker.diff, complaint
+        found.rule = rule_of(rule, at_fault=True) if rule else None
         return
 
 
@@ -149,26 +121,42 @@ def _names_same_variable(complaint: str, message: str) -> bool:
 def _blame_failing_pass(
     baseline: Baseline, watched: Watched, failing: Pass, found: PassBlame
 ) -> None:
-    outcome, trace, limits = watched.outcome, watched.trace, baseline.case.limits
+    outcome, trace = watched.outcome, watched.trace
     if failing.name == "sequential":
         return
-    # A compilation that is merely long or large runs out in some pass too.
-    if outcome.limit == "timeout" and trace.seconds > (limits.seconds or 0) / 2:
-        found.evidence.append(f"Time ran out in {failing.name}, but most had gone before.")
+    if spent := _mostly_spent(baseline, watched, trace.seconds, trace.memory):
+        found.evidence.append(f"{spent} ran out in {failing.name}, but most had gone before.")
         return
-    if outcome.limit == "memory" and trace.memory > (limits.memory or 0) * 0.75:
-        found.evidence.append(f"Memory ran out in {failing.name}, but most had gone before.")
-        return
-    deed = {"timeout": "hung", "memory": "ran out of memory", "signal": "crashed"}
+    deeds = {"timeout": "hung", "memory": "ran out of memory", "signal": "crashed"}
+    deed = deeds.get(baseline.failure.kind, "raised the error")
     outer = [each.name for each in failing.within if not re.fullmatch("sequential|_.*", each.name)]
     called = f", called by {outer[-1]}," if outer else ""
     found.culprit = failing.name
-    found.evidence.append(
-        f"{failing.name}{called} {deed.get(baseline.failure.kind, 'raised the error')}."
-    )
+    rule = trace.failing_rule(outcome, baseline.failure)
+    if rule and not _mostly_spent(baseline, watched, rule.seconds, rule.memory):
+        found.rule = rule_of(rule, at_fault=True)
+        deed += f" while the rule {found.rule} was scheduling {rule.function}"
+    found.evidence.append(f"{failing.name}{called} {deed}.")
     if failing.given:
         complaint = next(iter(failing.given.values()))
         found.warnings.append(f"{failing.name} was given ill-formed IR: {complaint}")
+
+
+def _mostly_spent(baseline: Baseline, watched: Watched, seconds: float, memory: int) -> str:
+    """What ran out, if most had gone by then: a long or large compilation runs out somewhere."""
+    limit, limits = watched.outcome.limit, baseline.case.limits
+    if limit == "timeout" and seconds > (limits.seconds or 0) / 2:
+        return "Time"
+    return "Memory" if limit == "memory" and memory > (limits.memory or 0) * 0.75 else ""
+
+
+def _find_suspect_rule(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
+    if suspect := find_suspect(baseline, watched):
+        rule, omission = suspect
+        found.rule, heirs = rule, " nor ".join(omission.rules[1:])
+        which = f"neither the rule {rule} nor {heirs} schedules" if heirs else ""
+        which = which or f"the rule {rule} does not schedule"
+        found.evidence.append(f"The script passes if {which} {rule.function}.")
 
 
 def _find_suspects(baseline: Baseline, watched: Watched, found: PassBlame) -> None:
@@ -183,7 +171,7 @@ def _find_suspects(baseline: Baseline, watched: Watched, found: PassBlame) -> No
     if found.suspects:
         first = found.suspects[0]
         found.evidence.append(f"The script passes without {' or without '.join(found.suspects)}.")
-        shown = _watch(baseline, check=True, show=first).trace.passes
+        shown = watch(baseline, check=True, show=first).trace.passes
         diff = next((each.diff for each in shown if each.name == first and each.diff), "")
         found.diff = diff.replace(", before\n", f", before {first}\n", 1)
     elif names and not found.culprit:

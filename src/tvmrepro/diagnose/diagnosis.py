@@ -27,6 +27,7 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Context, Settings
 from tvmrepro.subgraphs.chosen import names_of
 from tvmrepro.verdict.fingerprint import Fingerprint
+from tvmrepro.verdict.kernels import not_run
 from tvmrepro.verdict.model import Category, Failure, Verdict
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
@@ -57,6 +58,7 @@ class Diagnosed:
             "tvm": found.tvm,
             "stage": found.stage,
             "pass": found.culprit,
+            "rule": found.rule and asdict(found.rule),
             "operator": found.operator and asdict(found.operator),
             "node": found.node and asdict(found.node),
             "blockers": [
@@ -183,6 +185,10 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
     ):
         evidence.append("No pass was running.")
     evidence += found.evidence
+    if failure.without_card and (found.suspects or (found.rule and not found.rule.at_fault)):
+        evidence.append("With no GPU, to pass is to build: no kernel was run.")
+    elif (kernels := baseline.outcome.kernels) and not_run(kernels):
+        evidence.append(not_run(kernels))
 
     frames = failure.frames
     if failure.signal and not frames and not failure.in_server:
@@ -198,6 +204,7 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
         stage=stage,
         evidence=" ".join(evidence),
         culprit=found.culprit,
+        rule=found.rule,
         suspects=tuple(found.suspects),
         diff=found.diff,
         frames=frames,

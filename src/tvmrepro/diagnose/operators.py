@@ -176,6 +176,6 @@ def _fault(stage: Stage, reply: Reply, passes: PassBlame) -> tuple[Fault, str]:
         return "frontend", f"The frontend is at fault. {reply.explanation.proof}."
     if reply.explanation.fault == "later":
         return "later", f"The frontend is not at fault. {reply.explanation.proof}."
-    if passes.culprit or passes.suspects:
+    if passes.culprit or passes.suspects or passes.rule:
         return "later", "The fault comes after the frontend."
     return "undecided", "The fault is in the frontend's Relax or in the code made for it."

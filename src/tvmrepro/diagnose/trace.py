@@ -10,6 +10,7 @@ import msgspec
 from tvmrepro.execute.stage import is_python, python_stack
 from tvmrepro.verdict.model import Failure, Outcome
 
+SCHEDULING = "ApplyDefaultSchedule"
 _BUILDER = re.compile(r"/tvm/(.*build(_module)?\.py|relay/backend/)")
 
 
@@ -26,6 +27,10 @@ class _Event:
     text: str = ""
     seconds: float = 0.0
     memory: int = 0
+    function: str = ""
+    package: str = ""
+    family: str = ""
+    on_gpu: bool = False
 
 
 @dataclass
@@ -52,6 +57,29 @@ class Pass:
 
 
 @dataclass
+class TriedRule:
+    """One call of one of dlight's rules, on one function."""
+
+    name: str
+    family: str
+    package: str
+    """What this TVM calls dlight."""
+    function: str
+    on_gpu: bool
+    within: Pass | None
+    seconds: float
+    memory: int
+    """With `seconds`, what had been used when it was called."""
+    scheduled: bool | None = None
+    """None when it never returned."""
+
+    @property
+    def took(self) -> bool:
+        """Whether it did not hand the function on to the next rule."""
+        return self.scheduled is not False
+
+
+@dataclass
 class Trace:
     watched: bool = False
     """False when this TVM has no pass instruments, or was never imported."""
@@ -61,6 +89,9 @@ class Trace:
     """In the order in which they ended."""
     unfinished: tuple[Pass, ...] = ()
     """Outermost first. They may have raised an error that was caught long ago."""
+    rules: list[TriedRule] = field(default_factory=list)
+    unscheduled: set[str] = field(default_factory=set)
+    """The functions for a GPU that were offered to dlight, and never got a schedule."""
     skipped: bool = False
     ended_aside: bool = False
     """Whether the process died in a checker or a printer, and not in the script's own work."""
@@ -78,6 +109,22 @@ class Trace:
             if stack and all(a == b for a, b in zip(called, stack, strict=False)):
                 return entry
         return None
+
+    def failing_rule(self, outcome: Outcome, failure: Failure) -> TriedRule | None:
+        """The rule that was running in the failing pass, or that had called it."""
+        failing = self.failing_pass(outcome, failure)
+        passes = (*failing.within, failing) if failing else ()
+        running = (each for each in reversed(self.rules) if each.scheduled is None)
+        return next((each for each in running if any(each.within is x for x in passes)), None)
+
+    def scheduler(self, function: str, within: Pass) -> TriedRule | None:
+        """The rule that gave the function its schedule in that pass."""
+        given = (each for each in self.rules if each.scheduled and each.within is within)
+        return next((each for each in given if each.function == function), None)
+
+    def scheduled_for_gpu(self) -> bool:
+        by_rule = any(each.on_gpu for each in self.rules)
+        return by_rule or any(map(_schedules_all, self.finished))
 
     def breakers(self) -> list[Pass]:
         """Passes that made well-formed IR ill-formed themselves, not through an inner pass."""
@@ -119,6 +166,10 @@ class Trace:
         )
 
 
+def _schedules_all(entry: Pass) -> bool:
+    return entry.name.endswith("DefaultGPUSchedule")
+
+
 def _place(file: str, line: int) -> tuple[str, int]:
     # A rewritten script runs from a scratch folder, and faulthandler escapes letters outside ASCII.
     return file.rpartition("/")[2].encode("ascii", "backslashreplace").decode(), line
@@ -144,6 +195,10 @@ def read_trace(data: bytes) -> Trace:
             ended.left, ended.in_tir, ended.changed = event.complaints, event.in_tir, event.changed
             trace.finished.append(ended)
             trace.unfinished = ended.within
+            if _schedules_all(ended):
+                trace.unscheduled.clear()
+        elif event.event in ("rule", "ruled", "unscheduled"):
+            _read_rule(event, trace)
         elif event.event == "diff" and event.number in by_number:
             by_number[event.number].diff = event.text
         elif event.event == "raised":
@@ -155,3 +210,16 @@ def read_trace(data: bytes) -> Trace:
         if event.event in ("before", "after"):
             trace.seconds, trace.memory = event.seconds, event.memory
     return trace
+
+
+def _read_rule(event: _Event, trace: Trace) -> None:
+    if event.event == "rule":
+        within = next((x for x in reversed(trace.unfinished) if x.name == SCHEDULING), None)
+        about = event.name, event.family, event.package, event.function, event.on_gpu
+        trace.rules.append(TriedRule(*about, within, event.seconds, event.memory))
+    elif event.event == "unscheduled":
+        trace.unscheduled.add(event.function)
+    elif ended := next((each for each in reversed(trace.rules) if each.scheduled is None), None):
+        ended.scheduled = event.changed
+        if ended.scheduled:
+            trace.unscheduled.discard(ended.function)

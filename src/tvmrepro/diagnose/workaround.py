@@ -1,4 +1,4 @@
-"""Code that leaves a pass out, given only once the script has passed with it pasted in."""
+"""Code that leaves out a pass or a dlight rule, given only once the script has passed with it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,30 @@ import ast
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from tvmrepro.diagnose.culprit import PassBlame, cured_without
+from tvmrepro.diagnose.culprit import PassBlame
+from tvmrepro.diagnose.rules import omit
 from tvmrepro.diagnose.trace import Trace
+from tvmrepro.diagnose.watching import (
+    Watched,
+    cured_without,
+    judge_trial,
+    lacks_schedule,
+    needed_a_card,
+    passed,
+)
 from tvmrepro.execute import execution
 from tvmrepro.execute.baseline import Baseline
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.guard import may_run_edits
+from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
-from tvmrepro.records.findings import Workaround
+from tvmrepro.records.findings import Rule, Workaround
 from tvmrepro.repeats import Policy
 from tvmrepro.source.tree import syntax_tree
+from tvmrepro.verdict.kernels import not_run
+from tvmrepro.verdict.launches import excesses
 from tvmrepro.verdict.model import Outcome, Verdict
 
 _POLICY = Policy(most_runs=60)
@@ -52,12 +64,27 @@ _ENTER = """\
 context.__enter__()
 atexit.register(context.__exit__, None, None, None)
 """
+_WITHOUT_RULES = """\
+from {parent} import dlight
+
+def without_rules(self, *rules, _init=dlight.ApplyDefaultSchedule.__init__):
+    _init(self, *(rule for rule in rules if type(rule).__name__ not in {names}))
+
+dlight.ApplyDefaultSchedule.__init__ = without_rules
+"""
+
+
+@dataclass(frozen=True)
+class _Way:
+    omits: str
+    code: str
+    limits: Limits
+    effect: str = ""
 
 
 def find_workaround(baseline: Baseline, found: PassBlame, notify: Notify) -> Workaround | None:
     watched, case = found.watched, baseline.case
-    names = dict.fromkeys(filter(None, (found.culprit, *found.suspects, *found.untied)))
-    if watched is None or not names:
+    if watched is None or not (found.rule or _passes(found)):
         return None
     if not may_run_edits(case):
         found.evidence.append(
@@ -70,17 +97,64 @@ def find_workaround(baseline: Baseline, found: PassBlame, notify: Notify) -> Wor
         found.evidence.append("It fails too seldom for a workaround to be tested.")
         return None
     notify("Trying a workaround")
-    for name in names:
-        if name not in found.suspects and not cured_without(baseline, watched, name):
-            continue
-        for code in _codes(name, watched.trace, case.source):
-            source, where = paste(code, case.source)
-            if _cures(baseline, replace(case, source=source, limits=baseline.trial_limits), needed):
-                label = case.install.identity.label
-                tested = f"the script passed {needed} of {needed} runs on TVM {label}"
-                text = f"To leave out {name}, paste this {where}. With it, {tested}."
-                return Workaround(text, code)
+    for way in _ways(baseline, watched, found):
+        source, where = paste(way.code, case.source)
+        pasted = replace(case, source=source, limits=way.limits)
+        if outcome := _cure(baseline, pasted, needed):
+            tested = _tested(outcome, f"{needed} of {needed} runs", case.install.identity.label)
+            text = f"To leave out {way.omits}, paste this {where}.{way.effect} {tested}"
+            return Workaround(text, way.code)
     return None
+
+
+def _tested(outcome: Outcome, runs: str, tvm: str) -> str:
+    said = f"With it, the script passed {runs} on TVM {tvm}."
+    if needed_a_card(outcome):
+        said = f"With it, the script got as far as needing a GPU in {runs} on TVM {tvm}."
+    return f"{said} {not_run(outcome.kernels) if outcome.kernels else ''}".rstrip()
+
+
+def _passes(found: PassBlame) -> list[str]:
+    return list(dict.fromkeys(filter(None, (found.culprit, *found.suspects, *found.untied))))
+
+
+def _ways(baseline: Baseline, watched: Watched, found: PassBlame) -> Iterator[_Way]:
+    """Those that cured a watched run. A rule costs less to lose than a pass, so it comes first."""
+    if found.rule:
+        yield from _without_rule(baseline, watched, found.rule, found.evidence)
+    for name in _passes(found):
+        if name in found.suspects or cured_without(baseline, watched, name):
+            for code in _codes(name, watched.trace, baseline.case.source):
+                yield _Way(name, code, baseline.trial_limits)
+
+
+def _without_rule(
+    baseline: Baseline, watched: Watched, rule: Rule, evidence: list[str]
+) -> Iterator[_Way]:
+    omission = omit(baseline, watched, rule.name)
+    run, names = omission.run, omission.rules
+    omits = f"the rule{'s' * bool(names[1:])} {' and '.join(names)}"
+    if not omission.cures:
+        evidence.append(f"Leaving out {omits} is no cure. {_obstacle(watched, run, rule)}".rstrip())
+        return
+    heir = next((x for x in run.trace.rules if x.scheduled and x.function == rule.function), None)
+    effect = f" {heir.name} then takes over." if heir else " No other rule takes over."
+    parent = watched.trace.rules[0].package.rpartition(".")[0]
+    literal = json.dumps(names, ensure_ascii=False)
+    code = _WITHOUT_RULES.format(parent=parent, names=literal)
+    yield _Way(omits, code, baseline.case.limits, effect)
+
+
+def _obstacle(watched: Watched, without: Watched, rule: Rule) -> str:
+    kernels, failure = without.outcome.kernels, without.judgement.failure
+    if lacks_schedule(watched, without) and without.trace.unscheduled:
+        bare = min(without.trace.unscheduled, key=lambda each: (each != rule.function, each))
+        return f"Nothing then schedules {bare} for the GPU."
+    if excess := next(excesses(kernels.launches if kernels else ()), None):
+        return f"{excess}."
+    if without.judgement.verdict is Verdict.NOT_APPLICABLE:
+        return without.judgement.headline.removesuffix(f"; {without.judgement.advice}") + "."
+    return f"It then fails with: {failure.message.rstrip('.: ')}." if failure else ""
 
 
 def paste(code: str, source: str) -> tuple[str, str]:
@@ -106,13 +180,13 @@ def _codes(name: str, trace: Trace, source: str) -> Iterator[str]:
     yield instrument + _EVERY_CONTEXT + _ENTER
 
 
-def _cures(baseline: Baseline, pasted: Case, needed: int) -> bool:
-    def passes(outcome: Outcome) -> bool:
-        return outcome.returncode == 0 and pasted.judge(outcome).verdict is Verdict.PASSED
-
+def _cure(baseline: Baseline, pasted: Case, needed: int) -> Outcome | None:
+    """The last of its runs, if they all passed."""
+    outcome = None
     # Only a fresh process imports and exits as the user's will, and has a heap of its own.
     forked = 0 if baseline.flaky else needed - 1
-    return all(
-        passes(baseline.execute(pasted) if number < forked else execution.execute(pasted))
-        for number in range(needed)
-    )
+    for number in range(needed):
+        outcome = baseline.execute(pasted) if number < forked else execution.execute(pasted)
+        if not passed(outcome, judge_trial(baseline, pasted, outcome)):
+            return None
+    return outcome

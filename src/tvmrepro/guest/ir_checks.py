@@ -18,10 +18,15 @@ _BRANCH = re.compile(r".\s*(def|if|else|for|with)\b")
 
 def functions_of(module: Any) -> Functions:
     """A snapshot: passes may change a module in place, but not a function that is held."""
-    return {
-        str(getattr(name, "name_hint", None) or name.name): function
-        for name, function in module.functions.items()
-    }
+    return {name_of(name): function for name, function in module.functions.items()}
+
+
+def name_of(variable: Any) -> str:
+    return str(getattr(variable, "name_hint", None) or variable.name)
+
+
+def binds_threads(function: Any) -> bool:
+    return re.search(r"(block|thread)Idx", function.script()) is not None
 
 
 def changed(before: Functions, after: Functions) -> list[str]:

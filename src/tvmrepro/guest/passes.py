@@ -18,6 +18,7 @@ from types import FrameType
 from typing import Any
 
 from tvmrepro.guest import ir_checks
+from tvmrepro.guest.dlight_rules import RuleWatcher
 from tvmrepro.guest.imports import after_import
 from tvmrepro.guest.patching import Call, Layer, patch
 
@@ -147,6 +148,7 @@ def _callers() -> list[FrameType]:
 def install(request: dict[str, Any]) -> None:
     watcher = _Watcher(request)
     after_import("tvm", lambda: _attach(watcher))
+    RuleWatcher(request, watcher.write).install()
     if request.get("trace_errors"):
         sys.settrace(watcher.trace_errors)
 

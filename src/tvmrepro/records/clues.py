@@ -58,6 +58,7 @@ def gather(
         diagnosed=diagnosis.watched,
         culprit=diagnosis.culprit,
         suspects=diagnosis.suspects,
+        rule=str(diagnosis.rule) if diagnosis.rule else None,
         complaint=diagnosis.complaint,
         operator=diagnosis.operator.type if diagnosis.operator else None,
         use=(node.difference, *sorted(node.attributes)) if (node := diagnosis.node) else (),

@@ -160,6 +160,21 @@ class NodeFacts:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """One of the rules by which dlight's `ApplyDefaultSchedule` schedules a PrimFunc."""
+
+    name: str
+    family: str
+    """`gpu`, `cpu` or `adreno`. Empty for a rule that is not TVM's."""
+    function: str
+    at_fault: bool
+    """False when all that is known is that the failure goes away without it."""
+
+    def __str__(self) -> str:
+        return f"{self.family}.{self.name}" if self.family else self.name
+
+
+@dataclass(frozen=True)
 class Workaround:
     """A change to the script, or for a model a whole script, that was run and passed."""
 
@@ -200,6 +215,12 @@ class Diagnosis:
     """None unless a script was sought as the `workaround`. Such a one names the model's files."""
     at_inputs: bool = False
     """As its first blocker is. No operator is blamed then."""
+    rule: Rule | None = None
+
+    @property
+    def guilty(self) -> str | None:
+        """The rule that is proven guilty, or else the pass."""
+        return f"dlight rule {self.rule}" if self.rule and self.rule.at_fault else self.culprit
 
 
 @dataclass(frozen=True)
@@ -285,11 +306,7 @@ def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
             reset = max((step.run_id or "" for step in stored.steps), default="") < since
             return not reset and not _refutes(new, stored) and _is_tighter(stored, new)
         case Diagnosis(), Diagnosis():
-            proof = [
-                2 if each.culprit or each.operator or each.at_inputs else bool(each.suspects)
-                for each in (stored, new)
-            ]
-            return proof[0] > proof[1]
+            return _proof(stored) > _proof(new)
         case Reduction(), Reduction():
             if stored.operators or new.operators:  # A script may be short, and load its model.
                 return not new.operators or 0 < len(stored.operators) < len(new.operators)
@@ -297,6 +314,11 @@ def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
             gains = (saved, new.finished - stored.finished)
             return max(gains) <= 0 and min(gains) < 0
     return False
+
+
+def _proof(found: Diagnosis) -> tuple[int, bool]:
+    proven = found.culprit or found.operator or found.at_inputs
+    return 2 if proven else bool(found.suspects or found.rule), bool(found.rule)
 
 
 def _refutes(new: Bisection, stored: Bisection) -> bool:

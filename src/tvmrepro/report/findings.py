@@ -184,12 +184,22 @@ def cause(found: Diagnosis) -> Iterator[Inline]:
             yield "TVM's frontend cannot import it."
         elif found.node and found.node.fault in _FRONTEND:
             yield _FRONTEND[found.node.fault]
+    rule = found.rule
+    made = (", which produces ill-formed IR (", Code(found.complaint), ")")
+    if rule and rule.at_fault:
+        given = (" It was scheduling ", Code(rule.function), ".") if rule.function else ""
+        blamed = Code(str(rule)), made if found.complaint else ""
+        yield "The dlight rule at fault is ", blamed, ".", given
+        return
     if found.culprit:
-        made = (", which produces ill-formed IR (", Code(found.complaint), ")")
         yield "The pass at fault is ", Code(found.culprit), made if found.complaint else "", "."
-    elif found.suspects:
+    if rule:
+        which = (", which schedules ", Code(rule.function)) if rule.function else ""
+        yield "The failure goes away without the dlight rule ", Code(str(rule)), which, "."
+    if found.suspects and not found.culprit:
         passes = "any one of these passes" if found.suspects[1:] else "this pass"
-        yield f"The failure goes away if {passes} is disabled: ", listed(found.suspects), "."
+        goes = "It also goes" if rule else "The failure goes"
+        yield f"{goes} away if {passes} is disabled: ", listed(found.suspects), "."
 
 
 def _node(node: NodeFacts, operator: Operator) -> Iterator[Block]:

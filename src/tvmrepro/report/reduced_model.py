@@ -69,6 +69,7 @@ def diagnosis_of(found: Diagnosis) -> Diagnosis:
         "",
         culprit=found.culprit,
         suspects=found.suspects,
+        rule=found.rule and replace(found.rule, function=""),
         frames=found.frames,
         operator=found.operator and Operator(found.operator.type, ""),
         workaround=found.workaround if found.attempts is None else None,

@@ -195,7 +195,9 @@ def _framing(evidence: Evidence, source: str, redactor: Redactor) -> Framing:
     links = [header.link * evidence.as_described, *(bug.link for bug in evidence.known[:1])]
     link = next(filter(Markdown(redactor).can_link, links), "")
     about = f"This is a regression test{link and ' for '}{link}: {title.rstrip('.')}."
-    if found and found.culprit and found.culprit not in title:
+    if found and found.rule and found.rule.at_fault:
+        about += f" The guilty dlight rule is {found.rule}." * (found.rule.name not in title)
+    elif found and found.culprit and found.culprit not in title:
         about += f" The guilty pass is {found.culprit}."
     expected = one_line(redactor.text(header.expected), 300)
     kind = parse_device(run.device).kind

@@ -13,6 +13,7 @@ from tvmrepro.report.topics import operators_of, passes_in
 _ROOT = "tests/python/"
 _TIR = "tirx-transform/test_tir_transform_"
 _S_TIR = "s_tir/transform/test_s_tir_transform_"
+_DLIGHT = "s_tir/dlight/test_"
 _FRONTENDS = {
     "onnx": "from_onnx",
     "from_exported_program": "from_exported_program",
@@ -51,6 +52,8 @@ _IRREGULAR = {
     "relax/test_transform_update_v_device": "relax/test_transform_update_vdevice",
     "relax/test_transform_lazy_get_input": "relax/test_transform_lazy_transform_params",
     "relax/test_transform_lazy_set_output": "relax/test_transform_lazy_transform_params",
+    "relax/test_transform_apply_default_schedule": f"{_DLIGHT}gpu_fallback",
+    f"{_DLIGHT}gpu_rms_norm": f"{_DLIGHT}gpu_rmsnorm",
     f"{_TIR}bf16_compute_legalize": f"{_TIR}bf16_legalize",
     f"{_TIR}bf16_storage_legalize": f"{_TIR}bf16_legalize",
     f"{_TIR}fp8_compute_legalize": f"{_TIR}fp8_legalize",
@@ -100,9 +103,13 @@ def suite_file(evidence: Evidence, source: str) -> SuiteFile:
 def pass_file(name: str, package: str = "relax") -> str:
     """`name` may start with its package, as those of TIR's passes do."""
     prefix, _, bare = name.rpartition(".")
-    words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", bare)
     start = _PASS_FILES.get(prefix.partition(".")[0] or package, _PASS_FILES["relax"])
-    return start + re.sub(r"\W", "", words).lower().replace("data_type", "datatype")
+    return start + _snake_case(bare).replace("data_type", "datatype")
+
+
+def _snake_case(name: str) -> str:
+    words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    return re.sub(r"\W", "", words).lower()
 
 
 class _Bug:
@@ -124,6 +131,13 @@ class _Bug:
 
 _Choices = Iterator[tuple[str, str]]
 """Files, each with the reason for it."""
+
+
+def _dlight_rule(bug: _Bug) -> _Choices:
+    rule, culprit = (bug.found.rule, bug.found.culprit) if bug.found else (None, None)
+    if rule and rule.family in ("gpu", "cpu") and (rule.at_fault or not culprit):
+        why = f"{rule} is the guilty rule" if rule.at_fault else f"it passes without {rule}"
+        yield f"{_DLIGHT}{rule.family}_{_snake_case(rule.name)}", why
 
 
 def _guilty_pass(bug: _Bug) -> _Choices:
@@ -192,6 +206,7 @@ def _kernel(bug: _Bug) -> _Choices:
 
 
 _RULES = (
+    _dlight_rule,
     _guilty_pass,
     _frontend,
     _rpc,

@@ -33,7 +33,7 @@ def summary(evidence: Evidence, script: str, redactor: Redactor, chosen: str | N
     if not text and run.failure:
         text = _inert(_of_failure(run.failure, evidence, script), redactor, 140)
     if not chosen and found and not (evidence.feature and evidence.feature.operators):
-        guilty = found.operator.type if found.operator else found.culprit
+        guilty = found.operator.type if found.operator else found.guilty
         notes = [guilty] if guilty and guilty not in text else []
         if found.operator and found.operator.name and found.operator.name not in text:
             notes.append(f"node {found.operator.name}")
@@ -52,7 +52,7 @@ def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
     if evidence.feature and evidence.feature.operators:
         return f"Support {', '.join(evidence.feature.operators)}"
     place, found = place_of(failure), evidence.diagnosis
-    operator, culprit = (found.operator, found.culprit) if found else (None, None)
+    operator, culprit = (found.operator, found.guilty) if found else (None, None)
     statement = f"`{failure.statement}`" if failure.statement else evidence.run.recipe
     operators = [operator.type] if operator else operators_of(evidence, script)
     subject = ", ".join(operators) if len(operators) <= FEW else ""

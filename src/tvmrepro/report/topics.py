@@ -52,11 +52,12 @@ def own_words(failure: Failure) -> str:
 
 
 def blamed(evidence: Evidence, source: str) -> list[str]:
-    """The diagnosed operator and passes. A wrong result has no words, so its script's stand in."""
+    """The diagnosed operator, rule and passes. For a wrong result, its script's stand in."""
     found, failure = evidence.diagnosis, evidence.run.failure
     names: list[str | None] = []
     if found:
-        names = [found.operator.type if found.operator else None, found.culprit, *found.suspects]
+        operator = found.operator.type if found.operator else None
+        names = [operator, found.rule.name if found.rule else None, found.culprit, *found.suspects]
     if not any(names) and failure and failure.kind == "wrong-result":
         own = (list(passes_in(source)), operators_of(evidence, source))
         names = [name for each in own if len(each) <= FEW for name in each]

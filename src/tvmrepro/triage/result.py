@@ -189,8 +189,14 @@ def finding_of(state: CaseState) -> str:
     if run is None or run.failure is None:
         return ""
     blame = [f"Operator {clues.operator}."] if clues.operator else []
-    if clues.culprit:
+    diagnosed = state.steps.diagnose.result
+    rule = diagnosed.diagnosis.rule if diagnosed else None
+    if rule and rule.at_fault:
+        blame.append(f"Dlight rule {rule}.")
+    elif clues.culprit:
         blame.append(f"Pass {clues.culprit}.")
+    elif rule:
+        blame.append(f"Goes away without the dlight rule {rule}.")
     elif clues.suspects:
         blame.append(f"Goes away if {clues.suspects[0]} is disabled.")
     reply = state.steps.reply.result

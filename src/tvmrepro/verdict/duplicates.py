@@ -56,6 +56,8 @@ class Clues:
     """A key that only the very same case has."""
     use: tuple[str, ...] = ()
     """What is wrong with its result, and its attributes' names: an operator has many bugs."""
+    rule: str | None = None
+    """The dlight rule that it fails in, or goes away without."""
 
     @property
     def passes(self) -> tuple[str, ...]:
@@ -88,7 +90,8 @@ def resemblance(first: Clues, second: Clues) -> tuple[str, ...]:
     if not shared or _shown_apart(first, second):
         return ()
     assert first.failure is not None
-    places = {"frame": "".join(first.failure.frames[:1]), "pass": f"the pass {first.culprit}"}
+    within = _shared_rule(first, second) or f"the pass {first.culprit}"
+    places = {"frame": "".join(first.failure.frames[:1]), "pass": within}
     (signal, kind, _), *others = shared
     return (f"the {signal} in {places[kind]}", *(places[each] for _, each, _ in others))
 
@@ -126,6 +129,8 @@ def _shown_apart(first: Clues, second: Clues) -> bool:
         return True
     if first.culprit and second.culprit and first.culprit != second.culprit:
         return True
+    if first.rule and second.rule and first.rule != second.rule:
+        return True
     return any(
         not set(one.fails_on).isdisjoint(other.passes_on)
         for one, other in ((first, second), (second, first))
@@ -138,12 +143,18 @@ def _same_commit(first: str, second: str) -> bool:
 
 def _blamed(first: Clues, second: Clues) -> tuple[str, ...]:
     """What both point at, given that they are not at odds."""
-    found = [f"the pass {name}" for name in first.passes if name in second.passes][:1]
+    passes = [f"the pass {name}" for name in first.passes if name in second.passes]
+    found = [each for each in (_shared_rule(first, second), *passes) if each][:1]
     if first.operator and second.operator:
         found.append(f"the operator {first.operator}")
     if first.fix and second.fix:
         found.append(f"the fix {first.fix[:10]}")
     return tuple(found)
+
+
+def _shared_rule(first: Clues, second: Clues) -> str:
+    """A rule says more than a pass, and stands in its place."""
+    return f"the dlight rule {first.rule}" if first.rule and second.rule else ""
 
 
 def _symptom(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
@@ -262,7 +273,7 @@ def resembling(many: Sequence[Clues]) -> list[dict[int, tuple[str, ...]]]:
 
 
 def _weight(clues: Clues) -> int:
-    told = (clues.fix, clues.culprit, clues.operator, clues.diagnosed, clues.passes_on)
+    told = (clues.fix, clues.culprit, clues.rule, clues.operator, clues.diagnosed, clues.passes_on)
     return sum(map(bool, told))
 
 
@@ -278,7 +289,7 @@ def _keys(clues: Clues) -> Iterator[Hashable]:
     words = tuple(messages.words_of(messages.nameless(failure.message).partition(": ")[2]))
     place = messages.modern(next(iter(failure.frames), "")).rpartition("::")[2]
     if failure.kind == "exception":
-        yield "whole", words, place, clues.culprit, clues.operator
+        yield "whole", words, place, clues.culprit, clues.rule, clues.operator
         yield "words", words
     if place:
         yield "place", place
