@@ -28,6 +28,7 @@ from tvmrepro.recipe.subject import Extras as Extras
 from tvmrepro.records.findings import Bisection as Bisection
 from tvmrepro.records.findings import NodeFacts as NodeFacts
 from tvmrepro.records.findings import Operator as Operator
+from tvmrepro.records.findings import Rule as Rule
 from tvmrepro.records.runs import Run as Run
 from tvmrepro.records.runs import find_run as find_run
 from tvmrepro.records.runs import folder_of as folder_of

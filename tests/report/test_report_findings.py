@@ -30,12 +30,6 @@ FINDINGS = {
     "The operator at fault is": Diagnosis(
         "0.26.0", "run", SECRET, operator=Operator("Resize", "up"), node=NODE
     ),
-    "The dlight rule at fault is": Diagnosis(
-        "0.26.0", "compile", "", "ApplyDefaultSchedule", rule=Rule("GEMV", "gpu", SECRET, True)
-    ),
-    "goes away without the dlight rule": Diagnosis(
-        "0.26.0", "compile", "", "tirx.StorageRewrite", rule=Rule("Mine", "", SECRET, False)
-    ),
     "reduced from a script of 40 lines to 2.": Reduction("0.26.0", "a\nb\n", 40, SECRET),
     "looks like a known bug": KnownBug("fold", SECRET, "", ("the pass Fold",)),
     "This change fixes it.": api.Verification("a.diff", "fixes", "", "0.26.0", "applied", (TEST,)),
@@ -68,6 +62,19 @@ def test_authors_and_a_models_values_stay_on_the_terminal(shown, words, private)
     assert private not in MARKDOWN.page(api.describe(FINDINGS[words]))
 
 
+@pytest.mark.parametrize(
+    ("at_fault", "words"),
+    [
+        (True, "The dlight rule at fault is `gpu.GEMV`. It was scheduling `f`."),
+        (False, "is `P`. The failure goes away without the dlight rule `gpu.GEMV`, which"),
+    ],
+)
+def test_only_a_rule_at_fault_stands_in_for_its_pass(at_fault, words):
+    found = Diagnosis("0.26.0", "compile", "", "P", rule=Rule("GEMV", "gpu", "f", at_fault))
+    page = MARKDOWN.page(api.describe(found))
+    assert words in page and ("`P`" in page) != at_fault
+
+
 def test_a_terminal_takes_no_text_for_markup(shown):
     assert "Mend [bold]correct" in shown(FINDINGS["fixed by"])
 
@@ -93,7 +100,7 @@ def test_a_bar_in_a_cell_is_shown_and_ends_no_cell():
 
 
 def test_triages_page_has_the_same_words_too(tmp_path):
-    bisection, diagnosis, *_, reduction, bug, _ = FINDINGS.values()
+    bisection, diagnosis, reduction, bug, _ = FINDINGS.values()
     failure = Failure("exception", "")
     steps = Steps(
         diagnose=Step(api.Diagnosed("x", diagnosis, failure, ())),
