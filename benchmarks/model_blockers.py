@@ -28,6 +28,7 @@ from tvmrepro.guest.models.request import File, Sweep, arguments_for
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.settings import Context
 from tvmrepro.subgraphs.bench import read_leg
+from tvmrepro.subgraphs.blockers import Swept
 from tvmrepro.verdict.of_model import last_reply
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -116,7 +117,7 @@ def swept(model, folder):
     task = Sweep(File(str(subject.model)), str(folder))
     folder.mkdir()
     outcome = execution.execute(case.sharing(folder), {"arguments": arguments_for(task)})
-    suspects = read_leg(folder, sys.maxsize).suspects
+    suspects = read_leg(folder, sys.maxsize).after(Swept()).suspects
     said = [(each.node, each.kind, each.cause) for each in suspects[:5]]
     print(
         f"{model.stem:20} {last_reply(outcome).stage:8} {len(suspects)} suspects", *said, flush=True

@@ -135,6 +135,22 @@ def test_a_node_at_which_time_only_ran_out_is_no_hang():
     assert listed(found) == {("wrong-result", 3)} and not found.unproven
 
 
+def test_time_that_runs_out_while_a_failed_node_is_cut_out_does_not_make_it_a_hang():
+    class Slow(Tensors):
+        cuts = 0
+
+        def part(self, nodes, run=0):
+            self.cuts += 1
+            if self.cuts == 2:
+                raise Death("timeout")
+            return super().part(nodes, run)
+
+    bench = Bench("a = Raises x; b = Wrong a")
+    bench.tensors = Slow([bench.model])
+    found = bench.search()
+    assert listed(found) == {("exception", 0), ("wrong-result", 1)} and not found.unproven
+
+
 def test_a_search_goes_on_from_where_it_was_interrupted():
     bench = Bench("a = Wrong x; b = Neg a; c = Sin b; d = Raises c", stamina=2)
     so_far = bench.sweep(Swept()).after(Swept())
@@ -147,4 +163,4 @@ def test_a_search_goes_on_from_where_it_was_interrupted():
 def test_a_repeated_layer_is_compiled_once(layers):
     lines = (f"a{n} = Neg {f'b{n - 1}' if n else 'x'}; b{n} = Raises a{n}" for n in range(layers))
     bench = Bench("; ".join(lines))
-    assert len(bench.sweep(Swept()).suspects) == layers and len(bench.compiled) == 2
+    assert len(bench.sweep(Swept()).after(Swept()).suspects) == layers and len(bench.compiled) == 2

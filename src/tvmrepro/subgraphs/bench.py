@@ -175,7 +175,7 @@ class ModelBench:
 
 def read_leg(folder: Path, count: int) -> Leg:
     """From a sweep's log, where a confined model's code may have written anything."""
-    begun, suspects = list[int](), list[Suspect]()
+    begun, suspects, said = list[int](), list[Suspect](), None
     for line in read_left(folder / SWEEP_LOG, _LOG_BYTES).split(b"\n")[:-1]:
         with suppress(msgspec.DecodeError):
             said = _LINE.decode(line)
@@ -183,4 +183,4 @@ def read_leg(folder: Path, count: int) -> Leg:
                 begun += [said] * (0 <= said < 2 * count)
             elif all(0 <= each < count for each in said.places):
                 suspects.append(said)
-    return Leg(begun, suspects)
+    return Leg(begun, suspects, isinstance(said, Suspect))

@@ -39,13 +39,16 @@ class Leg(NamedTuple):
 
     begun: Sequence[int]
     suspects: Sequence[Suspect]
+    last_failed: bool = False
+    """Whether the node that it began last is already among them."""
     finished: bool = False
     death: tuple[str, str] | None = None
     """The kind of failure that ended the process, and its cause."""
 
     def after(self, before: Swept) -> Swept:
         position = self.begun[-1] if self.begun else before.position
-        return Swept(position, tuple(dict.fromkeys((*before.suspects, *self.suspects))))
+        latest = {(s.node, s.kind, s.cause, s.trail): s for s in (*before.suspects, *self.suspects)}
+        return Swept(position, tuple(latest.values()))
 
 
 class Failing(Protocol):
@@ -139,8 +142,10 @@ def _sweep(count: int, bench: Bench[F], so_far: Swept) -> tuple[Swept, bool]:
         if leg.finished or not (leg.begun and leg.death):
             return so_far, leg.finished
         (kind, cause), node = leg.death, so_far.position % count
+        if leg.last_failed:
+            so_far = Swept(so_far.position + 1, so_far.suspects)
         # The nodes before it may have used up the time or the memory.
-        if kind not in LIMITS or len(leg.begun) == 1:
+        elif kind not in LIMITS or len(leg.begun) == 1:
             suspect = Suspect(node, kind, cause, (node,), importing=so_far.position < count)
             so_far = Swept(so_far.position + 1, (*so_far.suspects, suspect))
     return so_far, True

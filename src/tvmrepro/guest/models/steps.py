@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Callable
 
 import numpy as np
@@ -16,7 +17,7 @@ from tvmrepro.guest.models.on_vm import import_module
 from tvmrepro.guest.models.reply import Finding, Reporter, Stop
 from tvmrepro.guest.models.request import Suspect
 from tvmrepro.guest.models.ruling import Backend, Judge
-from tvmrepro.guest.models.search import Nodes, fewest
+from tvmrepro.guest.models.search import Nodes, ancestry, fewest
 from tvmrepro.guest.models.tensors import Tensors
 
 
@@ -83,17 +84,30 @@ class Steps:
         # A wrong shape is seen at import, and may raise before it gives a result.
         cause = None if suspect.kind == "wrong-result" else suspect.cause
 
-        def fails(kept: Nodes) -> bool:
-            nonlocal smallest, cause
-            if kept[-1] != len(nodes) - 1:
-                return False
-            part = within.part(kept)
-            again = self._check(part, index, suspect.run, suspect.importing)
-            if again and cause in (None, again.cause):
-                smallest, cause = part, again.cause
-            return smallest is part
-
         every = tuple(range(len(nodes)))
+
+        def cause_of(part: Network) -> str | None:
+            again = self._check(part, index, suspect.run, suspect.importing)
+            return again.cause if again else None
+
+        @lru_cache(maxsize=None)
+        def shows(kept: Nodes) -> bool:
+            nonlocal smallest, cause
+            part = within.part(kept)
+            seen = cause_of(part)
+            if seen is None or cause not in (None, seen):
+                return False
+            # A stand-in can make an earlier node fail, and no build says which node failed.
+            unplaced = suspect.kind == "exception" and not suspect.importing
+            if unplaced and 1 < len(kept) < len(every) and cause_of(within.part(kept[:-1])) == seen:
+                return False
+            smallest, cause = part, seen
+            return True
+
+        def fails(kept: Nodes) -> bool:
+            inner = [[each for each in makers if each in kept] for makers in feeders]
+            return kept[-1] == every[-1] and shows(ancestry(inner, kept[-1]))
+
         if not fails(every):
             return suspect, smallest
         fewest(feeders, every, every[-1], fails)

@@ -1,6 +1,7 @@
 """One pass over a model that notes each suspect node, and goes on.
 
-Its log has a line for each position that it begins, and a JSON object for each suspect.
+Its log has a line for each position that it begins, and a JSON object for each suspect, which
+comes again once it is narrowed.
 """
 
 from __future__ import annotations
@@ -37,14 +38,17 @@ def sweep(task: Sweep, tensors: Tensors, tolerance: Tolerance, backend: Backend)
                     steps.take(index, runs=False)
                     continue
                 print(first + index, file=log)
-                for suspect in steps.take(index, runs):
+                suspects = steps.take(index, runs)
+                # Narrowing one may crash or use up the time, which is not its node's doing.
+                log.writelines(json.dumps(vars(each)) + "\n" for each in suspects)
+                for suspect in suspects:
                     cut.update(suspect.cut)
                     cause = suspect.cause_in(nodes)
                     if tries.get(cause, 0) < _MOST_TRIES:
                         suspect = _saved(suspect, steps, task.folder)
                         shown = suspect.narrowed or len(suspect.part) == 1
                         tries[cause] = _MOST_TRIES if shown else tries.get(cause, 0) + 1
-                    print(json.dumps(vars(suspect)), file=log)
+                        print(json.dumps(vars(suspect)), file=log)
 
 
 def _steps(tensors: Tensors, tolerance: Tolerance, backend: Backend, cut: set[int]) -> Steps:
