@@ -120,7 +120,7 @@ def establish(
         result = seen or runner.run_case(case, once, notify, _traced_in_fork(case, forks))
         judgement, first = result.judgement, result.outcome
         if first and unsupported_fails and last_reply(first).is_unsupported:
-            refusal, once_only = Failure("exception", judgement.reason), Tally(failures=1)
+            refusal, once_only = Failure("exception", judgement.headline), Tally(failures=1)
             yield Baseline(
                 case, forks, True, judgement, refusal, first, once_only, True, first.seconds, 1
             )
@@ -143,8 +143,9 @@ def establish(
         if failure is None and judgement.verdict is not Verdict.PASSED:
             raise TvmreproError(judgement.reason, "correct the model first")
         if failure is None:
+            runs = f"{len(judged)} run{'s' * (len(judged) > 1)}"
             raise TvmreproError(
-                f"{recipe.name} does not fail on TVM {label}: it passed {len(judged)} runs.",
+                f"{recipe.name} does not fail on TVM {label}: it passed {runs}.",
                 "name an affected TVM with --tvm; for a rare failure try --repeat 50",
             )
         alike = [each.failure for _, each in judged if each.failure and _alike(failure, each)]
