@@ -10,6 +10,7 @@ from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.revision import Revision
 from tvmrepro.records.findings import Bisection
+from tvmrepro.verdict.model import KERNELS_NOT_RUN
 
 
 def conclude(
@@ -29,6 +30,8 @@ def _caveats(evidence: Evidence, found: Changed | Unchanged) -> Iterator[str]:
             f"The bug came and went: it {' and '.join(seen)}. "
             "Give that as --old or --new to find another change."
         )
+    if evidence.kernels_not_run:
+        yield f"{KERNELS_NOT_RUN}."
     if stored := [each.label for each in pair if each in evidence.unconfirmed]:
         yield (
             f"Stored runs stand for {' and '.join(stored)}, with no build left to confirm them; "

@@ -13,7 +13,7 @@ from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Step
 from tvmrepro.repeats import NONE, Policy, Tally
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.model import NEEDS_CARD, Failure, Verdict
 
 POLICY = Policy(rate=1 / 7)
 """Stricter than a status's, since a search may rule the bug out at many revisions."""
@@ -55,6 +55,8 @@ class Evidence:
         """Those that an answer rests on, and that could not be run afresh without a build."""
         self.streak: list[Observation] = []
         """The fresh runs since the last that passed."""
+        self.kernels_not_run = False
+        self._is_before_card = bool(reference and reference.is_before_card)
         self._seen: dict[Revision, list[Observation]] = {}
         self._tallies: dict[Revision, Tally] = {}
         self._debts: dict[Revision, int] = {}
@@ -74,11 +76,19 @@ class Evidence:
         return self._seen.get(revision, [])
 
     def _verdict(self, seen: Observation) -> Verdict:
+        if seen.rule == NEEDS_CARD and self._is_before_card:
+            return Verdict.PASSED
         if seen.failure and self.reference and not _alike(self.reference, seen.failure):
             return Verdict.OTHER_FAILURE if seen.verdict is Verdict.REPRODUCED else seen.verdict
         return seen.verdict
 
     def _count(self, revision: Revision, seen: Observation) -> None:
+        self.kernels_not_run |= seen.kernels_not_run
+        shown = seen.verdict is Verdict.REPRODUCED and seen.failure
+        if shown and shown.is_before_card and not self._is_before_card:
+            self._is_before_card = True
+            self._count_again()
+            return
         failures, passes, _ = self._tallies.get(revision, NONE)
         debt, verdict = self._debts.get(revision, 0), self._verdict(seen)
         if verdict.conclusive:
@@ -153,6 +163,9 @@ class Evidence:
         repeated = list(filter(None, map(self._repeated_failure, revisions)))
         liked = [each for each in repeated if self._favourite and _alike(self._favourite, each)]
         self.reference = next(iter(liked or repeated), None)
+        self._count_again()
+
+    def _count_again(self) -> None:
         for revision in [each for each in self._seen if each not in self._untestable]:
             self._tallies[revision], self._debts[revision] = NONE, 0
             for seen in self._seen[revision]:

@@ -203,7 +203,8 @@ class LocalTester:
         self.files_read.update(run.files_read)
         seen = (run.verdict, run.reason, run.failure, run.runs, run.reproduced_runs, run.seconds)
         machine = run.worker.site if run.worker else ""
-        return Observation(*seen, run.id, machine=machine, hint=run.hint)
+        observed = Observation(*seen, run.id, machine=machine, hint=run.hint, rule=run.rule)
+        return replace(observed, kernels_not_run=bool(run.kernels))
 
     def is_ready(self, revision: Revision) -> bool:
         return revision.is_release or self._commits.is_built(revision.name)

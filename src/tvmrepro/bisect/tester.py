@@ -48,6 +48,8 @@ class Observation(HasReason):
     machine: str = ""
     """The cluster's worker that made it. Empty for this machine."""
     hint: str = ""
+    rule: str = ""
+    kernels_not_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
     else:
         found = PassBlame() if place == "parse" else investigate(baseline, notify)
         stage = _stage(baseline, found, place)
-    found.warnings += model.warnings
+    found.warnings += [*model.warnings, *baseline.notes]
     if not expected:
         found.warnings.append(baseline.judgement.reason)
     # A model is checked only once, so its subgraph's runs say how steady the bug is.

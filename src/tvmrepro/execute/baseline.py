@@ -67,6 +67,11 @@ class Baseline:
         return max(_POLICY.steady_runs, _POLICY.passes_for_change(self.tally))
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """For every answer that starts from it."""
+        return self.outcome.kernels.notes if self.outcome.kernels else ()
+
+    @property
     def runaway(self) -> bool:
         return self.failure.is_limit
 
@@ -150,7 +155,7 @@ def establish(
             )
         alike = [each.failure for _, each in judged if each.failure and _alike(failure, each)]
         yield Baseline(
-            case=case,
+            case=replace(case, fails_before_card=failure.is_before_card),
             forks=forks,
             forks_fail_alike=bool(
                 first.limit or first.model_replies or _failures(case, failure, forked)

@@ -16,7 +16,7 @@ from tvmrepro.settings import Context
 from tvmrepro.source.script import Script, parse
 from tvmrepro.verdict.error_blame import lacks_a_device
 from tvmrepro.verdict.failure import CONNECTION_LOST
-from tvmrepro.verdict.model import Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import NEEDS_CARD, Judgement, Outcome, Verdict
 
 GUEST_FUNCTIONS = ("target", "device", "load", "session")
 
@@ -98,7 +98,8 @@ def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judge
         lacks = Judgement.not_applicable(
             checked + cause, outcome.device["no_card_advice"], "no-card"
         )
-        return replace(lacks, warnings=judgement.warnings)
+        rule = NEEDS_CARD if judgement.rule == NEEDS_CARD else lacks.rule
+        return replace(lacks, warnings=judgement.warnings, rule=rule)
     if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return judgement
     if "moved_runs" in outcome.device and (cause := _spoilt_by_move(judgement, outcome, device)):

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import traceback
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -162,7 +163,8 @@ def _why_nothing_compiles(arch: str) -> str:
 
 def _known_to_nvrtc(arch: str) -> str:
     """Each CUDA drops the oldest cards. Its own oldest is the nearest to them."""
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Those of its loader are not the script's.
         from cuda.bindings import nvrtc
 
         oldest = min(nvrtc.nvrtcGetSupportedArchs()[1])

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import NONE, STATUS_POLICY, Policy, Tally
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.model import KERNELS_NOT_RUN, NEEDS_CARD, Verdict
 
 Status = Literal["fails", "regressed", "fixed", "not-seen", "undecided"]
 ReleaseResult = Literal["fails", "passes", "too-few-runs", "other", "unchecked", "cannot-run"]
@@ -84,6 +84,7 @@ class Standing:
     policy: Policy = STATUS_POLICY
     reported: str = ""
     """The version or commit that the report names."""
+    kernels_not_run: bool = False
 
     def where(self, *results: ReleaseResult) -> tuple[str, ...]:
         return tuple(version for version, result in self.releases if result in results)
@@ -268,6 +269,8 @@ class Standing:
             for result, text in _UNCLEAR.items()
             if (versions := self.where(result))
         ]
+        if self.kernels_not_run:
+            said.append(f"{KERNELS_NOT_RUN}.")
         if self.untried:
             said.append(f"The newest release, {self.untried}, was not tried.")
         elif not self.newest:
@@ -306,6 +309,9 @@ def standing_of(
 ) -> Standing:
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
+    runs = list(runs)
+    if any(run.failure and run.failure.is_before_card and is_the_bug(run) for run in runs):
+        runs = [replace(x, verdict=Verdict.PASSED) if x.rule == NEEDS_CARD else x for x in runs]
     for run in runs:
         if version := run.tvm.release:
             count = counts.get(version, RunCount(version, run.device))
@@ -318,7 +324,8 @@ def standing_of(
         return "too-few-runs" if too_few else count.result
 
     seen = tuple((each, result(counts[each])) for each in sorted(counts, key=version_order))
-    return Standing(seen, newest, tuple(published), tuple(counts.values()), policy, reported)
+    not_run = any(run.kernels for run in runs)
+    return Standing(seen, newest, tuple(published), (*counts.values(),), policy, reported, not_run)
 
 
 def _failing(counts: Iterable[RunCount]) -> Tally:

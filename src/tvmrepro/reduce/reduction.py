@@ -326,7 +326,9 @@ def _scope(first: Variant, baseline: Baseline, control: Control | None) -> Scope
 
 
 def _warnings(baseline: Baseline, scope: Scope, *, silent: bool) -> tuple[str, ...]:
-    warnings = []
+    warnings = list(baseline.notes)
+    if baseline.failure.foreseen:
+        warnings.append("The result builds that launch. To see a GPU refuse it, add the call.")
     if silent:
         warnings.append(
             "The script neither fails nor prints anything, so only tvmrepro sees the bug. "

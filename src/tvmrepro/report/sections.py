@@ -23,7 +23,7 @@ from tvmrepro.records.standing import RunCount
 from tvmrepro.report import findings
 from tvmrepro.report.evidence import Evidence, local_kind
 from tvmrepro.units import format_size
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.model import Failure, Kernels, Verdict
 
 _ROWS = 20
 _KNOWN = 2
@@ -88,7 +88,12 @@ def obstacle(evidence: Evidence) -> Iterator[Block]:
 
 def cautions(evidence: Evidence) -> Iterator[Block]:
     # Those of a missing feature only doubt that it is a bug.
-    for text in () if evidence.feature else evidence.run.warnings[:LISTED]:
+    run = evidence.run
+    warnings = () if evidence.feature else run.warnings[:LISTED]
+    if (kernels := run.kernels) and evidence.standing.kernels_not_run:
+        said_above = Kernels(kernels["arch"], kernels["arch"], kernels["compiler"]).notes
+        warnings = tuple(text for text in warnings if text not in said_above)
+    for text in warnings:
         yield Paragraph(Strong("Note:"), " ", Prose(_FLAG_ADVICE.sub(".", text)))
 
 

@@ -41,22 +41,18 @@ class _Built(NamedTuple):
 def without_card(judgement: Judgement, outcome: Outcome, bug: Bug) -> Judgement:
     kernels = outcome.kernels
     assert kernels is not None
-    found = first(_RULES, _Built(outcome, kernels, bug, judgement))
-    if found:
-        judgement = replace(found, warnings=(*judgement.warnings, *found.warnings))
+    if found := first(_RULES, _Built(outcome, kernels, bug, judgement)):
+        judgement = replace(found, warnings=judgement.warnings)
     if judgement.failure:
         judgement = replace(judgement, failure=replace(judgement.failure, without_card=True))
-    notes = [*_past_limits(kernels, judgement.reason), *filter(None, [not_run(kernels)])]
+    notes = [*_past_limits(kernels, judgement.reason), *kernels.notes]
     return replace(judgement, warnings=(*judgement.warnings, *notes))
 
 
-def not_run(kernels: Kernels) -> str:
-    """What every answer says of them. Empty if the compiler was given none."""
-    if not kernels.compiler:
-        return ""
-    nearest = f", the oldest that it knows, in place of {kernels.arch}"
-    arch = kernels.compiled_for + nearest * (kernels.compiled_for != kernels.arch)
-    return f"With no GPU, CUDA kernels were compiled and not run ({kernels.compiler}, for {arch})."
+def past_the_bug(judgement: Judgement) -> Judgement:
+    """Of a run that needs the card, where the bug is known to come before that."""
+    reason = "It builds, where the bug is. The rest of it needs a GPU."
+    return Judgement(Verdict.PASSED, reason, warnings=judgement.warnings)
 
 
 def _past_limits(kernels: Kernels, told: str) -> Iterator[str]:
@@ -110,12 +106,11 @@ def _got_past_it(run: _Built) -> Judgement | None:
     signatures, reference = run.bug.signatures, run.bug.reference
     if not run.stopped_for_the_card or run.limits_in_question:
         return None
-    # With no card, a script can fail only before it first needs one.
-    seen_here = reference is not None and reference.without_card and not reference.foreseen
+    seen_here = reference is not None and reference.is_before_card
     of_a_build = bool(signatures) and all(each.stage == "compile" for each in signatures)
     if not (seen_here or (of_a_build and _built_all(run))):
         return None
-    return Judgement(Verdict.PASSED, "It builds, where the bug is. The rest of it needs a GPU.")
+    return past_the_bug(run.judgement)
 
 
 def _needs_the_card(run: _Built) -> Judgement | None:

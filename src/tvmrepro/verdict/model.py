@@ -12,6 +12,9 @@ Slight = Literal["dtypes", "ranks", "zeros", "rounding"]
 """Differences between results whose values agree. `ranks` is any change of shape."""
 Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
 LIMITS = frozenset({"timeout", "memory"})
+NEEDS_CARD = "needs-the-card"
+"""The rule by which a run is `not-applicable` after all that it built for CUDA has compiled."""
+KERNELS_NOT_RUN = "With no GPU, CUDA kernels were compiled and not run"
 
 
 class Verdict(str, Enum):
@@ -153,6 +156,13 @@ class Kernels:
     """Why some could not be given to a compiler."""
     launches: tuple[Launch, ...] = ()
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What every answer says of them, once the compiler has been given one."""
+        nearest = f", the oldest that it knows, in place of {self.arch}"
+        arch = self.compiled_for + nearest * (self.compiled_for != self.arch)
+        return (f"{KERNELS_NOT_RUN} ({self.compiler}, for {arch}).",) * bool(self.compiler)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -229,6 +239,14 @@ class Failure:
     """Whether it is of a build for CUDA, on a machine with no GPU."""
     foreseen: bool = False
     """Whether it was read off what was built, and is what a GPU would raise."""
+
+    @property
+    def is_before_card(self) -> bool:
+        """Whether a run of the same script that gets as far as `NEEDS_CARD` is free of it.
+
+        With no card, a script can fail only before it first needs one.
+        """
+        return self.without_card and not self.foreseen
 
     @property
     def is_limit(self) -> bool:

@@ -18,6 +18,7 @@ from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Requester, Run
 from tvmrepro.settings import Context, Settings
+from tvmrepro.verdict.model import KERNELS_NOT_RUN
 from tvmrepro.verify.outcome import Answer, BeforeAfter, Observations, Way
 from tvmrepro.verify.own_tests import Suite, files_to_run, own_suites
 from tvmrepro.verify.trials import Trials
@@ -97,6 +98,8 @@ def verify(
     tried, reason = decision.attempt, decision.reason
     if recipe is None and (left_out := files_to_run(change)[1]):
         reason += f" {left_out} more test files that it edits were not run."
+    if trials.kernels_not_run:
+        reason += f" {KERNELS_NOT_RUN}."
     return Verification(
         change.name,
         decision.answer,

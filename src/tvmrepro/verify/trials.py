@@ -15,7 +15,7 @@ from tvmrepro.parallel import parallel_map
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Context
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.model import NEEDS_CARD, Verdict
 from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
 
@@ -30,6 +30,9 @@ class Trials:
     options: RunOptions
     policy: Policy = POLICY
     last: Run | None = None
+    kernels_not_run: bool = False
+    _before_card: set[str] = field(default_factory=set)
+    """The suites whose failure `is_before_card`."""
     _rounds: dict[tuple[str, str], list[Results]] = field(default_factory=dict)
 
     def results(self, install: Install) -> Results:
@@ -61,6 +64,8 @@ class Trials:
         rounds, merged = self._of(suite, install), {}
         for test in dict.fromkeys(test for each in rounds for test in each):
             seen = [each[test] for each in rounds if test in each]
+            if suite.subject.key in self._before_card:
+                seen = [replace(x, verdict=Verdict.PASSED) if x.needs_card else x for x in seen]
             worst = min(seen, key=lambda s: (s.verdict is not Verdict.REPRODUCED, s.passed))
             passes = sum(each.passed for each in seen)
             merged[test] = worst.among(Tally(len(seen) - passes, passes), self.policy)
@@ -83,6 +88,9 @@ class Trials:
         options = replace(self.options, repeat=None, until_reproduced=True)
         result = run_subject(subject, install, self.device, self.context, options)
         self.last = run = result.run
+        self.kernels_not_run |= bool(run.kernels)
+        if run.verdict is Verdict.REPRODUCED and run.failure and run.failure.is_before_card:
+            self._before_card.add(subject.key)
         if tests := {
             t.id: Observation(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)
         }:
@@ -96,6 +104,6 @@ class Trials:
         own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.category is None
         return {
             (subject.model or subject.place).name: Observation(
-                run.verdict, run.reason, own_fault=own_fault
+                run.verdict, run.reason, own_fault=own_fault, needs_card=run.rule == NEEDS_CARD
             )
         }
