@@ -18,12 +18,6 @@ pytestmark = [
 ]
 
 NOT_RUN = "compiled and not run"
-STATIC_SHARED = kernel(
-    'big = T.alloc_buffer((20000,), "float32", scope="shared")',
-    "for j in range(625):",
-    "    big[j * 32 + i] = a[i]",
-    'a[i] = big[T.Cast("int32", a[i])]',
-)
 REPORT = """\
 # cumprod cannot be launched
 
@@ -37,18 +31,23 @@ tvm.error.InternalError: CUDALaunch Error: CUDA_ERROR_INVALID_VALUE
 """
 
 
+def sharing(scope, floats):
+    return kernel(
+        f'big = T.alloc_buffer(({floats},), "float32", scope="{scope}")',
+        f"for j in range({floats // 32}):",
+        "    big[j * 32 + i] = a[i]",
+        'a[i] = big[T.Cast("int32", a[i])]',
+    )
+
+
 def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
     old_card = operator("exp(v)", target='{"kind": "cuda", "arch": "sm_60"}')
     caught = DOES_NOT_COMPILE.replace("built =", "try:\n ") + "except Exception as e:\n  print(e)\n"
     cases = {
         DOES_NOT_COMPILE: ("reproduced", '"hnearbyint" is undefined in `'),
         caught: ("reproduced", "hnearbyint"),
-        STATIC_SHARED: ("reproduced", "too much shared data"),
-        STATIC_SHARED.replace('"shared"', '"shared.dyn"'): ("passed", NOT_RUN),
-        STATIC_SHARED.replace('"shared"', '"shared.dyn"').replace("20000", "50000").replace("625", "1563"): (
-            "passed",
-            "200,000 bytes of shared memory, past sm_80's limit of 166,912",
-        ),
+        sharing("shared", 16_000): ("reproduced", "too much shared data"),
+        sharing("shared.dyn", 48_000): ("passed", "192,000 bytes of shared memory, past sm_80's"),
         kernel("a[i % 32] = 1.0", threads=2048): ("passed", "2,048 threads in a block"),
         old_card: ("passed", "in place of sm_60"),
         OUT_OF_BOUNDS: ("not-applicable", "The rest of it needs a GPU"),

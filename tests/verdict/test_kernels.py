@@ -3,9 +3,14 @@
 from dataclasses import replace
 
 import pytest
+from simulation import Simulated, failing
 
+from tvmrepro.bisect.tester import Observation
 from tvmrepro.importing.importer import recipe_from
 from tvmrepro.importing.thread import Post, Thread
+from tvmrepro.install.model import Facts, Identity
+from tvmrepro.records.runs import Run
+from tvmrepro.records.standing import standing_of
 from tvmrepro.verdict.failure import describe
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.later_builds import may_build_again
@@ -175,3 +180,32 @@ def test_a_build_that_may_follow_is_seen(source, stack, again):
         for name, line in zip(("<module>", "f"), stack, strict=False)
     ]
     assert may_build_again(source, frames) == again
+
+
+def test_build_in_a_child_process_does_not_pass():
+    log = 'Warning: Unable to detect CUDA version, default to "-arch=sm_50" instead'
+    judged = judge(Outcome(0, log, "import subprocess\nsubprocess.run(command)"))
+    assert judged.verdict.value == "not-applicable"
+
+
+@pytest.mark.parametrize("direction", ["fix", "regression"])
+def test_search_takes_a_build_that_gets_past_the_bug_for_a_pass(direction):
+    bug = failing(judge(replace(built(), raised=error("no extent for this loop", 2))).failure)
+    stopped = judge(built())
+    healthy = Observation(stopped.verdict, rule=stopped.rule)
+    found = Simulated(range(20), lambda n: bug if (n < 7) == (direction == "fix") else healthy)
+    result = found.search()
+    assert (result.old.name, result.new.name) == ("6", "7")
+
+
+def test_status_takes_it_for_one_too_and_says_that_no_kernel_ran():
+    def run(version, outcome):
+        judged, tvm = judge(outcome), Identity("release", version, Facts(version=version))
+        made = Run(version, "", "r", "", tvm, "cpu", judged.verdict, "", judged.failure, 20)
+        facts = {"cuda_arch": "sm_80", "cuda_compiler": "NVRTC 13.0"}
+        return replace(made, rule=judged.rule, environment=facts)
+
+    failed = run("0.25.0", replace(built(), raised=error("no extent for this loop", 2)))
+    runs = [replace(failed, reproduced_runs=20), run("0.26.0", built())]
+    assert standing_of(runs).status == "fixed" and "and not run." in standing_of(runs).reason
+    assert standing_of(runs[1:]).status == "undecided"

@@ -75,7 +75,7 @@ class Evidence:
                 self._count(revision, seen)
         return self._seen.get(revision, [])
 
-    def _verdict(self, seen: Observation) -> Verdict:
+    def verdict(self, seen: Observation) -> Verdict:
         if seen.rule == NEEDS_CARD and self._is_before_card:
             return Verdict.PASSED
         if seen.failure and self.reference and not _alike(self.reference, seen.failure):
@@ -90,7 +90,7 @@ class Evidence:
             self._count_again()
             return
         failures, passes, _ = self._tallies.get(revision, NONE)
-        debt, verdict = self._debts.get(revision, 0), self._verdict(seen)
+        debt, verdict = self._debts.get(revision, 0), self.verdict(seen)
         if verdict.conclusive:
             failed, passed = seen.reproduced_runs, seen.runs - seen.reproduced_runs
             failures, passes = failures + failed, passes + passed
@@ -111,10 +111,13 @@ class Evidence:
     def by_machine(self, revision: Revision) -> dict[str, Tally]:
         tallies: dict[str, Tally] = {}
         for seen in self._at(revision):
-            if self._verdict(seen).conclusive:
+            if self.verdict(seen).conclusive:
                 runs = Tally(seen.reproduced_runs, seen.runs - seen.reproduced_runs)
                 tallies[seen.machine] = tallies.get(seen.machine, NONE).plus(runs)
         return tallies
+
+    def needs_card(self, revision: Revision) -> bool:
+        return any(seen.rule == NEEDS_CARD for seen in self._at(revision))
 
     def has_run(self, revision: Revision) -> bool:
         return bool(self._at(revision))
@@ -141,7 +144,7 @@ class Evidence:
     # ---- What the bug looks like
 
     def _failures(self, revision: Revision) -> list[Failure]:
-        failed = (seen for seen in self._at(revision) if self._verdict(seen) is Verdict.REPRODUCED)
+        failed = (seen for seen in self._at(revision) if self.verdict(seen) is Verdict.REPRODUCED)
         return [seen.failure for seen in failed if seen.failure]
 
     def failure_at(self, revision: Revision) -> Failure | None:
@@ -198,7 +201,7 @@ class Evidence:
                 if len(self.tester.built) > builds:
                     self._check_setup(revision)
                 return self.tally(revision)
-            verdict, debt = self._verdict(seen), self._debts[revision]
+            verdict, debt = self.verdict(seen), self._debts[revision]
             if debt >= _HOPELESS:
                 if not (control or self._check_setup(revision)):
                     self._blame_setup_alone(revision, seen)
@@ -220,10 +223,10 @@ class Evidence:
             self._untestable[revision] = seen.reason
             self._tallies[revision] = self.tally(revision)._replace(skipped=True)
             return seen
-        if self._verdict(seen).conclusive or not control:
+        if self.verdict(seen).conclusive or not control:
             self._seen.setdefault(revision, []).append(seen)
             self._count(revision, seen)
-        self.streak = [] if seen.verdict is Verdict.PASSED else [*self.streak, seen]
+        self.streak = [] if self.verdict(seen) is Verdict.PASSED else [*self.streak, seen]
         return seen
 
     # ---- Telling a broken set-up from a broken revision
@@ -255,7 +258,7 @@ class Evidence:
         for _ in range(_SETUP_RETRIES):
             ran = self._run_once(control, control=True)
             seen = Observation(Verdict.ERROR, ran.reason) if isinstance(ran, Untestable) else ran
-            if self._verdict(seen) in verdicts:
+            if self.verdict(seen) in verdicts:
                 return
         self.tester.forget(self.streak)
         cause, cure = _cause_and_cure(seen)
@@ -272,12 +275,12 @@ class Evidence:
             return Step(revision.name, "error", self._untestable.get(revision, ""), built=built)
         ruled = Verdict.REPRODUCED if self.fails(revision) else Verdict.PASSED
         if tally.skipped:
-            telling = next(s for s in reversed(found) if not self._verdict(s).conclusive)
+            telling = next(s for s in reversed(found) if not self.verdict(s).conclusive)
         else:
-            telling = next((s for s in found if self._verdict(s) is ruled), found[0])
+            telling = next((s for s in found if self.verdict(s) is ruled), found[0])
         return Step(
             revision.name,
-            self._verdict(telling).value,
+            self.verdict(telling).value,
             telling.reason,
             sum(seen.runs for seen in found),
             tally.failures,

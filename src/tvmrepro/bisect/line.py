@@ -108,6 +108,8 @@ def _compare(
     evidence: Evidence, ends: tuple[Revision, Revision]
 ) -> dict[Revision, bool] | Undecided:
     """Whether each fails."""
+    if evidence.consult(ends[0]).skipped and evidence.needs_card(ends[0]):
+        evidence.consult(ends[1])  # Its failure may show that the first got past the bug.
     for end in ends:
         if evidence.consult(end).skipped:
             return _cannot_judge(evidence, end)

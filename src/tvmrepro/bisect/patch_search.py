@@ -110,7 +110,9 @@ class PatchSearch:
             if isinstance(seen, Untestable):
                 return replace(step, verdict=Verdict.ERROR.value, reason=seen.reason)
             runs, seconds = step.runs + 1, round(step.seconds + seen.seconds, 2)
-            step = replace(step, verdict=seen.verdict.value, reason=seen.reason, runs=runs)
+            step = replace(
+                step, verdict=evidence.verdict(seen).value, reason=seen.reason, runs=runs
+            )
             step = replace(
                 step, reproduced_runs=seen.reproduced_runs, seconds=seconds, run_id=seen.run_id
             )

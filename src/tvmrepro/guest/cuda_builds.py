@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -18,6 +19,7 @@ from tvmrepro.guest.patching import Call, Layer, patch
 
 _BUILD = "tvm.tirx.build"
 _CONTROL = 'extern "C" __global__ void control(float* x) { x[0] = 1; }'
+_OF_A_KERNEL = re.compile(r"tvm_kernels\.cu\(\d+\): error")
 _NO_HEADER = "could not open source file"
 
 
@@ -90,7 +92,9 @@ class CudaBuilds:
         try:
             _compile_as_tvm(source, arch)
         except Exception as error:
-            lack = str(error) if _NO_HEADER in str(error) else _why_nothing_compiles(arch)
+            lack = str(error) if _NO_HEADER in str(error) else ""
+            if not (lack or _OF_A_KERNEL.search(str(error))):
+                lack = _why_nothing_compiles(arch)
             if not lack:
                 self._note(compiler=_compiler())
                 raise

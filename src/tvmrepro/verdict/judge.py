@@ -16,6 +16,7 @@ JUDGE = 6
 """Stored with each run. Raise it when an outcome could get another verdict than before."""
 
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
+_GUESSES_ARCH = 'Unable to detect CUDA version, default to "-arch='
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
 
 
@@ -135,6 +136,16 @@ def _failed(run: _Run) -> Judgement | None:
     return shown_before(outcome, failure, bug) or judgement
 
 
+def _built_unwatched(run: _Run) -> Judgement | None:
+    """A watched process is given an architecture, so only another one makes TVM guess."""
+    outcome = run.outcome
+    has_child = "subprocess" in outcome.source or "multiprocessing" in outcome.source
+    if not (has_child and _GUESSES_ARCH in outcome.log):
+        return None
+    cause = "A child process builds for CUDA, and with no GPU its kernels are not compiled"
+    return Judgement.not_applicable(cause, "build in the script's own process.")
+
+
 def _ran_to_its_end(run: _Run) -> Judgement:
     return Judgement(Verdict.PASSED, "The script ran to its end.")
 
@@ -149,5 +160,6 @@ _RULES = (
     _model,
     _failed,
     _shown,
+    _built_unwatched,
     _ran_to_its_end,
 )
