@@ -44,7 +44,7 @@ def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
     old_card = operator("exp(v)", target='{"kind": "cuda", "arch": "sm_60"}')
     caught = DOES_NOT_COMPILE.replace("built =", "try:\n ") + "except Exception as e:\n  print(e)\n"
     cases = {
-        DOES_NOT_COMPILE: ("reproduced", '"hnearbyint" is undefined in `'),
+        DOES_NOT_COMPILE: ("reproduced", '"hnearbyint" is undefined\nIn the kernel: '),
         caught: ("reproduced", "hnearbyint"),
         sharing("shared", 16_000): ("reproduced", "too much shared data"),
         sharing("shared.dyn", 48_000): ("passed", "192,000 bytes of shared memory, past sm_80's"),

@@ -8,7 +8,7 @@ from simulation import Simulated, failing
 from tvmrepro.bisect.tester import Observation
 from tvmrepro.importing.importer import recipe_from
 from tvmrepro.importing.thread import Post, Thread
-from tvmrepro.install.model import Facts, Identity
+from tvmrepro.install.model import Identity
 from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import standing_of
 from tvmrepro.verdict.failure import describe
@@ -142,11 +142,11 @@ def test_with_no_compiler_nothing_passes(signatures, ends):
         (
             "NVRTC compilation failed:\nk.cu(3): warning #1: unused\n"
             'k.cu(9): error: no "f"\n  y = f(x);\n  ^',
-            'NVRTC compilation failed: no "f" in `y = f(x);`',
+            'NVRTC compilation failed: no "f"',
         ),
         (
             'int y;\nCompilation error:\n/t/k.cu(9): error: no "f"\n  y = f(x);\n',
-            'Compilation error: no "f" in `y = f(x);`',
+            'Compilation error: no "f"',
         ),
         (
             "NVRTC compilation failed:\n"
@@ -155,9 +155,10 @@ def test_with_no_compiler_nothing_passes(signatures, ends):
         ),
     ],
 )
-def test_compilers_first_error_and_its_line_are_the_headline(said, headline):
+def test_compilers_first_error_is_the_headline_and_its_line_is_kept(said, headline):
     failure = describe(Outcome(1, raised=error(said, 2, "RuntimeError")))
     assert failure.message == f"RuntimeError: {headline}"
+    assert failure.kernel_line == "y = f(x);" * ("k.cu" in said)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +201,7 @@ def test_search_takes_a_build_that_gets_past_the_bug_for_a_pass(direction):
 
 def test_status_takes_it_for_one_too_and_says_that_no_kernel_ran():
     def run(version, outcome):
-        judged, tvm = judge(outcome), Identity("release", version, Facts(version=version))
+        judged, tvm = judge(outcome), Identity("release", version, version, version)
         made = Run(version, "", "r", "", tvm, "cpu", judged.verdict, "", judged.failure, 20)
         facts = {"cuda_arch": "sm_80", "cuda_compiler": "NVRTC 13.0"}
         return replace(made, rule=judged.rule, environment=facts)

@@ -27,7 +27,6 @@ from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Context, Settings
 from tvmrepro.subgraphs.chosen import names_of
 from tvmrepro.verdict.fingerprint import Fingerprint
-from tvmrepro.verdict.kernels import not_run
 from tvmrepro.verdict.model import Category, Failure, Verdict
 
 _WHILE = {"parse": "parsing", "compile": "compiling", "run": "running"}
@@ -163,7 +162,7 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
     else:
         found = PassBlame() if place == "parse" else investigate(baseline, notify)
         stage = _stage(baseline, found, place)
-    found.warnings += [*model.warnings, *baseline.notes]
+    found.warnings += model.warnings
     if not expected:
         found.warnings.append(baseline.judgement.reason)
     # A model is checked only once, so its subgraph's runs say how steady the bug is.
@@ -187,8 +186,8 @@ def _examine(baseline: Baseline, notify: Notify) -> tuple[Diagnosis, OperatorBla
     evidence += found.evidence
     if failure.without_card and (found.suspects or (found.rule and not found.rule.at_fault)):
         evidence.append("With no GPU, to pass is to build: no kernel was run.")
-    elif (kernels := baseline.outcome.kernels) and not_run(kernels):
-        evidence.append(not_run(kernels))
+    else:
+        evidence += baseline.notes
 
     frames = failure.frames
     if failure.signal and not frames and not failure.in_server:

@@ -28,7 +28,6 @@ from tvmrepro.progress import Notify
 from tvmrepro.records.findings import Rule, Workaround
 from tvmrepro.repeats import Policy
 from tvmrepro.source.tree import syntax_tree
-from tvmrepro.verdict.kernels import not_run
 from tvmrepro.verdict.launches import excesses
 from tvmrepro.verdict.model import Outcome, Verdict
 
@@ -111,7 +110,7 @@ def _tested(outcome: Outcome, runs: str, tvm: str) -> str:
     said = f"With it, the script passed {runs} on TVM {tvm}."
     if needed_a_card(outcome):
         said = f"With it, the script got as far as needing a GPU in {runs} on TVM {tvm}."
-    return f"{said} {not_run(outcome.kernels) if outcome.kernels else ''}".rstrip()
+    return " ".join([said, *(outcome.kernels.notes if outcome.kernels else ())])
 
 
 def _passes(found: PassBlame) -> list[str]:

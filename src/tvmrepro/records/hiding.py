@@ -16,7 +16,7 @@ T = TypeVar("T")
 # What a script or TVM said. Other fields name things, and records are found and matched by them.
 _SAID = (
     *("reason", "hint", "advice", "message", "detail", "statement", "warnings", "rewrites"),
-    *("evidence", "diff", "shown", "text", "complaint"),
+    *("evidence", "diff", "shown", "text", "complaint", "kernel_line"),
 )
 _CODE = ("script", "code")
 

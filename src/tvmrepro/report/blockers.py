@@ -31,9 +31,11 @@ _LOST = {
 def blockers(found: Diagnosis) -> Iterator[Block]:
     count, working = len(found.blockers), found.working_nodes
     share = f"{1000 * working // found.node_count / 10:g}%"
+    only_built = any(each.failure and each.failure.without_card for each in found.blockers)
+    verb = "build" if only_built else "work"
     yield Paragraph(
         Strong(f"{count} blocker{'s' * (count > 1)}."),
-        f" {working} of the model's {found.node_count} nodes work ({share}).",
+        f" {working} of the model's {found.node_count} nodes {verb} ({share}).",
     )
     rows = [
         (Code(b.type), _DOES[b.kind], str(len(b.nodes)), Code(b.nodes[0]), Code(b.reason, 200))

@@ -117,8 +117,9 @@ def of_exception(raised: Raised) -> Failure:
         # A schedule's error puts the whole function between its two sentences.
         lines = [lines[0], explained, *lines[1:]]
         headline = f"{headline} {explained.removeprefix('Error message: ')}"
+    kernel_line = ""
     if compiled := _compilers_error(lines):
-        lines = compiled
+        lines, kernel_line = compiled
         headline = " ".join(lines[:2])
     kind = _kind(raised)
     if kind == "wrong-result":
@@ -131,6 +132,7 @@ def of_exception(raised: Raised) -> Failure:
         exception=raised.type.rpartition(".")[2],
         detail="\n".join(lines)[:4000],
         functions=_functions(raised),
+        kernel_line=kernel_line[:300],
     )
     if not raised.wraps or raised.cause is None or kind != "exception":
         return failure
@@ -142,18 +144,19 @@ def of_exception(raised: Raised) -> Failure:
         message=f"{failure.message} (from {inner.message})",
         frames=inner.frames,
         functions=inner.functions,
+        kernel_line=inner.kernel_line,
         detail=f"{failure.detail}\n{inner.detail}",
     )
 
 
-def _compilers_error(lines: list[str]) -> list[str]:
-    """From the first error on, if CUDA's compiler refused a kernel. Its line is quoted next."""
+def _compilers_error(lines: list[str]) -> tuple[list[str], str] | None:
+    """If CUDA's compiler refused a kernel: its words from the first error on, and that line."""
     begun = next((i for i, line in enumerate(lines) if line in _CUDA_REFUSALS), len(lines))
     for index, line in enumerate(lines[begun:], begun):
         if found := _COMPILER_ERROR.match(line):
-            where = f" in `{lines[index + 1]}`" if found[1] and lines[index + 1 :] else ""
-            return [lines[begun], f"{found[2]}{where}", *lines[index + 1 + bool(where) :]]
-    return []
+            rest = [each for each in lines[index + 1 :] if each != "^"]
+            return [lines[begun], found[2], *rest], "".join(rest[:1]) if found[1] else ""
+    return None
 
 
 def _functions(raised: Raised) -> tuple[str, ...]:

@@ -36,6 +36,9 @@ def judge(
     """Without `signatures`, a `reference` failure stands in for one."""
     bug = Bug(signatures, healthy, reference, result)
     judgement = decide(_RULES, _Run(outcome, describe(outcome), bug))
+    if (failure := judgement.failure) and failure.kernel_line:
+        reason = f"{judgement.reason}\nIn the kernel: {failure.kernel_line}"
+        judgement = replace(judgement, reason=reason)
     if outcome.kernels:
         from tvmrepro.verdict.kernels import without_card
 

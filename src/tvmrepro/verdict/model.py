@@ -235,6 +235,8 @@ class Failure:
     in_server: bool = False
     functions: tuple[str, ...] = ()
     """TVM's Python functions, innermost first."""
+    kernel_line: str = ""
+    """The line of a CUDA kernel that its compiler refused."""
     without_card: bool = False
     """Whether it is of a build for CUDA, on a machine with no GPU."""
     foreseen: bool = False

@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 import numpy as np
 
+from tvmrepro.guest import journal
 from tvmrepro.guest.compare import epsilon, is_float, mismatch
 from tvmrepro.guest.equality import Tolerance
 from tvmrepro.guest.models.network import Arrays, Network, like
@@ -149,7 +150,8 @@ def suspect_of(index: int, error: Exception, reporter: Reporter, run: int = 0) -
         if not (refused and error.__cause__):
             return None
         return Suspect(index, "unsupported", _site(error.__cause__), (index,), True, str(error))
-    if stage not in ("import", "compile", "run"):
+    can_run = "no_card" not in journal.get("device", {})
+    if stage not in ("import", "compile", *["run"] * can_run):
         return None
     return Suspect(index, "exception", _site(error), (index,), stage == "import", run=run)
 
