@@ -86,7 +86,7 @@ def test_a_confined_report_of_a_launch_is_reproduced_and_then_fixed(cli, script,
     )
     draft = api.draft_report(old)
     assert draft.script_status == "confirmed" and "VirtualMachine" in draft.script
-    assert NOT_RUN in draft.body and "GPU: none" in draft.body
+    assert NOT_RUN in draft.body and "GPU: `none" in draft.body
 
 
 def test_a_moved_script_and_a_model_are_built_and_then_not_applicable(script):

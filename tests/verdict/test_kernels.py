@@ -150,7 +150,7 @@ def test_with_no_compiler_nothing_passes(signatures, ends):
         ),
         (
             "NVRTC compilation failed:\n"
-            "ptxas error   : Entry function 'k' uses too much shared data",
+            "\0ptxas error   : Entry function 'k' uses too much shared data",
             "NVRTC compilation failed: Entry function 'k' uses too much shared data",
         ),
     ],

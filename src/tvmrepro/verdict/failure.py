@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 from dataclasses import replace
+from itertools import takewhile
 
 from tvmrepro.verdict import frames
 from tvmrepro.verdict.model import Failure, Kind, Outcome, Raised
@@ -151,10 +152,11 @@ def of_exception(raised: Raised) -> Failure:
 
 def _compilers_error(lines: list[str]) -> tuple[list[str], str] | None:
     """If CUDA's compiler refused a kernel: its words from the first error on, and that line."""
+    lines = [line for each in lines if (line := each.strip("\0^"))]
     begun = next((i for i, line in enumerate(lines) if line in _CUDA_REFUSALS), len(lines))
     for index, line in enumerate(lines[begun:], begun):
         if found := _COMPILER_ERROR.match(line):
-            rest = [each for each in lines[index + 1 :] if each != "^"]
+            rest = list(takewhile(lambda each: "): warning" not in each, lines[index + 1 :]))
             return [lines[begun], found[2], *rest], "".join(rest[:1]) if found[1] else ""
     return None
 
