@@ -66,7 +66,8 @@ def pytest_sessionstart():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"cli", "wheel"} & set(item.fixturenames) or item.get_closest_marker("long"):
+        marks = {each.name for each in item.iter_markers()}
+        if {"cli", "wheel"} & set(item.fixturenames) or marks & {"long", "extended"}:
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
@@ -108,6 +109,7 @@ def make_home(tmp_path, shared_cache, monkeypatch):
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin as NumPy is imported.
     # Each of the many processes would compile the source again.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name in ("GITHUB_TOKEN", "GH_TOKEN", "FORCE_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):

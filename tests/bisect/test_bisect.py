@@ -126,6 +126,7 @@ def search(history, script, monkeypatch):
     return run
 
 
+@pytest.mark.extended
 def test_rebuild_outlives_its_call(history, search, tmp_path):
     """The command's text is the same, and its first version gave every commit the bug."""
     commits = history.line("..B")
@@ -234,6 +235,7 @@ def test_no_change_on_part_of_the_range_leaves_the_culprit_for_the_report(histor
     assert f"introduced by {commits[1]}" in api.draft_report(failing.run_id, verify=False).body
 
 
+@pytest.mark.extended
 def test_each_search_resumes_by_itself_with_its_extras_and_its_folder(
     history, search, script, monkeypatch, tmp_path
 ):

@@ -15,6 +15,8 @@ from tvmrepro.install.revision import Revision
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.verdict.model import Verdict
 
+pytestmark = pytest.mark.slow
+
 NO_SERVER = Observation(Verdict.NOT_APPLICABLE, "The script's RPC server is not there; start it.")
 NO_START = Observation(
     Verdict.ERROR, "The device is gone.\nhint: plug it in", started=False, hint="plug it in"

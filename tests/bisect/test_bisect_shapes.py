@@ -13,6 +13,8 @@ from tvmrepro.install.revision import Revision
 from tvmrepro.settings import Settings
 from tvmrepro.verdict.model import Verdict
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("states", "direction", "candidates"),
@@ -27,7 +29,6 @@ from tvmrepro.verdict.model import Verdict
         pytest.param("...ffff", "regression", [3], id="flaky"),
     ],
 )
-@pytest.mark.slow
 def test_linear_history(line, states, direction, candidates):
     tester, commits = line(states)
     result = search(tester, commits[0], commits[-1])
@@ -120,7 +121,6 @@ def test_known_revisions_of_a_recipe_give_the_bounds(line):
 
 
 @pytest.mark.parametrize("culprit", ["inside", "merge"])
-@pytest.mark.slow
 def test_merge_is_entered(history, culprit):
     (start,) = history.line(".")
     history.git("checkout", "-q", "-b", "side")
@@ -133,7 +133,6 @@ def test_merge_is_entered(history, culprit):
     assert result.culprit.id == (side[1] if culprit == "inside" else merge)
 
 
-@pytest.mark.slow
 def test_merged_branch_that_is_older_than_the_bug_is_a_range(history):
     history.line(".")
     history.git("checkout", "-q", "-b", "side")
@@ -146,7 +145,6 @@ def test_merged_branch_that_is_older_than_the_bug_is_a_range(history):
     assert result.outcome == "range" and "came with a merge" in result.reason
 
 
-@pytest.mark.slow
 def test_old_end_on_another_branch_is_run_before_no_change(history):
     (fork,) = history.line("B")
     history.git("checkout", "-q", "-b", "side")
@@ -157,7 +155,6 @@ def test_old_end_on_another_branch_is_run_before_no_change(history):
     assert (result.direction, result.old, result.new) == ("fix", fork, picked)
 
 
-@pytest.mark.slow
 def test_unrelated_bounds_are_refused_before_any_build(history):
     (first,) = history.line(".")
     history.git("checkout", "-q", "--orphan", "other")
@@ -169,7 +166,6 @@ def test_unrelated_bounds_are_refused_before_any_build(history):
 
 
 @pytest.mark.parametrize("main", ["B..", "BBB", "..."])
-@pytest.mark.slow
 def test_change_between_wheels_is_sought_on_main_then_on_the_newer_branch(history, main):
     commits = history.line(main)
     wheels = {"0.1.0": ["bug"], "0.2.0": ["fine"]}
@@ -184,7 +180,6 @@ def test_change_between_wheels_is_sought_on_main_then_on_the_newer_branch(histor
         assert result.culprit.id == (commits[1] if main == "B.." else picked)
 
 
-@pytest.mark.slow
 def test_releases_lead_to_their_fork_points_past_branches_of_the_same_name(history):
     commits = history.line("BB...")
     wheels = {"0.1.0": ["bug"], "0.1.0.post1": ["bug"], "0.2.0": ["fine"]}
@@ -198,7 +193,6 @@ def test_releases_lead_to_their_fork_points_past_branches_of_the_same_name(histo
     assert {commit.name for commit in tester.built} <= set(commits[:4])
 
 
-@pytest.mark.slow
 def test_dry_run_ranks_suspects_and_builds_nothing(history):
     commits = history.line("....")
     guilty = history.commit("bug", message="Do less work")
@@ -209,7 +203,6 @@ def test_dry_run_ranks_suspects_and_builds_nothing(history):
     assert tester.built == []
 
 
-@pytest.mark.slow
 def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history, tmp_path):
     commits = history.line("...B")
     shallow = History(tmp_path / "shallow")
@@ -222,7 +215,6 @@ def test_shallow_clone_works_within_its_depth_and_names_the_cure_beyond(history,
     assert search(InMemory(shallow), commits[0], commits[-1]).culprit.id == commits[3]
 
 
-@pytest.mark.slow
 def test_tags_of_one_release_branch_need_no_index(history, monkeypatch):
     def unreachable(*_):
         raise InstallError("The package index cannot be reached.", "")

@@ -326,6 +326,7 @@ def test_without_a_cluster_dask_is_never_imported(script):
     assert b"UsageError: --cluster needs Dask" in done.stderr
 
 
+@pytest.mark.extended
 def test_a_build_command_that_breaks_on_every_worker_stops_the_search(cluster, script, tmp_path):
     history, mended = History(tmp_path / "tvm"), tmp_path / "mended"
     commits = history.line("...BB")

@@ -97,6 +97,7 @@ def test_the_pass_that_breaks_the_ir_is_named_with_a_diff_and_a_workaround(cli, 
     assert subprocess.run([wheel(OLDEST).python, pasted]).returncode == 0
 
 
+@pytest.mark.extended
 def test_a_crash_in_a_kernel_names_no_pass_though_the_script_swallows_errors():
     found = api.diagnose(CASES / "floor_divide_sigfpe.py", tvm=NEWEST).diagnosis
     assert (found.stage, found.culprit, found.suspects) == ("run", None, ())
@@ -105,6 +106,7 @@ def test_a_crash_in_a_kernel_names_no_pass_though_the_script_swallows_errors():
         assert "floor_divide" in found.frames[0]
 
 
+@pytest.mark.extended
 def test_a_pass_whose_absence_cures_a_wrong_result_is_only_a_suspect():
     found = api.diagnose(CASES / "match_cast_alias_wrong.py", tvm=MIDDLE).diagnosis
     assert (found.stage, found.culprit) == ("run", None)
@@ -169,6 +171,7 @@ def test_the_pass_that_broke_the_ir_is_blamed_and_not_its_victim(diagnose):
     assert "Victim" in found.evidence
 
 
+@pytest.mark.extended
 def test_tir_that_healthy_builds_leave_ill_formed_is_not_blamed(script, no_debugger):
     text = PRELUDE.replace("(2,)", '("n", 4)').replace("R.add(v, v)", "R.nn.softmax(v)")
     path = script(text + 'tvm.compile(Mod, "llvm")\nimport os; os.abort()\n')
@@ -195,6 +198,7 @@ def test_an_error_in_tvmscript_is_a_parse_failure(diagnose):
     assert (found.stage, found.culprit) == ("parse", None)
 
 
+@pytest.mark.extended
 def test_code_generation_is_compiling_but_is_no_pass():
     result = api.diagnose(CASES / "kill_twice_compiled_ice.py", tvm=MIDDLE)
     found = result.diagnosis

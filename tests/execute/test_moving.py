@@ -211,6 +211,7 @@ def test_draft_makes_the_move_in_plain_calls(wheel):
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_draft_gives_a_tuple_the_type_that_the_run_saw(wheel, script):
     check = 'out = vm["main"](v)\nassert list(out[0].numpy()) == [3, 3] or type(out) is tuple\n'
     api.run(script(MODULE + VM + check), tvms=[NEWEST], devices=["rpc"])

@@ -15,6 +15,8 @@ from tvmrepro.install.patch_sources import change_at, read_change, read_patches
 from tvmrepro.install.patching import ChangesNothing, DoesNotFit, fitting, parent_folders
 from tvmrepro.settings import Context, Settings
 
+pytestmark = pytest.mark.slow
+
 PATH = "python/tvm/topi/sums.py"
 INSTALLED = "lib/site-packages/tvm/topi/sums.py"
 OLD = "# café\n\ndef total(a, b):\n\n    return a - b\n\n\nEND = 1\n"
@@ -76,7 +78,6 @@ FORMS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_usual_form_gives_the_same_file(form, package):
     assert patched(package, read(FORMS[form]).patch("applied")) == {PATH: NEW}
@@ -146,7 +147,6 @@ def test_colour_codes_and_spaces_that_a_clean_diff_adds_are_kept(package):
     assert patched(package, read(diff_of({PATH: (OLD, new)})).patch("applied")) == {PATH: new}
 
 
-@pytest.mark.slow
 def test_a_conflict_in_one_file_leaves_all_as_it_was(package):
     both = read(GIT + diff_of({"python/tvm/absent.py": ("a\n", "b\n")}))
     with fitting(package, "1.0", None) as fitted:
@@ -159,7 +159,6 @@ def test_a_conflict_in_one_file_leaves_all_as_it_was(package):
             fitted.add(read(GIT).patch("applied"))
 
 
-@pytest.mark.slow
 def test_commit_is_merged_where_its_context_moved_and_then_applies_with_plain_patch(
     package, tmp_path
 ):
@@ -201,7 +200,6 @@ PULL = {
 @pytest.mark.parametrize(
     "size", [{}, {"too_large": True}, {"too_large": True, "without_hunks": set(PULL)}]
 )
-@pytest.mark.slow
 def test_pull_request_is_the_same_change_however_large(size, github, package):
     url = github.add_pull(7, PULL, **size)
     for name in (f"{url}/files", "apache/tvm#7"):
@@ -220,7 +218,6 @@ def test_binary_file_of_a_large_pull_request_is_refused(github):
         read_change("apache/tvm#9", None, Context(Settings())).patch("applied")
 
 
-@pytest.mark.slow
 def test_pull_request_that_github_lists_in_part_is_refused(github):
     github.add_pull(8, {f"docs/{n}.rst": (None, "") for n in range(3001)}, too_large=True)
     with pytest.raises(Exception, match="lists only 3000") as caught:

@@ -36,6 +36,7 @@ def test_commit_runs_from_a_partial_clone(upstream, kind, cli, script):
 
 
 @pytest.mark.parametrize("flags", [*FILTERS, "--filter=tree:0 --depth=3"])
+@pytest.mark.extended
 def test_history_and_later_work_are_read_from_a_partial_clone(upstream, flags, tmp_path):
     commits = upstream.line("xB.c")[1:]
     mine = upstream.clone("mine", *flags.split())

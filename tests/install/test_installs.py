@@ -67,6 +67,7 @@ def test_existing_environment_is_used_as_it_is_and_is_the_default(cli, script, w
         assert (tvm["version"], tvm["kind"]) == (OLDEST, "environment")
 
 
+@pytest.mark.extended
 def test_wheel_file_is_installed_again_when_it_changes(cli, script, tmp_path):
     path = tmp_path / "my wheels" / "apache_tvm-0.1.dev7-py3-none-any.whl"
     path.parent.mkdir()

@@ -38,6 +38,7 @@ def copy_of(install, folder):
     return folder
 
 
+@pytest.mark.extended
 def test_patched_wheel_is_another_tvm_and_its_draft_makes_it_again(cli, wheel, script, tmp_path):
     stock, case = wheel(OLDEST), script(GROUPED_SCRIPT)
     before, fix = stamps(stock), saved(grouped_fix(stock), "fix.diff")
@@ -110,6 +111,7 @@ def test_compiled_change_goes_through_the_build_command_once(cli, script, tmp_pa
     assert found["culprit"] == fix
 
 
+@pytest.mark.extended
 def test_bisect_lays_a_patch_over_every_commit(cli, script, tmp_path):
     history = History(tmp_path / "tvm")
     commits = [history.commit(state, "crash") for state in ("fine", "fine", "bug")]

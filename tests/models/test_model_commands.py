@@ -54,6 +54,7 @@ def test_a_wrong_node_is_named_cut_out_and_drafted_with_nothing_of_the_users(cli
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_a_confined_model_runs_on_the_rpc_server_and_its_draft_asks_for_the_file():
     saving = "; saving = dict(save_as_external_data=True, location='w.bin', size_threshold=100)"
     write_models({"net.onnx": (NETWORK[0], NETWORK[1] + saving)})

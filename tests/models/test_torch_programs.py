@@ -53,7 +53,7 @@ torch.export.save(program, f"{sys.argv[1]}/dynamic.pt2")
 """
 
 
-@pytest.mark.long
+@pytest.mark.extended
 def test_a_wrong_operator_is_named_and_written_alone():
     settings, options = Settings(), RunOptions()
     Path("cut.pt2").write_bytes(b"PK\x03\x04")

@@ -16,6 +16,8 @@ from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.store import files
 from tvmrepro.store.outputs import Output
 
+pytestmark = pytest.mark.slow
+
 OUT = Path("out.md")
 NOBODY = 65534
 

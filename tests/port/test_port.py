@@ -110,6 +110,7 @@ def output_of(install, path):
 
 
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])
+@pytest.mark.extended
 def test_script_of_2024_runs_once_ported(wheel, script, version):
     ported = port_for(OLD_SCRIPT, wheel(version))
     assert output_of(wheel(version), script(ported.text)) == "36.0 [0 2 4 6] 2 ['x', 'main'] 0"

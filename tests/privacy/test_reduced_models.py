@@ -80,7 +80,9 @@ def as_an_earlier_release_stored_it(home):
 @pytest.mark.parametrize(
     ("model", "form", "operator", "words"),
     [
-        (WRONG, "loads", "Resize", "Not equal to tolerance"),
+        pytest.param(
+            WRONG, "loads", "Resize", "Not equal to tolerance", marks=pytest.mark.extended
+        ),
         (RAISES, "file", "Pow", "must have the same datatype"),
     ],
     ids=["wrong loaded", "raising file"],
@@ -129,7 +131,7 @@ def test_draft_quotes_the_reduced_models_failure_and_nothing_of_the_whole(
     assert not CANARY.findall(published(draft, github) + json.dumps(test.document()))
 
 
-@pytest.mark.long
+@pytest.mark.extended
 def test_triages_reply_is_of_the_reduced_model(cli, script):
     path, *_ = subject(RAISES, "builds", script)
     header = '# /// script\n# dependencies = ["onnx", "onnxruntime"]\n# ///\n'

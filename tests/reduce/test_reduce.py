@@ -53,7 +53,7 @@ def test_a_crash_shrinks_to_a_script_that_dies_alike_by_itself(cli, wheel):
     assert os.listdir(os.environ["TMPDIR"]) == []
 
 
-@pytest.mark.long
+@pytest.mark.extended
 def test_a_wrong_result_stays_one_that_a_known_healthy_tvm_gets_right(padded, wheel):
     api.run(padded, tvms=[NEWEST])
     found = api.reduce(padded, "small.py", tvm=MIDDLE).reduction

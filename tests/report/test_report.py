@@ -95,6 +95,7 @@ def test_plain_script_is_pasted_as_ported_and_gets_a_title(script, wheel, tmp_pa
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_remote_server_is_read_from_variables_when_only_it_fails(script, wheel):
     serve = """
         import sys, tvm.rpc

@@ -108,6 +108,8 @@ def test_nothing_outlives_a_killed_tvmrepro(sandbox):
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.sandbox import Sandbox
 from tvmrepro.process.scratch import scratch_folder
+
+pytestmark = pytest.mark.slow
 with scratch_folder() as scratch:
     Sandbox()(Command(["sh", "-c", "setsid sleep {mark} & sleep 600"], scratch=scratch))
 """

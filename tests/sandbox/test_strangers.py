@@ -167,6 +167,7 @@ def test_what_reduce_makes_in_a_sandbox_is_confined_and_otherwise_is_not(history
 
 
 @confines
+@pytest.mark.extended
 def test_model_that_reduce_makes_in_a_sandbox_is_confined_and_so_is_its_script():
     write_models({"net.onnx": NETWORK})
     api.reduce("net.onnx", "small.onnx", tvm=NEWEST, settings=Settings(sandbox=True))
@@ -265,6 +266,7 @@ def test_importing_again_keeps_what_was_found_and_filed(imported, script, github
 
 
 @confines
+@pytest.mark.extended
 def test_search_goes_on_confined_when_its_recipe_is_imported_again(history, imported, script):
     old, _, new = history.line(".BB")
     path = script("# /// script\n# [tool.tvmrepro]\n# format = 1\n# ///\n" + SCRIPT, "bug.py")

@@ -113,6 +113,7 @@ def test_force_puts_the_new_reply_and_index_in_place_of_the_users(cli, script):
     assert {path: path.read_text() for path in written} == written
 
 
+@pytest.mark.extended
 def test_new_release_is_run_and_the_old_ones_are_not(script):
     path = script("import os\nprint(os.sep)\n")
     triage(path, tvms=(OLDEST,))
@@ -135,6 +136,7 @@ def test_second_report_of_one_bug_is_grouped_and_not_reduced(script):
     assert not [text for text in said if "Diagnosing" in text or "Reducing" in text]
 
 
+@pytest.mark.extended
 def test_clone_gives_the_likely_commit_and_a_build_command_proves_it(script, wheel, tmp_path):
     history, text = History(tmp_path / "tvm"), text_of(wheel(MIDDLE), ELEMENTWISE)
     history.write(ELEMENTWISE, text)

@@ -39,6 +39,7 @@ def test_pull_request_too_large_for_one_diff_is_proven_by_its_own_test(cli, whee
     assert github.sent("POST") == []
 
 
+@pytest.mark.extended
 def test_unrelated_diff_does_not_fix_what_only_an_older_wheel_shows(cli, wheel, script):
     change = saved(unrelated(wheel(NEWEST)))
     ran = cli("verify", script(READS_TVM), "--patch", change, "--repeat", 1)
@@ -118,6 +119,7 @@ def test_compiled_change_is_built_or_left_undecided(cli, script, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_bug_that_shows_every_other_time_is_not_fixed_by_luck(script, tmp_path, run_number):
     history = History(tmp_path / "tvm")
     history.commit("bug", "")
