@@ -49,6 +49,7 @@ def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
         sharing("shared", 16_000): ("reproduced", "too much shared data"),
         sharing("shared.dyn", 48_000): ("passed", "192,000 bytes of shared memory, past sm_80's"),
         kernel("a[i % 32] = 1.0", threads=2048): ("passed", "2,048 threads in a block"),
+        operator("exp(v)", target="tvm.target.Target.from_device(tvm.cuda())"): ("passed", NOT_RUN),
         old_card: ("passed", "in place of sm_60"),
         OUT_OF_BOUNDS: ("not-applicable", "The rest of it needs a GPU"),
     }
@@ -98,3 +99,17 @@ def test_a_moved_script_and_a_model_are_built_and_then_not_applicable(script):
     for run in others:
         assert run.verdict.value == "not-applicable" and "libcuda.so.1: cannot open" in run.reason
         assert run.kernels and "ran_on" not in run.environment
+
+
+@pytest.mark.extended
+def test_a_models_kernel_is_diagnosed_reduced_and_drafted_for_a_card():
+    write_models(
+        {"m.onnx": text("g (float16[8] x) => (float16[8] y) { a = Relu(x) y = Round(a) }")}
+    )
+    flags = {"tvm": NEWEST, "device": "cuda"}
+    (run,) = api.run("m.onnx", tvms=[NEWEST], devices=["cuda"])
+    found = api.diagnose("m.onnx", quick=True, **flags).diagnosis
+    assert ([each.type for each in found.blockers], found.working_nodes) == (["Round"], 1)
+    assert api.reduce("m.onnx", "small.py", **flags).reduction.operators == ("Round",)
+    draft = api.draft_report(run)
+    assert draft.script_status == "confirmed" and "tvm.cpu()" not in draft.script

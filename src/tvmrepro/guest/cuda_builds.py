@@ -15,9 +15,11 @@ from contextlib import suppress
 from typing import Any
 
 from tvmrepro.guest import journal
+from tvmrepro.guest.device_use import decode
 from tvmrepro.guest.patching import Call, Layer, patch
 
 _BUILD = "tvm.tirx.build"
+_OF_EVERY_CARD = {"max_shared_memory_per_block": 48 * 1024, "max_threads_per_block": 1024}
 _CONTROL = 'extern "C" __global__ void control(float* x) { x[0] = 1; }'
 _OF_A_KERNEL = re.compile(r"tvm_kernels\.cu\(\d+\): error")
 _NO_HEADER = "could not open source file"
@@ -44,6 +46,7 @@ class CudaBuilds:
     def install(self) -> None:
         if keeps_source():
             patch(Layer.NO_CARD, "tvm.target.Target.__init__", self._target)
+            patch(Layer.NO_CARD, "tvm.target.detect_target.detect_target_from_device", self._detect)
             patch(Layer.NO_CARD, f"{_BUILD}.split_host_device_mods", self._split)
             patch(Layer.NO_CARD, f"{_BUILD}.codegen_build", self._generate)
 
@@ -55,6 +58,15 @@ class CudaBuilds:
             call.arguments[name] = {**given, "arch": self._request["arch"]}
             self._note(arch=self._request["arch"])
         return original(*call.args, **call.kwargs)
+
+    def _detect(self, original: Any, call: Call) -> Any:
+        import tvm
+
+        device = call.args[0]
+        kind = device.partition(":")[0] if isinstance(device, str) else decode(device)[:2]
+        if kind not in ("cuda", (0, "cuda")) or has_card():
+            return original(*call.args, **call.kwargs)
+        return tvm.target.Target({"kind": "cuda", **_OF_EVERY_CARD})
 
     def _split(self, original: Any, call: Call) -> Any:
         host, kernels = split = original(*call.args, **call.kwargs)

@@ -62,7 +62,7 @@ def has_compiler(install: Install) -> bool:
 
 def _bare(install: Install) -> Install:
     facts = Facts(python=install.identity.facts.python)
-    return replace(install.with_facts(facts), holds=(), bounds=())
+    return replace(install.with_facts(facts), variables={}, holds=(), bounds=())
 
 
 def _major(install: Install) -> int:

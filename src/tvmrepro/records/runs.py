@@ -176,7 +176,7 @@ class Run(HasReason):
         """With no GPU: what compiled its CUDA kernels, and for which architecture. None ran."""
         facts = self.environment
         compiler = facts.get("cuda_compiler")
-        return {"compiler": compiler, "arch": facts["cuda_arch"]} if compiler else None
+        return {"compiler": compiler, "arch": facts.get("cuda_arch", "")} if compiler else None
 
     def document(self, *, full: bool = False) -> dict[str, object]:
         """One of the `results` that `--json` prints. `history ID` prints the `full` one."""

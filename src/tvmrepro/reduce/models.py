@@ -107,7 +107,7 @@ def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> Smal
             script=script,
             original_lines=len((whole.reply.script or subject.recipe.source).splitlines()),
             control=trials.control.label if trials.control else None,
-            warnings=_warnings(written.reply.borrowed),
+            warnings=(*trials.baseline.notes, *_warnings(written.reply.borrowed)),
             finished=finished,
             original_nodes=whole.reply.cut_from or len(whole.reply.nodes),
             operators=tuple(node.type for node in trial.reply.nodes),
@@ -128,7 +128,8 @@ def _confirmed(
     trials: Candidates, written: Trial, script: str, *, as_recipe: bool
 ) -> Failure | str:
     """How its script fails in a fresh process, or else why that script will not do."""
-    if written.judgement.verdict is not Verdict.PASSED:
+    # Its verdict would not do: writing uses no device, which on one is `not-applicable`.
+    if not (written.reply.conclusion and written.reply.conclusion.kind == "right"):
         return f"it cannot be written as a script ({written.judgement.reason})"
     original = trials.baseline.case
     recipe = parse_recipe(script, original.recipe.name)

@@ -184,7 +184,8 @@ def _setting(run: Run, dialect: Dialect, settings: Settings) -> GuestValues:
         dialect,
         arch=facts.get("arch"),
         moved_builds="moved_builds" in facts,
-        moved_runs="moved_runs" in facts,
+        # With no card it never got to them, and its reader will.
+        moved_runs="moved_runs" in facts or {"moved_builds", "no_card"} <= facts.keys(),
         scheduled="scheduled" in facts,
     )
     if not device.remote:

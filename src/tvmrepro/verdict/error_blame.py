@@ -27,7 +27,7 @@ _MISSING_DEVICE = re.compile(
     r"|Failure finding \S*libnvrtc\S*|No such file or directory: '(nvcc|hipcc|xcrun|ptxas)'"
     r"|VK_ERROR_INCOMPATIBLE_DRIVER|CL_PLATFORM_NOT_FOUND_KHR|CL_DEVICE_NOT_FOUND"
     r"|Found no NVIDIA driver|Torch not compiled with CUDA|No CUDA GPUs are available"
-    r"|Please compile with USE_\w+|[Tt]arget \S+ is not enabled"
+    r"|Cannot detect device `\S+`|Please compile with USE_\w+|[Tt]arget \S+ is not enabled"
 )
 _MISSING_API = re.compile(
     r"Cannot find global function \S+|Invalid config option \S+|Unknown device: \S+"

@@ -86,7 +86,7 @@ def _no_compiler(run: _Built) -> Judgement | None:
     if not run.kernels.lack or run.judgement.verdict in (Verdict.REPRODUCED, Verdict.ERROR):
         return None
     cause = f"Its CUDA kernels could not be compiled here ({run.kernels.lack.rstrip('.')})"
-    return Judgement.not_applicable(cause, "see `tvmrepro doctor`, or run it beside a GPU.")
+    return Judgement.not_applicable(cause, "mend that, or run it beside a GPU.")
 
 
 def _launch_is_within(run: _Built) -> Judgement | None:

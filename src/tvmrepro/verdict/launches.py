@@ -84,6 +84,6 @@ def limits_broken_by(error: str) -> set[str]:
 
 
 def _limits(launch: Launch) -> dict[str, tuple[tuple[str, ...], int]]:
-    number = int(re.sub(r"\D", "", launch.arch) or 0)
+    number = int(re.sub(r"\D", "", launch.arch)[:3] or 0)
     shared = _SHARED_KIB.get(number, 48 if number < 70 else _MOST_SHARED_KIB)
     return {**_LIMITS, SHARED: (("shared",), shared * 1024)}
