@@ -62,6 +62,18 @@ got = run(from_fx(torch.fx.symbolic_trace(model), [(x.shape, "float32")]), x)
 print("max abs diff:", np.abs(got - model(x).numpy()).max())
 """,
     ),
+    "accepted_though_torch_refuses": (
+        "torch.Tensor.squeeze",
+        """
+model = module(lambda s, x: x.squeeze((7, 8)))
+try:
+    wanted = model(x).shape
+except IndexError:
+    wanted = None
+got = run(from_fx(torch.fx.symbolic_trace(model), [(x.shape, "float32")]), x).shape
+assert got == wanted
+""",
+    ),
     "own_mistake_beside_a_faulty_model": (
         None,
         """

@@ -92,7 +92,12 @@ def header(*lines):
             "fixed",
             "Fixed in TVM 0.10.0. The script fails on 0.9.0, and passes on 0.10.0 and",
         ),
-        ("PFP", "fixed", "Fixed in TVM 0.11.0."),
+        (
+            "PFP",
+            "fixed",
+            "Fixed in TVM 0.11.0. The script fails on 0.10.0, and passes on 0.11.0 (the newest "
+            "release). It also passes on 0.9.0",
+        ),
         ("FPO", "fixed", "Fixed in TVM 0.10.0."),
         ("F-P", "fixed", "Fixed in or before TVM 0.11.0."),
         ("PFF", "regressed", "Regressed in TVM 0.10.0. The script passes on 0.9.0, and fails on"),
@@ -112,6 +117,23 @@ def test_reply_opens_with_the_answer_and_leaves_nothing_to_fill_in(marks, status
     assert draft.text.startswith(opening) and "TODO" not in draft.text and draft.issue is None
     assert draft.standing.status == standing_of(made, VERSIONS[-1]).status == status
     assert ("could you add" in draft.text.lower()) == ("F" not in marks and "E" not in marks)
+
+
+def test_reply_tells_of_a_result_that_is_wrong_elsewhere_and_asks_for_no_script():
+    other = Failure("wrong-result", "TVM gave [1, 0]; onnxruntime gave [1, 2]")
+    verdict, rule = Verdict.OTHER_FAILURE, "shown/result/reference-differs/wrong-elsewhere"
+    text = reply(stored("P--") + stored("-FF", failure=other, verdict=verdict, rule=rule)).text
+    assert text.startswith("The values that were reported as wrong are right on TVM `0.11.0`")
+    assert "passes on 0.9.0" in text and "a separate regression" in text
+    assert "could you" not in text.lower()
+
+
+def test_reply_tells_of_a_refusal_that_took_the_failure_s_place_and_asks_for_no_script():
+    lacks = Failure("exception", "ValueError: A dynamic k is not supported", exception="ValueError")
+    made = stored("FFF", failure=lacks, verdict=Verdict.OTHER_FAILURE, rule="failed/another-bug")
+    text = reply(made).text
+    assert text.startswith("The reported failure does not show on TVM `0.11.0`, which refuses")
+    assert "regression" not in text and "could you" not in text.lower()
 
 
 def test_comment_on_the_failing_run_names_the_fix_and_how_to_get_it():

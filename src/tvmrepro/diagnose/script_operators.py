@@ -47,7 +47,7 @@ def without_subgraph(trials: SubgraphTrials, refused: Attempt | None) -> Named |
     if refused:
         return _by_stack(refused, trials)
     if trials.baseline.failure.kind == "wrong-result":
-        return _by_difference(trials)
+        return _by_difference(trials) or _accepted(trials)
     return next(filter(None, (_only_node(trials, trial) for _, trial in trials.checked)), None)
 
 
@@ -66,6 +66,21 @@ def _only_node(trials: SubgraphTrials, whole: Trial) -> Named | None:
     evidence = f"{operator} is the model's only node, and also fails when it is run alone."
     stage: Stage = "run" if reply.stage == "run" else "compile"
     return Named(operator, NodeFacts(place, "undecided"), stage, evidence, (doubt,))
+
+
+def _accepted(trials: SubgraphTrials) -> Named | None:
+    """TVM takes models that the script's reference refuses, and all are of one operator."""
+    nodes = [each.attempt.only_node for each in trials.candidates]
+    stacks = (each.raised.stack for each in trials.baseline.outcome.caught)
+    refused = any(all(frame.origin not in ("tvm", "native") for frame in each) for each in stacks)
+    unrun = all(trial.reply.refusal or trial.reply.complaint for _, trial in trials.checked)
+    types = {node and node.type for node in nodes}
+    if not (refused and unrun) or len(types) != 1 or nodes[0] is None:
+        return None
+    node = nodes[0]
+    operator = Operator(node.type, node.name)
+    evidence = f"{operator} is the model's only node. TVM accepts it, and no reference runs it."
+    return Named(operator, NodeFacts(node.place, "undecided", node.attributes), "run", evidence)
 
 
 def _by_stack(attempt: Attempt, trials: SubgraphTrials) -> Named | None:

@@ -227,7 +227,11 @@ class Standing:
         if status == "regressed":
             return [headline, f"The script passes on {before}, and fails on {since}."]
         failing = self._named(self.where("fails"))
-        return [headline, f"The script fails on {failing}, and passes on {since}."]
+        said = [headline, f"The script fails on {failing}, and passes on {since}."]
+        earlier = clear[: clear.index(self.where("fails")[0])]
+        return (
+            [*said, f"It also passes on {_listed(earlier)}, before the bug."] if earlier else said
+        )
 
     def _not_seen(self, on: str) -> list[str]:
         passes = f"the script passes on TVM {self._named(self.where('passes'))}"

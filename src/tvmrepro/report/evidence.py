@@ -98,6 +98,18 @@ class Evidence:
         """Whether the recipe's title, link and findings are about this run's outcome."""
         return self.run.verdict.conclusive or self.feature is not None
 
+    @property
+    def is_wrong_elsewhere(self) -> bool:
+        """Whether the values that the report calls wrong are right, and others are not."""
+        return self.run.rule.endswith("wrong-elsewhere")
+
+    @property
+    def is_refused_now(self) -> bool:
+        """Whether TVM says that it lacks a feature, where the report tells of another failure."""
+        run = self.run
+        is_tvms = run.failure is not None and run.rule.endswith("another-bug")
+        return bool(is_tvms and run.failure and missing_feature(run.failure))
+
     def is_same_bug(
         self,
         verdict: Verdict,

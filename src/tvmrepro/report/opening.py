@@ -61,6 +61,8 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
         if evidence.recipe.header.attachments:
             return [("This has not been tried yet: the attached ", files, " was not downloaded.")]
         return [("This could not be tried, because the script reads ", files, ".")]
+    if evidence.comment and run.tvm.release and (instead := _in_its_place(evidence)):
+        return instead
     device = parse_device(run.asked_device)
     on = " over RPC" if device.link else "" if device.kind == "cpu" else f" with {device.name}"
     if evidence.without_rpc == "fails":
@@ -70,6 +72,22 @@ def _answer(evidence: Evidence) -> Sequence[Inline]:
         return standing.sentences(_by(cause), on, cause.new if cause else None)
     overview = [] if run.tvm.kind == "none" else standing.overview()
     return [_fix(evidence.fix) if evidence.fix else _own_result(evidence), *overview]
+
+
+def _in_its_place(evidence: Evidence) -> list[Inline]:
+    """No release shows the reported failure, and what they do instead is itself an answer."""
+    standing, place = evidence.standing, sections.place(evidence)
+    if standing.where("fails") or not standing.where("other"):
+        return []
+    if evidence.is_wrong_elsewhere:
+        said = "The values that were reported as wrong are right ", place, ", but others are wrong."
+    elif evidence.is_refused_now:
+        said = "The reported failure does not show ", place, ", which refuses this as unsupported."
+    else:
+        return []
+    older = version_order(standing.where("other")[0])
+    regressed = any(version_order(each) < older for each in standing.where("passes"))
+    return [said, *standing.overview(), *["That looks like a separate regression."] * regressed]
 
 
 def _is_about_releases(evidence: Evidence) -> bool:

@@ -24,6 +24,7 @@ def questions(evidence: Evidence) -> Iterator[Block]:
             yield Paragraph(f"Could you attach {them} zipped, or have the script make {them}?")
         return
     settled = evidence.fix or standing.where("fails") or run.verdict is Verdict.REPRODUCED
+    settled = settled or evidence.is_wrong_elsewhere or evidence.is_refused_now
     if settled or evidence.feature or not evidence.reply or run.verdict is Verdict.ERROR:
         return
     newest = f"TVM {standing.newest}" if standing.newest else "the newest release"

@@ -133,7 +133,8 @@ def _other_failure(evidence: Evidence) -> Iterator[Block]:
     if evidence.missing:
         return
     if evidence.comment and run.verdict is Verdict.OTHER_FAILURE and run.failure:
-        why = "" if run.rule.endswith("another-bug") else run.preamble
+        is_plain = run.rule.endswith("another-bug") or evidence.is_wrong_elsewhere
+        why = "" if is_plain else run.preamble
         because = (": ", Prose(why[0].lower() + why[1:])) if why else ""
         yield Paragraph("That is not the reported failure", because, ".")
     elif other and other.failure and other.id != run.id:

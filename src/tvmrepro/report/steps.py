@@ -154,7 +154,7 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
     if evidence.reduction and is_much_smaller(evidence, printed):
         yield f" It is {reduced_from(evidence.reduction, len(header_lines(evidence.script)))}."
     elif printed.reduced:
-        yield " It leaves out what the failure does not need."
+        yield " A few lines that the failure does not need are left out."
     elif evidence.reply and evidence.run.rewrites:
         yield " It is the report's script, with names brought up to date for this TVM."
     if printed.own_server:

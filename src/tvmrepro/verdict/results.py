@@ -73,7 +73,8 @@ class _Signs:
         if not elsewhere or len(elsewhere) < plain:
             return Judgement(Verdict.REPRODUCED, sign.text, failure)
         reason = f"A different wrong result: the report's wrong values are now right. {sign.text}"
-        return Judgement(Verdict.OTHER_FAILURE, reason, failure, Category.ANOTHER_BUG)
+        another = Category.ANOTHER_BUG
+        return Judgement(Verdict.OTHER_FAILURE, reason, failure, another, rule="wrong-elsewhere")
 
     def unchecked(self, doubt: str) -> Judgement:
         hint = self.checks.line_to_add(self.reported.right, self.printed.readings)

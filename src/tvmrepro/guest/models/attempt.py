@@ -37,3 +37,5 @@ class Attempt:
     """By that error's stack."""
     unsupported: list[FrontendNode] = field(default_factory=list)
     """The first node of each type that the frontend refused the model for."""
+    only_node: FrontendNode | None = None
+    """If it has but one, besides constants."""

@@ -54,6 +54,8 @@ class _Recorder:
                 model = model._replace(keep=keeper(stem, dict(call.arguments)))
         self._models.append(model)
         current = self._begin(model)
+        with suppress(Exception):
+            current.only_node = frontend_stack.only_node(dict(call.arguments))
         self._keep(model, current, None)
         try:
             module = original(*call.args, **call.kwargs)
@@ -102,7 +104,9 @@ class _Recorder:
 
     def _begin(self, model: _Model) -> Attempt:
         self._count += 1
-        model.attempts.append(Attempt(f"{os.getpid()}-{self._count}", model.frontend))
+        only = model.attempts[0].only_node if model.attempts else None
+        name = f"{os.getpid()}-{self._count}"
+        model.attempts.append(Attempt(name, model.frontend, only_node=only))
         return model.attempts[-1]
 
     def _keep(self, model: _Model, current: Attempt, arrays: list[Any] | None) -> None:

@@ -1,4 +1,4 @@
-"""The nodes that a frontend's own stack names when it raises."""
+"""The nodes that a frontend's own stack names when it raises, or that it was given."""
 
 from __future__ import annotations
 
@@ -34,6 +34,18 @@ def unsupported(error: BaseException) -> list[FrontendNode]:
             missing = names["missing_func_types"]
             found = [_of_torch(node) for node in calls if node.target.__name__ in missing]
     return sorted({node.type: node for node in reversed(found)}.values(), key=lambda n: n.place)
+
+
+def only_node(arguments: dict[str, Any]) -> FrontendNode | None:
+    """Of the model among a frontend's arguments. The script's own converters are not TVM's."""
+    if arguments.get("custom_convert_map"):
+        return None
+    graph = (arguments["model"] if "model" in arguments else arguments["exported_program"]).graph
+    if hasattr(graph, "node"):
+        nodes = [node for node in graph.node if node.op_type != "Constant"]
+        return _of_onnx(nodes[0], graph) if len(nodes) == 1 else None
+    nodes = [node for node in graph.nodes if node.op.startswith("call_")]
+    return _of_torch(nodes[0]) if len(nodes) == 1 else None
 
 
 def _frames(error: BaseException) -> list[tuple[str, dict[str, Any]]]:
