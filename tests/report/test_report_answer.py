@@ -13,7 +13,7 @@ from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
 from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import representative_run, standing_of
-from tvmrepro.report import gathering
+from tvmrepro.report import gathering, reduced_model
 from tvmrepro.report.form import prefilled_form
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.model import Failure, Verdict
@@ -132,7 +132,7 @@ def test_reply_tells_of_a_refusal_that_took_the_failure_s_place_and_asks_for_no_
     lacks = Failure("exception", "ValueError: A dynamic k is not supported", exception="ValueError")
     made = stored("FFF", failure=lacks, verdict=Verdict.OTHER_FAILURE, rule="failed/another-bug")
     text = reply(made).text
-    assert text.startswith("The reported failure does not show on TVM `0.11.0`, which refuses")
+    assert text.startswith("The reported failure is not reached on TVM `0.11.0`, which refuses")
     assert "regression" not in text and "could you" not in text.lower()
 
 
@@ -299,6 +299,21 @@ def test_reply_leads_with_the_cause_and_says_nothing_of_a_step_that_found_none()
     assert text.startswith("The operator at fault is `IsInf`.") and "18 passes" not in text
 
 
+def test_reply_says_that_an_unspecified_result_may_be_no_bug():
+    made = stored("FFF", failure=WRONG)
+    node = findings.NodeFacts(0, "undecided", excuse="ONNX does not specify it")
+    found = Diagnosis("0.11.0", "run", "", operator=Operator("Relu", ""), node=node)
+    findings.save(made[0].script_hash, found)
+    opening = "The operator at fault is `Relu`. That may be no bug. ONNX does not specify it."
+    assert reply(made).text.startswith(opening)
+
+
+def test_reduced_model_s_diagnosis_keeps_the_types_that_must_come_together_and_not_their_names():
+    node = findings.NodeFacts(2, "later", together_with=(Operator("Tile", "private"),))
+    found = Diagnosis("0.11.0", "compile", "", operator=Operator("Cast", "c"), node=node)
+    assert reduced_model.diagnosis_of(found).node.together_with == (Operator("Tile", ""),)
+
+
 def test_reply_names_one_fixing_release_and_counts_only_its_callers_runs():
     made = stored("F-P")
     stored("--P", runs=5)
@@ -313,10 +328,12 @@ def test_missing_feature_is_a_feature_request_unless_it_once_worked():
     said = "The following operators are not supported for frontend ONNX: Celu"
     lacks = Failure("exception", f"OpNotImplemented: {said}", exception="OpNotImplemented")
     made = stored("-FF", failure=replace(lacks, detail=said))
+    fixed = stored("FPP", f"{SCRIPT}pass\n", failure=replace(lacks, detail=said))
     draft = api.draft_report(made[0], verify=False)
     assert draft.title == "[Feature Request] Support Celu" and "TODO" not in draft.body
     assert "template=feature-tracking.md" in prefilled_form(draft, "https://github.com").url
     assert reply(made).text.startswith("This is a missing feature rather than a bug: TVM lacks")
+    assert "rather than a bug: TVM lacked `Celu`." in reply(fixed).text
     stored("P--")
     assert api.draft_report(made[0], verify=False).title.startswith("[Bug] ")
 

@@ -131,6 +131,7 @@ def _differing(trials: SubgraphTrials, candidate: Candidate, whole: Trial) -> Na
     )
     evidence = f"{operator} also differs from {again.reference} when it is run alone."
     doubt = again.reason if difference.wrong else _SLIGHT[difference.values]
+    facts = replace(facts, excuse=doubt)
     return Named(operator, facts, "run", evidence, (f"That may be no bug. {doubt}.",))
 
 

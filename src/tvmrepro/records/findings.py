@@ -157,6 +157,8 @@ class NodeFacts:
     """What the frontend makes of it."""
     errors: tuple[float, ...] = ()
     """Of each node of the whole model, relative to its largest value."""
+    excuse: str = ""
+    """Why its difference may be no bug, as where the result is not specified."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tvmrepro.blocks import Block, Code, Inline, Paragraph, Revision, joined, listed
+from tvmrepro.blocks import Block, Code, Inline, Paragraph, Prose, Revision, joined, listed
 from tvmrepro.execute.devices import parse_device
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.standing import version_order
@@ -36,9 +36,15 @@ def opening(evidence: Evidence, script: str, duplicates: Sequence[Block]) -> Ite
 def _cause(evidence: Evidence) -> list[Inline]:
     found = list(findings.cause(evidence.diagnosis)) if evidence.diagnosis else []
     if evidence.feature is None:
-        return found
+        node = evidence.diagnosis.node if evidence.diagnosis else None
+        excuse = ("That may be no bug. ", Prose(node.excuse), ".") if node and node.excuse else ""
+        return [*found, excuse] if excuse else found
     if evidence.standing.apparent == "fixed":
-        return ["It was a missing feature rather than a bug."]
+        operator = evidence.diagnosis.operator if evidence.diagnosis else None
+        of = (" of ", Code(operator.type)) if operator and not evidence.feature.operators else ""
+        lacked = evidence.feature.operators
+        which = (": TVM lacked ", listed(lacked)) if lacked else ""
+        return [("It was a missing feature", of, " rather than a bug", which, ".")]
     if not (operators := evidence.feature.operators):
         return ["This looks like a missing feature rather than a bug.", *found]
     return [("This is a missing feature rather than a bug: TVM lacks ", listed(operators), ".")]
@@ -82,12 +88,13 @@ def _in_its_place(evidence: Evidence) -> list[Inline]:
     if evidence.is_wrong_elsewhere:
         said = "The values that were reported as wrong are right ", place, ", but others are wrong."
     elif evidence.is_refused_now:
-        said = "The reported failure does not show ", place, ", which refuses this as unsupported."
+        said = "The reported failure is not reached ", place, ", which refuses this as unsupported."
     else:
         return []
     older = version_order(standing.where("other")[0])
     regressed = any(version_order(each) < older for each in standing.where("passes"))
-    return [said, *standing.overview(), *["That looks like a separate regression."] * regressed]
+    overview = standing.overview() if standing.releases[1:] or standing.untried else []
+    return [said, *overview, *["That looks like a separate regression."] * regressed]
 
 
 def _is_about_releases(evidence: Evidence) -> bool:

@@ -63,6 +63,8 @@ def without_words(failure: Failure) -> Failure:
 
 def diagnosis_of(found: Diagnosis) -> Diagnosis:
     """What it says of TVM. The script shows the node's attributes and inputs."""
+    others = found.node.together_with if found.node else ()
+    company = tuple(Operator(each.type, "") for each in others)
     return Diagnosis(
         found.tvm,
         found.stage,
@@ -73,6 +75,6 @@ def diagnosis_of(found: Diagnosis) -> Diagnosis:
         frames=found.frames,
         operator=found.operator and Operator(found.operator.type, ""),
         workaround=found.workaround if found.attempts is None else None,
-        node=found.node and NodeFacts(0, found.node.fault),
+        node=found.node and NodeFacts(0, found.node.fault, together_with=company),
         at_inputs=found.at_inputs,
     )

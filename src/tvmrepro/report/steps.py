@@ -22,7 +22,6 @@ from tvmrepro.blocks import (
     joined,
     listed,
 )
-from tvmrepro.recipe.marking import without_header
 from tvmrepro.recipe.model import header_lines
 from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence
@@ -74,12 +73,18 @@ def unconfirmed_reduction(evidence: Evidence, printed: PrintedScript) -> Iterato
 
 def is_much_smaller(evidence: Evidence, printed: PrintedScript) -> bool:
     """Whether the reduction is worth a reader's notice."""
-    if evidence.whole or not printed.reduced:
-        return evidence.whole is not None
+    if evidence.whole and (found := evidence.reduction):
+        return len(found.operators) < found.original_nodes
+    return printed.reduced and _share_kept(evidence, printed) <= 0.8
+
+
+def _share_kept(evidence: Evidence, printed: PrintedScript) -> float:
+    """Of the lines of code. To lose blank lines and comments is no reduction."""
     before, after = (
-        text.count("\n") for text in (without_header(evidence.script), printed.script.text)
+        sum(line.strip()[:1] not in ("", "#") for line in text.split("\n"))
+        for text in (evidence.script, printed.script.text)
     )
-    return after <= 0.8 * before
+    return after / max(before, 1)
 
 
 def _todo(evidence: Evidence, *text: Inline) -> Inline:
@@ -153,7 +158,9 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
         yield " A `raise` was added, because the script hid the error."
     if evidence.reduction and is_much_smaller(evidence, printed):
         yield f" It is {reduced_from(evidence.reduction, len(header_lines(evidence.script)))}."
-    elif printed.reduced:
+    elif evidence.whole:
+        yield " It builds the model by itself."
+    elif printed.reduced and _share_kept(evidence, printed) < 1:
         yield " A few lines that the failure does not need are left out."
     elif evidence.reply and evidence.run.rewrites:
         yield " It is the report's script, with names brought up to date for this TVM."
