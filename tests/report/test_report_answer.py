@@ -308,10 +308,14 @@ def test_reply_says_that_an_unspecified_result_may_be_no_bug():
     assert reply(made).text.startswith(opening)
 
 
-def test_reduced_model_s_diagnosis_keeps_the_types_that_must_come_together_and_not_their_names():
+def test_no_one_operator_is_blamed_where_several_must_come_together():
     node = findings.NodeFacts(2, "later", together_with=(Operator("Tile", "private"),))
     found = Diagnosis("0.11.0", "compile", "", operator=Operator("Cast", "c"), node=node)
-    assert reduced_model.diagnosis_of(found).node.together_with == (Operator("Tile", ""),)
+    made = stored("FFF")
+    findings.save(made[0].script_hash, reduced_model.diagnosis_of(found))
+    text = reply(made).text
+    assert text.startswith("It fails at `Cast`, and only together with `Tile`.")
+    assert "private" not in text
 
 
 def test_reply_names_one_fixing_release_and_counts_only_its_callers_runs():

@@ -179,7 +179,19 @@ def cause(found: Diagnosis) -> Iterator[Inline]:
         yield MISREAD_INPUTS
     if operator := found.operator:
         node = (" (node ", Code(operator.name), ")") if operator.name else ""
-        yield "The operator at fault is ", Code(operator.type), node, "."
+        others = [each.type for each in found.node.together_with] if found.node else []
+        if others:
+            company = listed(list(dict.fromkeys(others)))
+            yield (
+                "It fails at ",
+                Code(operator.type),
+                node,
+                ", and only together with ",
+                company,
+                ".",
+            )
+        else:
+            yield "The operator at fault is ", Code(operator.type), node, "."
         if found.stage == "parse":
             yield "TVM's frontend cannot import it."
         elif found.node and found.node.fault in _FRONTEND:

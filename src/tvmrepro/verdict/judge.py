@@ -12,7 +12,7 @@ from tvmrepro.verdict.model import Category, Failure, Judgement, Outcome, Verdic
 from tvmrepro.verdict.rules import decide
 from tvmrepro.verdict.signature import ReportedResult, Signature
 
-JUDGE = 6
+JUDGE = 7
 """Stored with each run. Raise it when an outcome could get another verdict than before."""
 
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
