@@ -94,7 +94,9 @@ def failing(script, forks):
 
     def baseline(body, **options):
         case = case_of(script(PRELUDE + textwrap.dedent(body)), **options)
-        return replace(baseline_in(forks, case), tally=Tally(8))
+        found = baseline_in(forks, case)
+        case = replace(case, fails_before_card=found.failure.is_before_card)
+        return replace(found, case=case, tally=Tally(8))
 
     return baseline
 
@@ -117,6 +119,7 @@ def test_a_real_rule_is_named_everywhere_and_the_build_gets_past_it_without(fail
     found = result.document()
     assert found["pass"] == "ApplyDefaultSchedule" and found["suspects"] == ()
     assert found["rule"] == asdict(Rule("GEMV", "gpu", "conv2d", at_fault=True))
+    assert found["known"] == ["cuda-gemv-split-extent"]
     said = found["workaround"]["text"]
     assert "the rule GEMV" in said and "as far as needing a GPU" in said and "not run" in said
     draft = api.draft_report(run, verify=False)
@@ -130,6 +133,7 @@ def test_a_rule_that_crashes_is_named_with_the_function_that_it_had(failing):
     assert (found.culprit, found.rule) == ("ApplyDefaultSchedule", Rule("Crashes", "", "b", True))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("seconds", "blamed"), [(60, Rule("Slow", "", "a", True)), (0.2, None)])
 def test_time_that_runs_out_is_a_rules_fault_only_if_one_call_took_it(failing, seconds, blamed):
     slow = f'rule("Slow", lambda _: time.sleep({seconds}))'
@@ -137,6 +141,7 @@ def test_time_that_runs_out_is_a_rules_fault_only_if_one_call_took_it(failing, s
     assert (found.culprit, found.rule) == ("ApplyDefaultSchedule", blamed)
 
 
+@pytest.mark.extended
 def test_a_rule_whose_error_was_caught_is_not_blamed_for_a_later_failure(failing):
     body = """
         try:
@@ -154,6 +159,7 @@ def test_leaving_a_function_unscheduled_is_no_cure_on_a_gpu(failing):
     assert "Nothing then schedules twice for the GPU." in found.evidence[-1]
 
 
+@pytest.mark.extended
 def test_a_cpu_needs_no_schedule_and_a_rule_that_fails_next_goes_too(failing):
     rules = 'dl.cpu.GEMV(), raises, rule("Too", refuses)'
     found, workaround = blame_and_workaround(failing(f'schedule({rules}, target="llvm")'))
@@ -161,6 +167,7 @@ def test_a_cpu_needs_no_schedule_and_a_rule_that_fails_next_goes_too(failing):
     assert "the rules Raises and Too" in workaround.text and "No other rule" in workaround.text
 
 
+@pytest.mark.extended
 def test_dlight_is_watched_under_its_former_name(failing):
     body = """
         tvm.__path__.append(tvm.s_tir.__path__[0])
@@ -183,6 +190,7 @@ def test_a_later_failure_is_traced_to_the_rule_and_the_function_whose_schedule_i
     assert (rule, omission.rules) == (Rule("Spoils", "", "c", False), ("Spoils",))
 
 
+@pytest.mark.extended
 def test_no_rule_is_blamed_for_a_failure_that_outlasts_it(failing):
     baseline = failing('assert "T.float32(2" not in schedule(rule("A", binds), fallback).script()')
     assert find_suspect(baseline, watch(baseline)) is None

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from tvmrepro.diagnose.trace import Trace, read_trace
 from tvmrepro.execute.baseline import Baseline
-from tvmrepro.execute.case import Case
 from tvmrepro.process.scratch import read_left
 from tvmrepro.verdict.error_blame import lacks_a_device
 from tvmrepro.verdict.launches import excesses
@@ -34,13 +33,7 @@ def watch(baseline: Baseline, **wishes: object) -> Watched:
         # Most of a build comes after its schedule, so a failure there says little of its length.
         case = replace(case, writable=())
     outcome = baseline.execute(case, extra)
-    return Watched(outcome, read_trace(read_left(path)), judge_trial(baseline, case, outcome))
-
-
-def judge_trial(baseline: Baseline, case: Case, outcome: Outcome) -> Judgement:
-    """With no card, a script whose build failed passes once it gets as far as needing one."""
-    failure = baseline.failure
-    return case.judge(outcome, failure if failure.without_card else None)
+    return Watched(outcome, read_trace(read_left(path)), case.judge(outcome))
 
 
 def passed(outcome: Outcome, judgement: Judgement) -> bool:

@@ -14,7 +14,6 @@ from tvmrepro.diagnose.trace import Trace
 from tvmrepro.diagnose.watching import (
     Watched,
     cured_without,
-    judge_trial,
     lacks_schedule,
     needed_a_card,
     passed,
@@ -186,6 +185,6 @@ def _cure(baseline: Baseline, pasted: Case, needed: int) -> Outcome | None:
     forked = 0 if baseline.flaky else needed - 1
     for number in range(needed):
         outcome = baseline.execute(pasted) if number < forked else execution.execute(pasted)
-        if not passed(outcome, judge_trial(baseline, pasted, outcome)):
+        if not passed(outcome, pasted.judge(outcome)):
             return None
     return outcome
