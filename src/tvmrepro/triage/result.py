@@ -188,8 +188,11 @@ def finding_of(state: CaseState) -> str:
     run, clues = state.failed, state.clues
     if run is None or run.failure is None:
         return ""
-    blame = [f"Operator {clues.operator}."] if clues.operator else []
     diagnosed = state.steps.diagnose.result
+    node = diagnosed.diagnosis.node if diagnosed else None
+    others = ", ".join(dict.fromkeys(each.type for each in node.together_with)) if node else ""
+    company = f", together with {others}" if others else ""
+    blame = [f"Operator {clues.operator}{company}."] if clues.operator else []
     rule = diagnosed.diagnosis.rule if diagnosed else None
     if rule and rule.at_fault:
         blame.append(f"Dlight rule {rule}.")
