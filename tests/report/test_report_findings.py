@@ -13,6 +13,7 @@ from tvmrepro.markdown.redact import Private, Redactor
 from tvmrepro.markdown.render import Markdown
 from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.records.findings import Bisection, Diagnosis, NodeFacts, Operator, Reduction, Rule
+from tvmrepro.report.findings import cause
 from tvmrepro.triage.pages import Page
 from tvmrepro.triage.state import Step, Steps
 from tvmrepro.verdict.model import Failure, Verdict
@@ -73,6 +74,7 @@ def test_only_a_rule_at_fault_stands_in_for_its_pass(at_fault, words):
     found = Diagnosis("0.26.0", "compile", "", "P", rule=Rule("GEMV", "gpu", "f", at_fault))
     page = MARKDOWN.page(api.describe(found))
     assert words in page and ("`P`" in page) != at_fault
+    assert "`f` in the full script." in MARKDOWN.page([Paragraph(*cause(found, reduced=True))])
 
 
 def test_a_terminal_takes_no_text_for_markup(shown):

@@ -95,7 +95,8 @@ def _introduction(
     evidence: Evidence, printed: PrintedScript, markdown: Markdown
 ) -> Iterator[Block]:
     duplicates = sections.duplicates(evidence, markdown.can_link, "This")
-    yield from opening(evidence, printed.script.text, duplicates * evidence.as_described)
+    told = duplicates * evidence.as_described
+    yield from opening(evidence, printed.script.text, told, reduced=printed.reduced)
     if evidence.comment:
         yield Paragraph(_offer(evidence, printed))
     yield from sections.cautions(evidence)

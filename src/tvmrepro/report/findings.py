@@ -173,8 +173,8 @@ def details(found: Diagnosis, shown: Failure | None = None) -> Iterator[Block]:
         yield Snippet(workaround.code, 6000, "py")
 
 
-def cause(found: Diagnosis) -> Iterator[Inline]:
-    """A sentence for each thing that it blames. None if it found nothing."""
+def cause(found: Diagnosis, *, reduced: bool = False) -> Iterator[Inline]:
+    """A sentence for each thing that it blames. `reduced`: the reader sees a reduced script."""
     if found.at_inputs:
         yield MISREAD_INPUTS
     if operator := found.operator:
@@ -198,15 +198,17 @@ def cause(found: Diagnosis) -> Iterator[Inline]:
             yield _FRONTEND[found.node.fault]
     rule = found.rule
     made = (", which produces ill-formed IR (", Code(found.complaint), ")")
+    # Fusion names a function after its operators, so a reduced script's may have another name.
+    function = (Code(rule.function), " in the full script" * reduced) if rule else ""
     if rule and rule.at_fault:
-        given = (" It was scheduling ", Code(rule.function), ".") if rule.function else ""
+        given = (" It was scheduling ", function, ".") if rule.function else ""
         blamed = Code(str(rule)), made if found.complaint else ""
         yield "The dlight rule at fault is ", blamed, ".", given
         return
     if found.culprit:
         yield "The pass at fault is ", Code(found.culprit), made if found.complaint else "", "."
     if rule:
-        which = (", which schedules ", Code(rule.function)) if rule.function else ""
+        which = (", which schedules ", function) if rule.function else ""
         yield "The failure goes away without the dlight rule ", Code(str(rule)), which, "."
     if found.suspects and not found.culprit:
         passes = "any one of these passes" if found.suspects[1:] else "this pass"

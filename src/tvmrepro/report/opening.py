@@ -16,10 +16,12 @@ _RELEASED_FROM = "apache/tvm"
 _REFUSALS = ("failed/healthy-refusal", "failed/clear-error")
 
 
-def opening(evidence: Evidence, script: str, duplicates: Sequence[Block]) -> Iterator[Block]:
+def opening(
+    evidence: Evidence, script: str, duplicates: Sequence[Block], *, reduced: bool
+) -> Iterator[Block]:
     """Whoever met a bug knows that it fails, so its cause or its duplicate goes before that."""
     run, standing = evidence.run, evidence.standing
-    news = [Paragraph(joined(_cause(evidence), " ")), *duplicates]
+    news = [Paragraph(joined(_cause(evidence, reduced), " ")), *duplicates]
     is_refused_model = evidence.feature and not run.verdict.conclusive
     if is_refused_model or (run.tvm.kind == "none" and not evidence.comment):
         yield from news
@@ -33,8 +35,8 @@ def opening(evidence: Evidence, script: str, duplicates: Sequence[Block]) -> Ite
     yield from [*news, *answer] if only_fails else [*answer, *news]
 
 
-def _cause(evidence: Evidence) -> list[Inline]:
-    found = list(findings.cause(evidence.diagnosis)) if evidence.diagnosis else []
+def _cause(evidence: Evidence, reduced: bool) -> list[Inline]:
+    found = list(findings.cause(evidence.diagnosis, reduced=reduced)) if evidence.diagnosis else []
     if evidence.feature is None:
         node = evidence.diagnosis.node if evidence.diagnosis else None
         excuse = ("That may be no bug. ", Prose(node.excuse), ".") if node and node.excuse else ""
