@@ -182,20 +182,22 @@ def _split(line: str, fenced: bool, strict: bool) -> tuple[str | None, str | Non
     message = error[2] if error else line[check:]
     if error and line[error.end(1) :].startswith("("):
         message = message[1:].removesuffix(f"{message[0]})")
-    if not fenced and line[:start].count("`") % 2 and "`:" not in line[start : start + 40]:
-        message = message.rpartition("`")[0] if alone else message.partition("`")[0]
-    elif not fenced and line[:start].endswith(('"', "\u201c")):
-        message = re.split(r'["\u201d](?!\w)', message)[0]
-    elif not fenced and (quotation := QUOTATION.match(message)) and " " in quotation[0]:
-        message = quotation[0][1:-1]
-    elif (
-        not fenced
-        and check < 0
-        and words_of(line[:start])
-        and TELLS_A_STORY.search(sentences(message)[0])
-    ):
-        message = ""
+    if not fenced:
+        message = _out_of_prose(message, line, start, alone=alone)
     return error[1] if error else None, message.strip("* ")
+
+
+def _out_of_prose(message: str, line: str, start: int, *, alone: bool) -> str:
+    """Up to where its quotation ends. Empty if it is the reporter's own account."""
+    before = line[:start]
+    if before.count("`") % 2 and "`:" not in line[start : start + 40]:
+        return message.rpartition("`")[0] if alone else message.partition("`")[0]
+    if before.endswith(('"', "\u201c")):
+        return re.split(r'["\u201d](?!\w)', message)[0]
+    if (quotation := QUOTATION.match(message)) and " " in quotation[0]:
+        return quotation[0][1:-1]
+    retold = "Check failed:" not in line and words_of(before)
+    return "" if retold and TELLS_A_STORY.search(sentences(message)[0]) else message
 
 
 def _classless(line: str, strict: bool) -> str | None:

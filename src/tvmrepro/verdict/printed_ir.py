@@ -121,35 +121,44 @@ def _mended(
     """Printers change too, so the change must be one that the report or its script calls for."""
     options = {option for each in written for option in _options(each.tokens)}
     printed, recited = ({x for each in some for x in each.tokens} for some in (own, written))
-    same = {each.tokens for each in own}
-    for then in quoted[:200]:
-        if (
-            then.tokens == _GAP
-            or not own
-            or then.tokens in same
-            or any(_same(then, now, {}) for now in own)
-        ):
+    same = {_GAP, *(each.tokens for each in own)}
+    for then in quoted[:200] if own else ():
+        if then.tokens in same or any(_same(then, now, {}) for now in own):
             continue
         calls = (x for x in then.tokens if _MARK.match(x) and x in recited - printed)
         if gone := next((x for x in calls if _word(x) in words), None):
             return Sign(False, f"It printed IR without the report's `{gone}`")
-        if {"T.handle", "T.match_buffer"}.intersection(then.tokens):
-            continue  # From 0.26 these are printed as parameters.
-        alike = [each for each in own if each.bare[:2] == then.bare[:2]]
-        if not alike and not then.target and _MARK.match(then.tokens[0]):
-            alike = [each for each in own if then.tokens[0] in each.tokens]
-        if not alike:
+        if (now := _successor(then, own)) is None:
             continue
-        now = max(alike[:50], key=lambda x: SequenceMatcher(None, then.tokens, x.tokens).ratio())
         new = set(_options(now.tokens)) - set(_options(then.tokens))
         if any(name in dict(options) for name, _ in new - options):
             return None
-        before, after = (Counter(map(nameless, each)) for each in (then.tokens, now.like(then)))
-        changed = (before - after) + (after - before) if "T.handle" not in now.tokens else {}
-        restored = now.bare != then.bare and any(now.bare == each.bare for each in written)
-        if words.intersection(map(_word, changed)) or new & options or restored:
+        if words & _changed_words(then, now) or new & options or _is_restored(then, now, written):
             return Sign(False, f"It printed `{now.text[:200]}`, and not the report's wrong IR")
     return None
+
+
+def _successor(then: _Statement, own: list[_Statement]) -> _Statement | None:
+    """What is printed in its place."""
+    if {"T.handle", "T.match_buffer"}.intersection(then.tokens):
+        return None  # From 0.26 these are printed as parameters.
+    alike = [each for each in own if each.bare[:2] == then.bare[:2]]
+    if not alike and not then.target and _MARK.match(then.tokens[0]):
+        alike = [each for each in own if then.tokens[0] in each.tokens]
+    return max(
+        alike[:50], key=lambda x: SequenceMatcher(None, then.tokens, x.tokens).ratio(), default=None
+    )
+
+
+def _changed_words(then: _Statement, now: _Statement) -> set[str]:
+    if "T.handle" in now.tokens:
+        return set()
+    before, after = (Counter(map(nameless, each)) for each in (then.tokens, now.like(then)))
+    return set(map(_word, (before - after) + (after - before)))
+
+
+def _is_restored(then: _Statement, now: _Statement, written: list[_Statement]) -> bool:
+    return now.bare != then.bare and any(now.bare == each.bare for each in written)
 
 
 def _shows(own: Sequence[_Statement], quoted: Sequence[_Statement]) -> bool:
