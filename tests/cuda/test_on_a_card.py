@@ -16,7 +16,8 @@ from tvmrepro.install.spec import find_install
 from tvmrepro.settings import Context, Settings
 
 DRIVER = gpu_loading.main(None)
-WHEELS = os.environ.get("TVMREPRO_TEST_WHEELS")
+# Each test runs in a folder of its own, so a relative path is resolved now.
+WHEELS = (named := os.environ.get("TVMREPRO_TEST_WHEELS")) and Path(named).resolve()
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.slow,
@@ -59,10 +60,9 @@ def tvm(monkeypatch):
     """What `--tvm` is given. With a folder of wheels, nothing is asked of an index."""
     if not WHEELS:
         return NEWEST
-    folder = Path(WHEELS).resolve()
-    monkeypatch.setenv("UV_FIND_LINKS", str(folder))
+    monkeypatch.setenv("UV_FIND_LINKS", str(WHEELS))
     monkeypatch.setenv("UV_OFFLINE", "1")
-    (wheel,) = folder.glob("apache_tvm-*.whl")
+    (wheel,) = WHEELS.glob("apache_tvm-*.whl")
     return str(wheel)
 
 

@@ -125,6 +125,15 @@ def test_nvidias_wheels_compile_a_cubin_for_the_chosen_card(
 
 
 @needs_compiler
+@pytest.mark.extended
+def test_a_card_that_is_not_among_those_there_runs_nothing(cli, script, driver):
+    variables = driver() | {"LD_PRELOAD": "libcuda.so.1"}
+    path = script("import tvm\ntvm.runtime.empty((1,), 'int8', tvm.cuda(5))")
+    result = cli("run", path, "--tvm", NEWEST, "--device", "cuda:5", "--json", env=variables).result
+    assert result["verdict"] == "not-applicable" and "no cuda device 5" in result["reason"]
+
+
+@needs_compiler
 def test_kernel_that_calls_a_cpu_library_is_not_given_to_the_gpu(cli, script, driver):
     source = "import tvm\nfrom tvm import te, topi\na = te.placeholder((8,))\n"
     source += 'tvm.compile(te.create_prim_func([a, topi.sort(a)]), "llvm")'

@@ -43,7 +43,9 @@ def sharing(scope, floats):
 def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
     old_card = operator("exp(v)", target='{"kind": "cuda", "arch": "sm_60"}')
     caught = DOES_NOT_COMPILE.replace("built =", "try:\n ") + "except Exception as e:\n  print(e)\n"
+    loaded = operator("exp(v)") + "built.export_library('a.so')\ntvm.runtime.load_module('a.so')\n"
     cases = {
+        loaded: ("not-applicable", "The rest of it needs a GPU"),
         DOES_NOT_COMPILE: ("reproduced", '"hnearbyint" is undefined\nIn the kernel: '),
         caught: ("reproduced", "hnearbyint"),
         sharing("shared", 16_000): ("reproduced", "too much shared data"),
@@ -57,6 +59,15 @@ def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
     for run, (verdict, words) in zip(runs, cases.values(), strict=True):
         said = " ".join([run.reason, *run.warnings])
         assert (run.verdict.value, words in said, NOT_RUN in said) == (verdict, True, True), said
+
+
+@pytest.mark.extended
+def test_failure_before_any_kernel_is_known_to_be_with_no_card(script):
+    targets = ('"cuda"', '"nvidia/nvidia-a100"', '{"kind": "cuda", "arch": "sm_86"}', '"llvm"')
+    fails = "import os, tvm\ntvm.target.Target({})\nos.abort()"
+    paths = [script(fails.format(x), f"case{n}.py") for n, x in enumerate(targets)]
+    runs = run_in_forks(paths, NEWEST)
+    assert [run.failure.is_before_card for run in runs] == [True, True, True, False]
 
 
 def test_architecture_reaches_the_lowering_and_the_record(cli, script):

@@ -15,7 +15,7 @@ from tvmrepro.verdict.failure import describe
 from tvmrepro.verdict.judge import judge
 from tvmrepro.verdict.later_builds import may_build_again
 from tvmrepro.verdict.launches import excesses
-from tvmrepro.verdict.model import Kernels, Launch, Outcome, Raised, StackFrame
+from tvmrepro.verdict.model import Caught, Kernels, Launch, Outcome, Raised, StackFrame
 from tvmrepro.verdict.signature import Signature
 
 SCRIPT = "import tvm\nbuilt = tvm.compile(module, 'cuda')\nrun(built, tvm.cuda())\n"
@@ -111,6 +111,7 @@ def test_reported_launch_is_still_known_where_a_card_refuses_it(tmp_path):
     [
         ("`relax.build` crashes:", "passed"),
         ('File "/env/tvm/relax/vm_build.py", line 9, in build', "passed"),
+        ("`relax.build` fails to notice, and then:", "not-applicable"),
         ("It crashes:", "not-applicable"),
         ("`relax.build` fails to notice, and it crashes at run time:", "not-applicable"),
     ],
@@ -118,6 +119,69 @@ def test_reported_launch_is_still_known_where_a_card_refuses_it(tmp_path):
 def test_a_build_shows_a_fix_only_of_a_bug_in_the_build(told, verdict, tmp_path):
     signatures = signatures_of(f"{told}\n\n```\nValueError: no extent for this loop\n```", tmp_path)
     assert judge(built(), signatures).verdict.value == verdict
+
+
+UNDEFINED = 'tvm_kernels.cu(9): error: identifier "hsinh" is undefined\n  y = hsinh(x);'
+THROWN = 'File "/env/tvm/contrib/nvcc.py", line 9, in compile_cuda\nRuntimeError: '
+
+
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        f"{THROWN}#include <cuda_fp16.h>\nint a;\nCompilation error:\n/tmp/x/{UNDEFINED}",
+        f"{THROWN}...\nCompilation error:\n/tmp/x/{UNDEFINED}",
+        f"{THROWN}NVRTC compilation failed:\n{UNDEFINED}",
+        f"RuntimeError: Compilation error:\n/tmp/x/{UNDEFINED}",
+        f"Compilation error:\n/tmp/x/{UNDEFINED}",
+        f"/tmp/x/{UNDEFINED}",
+    ],
+)
+def test_reported_kernel_is_known_by_its_compilers_error(quoted, tmp_path):
+    signatures = signatures_of(f"```\n{quoted}\n```", tmp_path)
+    said = f"NVRTC compilation failed:\n{UNDEFINED}"
+    refused = [error(x, 2, "RuntimeError") for x in (said, said.replace("hsinh", "hrint"))]
+    outcomes = [*(replace(built(), raised=each) for each in refused), built()]
+    verdicts = [judge(each, signatures).verdict.value for each in outcomes]
+    assert verdicts == ["reproduced", "other-failure", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("size", "shared", "verdict"),
+    [(120_000, 120_000, "not-applicable"), (120_000, 40_000, "passed"), (10**6, 120_000, "passed")],
+)
+def test_shared_memory_that_a_smaller_card_refused_is_not_called_within(size, shared, verdict):
+    said = f"Failed to set the allowed dynamic shared memory size to {size}"
+    assert judge(built(shared=shared), [Signature(wording=said)]).verdict.value == verdict
+
+
+@pytest.mark.parametrize(
+    ("rest", "signature", "verdict"),
+    [
+        ("if tvm.cuda().exist: run(built)", Signature(message="illegal"), "not-applicable"),
+        ("ok = dev.exist\nif ok: run(built)", Signature(message="illegal"), "not-applicable"),
+        ("if dev.exist: run(built)", Signature(message="x", stage="compile"), "passed"),
+        ("if dev.exist: tvm.build(n)", Signature(message="x", stage="compile"), "not-applicable"),
+        ("if dev.exist: run(built)", Signature(wording=TALL), "passed"),
+        ("if dev.exist: tvm.build(n)", Signature(wording=TALL), "not-applicable"),
+        ("print(dev.exist)", Signature(message="illegal"), "passed"),
+        ("if dev.exist: run(built)", None, "passed"),
+    ],
+)
+def test_step_that_a_guard_left_out_shows_no_fix(rest, signature, verdict):
+    outcome = built(ends=True, source=SCRIPT.replace("run(built, tvm.cuda())", rest))
+    assert judge(outcome, [signature] if signature else []).verdict.value == verdict
+
+
+def test_need_of_the_card_counts_if_it_is_caught_and_nothing_else_stood_in_the_way():
+    seen = judge(replace(built(), raised=error("no extent for this loop", 2))).failure
+    lack, other = Caught(built().raised, "handled"), Caught(error("a bad cast", 2), "handled")
+    outcomes = [
+        replace(built(ends=True), caught=(lack,)),
+        replace(built(ends=True), caught=(lack, other)),
+        replace(built(), caught=(other,)),
+    ]
+    passed = [judge(each, reference=seen).verdict.value == "passed" for each in outcomes]
+    assert passed == [True, False, False]
 
 
 def test_failure_that_was_seen_with_no_card_is_gone_once_the_card_is_needed():
@@ -172,6 +236,9 @@ def test_compilers_first_error_is_the_headline_and_its_line_is_kept(said, headli
         ("def f():\n  a = tvm.compile(m)\n  run(a)\nf()\nf()", [4, 3], True),
         ("def f():\n  a = tvm.compile(m)\n  run(a)\n[f() for _ in 'ab']", [4, 3], True),
         ("def f():\n  return tvm.compile(m)\ndef g():\n  f()\nrun(f())\ng()", [5], True),
+        ("def f():\n  a = tvm.compile(m)\n  run(a)\ncs = [f, f]\nfor c in cs: c()", [5, 3], True),
+        ("def f():\n  a = tvm.compile(m)\n  run(a)\nprint(f() == f())", [4, 3], True),
+        ("from tvm import build as b\nrun(tvm.compile(m))\nb(n)", [2], True),
         ("from mine import make\nrun(make())", [2], True),
     ],
 )

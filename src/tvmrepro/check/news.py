@@ -11,7 +11,7 @@ from pathlib import Path
 from tvmrepro.check.expectation import Expectation, expectation
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.runs import Run
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.model import KERNELS_NOT_RUN, Verdict
 
 
 class Status(str, Enum):
@@ -88,7 +88,8 @@ class Checkup:
         else:
             lead = "No news" if counts[Status.AS_RECORDED] else "Nothing was checked"
         parts = [f"{counts[status]} {status.words}" for status in Status if counts[status]]
-        return f"{lead}{_on(self.results)}: {', '.join(parts) or 'no recipes'}."
+        not_run = f" {KERNELS_NOT_RUN}." * any(each.run.kernels for each in self.results)
+        return f"{lead}{_on(self.results)}: {', '.join(parts) or 'no recipes'}.{not_run}"
 
 
 def compare(recipe: Recipe, run: Run) -> Checked:

@@ -26,7 +26,7 @@ from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.store import home
 from tvmrepro.units import format_size
-from tvmrepro.verdict.model import Outcome, Raised, StackFrame
+from tvmrepro.verdict.model import Kernels, Outcome, Raised, StackFrame
 
 _MOST_LISTED = 5000
 _FAULT_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+) in (.*)$')
@@ -64,8 +64,9 @@ def execute(
             shutil.rmtree(keep, ignore_errors=True)
         asking_no_more = {**more, "cuda": _cuda_request(case, None)}
         outcome, events = with_best_guard(case, partial(attempt, more=asking_no_more))
-        if case.nvrtc.refusal and outcome.kernels:
-            outcome = replace(outcome, kernels=replace(outcome.kernels, lack=case.nvrtc.refusal))
+        if case.nvrtc.refusal:
+            kernels = outcome.kernels or Kernels()  # A forked child can only ask.
+            outcome = replace(outcome, kernels=replace(kernels, lack=case.nvrtc.refusal))
         return outcome, events
 
     return execute_all(case, once)

@@ -14,7 +14,7 @@ from tvmrepro.execute.case import Case
 from tvmrepro.guest.tests import MARK
 from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.records.runs import TestVerdict
-from tvmrepro.verdict.model import Outcome, Raised
+from tvmrepro.verdict.model import Judgement, Outcome, Raised, Verdict
 
 # A test that cannot run could have shown the bug, so it outweighs those that pass.
 _WEIGHT = ("reproduced", "other-failure", "error", "unchecked", "not-applicable", "passed")
@@ -82,9 +82,7 @@ def execute_all(case: Case, once: Once) -> Execution:
     elif len(logs) == 1 and not any(event.raised or event.event == "excused" for event in events):
         _note_rest(case, process, ended)
     judged = {name: case.judge(each.outcome) for name, each in ended.items()}
-    deciding = min(
-        ended, key=lambda name: (ended[name].skipped, _WEIGHT.index(judged[name].verdict.value))
-    )
+    deciding = min(ended, key=lambda name: _rank(ended[name], judged[name]))
     file = case.subject.place.name
     tests = tuple(
         TestVerdict(f"{file}::{name}", each.verdict, each.reason[:500])
@@ -93,6 +91,12 @@ def execute_all(case: Case, once: Once) -> Execution:
     )
     outcome = replace(ended[deciding].outcome, seconds=seconds, files_read=read)
     return Execution(**vars(outcome), whole_log="\n".join(logs), tests=tests)
+
+
+def _rank(test: _Ended, judgement: Judgement) -> tuple[bool, int, int]:
+    """Of those that pass, one whose kernels were not run has the most to say."""
+    unrun = test.outcome.kernels is not None and judgement.verdict is Verdict.PASSED
+    return test.skipped, _WEIGHT.index(judgement.verdict.value), -len(judgement.warnings) * unrun
 
 
 def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _Ended]) -> bool:

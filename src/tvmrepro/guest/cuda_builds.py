@@ -50,14 +50,18 @@ class CudaBuilds:
             patch(Layer.NO_CARD, f"{_BUILD}.split_host_device_mods", self._split)
             patch(Layer.NO_CARD, f"{_BUILD}.codegen_build", self._generate)
 
-    def _target(self, original: Any, call: Call) -> Any:
+    def _target(self, original: Any, call: Call) -> None:
         """The architecture decides how kernels are scheduled and lowered, too."""
         name = list(call.signature.parameters)[1]
         given = _as_options(call.arguments.get(name))
         if given.get("kind") == "cuda" and "arch" not in given and not has_card():
             call.arguments[name] = {**given, "arch": self._request["arch"]}
             self._note(arch=self._request["arch"])
-        return original(*call.args, **call.kwargs)
+        original(*call.args, **call.kwargs)
+        made = call.args[0]
+        # To ask for a card would wake it, which a target with its own architecture does not.
+        if _is_cuda(made) and not _kernels() and not sys.modules["tvm"].runtime.enabled("cuda"):
+            self._note(arch=_arch(made))
 
     def _detect(self, original: Any, call: Call) -> Any:
         import tvm

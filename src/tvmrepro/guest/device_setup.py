@@ -21,6 +21,8 @@ def set_up(placement: Placement) -> dict[str, str]:
     except Unavailable as lack:
         if placement.kind != "cuda" or placement.link or not cuda_builds.keeps_source():
             raise
+        if cuda_builds.has_card():
+            raise  # There is one, and it is not the one that was asked for.
         # Its builds can still be checked.
         facts = {"target": str(placement.target()), "no_card": lack.args[0]}
         facts["no_card_advice"] = lack.args[1]

@@ -38,7 +38,7 @@ def run_of(run: Run, reduction: Reduction, script: str, files: tuple[str, ...]) 
         path=None,
         reason=failure.message if failure else "",
         failure=failure,
-        extras=Extras(variables=variables, packages=run.extras.packages),
+        extras=Extras(variables=variables, packages=run.extras.packages, arch=run.extras.arch),
         environment=moves | run.environment,
         files_read={},
         rewrites=(),

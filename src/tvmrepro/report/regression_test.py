@@ -227,7 +227,7 @@ def _check(
     subject = replace(
         start,
         recipe=replace(start.recipe, name="test", header=Header(), path=path),
-        extras=Extras(variables=variables, packages=run.extras.packages),
+        extras=Extras(variables=variables, packages=run.extras.packages, arch=run.extras.arch),
         under_pytest=True,
     )
 

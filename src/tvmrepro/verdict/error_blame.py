@@ -19,6 +19,8 @@ _MISSING_DEVICE = re.compile(
     r"Device API \w+ is not enabled|target\.build\.\w+ is not enabled|No OpenCL (device|platform)"
     r"|\w+ (runtime|codegen) is not (linked into this build|enabled)|NVSHMEM is not enabled"
     r"|(load_from_bytes|loadbinary_|loadfile_)\S+ is not enabled"
+    r"|created using \{?(cuda|rocm|opencl|vulkan|metal)\}? but a loader of that name is not"
+    r"|No CUDA architecture was specified or GPU detected"
     r"|CUDA driver version is insufficient|no (CUDA|ROCm)-capable device|hipErrorNoDevice"
     r"|CUDA_ERROR_(NO_DEVICE|NOT_INITIALIZED|STUB_LIBRARY|SYSTEM_DRIVER_MISMATCH)"
     r"|(?i:Cannot find (cuda|rocm) (path|headers)|cannot find ld\.lld|cannot find libdevice)"

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.error_blame import lacks_a_device
-from tvmrepro.verdict.later_builds import may_build_again
-from tvmrepro.verdict.launches import QUOTED_SIZES, Excess, are_within, excesses, limits_broken_by
-from tvmrepro.verdict.model import Failure, Judgement, Kernels, Outcome, Verdict
+from tvmrepro.verdict.later_builds import asks_for_card, may_build_again, may_guard_a_build
+from tvmrepro.verdict.launches import (
+    QUOTED_SIZES,
+    Excess,
+    are_within,
+    excesses,
+    limits_broken_by,
+    may_be_past_a_smaller_card,
+)
+from tvmrepro.verdict.model import Failure, Judgement, Kernels, Outcome, Raised, Verdict
 from tvmrepro.verdict.rules import first
 from tvmrepro.verdict.signature import Signature
+from tvmrepro.verdict.swallowed import swallowed_errors
 
 _MOST_NAMED = 5
+_OF_THE_CARD = re.compile(r"\.exist\b|cuda")
 
 
 class _Built(NamedTuple):
@@ -26,16 +36,40 @@ class _Built(NamedTuple):
 
     @property
     def stopped_for_the_card(self) -> bool:
-        raised = self.outcome.raised
-        lacks = self.judgement.verdict is Verdict.NOT_APPLICABLE
-        return bool(lacks and self.kernels.compiled and raised and lacks_a_device(raised))
+        """By an error, which it may have caught, or by a guard of its own."""
+        if not self.kernels.compiled:
+            return False
+        if self.judgement.verdict is Verdict.NOT_APPLICABLE and self.obstacles:
+            return all(map(lacks_a_device, self.obstacles))
+        return self.went_round_the_card
+
+    @property
+    def obstacles(self) -> list[Raised]:
+        swallowed = swallowed_errors(self.outcome, self.bug)
+        caught = [each.caught.raised for each in swallowed if each.stood_in_the_way]
+        return [*caught, *filter(None, [self.outcome.raised])]
+
+    @property
+    def went_round_the_card(self) -> bool:
+        """A script with no bug to show may well do without one."""
+        outcome = self.outcome
+        if outcome.raised or not (self.bug.is_described or outcome.gave_up_at):
+            return False
+        if outcome.gave_up_at:
+            guard = outcome.source.split("\n")[outcome.gave_up_at - 1 : outcome.gave_up_at]
+            lacks = self.judgement.verdict is Verdict.NOT_APPLICABLE
+            return lacks and bool(_OF_THE_CARD.search("".join(guard)))
+        return self.judgement.verdict is Verdict.PASSED and asks_for_card(outcome.source)
+
+    @property
+    def errors_quoted(self) -> list[str]:
+        said = [_words(each) for each in self.bug.signatures]
+        return said + ([self.bug.reference.detail] if self.bug.reference else [])
 
     @property
     def limits_in_question(self) -> set[str]:
         """Those that the bug's own launch is past."""
-        said = [_words(each) for each in self.bug.signatures]
-        said += [self.bug.reference.detail] if self.bug.reference else []
-        return set().union(*map(limits_broken_by, said))
+        return set().union(*map(limits_broken_by, self.errors_quoted))
 
 
 def without_card(judgement: Judgement, outcome: Outcome, bug: Bug) -> Judgement:
@@ -91,12 +125,15 @@ def _no_compiler(run: _Built) -> Judgement | None:
 
 def _launch_is_within(run: _Built) -> Judgement | None:
     limits, launches = sorted(run.limits_in_question), run.kernels.launches
-    ended = run.judgement.verdict is Verdict.PASSED
+    ended = run.judgement.verdict is Verdict.PASSED and not run.stopped_for_the_card
     if not (limits and launches and (ended or run.stopped_for_the_card)):
         return None
     if not all(are_within(launches, each) for each in limits):
         cause = f"Only a run on a GPU could tell whether each {limits[0]} is within its limit"
         return Judgement.not_applicable(cause, "run it beside one.")
+    if any(may_be_past_a_smaller_card(launches, each) for each in run.errors_quoted):
+        cause = f"The report's card has less shared memory than {run.kernels.arch}"
+        return Judgement.not_applicable(cause, "give that card's architecture with --arch.")
     if not (ended or _built_all(run)):
         return None
     return Judgement(Verdict.PASSED, f"Every launch is within the limit on {' and '.join(limits)}.")
@@ -128,7 +165,9 @@ def _built_all(run: _Built) -> bool:
     outcome, reference = run.outcome, run.bug.reference
     if outcome.model_replies or (reference and reference.without_card):
         return True
-    return outcome.raised is not None and not may_build_again(outcome.source, outcome.raised.stack)
+    if outcome.gave_up_at or may_guard_a_build(outcome.source):
+        return False
+    return not any(may_build_again(outcome.source, each.stack) for each in run.obstacles)
 
 
 def _words(signature: Signature) -> str:

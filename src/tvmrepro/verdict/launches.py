@@ -22,7 +22,7 @@ _LIMITS = {
     _THREADS: (_BLOCK, 1024),
 }
 _SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99}
-_MOST_SHARED_KIB = 227
+_LEAST_SHARED_KIB, _MOST_SHARED_KIB = 48, 227
 QUOTED_SIZES = re.compile(r"grid=\((\d+), ?(\d+), ?(\d+)\),? +block=\((\d+), ?(\d+), ?(\d+)\)")
 _REFUSED = "CUDALaunch Error: CUDA_ERROR_INVALID_VALUE"
 _REFUSED_SHARED = "Failed to set the allowed dynamic shared memory size"
@@ -83,7 +83,18 @@ def limits_broken_by(error: str) -> set[str]:
     return {each.what for each in excesses([Launch("", sizes)])}
 
 
+def may_be_past_a_smaller_card(launches: Iterable[Launch], error: str) -> bool:
+    """Whether the card that gave this error has less shared memory, and may refuse one of them."""
+    if (found := re.search(rf"{_REFUSED_SHARED}(?: to (\d{{1,18}}))?", error)) is None:
+        return False
+    return any(
+        (each.sizes.get("shared") or 0) > _LEAST_SHARED_KIB * 1024
+        and int(found[1] or 0) <= _limits(each)[SHARED][1]
+        for each in launches
+    )
+
+
 def _limits(launch: Launch) -> dict[str, tuple[tuple[str, ...], int]]:
     number = int(re.sub(r"\D", "", launch.arch)[:3] or 0)
-    shared = _SHARED_KIB.get(number, 48 if number < 70 else _MOST_SHARED_KIB)
+    shared = _SHARED_KIB.get(number, _LEAST_SHARED_KIB if number < 70 else _MOST_SHARED_KIB)
     return {**_LIMITS, SHARED: (("shared",), shared * 1024)}

@@ -114,9 +114,8 @@ def _suite(path: str, text: str, tests: list[str], reader: _Reader, extras: Extr
             files.write_atomically(place / each, content.encode(errors="surrogateescape"))
     modules = re.findall(r"""(?m)(?:^\s*(?:from|import) +|importorskip\(['"])(\w+)""", text)
     packages = [p for p in known_packages(set(modules), text) if not _names(extras, p)]
-    given = Extras(
-        ("--runxfail", *extras.arguments), extras.variables, (*extras.packages, *packages)
-    )
+    arguments = ("--runxfail", *extras.arguments)
+    given = Extras(arguments, extras.variables, (*extras.packages, *packages), arch=extras.arch)
     recipe = parse_recipe(text, Path(name).stem, place / name)
     # A file's own `__main__` block may list its tests by hand, and miss the new one.
     return Suite(replace(subject_of(recipe, given, place), under_pytest=True), tuple(tests))
