@@ -41,7 +41,7 @@ def sharing(scope, floats):
 
 
 def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
-    old_card = operator("exp(v)", target='{"kind": "cuda", "arch": "sm_60"}')
+    old_card = operator("exp(v)", target='tvm.target.Target({"kind": "cuda", "arch": "sm_60"})')
     caught = DOES_NOT_COMPILE.replace("built =", "try:\n ") + "except Exception as e:\n  print(e)\n"
     loaded = operator("exp(v)") + "built.export_library('a.so')\ntvm.runtime.load_module('a.so')\n"
     cases = {
