@@ -83,6 +83,9 @@ def stand_in(node, name):
     array, shapes = runs[0][name], [run[name].shape for run in runs]
     shape = [declared(sizes) for sizes in zip(*shapes, strict=True)]
     if name not in varying and shape == list(array.shape):
+        changes = not all(np.array_equal(array, run[name]) for run in runs)
+        if changes and array.ndim == 1 and array.dtype == np.int64 and array.min() > 0:
+            return sizes_in(name)
         graph.initializer.append(numpy_helper.from_array(array, name))
         return []
     kind, given = helper.np_dtype_to_tensor_dtype(array.dtype), f"given{len(inputs)}"
@@ -99,6 +102,15 @@ def stand_in(node, name):
         return [helper.make_node("Identity", [given], [name])]
     sizes = helper.make_node("Concat", [each.output[0] for each in parts], [f"{given}."], axis=0)
     return [*parts, sizes, helper.make_node("Reshape", [given, *sizes.output], [name])]
+
+
+def sizes_in(name):
+    """A vector of sizes, as the shape of an input. A constant would fix them."""
+    given, values = f"given{len(inputs)}", zip(*(run[name].tolist() for run in runs), strict=True)
+    shape = list(map(declared, values))
+    graph.input.append(helper.make_tensor_value_info(given, onnx.TensorProto.INT8, shape))
+    inputs[given] = np.zeros(runs[0][name], "int8")
+    return [helper.make_node("Shape", [given], [name])]
 
 
 def lengths(name, axis):
