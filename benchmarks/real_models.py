@@ -72,7 +72,7 @@ def minilm(folder):
     measured("run", model)
     run, plain, memory = measured("run", model)
     print(f"run       {run['results'][0]['verdict']:24} {plain:5.1f} s {memory:6.0f} MB")
-    found, seconds, memory = measured("diagnose", folder / "spliced.onnx")
+    found, seconds, memory = measured("diagnose", folder / "spliced.onnx", "--quick")
     named = "{type} {name}".format(**found["operator"])
     print(f"diagnose  {named:24} {seconds:5.1f} s {memory:6.0f} MB, {seconds / plain:.1f} times")
 
