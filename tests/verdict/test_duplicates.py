@@ -45,6 +45,11 @@ def intrinsic(name):
     return error(text, ("tvm::relax::CodeGenVM::VisitExpr_",), diagnosed=True, suspects=("A",))
 
 
+def launch(kernel, grid="1,70000,1"):
+    sizes = f"grid=({grid}),  block=(1024,1,1)\n// func_name={kernel}"
+    return error(f"CUDALaunch Error: CUDA_ERROR_INVALID_VALUE\n{sizes}")
+
+
 SHAPE = "match_cast error, the shape does not match the specified constant"
 HANG = Failure("timeout", "still running after 9 s")
 ONE_BUG = {
@@ -56,6 +61,7 @@ ONE_BUG = {
     "a generic check in one pass": (zero(culprit="A"),) * 2,
     "a generic check in one rule": (zero(culprit="A", rule="gpu.GEMV"),) * 2,
     "a rule that only one names": (zero(culprit="A", rule="gpu.GEMV"), zero(culprit="A")),
+    "one operator's launch": (launch("cumprod_kernel"), launch("cumprod_kernel_1", "1,99000,1")),
     "a short check outside any pass": (zero(diagnosed=True),) * 2,
     "other names of variables": (undefined("lv3", culprit="A"), undefined("x", culprit="A")),
     "a wrong result with one fix": (wrong(fix="abcdef0123"), wrong(fix="abcdef0123456")),
@@ -98,6 +104,9 @@ TWO_BUGS = {
     "a pass that was cleared": (crash(ALLOC, culprit="A"), crash(ALLOC, diagnosed=True)),
     "other releases": (crash(ALLOC, fails_on=("2",)), crash(ALLOC, passes_on=("2",))),
     "a generic check in two rules": tuple(zero(culprit="A", rule=x) for x in "BC"),
+    "two operators' launches": (launch("cumprod_kernel"), launch("sort_kernel")),
+    "two limits on a launch": (launch("sort_kernel"), launch("sort_kernel", "1,1,70000")),
+    "any kernel's launch": (launch("main_kernel"),) * 2,
     "a generic check alone": (zero(),) * 2,
     "a generic check by two ways": (zero("tvm::relax::A"), zero("tvm::relax::B")),
     "a generic check in two passes": (zero("tvm::A", culprit="A"), zero("tvm::A", culprit="B")),

@@ -136,7 +136,10 @@ def _without_rule(
         evidence.append(f"Leaving out {omits} is no cure. {_obstacle(watched, run, rule)}".rstrip())
         return
     heir = next((x for x in run.trace.rules if x.scheduled and x.function == rule.function), None)
-    effect = f" {heir.name} then takes over." if heir else " No other rule takes over."
+    # A whole model's functions are not named as those of the part that was watched.
+    on_gpu = any(each.on_gpu for each in run.trace.rules)
+    unscheduled = "" if on_gpu else " No other rule takes over."
+    effect = f" {heir.name} then takes over." if heir else unscheduled
     parent = watched.trace.rules[0].package.rpartition(".")[0]
     literal = json.dumps(names, ensure_ascii=False)
     code = _WITHOUT_RULES.format(parent=parent, names=literal)

@@ -16,6 +16,7 @@ from tvmrepro.verdict.fingerprint import (
     same_failure,
     thrower_of,
 )
+from tvmrepro.verdict.launches import limits_broken_by
 from tvmrepro.verdict.model import Failure
 
 _TELLING_FRAMES = 3
@@ -30,6 +31,8 @@ _MACHINERY = re.compile(
 )
 _CONVERTER = re.compile(r"_impl_v\d+")
 _ANY_KERNEL = re.compile(r"(?:__tvm_ffi_)?_*(?:\w*main|\w*func|kernel|f|before)?_*(?:compute_)?")
+_LAUNCHED = re.compile(r"func_name=(\w+)_kernel")
+_ANY_LAUNCH = "a launch past a limit"
 _LIBC = re.compile(r"_|mem|str|malloc|c?free|abort|raise|pthread|Py")
 _PYTHONS_OWN = re.compile(r"(?:Assertion|Attribute|Index|Key|Name|Type|UnboundLocal|ZeroDiv)\w*")
 
@@ -159,6 +162,9 @@ def _shared_rule(first: Clues, second: Clues) -> str:
 
 def _symptom(first: Failure, second: Failure, *, blamed: bool, watched: bool) -> tuple[str, ...]:
     """What both failures show, if it also singles them out from other bugs."""
+    launches = _refused_launch(first), _refused_launch(second)
+    if any(launches):
+        return (launches[0],) if launches[0] == launches[1] and launches[0] != _ANY_LAUNCH else ()
     one, other = Fingerprint.of(first), Fingerprint.of(second)
     if not one.matches(other, Strictness.ONE_SUSPECT if blamed else Strictness.UNRELATED):
         return ()
@@ -172,6 +178,17 @@ def _symptom(first: Failure, second: Failure, *, blamed: bool, watched: bool) ->
     shared = first.frames[: min(len(second.frames), TOP_FRAMES if blamed else COMPARED_FRAMES)]
     telling = any(map(is_a_place, shared)) if "::" in top else own_fault
     return (f"the {first.signal} in {top}",) if telling else ()
+
+
+def _refused_launch(failure: Failure) -> str:
+    """Every such error has the same words and stack, so only its kernel and its limit tell."""
+    limits = sorted(limits_broken_by(failure.detail))
+    if not limits:
+        return ""
+    kernel = _LAUNCHED.search(failure.detail)
+    if kernel is None or _ANY_KERNEL.fullmatch(kernel[1]):
+        return _ANY_LAUNCH
+    return f"a launch of {kernel[1]} past the limit on {' and '.join(limits)}"
 
 
 def is_a_place(frame: str) -> bool:
@@ -291,6 +308,8 @@ def _keys(clues: Clues) -> Iterator[Hashable]:
     if failure.kind == "exception":
         yield "whole", words, place, clues.culprit, clues.rule, clues.operator
         yield "words", words
+    if launch := _refused_launch(failure):
+        yield "launch", launch
     if place:
         yield "place", place
     if clues.operator:
