@@ -55,7 +55,9 @@ def test_each_build_gets_the_verdict_of_a_machine_with_a_card(script):
         old_card: ("passed", "in place of sm_60"),
         OUT_OF_BOUNDS: ("not-applicable", "The rest of it needs a GPU"),
     }
-    runs = run_in_forks([script(x, f"case{n}.py") for n, x in enumerate(cases)], NEWEST)
+    texts = [*cases, operator("exp(v)", target='"cuda" if tvm.cuda().exist else "llvm"')]
+    *runs, fell_back = run_in_forks([script(x, f"case{n}.py") for n, x in enumerate(texts)], NEWEST)
+    assert "built nothing for CUDA" in fell_back.warnings[0]
     for run, (verdict, words) in zip(runs, cases.values(), strict=True):
         said = " ".join([run.reason, *run.warnings])
         assert (run.verdict.value, words in said, NOT_RUN in said) == (verdict, True, True), said

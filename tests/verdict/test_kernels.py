@@ -277,3 +277,12 @@ def test_status_takes_it_for_one_too_and_says_that_no_kernel_ran():
     runs = [replace(failed, reproduced_runs=20), run("0.26.0", built())]
     assert standing_of(runs).status == "fixed" and "and not run." in standing_of(runs).reason
     assert standing_of(runs[1:]).status == "undecided"
+
+
+def test_script_that_falls_back_on_the_cpu_does_not_show_a_fix():
+    source = "target = 'cuda' if tvm.cuda().exist else 'llvm'\ntvm.compile(module, target)\n"
+    fell_back = Outcome(0, source=source, kernels=Kernels())
+    assert judge(fell_back, [Signature(message="no extent")]).rule == "needs-the-card"
+    assert "built nothing for CUDA" in judge(fell_back).warnings[0]
+    seen = judge(replace(fell_back, returncode=1, raised=error("no extent", 2))).failure
+    assert judge(fell_back, [Signature(message="no extent")], reference=seen).verdict == "passed"

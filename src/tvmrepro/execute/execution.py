@@ -17,7 +17,7 @@ import msgspec
 
 from tvmrepro.execute.case import Case
 from tvmrepro.execute.guard import Guard, Kind, lay_out_sandbox, with_best_guard
-from tvmrepro.execute.nvrtc import DEFAULT_ARCH
+from tvmrepro.execute.nvrtc import DEFAULT_ARCH, may_choose_cuda
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all, read_events
 from tvmrepro.install.guests import GUEST, guest_command
 from tvmrepro.process.launcher import Command, Finished, Launcher
@@ -90,6 +90,7 @@ def _cuda_request(case: Case, wish: Path | None) -> dict[str, Any] | None:
     return {
         "arch": extras.arch or DEFAULT_ARCH,
         "nvrtc": compiler and {"site": str(compiler.site), "root": str(compiler.root)},
+        "may_choose": may_choose_cuda(case.source),
         "has_own_toolkit": "CUDA_PATH" in extras.variables,
         "wish": wish and str(wish),
     }

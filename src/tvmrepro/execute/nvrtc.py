@@ -22,6 +22,15 @@ def is_compiled_by_server(source: str) -> bool:
     return "rpc" in source and _CONNECTS.search(source) is not None
 
 
+def may_choose_cuda(source: str) -> bool:
+    """Whether, with no card, it would build for something else. A test skips itself instead."""
+    if "cuda" not in source or "def test" in source:
+        return False
+    from tvmrepro.verdict.later_builds import chooses_cuda
+
+    return chooses_cuda(source)
+
+
 class Nvrtc:
     """One for a case and all its variants, so that only the first has to ask."""
 

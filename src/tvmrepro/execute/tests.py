@@ -14,7 +14,7 @@ from tvmrepro.execute.case import Case
 from tvmrepro.guest.tests import MARK
 from tvmrepro.recipe.tests import chosen_test
 from tvmrepro.records.runs import TestVerdict
-from tvmrepro.verdict.model import Judgement, Outcome, Raised, Verdict
+from tvmrepro.verdict.model import NEEDS_CARD, Judgement, Outcome, Raised, Verdict
 
 # A test that cannot run could have shown the bug, so it outweighs those that pass.
 _WEIGHT = ("reproduced", "other-failure", "error", "unchecked", "not-applicable", "passed")
@@ -93,10 +93,14 @@ def execute_all(case: Case, once: Once) -> Execution:
     return Execution(**vars(outcome), whole_log="\n".join(logs), tests=tests)
 
 
-def _rank(test: _Ended, judgement: Judgement) -> tuple[bool, int, int]:
-    """Of those that pass, one whose kernels were not run has the most to say."""
+def _rank(test: _Ended, judgement: Judgement) -> tuple[bool, int, bool, int]:
+    """Of those that pass, one whose kernels were not run has the most to say.
+
+    One that only needs the card may yet count as a pass, so any other of its weight comes first.
+    """
     unrun = test.outcome.kernels is not None and judgement.verdict is Verdict.PASSED
-    return test.skipped, _WEIGHT.index(judgement.verdict.value), -len(judgement.warnings) * unrun
+    weight = _WEIGHT.index(judgement.verdict.value)
+    return test.skipped, weight, judgement.rule == NEEDS_CARD, -len(judgement.warnings) * unrun
 
 
 def _note_tests(process: Outcome, events: list[TestEvent], ended: dict[str, _Ended]) -> bool:

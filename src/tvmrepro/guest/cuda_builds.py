@@ -45,6 +45,8 @@ class CudaBuilds:
 
     def install(self) -> None:
         if keeps_source():
+            if self._request["may_choose"] and not sys.modules["tvm"].runtime.enabled("cuda"):
+                self._note(compiled=0)
             patch(Layer.NO_CARD, "tvm.target.Target.__init__", self._target)
             patch(Layer.NO_CARD, "tvm.target.detect_target.detect_target_from_device", self._detect)
             patch(Layer.NO_CARD, f"{_BUILD}.split_host_device_mods", self._split)
@@ -60,7 +62,11 @@ class CudaBuilds:
         original(*call.args, **call.kwargs)
         made = call.args[0]
         # To ask for a card would wake it, which a target with its own architecture does not.
-        if _is_cuda(made) and not _kernels() and not sys.modules["tvm"].runtime.enabled("cuda"):
+        if (
+            _is_cuda(made)
+            and "arch" not in _kernels()
+            and not sys.modules["tvm"].runtime.enabled("cuda")
+        ):
             self._note(arch=_arch(made))
 
     def _detect(self, original: Any, call: Call) -> Any:

@@ -9,7 +9,12 @@ from typing import NamedTuple
 
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.error_blame import lacks_a_device
-from tvmrepro.verdict.later_builds import asks_for_card, may_build_again, may_guard_a_build
+from tvmrepro.verdict.later_builds import (
+    asks_for_card,
+    chooses_cuda,
+    may_build_again,
+    may_guard_a_build,
+)
 from tvmrepro.verdict.launches import (
     QUOTED_SIZES,
     Excess,
@@ -24,6 +29,7 @@ from tvmrepro.verdict.signature import Signature
 from tvmrepro.verdict.swallowed import swallowed_errors
 
 _MOST_NAMED = 5
+_DID_WITHOUT = "The script found no GPU, and built nothing for CUDA"
 _OF_THE_CARD = re.compile(r"\.exist\b|cuda")
 
 
@@ -80,6 +86,8 @@ def without_card(judgement: Judgement, outcome: Outcome, bug: Bug) -> Judgement:
     if judgement.failure:
         judgement = replace(judgement, failure=replace(judgement.failure, without_card=True))
     notes = [*_past_limits(kernels, judgement.reason), *kernels.notes]
+    if judgement.verdict is Verdict.PASSED and not notes and chooses_cuda(outcome.source):
+        notes = [f"{_DID_WITHOUT}."]
     return replace(judgement, warnings=(*judgement.warnings, *notes))
 
 
@@ -152,13 +160,31 @@ def _got_past_it(run: _Built) -> Judgement | None:
 
 def _needs_the_card(run: _Built) -> Judgement | None:
     if not run.stopped_for_the_card:
-        return None
+        return _did_without_cuda(run)
     cause = "It builds, and its CUDA kernels compile. The rest of it needs a GPU"
     stopped = Judgement.not_applicable(cause, "run it beside one, with --device cuda.")
     return replace(stopped, failure=run.judgement.failure)
 
 
-_RULES = (_reported_launch, _no_compiler, _launch_is_within, _got_past_it, _needs_the_card)
+def _did_without_cuda(run: _Built) -> Judgement | None:
+    """As with `"cuda" if device.exist else "llvm"`. The bug may be in what it left out."""
+    if run.kernels.compiled or run.judgement.verdict is not Verdict.PASSED:
+        return None
+    if not (run.bug.is_described and chooses_cuda(run.outcome.source)):
+        return None
+    if run.bug.reference and run.bug.reference.is_before_card:
+        return None
+    advice = "have it build for CUDA either way, or run it beside one."
+    return Judgement.not_applicable(_DID_WITHOUT, advice)
+
+
+_RULES = (
+    _reported_launch,
+    _no_compiler,
+    _launch_is_within,
+    _got_past_it,
+    _needs_the_card,
+)
 
 
 def _built_all(run: _Built) -> bool:

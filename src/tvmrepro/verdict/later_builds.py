@@ -45,6 +45,15 @@ def asks_for_card(source: str) -> bool:
     return bool(script and _guards(script))
 
 
+def chooses_cuda(source: str) -> bool:
+    """Whether it names CUDA as a target, and asks whether there is a device."""
+    script = parse(source)
+    if script is None or not _guards(script):
+        return False
+    words = (each.value for each in script.all(ast.Constant) if isinstance(each.value, str))
+    return any(word.partition(" -")[0] == "cuda" for word in words)
+
+
 def may_guard_a_build(source: str) -> bool:
     """Whether it builds something only if that device is there. Doubt means yes."""
     if (script := parse(source)) is None:
