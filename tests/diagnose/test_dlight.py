@@ -123,7 +123,8 @@ def test_a_real_rule_is_named_everywhere_and_the_build_gets_past_it_without(fail
     said = found["workaround"]["text"]
     assert "the rule GEMV" in said and "as far as needing a GPU" in said and "not run" in said
     draft = api.draft_report(run, verify=False)
-    assert "dlight rule gpu.GEMV" in draft.title and found["workaround"]["code"] in draft.body
+    assert draft.title.startswith("[Bug] dlight rule gpu.GEMV: ")
+    assert found["workaround"]["code"] in draft.body
     assert "The dlight rule at fault is `gpu.GEMV`. It was scheduling `conv2d`." in draft.body
 
 

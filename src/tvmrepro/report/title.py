@@ -64,6 +64,9 @@ def _of_failure(failure: Failure, evidence: Evidence, script: str) -> str:
         what = "Hang" if failure.kind == "timeout" else "Memory runs out"
         return f"{what} in {statement}{over_rpc}"
     if failure.kind != "wrong-result":
+        # Every rule's function is called `apply`.
+        if found and found.rule and found.rule.at_fault and not place:
+            place = culprit or ""
         return _of_error(failure, operator.type if operator else place, over_rpc)
     said = own_words(failure)
     if source := subject if operator else culprit or subject:
