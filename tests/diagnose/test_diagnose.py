@@ -4,19 +4,16 @@ import os
 import shutil
 import subprocess
 import textwrap
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import CASES, MIDDLE, NEWEST, OLDEST, make_home
+from conftest import CASES, MIDDLE, NEWEST, OLDEST
+from in_forks import case_of, forks_after
 from onnx_models import baseline_in
 
 from tvmrepro import api
 from tvmrepro.diagnose.diagnosis import diagnose_baseline
-from tvmrepro.execute.case import RunOptions, find_case
-from tvmrepro.execute.forks import fork_server
-from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.records import findings
 from tvmrepro.repeats import Tally
 from tvmrepro.settings import Context
@@ -46,20 +43,9 @@ def orphan(mod):
 """
 
 
-def case_of(path):
-    subject, context = find_subject(path, api.Settings()), Context(api.Settings())
-    return find_case(subject, NEWEST, None, context, RunOptions(port=False))
-
-
 @pytest.fixture(scope="module")
 def forks(tmp_path_factory, shared_cache):
-    with ExitStack() as stack:
-        with pytest.MonkeyPatch.context() as patch:
-            make_home(tmp_path_factory.mktemp("forks"), shared_cache, patch)
-            Path("prelude.py").write_text(PRELUDE)
-            case = case_of("prelude.py")
-            server = stack.enter_context(fork_server(case))
-            assert server.execute(case).returncode == 0
+    with forks_after(PRELUDE, tmp_path_factory.mktemp("forks"), shared_cache) as server:
         yield server
 
 

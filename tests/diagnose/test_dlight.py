@@ -2,12 +2,10 @@
 
 import sys
 import textwrap
-from contextlib import ExitStack
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import pytest
-from conftest import NEWEST, make_home
+from in_forks import case_of, forks_after
 from onnx_models import baseline_in
 
 from tvmrepro import api
@@ -16,12 +14,10 @@ from tvmrepro.diagnose.diagnosis import diagnose_baseline
 from tvmrepro.diagnose.rules import find_suspect, omit
 from tvmrepro.diagnose.watching import watch
 from tvmrepro.diagnose.workaround import find_workaround
-from tvmrepro.execute.case import RunOptions, find_case
-from tvmrepro.execute.forks import fork_server
+from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.runner import run_case
 from tvmrepro.guest import gpu_loading
 from tvmrepro.progress import silent
-from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.records.findings import Rule
 from tvmrepro.repeats import Tally
 from tvmrepro.settings import Context
@@ -71,20 +67,9 @@ raises, fallback = rule("Raises", refuses), dl.gpu.Fallback()
 """
 
 
-def case_of(path, **options):
-    subject, context = find_subject(path, api.Settings()), Context(api.Settings())
-    return find_case(subject, NEWEST, None, context, RunOptions(port=False, **options))
-
-
 @pytest.fixture(scope="module")
 def forks(tmp_path_factory, shared_cache):
-    with ExitStack() as stack:
-        with pytest.MonkeyPatch.context() as patch:
-            make_home(tmp_path_factory.mktemp("forks"), shared_cache, patch)
-            Path("prelude.py").write_text(PRELUDE)
-            case = case_of("prelude.py")
-            server = stack.enter_context(fork_server(case))
-            assert server.execute(case).returncode == 0
+    with forks_after(PRELUDE, tmp_path_factory.mktemp("forks"), shared_cache) as server:
         yield server
 
 
