@@ -18,6 +18,8 @@ from tvmrepro.process.sandbox import NoSandbox, Sandbox, require_sandbox
 from tvmrepro.process.scratch import read_left, scratch_folder
 from tvmrepro.process.supervisor import supervise
 
+pytestmark = pytest.mark.slow
+
 
 def python(text, **more):
     return Command([sys.executable, "-I", "-S", "-c", text], **{"variables": {}} | more)
@@ -108,8 +110,6 @@ def test_nothing_outlives_a_killed_tvmrepro(sandbox):
 from tvmrepro.process.launcher import Command
 from tvmrepro.process.sandbox import Sandbox
 from tvmrepro.process.scratch import scratch_folder
-
-pytestmark = pytest.mark.slow
 with scratch_folder() as scratch:
     Sandbox()(Command(["sh", "-c", "setsid sleep {mark} & sleep 600"], scratch=scratch))
 """
