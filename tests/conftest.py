@@ -1,7 +1,7 @@
 """Each test has its own records, settings and temporary folder, and shares one cache of wheels.
 
 That cache outlasts the test run; TVMREPRO_TEST_CACHE names another folder for it. A test that needs
-a wheel or starts many processes is `slow`, and no other can reach a wheel.
+a wheel is `slow`, and no other can reach a wheel.
 """
 
 import compileall
@@ -24,6 +24,7 @@ import pytest
 from github_mock import github  # noqa: F401 (a fixture)
 
 import tvmrepro
+from tvmrepro.github import token
 from tvmrepro.install.spec import find_install
 from tvmrepro.process.sandbox import NoSandbox, require_sandbox
 from tvmrepro.settings import Context, Settings
@@ -88,6 +89,9 @@ def shared_cache():
 def home(tmp_path, shared_cache, monkeypatch, request):
     """TVMREPRO_HOME. The test runs in an empty folder, and only wheels and packages are shared."""
     slow = request.node.get_closest_marker("slow")
+    if not slow:
+        # Each draft would start `gh`, to ask for the developer's own login.
+        monkeypatch.setattr(token, "_from_gh", lambda api: None)
     return make_home(tmp_path, shared_cache if slow else None, monkeypatch)
 
 

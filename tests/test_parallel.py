@@ -21,6 +21,7 @@ print(*parallel_map(lambda uv: uv.run("--version"), [Uv() for _ in range(3)], 3)
 """
 
 
+@pytest.mark.slow
 def test_threads_can_be_the_first_to_look_for_uv():
     done = subprocess.run([sys.executable, "-c", FIRST_USE], capture_output=True, text=True)
     assert done.stdout.count("uv ") == 3, done.stderr

@@ -235,6 +235,7 @@ def test_fix_between_real_wheels_is_named_with_no_compiler(wheel, script, tmp_pa
     assert f"likely by {commits[0]}" in body and f"+{commits[0][:10]}" not in body
 
 
+@pytest.mark.slow
 def test_commit_that_changes_every_copy_of_a_line_is_reached_if_one_ran(tmp_path):
     history, path = History(tmp_path / "tvm"), "python/tvm/a.py"
     old, new = "size = int(value.numpy())\n", "size = value.numpy().item()\n"

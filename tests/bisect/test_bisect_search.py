@@ -25,6 +25,7 @@ def test_any_prior_finds_the_culprit_within_three_builds_of_halving(data, commit
     assert builds <= math.floor(math.log2(commits)) + SPARE_BUILDS
 
 
+@pytest.mark.slow
 def test_prior_that_lures_from_one_end_is_abandoned():
     problem = Problem([0.5**i for i in range(257)], range(257))
     assert max(simulate(problem, lambda i, c=c: i >= c)[1] for c in range(1, 257, 5)) <= 8 + 3
@@ -55,6 +56,7 @@ def test_long_unbuildable_stretch_is_not_built_commit_by_commit():
     ("rate", "strays", "stray"),
     [(1, 0.05, BUG), (1, 0.05, CRASH), (0.9, 0.05, BUG), (0.5, 0.02, CRASH), (0.2, 0.02, BUG)],
 )
+@pytest.mark.slow
 def test_flaky_bug_among_strays_is_found_in_few_builds(rate, strays, stray):
     measured = bisect_flaky.measure(20, rate, strays, stray=stray, commits=64)
     assert measured["wrong"] == 0 and measured["right"] >= 0.95

@@ -103,6 +103,7 @@ def checkup_of(text):
 
 @seeded
 @given(hostile)
+@pytest.mark.slow
 def test_xml_is_valid_whatever_the_text(text):
     suite = ElementTree.fromstring(junit_xml(checkup_of(text)))[0]
     for count, tag in [("failures", "failure"), ("errors", "error"), ("skipped", "skipped")]:
@@ -113,6 +114,7 @@ def test_xml_is_valid_whatever_the_text(text):
 
 @seeded
 @given(hostile)
+@pytest.mark.slow
 def test_summary_keeps_any_text_in_its_cell(text):
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(summary(checkup_of(text)))
     assert sum(token.type == "td_open" for token in tokens) == 5 * 5

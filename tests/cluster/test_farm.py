@@ -71,6 +71,7 @@ def test_a_slow_build_that_cannot_matter_is_stopped_and_not_waited_for():
     assert not cluster.jobs
 
 
+@pytest.mark.slow
 def test_flaky_bugs_with_strays_are_not_blamed_on_the_wrong_commit():
     named = 0
     for seed in range(25):

@@ -14,6 +14,8 @@ from test_released_files import Stored, assert_holds, submit
 from tvmrepro import api
 from tvmrepro.records.runs import subject_as_run
 
+pytestmark = pytest.mark.slow
+
 DONE = ("broken", "resize", "cured", "vague")
 
 
@@ -83,7 +85,6 @@ def test_report_holds_a_finished_bisection(stored):
         assert text in body
 
 
-@pytest.mark.slow
 def test_bisection_resumes_and_repeats_no_build_or_run(stored, cli, monkeypatch):
     """The build cache is gone, so only the stored runs can spare those builds."""
     history, commits = format1.repository(stored.root)
@@ -136,7 +137,6 @@ def test_triage_resumes_and_repeats_no_run_or_step(stored, cli, sandbox):
     assert not list(Path("out").rglob("*-2.*"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("path", ["crash.py", "net.onnx"])
 def test_what_was_filed_is_not_filed_again_even_after_a_new_run(stored, github, path):
     name = Path(path).stem

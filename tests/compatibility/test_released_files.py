@@ -92,6 +92,7 @@ def test_report_holds_the_diagnosis_and_the_reduction(stored, cli):
     assert stored.changed() == []
 
 
+@pytest.mark.slow
 def test_report_holds_a_bisection_finished_or_not(stored):
     found = stored.bisection("found")
     body = api.draft_report(found["steps"][-1]["run_id"], verify=False).body

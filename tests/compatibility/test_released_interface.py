@@ -17,6 +17,7 @@ def lost(snapshot, today):
     return "\n".join(sorted(set(released) - set(today)))
 
 
+@pytest.mark.slow
 def test_commands_flags_and_signatures_are_kept():
     today = subprocess.check_output([sys.executable, HERE / "declared.py"], text=True)
     gone = lost("declared", today.splitlines())

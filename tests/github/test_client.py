@@ -20,6 +20,8 @@ from tvmrepro.github.client import GitHub, GitHubError, NoAnswer, connect_github
 from tvmrepro.github.token import find_token, how_to_give_token
 from tvmrepro.settings import Settings, load_settings, trust
 
+pytestmark = pytest.mark.slow
+
 REPO = "apache/tvm"
 
 

@@ -17,6 +17,8 @@ from tvmrepro.install.trees import remembered_tree
 from tvmrepro.progress import Notice
 from tvmrepro.settings import Context, Settings
 
+pytestmark = pytest.mark.slow
+
 NOISE = b"-- Forbidding undefined symbols\n-- Looking for sqrt - not found\n"
 
 
@@ -60,7 +62,6 @@ def test_file_that_a_stopped_build_left_is_not_held_against_the_next_commit(tmp_
         run_build(command, tmp_path, {"PATH": "/bin"}, tmp_path / "log", "", print)
 
 
-@pytest.mark.slow
 def test_hung_build_is_stopped_and_tried_again_next_time(history, tmp_path):
     (commit,) = history.line(".")
     command = f"[ -e {tmp_path}/mended ] || sleep 600\n{history.command}"
@@ -70,7 +71,6 @@ def test_hung_build_is_stopped_and_tried_again_next_time(history, tmp_path):
     assert commits_of(history, command).install(commit).identity.commit == commit
 
 
-@pytest.mark.slow
 def test_build_has_its_own_python_first_and_keeps_third_party_libraries(history):
     (commit,) = history.line(".")
     command = f"""
@@ -85,7 +85,6 @@ def test_build_has_its_own_python_first_and_keeps_third_party_libraries(history)
     assert not (kept / "gemm.o").exists()
 
 
-@pytest.mark.slow
 def test_missing_ffi_wheel_is_said_before_the_build(history, monkeypatch):
     history.write(f"{FFI_SUBMODULE}/README", "")
     (commit,) = history.line("x")
@@ -97,7 +96,6 @@ def test_missing_ffi_wheel_is_said_before_the_build(history, monkeypatch):
     assert f"installs ./{FFI_SUBMODULE}" in notice and built == []
 
 
-@pytest.mark.slow
 def test_build_of_format_1_serves_the_commits_that_share_all_its_inputs(history, monkeypatch):
     history.write("python/setup.py", "# the first\n")
     (built,) = history.line(".")

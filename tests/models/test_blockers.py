@@ -108,6 +108,7 @@ def listed(found):
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.data())
+@pytest.mark.slow
 def test_exactly_the_planted_nodes_are_found_each_under_its_cause(data):
     count = data.draw(st.integers(5, 30))
     places, faults = st.integers(0, count - 1), st.sampled_from(sorted(KINDS))

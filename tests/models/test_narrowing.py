@@ -1,5 +1,6 @@
 """The search for a model's guilty node, on graphs in memory."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -24,6 +25,7 @@ def search(feeders, suspect, needed):
 
 @settings(derandomize=True, max_examples=80, deadline=None)
 @given(st.data())
+@pytest.mark.slow
 def test_exactly_the_needed_nodes_remain_whatever_is_suspected(data):
     count = data.draw(st.integers(1, 40))
     feeders = [

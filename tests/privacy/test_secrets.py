@@ -59,6 +59,7 @@ def store(planted):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_no_planted_secret_is_published_from_another_shell(seed, github):
     planted = plant(seed)
     assert planted.found_in(planted.log)

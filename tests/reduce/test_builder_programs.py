@@ -167,6 +167,7 @@ LISTED = """
     ],
     ids=["chained-build", "chained-run", "listed-build", "listed-run"],
 )
+@pytest.mark.slow
 def test_one_operator_is_left_between_one_parameter_and_one_output(
     text, stage, failing, most_lines
 ):

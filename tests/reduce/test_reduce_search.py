@@ -148,11 +148,13 @@ def lengths_tried(count, needed):
     return lengths
 
 
+@pytest.mark.slow
 def test_more_padding_takes_no_more_candidates_to_get_past_the_last_statements():
     short, long = (lengths_tried(count, [count - 1, count - 4]) for count in (120, 1200))
     assert len(short) == len(long)
 
 
+@pytest.mark.slow
 def test_statements_that_matter_are_found_anywhere_in_the_padding():
     assert len(lengths_tried(400, [0, 131, 132, 290])) < 70
 
@@ -175,6 +177,7 @@ def test_the_arguments_of_a_script_that_deletes_files_are_left_alone():
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(CASES), st.integers(0, 1000))
+@pytest.mark.slow
 def test_any_answers_end_in_valid_python_and_no_text_is_refused_twice(case, seed):
     chance = random.Random(seed)
     refused = set()

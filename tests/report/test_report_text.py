@@ -112,6 +112,7 @@ def outside_code(text):
 
 @seeded(25)
 @given(hostile)
+@pytest.mark.slow
 def test_no_text_changes_the_structure_mentions_anyone_or_links_an_issue(text):
     for render in (
         lambda t: body.issue(*parts(t), t).text,
@@ -162,6 +163,7 @@ secrets = st.one_of(
 
 @seeded(50)
 @given(secrets, hostile, st.sampled_from(" \n\t'\"(=,"), st.integers(0, 1100))
+@pytest.mark.slow
 def test_no_planted_secret_survives(secret, noise, gap, padding):
     text, value = secret
     line = f"{'.' * padding} {gap}{text}{gap}{noise}"
@@ -173,6 +175,7 @@ def test_no_planted_secret_survives(secret, noise, gap, padding):
 
 @seeded(8)
 @given(hostile, st.sampled_from([1, 300, 70_000, 120_000]), st.integers(0, 70_000))
+@pytest.mark.slow
 def test_size_limit_holds_and_the_script_is_whole_or_absent(text, log_size, script_size):
     script = "value = '😀```'\n" * (script_size // 17) + "done()\n"
     log = f"first\n{text * (log_size // len(text) + 1)}\nlast"

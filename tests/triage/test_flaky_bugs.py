@@ -91,6 +91,7 @@ def exact_chances(releases, rates, *, forks_agree, least=1e-5):
 
 @pytest.mark.parametrize("releases", [THREE, pytest.param(FIVE, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("rate", [0.25, 0.5])
+@pytest.mark.slow
 def test_bug_that_is_in_every_release_is_seldom_called_gone_from_one(releases, rate):
     chance = random.Random(0)
     found = [simulate(releases, [rate] * len(releases), chance) for _ in range(1000)]
@@ -98,6 +99,7 @@ def test_bug_that_is_in_every_release_is_seldom_called_gone_from_one(releases, r
 
 
 @pytest.mark.parametrize("rates", [(1, 1, 0.25), (1, 0, 0.25), (0, 0, 0.25)])
+@pytest.mark.slow
 def test_bug_that_is_rare_on_the_newest_release_alone_is_seldom_closed(rates):
     chances = exact_chances(THREE, rates, forks_agree=False, least=1e-4)
     assert 0 < chances["fixed"] + chances["not-seen"] < 0.008

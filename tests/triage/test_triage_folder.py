@@ -107,6 +107,7 @@ def test_each_source_keeps_its_folder_and_takes_none_of_the_users():
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_no_order_of_writes_edits_and_kills_loses_an_edit(seed, monkeypatch):
     chance, folder, theirs = random.Random(seed), case().path, {}
     staged = files.staged
