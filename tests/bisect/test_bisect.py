@@ -91,6 +91,7 @@ def test_bare_bisect_resumes_and_repeats_no_finished_build(
     assert history.snapshot() == before
 
 
+@pytest.mark.extended
 def test_releases_alone_place_a_real_fix_and_reuse_only_the_same_install(search, wheel):
     case = CASES / "zero_extent_transpose_ice.py"
 
@@ -204,6 +205,7 @@ def test_reset_runs_again_but_keeps_builds(history, search):
         ("word.txt", "{}", "open('word.txt').read()"),
     ],
 )
+@pytest.mark.extended
 def test_editing_a_module_or_a_data_file_changes_the_answer(
     history, search, script, name, text, wanted
 ):
@@ -290,6 +292,7 @@ def test_broken_rig_stops_the_search_whether_or_not_it_looks_like_the_bug(
     assert len(history.builds) == len(set(history.builds))
 
 
+@pytest.mark.extended
 def test_time_out_of_the_last_run_is_not_taken_for_the_bug(history, script, tmp_path):
     """With as many runs as a real search makes."""
     commits = python_only(history, "bug", "")

@@ -119,6 +119,7 @@ def test_a_pass_that_the_script_requires_gets_no_workaround(diagnose):
     assert (found.culprit, found.workaround) == ("Bad", None)
 
 
+@pytest.mark.extended
 def test_a_hang_is_blamed_on_the_pass_that_took_the_time(script):
     path = script(PRELUDE + 'named("Slow", lambda _: time.sleep(600))(Mod)')
     found = api.diagnose(path, tvm=NEWEST, port=False, timeout=10).diagnosis

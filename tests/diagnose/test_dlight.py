@@ -183,6 +183,7 @@ def test_no_rule_is_blamed_for_a_failure_that_outlasts_it(failing):
 
 
 @builds_without_card
+@pytest.mark.extended
 def test_a_successor_whose_kernel_a_card_would_refuse_is_passed_over(failing):
     baseline = failing("""
         tall = rule("Tall", lambda func: binds(func, "blockIdx.y"))

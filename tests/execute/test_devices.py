@@ -77,6 +77,7 @@ def test_crash_in_the_loopback_server_is_reported_as_that_crash(run):
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_crash_behind_a_tracker_is_reported_as_that_crash(run, wheel):
     with servers(wheel(OLDEST), "board") as (port, _):
         missing = run(f"tracker://127.0.0.1:{port}/phone", OLDEST)
@@ -85,6 +86,7 @@ def test_crash_behind_a_tracker_is_reported_as_that_crash(run, wheel):
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home, script):
     compiler = script(f'#!/bin/sh\necho "$@" >> {home}/calls\nexec c++ "$@"\n', "cross-c++")
     compiler.chmod(0o755)
@@ -103,6 +105,7 @@ def test_remote_server_takes_target_and_compiler_from_settings(run, wheel, home,
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script, home):
     with servers(wheel(MIDDLE), "pi-7", "untracked") as (_, port):
         device = f"rpc://127.0.0.1:{port}"
@@ -127,6 +130,7 @@ def test_server_with_a_key_outlives_a_hang_and_a_crash(run, cli, wheel, script, 
 
 @needs_compiler
 @pytest.mark.parametrize("link", ["rpc", "tracker"])
+@pytest.mark.extended
 def test_script_that_connects_to_the_same_server_does_not_wait_for_us(run, wheel, script, link):
     with servers(wheel(), "board") if link == "tracker" else servers(wheel()) as (tracker, server):
         device, connect = f"rpc://127.0.0.1:{server}", f"connect('localhost', {server})"

@@ -180,6 +180,7 @@ def test_half_guest_script_crashes_in_the_server(on_rpc):
     ],
     ids=["tuple", "callback", "strided"],
 )
+@pytest.mark.extended
 def test_what_rpc_cannot_carry_is_not_blamed_on_tvm(on_rpc, extra, call, cause):
     result = on_rpc(f"{MODULE}{extra}{VM}try:\n    {call}\nexcept Exception:\n    pass")
     assert result["verdict"] == "not-applicable" and cause in result["reason"]
@@ -202,6 +203,7 @@ def test_failure_before_the_device_is_not_labelled_with_it(on_rpc):
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_draft_makes_the_move_in_plain_calls(wheel):
     api.run(CASES / "floor_divide_sigfpe.py", tvms=[NEWEST], devices=["rpc"])
     draft = api.draft_report()

@@ -79,6 +79,7 @@ def test_damaged_clone_is_made_again(history, victim, run, damage):
     assert run(buggy)["verdict"] == "reproduced"
 
 
+@pytest.mark.extended
 def test_damage_that_shows_late_is_named_and_then_mended(history, victim, run):
     fine, buggy = history.line(".B")
     run(fine)

@@ -135,7 +135,8 @@ def test_reduced_script_needs_nothing_that_an_earlier_run_left(canaries, script,
     body = cli_under(words, "report", "--json").json["body"]
     (canaries / "x.so").unlink()
     pasted = script(body.partition("```python\n")[2].partition("```")[0], "pasted.py")
-    assert "It leaves out" in body and subprocess.run([python, pasted]).returncode == -8
+    assert "export_library" in Path("small.py").read_text()
+    assert subprocess.run([python, pasted]).returncode == -8
 
 
 @needs_compiler

@@ -48,6 +48,7 @@ def test_warm_cache_works_offline(cli, script, offline, spec):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_killed_install_is_made_again_once_for_two_processes(script, cold):
     command = [*TVMREPRO, "run", script("import tvm"), "--tvm", OLDEST, "--expect", "passed"]
     with subprocess.Popen(command) as doomed:

@@ -91,6 +91,7 @@ def test_patch_that_does_not_suit_the_wheel_is_never_its_bug(wheel, script):
         run(in_conv2d(stock, "pass") | {"src/a.cc": ("a\n", "b\n")})
 
 
+@pytest.mark.extended
 def test_compiled_change_goes_through_the_build_command_once(cli, script, tmp_path):
     history = History(tmp_path / "tvm")
     bug, fix = history.commit("bug", ""), history.commit("fine")

@@ -114,6 +114,7 @@ def test_a_regression_is_named_though_its_smallest_part_fails_on_the_older_relea
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_an_unsupported_operator_becomes_a_request_that_tells_nothing_of_the_model(cli):
     write_models({"canary.onnx": PRIVATE})
     printed = cli("diagnose", "canary.onnx", "--tvm", NEWEST, "--quick").out

@@ -63,6 +63,7 @@ def test_a_wrong_result_stays_one_that_a_known_healthy_tvm_gets_right(padded, wh
     assert bare(wheel(NEWEST), "small.py").returncode == 0
 
 
+@pytest.mark.extended
 def test_a_built_program_keeps_one_parameter_of_the_shape_that_the_operator_was_given(wheel):
     text = api.reduce(CASES / "builder_chain.py", "small.py", tvm=NEWEST).reduction.script
     assert len(text.splitlines()) <= 7 and "[5, 7]" in text and "arg_" not in text

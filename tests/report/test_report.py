@@ -67,6 +67,7 @@ def test_install_line_and_script_give_the_segfault_in_an_empty_environment(cli, 
 
 
 @needs_compiler
+@pytest.mark.extended
 def test_rpc_run_is_pasted_with_its_server(wheel, tmp_path):
     api.run("rpc-return-argument", tvms=[NEWEST])
     draft = api.draft_report(verify=False)

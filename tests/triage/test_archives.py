@@ -189,6 +189,7 @@ def test_damaged_archive_costs_only_its_own_case(name, script):
             reproducer(damaged)
 
 
+@pytest.mark.extended
 def test_triage_waits_for_a_linked_archive_and_then_runs_with_it(cli, script, sandbox):
     code = "import json, tvm\n\ntvm.runtime.empty((1,)).copyfrom(json.load(open('w.json')))\n"
     script(f"# It fails\n\n```python\n{code}```\n\n{LINK}\n", "bug.md")

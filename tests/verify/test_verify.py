@@ -101,6 +101,7 @@ def test_script_with_a_mistake_of_its_own_costs_no_build(cli, script, tmp_path):
     assert (ran.code, "failed by itself" in ran.out, history.builds) == (3, True, [])
 
 
+@pytest.mark.extended
 def test_compiled_change_is_built_or_left_undecided(cli, script, tmp_path):
     history = History(tmp_path / "tvm")
     parent, fix = history.commit("bug", ""), history.commit("fine")
