@@ -50,7 +50,11 @@ def test_script_that_needs_nothing_is_left_as_it_is(source):
     assert without_telemetry(source) == source
 
 
-@pytest.mark.parametrize("own", ["", f"import os\n{LINE}\n"], ids=["without", "with"])
+@pytest.mark.parametrize(
+    "own",
+    ["", pytest.param(f"import os\n{LINE}\n", marks=pytest.mark.extended)],
+    ids=["without", "with"],
+)
 def test_users_script_has_the_line_once_wherever_it_is_printed(cli, script, own):
     body = "import onnxruntime\n\nspare = 1\nassert not onnxruntime.__name__\n"
     path = script(own + body)

@@ -114,6 +114,7 @@ def test_reported_launch_is_still_known_where_a_card_refuses_it(tmp_path):
         ("`relax.build` fails to notice, and then:", "not-applicable"),
         ("It crashes:", "not-applicable"),
         ("`relax.build` fails to notice, and it crashes at run time:", "not-applicable"),
+        ("`relax.build` fails for one shape, and this one at run time:", "not-applicable"),
     ],
 )
 def test_a_build_shows_a_fix_only_of_a_bug_in_the_build(told, verdict, tmp_path):
@@ -286,3 +287,12 @@ def test_script_that_falls_back_on_the_cpu_does_not_show_a_fix():
     assert "built nothing for CUDA" in judge(fell_back).warnings[0]
     seen = judge(replace(fell_back, returncode=1, raised=error("no extent", 2))).failure
     assert judge(fell_back, [Signature(message="no extent")], reference=seen).verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("guard", "needs_card"), [("if not tvm.cuda().exist:", True), ("if not path.is_file():", False)]
+)
+def test_only_a_guard_about_the_card_is_a_stop_for_it(guard, needs_card):
+    source = f"import tvm\nbuilt = tvm.compile(module, 'cuda')\n{guard}\n    exit()\n"
+    judged = judge(replace(built(ends=True, source=source), gave_up_at=3))
+    assert (judged.verdict.value, judged.rule == "needs-the-card") == ("not-applicable", needs_card)
