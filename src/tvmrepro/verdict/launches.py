@@ -13,7 +13,7 @@ SHARED = "shared memory"
 _THREADS = "threads in a block"
 _BLOCK = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
 _GRID = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
-# From the table of compute capabilities in NVIDIA's CUDA C++ Programming Guide.
+# As `arch_traits.h` has them, in NVIDIA's CCCL.
 _LIMITS = {
     "gridDim.x": (("blockIdx.x",), 2**31 - 1),
     "gridDim.y": (("blockIdx.y",), 65_535),
@@ -21,7 +21,7 @@ _LIMITS = {
     "blockDim.z": (("threadIdx.z",), 64),
     _THREADS: (_BLOCK, 1024),
 }
-_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99}
+_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 120: 99, 121: 99}
 _LEAST_SHARED_KIB, _MOST_SHARED_KIB = 48, 227
 QUOTED_SIZES = re.compile(r"grid=\((\d+), ?(\d+), ?(\d+)\),? +block=\((\d+), ?(\d+), ?(\d+)\)")
 _REFUSED = "CUDALaunch Error: CUDA_ERROR_INVALID_VALUE"
