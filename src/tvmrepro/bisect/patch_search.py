@@ -109,12 +109,14 @@ class PatchSearch:
             seen = evidence.tester.test(revision, evidence.reference)
             if isinstance(seen, Untestable):
                 return replace(step, verdict=Verdict.ERROR.value, reason=seen.reason)
-            runs, seconds = step.runs + 1, round(step.seconds + seen.seconds, 2)
             step = replace(
-                step, verdict=evidence.verdict(seen).value, reason=seen.reason, runs=runs
-            )
-            step = replace(
-                step, reproduced_runs=seen.reproduced_runs, seconds=seconds, run_id=seen.run_id
+                step,
+                verdict=evidence.verdict(seen).value,
+                reason=seen.reason,
+                runs=step.runs + 1,
+                reproduced_runs=seen.reproduced_runs,
+                seconds=round(step.seconds + seen.seconds, 2),
+                run_id=seen.run_id,
             )
         return step
 

@@ -91,15 +91,8 @@ def is_ours(path: str) -> bool:
 def account_for(judgement: Judgement, outcome: Outcome, device: Device) -> Judgement:
     """The judgement, in the light of what the execution did with the device."""
     use, elsewhere = outcome.device.get("use"), outcome.device.get("ran_on")
-    if (cause := outcome.device.get("no_card")) and _came_to_nothing(judgement, outcome):
-        checked = (
-            "Its CUDA kernels compile. " if outcome.kernels and outcome.kernels.compiled else ""
-        )
-        lacks = Judgement.not_applicable(
-            checked + cause, outcome.device["no_card_advice"], "no-card"
-        )
-        rule = NEEDS_CARD if judgement.rule == NEEDS_CARD else lacks.rule
-        return replace(lacks, warnings=judgement.warnings, rule=rule)
+    if outcome.device.get("no_card") and _came_to_nothing(judgement, outcome):
+        return _for_want_of_a_card(judgement, outcome)
     if use is None or judgement.verdict in (Verdict.NOT_APPLICABLE, Verdict.ERROR):
         return judgement
     if "moved_runs" in outcome.device and (cause := _spoilt_by_move(judgement, outcome, device)):
@@ -136,6 +129,14 @@ def _came_to_nothing(judgement: Judgement, outcome: Outcome) -> bool:
     if judgement.verdict is Verdict.NOT_APPLICABLE:
         return bool(outcome.gave_up_at or (raised and lacks_a_device(raised)))
     return judgement.verdict is Verdict.PASSED and not (kernels and kernels.compiled)
+
+
+def _for_want_of_a_card(judgement: Judgement, outcome: Outcome) -> Judgement:
+    checked = "Its CUDA kernels compile. " if outcome.kernels and outcome.kernels.compiled else ""
+    cause, advice = outcome.device["no_card"], outcome.device["no_card_advice"]
+    rule = NEEDS_CARD if judgement.rule == NEEDS_CARD else "no-card"
+    lacks = Judgement.not_applicable(checked + cause, advice, rule)
+    return replace(lacks, warnings=judgement.warnings)
 
 
 def _spoilt_by_move(judgement: Judgement, outcome: Outcome, device: Device) -> str:

@@ -31,9 +31,15 @@ def keeps_source() -> bool:
 
 
 def has_card() -> bool:
-    import tvm
+    return _has_runtime() and bool(sys.modules["tvm"].cuda().exist)
 
-    return bool(tvm.runtime.enabled("cuda") and tvm.cuda().exist)
+
+def _has_runtime() -> bool:
+    return bool(sys.modules["tvm"].runtime.enabled("cuda"))
+
+
+def _uses_nvcc() -> bool:
+    return os.environ.get("TVM_CUDA_COMPILE_MODE", "").lower() == "nvcc"
 
 
 class CudaBuilds:
@@ -45,7 +51,7 @@ class CudaBuilds:
 
     def install(self) -> None:
         if keeps_source():
-            if self._request["may_choose"] and not sys.modules["tvm"].runtime.enabled("cuda"):
+            if self._request["may_choose"] and not _has_runtime():
                 self._note(compiled=0)
             patch(Layer.NO_CARD, "tvm.target.Target.__init__", self._target)
             patch(Layer.NO_CARD, "tvm.target.detect_target.detect_target_from_device", self._detect)
@@ -62,11 +68,7 @@ class CudaBuilds:
         original(*call.args, **call.kwargs)
         made = call.args[0]
         # To ask for a card would wake it, which a target with its own architecture does not.
-        if (
-            _is_cuda(made)
-            and "arch" not in _kernels()
-            and not sys.modules["tvm"].runtime.enabled("cuda")
-        ):
+        if _is_cuda(made) and "arch" not in _kernels() and not _has_runtime():
             self._note(arch=_arch(made))
 
     def _detect(self, original: Any, call: Call) -> Any:
@@ -130,7 +132,7 @@ class CudaBuilds:
     def _equip(self) -> bool:
         """Whether there is no more to be had."""
         nvrtc = self._request["nvrtc"]
-        if os.environ.get("TVM_CUDA_COMPILE_MODE", "").lower() == "nvcc":
+        if _uses_nvcc():
             return True
         if not (nvrtc and os.path.isdir(nvrtc["root"])):
             return False
@@ -200,7 +202,7 @@ def _known_to_nvrtc(arch: str) -> str:
 
 
 def _compiler() -> str:
-    if os.environ.get("TVM_CUDA_COMPILE_MODE", "").lower() == "nvcc":
+    if _uses_nvcc():
         return "nvcc"
     with suppress(Exception):
         return "NVRTC {}.{}".format(*sys.modules["cuda.bindings.nvrtc"].nvrtcVersion()[1:])

@@ -96,15 +96,8 @@ def with_toolkit(install: Install, major: int, context: Context) -> Install:
 
     def make(folder: Path) -> list[str]:
         # TVM wants one `include` folder, and does not look into the wheels' `include/cccl`.
-        (folder / "include").mkdir()
-        for pattern in ("include/*", "include/cccl/*"):
-            for header in (path for each in nvidia for path in each.glob(pattern)):
-                if not (link := folder / "include" / header.name).is_symlink():
-                    link.symlink_to(header)
-        (folder / "lib").mkdir()
-        for compiler in (path for each in nvidia for path in each.glob("lib/libnvrtc*")):
-            if not (link := folder / "lib" / compiler.name).is_symlink():
-                link.symlink_to(compiler)
+        _link_into(folder / "include", nvidia, "include/*", "include/cccl/*")
+        _link_into(folder / "lib", nvidia, "lib/libnvrtc*")
         # With no nvcc to ask, TVM reads the version from here.
         version = laid.identity.facts.packages["nvidia-cuda-nvrtc"]
         (folder / "version.txt").write_text(f"CUDA Version {version}\n")
@@ -120,6 +113,15 @@ def with_toolkit(install: Install, major: int, context: Context) -> Install:
         "LD_LIBRARY_PATH": _before(laid, "LD_LIBRARY_PATH", libraries),
     }
     return replace(laid, variables=laid.variables | variables, holds=(*laid.holds, held.lock))
+
+
+def _link_into(folder: Path, roots: list[Path], *patterns: str) -> None:
+    """The first file of each name wins."""
+    folder.mkdir()
+    for pattern in patterns:
+        for path in (path for root in roots for path in root.glob(pattern)):
+            if not (link := folder / path.name).is_symlink():
+                link.symlink_to(path)
 
 
 def is_yet_to_fetch(install: Install) -> bool:

@@ -60,10 +60,15 @@ def describe(outcome: Outcome) -> Failure | None:
         words = last_words(outcome.log)
         failure = Failure("exception", words or f"exited with status {outcome.returncode}")
     lines = [frame.line for frame in stack if frame.origin == "script"]
-    source = outcome.source.split("\n")
-    if not lines or not 0 < lines[-1] <= len(source):
+    return at_line(failure, outcome.source, lines[-1]) if lines else failure
+
+
+def at_line(failure: Failure, source: str, line: int) -> Failure:
+    """Unchanged if the script has no such line."""
+    lines = source.split("\n")
+    if not 0 < line <= len(lines):
         return failure
-    return replace(failure, line=lines[-1], statement=source[lines[-1] - 1].strip()[:300])
+    return replace(failure, line=line, statement=lines[line - 1].strip()[:300])
 
 
 def last_words(log: str) -> str:

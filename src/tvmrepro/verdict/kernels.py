@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tvmrepro.verdict.bug import Bug
 from tvmrepro.verdict.error_blame import lacks_a_device
+from tvmrepro.verdict.failure import at_line
 from tvmrepro.verdict.later_builds import (
     asks_for_card,
     chooses_cuda,
@@ -201,14 +202,7 @@ def _words(signature: Signature) -> str:
 
 
 def _as_failure(excess: Excess, source: str) -> Failure:
-    line, lines = excess.launch.line, source.split("\n")
-    placed = 0 < line <= len(lines)
-    return Failure(
-        "exception",
-        str(excess),
-        exception="InternalError",
-        detail=excess.error,
-        line=line if placed else None,
-        statement=lines[line - 1].strip()[:300] if placed else "",
-        foreseen=True,
+    failure = Failure(
+        "exception", str(excess), exception="InternalError", detail=excess.error, foreseen=True
     )
+    return at_line(failure, source, excess.launch.line)
