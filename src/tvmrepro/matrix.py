@@ -69,7 +69,7 @@ def run_matrix(
     """`tvmrepro run`. A run that cannot be stored still has its verdict here."""
     context = Context.of(settings, notify)
     patches = find_patches(patch, revert, context)
-    options = RunOptions(repeat, timeout, memory, port, patches=patches)
+    options = RunOptions(repeat, timeout, memory, port, may_fork=True, patches=patches)
     listed = runnable_recipes(context.settings) if every else []
     subjects = [subject_of(each, extras) for each in listed]
     subjects += _subjects(recipes, context.settings, extras)
@@ -95,7 +95,7 @@ def run(
     """One stored run for each recipe, TVM and device."""
     context = Context.of(settings, notify)
     patches = find_patches(patch, revert, context)
-    options = RunOptions(repeat, timeout, memory, port, patches=patches)
+    options = RunOptions(repeat, timeout, memory, port, may_fork=True, patches=patches)
     subjects = _subjects(recipes, context.settings, extras)
     matrix = Matrix(tuple(run_cells(subjects, tvms, devices, context, options)))
     if matrix.unsaved:

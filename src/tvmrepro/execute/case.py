@@ -60,6 +60,8 @@ class RunOptions:
     """Whether other subjects run too, so that a bad model is a verdict and stops nothing."""
     forked: bool = False
     """For the record of executions that the caller made in forks."""
+    may_fork: bool = False
+    """Whether a small model among many may pass in a fork."""
     origin: Requester = Requester.RUN
     batch: str = field(default_factory=new_id)
     patches: tuple[Patch, ...] = ()

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from tvmrepro.execute.case import Case
+from tvmrepro.execute.devices import CPU
 from tvmrepro.execute.guard import Guard, Kind, lay_out_sandbox, with_best_guard
 from tvmrepro.execute.nvrtc import DEFAULT_ARCH, may_choose_cuda
 from tvmrepro.execute.tests import Execution, TestEvent, execute_all, read_events
@@ -84,7 +85,7 @@ def launcher_of(case: Case) -> Launcher:
 
 
 def _cuda_request(case: Case, wish: Path | None) -> dict[str, Any] | None:
-    if case.nvrtc is None:
+    if case.nvrtc is None or (case.subject.checks_models and case.device == CPU):
         return None
     compiler, extras = case.nvrtc.at_hand(), case.subject.extras
     return {

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from tvmrepro.errors import InstallError, StoreError
 from tvmrepro.execute.case import RunOptions, require_confinable
@@ -18,6 +20,9 @@ from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.subject import Subject
 from tvmrepro.settings import Context, Settings
 from tvmrepro.verdict.model import Judgement
+
+if TYPE_CHECKING:
+    from tvmrepro.execute.small_models import SmallModels
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,15 @@ class Task:
     @property
     def needs(self) -> Needs:
         return Needs.of(self.subject.recipe, self.device.kind)
+
+    @property
+    def fork_group(self) -> Hashable:
+        """Shared by the tasks that one fork server could run. None if it needs a fresh process."""
+        subject, options = self.subject, self.options
+        if not (options.may_fork and options.repeat in (None, 1) and subject.is_small_model):
+            return None
+        variables = tuple(subject.extras.variables.items())
+        return self.spec, self.device, subject.requirements, subject.preloads, variables
 
     def not_run(self, judgement: Judgement) -> Result:
         tvm = unresolved(self.spec)
@@ -56,6 +70,7 @@ class Executor(ExitStack):
         super().__init__()
         self._context = context
         self._installs: dict[tuple[Spec, Needs], Install | Judgement] = {}
+        self._small_models: SmallModels | None = None
 
     def require(self, devices: Iterable[Device]) -> None:
         """Raise at once if no run could use one of these, which the user has named."""
@@ -88,7 +103,9 @@ class Executor(ExitStack):
             # A large matrix would otherwise hold every log in memory.
             return result if result.unsaved else replace(result, log="", outcome=None)
 
-        return parallel_map(run, tasks, threads)
+        self._small_models = _servers_for(tasks)
+        with self._small_models or nullcontext():
+            return parallel_map(run, tasks, threads)
 
     def _threads(self) -> int:
         return self.capacity(CPU)
@@ -119,4 +136,14 @@ class Executor(ExitStack):
             return task.not_run(install)
         notify(Progress(task.activity or f"Running {task.subject.recipe.name}", ""))
         context = Context(task.settings, notify)
-        return run_subject(task.subject, install, task.device, context, task.options)
+        run = partial(self._small_models.run, task.fork_group) if self._small_models else None
+        return run_subject(task.subject, install, task.device, context, task.options, run)
+
+
+def _servers_for(tasks: Sequence[Task]) -> SmallModels | None:
+    groups = list(filter(None, (task.fork_group for task in tasks)))
+    if not groups[1:]:
+        return None
+    from tvmrepro.execute.small_models import SmallModels
+
+    return SmallModels(groups)

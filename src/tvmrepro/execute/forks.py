@@ -91,9 +91,10 @@ class Forks:
         other_mounts = case.writes_through or (case.confined and case.hidden)
         if set(case.shared) <= {self.shared} and not other_mounts:
             with suppress(_NeedsFreshProcess):
-                return execute_all(
+                ended = execute_all(
                     case, lambda more: with_best_guard(case, partial(attempt, more=more))
                 )
+                return replace(ended, forked=True)
         return execution.execute(case, extra)
 
     def _wait_for_server(self) -> None:

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -67,12 +68,17 @@ class Result:
 
 
 def run_subject(
-    subject: Subject, install: Install, device: Device, context: Context, options: RunOptions
+    subject: Subject,
+    install: Install,
+    device: Device,
+    context: Context,
+    options: RunOptions,
+    run: Callable[[Case, RunOptions, Notify], Result] | None = None,
 ) -> Result:
     """Whatever keeps it from running becomes its verdict."""
     try:
         case = resolve_case(subject, install, device, context, options)
-        return run_case(case, options, context.notify)
+        return (run or run_case)(case, options, context.notify)
     except NotApplicable as error:
         judgement = error.judgement
     except (InstallError, StoreError, OSError) as error:

@@ -39,6 +39,7 @@ class Execution(Outcome):
 
     whole_log: str = ""
     tests: tuple[TestVerdict, ...] = ()
+    forked: bool = False
 
 
 Once = Callable[[dict[str, Any]], tuple[Outcome, list[TestEvent]]]

@@ -22,6 +22,10 @@ from tvmrepro.guest import script
 from tvmrepro.guest.imports import hasten_tvm
 
 MARK = "tvmrepro-fork"
+_OF_EVERY_FORK = (
+    *(f"tvmrepro.guest.{name}" for name in ("overlay", "landlock", "cuda_builds", "raised")),
+    "encodings.utf_8_sig",
+)
 
 
 def main(request: dict[str, Any]) -> None:
@@ -59,9 +63,11 @@ def main(request: dict[str, Any]) -> None:
 
 def _warm_up(imports: list[str]) -> None:
     hasten_tvm()
-    for name in ("tvmrepro.guest.overlay", "tvmrepro.guest.landlock", *imports):
+    for name in (*_OF_EVERY_FORK, *imports):
         with suppress(Exception):
             importlib.import_module(name)
+    if "tvm" in sys.modules:
+        hasten_tvm()  # For the modules that came after it.
     # TVM reads its symbol tables for the first stack trace, which every crash would pay for.
     with suppress(Exception):
         sys.modules["tvm"].get_global_func("ir.GlobalVar")()

@@ -25,7 +25,8 @@ def main(request: dict[str, Any]) -> None:
     if request.get("plain"):
         _become_plain_python(request)
     _watch_faults(request["faults"])
-    hasten_tvm()
+    if "tvm" not in sys.modules:
+        hasten_tvm()
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     if request["cuda"]:

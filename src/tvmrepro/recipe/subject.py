@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from tvmrepro.store.files import digest, fingerprint_file
 
 # TVM and its runtimes read these, though the script never names them.
 _STEERING = re.compile(r"(TVM|OMP|CUDA|HIP|POCL)_\w+")
+_SMALL_BYTES = 8 * 2**20
 _PIPELINE = r"(?a)[\w.-]*"
 
 
@@ -105,6 +107,18 @@ class Subject:
         return self.given[0] if self.given else None
 
     @property
+    def is_small_model(self) -> bool:
+        """Whether starting TVM is likely to be most of its run."""
+        with suppress(OSError):
+            return 0 < sum(path.stat().st_size for path in self.given) <= _SMALL_BYTES
+        return False
+
+    @property
+    def checks_models(self) -> bool:
+        """Whether its script is ours, for its own model or for those that its tasks name."""
+        return "\nfrom tvmrepro.guest.models.entry import check\n" in self.recipe.source
+
+    @property
     def arguments(self) -> tuple[str, ...]:
         own = (str(self.model),) if self.model else self.extras.arguments
         return (*own, *self.model_flags)
@@ -123,14 +137,16 @@ class Subject:
         """What the check of its model imports, for a fork server."""
         source = self.recipe.source
         of_torch = "from_exported_program" in source or "from_fx" in source
-        if self.model is None and not (of_torch or "from_onnx" in source):
+        if not (self.checks_models or of_torch or "from_onnx" in source):
             return ()
         of_torch = self.model.suffix.lower() == ".pt2" if self.model else of_torch
         kind = "torch" if of_torch else "onnx"
         ours = (f"tvmrepro.guest.models.{name}" for name in ("entry", f"{kind}_file"))
         if kind == "torch":
             return (*ours, "tvmrepro.guest.models.torch_warm_up")
-        return (*ours, "numpy.ma", "onnxruntime", "onnx.reference.ops", "tvm.relax.frontend.onnx")
+        theirs = ("numpy.ma", "onnxruntime", "onnx.reference.ops", "tvm.relax.frontend.onnx")
+        # A script's bug may be in what a process does first.
+        return (*ours, *theirs, *["tvmrepro.guest.models.onnx_warm_up"] * self.checks_models)
 
     @property
     def requirements(self) -> tuple[str, ...]:

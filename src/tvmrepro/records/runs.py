@@ -225,6 +225,7 @@ class Run(HasReason):
             "pipeline": self.extras.pipeline or None,
             "kernels": self.kernels,
             "confined": self.confined,
+            "forked": self.forked,
             "worker": self.worker and {"name": self.worker.name, "host": self.worker.host},
             **({"environment": self.environment} if full else {}),
         }
