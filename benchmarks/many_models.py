@@ -2,9 +2,10 @@
 
     python benchmarks/many_models.py [--count N] [--working] [--tvm SPEC] [--keep FOLDER] [JOB...]
 
-The models are ONNX's node cases that have one node and that onnxruntime runs, with every input
-but the first made a constant. TVM fails on some, and tvmrepro confirms each failure in a fresh
-process, which the loop does not. `--working` takes only those that TVM gets right.
+The models are ONNX's node cases that have one node and that onnxruntime runs, up to six for each
+operator, with every input but the first made a constant. TVM fails on some, and tvmrepro confirms
+each failure in a fresh process, which the loop does not. `--working` takes only those that TVM
+gets right.
 
 The loop imports TVM once, and for each model forks, runs onnxruntime and TVM, and compares. Times
 are of every process that a side starts. Memory is that of tvmrepro's own process.
@@ -28,12 +29,13 @@ import psutil
 from model_tools import beside_tvm, onnx_case, variables
 
 WRITE_CASES = """
-import sys
+import collections, sys
 import numpy as np, onnx, onnxruntime
 from onnx.backend.test.case.node import collect_testcases
 
 onnxruntime.set_default_logger_severity(4)
 np.seterr(all="ignore")
+taken = collections.Counter()
 for case in collect_testcases(None):
     model, values = case.model, case.data_sets[0][0]
     graph, plain = model.graph, all(isinstance(x, (np.ndarray, np.generic)) for x in values)
@@ -48,7 +50,9 @@ for case in collect_testcases(None):
         session.run(None, {graph.input[0].name: np.asarray(values[0])})
     except Exception:
         continue
-    onnx.save(model, f"{sys.argv[1]}/{case.name.removeprefix('test_')}.onnx")
+    taken[graph.node[0].op_type] += 1
+    if taken[graph.node[0].op_type] <= 6:
+        onnx.save(model, f"{sys.argv[1]}/{case.name.removeprefix('test_')}.onnx")
 """
 
 BARE_LOOP = """

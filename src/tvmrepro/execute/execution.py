@@ -125,6 +125,7 @@ def stage(case: Case, guard: Guard, aside: Path | None = None) -> dict[str, Any]
         "arguments": case.subject.arguments,
         "compares": case.recipe.header.result is not None,
         "needs_trap": case.recipe.header.needs_trap,
+        "checks_models": case.subject.checks_models,
         "under_pytest": case.subject.under_pytest,
         "test": chosen_test(case.recipe),
         "tests": str(scratch / "tests"),

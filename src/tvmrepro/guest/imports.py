@@ -54,6 +54,27 @@ def _list_functions_once(undoing: ExitStack) -> None:
         undoing.callback(registry.update, list_global_func_names=original)
 
 
+def put_off_symbols() -> None:
+    """TVM's import asks for a type that it lacks, and the hidden error reads all its symbols.
+
+    They are then read at the first real error. A script's crash could tell the difference.
+    """
+
+    def install() -> None:
+        core = vars(sys.modules.get("tvm_ffi.core", sys))
+        original: Any = core.get("_object_type_key_to_index")
+        known = sys.modules["tvm_ffi"].get_global_func("ffi.GetRegisteredTypeKeys", True)
+
+        def index_of(key: str) -> Any:
+            is_absent = key.startswith("runtime.disco.") and key not in list(known())
+            return None if is_absent else original(key)
+
+        if original is not None and known is not None:
+            core["_object_type_key_to_index"] = index_of
+
+    after_import("tvm_ffi", install)
+
+
 def _index_modules() -> None:
     """TVMScript asks for the stack, and `inspect` would first resolve the links of every module."""
     inspect = sys.modules.get("inspect")

@@ -13,7 +13,7 @@ import types
 from typing import Any
 
 from tvmrepro.guest import caught, guard, journal, placement, reads
-from tvmrepro.guest.imports import after_import, hasten_tvm
+from tvmrepro.guest.imports import after_import, hasten_tvm, put_off_symbols
 
 _keep_alive: list[Any] = []
 
@@ -27,6 +27,8 @@ def main(request: dict[str, Any]) -> None:
     _watch_faults(request["faults"])
     if "tvm" not in sys.modules:
         hasten_tvm()
+        if request.get("checks_models"):
+            put_off_symbols()
     placement.current = placement.Placement(request["device"])
     atexit.register(_close_device, os.getpid())
     if request["cuda"]:
