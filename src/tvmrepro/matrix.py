@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tvmrepro.errors import StoreError, UsageError
 from tvmrepro.execute.case import RunOptions, default_device, limits_for
 from tvmrepro.execute.devices import parse_device
-from tvmrepro.execute.executor import Task
+from tvmrepro.execute.executor import Executor, Task
 from tvmrepro.execute.runner import Result, not_run
 from tvmrepro.execute.strangers import context_for_each
 from tvmrepro.executors import executor_for
 from tvmrepro.install.model import Identity
 from tvmrepro.install.spec import (
     NO_TVM,
+    Spec,
     default_spec,
     find_patches,
     parse_spec,
@@ -132,15 +134,35 @@ def run_cells(
     rebuild: bool = False,
 ) -> list[Result]:
     """One result for each cell, in order. No `tvms` or no `devices` means the default."""
-    if len(subjects) == 1 and subjects[0].problem:
-        raise subjects[0].problem
-    options = replace(options, among_others=len(subjects) > 1)
-    chosen = [parse_device(name) for name in dict.fromkeys(devices)]
+    specs = specs_for(subjects, tvms, context, options)
+    with planned(subjects, specs, devices, context, options) as (executor, tasks):
+        return run_tasks(executor, tasks, options.batch if rebuild else "")
+
+
+def specs_for(
+    subjects: Sequence[Subject], tvms: Sequence[str], context: Context, options: RunOptions
+) -> list[Spec]:
+    """With the patches of `options`. No `tvms` means the default."""
     specs = [parse_spec(text) for text in dict.fromkeys(tvms)]
     if not specs:
         needed = any(subject.recipe.header.needs_tvm for subject in subjects)
         specs = [default_spec(context.settings) if needed else NO_TVM]
-    specs = [replace(spec, patches=options.patches) for spec in specs]
+    return [replace(spec, patches=options.patches) for spec in specs]
+
+
+@contextmanager
+def planned(
+    subjects: Sequence[Subject],
+    specs: Sequence[Spec],
+    devices: Sequence[str],
+    context: Context,
+    options: RunOptions,
+) -> Iterator[tuple[Executor, list[Task]]]:
+    """A task for each cell, in order, and what can run them."""
+    options = replace(options, among_others=options.among_others or len(subjects) > 1)
+    if subjects and subjects[0].problem and not options.among_others:
+        raise subjects[0].problem
+    chosen = [parse_device(name) for name in dict.fromkeys(devices)]
     for subject in subjects:
         # Wrong usage is found before anything is installed.
         limits_for(subject.recipe, context.settings, options)
@@ -159,8 +181,12 @@ def run_cells(
     ]
     with executor_for(context) as executor:
         executor.require(chosen)
-        sound = [task for task in tasks if not task.subject.problem]
-        results = executor.run_all(sound, options.batch if rebuild else "")
+        yield executor, tasks
+
+
+def run_tasks(executor: Executor, tasks: Sequence[Task], rebuild_since: str = "") -> list[Result]:
+    sound = [task for task in tasks if not task.subject.problem]
+    results = executor.run_all(sound, rebuild_since) if sound else []
     installed = {task.spec: result.run.tvm for task, result in zip(sound, results, strict=True)}
     ran = iter(results)
     return [_refused(task, installed.get(task.spec)) or next(ran) for task in tasks]

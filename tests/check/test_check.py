@@ -117,7 +117,7 @@ def test_xml_is_valid_whatever_the_text(text):
 @pytest.mark.slow
 def test_summary_keeps_any_text_in_its_cell(text):
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(summary(checkup_of(text)))
-    assert sum(token.type == "td_open" for token in tokens) == 5 * 5
+    assert sum(token.type == "td_open" for token in tokens) == 7 * 5
     kinds = {child.type for token in tokens for child in token.children or ()}
     assert kinds <= {"text", "code_inline", "link_open", "link_close"}
     if text.isprintable() and "`" not in text and len(text) < 300:

@@ -1,1 +1,1 @@
-"""Run recipes, and tell what differs from the status that their headers record."""
+"""Run subjects, and tell what differs from their records, or from what another TVM does."""

@@ -24,6 +24,15 @@ class Expectation:
     """Whether the recipe is known to have run on this TVM or an older one."""
 
 
+SHOULD_PASS = Expectation(_PASSES, "it should pass", has_run=False)
+"""For a model, and for a test that is no bug's recipe."""
+
+
+def describes_a_bug(header: Header) -> bool:
+    records = header.affected or header.fixed or header.never_seen_failing
+    return bool(records or header.signature or header.result or header.reported or header.credit)
+
+
 def expectation(header: Header, tvm: Identity) -> Expectation:
     if not header.needs_tvm:
         return _last_word(header)

@@ -10,6 +10,8 @@ from tvmrepro.execute.privacy import redactor_for_runs
 
 # XML 1.0 has no way at all to write these, and ElementTree does not check.
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# As pytest writes an expected failure.
+_SKIPPED = (Status.SKIPPED, Status.STILL_FAILING, Status.UNCONFIRMED)
 
 
 def junit_xml(checkup: Checkup) -> bytes:
@@ -20,7 +22,7 @@ def junit_xml(checkup: Checkup) -> bytes:
         "errors": str(len(checkup.errors)),
         "time": f"{sum(each.run.seconds for each in results):.3f}",
     }
-    skipped = sum(each.status is Status.SKIPPED for each in results)
+    skipped = sum(each.status in _SKIPPED for each in results)
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name="tvmrepro", skipped=str(skipped))
     suite.extend([_case(each) for each in results])
@@ -37,12 +39,13 @@ def _case(checked: Checked) -> ElementTree.Element:
         classname=f"tvm {run.tvm.label} on {run.device}",
         time=f"{run.seconds:.3f}",
     )
-    if status is Status.SKIPPED:
-        ElementTree.SubElement(case, "skipped", message=run.reason)
+    message = f"{checked.words} ({checked.expected.basis}): {run.reason}"
+    if status in _SKIPPED:
+        why = run.reason if status is Status.SKIPPED else message
+        ElementTree.SubElement(case, "skipped", message=why)
     elif status is Status.ERROR:
         ElementTree.SubElement(case, "error", message=run.reason, type=status.value)
     elif status.is_news:
-        message = f"{status.words} ({checked.expected.basis}): {run.reason}"
         failure = ElementTree.SubElement(case, "failure", message=message, type=status.value)
         failure.text = f"{message}\n{checked.recipe.header.link}".strip()
     if checked.log:

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from enum import Enum
 from pathlib import Path
 
-from tvmrepro.check.expectation import Expectation, expectation
+from tvmrepro.check.expectation import SHOULD_PASS, Expectation, describes_a_bug, expectation
+from tvmrepro.check.parts import WHOLE, State, parts_of, seen_in
 from tvmrepro.recipe.model import Recipe
+from tvmrepro.recipe.subject import Subject
+from tvmrepro.records.findings import Operator
 from tvmrepro.records.runs import Run
 from tvmrepro.verdict.model import KERNELS_NOT_RUN, Verdict
 
 
 class Status(str, Enum):
+    """News comes first."""
+
     NEWLY_FIXED = "newly-fixed"
     REGRESSED = "regressed"
+    FAILING = "failing"
     FAILING_DIFFERENTLY = "failing-differently"
     NO_LONGER_RUNS = "no-longer-runs"
     ERROR = "error"
+    UNCONFIRMED = "unconfirmed"
+    STILL_FAILING = "still-failing"
     AS_RECORDED = "as-recorded"
     SKIPPED = "skipped"
 
     @property
     def is_news(self) -> bool:
-        return self not in (Status.ERROR, Status.AS_RECORDED, Status.SKIPPED)
+        return list(Status).index(self) < list(Status).index(Status.ERROR)
 
     @property
     def words(self) -> str:
@@ -37,6 +45,13 @@ _CHANGES = {
     Verdict.REPRODUCED: Status.REGRESSED,
     Verdict.OTHER_FAILURE: Status.FAILING_DIFFERENTLY,
 }
+_SHOULD_PASS = {
+    State.PASSES: Status.AS_RECORDED,
+    State.FAILS: Status.FAILING,
+    State.STALE: Status.FAILING,
+    State.UNKNOWN: Status.SKIPPED,
+    State.ERROR: Status.ERROR,
+}
 
 
 @dataclass(frozen=True)
@@ -47,12 +62,21 @@ class Checked:
     status: Status
     log: str = ""
     """The end of it, for news and errors only."""
+    before: Run | None = None
+    """On the old TVM, where two are compared."""
+    operator: Operator | None = None
+
+    @property
+    def words(self) -> str:
+        return self.status.words + (f" at {self.operator}" if self.operator else "")
 
     def document(self) -> dict[str, object]:
         return self.run.document() | {
             "status": self.status.value,
             "expected": sorted(verdict.value for verdict in self.expected.verdicts),
             "basis": self.expected.basis,
+            "before": self.before and self.before.document(),
+            "operator": self.operator and asdict(self.operator),
         }
 
 
@@ -79,6 +103,10 @@ class Checkup:
         return [each for each in self.results if each.status is Status.ERROR]
 
     @property
+    def unconfirmed(self) -> list[Checked]:
+        return [each for each in self.results if each.status is Status.UNCONFIRMED]
+
+    @property
     def headline(self) -> str:
         counts = Counter(each.status for each in self.results)
         if self.news:
@@ -86,10 +114,22 @@ class Checkup:
         elif self.errors:
             lead = "Incomplete"
         else:
-            lead = "No news" if counts[Status.AS_RECORDED] else "Nothing was checked"
+            lead = "No news" if counts.keys() - {Status.SKIPPED} else "Nothing was checked"
         parts = [f"{counts[status]} {status.words}" for status in Status if counts[status]]
         not_run = f" {KERNELS_NOT_RUN}." * any(each.run.kernels for each in self.results)
         return f"{lead}{_on(self.results)}: {', '.join(parts) or 'no recipes'}.{not_run}"
+
+
+def against_record(subject: Subject, run: Run) -> dict[str, Checked]:
+    """On one TVM, by part."""
+    recipe = subject.recipe
+    if describes_a_bug(recipe.header) or not (subject.model or subject.under_pytest or run.tests):
+        return {WHOLE: compare(recipe, run)}
+    parts = {part: seen_in(run, part) for part in parts_of(run)}
+    return {
+        part: Checked(recipe, seen.run, SHOULD_PASS, _SHOULD_PASS[seen.state])
+        for part, seen in parts.items()
+    }
 
 
 def compare(recipe: Recipe, run: Run) -> Checked:
@@ -110,5 +150,10 @@ def _status(run: Run, expected: Expectation) -> Status:
 
 
 def _on(results: Sequence[Checked]) -> str:
-    labels = dict.fromkeys(each.run.tvm.label for each in results if each.run.tvm.kind != "none")
-    return f" on TVM {', '.join(labels)}" if labels else ""
+    old = _labels(each.before for each in results)
+    new = _labels(each.run for each in results if not each.before or each.run.id != each.before.id)
+    return f" on TVM {new}" * bool(new) + f" against {old}" * bool(old)
+
+
+def _labels(runs: Iterable[Run | None]) -> str:
+    return ", ".join(dict.fromkeys(r.tvm.label for r in runs if r and r.tvm.kind != "none"))

@@ -19,13 +19,13 @@ def summary(checkup: Checkup) -> str:
 
     rows = [
         (
-            _linked(each.recipe.name, each.recipe.header.link),
+            _linked(each.run.recipe, each.recipe.header.link),
             Prose(each.run.tvm.label),
-            each.status.words,
+            Prose(each.words),
             Prose(each.expected.basis),
             Prose(each.run.reason, 300),
         )
-        for each in (*checkup.news, *checkup.errors)
+        for each in (*checkup.news, *checkup.errors, *checkup.unconfirmed)
     ]
     page: list[Block] = [Heading(Prose(checkup.headline))]
     if rows:

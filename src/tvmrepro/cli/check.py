@@ -18,11 +18,16 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[RECIPE]...",
-            help="Names, scripts or folders of recipes. Without any, every recipe.",
+            help="Recipes, models, test files or folders of them. Without any, every recipe.",
             autocompletion=options.complete_recipe,
         ),
     ] = None,
-    tvm: options.Tvm = None,
+    tvm: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SPEC", help=f"{options.TVM_HELP} To compare two, name the old one first."
+        ),
+    ] = None,
     device: options.Device = None,
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Run part I of N, counted from 1.")
@@ -34,7 +39,10 @@ def command(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run the catalogue, and report only what differs from its recorded status.
+    """Report only what changed: between two TVMs, or from the recorded status.
+
+    With --tvm OLD --tvm NEW, it lists what regressed and what was fixed, and --patch changes only
+    NEW. With one TVM, a recipe is held to its header, and a model or a test should pass.
 
     Exits 1 on news, and otherwise 3 when something could not be set up.
     """
@@ -59,11 +67,13 @@ def command(
 
 
 def _print(checkup: api.Checkup) -> None:
-    for each in checkup.news:
-        style = "bold green" if each.run.verdict.value == "passed" else "bold red"
-        title = f"  {each.run.recipe} ({each.expected.basis})"
+    for each in (*checkup.news, *checkup.unconfirmed):
+        passed = each.run.verdict.value == "passed"
+        style = "yellow" if not each.status.is_news else "bold green" if passed else "bold red"
+        at = f" at {each.operator}" if each.operator else ""
+        title = f"  {each.run.recipe}{at} ({each.expected.basis})"
         output.prose((each.status.words, style), title, hang=len(each.status.words) + 2)
-        if each.run.failure:
+        if not passed:
             output.prose(each.run.reason, indent=2, hang=2)
             output.say((f"  log: tvmrepro history {each.run.id} --log", "dim"))
     # An install that fails does so for every recipe.
@@ -76,5 +86,5 @@ def _print(checkup: api.Checkup) -> None:
         output.prose(reason, indent=2, hang=2)
     confined = {each.run.confined for each in checkup.results if each.run.runs} == {True}
     output.prose(checkup.headline, (" Every run was confined." if confined else "", "dim"))
-    if checkup.news:
+    if any(not each.before and each.status.value != "failing" for each in checkup.news):
         output.note("if that is right, record this TVM under `affected` or `fixed` in the header")

@@ -147,9 +147,11 @@ class ClusterExecutor(Executor):
 
     def prepare(self, tasks: Sequence[Task], rebuild_since: str) -> None:
         self._rebuild_since = rebuild_since
-        self._revisions = {spec: self._exact(spec) for spec in dict.fromkeys(t.spec for t in tasks)}
+        specs = dict.fromkeys(task.spec for task in tasks if task.spec not in self._revisions)
+        new = {spec: self._exact(spec) for spec in specs}
+        self._revisions |= new
         workers = self.pool.workers()
-        commits = {each for each in self._revisions.values() if each and not each.is_release}
+        commits = {each for each in new.values() if each and not each.is_release}
         for commit in () if rebuild_since else commits:
             query = runs.BuildQuery(commit.name, wire.for_workers(self._context.settings))
             for asked in [

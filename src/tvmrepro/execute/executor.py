@@ -18,8 +18,9 @@ from tvmrepro.install.spec import Spec, resolve, unresolved
 from tvmrepro.parallel import check_cancelled, core_count, parallel_map
 from tvmrepro.progress import Notify, Progress
 from tvmrepro.recipe.subject import Subject
+from tvmrepro.records.runs import Requester
 from tvmrepro.settings import Context, Settings
-from tvmrepro.verdict.model import Judgement
+from tvmrepro.verdict.model import Judgement, Verdict
 
 if TYPE_CHECKING:
     from tvmrepro.execute.small_models import SmallModels
@@ -100,8 +101,10 @@ class Executor(ExitStack):
                 check_cancelled()
                 result = self.run(task, tell)
             done.append(task)
-            # A large matrix would otherwise hold every log in memory.
-            return result if result.unsaved else replace(result, log="", outcome=None)
+            # A large matrix would otherwise hold every log. `check` goes on from a failed model.
+            kept = task.subject.model and result.run.verdict is not Verdict.PASSED
+            outcome = result.outcome if kept and task.options.origin is Requester.CHECK else None
+            return result if result.unsaved else replace(result, log="", outcome=outcome)
 
         self._small_models = _servers_for(tasks)
         with self._small_models or nullcontext():
@@ -122,7 +125,9 @@ class Executor(ExitStack):
             except (InstallError, StoreError, OSError) as error:
                 return failed_setup(error)
 
-        keys = list(dict.fromkeys((task.spec, task.needs) for task in tasks))
+        # `latest` and `git:main` keep the meaning that they had for an earlier batch.
+        every = dict.fromkeys((task.spec, task.needs) for task in tasks)
+        keys = [key for key in every if key not in self._installs]
         self._installs.update(zip(keys, parallel_map(install, keys, self._threads()), strict=True))
 
     def install_of(self, task: Task) -> Install | Judgement:

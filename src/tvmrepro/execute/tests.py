@@ -86,7 +86,7 @@ def execute_all(case: Case, once: Once) -> Execution:
     deciding = min(ended, key=lambda name: _rank(ended[name], judged[name]))
     file = case.subject.place.name
     tests = tuple(
-        TestVerdict(f"{file}::{name}", each.verdict, each.reason[:500])
+        TestVerdict(f"{file}::{name}", each.verdict, each.reason[:500], each.failure is not None)
         for name, each in judged.items()
         if name
     )

@@ -7,7 +7,7 @@ import hashlib
 import mmap
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -61,14 +61,14 @@ def is_model(path: Path) -> bool:
     )
 
 
-def models_in(folder: Path) -> list[Path]:
+def models_in(folder: Path, also: Callable[[Path], bool] = lambda _: False) -> list[Path]:
     """At any depth, but in no hidden folder, and through no link to a folder of several."""
     found = []
     for path in sorted(folder.glob("[!.]*")):
-        if is_model(path):
+        if is_model(path) or also(path):
             found.append(path)
         elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
-            found += models_in(path)
+            found += models_in(path, also)
     return found
 
 

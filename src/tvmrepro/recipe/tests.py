@@ -26,12 +26,16 @@ def chosen_test(recipe: Recipe) -> str:
     return recipe.name.partition(SEPARATOR)[2]
 
 
+def is_named_as_tests(path: Path) -> bool:
+    return path.match("test_*.py") or path.match("*_test.py")
+
+
 def needs_pytest(recipe: Recipe) -> bool:
     """Whether `python FILE` would leave its tests, or those that were asked for, unrun."""
     if chosen_test(recipe):
         return True
     path, source = recipe.path or Path("script.py"), recipe.source
-    named_so = path.match("test_*.py") or path.match("*_test.py")
+    named_so = is_named_as_tests(path)
     if path.suffix != ".py" or not (named_so or _DEFINES_TEST.search(source)):
         return False
     script = None if _STARTS_RUNNER.search(source) else parse(source)

@@ -78,6 +78,8 @@ class TestVerdict:
     """pytest's node id, from the file's name on."""
     verdict: Verdict
     reason: str
+    failed: bool = False
+    """Whether it ended in an error, as a test that is skipped does not."""
 
 
 @dataclass(frozen=True)

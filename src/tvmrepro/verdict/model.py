@@ -14,6 +14,8 @@ Kind = Literal["signal", "exception", "wrong-result", "timeout", "memory"]
 LIMITS = frozenset({"timeout", "memory"})
 NEEDS_CARD = "needs-the-card"
 """The rule by which a run is `not-applicable` after all that it built for CUDA has compiled."""
+OF_MODEL = "model"
+"""The rule that judges a model by how far its check got."""
 KERNELS_NOT_RUN = "With no GPU, CUDA kernels were compiled and not run"
 
 
