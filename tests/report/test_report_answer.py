@@ -8,6 +8,7 @@ from tvmrepro import api
 from tvmrepro.git.model import CommitInfo
 from tvmrepro.install.model import Facts, Identity
 from tvmrepro.install.releases import Release
+from tvmrepro.markdown.render import Markdown
 from tvmrepro.recipe.model import parse_recipe
 from tvmrepro.records import findings, runs
 from tvmrepro.records.findings import Bisection, Diagnosis, Likely, Operator, Workaround
@@ -15,8 +16,12 @@ from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import representative_run, standing_of
 from tvmrepro.report import gathering, reduced_model
 from tvmrepro.report.form import prefilled_form
+from tvmrepro.report.printed_script import PrintedScript
+from tvmrepro.report.standalone import Standalone
+from tvmrepro.report.steps import steps
 from tvmrepro.store.ids import new_id
-from tvmrepro.verdict.model import Failure, Verdict
+from tvmrepro.verdict.failure import of_exception
+from tvmrepro.verdict.model import Failure, Raised, Verdict
 
 VERSIONS = ("0.9.0", "0.10.0", "0.11.0")
 VERDICTS = {
@@ -245,6 +250,24 @@ def test_wrong_result_is_titled_and_searched_by_what_is_guilty(github):
         assert not {"equal", "tolerance", "rtol", "atol"} & set(" ".join(queries).split())
         assert ("skip('FuseOps')" in draft.body) == (query == "FuseOps")
     assert "The operator at fault is `Resize` (node `up`)." in draft.body
+
+
+@pytest.mark.parametrize(
+    ("message", "refused"),
+    [
+        ('NVRTC compilation failed:\nk.cu(9): error: no "f"\n  y = f(x);', True),
+        ("NVRTC compilation failed:\nptxas error : too much shared data", True),
+        ("Check failed: the second module has no schedule", False),
+    ],
+)
+def test_kernels_are_said_to_be_refused_only_if_their_compiler_did_so(message, refused):
+    failure = of_exception(Raised("RuntimeError", (), message))
+    (run,) = stored("--F", failure=failure, environment={"cuda_compiler": "NVRTC 13"})
+    printed = PrintedScript(Standalone(SCRIPT), "confirmed")
+    evidence = gathering.gather(run, api.Settings())
+    text = Markdown(None).page(list(steps(evidence, printed, with_script=True)))
+    assert "which has no GPU" in text
+    assert ("kernels were refused" in text) == ("only beside a GPU" in text) == refused
 
 
 def test_known_bug_is_named_with_its_issue():

@@ -27,6 +27,8 @@ from tvmrepro.report import environment
 from tvmrepro.report.evidence import Evidence
 from tvmrepro.report.findings import reduced_from
 from tvmrepro.report.printed_script import PrintedScript
+from tvmrepro.verdict.failure import is_refused_kernel
+from tvmrepro.verdict.model import Failure
 
 _DIFF_ROOM = 20_000
 
@@ -117,6 +119,13 @@ def _changes_to_tvm(evidence: Evidence) -> Iterator[Block]:
         yield Listing(environment.patch_line(tvm, patch, file), language="sh")
 
 
+def _without_gpu(failure: Failure) -> str:
+    if not (failure.foreseen or is_refused_kernel(failure)):
+        return ", and failed in the same way"
+    shown = "has that launch" if failure.foreseen else "its kernels were refused as shown"
+    return f", and {shown}. Plain Python shows it only beside a GPU"
+
+
 def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline]:
     if printed.status == "not-run":
         yield Strong("This exact text was not run:"), " ", Prose(printed.reason.rstrip(".")), "."
@@ -144,12 +153,9 @@ def _confirmation(evidence: Evidence, printed: PrintedScript) -> Iterator[Inline
             if printed.ended_well
             else "failed in the same way"
         )
-    elif run.kernels and run.failure:
-        yield "This script was built", beside, " in the environment above, which has no GPU, and "
-        yield "has that launch" if run.failure.foreseen else "its kernels were refused as shown"
-        yield ". Plain Python shows it only beside a GPU"
     elif run.kernels:
         yield "This script was built", beside, " in the environment above, which has no GPU"
+        yield _without_gpu(run.failure) if run.failure else ""
     else:
         yield "This script ", "failed" if evidence.run.failure else "passed", beside
         yield " in the environment above"

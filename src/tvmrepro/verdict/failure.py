@@ -155,6 +155,10 @@ def of_exception(raised: Raised) -> Failure:
     )
 
 
+def is_refused_kernel(failure: Failure) -> bool:
+    return any(line in _CUDA_REFUSALS for line in failure.detail.split("\n"))
+
+
 def _compilers_error(lines: list[str]) -> tuple[list[str], str] | None:
     """If CUDA's compiler refused a kernel: its words from the first error on, and that line."""
     lines = [line for each in lines if (line := each.strip("\0^"))]
