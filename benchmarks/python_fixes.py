@@ -5,6 +5,11 @@
 The first finds each commit that adds a test which fails on the older wheel and passes on the newer.
 For those that change only Python, `bisect` is given one such test and must name the commit, and
 `verify` is given the commit alone and must answer `fixes`. Results are kept, so it can be resumed.
+
+    python benchmarks/python_fixes.py TVM_CLONE --main
+
+takes the commits on main since 0.26 that change any Python, and add a test which is `reproduced` on
+0.26 and passes on 0.27. `bisect` goes from 0.26 to main, so it has only the wheel that fails.
 """
 
 from __future__ import annotations
@@ -21,13 +26,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
-from upstream_tests import PACKAGES, RELEASES, AddedTests
+from upstream_tests import ELSEWHERE, PACKAGES, RELEASES, AddedTests, added_tests, run
 
 from tvmrepro import api
 from tvmrepro.git.repository import Repository
+from tvmrepro.install.build_inputs import PACKAGE
 from tvmrepro.install.patch_sources import change_at
 
 FAILING = ("reproduced", "other-failure", "not-applicable")
+ON_MAIN = "68ba2b31c2..5d4dc87213"
+AROUND_MAIN = ("0.26.0", "0.27.0.post1")
 
 
 class Fix(NamedTuple):
@@ -35,6 +43,7 @@ class Fix(NamedTuple):
     added: AddedTests
     test: str
     before: str
+    ends: tuple[str, str] = RELEASES
 
 
 def fixes(folder: Path) -> Iterator[Fix]:
@@ -51,6 +60,27 @@ def fixes(folder: Path) -> Iterator[Fix]:
         yield min(each, key=lambda fix: FAILING.index(fix.before))
 
 
+def fixes_on_main(clone: Path, folder: Path) -> Iterator[Fix]:
+    # dlight's tests have `gpu` in their names, and need none.
+    elsewhere = re.compile(ELSEWHERE.pattern.replace("gpu|", ""))
+    repository, done = Repository(str(clone)), set[str]()
+    for added in added_tests(clone, ON_MAIN, elsewhere):
+        if (
+            added.commit in done
+            or not change_at(repository, repository.resolve(added.commit), PACKAGE).files
+        ):
+            continue
+        store = folder / f"main {added.commit} {Path(added.path).stem}.json"
+        if not store.exists():
+            store.write_text(json.dumps([run(added, added.names, x, folder) for x in AROUND_MAIN]))
+        old, new = json.loads(store.read_text())
+        for test, (verdict, _) in old.items():
+            if (verdict, new.get(test, [""])[0]) == ("reproduced", "passed"):
+                done.add(added.commit)
+                yield Fix(added.commit, added, test, verdict, (AROUND_MAIN[0], "git:main"))
+                break
+
+
 def bisect(fix: Fix, settings: api.Settings) -> tuple[str, str]:
     packages = tuple(name for name in PACKAGES if re.search(rf"\b{name}\b", fix.added.text))
     with tempfile.TemporaryDirectory() as folder:
@@ -59,8 +89,8 @@ def bisect(fix: Fix, settings: api.Settings) -> tuple[str, str]:
         file.write_text(fix.added.text)
         found = api.bisect(
             f"{file}::{fix.test}",
-            old=RELEASES[0],
-            new=RELEASES[1],
+            old=fix.ends[0],
+            new=fix.ends[1],
             reset=True,
             extras=api.Extras(packages=packages),
             settings=settings,
@@ -84,6 +114,15 @@ def cpu_seconds() -> float:
     return sum(each.ru_utime + each.ru_stime for each in usage)
 
 
+def only_python(every: list[Fix], repository: Repository) -> list[Fix]:
+    patches = (change_at(repository, repository.resolve(f.commit)).patch("applied") for f in every)
+    chosen = [
+        fix for fix, patch in zip(every, patches, strict=True) if patch.diff and not patch.compiled
+    ]
+    print(f"{len(every)} commits add such a test, and {len(chosen)} of them change only Python.")
+    return chosen
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("clone", type=Path)
@@ -92,16 +131,16 @@ def main() -> None:
     )
     parser.add_argument("--again", action="append", default=[], help="rerun right, missed or WRONG")
     parser.add_argument("--only", default="", help="run only where 'COMMAND COMMIT' matches")
+    parser.add_argument("--main", action="store_true", help="the fixes since the 0.26 release")
     given = parser.parse_args()
     folder, clone = given.folder.resolve(), str(given.clone.resolve())
-    settings, repository = api.Settings(repo=clone), Repository(clone)
-    every = list(fixes(folder))
-    patches = (change_at(repository, repository.resolve(f.commit)).patch("applied") for f in every)
-    chosen = [
-        fix for fix, patch in zip(every, patches, strict=True) if patch.diff and not patch.compiled
-    ]
-    print(f"{len(every)} commits add such a test, and {len(chosen)} of them change only Python.")
-    for command in (verify, bisect):
+    settings = api.Settings(repo=clone)
+    if given.main:
+        folder.mkdir(parents=True, exist_ok=True)
+        chosen = list(fixes_on_main(given.clone, folder))
+    else:
+        chosen = only_python(list(fixes(folder)), Repository(clone))
+    for command in (bisect,) if given.main else (verify, bisect):
         results = []
         for fix in chosen:
             key = f"{command.__name__} {fix.commit}"

@@ -60,12 +60,14 @@ def tests_in(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, str]
             yield prefix + node.name, " ".join([node.name, *marks, *map(ast.unparse, imports)])
 
 
-def added_tests(clone: Path) -> Iterator[AddedTests]:
+def added_tests(
+    clone: Path, commits: str = RANGE, elsewhere: re.Pattern[str] = ELSEWHERE
+) -> Iterator[AddedTests]:
     options = ["--first-parent", "--reverse", "--no-renames", r"-G^\s*def test", "--name-only"]
-    log = git(clone, "log", *options, "--format=%x00%H", RANGE, "--", "tests/python")
+    log = git(clone, "log", *options, "--format=%x00%H", commits, "--", "tests/python")
     for commit, *paths in map(str.split, log.split("\0")[1:]):
         for path in paths:
-            if ELSEWHERE.search(path) or not Path(path).match("test_*.py"):
+            if elsewhere.search(path) or not Path(path).match("test_*.py"):
                 continue
             text, before = (
                 git(clone, "show", f"{at}:{path}", check=False) for at in (commit, f"{commit}^")
@@ -76,7 +78,7 @@ def added_tests(clone: Path) -> Iterator[AddedTests]:
             names = [
                 name
                 for name, needs in tests_in(ast.parse(text).body)
-                if name.rpartition("::")[2] not in known and not ELSEWHERE.search(needs)
+                if name.rpartition("::")[2] not in known and not elsewhere.search(needs)
             ]
             if names:
                 yield AddedTests(commit[:10], path, text, names)

@@ -36,6 +36,7 @@ from tvmrepro.records.runs import history as history
 from tvmrepro.records.runs import log_of as log_of
 from tvmrepro.records.runs import written_files as written_files
 from tvmrepro.records.standing import Standing as Standing
+from tvmrepro.records.unreleased import Unreleased as Unreleased
 from tvmrepro.reduce.reduction import Reduced as Reduced
 from tvmrepro.reduce.reduction import reduce as reduce
 from tvmrepro.report.body import verification_comment as verification_comment

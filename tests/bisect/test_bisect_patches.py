@@ -66,7 +66,8 @@ class Wheels(InMemory):
         return self.behave(has)
 
     def fitting(self, release, patches):
-        return tuple(p for p in patches if (int(p.commit), p.how) not in self.conflicts)
+        conflicts = () if any(p.name == "folders" for p in patches) else self.conflicts
+        return tuple(p for p in patches if (int(p.commit), p.how) not in conflicts)
 
     def parent_folders(self, release, patch):
         return Patch("applied", "folders", "", patch.commit)

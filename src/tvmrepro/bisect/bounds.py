@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,9 +10,10 @@ from itertools import pairwise
 from tvmrepro.bisect.evidence import Evidence
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.git.repository import Repository
-from tvmrepro.install.releases import find_release
+from tvmrepro.install.releases import Release, find_release
 from tvmrepro.install.revision import Revision
 from tvmrepro.install.spec import parse_spec
+from tvmrepro.records.standing import version_order
 from tvmrepro.settings import RELEASE, Settings
 
 
@@ -94,6 +96,36 @@ def commit_for(repository: Repository, revision: Revision) -> Revision:
     if revision.is_release:
         return Revision("commit", repository.fork_point(commit.name, repository.main_branch()))
     return commit
+
+
+def why_not_ahead(repository: Repository, release: Revision, tip: Revision) -> UsageError | None:
+    """None if `tip` has commits that the release lacks."""
+    tag = repository.release_tag(release.name)
+    if tag is None:
+        return UsageError(
+            f"{repository.name} has no tag for the release {release.name}, so {tip.label} may "
+            "be older than that release.",
+            "fetch its commits and tags: git fetch --tags",
+        )
+    if repository.is_ancestor(tip.name, tag):
+        return UsageError(
+            f"{tip.label} has no commit that the release {release.name} lacks.",
+            f"fetch newer commits into {repository.name}",
+        )
+    return None
+
+
+def last_release_before(
+    repository: Repository, releases: Sequence[Release], after: Revision, tip: Revision
+) -> Revision | None:
+    for release in reversed(releases):
+        revision = Revision("release", release.version)
+        if version_order(release.version) <= version_order(after.name):
+            break
+        is_behind = release.final and not why_not_ahead(repository, revision, tip)
+        if is_behind and repository.is_ancestor(commit_for(repository, revision).name, tip.name):
+            return revision
+    return None
 
 
 def tightest_pair(

@@ -10,12 +10,26 @@ from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.revision import Revision
 from tvmrepro.records.findings import Bisection
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.verdict.model import KERNELS_NOT_RUN
+
+TO_BUILD = (
+    "To be sure of one commit, add --build-cmd CMD: it runs in a checkout of TVM, and leaves the "
+    "libraries in build/."
+)
 
 
 def conclude(
-    evidence: Evidence, open_repository: Callable[[], Repository], device: str, found: SearchResult
+    evidence: Evidence,
+    open_repository: Callable[[], Repository],
+    device: str,
+    found: SearchResult | Unreleased,
 ) -> Bisection:
+    if isinstance(found, Unreleased):
+        said = [found.summary, *[f"{KERNELS_NOT_RUN}."] * evidence.kernels_not_run]
+        said += [] if evidence.tester.can_build() else [TO_BUILD]
+        builds, steps = len(evidence.tester.built), evidence.steps()
+        return replace(found, device=device, reason=" ".join(said), builds=builds, steps=steps)
     result = _outcome(evidence, open_repository, device, found)
     if isinstance(found, Undecided):
         return result

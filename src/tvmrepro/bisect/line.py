@@ -112,7 +112,7 @@ def _compare(
         evidence.consult(ends[1])  # Its failure may show that the first got past the bug.
     for end in ends:
         if evidence.consult(end).skipped:
-            return _cannot_judge(evidence, end)
+            return cannot_judge(evidence, end)
     lost = {i for i, end in enumerate(ends) if not evidence.tester.is_ready(end)}
     while True:
         known = Knowledge(dict(enumerate(map(evidence.tally, ends))), lost=lost)
@@ -122,14 +122,14 @@ def _compare(
             break
         lost.discard(move.position)
         if evidence.run(ends[move.position]).skipped:
-            return _cannot_judge(evidence, ends[move.position])
+            return cannot_judge(evidence, ends[move.position])
     if move == "unclear":
         return _unclear(evidence, *ends)
     failing = (move in ("first fails", "both fail"), move in ("second fails", "both fail"))
     return dict(zip(ends, failing, strict=True))
 
 
-def _cannot_judge(evidence: Evidence, end: Revision) -> Undecided:
+def cannot_judge(evidence: Evidence, end: Revision) -> Undecided:
     step = evidence.step(end)
     return Undecided(
         f"{end.label} is neither good nor bad ({step.verdict}): {step.reason.rstrip('.')}. "
@@ -204,7 +204,7 @@ def _search_between(evidence: Evidence, line: Line, direction: Direction) -> Sea
     found = narrowing.finish()
     evidence.on_outlook("")
     if isinstance(found, Revision):
-        return _cannot_judge(evidence, found)
+        return cannot_judge(evidence, found)
     if found.healthy < 0 or found.affected == len(revisions):
         return Unchanged(line.revisions[0], line.revisions[-1], found.healthy < 0)
     pair = (revisions[found.healthy], revisions[found.affected])

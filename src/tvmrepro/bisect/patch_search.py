@@ -1,7 +1,7 @@
-"""The search that needs no compiler: Python commits, tried as patches on the two wheels.
+"""The search that needs no compiler: Python commits, tried as patches on wheels.
 
-A patch flips a wheel when it makes it behave as the other one does. A conflict, or a failure of
-another kind, is no evidence.
+A patch flips a wheel when it turns its verdict round. A conflict, or a failure of another kind, is
+no evidence. Where the newer end is a commit, there is only the older wheel.
 """
 
 from __future__ import annotations
@@ -76,10 +76,77 @@ class PatchSearch:
                     return self._unless_shared(flip, reached)
         return None
 
+    def search_ahead(self, suspects: Sequence[PythonCommit]) -> Flip | None:
+        """The same with one wheel, where there may well be no flip."""
+        is_vague = not (self._is_fix or self.evidence.knows_the_bug)
+        with suppress(_OutOfTrials):
+            flip = self._first_ahead(suspects)
+            if flip and is_vague and not flip.transplanted:
+                flip = self._among_its_own(flip)
+            return flip if flip and self._lasts(flip, suspects) else None
+        return None
+
+    def _first_ahead(self, suspects: Sequence[PythonCommit]) -> Flip | None:
+        """All at once come nearest to the newer end, and most often settle it."""
+        whole = [each for each in suspects if each.whole]
+        for group in (whole, [each for each in suspects if each.whole or each.imported]):
+            if flip := self._at_once(group):
+                return flip
+        alone = [e for e in suspects if e.share and e.id not in self.cleared][:_TRIED_ALONE]
+        for suspect in alone:
+            if flip := self._alone(suspect):
+                return flip
+        rest = [each for each in whole if each not in alone and each.id not in self.cleared]
+        return self._together(rest, "applied")
+
+    def _at_once(self, group: Sequence[PythonCommit]) -> Flip | None:
+        stack = self._stack(group, "applied")
+        effect = self._try(stack, "applied") if stack else _Effect.UNKNOWN
+        if effect is _Effect.NONE:
+            self._clear(stack, "applied")
+        if effect is not _Effect.FLIPS:
+            return None
+        reached = [e for e in group if e.share and e in stack and e.id not in self.cleared]
+        if reached and self._try(reached[:1], "applied") is _Effect.FLIPS:
+            flip = self._flip(reached[0], "applied")
+            return flip and self._unless_shared(flip, reached)
+        return self._within(stack, "applied")
+
+    def _among_its_own(self, flip: Flip) -> Flip | None:
+        """Where any failure counts, so would one that comes of a patch on the wrong base."""
+        patch = flip.commit.change.patch("applied")
+        if self.evidence.tester.parent_folders(self.wheels.old, patch):
+            return self._transplanted(flip.commit)
+        return flip
+
+    def _lasts(self, flip: Flip, suspects: Sequence[PythonCommit]) -> bool:
+        """False if later commits take it back."""
+        place, paths = flip.commit.place, flip.commit.paths
+        ordered = sorted(suspects, key=lambda each: each.place)
+        later = [each for each in ordered if each.place > place and each.paths & paths]
+        patches = [*flip.after.patches, *(each.change.patch("applied") for each in later)]
+        then = self._wheel("applied", self.evidence.tester.fitting(self.wheels.old, patches))
+        if then == flip.after or self._effect(then, towards_new=True) is not _Effect.NONE:
+            return True
+        self._clear([flip.commit], "applied")
+        return False
+
     @property
-    def _ways(self) -> tuple[How, How]:
+    def _ways(self) -> tuple[How, ...]:
         """The one that cures comes first: there are many ways to fail alike, and one to pass."""
+        if not self.wheels.new.is_release:
+            return ("applied",)
         return ("applied", "reverted") if self._is_fix else ("reverted", "applied")
+
+    @property
+    def _ends(self) -> list[Revision]:
+        """Those that have a wheel, the newer first."""
+        return [end for end in (self.wheels.new, self.wheels.old) if end.is_release]
+
+    def _clear(self, commits: Sequence[PythonCommit], how: How) -> None:
+        """A commit may rest on earlier ones, so the newest wheel has the say."""
+        if self._wheel(how) == self._ends[0]:
+            self.cleared.update(each.id for each in commits)
 
     @property
     def _is_fix(self) -> bool:
@@ -132,7 +199,8 @@ class PatchSearch:
             found = search_line(self.evidence, Line(pair, pair))
         except SetupBroken:
             # A side that passed by luck looks like that. The healthy wheel tells which it is.
-            self.evidence.require_pass(self.wheels.new if self._is_fix else self.wheels.old)
+            if (healthy := self.wheels.new if self._is_fix else self.wheels.old).is_release:
+                self.evidence.require_pass(healthy)
             return None
         holds = isinstance(found, Changed) and found.direction == self.wheels.direction
         return flip if holds else None
@@ -146,20 +214,20 @@ class PatchSearch:
         return self._confirmed(Flip(commit, how, before, after))
 
     def _alone(self, suspect: PythonCommit) -> Flip | None:
-        effects = {}
         for how in self._ways:
-            effects[how] = self._try([suspect], how)
-            if effects[how] is _Effect.FLIPS and (flip := self._flip(suspect, how)):
+            effect = self._try([suspect], how)
+            if effect is _Effect.FLIPS and (flip := self._flip(suspect, how)):
                 return flip
-        if effects["reverted"] is _Effect.NONE:
-            self.cleared.add(suspect.id)
+            if effect is _Effect.NONE:
+                self._clear([suspect], how)
+        if suspect.id in self.cleared or suspect.share < _WORTH_A_TRANSPLANT:
             return None
-        return self._transplanted(suspect) if suspect.share >= _WORTH_A_TRANSPLANT else None
+        return self._transplanted(suspect)
 
     def _transplanted(self, suspect: PythonCommit) -> Flip | None:
         """With its folders as its parent had them, a commit applies whatever came between."""
         patch = suspect.change.patch("applied")
-        for wheel in (self.wheels.new, self.wheels.old):
+        for wheel in self._ends:
             if base := self.evidence.tester.parent_folders(wheel, patch):
                 before, after = (replace(wheel, patches=p) for p in ((base,), (base, patch)))
                 at_parent = self._effect(before, towards_new=False)
@@ -173,18 +241,22 @@ class PatchSearch:
                         return None
         return None
 
-    def _together(self, group: Sequence[PythonCommit], how: How) -> Flip | None:
-        """All that combine, in the order of history; halves, if together they spoil the run."""
+    def _stack(self, group: Sequence[PythonCommit], how: How) -> list[PythonCommit]:
+        """All that combine, in the order of history."""
         ordered = sorted(group, key=lambda each: each.place, reverse=how == "reverted")
         patches = self.evidence.tester.fitting(
             self._wheel(how), [e.change.patch(how) for e in ordered]
         )
-        stack = [each for each in ordered if each.id in {patch.commit for patch in patches}]
+        return [each for each in ordered if each.id in {patch.commit for patch in patches}]
+
+    def _together(self, group: Sequence[PythonCommit], how: How) -> Flip | None:
+        """Halves, if together they spoil the run."""
+        stack = self._stack(group, how)
         effect = self._try(stack, how) if stack else _Effect.NONE
         if effect is _Effect.FLIPS:
             return self._within(stack, how)
         if effect is _Effect.NONE:
-            self.cleared.update(each.id for each in stack if how == "reverted")
+            self._clear(stack, how)
         elif len(stack) > 1:
             ranked, half = [each for each in group if each in stack], len(stack) // 2
             return self._together(ranked[:half], how) or self._together(ranked[half:], how)

@@ -1,4 +1,4 @@
-"""The commits between two releases that change only Python, and which of them a run reaches."""
+"""The commits since a release that change Python, and which of them a run reaches."""
 
 from __future__ import annotations
 
@@ -28,30 +28,45 @@ class PythonCommit:
     """Whether the run loads a file that it changes."""
     share: float
     """How much of what it changes lies in functions that ran, from 0 to 1."""
+    whole: bool = True
+    """False if it changes compiled code too, which `change` leaves out."""
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for file in self.change.files for path in file.paths}
 
 
-def between_releases(repository: Repository, old_tag: str, new_tag: str) -> list[CommitDiff]:
+def since_release(repository: Repository, old_tag: str, new: str) -> list[CommitDiff]:
     """What the newer one has and the older lacks, its own branch included."""
-    fork = repository.fork_point(old_tag, new_tag)
+    fork = repository.fork_point(old_tag, new)
     picked = {_subject(each) for each in repository.changes(repository.path(fork, old_tag))}
-    changes = repository.changes(repository.path(fork, new_tag))
+    changes = repository.changes(repository.path(fork, new))
     return [each for each in changes if _subject(each) not in picked]
 
 
+def used_paths(change: CommitDiff) -> set[str]:
+    return {file.path for file in change.files if not is_beside_tvm(file.path)}
+
+
 def python_commits(
-    repository: Repository, changes: Sequence[CommitDiff], runs: Sequence[Reached]
+    repository: Repository,
+    changes: Sequence[CommitDiff],
+    runs: Sequence[Reached],
+    *,
+    in_part: bool = False,
 ) -> list[PythonCommit]:
+    """`in_part` adds the Python of those that change compiled code too."""
     found = []
     for place, each in enumerate(changes):
-        paths = {file.path for file in each.files if not is_beside_tvm(file.path)}
-        if paths and all(map(is_in_package, paths)):
+        used = used_paths(each)
+        paths = set(filter(is_in_package, used))
+        if paths and (in_part or paths == used):
             # Tests are not read: a fix's own test would give it away.
             change = change_at(repository, each.commit, PACKAGE)
-            if all(file.is_text for file in change.files):
+            if all(file.is_text and all(map(is_in_package, file.paths)) for file in change.files):
                 imported = not all(runs) or any(path in run for run in runs for path in paths)
-                found.append(
-                    PythonCommit(each.commit, place, change, imported, _share(change.files, runs))
-                )
+                share, whole = _share(change.files, runs), paths == used
+                found.append(PythonCommit(each.commit, place, change, imported, share, whole))
     return found
 
 

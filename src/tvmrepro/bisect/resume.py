@@ -65,7 +65,7 @@ def find_request(name: str | Path | None, flags: SearchFlags, context: Context) 
     else:
         last = _last_run(unfinished)
         if last is not None:
-            return flags.over(_request_after(last))
+            return flags.over(request_after(last))
         base = replace(unfinished[0], started="")
     for error in damage:
         context.notify(f"Ignored: {error.message}")
@@ -102,7 +102,7 @@ def _last_run(unfinished: list[Request]) -> Run | None:
     return None if superseded else last
 
 
-def _request_after(run: Run) -> Request:
+def request_after(run: Run) -> Request:
     recipe = runs.recipe_of(run)
     request = replace(_new_request(recipe, run.asked_device, run.start), extras=run.extras)
     request = replace(request, confined=run.confined)

@@ -39,6 +39,7 @@ from tvmrepro.recipe.subject import NO_EXTRAS, Extras, Subject, subject_of
 from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Requester
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.verdict.judge import JUDGE
@@ -97,7 +98,8 @@ def bisect(
     request, agreed = agree_on_builds(request, context.settings)
     context = context.with_settings(agreed)
     if reset or (rebuild and not dry_run):
-        findings.forget(request.script_hash, Bisection)
+        for kind in (Bisection, Unreleased):
+            findings.forget(request.script_hash, kind)
     if dry_run:
         return _carry_out(request, context, max_builds, dry_run=True)
     state.remember(replace(request, started=new_id()))
@@ -211,7 +213,7 @@ def _carry_out(
     if request.patches:
         under = with_labels("", request.patches)
         result = replace(result, reason=f"{result.reason} Every revision was run with {under}.")
-    elif result.outcome != "inconclusive":
+    elif result.on_main if isinstance(result, Unreleased) else result.outcome != "inconclusive":
         topic = findings.topic_of(subject, device.name, evidence.reference, tester.files_read)
         if not findings.save(recipe.hash, result, topic, since=request.since):
             kept = "An earlier result says more, and stays stored for `report`."
@@ -232,7 +234,7 @@ def _search(
     strategy = Strategy(
         evidence,
         open_repository,
-        partial(list_releases, settings),
+        tuple if request.one_wheel else partial(list_releases, settings),
         request.releases_only,
         dry_run,
         None if request.patches else by_patches,

@@ -59,6 +59,8 @@ class Request:
     cluster: str | None = None
     judge: int = JUDGE
     """The one that it began with, whose verdicts it keeps."""
+    one_wheel: bool = False
+    """Whether `old` is the only release to run, where `new` is a commit."""
 
     @property
     def recipe(self) -> Recipe:

@@ -9,18 +9,15 @@ from tvmrepro.bisect import bounds
 from tvmrepro.bisect.bounds import End
 from tvmrepro.bisect.by_patches import ByPatches
 from tvmrepro.bisect.commit_search import Plan, order_ends, plan, search_commits
+from tvmrepro.bisect.conclusion import TO_BUILD
 from tvmrepro.bisect.evidence import Evidence
-from tvmrepro.bisect.line import Changed, SearchResult, Unchanged, Undecided
+from tvmrepro.bisect.line import Changed, Direction, SearchResult, Unchanged, Undecided
 from tvmrepro.bisect.releases import search_releases
 from tvmrepro.errors import InstallError, UsageError
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
-
-_TO_BUILD = (
-    "To be sure of one commit, add --build-cmd CMD: it runs in a checkout of TVM, and leaves the "
-    "libraries in build/."
-)
+from tvmrepro.records.unreleased import Unreleased
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,13 @@ class Strategy:
     dry_run: bool = False
     by_patches: ByPatches | None = None
 
-    def search(self, old: End | None, new: End | None) -> SearchResult | Plan:
+    def search(self, old: End | None, new: End | None) -> SearchResult | Unreleased | Plan:
         if old and old == new and old.has_wheel:
             name = old.revision.name
             raise UsageError(f"Both ends are the release {name}.", "give two different ones")
+        is_ahead = old and old.has_wheel and new and not new.revision.is_release
+        if old and new and is_ahead and self.by_patches and not self.dry_run:
+            return self._ahead(old, new, self.by_patches)
         if any(end and not end.has_wheel for end in (old, new)):
             return self._among_commits(old, new)
 
@@ -49,6 +49,33 @@ class Strategy:
             if len(set(said.values())) == 2 and not all(each.is_release for each in said):
                 return self._among_commits(None, None)
         return found
+
+    def _ahead(self, old: End, new: End, patches: ByPatches) -> SearchResult | Unreleased | Plan:
+        """From a release to a commit: the later releases, then patches, and only then builds."""
+        repository, evidence = self.open_repository(), self.evidence
+        builds, wheel = evidence.tester.can_build(), old.revision
+        tip = bounds.exact_commit(repository, new.revision)
+        if doubt := bounds.why_not_ahead(repository, wheel, tip):
+            if builds:
+                return self._among_commits(old, new)
+            raise doubt
+        # The nearer a wheel is to the commits, the more of their diffs fit it.
+        releases = self.list_releases()
+        nearest = bounds.last_release_before(repository, releases, wheel, tip)
+        if nearest and not evidence.consult(nearest).skipped:
+            if evidence.consult(wheel).skipped or evidence.fails(wheel) == evidence.fails(nearest):
+                wheel = nearest
+            else:
+                between = search_releases(evidence, releases, wheel, nearest)
+                if isinstance(between, Changed):
+                    return self._inside(between)
+                wheel = nearest if isinstance(between, Unchanged) else wheel
+        found = patches.search_ahead(repository, wheel, tip)
+        if not builds:
+            return found
+        direction = found.direction if isinstance(found, Unreleased) else None
+        built = self._at_likely(direction) or self._among_commits(old, new)
+        return found if isinstance(built, Undecided) and patches.likely else built
 
     def _inside(self, wheels: Changed) -> SearchResult | Plan:
         """The change that two wheels show, among their commits; else why it is no tighter."""
@@ -68,7 +95,7 @@ class Strategy:
                 raise
             return no_tighter(
                 f"No commit was tried as a patch: {error.message.rstrip('.')}; {error.hint}. "
-                + _TO_BUILD
+                + TO_BUILD
             )
         for release in (wheels.old, wheels.new):
             if repository.release_tag(release.name) is None:
@@ -78,8 +105,8 @@ class Strategy:
         if patches := self.by_patches:
             (patches.rank if self.dry_run else patches.search)(repository, wheels)
         if not builds:
-            return no_tighter(f"{patches.remark if patches else ''} {_TO_BUILD}".strip())
-        found = self._at_likely(wheels) or self._among_commits(
+            return no_tighter(f"{patches.remark if patches else ''} {TO_BUILD}".strip())
+        found = self._at_likely(wheels.direction) or self._among_commits(
             End(wheels.old, True), End(wheels.new, True), wheels
         )
         if isinstance(found, Undecided):
@@ -93,14 +120,14 @@ class Strategy:
             f"in what {wheels.old.name} carries on its own branch, or in how the wheels are built."
         )
 
-    def _at_likely(self, wheels: Changed) -> SearchResult | None:
+    def _at_likely(self, direction: Direction | None) -> SearchResult | None:
         """A commit that changes only Python shares one build with its parent."""
         if not (self.by_patches and (likely := self.by_patches.likely)):
             return None
         repository, commit = self.open_repository(), likely.commit.id
         pair = (Revision("commit", name) for name in (repository.parents(commit)[0], commit))
         found = search_commits(self.evidence, repository, *pair)
-        if isinstance(found, Changed) and found.direction == wheels.direction:
+        if isinstance(found, Changed) and found.direction == direction:
             return found
         if not isinstance(found, Undecided):
             self.by_patches.likely = None

@@ -119,7 +119,8 @@ def _print_result(result: api.Bisection) -> None:
         output.say()
     summary = f"  {result.recipe}: {result.reason}"
     output.prose((result.outcome, "bold"), summary, hang=len(result.outcome) + 2)
-    if described := api.describe(result):
+    is_told = isinstance(result, api.Unreleased) and not result.likely
+    if not is_told and (described := api.describe(result)):
         output.say()
         terminal.show(described)
     of = " in the range" if result.likely and not result.culprit else ""

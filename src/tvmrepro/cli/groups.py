@@ -173,6 +173,10 @@ def commits(repo: Repo = None, python: Python = None) -> Given:
     return Given(overrides={"repo": repo, "python": python})
 
 
+def repository(repo: Repo = None) -> Given:
+    return Given(overrides={"repo": repo})
+
+
 def builds(
     build_cmd: BuildCmd = None, build_timeout: BuildTimeout = None, submodule: Submodules = None
 ) -> Given:

@@ -13,7 +13,7 @@ from tvmrepro.cli import groups, options, output
 from tvmrepro.errors import TvmreproError, UsageError
 
 
-@groups.taking(groups.script, groups.guard, groups.edits, groups.github)
+@groups.taking(groups.script, groups.repository, groups.guard, groups.edits, groups.github)
 def command(
     given: groups.Given,
     run_id: Annotated[
@@ -235,6 +235,12 @@ def _submit(
 
     kept = f"The draft is kept in {api.keep_draft(draft)}"
     github = api.connect_github(settings, lambda text: output.say(text, stderr=True))
+    fixed = draft.main.summary if draft.title and draft.main and draft.main.likely else ""
+    if fixed and not ask:
+        raise TvmreproError(
+            f"Nothing was filed. {fixed}",
+            f"to file it anyway, leave out --yes and answer y. {kept}",
+        )
     try:
         api.require_token(github)
     except UsageError as error:
@@ -244,12 +250,15 @@ def _submit(
     what = f"a comment on {draft.issue}" if draft.issue else f"a new issue in {draft.repo}"
     output.note(f"{what}, through {github.api}", "destination")
     if ask:
-        print("Publish it? [y/N] ", end="", file=sys.stderr, flush=True)
+        question = f"{fixed} Publish it anyway?" if fixed else "Publish it?"
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline() if sys.stdin else ""
         if not (sys.stdin and sys.stdin.isatty()):
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
-            raise TvmreproError("Nothing was filed.", f"answer y, or add --yes. {kept}")
+            raise TvmreproError(
+                "Nothing was filed.", f"answer y{'' if fixed else ', or add --yes'}. {kept}"
+            )
     filed = api.submit_report(draft, github)
     output.note(filed.url, "already filed" if filed.earlier else "filed")
     return filed.document()

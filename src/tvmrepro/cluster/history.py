@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tvmrepro.cluster import records
@@ -14,6 +15,7 @@ from tvmrepro.records import findings
 from tvmrepro.records.findings import Bisection, Diagnosis, F, Reduction
 from tvmrepro.records.index import runs_of
 from tvmrepro.records.runs import Machine, Run, folder_of
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.settings import Settings
 from tvmrepro.store.files import fingerprint_file
 
@@ -24,6 +26,7 @@ class History:
     bisection: Bisection | None
     diagnosis: Diagnosis | None
     reduction: Reduction | None
+    main: Bisection | None = None
 
 
 def portable_runs(subject: Subject) -> list[Run]:
@@ -46,7 +49,7 @@ def export(subject: Subject, root: Path, known: Collection[str] = ()) -> History
         return None
 
     found = own(findings.bisection_for), own(findings.diagnosis_for), own(findings.reduction_for)
-    return History(tuple(packed), *found)
+    return History(tuple(packed), *found, own(partial(findings.load, kind=Unreleased)))
 
 
 def merge(
@@ -69,4 +72,5 @@ def merge(
     save(history.bisection)
     save(history.diagnosis)
     save(history.reduction)
+    save(history.main)
     return ids

@@ -73,10 +73,10 @@ def clues_of(
     bisection = None
     with suppress(StoreError):
         stored = findings.diagnosis_for(run.script_hash)
-        diagnosis = diagnosis or (stored if stored and _explains(stored, run) else None)
+        diagnosis = diagnosis or (stored if stored and explains(stored, run) else None)
     with suppress(StoreError):
         found = findings.bisection_for(run.script_hash)
-        bisection = found if found and _explains(found, run) else None
+        bisection = found if found and explains(found, run) else None
     others = runs_of(run.script_hash) if history is None else history
     tried = [run, *(each for each in others if _same_trial(each, run))]
     clues = gather(run.failure, diagnosis, bisection, tried)
@@ -120,7 +120,7 @@ def releases(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(label for label in _ordered(labels) if _version(label))
 
 
-def _explains(finding: Diagnosis | Bisection, run: Run) -> bool:
+def explains(finding: Diagnosis | Bisection, run: Run) -> bool:
     topic = finding.topic
     if topic is None or not findings.is_about(finding, run):
         return False

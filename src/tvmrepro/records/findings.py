@@ -272,7 +272,7 @@ def save(script_hash: str, finding: F, topic: Topic | None = None, *, since: str
         raise from_os_error(error) from error
     with lock.acquire():
         with suppress(StoreError):  # A damaged finding gives way too.
-            stored = topic and _load(script_hash, type(finding))
+            stored = topic and load(script_hash, type(finding))
             if topic and stored and _shares(stored, topic) and _outranks(stored, finding, since):
                 return False
         files.write_record(path, without_secrets(replace(finding, format=FORMAT, topic=topic)))
@@ -304,7 +304,7 @@ def _shares(stored: _Stored, topic: Topic) -> bool:
 
 def _outranks(stored: _Stored, new: _Stored, since: str) -> bool:
     match stored, new:
-        case Bisection(), Bisection():
+        case Bisection(), Bisection() if type(new) is Bisection:  # Of main, the newest stands.
             reset = max((step.run_id or "" for step in stored.steps), default="") < since
             return not reset and not _refutes(new, stored) and _is_tighter(stored, new)
         case Diagnosis(), Diagnosis():
@@ -349,28 +349,28 @@ def forget(script_hash: str, kind: type[F]) -> None:
 
 
 def bisection_for(script_hash: str) -> Bisection | None:
-    return _load(script_hash, Bisection)
+    return load(script_hash, Bisection)
 
 
 def diagnosis_for(script_hash: str) -> Diagnosis | None:
-    return _load(script_hash, Diagnosis)
+    return load(script_hash, Diagnosis)
 
 
 def reduction_for(script_hash: str) -> Reduction | None:
-    return _load(script_hash, Reduction)
+    return load(script_hash, Reduction)
 
 
 def finding_of(run: Run, kind: type[G]) -> G | None:
     """The one that was made for the run's own subject, TVM and device, if it can be read."""
     with suppress(StoreError):
-        found = _load(run.script_hash, kind)
+        found = load(run.script_hash, kind)
         if found and found.topic and is_about(found, run):
             same = (found.tvm, found.topic.device) == (run.tvm.label, run.asked_device)
             return found if same else None
     return None
 
 
-def _load(script_hash: str, kind: type[F]) -> F | None:
+def load(script_hash: str, kind: type[F]) -> F | None:
     """One with no topic, as in format 1, is about the first run that had only the script's text."""
     path = _path(script_hash, kind)
     if not path.exists():

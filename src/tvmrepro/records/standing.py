@@ -108,6 +108,11 @@ class Standing:
         return "regressed" if "passes" in clear else "fails"
 
     @property
+    def is_open(self) -> bool:
+        """Whether the last release that could run it shows the bug."""
+        return self.apparent in ("fails", "regressed")
+
+    @property
     def turn(self) -> tuple[str, str] | None:
         """The last change between failing and passing: the release before it, and the one after."""
         clear = [pair for pair in self.releases if pair[1] in ("fails", "passes")]

@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
+from tvmrepro.bisect.local_tester import in_words
+from tvmrepro.bisect.on_main import ask_main
 from tvmrepro.blocks import TODO
-from tvmrepro.errors import UsageError
+from tvmrepro.errors import TvmreproError, UsageError
 from tvmrepro.execute.privacy import redactor_for_runs
 from tvmrepro.execute.strangers import context_for_run
 from tvmrepro.github import address
@@ -23,6 +26,7 @@ from tvmrepro.recipe.known_bugs import KnownBug
 from tvmrepro.recipe.subject import NO_EXTRAS, Extras
 from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import Standing
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.report import body
 from tvmrepro.report.chosen_run import Named, run_to_report
 from tvmrepro.report.evidence import Evidence
@@ -59,7 +63,7 @@ class Draft:
     search_text: tuple[str, ...] = ()
     """The failure's message and then its frames, redacted."""
     fix: str | None = None
-    """The first revision that a bisection found to pass."""
+    """The first revision that a bisection found to pass, or main's likely fix."""
     standing: Standing = field(default_factory=Standing)
     files: tuple[str, ...] = ()
     """The user's own, which a reader needs beside the script."""
@@ -72,6 +76,8 @@ class Draft:
     output: Path | None = None
     """Where the text was written."""
     is_feature_request: bool = False
+    main: Unreleased | None = None
+    """What main's Python commits do to a bug that is open on the releases."""
 
     def document(self) -> dict[str, object]:
         return {
@@ -86,6 +92,7 @@ class Draft:
             "removed": self.removed,
             "warnings": self.warnings,
             "standing": self.standing.document(),
+            "main": self.main and self.main.document(),
             "feature_request": self.is_feature_request,
             "files": self.files,
             "known": [bug.name for bug in self.known],
@@ -146,7 +153,8 @@ def draft_report(
     if own_text is not None:
         run_id = _run_of(own_text, run_id, comment=comment)
     run = run_to_report(run_id, blocker, tvm, extras, context)
-    evidence = gather(run, context.settings, comment=comment, reply=reply, counted=counted)
+    gathered = partial(gather, run, context.settings, comment=comment, reply=reply, counted=counted)
+    evidence = gathered()
     file = output and output_for(run, output, "report", force, notify, edited)
     withheld = "api-url" in context.settings.withheld
     api = address.PUBLIC_API if withheld else address.api_url(context.settings)
@@ -154,10 +162,15 @@ def draft_report(
     destination = _repository(target.repo if target else repo, evidence, context.settings)
     redactor = redactor_for_runs([run], evidence.script, _token(api))
 
+    open_on = evidence.open_on if verify and context.settings.repo else None
     verify = verify and evidence.shows_script and not edited
     if verify:
         context = context_for_run(run, context)
         evidence = with_local_run(evidence, context)
+    if open_on:
+        doubts = _ask_main(open_on, context)
+        evidence = gathered()
+        evidence = replace(evidence, warnings=(*evidence.warnings, *doubts))
     printed = choose_script(evidence, redactor, context, verify=verify)
     evidence = as_tried(evidence, printed)
     if own_text is None:
@@ -176,6 +189,15 @@ class _Text:
     title: str | None = None
     """The user's own."""
     warnings: tuple[str, ...] = ()
+
+
+def _ask_main(run: Run, context: Context) -> list[str]:
+    """Gives a warning where it cannot be asked. The answer itself is stored."""
+    try:
+        ask_main(run, context_for_run(run, context))
+    except TvmreproError as error:
+        return [f"Main's commits were not tried. {in_words(error)}"]
+    return []
 
 
 def _check_flags(title: str | None, expected: str | None, *, comment: bool, edited: bool) -> None:
@@ -242,6 +264,7 @@ def _draft(
     issue: IssueRef | None,
 ) -> Draft:
     script, failure = printed.script.text, evidence.run.failure
+    on_main = evidence.main.commit if evidence.main else None
     warnings = (*evidence.warnings, *evidence.run.warnings, *text.warnings)
     return Draft(
         run=evidence.stored_run,
@@ -256,7 +279,8 @@ def _draft(
         search_text=tuple(
             map(redactor.text, (failure.message, *failure.frames) if failure else ())
         ),
-        fix=evidence.fix.new if evidence.fix else None,
+        fix=evidence.fix.new if evidence.fix else on_main.id if on_main else None,
+        main=evidence.main,
         standing=evidence.standing,
         files=_files_needed(evidence, printed, redactor),
         known=evidence.known,
@@ -277,6 +301,8 @@ def _reasons_to_wait(evidence: Evidence, text: str) -> Iterator[str]:
         yield f"A request may not be needed: TVM {having[-1]} runs it."
     elif not evidence.comment and standing.apparent == "fixed":
         yield f"A new issue may not be needed. {standing.reason}"
+    elif not evidence.comment and evidence.main and evidence.main.likely:
+        yield f"A new issue may not be needed. {evidence.main.summary}"
     elif evidence.as_described and evidence.run.failure and (untried := standing.untried):
         yield f"TVM {untried} may have fixed it: run the script with --tvm latest too."
     if shortfalls := standing.shortfalls:

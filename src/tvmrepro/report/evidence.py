@@ -17,6 +17,7 @@ from tvmrepro.records.standing import (
     RunCount,
     Standing,
 )
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.verdict.fingerprint import Strictness, same_failure
 from tvmrepro.verdict.model import Failure, Verdict
 from tvmrepro.verdict.refusals import MissingFeature, missing_feature
@@ -38,6 +39,10 @@ class Evidence:
     """The bisection, if it found where this run's failure ends."""
     cause: Bisection | None = None
     """The bisection, if it is of the last change between releases."""
+    open_on: Run | None = None
+    """The failure on the last release that was tried, unless something shows it to be fixed."""
+    main: Unreleased | None = None
+    """What main's commits do to that failure."""
     comment: bool = False
     reply: bool = False
     """Whether the comment answers someone else's report, and so can leave nothing to fill in."""

@@ -39,6 +39,7 @@ from tvmrepro.records.findings import (
     Reduction,
     stored_revision,
 )
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.report.blockers import MISREAD_INPUTS, blockers, named, no_workaround
 from tvmrepro.verdict.model import Failure
 
@@ -67,6 +68,8 @@ def describe(
 ) -> list[Block]:
     """A finding, for a reader who has seen nothing else of it."""
     match found:
+        case Unreleased():
+            return list(unreleased(found))
         case Bisection():
             return list(bisection(found))
         case Diagnosis():
@@ -116,7 +119,20 @@ def bisection(found: Bisection, *, with_releases: bool = True) -> Iterator[Block
     ends = f" The script {before} at ", old, f" and {after} at ", new, "."
     are_releases = all(stored_revision(end.text).is_release for end in (old, new))
     yield Paragraph(label, _change(found, "" if are_releases and not with_releases else ends))
-    if commit := found.commit:
+    yield from _origin(found.commit)
+
+
+def unreleased(found: Unreleased) -> Iterator[Block]:
+    if not (likely := found.likely):
+        yield Paragraph(found.summary)
+        return
+    said = Strong(found.headline), ", by ", _commit(likely.commit), ". ", Prose(likely.shown)
+    yield Paragraph(*said, " ", found.not_run)
+    yield from _origin(likely.commit)
+
+
+def _origin(commit: CommitInfo | None) -> Iterator[Block]:
+    if commit:
         pull = f", in pull request #{commit.pull_request}" if commit.pull_request else ""
         written = Prose(f"{commit.author}, {commit.date}{pull}")
         yield Unpublished([Bullets([("Commit: ", Code(commit.id)), ("Author: ", written)])])

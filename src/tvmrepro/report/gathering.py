@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from packaging.version import InvalidVersion, Version
 
+from tvmrepro.bisect.on_main import stored_answer
 from tvmrepro.errors import StoreError, TvmreproError, UsageError
 from tvmrepro.execute.devices import device_label
 from tvmrepro.install.releases import list_releases
@@ -86,6 +87,7 @@ def gather(
     evidence = _with_findings(evidence, related)
     evidence = _with_standing(evidence, same_device, settings)
     evidence = _with_cause(evidence, same_device, related)
+    evidence = _with_main(evidence, same_device)
     evidence = _with_known_bugs(evidence, same_device, settings)
     reduction = evidence.reduction
     if reduction and reduction.operators:
@@ -184,6 +186,16 @@ def _with_cause(evidence: Evidence, same_device: list[Run], related: list[Run]) 
         fixed = fixed and any(each.tvm.commit == found.new for each in related)
     cause = found if _explains(found, standing, run, related) else None
     return replace(evidence, cause=cause, fix=found if fixed else None)
+
+
+def _with_main(evidence: Evidence, same_device: list[Run]) -> Evidence:
+    """A run on a commit, or a search with builds, knows more of main than a wheel can tell."""
+    standing = evidence.standing
+    if not (standing.is_open and evidence.run.tvm.release) or evidence.fix:
+        return evidence
+    failed = filter(evidence.shows_the_bug, _on_last(standing, "fails", same_device))
+    run = next(failed, None)
+    return replace(evidence, open_on=run, main=stored_answer(run) if run else None)
 
 
 def _with_known_bugs(evidence: Evidence, same_device: list[Run], settings: Settings) -> Evidence:

@@ -22,6 +22,8 @@ def opening(
     """Whoever met a bug knows that it fails, so its cause or its duplicate goes before that."""
     run, standing = evidence.run, evidence.standing
     news = [Paragraph(joined(_cause(evidence, reduced), " ")), *duplicates]
+    if evidence.main and evidence.main.likely:
+        yield from findings.unreleased(evidence.main)
     is_refused_model = evidence.feature and not run.verdict.conclusive
     if is_refused_model or (run.tvm.kind == "none" and not evidence.comment):
         yield from news

@@ -115,7 +115,7 @@ def duplicates(evidence: Evidence, can_link: Callable[[str], bool], subject: str
 
 
 def what_was_found(evidence: Evidence, can_link: Callable[[str], bool]) -> Iterator[Block]:
-    """Nothing of a step that found nothing."""
+    """Nothing of a step that found nothing, but for main, which a reader would ask about."""
     yield from _other_failure(evidence)
     if not evidence.as_described:
         yield from duplicates(evidence, can_link, "That failure")
@@ -124,6 +124,8 @@ def what_was_found(evidence: Evidence, can_link: Callable[[str], bool]) -> Itera
     yield from _versions(evidence)
     if evidence.bisection and findings.names_commits(evidence.bisection):
         yield from findings.bisection(evidence.bisection, with_releases=False)
+    if evidence.main and not evidence.main.likely:
+        yield from findings.unreleased(evidence.main)
     if evidence.diagnosis:
         yield from findings.details(evidence.diagnosis, evidence.run.failure)
 

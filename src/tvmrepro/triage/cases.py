@@ -105,6 +105,7 @@ def _triaged(case: InboxEntry, options: Options) -> Triaged:
         evidence=next(filter(None, shared), ()),
         results=per_release(state.runs),
         bisect=_as_json(state.bisection),
+        main=_as_json(steps.main.result),
         diagnose=_as_json(steps.diagnose.result),
         reduce=_as_json(steps.reduce.result),
         left_out=dict(_left_out(state, options)),

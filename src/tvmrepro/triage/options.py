@@ -26,6 +26,8 @@ class Options:
     repo_mark: str = ""
     """On a worker, names the user's repository, which it may know by another address."""
     for_models: Extras = NO_EXTRAS
+    main: str = ""
+    """The commit that the repository's main branch is at, once a case is found to be open."""
 
     @property
     def newest(self) -> str:

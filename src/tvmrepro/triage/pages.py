@@ -121,6 +121,8 @@ class Page:
             if cause := joined(findings.cause(found), " "):
                 yield Paragraph(cause)
             yield from findings.details(replace(found, frames=(), node=None, diff=""))
+        if (main := steps.main.result) and main.likely:
+            yield from findings.unreleased(main)
         if bisection:
             yield from findings.bisection(bisection, with_releases=False)
             yield Paragraph("The search ended with: ", Prose(bisection.reason))

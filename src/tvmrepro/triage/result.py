@@ -54,6 +54,8 @@ class Triaged:
     cut_short: bool = False
     similar: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The other sources that only may show the same bug, each with what they share."""
+    main: dict[str, Any] | None = None
+    """What main's Python commits do to a bug that is open on the releases."""
 
     @property
     def name(self) -> str:
@@ -69,16 +71,17 @@ class Triaged:
 
     @property
     def urgency(self) -> tuple[int, bool, int, int]:
-        """Lower is more urgent: a new bug before a known one, and one that many report."""
+        """Lower is more urgent: a new bug before a known or fixed one, and one that many report."""
         failure = representative_run(self.results).failure if self.results else None
         live = failure and self.status in ("regressed", "fails")
         kind = _KINDS.index(failure.kind) if failure and live else 0
-        is_known = any(not bug.only_possible for bug in self.known)
+        is_fixed = bool(self.main and self.main["likely"])
+        is_known = is_fixed or any(not bug.only_possible for bug in self.known)
         return STATUSES.index(self.status), is_known, -len(self.duplicates), kind
 
     def document(self) -> dict[str, object]:
         plain = ("source", "status", "reason", "hint", "title", "finding", "same_as", "evidence")
-        steps = ("bisect", "diagnose", "reduce", "left_out", "warnings", "cut_short")
+        steps = ("bisect", "main", "diagnose", "reduce", "left_out", "warnings", "cut_short")
         return {
             **{key: getattr(self, key) for key in plain},
             "possibly_same_as": self.possibly_same_as,
@@ -165,6 +168,8 @@ def _of_runs(
         return _stopped(said, "add the step that fails")
     if standing.status != "undecided":
         sentences = standing.sentences(_by(found), bisected=found.new if found else None)
+        if main := state.steps.main.result:
+            sentences.insert(0 if main.likely else len(sentences), main.summary)
         return Decision(standing.status, " ".join(sentences))
     unclear = [run for run in per_release(runs) if not run.verdict.conclusive]
     if not unclear:

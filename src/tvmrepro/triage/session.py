@@ -18,6 +18,7 @@ from tvmrepro.execute.executor import Executor
 from tvmrepro.execute.strangers import context_for_triage
 from tvmrepro.executors import executor_for
 from tvmrepro.git.origin import Origin
+from tvmrepro.git.repository import Repository
 from tvmrepro.importing.choice import NoScript, ScriptIsLinked
 from tvmrepro.install import wheels
 from tvmrepro.install.releases import find_release, list_releases
@@ -48,7 +49,7 @@ TIME_LIMIT = 3600.0
 CASE_LIMIT = 600.0
 SEARCH_LIMIT = 50
 _GRACE = 2.5
-_DEPTH: tuple[StepName, ...] = ("diagnose", "bisect", "reduce", "reply")
+_DEPTH: tuple[StepName, ...] = ("diagnose", "main", "bisect", "reduce", "reply")
 
 
 def triage(
@@ -188,6 +189,8 @@ class _Inbox:
         self._install(bool(runnable) and not self._cluster)
         turns("Verdicts", [case.name for case in runnable], partial(self._work, "verdict"))
 
+        if any(case.state.basis("main") for case in runnable):
+            self._find_main()
         regroup(cases)
         shallow = [case for case in runnable if self._lacks(case, *_DEPTH)]
         if shallow:
@@ -250,6 +253,14 @@ class _Inbox:
 
         with suppress(TimeIsUp), deadline(self._schedule.left):
             parallel_map(install, self._options.landmarks if needed else (), self._schedule.jobs)
+
+    def _find_main(self) -> None:
+        if not self._options.settings.repo:
+            return
+        # Each case will say what went wrong.
+        with suppress(TimeIsUp, InstallError, UsageError), deadline(self._schedule.left):
+            repository = Repository(self._options.settings.repo, self._notify)
+            self._options = replace(self._options, main=repository.main_branch())
 
     def _in_order(self, cases: Sequence[InboxEntry], so_far: Triage) -> list[InboxEntry]:
         """The most urgent first, but likely duplicates last, when their groups are known."""

@@ -18,6 +18,7 @@ from tvmrepro.records.clues import gather
 from tvmrepro.records.findings import Bisection
 from tvmrepro.records.runs import Run
 from tvmrepro.records.standing import Standing, representative_run, standing_of
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.reduce.reduction import Reduced
 from tvmrepro.store import files, home
 from tvmrepro.store.ids import new_id
@@ -30,8 +31,8 @@ from tvmrepro.verdict.model import Verdict
 FORMAT = 2
 OUT_OF_TIME = "The time ran out."
 
-StepName = Literal["diagnose", "bisect", "build", "reduce", "reply"]
-STEP_NAMES: tuple[StepName, ...] = ("diagnose", "bisect", "build", "reduce", "reply")
+StepName = Literal["diagnose", "main", "bisect", "build", "reduce", "reply"]
+STEP_NAMES: tuple[StepName, ...] = ("diagnose", "main", "bisect", "build", "reduce", "reply")
 T = TypeVar("T")
 
 
@@ -67,6 +68,8 @@ class Steps:
     """The bisection with builds."""
     reduce: Step[Reduced] = Step()
     reply: Step[Reply] = Step()
+    main: Step[Unreleased] = Step()
+    """Main's Python commits, tried on the wheel."""
 
     def __getitem__(self, name: StepName) -> Step[Any]:
         step: Step[Any] = getattr(self, name)
@@ -136,6 +139,8 @@ class CaseState(_Stored):
         if name in ("bisect", "build"):
             change = self.standing.turn
             return change and "..".join(change)
+        if name == "main" and not self.standing.is_open:
+            return None
         return self.failed.tvm.version if self.failed else None
 
     @cached_property

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from tvmrepro.bisect.on_main import ask_main
 from tvmrepro.bisect.session import bisect_subject
 from tvmrepro.bisect.state import Request
 from tvmrepro.diagnose.diagnosis import Diagnosed, diagnose_baseline
@@ -32,6 +33,7 @@ from tvmrepro.records.findings import Bisection
 from tvmrepro.records.hiding import without_secrets
 from tvmrepro.records.runs import Requester
 from tvmrepro.records.standing import representative_run
+from tvmrepro.records.unreleased import Unreleased
 from tvmrepro.reduce.reduction import Reduced, reduce_baseline
 from tvmrepro.report.draft import draft_report
 from tvmrepro.settings import Context
@@ -43,7 +45,7 @@ from tvmrepro.triage.workspace import Workspace
 from tvmrepro.verdict.duplicates import Clues, shared_evidence
 
 # Of the time that is left when each begins, so that a slow one does not starve the rest.
-_SHARES: dict[StepName, float] = {"diagnose": 0.6, "bisect": 0.6, "reduce": 0.9}
+_SHARES: dict[StepName, float] = {"diagnose": 0.6, "main": 0.4, "bisect": 0.6, "reduce": 0.9}
 _SEARCH_SHARE = 0.75
 """Of a reduction's time. The rest confirms its result."""
 _FEWEST_TRIALS = 8
@@ -51,7 +53,7 @@ _FEWEST_TRIALS = 8
 
 def due(name: StepName, state: CaseState, options: Options) -> bool:
     step, means = state.steps[name], _means(name, options)
-    if state.basis(name) is None or (name in ("bisect", "build") and not means):
+    if state.basis(name) is None or (name in ("main", "bisect", "build") and not means):
         return False
     return not step.finished or step.means != means
 
@@ -61,6 +63,8 @@ def _means(name: StepName, options: Options) -> str:
     if name == "build" and settings.build_cmd:
         return files.digest(settings.repo, settings.build_cmd, settings.build_key)
     mark = options.repo_mark or files.digest(settings.repo)
+    if name == "main" and settings.repo:
+        return files.digest(mark, options.main)
     return mark if name == "bisect" and settings.repo else ""
 
 
@@ -94,6 +98,7 @@ class StepRunner:
                 # What it was running is stopped only with its fork server.
                 stack.close()
                 self._baseline = None
+            self._try("main", self._ask_main)
             clues = self.state.clues
             wanted = any(due(name, self.state, self.options) for name in ("bisect", "reduce"))
             same = (x for x, other in others.items() if wanted and shared_evidence(other, clues))
@@ -166,6 +171,11 @@ class StepRunner:
         found = diagnose_baseline(self._established(stack), self._context, how)
         return Step(found, finished=True)
 
+    def _ask_main(self) -> Step[Unreleased]:
+        failed, subject = self.state.failed, self.workspace.subject
+        assert failed is not None
+        return Step(ask_main(failed, self._context, subject, since=self.state.since), finished=True)
+
     def _bisect(self, *, builds: bool) -> Step[Bisection]:
         self.notify("Bisecting")
         workspace, failed, settings = self.workspace, self.state.failed, self.options.settings
@@ -201,7 +211,9 @@ class StepRunner:
         return Step(found, finished=found.finished, out_of_time=not found.finished)
 
     def _draft(self, *, verify: bool) -> Step[Reply]:
-        run, settings = representative_run(self.state.runs), self.options.settings
+        # Main is a step of its own, with its own share of the time.
+        settings = msgspec.structs.replace(self.options.settings, repo=None)
+        run = representative_run(self.state.runs)
         if verify:
             self.notify("Drafting the reply")
         counted = {each.id for each in self.state.runs}
