@@ -46,7 +46,7 @@ class History:
 
     def checked(self, recipe: Recipe) -> Checked:
         old, new = _worst(self.old), _worst(self.new)
-        status, basis = self._status(old.state, new.state), _account(self.old)
+        status, basis = self._status(old, new), _account(self.old)
         if self.seems_changed:
             basis += f", and {_account(self.new)}"
         elif status is Status.STILL_FAILING and not _alike(old.run, new.run):
@@ -55,7 +55,8 @@ class History:
         expected = Expectation(frozenset({old.run.verdict}), basis)
         return Checked(recipe, now.run, expected, status, before=old.run)
 
-    def _status(self, old: State, new: State) -> Status:
+    def _status(self, before: Seen, now: Seen) -> Status:
+        old, new = before.state, now.state
         if State.ERROR in (old, new):
             return Status.ERROR
         if old is new is State.FAILS:
@@ -65,8 +66,9 @@ class History:
             return _PROVEN.get(proven, Status.UNCONFIRMED)
         if new is State.STALE and old in (State.PASSES, State.FAILS):
             return Status.NO_LONGER_RUNS
-        plain = {State.PASSES: Status.AS_RECORDED, State.FAILS: Status.UNCONFIRMED}
-        return plain.get(new, Status.SKIPPED)
+        if new is State.FAILS or (old is State.PASSES and now.run.verdict is Verdict.UNCHECKED):
+            return Status.UNCONFIRMED
+        return Status.AS_RECORDED if new is State.PASSES else Status.SKIPPED
 
 
 def _as_releases(*sides: Sequence[Seen]) -> list[Run]:

@@ -102,8 +102,8 @@ class Executor(ExitStack):
                 result = self.run(task, tell)
             done.append(task)
             # A large matrix would otherwise hold every log. `check` goes on from a failed model.
-            kept = task.subject.model and result.run.verdict is not Verdict.PASSED
-            outcome = result.outcome if kept and task.options.origin is Requester.CHECK else None
+            kept = task.options.origin is Requester.CHECK and task.subject.model
+            outcome = result.outcome if kept and result.run.verdict is not Verdict.PASSED else None
             return result if result.unsaved else replace(result, log="", outcome=outcome)
 
         self._small_models = _servers_for(tasks)
