@@ -80,7 +80,7 @@ def failing(script, forks):
     def baseline(body, **options):
         case = case_of(script(PRELUDE + textwrap.dedent(body)), **options)
         found = baseline_in(forks, case)
-        case = replace(case, fails_before_card=found.failure.is_before_card)
+        case = replace(case, known_failure=found.failure)
         return replace(found, case=case, tally=Tally(8))
 
     return baseline

@@ -12,8 +12,8 @@ from tvmrepro.progress import Notify, silent
 from tvmrepro.recipe.model import Recipe
 from tvmrepro.records.findings import Step
 from tvmrepro.repeats import NONE, Policy, Tally
-from tvmrepro.verdict.fingerprint import Strictness, same_failure
-from tvmrepro.verdict.model import NEEDS_CARD, Failure, Verdict
+from tvmrepro.verdict.fingerprint import failed_alike
+from tvmrepro.verdict.model import NEEDS_CARD, Failure, Verdict, got_past
 
 POLICY = Policy(rate=1 / 7)
 """Stricter than a status's, since a search may rule the bug out at many revisions."""
@@ -56,7 +56,7 @@ class Evidence:
         self.streak: list[Observation] = []
         """The fresh runs since the last that passed."""
         self.kernels_not_run = False
-        self._is_before_card = bool(reference and reference.is_before_card)
+        self._before_card = reference if reference and reference.is_before_card else None
         self._seen: dict[Revision, list[Observation]] = {}
         self._tallies: dict[Revision, Tally] = {}
         self._debts: dict[Revision, int] = {}
@@ -76,17 +76,17 @@ class Evidence:
         return self._seen.get(revision, [])
 
     def verdict(self, seen: Observation) -> Verdict:
-        if seen.rule == NEEDS_CARD and self._is_before_card:
+        if got_past(seen.rule, self._before_card):
             return Verdict.PASSED
-        if seen.failure and self.reference and not _alike(self.reference, seen.failure):
+        if seen.failure and self.reference and not failed_alike(self.reference, seen.failure):
             return Verdict.OTHER_FAILURE if seen.verdict is Verdict.REPRODUCED else seen.verdict
         return seen.verdict
 
     def _count(self, revision: Revision, seen: Observation) -> None:
         self.kernels_not_run |= seen.kernels_not_run
         shown = seen.verdict is Verdict.REPRODUCED and seen.failure
-        if shown and shown.is_before_card and not self._is_before_card:
-            self._is_before_card = True
+        if shown and shown.is_before_card and not self._before_card:
+            self._before_card = shown
             self._count_again()
             return
         failures, passes, _ = self._tallies.get(revision, NONE)
@@ -164,7 +164,7 @@ class Evidence:
         if self.knows_the_bug:
             return
         repeated = list(filter(None, map(self._repeated_failure, revisions)))
-        liked = [each for each in repeated if self._favourite and _alike(self._favourite, each)]
+        liked = [each for each in repeated if failed_alike(self._favourite, each)]
         self.reference = next(iter(liked or repeated), None)
         self._count_again()
 
@@ -298,15 +298,11 @@ class Evidence:
         return tuple(self.step(each) for each in known if not each.patches)
 
 
-def _alike(first: Failure, second: Failure) -> bool:
-    return first == second or same_failure(first, second, Strictness.ONE_SCRIPT)
-
-
 def _commonest(failures: Iterable[Failure]) -> tuple[Failure | None, int]:
     """With how often it showed. A limit loses a tie."""
     kinds: list[list[Failure]] = []
     for failure in failures:
-        if kind := next((kind for kind in kinds if _alike(kind[0], failure)), None):
+        if kind := next((kind for kind in kinds if failed_alike(kind[0], failure)), None):
             kind.append(failure)
         else:
             kinds.append([failure])

@@ -16,7 +16,7 @@ from tvmrepro.bisect.line import (
 )
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
-from tvmrepro.verdict.fingerprint import Strictness, same_failure
+from tvmrepro.verdict.fingerprint import failed_alike
 
 
 def search_releases(
@@ -71,9 +71,7 @@ def _search_all(evidence: Evidence, versions: Sequence[Revision]) -> SearchResul
 def _learn_the_bug(evidence: Evidence, failing: Sequence[Revision]) -> None:
     """Of releases that fail in different ways, the newest that does so each time has the bug."""
     failures = list(filter(None, map(evidence.failure_at, failing)))
-    if evidence.knows_the_bug or all(
-        same_failure(failures[0], each, Strictness.ONE_SCRIPT) for each in failures
-    ):
+    if evidence.knows_the_bug or all(failed_alike(failures[0], each) for each in failures):
         return
     for version in failing:
         for _ in range(evidence.policy.steady_runs - evidence.tally(version).runs):

@@ -24,7 +24,7 @@ from tvmrepro.records.standing import Standing, standing_of, version_order
 from tvmrepro.repeats import Policy
 from tvmrepro.subgraphs.chosen import subject_for
 from tvmrepro.subgraphs.trials import SubgraphTrials, Trial
-from tvmrepro.verdict.fingerprint import Strictness, same_failure
+from tvmrepro.verdict.fingerprint import Strictness, failed_alike
 from tvmrepro.verdict.judge import JUDGE
 from tvmrepro.verdict.model import Failure, Outcome, Verdict
 from tvmrepro.verdict.refusals import missing_feature
@@ -200,10 +200,6 @@ class _Survey:
         if self._failure is None and run.verdict is Verdict.NOT_APPLICABLE:
             lacks = missing_feature(Failure("exception", run.cause))
             return replace(run, verdict=Verdict.REPRODUCED) if lacks else run
-        if run.verdict is Verdict.REPRODUCED and not _alike(self._failure, run.failure):
+        if run.verdict is Verdict.REPRODUCED and not failed_alike(self._failure, run.failure):
             return replace(run, verdict=Verdict.OTHER_FAILURE)
         return run
-
-
-def _alike(first: Failure | None, second: Failure | None) -> bool:
-    return bool(first and second and same_failure(first, second, Strictness.ONE_SCRIPT))

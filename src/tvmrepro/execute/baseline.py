@@ -21,7 +21,7 @@ from tvmrepro.guest.models.request import Verify, arguments_for
 from tvmrepro.process.limits import Limits
 from tvmrepro.progress import Notify
 from tvmrepro.repeats import NONE, Policy, Tally
-from tvmrepro.verdict.fingerprint import Strictness, same_failure
+from tvmrepro.verdict.fingerprint import failed_alike
 from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict
 from tvmrepro.verdict.of_model import last_reply
 
@@ -90,7 +90,7 @@ class Baseline:
 
     def fails_alike(self, outcome: Outcome) -> bool:
         """Whether an execution of the unchanged text ended as the baseline did."""
-        return _alike(self.failure, self.case.judge(outcome))
+        return failed_alike(self.failure, self.case.judge(outcome).failure)
 
     def sampled(self) -> Baseline:
         """With more runs in its tally, if it has too few and they are cheap."""
@@ -153,9 +153,9 @@ def establish(
                 f"{recipe.name} does not fail on TVM {label}: it passed {runs}.",
                 "name an affected TVM with --tvm; for a rare failure try --repeat 50",
             )
-        alike = [each.failure for _, each in judged if each.failure and _alike(failure, each)]
+        alike = [x.failure for _, x in judged if x.failure and failed_alike(failure, x.failure)]
         yield Baseline(
-            case=replace(case, fails_before_card=failure.is_before_card),
+            case=replace(case, known_failure=failure),
             forks=forks,
             forks_fail_alike=bool(
                 first.limit or first.model_replies or _failures(case, failure, forked)
@@ -192,7 +192,7 @@ def _sample(
 
     def as_first(outcome: Outcome) -> bool:
         judgement = case.judge(outcome)
-        return _alike(failure, judgement) if failure else judgement.failure is None
+        return failed_alike(failure, judgement.failure) if failure else judgement.failure is None
 
     forked: list[Outcome] = [forks.execute(case) for _ in range(min(more, affordable))]
     agreed = [as_first(each) for each in forked]
@@ -225,22 +225,14 @@ def own_mistake(baseline: Baseline) -> TvmreproError:
     )
 
 
-def _alike(failure: Failure | None, judgement: Judgement) -> bool:
-    return bool(
-        failure
-        and judgement.failure
-        and same_failure(failure, judgement.failure, Strictness.ONE_SCRIPT)
-    )
-
-
 def _failures(case: Case, failure: Failure | None, outcomes: list[Outcome]) -> int:
-    return sum(_alike(failure, case.judge(each)) for each in outcomes)
+    return sum(failed_alike(failure, case.judge(each).failure) for each in outcomes)
 
 
 def _forks_mislead(case: Case, fresh: list[Outcome], forked: list[Outcome]) -> bool:
     """Whether every fork ended in a way that no fresh process did."""
     seen = [case.judge(each).failure for each in fresh]
     return not any(
-        None in seen if judgement.failure is None else any(_alike(x, judgement) for x in seen)
-        for judgement in (case.judge(each) for each in forked)
+        None in seen if failure is None else any(failed_alike(x, failure) for x in seen)
+        for failure in (case.judge(each).failure for each in forked)
     )

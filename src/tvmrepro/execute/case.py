@@ -29,7 +29,7 @@ from tvmrepro.settings import Context, Settings
 from tvmrepro.store.ids import new_id
 from tvmrepro.units import parse_size
 from tvmrepro.verdict.judge import judge
-from tvmrepro.verdict.model import NEEDS_CARD, Failure, Judgement, Outcome, Verdict
+from tvmrepro.verdict.model import Failure, Judgement, Outcome, Verdict, got_past
 
 if TYPE_CHECKING:
     from tvmrepro.execute.visible_files import VisibleFiles
@@ -106,8 +106,8 @@ class Case:
     """Whether it runs on a cluster's worker, where no path can be made writable."""
     nvrtc: Nvrtc | None = field(default=None, compare=False)
     """None where a server is sent the kernels' source."""
-    fails_before_card: bool = False
-    """Whether its failure is known, and `is_before_card`."""
+    known_failure: Failure | None = None
+    """How it fails unedited, where that has been seen."""
 
     @property
     def is_edited(self) -> bool:
@@ -135,7 +135,7 @@ class Case:
     def judge(self, outcome: Outcome, reference: Failure | None = None) -> Judgement:
         header = self.recipe.header
         judgement = judge(outcome, header.signature, header.healthy, reference, header.result)
-        if self.fails_before_card and judgement.rule == NEEDS_CARD:
+        if got_past(judgement.rule, self.known_failure):
             from tvmrepro.verdict.kernels import past_the_bug
 
             judgement = past_the_bug(judgement)

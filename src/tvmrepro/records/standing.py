@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import NONE, STATUS_POLICY, Policy, Tally
-from tvmrepro.verdict.model import KERNELS_NOT_RUN, NEEDS_CARD, Verdict
+from tvmrepro.verdict.model import KERNELS_NOT_RUN, Verdict, got_past
 
 Status = Literal["fails", "regressed", "fixed", "not-seen", "undecided"]
 ReleaseResult = Literal["fails", "passes", "too-few-runs", "other", "unchecked", "cannot-run"]
@@ -319,8 +319,8 @@ def standing_of(
     """From the runs of one subject on one device. Only releases as they were published count."""
     counts: dict[str, RunCount] = {}
     runs = list(runs)
-    if any(run.failure and run.failure.is_before_card and is_the_bug(run) for run in runs):
-        runs = [replace(x, verdict=Verdict.PASSED) if x.rule == NEEDS_CARD else x for x in runs]
+    bugs = [run.failure for run in runs if run.failure and is_the_bug(run)]
+    runs = [replace(x, verdict=Verdict.PASSED) if got_past(x.rule, *bugs) else x for x in runs]
     for run in runs:
         if version := run.tvm.release:
             count = counts.get(version, RunCount(version, run.device))

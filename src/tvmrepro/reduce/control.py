@@ -56,7 +56,7 @@ def choose_control(
         recipe = replace(baseline.case.recipe, source=baseline.case.source)
         subject = replace(baseline.case.subject, recipe=recipe)
         case = resolve_case(subject, install, baseline.case.device, context, options)
-        case = replace(case, fails_before_card=baseline.case.fails_before_card)
+        case = replace(case, known_failure=baseline.case.known_failure)
         with ExitStack() as attempt:
             forks = attempt.enter_context(fork_server(case))
             control = Control(case, forks)

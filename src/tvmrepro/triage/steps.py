@@ -133,8 +133,9 @@ class StepRunner:
         except Exception as error:
             problem = case_error(error, self.notify)
             may_pass = isinstance(problem, InstallError | StoreError | InternalError)
+            may_pass |= name == "main"  # A fetch may bring what it lacked, and not move main.
             message = problem.message
-            if name == "build" and may_pass:
+            if name in ("main", "build") and may_pass:
                 message = f"{message.rstrip('.')}. To go on, {problem.hint}."
             step = without_secrets(Step(finished=not may_pass, message=message))
         before, steps = state.steps[name].result, state.stored_steps

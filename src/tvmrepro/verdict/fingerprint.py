@@ -106,6 +106,13 @@ def same_failure(first: Failure, second: Failure, strictness: Strictness) -> boo
     return Fingerprint.of(first).matches(Fingerprint.of(second), strictness)
 
 
+def failed_alike(first: Failure | None, second: Failure | None) -> bool:
+    """Of two runs of one script. None is a run that did not fail."""
+    if first is None or second is None:
+        return False
+    return first == second or same_failure(first, second, Strictness.ONE_SCRIPT)
+
+
 def thrower_of(first: Fingerprint, second: Fingerprint) -> str:
     """The innermost function of two stacks that agree. Empty unless both show one."""
     shown = (

@@ -257,6 +257,11 @@ class Failure:
         return self.kind in LIMITS
 
 
+def got_past(rule: str, *bugs: Failure | None) -> bool:
+    """Whether a run that `rule` judged counts as a pass, given how its script fails elsewhere."""
+    return rule == NEEDS_CARD and any(bug and bug.is_before_card for bug in bugs)
+
+
 @dataclass(frozen=True)
 class Blame:
     """Whose fault a failure is, as the verdict that it gets where no bug is described."""

@@ -35,7 +35,7 @@ class Observation(HasReason):
     """It fails so seldom that as many passes on the other side would prove nothing."""
     own_fault: bool = False
     """The script failed outside TVM, as it would on any."""
-    needs_card: bool = False
+    rule: str = ""
 
     def among(self, tally: Tally, policy: Policy) -> Observation:
         by_chance = tally.flaky and policy.passes_for_change(tally) > tally.runs

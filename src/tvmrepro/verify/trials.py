@@ -15,7 +15,7 @@ from tvmrepro.parallel import parallel_map
 from tvmrepro.records.runs import Run
 from tvmrepro.repeats import Policy, Tally
 from tvmrepro.settings import Context
-from tvmrepro.verdict.model import NEEDS_CARD, Verdict
+from tvmrepro.verdict.model import Failure, Verdict, got_past
 from tvmrepro.verify.outcome import Observation, Results
 from tvmrepro.verify.own_tests import Suite
 
@@ -31,8 +31,8 @@ class Trials:
     policy: Policy = POLICY
     last: Run | None = None
     kernels_not_run: bool = False
-    _before_card: set[str] = field(default_factory=set)
-    """The suites whose failure `is_before_card`."""
+    _bugs: dict[str, list[Failure | None]] = field(default_factory=dict)
+    """How each suite has been seen to fail."""
     _rounds: dict[tuple[str, str], list[Results]] = field(default_factory=dict)
 
     def results(self, install: Install) -> Results:
@@ -62,10 +62,12 @@ class Trials:
 
     def _merged(self, suite: Suite, install: Install) -> Results:
         rounds, merged = self._of(suite, install), {}
+        bugs = self._bugs.get(suite.subject.key, [])
         for test in dict.fromkeys(test for each in rounds for test in each):
             seen = [each[test] for each in rounds if test in each]
-            if suite.subject.key in self._before_card:
-                seen = [replace(x, verdict=Verdict.PASSED) if x.needs_card else x for x in seen]
+            seen = [
+                replace(x, verdict=Verdict.PASSED) if got_past(x.rule, *bugs) else x for x in seen
+            ]
             worst = min(seen, key=lambda s: (s.verdict is not Verdict.REPRODUCED, s.passed))
             passes = sum(each.passed for each in seen)
             merged[test] = worst.among(Tally(len(seen) - passes, passes), self.policy)
@@ -89,8 +91,8 @@ class Trials:
         result = run_subject(subject, install, self.device, self.context, options)
         self.last = run = result.run
         self.kernels_not_run |= bool(run.kernels)
-        if run.verdict is Verdict.REPRODUCED and run.failure and run.failure.is_before_card:
-            self._before_card.add(subject.key)
+        if run.verdict is Verdict.REPRODUCED:
+            self._bugs.setdefault(subject.key, []).append(run.failure)
         if tests := {
             t.id: Observation(t.verdict, t.reason) for t in run.tests if suite.covers(t.id)
         }:
@@ -104,6 +106,6 @@ class Trials:
         own_fault = run.verdict is Verdict.OTHER_FAILURE and result.judgement.category is None
         return {
             (subject.model or subject.place).name: Observation(
-                run.verdict, run.reason, own_fault=own_fault, needs_card=run.rule == NEEDS_CARD
+                run.verdict, run.reason, own_fault=own_fault, rule=run.rule
             )
         }
