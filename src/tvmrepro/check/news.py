@@ -18,8 +18,6 @@ from tvmrepro.verdict.model import KERNELS_NOT_RUN, Verdict
 
 
 class Status(str, Enum):
-    """News comes first."""
-
     NEWLY_FIXED = "newly-fixed"
     REGRESSED = "regressed"
     FAILING = "failing"
@@ -33,7 +31,8 @@ class Status(str, Enum):
 
     @property
     def is_news(self) -> bool:
-        return list(Status).index(self) < list(Status).index(Status.ERROR)
+        quiet = (Status.UNCONFIRMED, Status.STILL_FAILING, Status.AS_RECORDED, Status.SKIPPED)
+        return self not in (Status.ERROR, *quiet)
 
     @property
     def words(self) -> str:

@@ -33,7 +33,7 @@ def guilty_operator(
         name = SEPARATOR.join([recipe.name.partition(SEPARATOR)[0], test])
         subject = subject_of(replace(recipe, name=name), subject.extras)
     notify(Progress(f"Looking for the operator at fault in {subject.recipe.name}", ""))
-    install, seen = executor.install_of(task), failed if failed.outcome else None
+    install, seen = executor.install_of(task), failed if failed.outcome and not test else None
     assert not isinstance(install, Judgement)
     context, options = Context(task.settings, silent), task.options
     try:

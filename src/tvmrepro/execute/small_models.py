@@ -16,7 +16,7 @@ from tvmrepro.execute.case import Case, RunOptions
 from tvmrepro.execute.forks import Forks, fork_server
 from tvmrepro.execute.runner import Result, run_case
 from tvmrepro.progress import Notify
-from tvmrepro.verdict.model import Verdict
+from tvmrepro.verdict.model import NEEDS_CARD, Verdict
 from tvmrepro.verdict.of_model import last_reply
 
 _FEWEST = 8
@@ -43,7 +43,8 @@ class SmallModels(ExitStack):
             return run_case(case, options, notify)
         outcome = self._server(group, case).execute(case, {"hook": "dirty_heap"})
         in_fork = case.judge(outcome)
-        if in_fork.verdict is not Verdict.PASSED and not last_reply(outcome).is_unsupported:
+        healthy = in_fork.verdict is Verdict.PASSED or in_fork.rule == NEEDS_CARD
+        if not (healthy or last_reply(outcome).is_unsupported):
             outcome = execution.execute(case)
             if in_fork.failure and case.judge(outcome).verdict is Verdict.PASSED:
                 warnings = (*case.subject.warnings, _ONLY_IN_FORK)
