@@ -6,7 +6,7 @@ import pytest
 from conftest import MIDDLE
 from hasty import Hasty
 from history import SCRIPT, History
-from in_memory import InMemory
+from in_memory import InMemory, each_question_once  # noqa: F401
 from patches import ELEMENTWISE, text_of
 from simulation import BUG
 from test_bisect_patches import COUNT, FILES, MISFIT, OLD, OTHER, PASS, Wheels, fixed_by

@@ -11,9 +11,10 @@ from in_memory import InMemory
 from patches import (
     CONV,
     ELEMENTWISE,
-    GROUPED_SCRIPT,
     LEGALIZE,
+    READS_TVM,
     diff_of,
+    edit,
     grouped_fix,
     text_of,
     unrelated,
@@ -44,6 +45,8 @@ OLD, NEW = Revision("release", "1.0"), Revision("release", "2.0")
 PASS, MISFIT = Observation(Verdict.PASSED), Observation(Verdict.NOT_APPLICABLE, "No such name.")
 OTHER = replace(CRASH, verdict=Verdict.OTHER_FAILURE, reproduced_runs=0)
 COUNT = 40
+UTILS = "python/tvm/support/utils.py"
+REACH = 'import runpy\nrunpy.run_path(folder + "/support/utils.py")["which"]("sh")\n'
 FILES = parse_diff(diff_of({"python/tvm/a.py": ("a\n", "b\n")}))
 
 
@@ -211,14 +214,17 @@ def test_with_a_build_command_the_likely_commit_is_built_first_and_has_to_hold(t
 def test_fix_between_real_wheels_is_named_with_no_compiler(wheel, script, tmp_path, monkeypatch):
     monkeypatch.setattr(session, "LocalTester", Hasty)
     stock, history = wheel(OLDEST), History(tmp_path / "tvm")
-    for path in (LEGALIZE, CONV, ELEMENTWISE):
+    for path in (LEGALIZE, CONV, ELEMENTWISE, UTILS):
         history.write(path, text_of(stock, path))
     history.commit()
     history.git("tag", f"v{OLDEST}")
     commits = []
     for files, subject in [
-        (grouped_fix(stock), "Relax a check (#2)"),
-        (unrelated(stock), "Fix lowering of grouped conv2d in LegalizeOps (#3)"),
+        (grouped_fix(stock) | edit(stock, UTILS, r'\["", "/bin"\]', "[]"), "Relax a check (#2)"),
+        (
+            unrelated(stock),
+            "Fix the text that importlib's find_spec reads: groups, origin, folder (#3)",
+        ),
     ]:
         for path, (_, text) in files.items():
             history.write(path, text)
@@ -227,7 +233,9 @@ def test_fix_between_real_wheels_is_named_with_no_compiler(wheel, script, tmp_pa
     history.git("tag", f"v{MIDDLE}")
     settings = api.Settings(repo=str(history.path))
     history.git("tag", f"v{OLDEST}.post1", f"v{OLDEST}")
-    found = api.bisect(script(GROUPED_SCRIPT), old=OLDEST, new=MIDDLE, settings=settings).document()
+    # It runs some of the fix's code, and is spared the import of all TVM.
+    path = script(READS_TVM.replace("assert", REACH + "assert"))
+    found = api.bisect(path, old=OLDEST, new=MIDDLE, settings=settings).document()
     assert (found["outcome"], found["culprit"], found["builds"]) == ("range", None, 0)
     likely = found["likely"]
     assert (likely["commit"], likely["how"], likely["pull_request"]) == (commits[0], "applied", 2)

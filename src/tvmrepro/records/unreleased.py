@@ -47,19 +47,21 @@ class Unreleased(Bisection):
         if not tried + untried:
             return f"No commit from TVM {self.old} to {self.tip} changes TVM's code. {self.not_run}"
         still = "still fails" if self.fails else "still passes"
-        kinds = (
-            (self.compiled, "for lack of a build"),
-            (self.unfit, "for a conflict with that wheel, or a run that ended in another way"),
-        )
-        why = " and ".join(f"{len(some)} {words}" for some, words in kinds)
-        why = f": {why}" if self.compiled and self.unfit else f", {kinds[bool(self.unfit)][1]}"
         said = [
             f"TVM's code changes in {_commits(tried + untried)} from {self.old} to {self.tip}.",
             f"On the {self.old} wheel it {still} with the diffs of {tried}." if tried else "",
-            f"{_commits(untried)} could not be tried{why}." if untried else "",
+            f"{_commits(untried)} could not be tried{self._why_untried}." if untried else "",
             self.not_run,
         ]
         return " ".join(filter(None, said))
+
+    @property
+    def _why_untried(self) -> str:
+        build = "for lack of a build"
+        unfit = "for a conflict with that wheel, or a run that ended in another way"
+        if self.compiled and self.unfit:
+            return f": {len(self.compiled)} {build} and {len(self.unfit)} {unfit}"
+        return f", {build if self.compiled else unfit}"
 
 
 def _commits(count: int) -> str:
