@@ -201,20 +201,22 @@ def test_report_and_triage_name_the_fix_on_main_and_ask_once_for_each_tip(
         '"MENDED" in open(math).read() or os.abort()\n'
     )
     api.run(path, tvms=[MIDDLE])
-    report = ("report", "--repo", history.path, "--json")
-    assert cli("report", "--json").json["main"] is None
-    assert "1 commit could not be tried, for lack of a build" in cli(*report).json["body"]
+    settings = api.Settings(repo=str(history.path))
+    assert api.draft_report().main is None
+    body = api.draft_report(settings=settings).body
+    assert "1 commit could not be tried, for lack of a build" in body
 
     history.write(ELEMENTWISE, f"{text}\nMENDED = True\n")
     fix = history.commit(touch="docs/{}.rst")
+    assert api.draft_report(settings=settings).body.startswith(
+        f"**Likely fixed on main**, by {fix}"
+    )
+    runs, report = list(api.history()), ("report", "--repo", history.path, "--json")
     refused = cli(*report, "--submit", "--yes")
     assert (refused.code, github.requests) == (3, []) and fix[:10] in refused.json["error"]
-    runs = list(api.history())
     asked = cli(*report, "--submit", input="y\n")
-    assert asked.json["body"].startswith(f"**Likely fixed on main**, by {fix}")
     assert "Publish it anyway?" in asked.err and asked.json["filed"] and list(api.history()) == runs
 
-    settings = api.Settings(repo=str(history.path))
     (case,) = api.triage(path, output="out", tvms=[MIDDLE], settings=settings).cases
     assert (case.status, case.main["likely"]["commit"]) == ("fails", fix)
     assert case.reason.startswith(f"Likely fixed on main, by {fix[:10]}.")

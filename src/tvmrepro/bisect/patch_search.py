@@ -101,7 +101,7 @@ class PatchSearch:
 
     def _at_once(self, group: Sequence[PythonCommit]) -> Flip | None:
         stack = self._stack(group, "applied")
-        effect = self._try(stack, "applied") if stack else _Effect.UNKNOWN
+        effect = self._run(stack, "applied") if stack else _Effect.UNKNOWN
         if effect is _Effect.NONE:
             self._clear(stack, "applied")
         if effect is not _Effect.FLIPS:
@@ -191,6 +191,11 @@ class PatchSearch:
         patches = [each.change.patch(how) for each in commits]
         if len(self.evidence.tester.fitting(self._wheel(how), patches)) < len(patches):
             return _Effect.UNKNOWN
+        return self._run(commits, how)
+
+    def _run(self, stack: Sequence[PythonCommit], how: How) -> _Effect:
+        """For commits that are known to fit, since to find that out costs as much as a run."""
+        patches = [each.change.patch(how) for each in stack]
         return self._effect(self._wheel(how, patches), towards_new=how == "applied")
 
     def _confirmed(self, flip: Flip) -> Flip | None:
@@ -252,7 +257,7 @@ class PatchSearch:
     def _together(self, group: Sequence[PythonCommit], how: How) -> Flip | None:
         """Halves, if together they spoil the run."""
         stack = self._stack(group, how)
-        effect = self._try(stack, how) if stack else _Effect.NONE
+        effect = self._run(stack, how) if stack else _Effect.NONE
         if effect is _Effect.FLIPS:
             return self._within(stack, how)
         if effect is _Effect.NONE:
@@ -266,7 +271,7 @@ class PatchSearch:
         low, high = 0, len(stack)
         while high - low > 1:
             middle = (low + high) // 2
-            if self._try(stack[:middle], how) is _Effect.FLIPS:
+            if self._run(stack[:middle], how) is _Effect.FLIPS:
                 high = middle
             else:
                 low = middle
