@@ -1,6 +1,7 @@
 """From a release to a commit, with no build: on one wheel in memory, and then on a real one."""
 
 import random
+from pathlib import Path
 
 import pytest
 from conftest import MIDDLE
@@ -21,12 +22,17 @@ from tvmrepro.bisect.line import Changed
 from tvmrepro.bisect.patch_search import PatchSearch
 from tvmrepro.bisect.python_commits import PythonCommit
 from tvmrepro.bisect.strategy import Strategy
+from tvmrepro.cluster import history as cluster_history
+from tvmrepro.cluster import wire
 from tvmrepro.errors import UsageError
 from tvmrepro.git.repository import Repository
 from tvmrepro.install.patch_sources import Change
 from tvmrepro.install.releases import Release
 from tvmrepro.install.revision import Revision
+from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.recipe.model import parse_recipe
+from tvmrepro.records import findings
+from tvmrepro.records.unreleased import Unreleased
 
 MAIN = Revision("commit", "main")
 
@@ -97,6 +103,18 @@ def test_regression_is_not_blamed_on_a_commit_that_only_lacks_its_base():
 def test_lucky_pass_is_no_fix(seed):
     chance = random.Random(seed)
     assert not ahead(lambda has: BUG if chance.random() < 0.5 else PASS, [2])[0]
+
+
+def test_answer_that_crosses_a_cluster_does_not_become_a_bisection(script):
+    subject = find_subject(script(SCRIPT), api.Settings())
+    answer = Unreleased("case", "cpu", "range", "", old="1.0", new="1" * 40, on_main=True)
+    findings.save(subject.recipe.hash, answer, findings.topic_of(subject, "cpu", None))
+    sent = wire.encode(cluster_history.export(subject, Path()))
+    findings.forget(subject.recipe.hash, Unreleased)
+    arrived = wire.decode(sent, cluster_history.History)
+    cluster_history.merge(arrived, subject, Path(), api.Settings(), None)
+    assert findings.load(subject.recipe.hash, Unreleased).on_main
+    assert findings.bisection_for(subject.recipe.hash) is None
 
 
 class Patched(InMemory):

@@ -54,6 +54,6 @@ def stored_answer(run: Run) -> Unreleased | None:
     """For this failure on this release. Main may have moved since."""
     with suppress(StoreError):
         found = findings.load(run.script_hash, Unreleased)
-        if isinstance(found, Unreleased) and found.fails and found.old == run.tvm.release:
+        if found and found.fails and found.old == run.tvm.release:
             return found if clues.explains(found, run) else None
     return None

@@ -26,7 +26,7 @@ class History:
     bisection: Bisection | None
     diagnosis: Diagnosis | None
     reduction: Reduction | None
-    main: Bisection | None = None
+    main: Unreleased | None = None
 
 
 def portable_runs(subject: Subject) -> list[Run]:

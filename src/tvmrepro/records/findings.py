@@ -255,7 +255,7 @@ class Reduction:
 
 
 _Stored = Bisection | Diagnosis | Reduction
-F = TypeVar("F", Bisection, Diagnosis, Reduction)
+F = TypeVar("F", bound=_Stored)
 G = TypeVar("G", Diagnosis, Reduction)
 
 
