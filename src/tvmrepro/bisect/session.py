@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from tvmrepro.bisect import state
@@ -234,7 +233,7 @@ def _search(
     strategy = Strategy(
         evidence,
         open_repository,
-        tuple if request.one_wheel else partial(list_releases, settings),
+        lambda: () if request.one_wheel else list_releases(settings),
         request.releases_only,
         dry_run,
         None if request.patches else by_patches,
