@@ -14,7 +14,6 @@ from tvmrepro.check.changes import History
 from tvmrepro.check.news import against_record
 from tvmrepro.check.parts import WHOLE, parts_of, seen_in
 from tvmrepro.check.selection import distinct_names, select
-from tvmrepro.errors import UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.model import Header, Recipe
 from tvmrepro.recipe.subject import Subject
@@ -169,11 +168,6 @@ def test_a_folder_gives_models_and_tests_at_any_depth_and_no_helper(script):
     found = select(["all", "all/b"], Settings())
     assert sorted(each.name for each in found) == ["bug", "net", "net", "test_x", "top"]
     assert sorted(distinct_names(found).values()) == ["a/net.onnx", "b/c/net.onnx"]
-
-
-def test_a_third_tvm_is_refused():
-    with pytest.raises(UsageError, match="compares two TVMs"):
-        api.check(tvm=[OLDEST, MIDDLE, NEWEST])
 
 
 def test_a_fix_between_two_releases_is_news_and_a_steady_failure_is_not(cli, script):

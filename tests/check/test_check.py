@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tvmrepro import api
 from tvmrepro.check.expectation import expectation
 from tvmrepro.check.junit import junit_xml
 from tvmrepro.check.news import Checked, Checkup, Status, compare
 from tvmrepro.check.shards import Shard
 from tvmrepro.check.tables import summary
+from tvmrepro.errors import UsageError
 from tvmrepro.install.model import Identity
 from tvmrepro.recipe.catalogue import bundled_folder
 from tvmrepro.recipe.model import Header, Recipe
@@ -161,12 +163,14 @@ def test_falsified_records_are_news(cli, script):
 
 def test_only_news_is_printed_and_a_binary_log_leaves_the_xml_valid(cli, script):
     script("raise AssertionError('still there')\n", "mine/quiet.py")
-    script("import os\nos.write(1, bytes(range(256)) + b']]><x>')\n", "mine/[noisy].py")
+    header = f'# /// script\n# [tool.tvmrepro]\n# fixed = ["{NEWEST}"]\n# ///\n'
+    noise = "import os\nos.write(1, bytes(range(256)) + b']]><x>')\nassert False\n"
+    script(header + noise, "mine/[noisy].py")
     done = cli("check", "mine", "--tvm", NEWEST, "--junit", "junit.xml")
     assert done.code == 1
-    assert "newly fixed  [noisy]" in done.out
+    assert "regressed  [noisy]" in done.out
     assert "quiet" not in done.out
-    assert ElementTree.parse("junit.xml").find(".//system-out").text.strip().endswith("]]><x>")
+    assert "]]><x>" in ElementTree.parse("junit.xml").find(".//system-out").text
 
 
 def test_failed_install_is_never_no_news(cli):
@@ -184,28 +188,27 @@ def test_failed_install_is_never_no_news(cli):
 def test_shards_of_a_command_line_run_each_recipe_once(cli, script):
     for name in "abc":
         script("assert False\n", f"mine/{name}.py")
-    shards = [
-        cli("check", "mine", "mine/a.py", "--tvm", NEWEST, "--shard", f"{i}/4", "--json")
-        for i in range(1, 5)
-    ]
-    assert [[r["recipe"] for r in s.json["results"]] for s in shards] == [["a"], ["b"], ["c"], []]
-    assert [shard.code for shard in shards] == [0] * 4
+    shards = [api.check("mine", "mine/a.py", tvm=NEWEST, shard=f"{i}/4") for i in (1, 2, 3)]
+    assert [[each.run.recipe for each in s.results] for s in shards] == [["a"], ["b"], ["c"]]
+    empty = cli("check", "mine", "--tvm", NEWEST, "--shard", "4/4", "--json")
+    assert (empty.code, empty.json["results"]) == (0, [])
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
+    ("more", "keywords", "cause"),
     [
-        (["--shard", "0/2"], "does not name a shard"),
-        (["--shard", "3/2"], "does not name a shard"),
-        (["--shard", "half"], "does not name a shard"),
-        (["--junit", "case.py"], "is a recipe"),
-        (["--junit", "."], "is a folder"),
-        (["empty"], "holds no recipes"),
+        ([], {"shard": "0/2"}, "does not name a shard"),
+        ([], {"shard": "3/2"}, "does not name a shard"),
+        ([], {"shard": "half"}, "does not name a shard"),
+        ([], {"junit": Path("case.py")}, "is a recipe"),
+        ([], {"junit": Path()}, "is a folder"),
+        ([], {"tvm": [NEWEST] * 3}, "compares two TVMs"),
+        (["empty"], {}, "holds no recipes"),
     ],
 )
-def test_wrong_usage_is_refused_before_anything_runs(cli, script, arguments, cause):
+def test_wrong_usage_is_refused_before_anything_runs(script, more, keywords, cause):
     path = script("pass\n")
     Path("empty").mkdir()
-    done = cli("check", path, "--tvm", NEWEST, *arguments)
-    assert (done.code, path.read_text(), list(history())) == (2, "pass\n", [])
-    assert cause in done.err
+    with pytest.raises(UsageError, match=cause):
+        api.check(path, *more, **{"tvm": NEWEST} | keywords)
+    assert (path.read_text(), list(history())) == ("pass\n", [])
