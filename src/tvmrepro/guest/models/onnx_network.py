@@ -206,12 +206,11 @@ class OnnxNetwork(Network):
 
     def importer(self) -> Any:
         options = self._import_options()
-        own = (each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
         with suppress(Exception):
             from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
             importer = ONNXGraphImporter(options.get("shape_dict"), options.get("dtype_dict"))
-            importer.opset = options.get("opset") or next(own, 1)
+            importer.opset = options.get("opset") or onnx_spec.opset_of(self.model)
             inputs = [info for info in self.model.graph.input if info.name in self.inputs]
             importer._parse_graph_input(onnx.GraphProto(input=inputs))
             steps = ("_check_for_unsupported_ops", "_construct_nodes")
@@ -228,7 +227,7 @@ class OnnxNetwork(Network):
     def unspecified(self, index: int, values: Arrays) -> str:
         node = self.model.graph.node[index]
         if node.op_type != "If" or not set(self.nodes[index].inputs) <= set(values):
-            return onnx_spec.unspecified(node, values)
+            return onnx_spec.unspecified(node, values, onnx_spec.opset_of(self.model))
         taken = "then_branch" if values[node.input[0]].all() else "else_branch"
         graph = next(each.g for each in node.attribute if each.name == taken)
         model = helper.make_model(graph, opset_imports=self.model.opset_import)
@@ -241,7 +240,7 @@ class OnnxNetwork(Network):
         for index, node in enumerate(self.model.graph.node):
             for place, name in enumerate(node.input):
                 if place and name:
-                    without = self._edited(index, lambda n, place=place: _drop_input(n, place))
+                    without = self.edited(index, lambda n, place=place: drop_input(n, place))
                     yield f"input {place} of node {index}", without
         if self.takes_weights:
             options = {k: v for k, v in self.options.items() if k != "keep_params_in_input"}
@@ -251,13 +250,13 @@ class OnnxNetwork(Network):
     def neighbours(self, growth: list[float]) -> Iterator[tuple[str, Network]]:
         for index, node in enumerate(self.model.graph.node):
             for place, attribute in enumerate(node.attribute):
-                without = self._edited(index, lambda n, place=place: n.attribute.pop(place))
+                without = self.edited(index, lambda n, place=place: n.attribute.pop(place))
                 yield f"without the attribute {attribute.name}", without
                 if attribute.type == attribute.INT and attribute.i in (0, 1):
-                    other = self._edited(index, lambda n, place=place: _flip(n.attribute[place]))
+                    other = self.edited(index, lambda n, place=place: _flip(n.attribute[place]))
                     yield f"with {attribute.name} = {1 - attribute.i}", other
 
-    def _edited(self, index: int, edit: Callable[..., object]) -> Network:
+    def edited(self, index: int, edit: Callable[..., object]) -> OnnxNetwork:
         model = copy.deepcopy(self.model)
         edit(model.graph.node[index])
         edited = self.inheriting(OnnxNetwork(model, self.inputs, self.options))
@@ -378,7 +377,7 @@ def _empty_like(output: Any) -> Any:
     return np.empty(0, helper.tensor_dtype_to_np_dtype(kind))
 
 
-def _drop_input(node: Any, place: int) -> None:
+def drop_input(node: Any, place: int) -> None:
     node.input[place] = ""
     while not node.input[-1]:
         node.input.pop()

@@ -11,6 +11,7 @@ from onnx import defs, helper
 from tvmrepro.guest.compare import holds, is_float
 from tvmrepro.guest.models.network import Arrays
 
+_STANDARD = ("", "ai.onnx")
 _RANDOM = (
     "Bernoulli",
     "Multinomial",
@@ -55,6 +56,10 @@ _BOUNDS = {
 _GIVES_SHAPE = (("ConstantOfShape", 0), ("Expand", 1), ("Reshape", 1), ("Resize", 3))
 
 
+def opset_of(model: Any) -> int:
+    return int(next((each.version for each in model.opset_import if each.domain in _STANDARD), 1))
+
+
 def subgraphs(node: Any) -> list[Any]:
     own = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
     return own + [graph for attribute in node.attribute for graph in attribute.graphs]
@@ -78,11 +83,20 @@ def is_random(node: Any, functions: Any, constant: Callable[[str], Any]) -> bool
     return draws(node)
 
 
-def unspecified(node: Any, values: Arrays) -> str:
+def unspecified(node: Any, values: Arrays, opset: int) -> str:
     """Words to follow the node's name."""
     given = [values[name] for name in node.input if name in values]
-    floats = [each.astype("float64") for each in given if is_float(each) and each.dtype.kind != "c"]
-    kind = node.op_type
+    return (
+        _open_value(node, given) or _open_arithmetic(node, given, opset) or _open_order(node, given)
+    )
+
+
+def _floats(given: list[Any]) -> list[Any]:
+    return [each.astype("float64") for each in given if is_float(each) and each.dtype.kind != "c"]
+
+
+def _open_value(node: Any, given: list[Any]) -> str:
+    kind, floats = node.op_type, _floats(given)
     if kind in _ORDERING.split() and any(np.isnan(each).any() for each in floats):
         return "is given NaN, for which ONNX does not specify its result"
     if kind in ("Cast", "CastLike") and floats and is_float(given[0]):
@@ -90,20 +104,52 @@ def unspecified(node: Any, values: Arrays) -> str:
         dtype = given[-1].dtype if to is None else helper.tensor_dtype_to_np_dtype(to)
         if not holds(dtype, floats[0]):
             return f"is given a value that {dtype} cannot hold, for which ONNX specifies nothing"
+    if kind == "ReduceMean" and given and not given[0].size:
+        return "is given no values, for which ONNX does not specify its result"
+    return ""
+
+
+def _open_arithmetic(node: Any, given: list[Any], opset: int) -> str:
+    kind, floats = node.op_type, _floats(given)
     if kind in ("Div", "Mod") and given[1:] and not is_float(given[1]) and not given[1].all():
         return "divides an integer by zero, for which ONNX does not specify its result"
+    if kind == "Mod" and floats[1:] and _nearly_divides(*floats):
+        return "has a quotient so near a whole number that rounding decides its result"
+    if kind == "BitShift" and opset < 28 and (given[1] >= 8 * given[0].itemsize).any():
+        return "shifts by the whole width, for which ONNX does not specify its result"
+    if given and given[0].dtype.kind in "iu" and any(each.f % 1 for each in node.attribute):
+        return "applies a fraction to integers, and ONNX does not say when it is rounded"
+    return ""
+
+
+def _open_order(node: Any, given: list[Any]) -> str:
+    kind = node.op_type
     if kind == "TopK" and not _attribute(node, "sorted", 1):
         return "has sorted=0, so ONNX does not specify the order of its results"
-    if kind == "BitShift" and (given[1] >= 8 * given[0].itemsize).any():
-        return "shifts by the whole width, for which ONNX does not specify its result"
-    if kind.startswith("Scatter") and _attribute(node, "reduction", b"none") == b"none":
+    if kind == "RoiAlign" and _attribute(node, "mode", b"avg") == b"max":
+        return "has mode=max, and ONNX does not say whether that is of samples or of their corners"
+    if kind == "Pad" and _attribute(node, "mode", b"") in (b"wrap", b"reflect"):
+        pads = given[1] if given[1:] else np.array(_attribute(node, "pads", []))
+        if (pads < 0).any():
+            return "both crops and pads with its own values, and ONNX does not say which is first"
+    overwrites = kind.startswith("Scatter") and _attribute(node, "reduction", b"none") == b"none"
+    if overwrites or kind == "MaxUnpool":
         places = _scattered_to(node, given[0], given[1])
         if len(np.unique(places, axis=0)) < len(places):
             return "writes one place twice, for which ONNX does not specify its result"
     return ""
 
 
+def _nearly_divides(dividend: Any, divisor: Any) -> bool:
+    with np.errstate(all="ignore"):
+        quotient = dividend / divisor
+        off = abs(quotient - np.round(quotient))
+        return bool(((off > 0) & (off < 1e-5 * abs(quotient))).any())
+
+
 def _scattered_to(node: Any, data: Any, indices: Any) -> Any:
+    if node.op_type == "MaxUnpool":
+        return indices.ravel()
     if node.op_type == "ScatterND":
         depth = indices.shape[-1]
         return indices.reshape(-1, depth) % np.array(data.shape[:depth])
@@ -159,9 +205,8 @@ def opset_for_body(model: Any, domain: str, operator: str) -> int | None:
     """The first in which other operators define this one. Zero if the model's own will do."""
     if any((each.domain, each.name) == (domain, operator) for each in model.functions):
         return 0
-    standard = ("", "ai.onnx")
-    own = next((each.version for each in model.opset_import if each.domain in standard), 1)
-    if domain not in standard or not defs.has(operator):
+    own = opset_of(model)
+    if domain not in _STANDARD or not defs.has(operator):
         return None
     try:
         schema = defs.get_schema(operator, own)
