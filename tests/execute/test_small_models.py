@@ -13,6 +13,7 @@ from tvmrepro.execute.case import RunOptions
 from tvmrepro.execute.devices import CPU, parse_device
 from tvmrepro.execute.execution import execute
 from tvmrepro.execute.executor import Task
+from tvmrepro.execute.forks import DIRTY_HEAP
 from tvmrepro.install.spec import parse_spec
 from tvmrepro.recipe.catalogue import find_subject
 from tvmrepro.settings import Settings
@@ -60,7 +61,7 @@ def test_on_a_dirty_heap_memory_that_was_never_written_is_not_zero(script):
         print(malloc(2**22)[1000])
     """)
     assert float(execute(case_of(path)).log) == 0
-    assert float(execute(case_of(path), {"hook": "dirty_heap"}).log) > 1e30
+    assert float(execute(case_of(path).with_variables(DIRTY_HEAP)).log) > 1e30
 
 
 def test_only_small_models_that_differ_in_nothing_else_share_a_server(script):

@@ -11,7 +11,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -31,6 +31,9 @@ from tvmrepro.process.limits import POLL_SECONDS, Limits, Watch, machine_memory
 from tvmrepro.process.scratch import open_left, read_left, remove, remove_left, scratch_folder
 from tvmrepro.verdict.model import Outcome
 
+DIRTY_HEAP = {"MALLOC_PERTURB_": "128"}
+"""For a server. glibc then fills new memory with what is huge or NaN in every type, so that a
+result which was never written is not right by luck."""
 _NEWS = re.compile(rf"{MARK} (?:ready|started|ended) (\d{{1,9}}) (-?\d{{1,9}})".encode())
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:import|from)[ \t]+((?:tvm|tvm_ffi|numpy|pytest)\b[\w.]*)(?: import ([\w, ]+))?"
@@ -129,11 +132,11 @@ class Forks:
         except OSError:  # An earlier script has taken the name.
             self._lost.set()
 
-    def serve(self) -> None:
+    def serve(self, preloads: Sequence[str] = ()) -> None:
         case, scratch = self._case, self._scratch
         request = {
             "orders": str(scratch / "orders"),
-            "imports": [*case.subject.preloads, *_imports(case.source)],
+            "imports": [*case.subject.preloads, *preloads, *_imports(case.source)],
         }
         try:
             # The fresh process that takes over will raise these where they can be seen.
@@ -233,12 +236,12 @@ class Forks:
 
 
 @contextmanager
-def fork_server(case: Case) -> Iterator[Forks]:
-    """A server that has imported what `case` imports. It starts while the block goes on."""
+def fork_server(case: Case, preloads: Sequence[str] = ()) -> Iterator[Forks]:
+    """A server that has imported what `case` imports, and these. It starts as the block goes on."""
     with scratch_folder() as outer, scratch_folder(outer) as scratch:
         forks = Forks(case, outer, scratch)
         try:
-            with background(forks.serve):
+            with background(partial(forks.serve, preloads)):
                 yield forks
         finally:
             forks.close()

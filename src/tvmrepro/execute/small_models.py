@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from tvmrepro.execute import execution
 from tvmrepro.execute.case import Case, RunOptions
-from tvmrepro.execute.forks import Forks, fork_server
+from tvmrepro.execute.forks import DIRTY_HEAP, Forks, fork_server
 from tvmrepro.execute.runner import Result, run_case
 from tvmrepro.progress import Notify
 from tvmrepro.verdict.model import NEEDS_CARD, Verdict
@@ -41,7 +41,7 @@ class SmallModels(ExitStack):
         # A sandbox shows one subject's files, and keeps one stranger's code from another's.
         if self._counts[group] < _FEWEST or case.confined or case.writes_through:
             return run_case(case, options, notify)
-        outcome = self._server(group, case).execute(case, {"hook": "dirty_heap"})
+        outcome = self._server(group, case).execute(case)
         in_fork = case.judge(outcome)
         healthy = in_fork.verdict is Verdict.PASSED or in_fork.rule == NEEDS_CARD
         if not (healthy or last_reply(outcome).is_unsupported):
@@ -54,5 +54,7 @@ class SmallModels(ExitStack):
     def _server(self, group: Hashable, case: Case) -> Forks:
         with self._lock:
             if group not in self._servers:
-                self._servers[group] = self.enter_context(fork_server(case))
+                self._servers[group] = self.enter_context(
+                    fork_server(case.with_variables(DIRTY_HEAP))
+                )
             return self._servers[group]
