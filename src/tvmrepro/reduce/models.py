@@ -35,14 +35,19 @@ class SmallModel:
     onnx: bytes
     """Empty for a torch program."""
     failure: Failure
+    trial: Trial
+    """Its own check."""
 
 
 class Candidates(SubgraphTrials):
     """Smaller models, each of which must also pass on the `control`."""
 
-    def __init__(self, baseline: Baseline, notify: Notify, control: Control | None) -> None:
+    def __init__(
+        self, baseline: Baseline, notify: Notify, control: Control | None, *, fresh: bool = True
+    ) -> None:
+        """Without `fresh`, the caller runs the last one's script in a fresh process itself."""
         super().__init__(baseline, notify)
-        self.control = control
+        self.control, self.fresh = control, fresh
         self._unsupported = baseline.judgement.verdict is Verdict.NOT_APPLICABLE
 
     def fails_alike(self, trial: Trial) -> bool:
@@ -83,6 +88,14 @@ def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> Smal
     is_small = not whole.reply.nodes[1:] and len(code) <= _SHORT_SCRIPT
     if is_small and not (required or trials.baseline.outcome.files_read):
         return None
+    return reduce_trial(trials, whole, deadline, required=required)
+
+
+def reduce_trial(
+    trials: Candidates, whole: Trial, deadline: float, *, required: bool
+) -> SmallModel | None:
+    """From a model that is known to fail alike."""
+    subject = trials.baseline.case.subject
     if whole.reply.cut_from:  # Each trial would load the whole file to cut the part out.
         whole = replace(whole, model=trials.perform(Check(whole.model), patient=True).model)
     failing, finished = list[Trial](), True
@@ -96,7 +109,7 @@ def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> Smal
     spread = failing[-1:] + failing[len(failing) // 2 :][:1] + failing[:1]
     for trial in {each.model: each for each in spread}.values():
         trials.notify("Confirming the result in a fresh process")
-        written = trials.perform(Write(trial.model))
+        written = trials.perform(Write(trial.model, is_wrong=bool(trial.reply.wrong)))
         script = without_telemetry(written.reply.script)
         failure = _confirmed(trials, written, script, as_recipe=not required)
         if isinstance(failure, str):
@@ -115,7 +128,7 @@ def reduce_model(trials: Candidates, deadline: float, *, required: bool) -> Smal
             failure=failure,
         )
         model = read_left(Path(written.model.path), MOST_BYTES)
-        return SmallModel(reduction, model, failure)
+        return SmallModel(reduction, model, failure, trial)
     if not required:
         return None
     raise TvmreproError(
@@ -136,7 +149,7 @@ def _confirmed(
     # A recipe's signature must know the smaller script's failure too.
     recipe = replace(recipe, header=original.recipe.header) if as_recipe else recipe
     case = replace(trials.alone(recipe), limits=original.limits)
-    outcome = execution.execute(case)
+    outcome = execution.execute(case) if trials.fresh else trials.baseline.execute(case)
     pasted = Trial(written.model, outcome, case.judge(outcome))
     failure, control = trials.failure_as_script(pasted), trials.control
     if failure and control and control.judge(script, fresh=False).verdict is not Verdict.PASSED:

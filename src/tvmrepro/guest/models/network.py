@@ -81,11 +81,16 @@ class Network:
     """For a part: those of its nodes in the whole model."""
     measured_axes: Mapping[tuple[str, int], str] | None = None
     """A name for each axis of a tensor whose length was another at another size, if one was run."""
+    is_generated = False
+    """Whether it is a hunt's, which counts only while both references agree on it."""
+    is_vetted = False
+    """Whether they have been seen to."""
     _answer: Answer | None = None
 
     def inheriting(self, made: _Made) -> _Made:
         """A network that was made from this one, to be compiled as this one is."""
         made.pipeline, made.measured_axes = self.pipeline, self.measured_axes
+        made.is_generated = self.is_generated
         return made
 
     def references(self) -> list[tuple[str, Callable[[], Results]]]:

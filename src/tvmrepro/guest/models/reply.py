@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from tvmrepro.guest.equality import Difference
 
@@ -38,6 +38,13 @@ class NodeSummary(NamedTuple):
     name: str
     feeders: tuple[int, ...]
     """The places of the nodes whose outputs it takes."""
+
+
+class Trait(NamedTuple):
+    """Something about a generated model that a failure may need, such as an `attribute`."""
+
+    kind: str
+    name: str = ""
 
 
 @dataclass
@@ -92,6 +99,12 @@ class Reply:
     step: str = ""
     """For `Shrink`: the one that it took, if any was left."""
     invalid_steps: list[str] = field(default_factory=list)
+    traits: tuple[Trait, ...] = ()
+    """Of a generated model, and of its last node."""
+    signature: tuple[str, ...] = ()
+    """That node's count of inputs and its possible attributes, which kindred operators share."""
+    error: dict[str, Any] | None = None
+    """For a `Check` that `goes_on`: what was raised, as `raised.describe` gives it."""
 
     @property
     def conclusion(self) -> Finding | None:

@@ -15,6 +15,8 @@ from tvmrepro.guest.models.reply import Finding
 
 _PACKAGES = ("ml_dtypes", "onnx", "onnxruntime", "torch", "transformers")
 _SAME_FORM = "(got.dtype, got.shape) == (wanted.dtype, wanted.shape)"
+_SCREEN = 38
+"""Lines. Two more turn onnxruntime's telemetry off."""
 Judged = Optional[Tuple[Finding, Results]]
 """The judge's finding, and the results of TVM's that it is about."""
 
@@ -25,6 +27,26 @@ def script(network: Network, tolerance: Tolerance, file: str = "", judged: Judge
     if answer is not None:
         code = joined(code, BLANK, comparison(network, answer, tolerance, judged))
     return text_of(code)
+
+
+def short_script(network: Network, tolerance: Tolerance, is_wrong: bool) -> str:
+    """One that fits on a screen: with several nodes to a line, or else with no comparison."""
+    texts = [script(network, tolerance)]
+    texts += [] if is_wrong else [text_of(joined(network.code(""), on_vm.code(network)))]
+    fitting = (_packed(text, width) for text in texts for width in (0, 100, 200))
+    return next((x for x in fitting if x.count("\n") <= _SCREEN), _packed(texts[-1], 400))
+
+
+def _packed(text: str, width: int) -> str:
+    """Only a model's nodes and its inputs are indented, and neither minds where a line ends."""
+    lines = [""]
+    for line in text.split("\n"):
+        both = f"{lines[-1]}  {line.strip()}"
+        if line[:1] == lines[-1][:1] == " " and len(both) <= width:
+            lines[-1] = both
+        else:
+            lines.append(line)
+    return "\n".join(lines[1:])
 
 
 def comparison(network: Network, answer: Answer, tolerance: Tolerance, judged: Judged) -> Code:

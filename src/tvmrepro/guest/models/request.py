@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Tuple, Union
 
+from tvmrepro.guest.models.reply import Trait
+
 Trail = Tuple[Tuple[int, str], ...]
 """Where a node's inputs lost something: a `size`, their `shape`, or being a `tensor`."""
 SWEEP_LOG = "log"
@@ -92,7 +94,32 @@ class Edited:
     edits: Edits
 
 
-Model = Union[File, Captured, Saved, Subgraph, Edited]
+@dataclass(frozen=True)
+class Generated:
+    """One of a hunt's. `node_cases` is the file that `Collect` saved."""
+
+    node_cases: str
+    seed: int
+    number: int
+    for_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Without:
+    """A generated model, with one of its traits taken away."""
+
+    model: Model
+    trait: Trait
+
+
+@dataclass(frozen=True)
+class AsGenerated:
+    """An ONNX model from elsewhere, held to a hunt's standard, so that its cause can be found."""
+
+    model: Model
+
+
+Model = Union[File, Captured, Saved, Subgraph, Edited, Generated, Without, AsGenerated]
 
 
 def with_names(model: Model, named: bool) -> Model:
@@ -113,6 +140,15 @@ class Check:
     model: Model
     save: str = ""
     only_import: bool = False
+    goes_on: bool = False
+    """Whether an error ends only this task, and not the process."""
+
+
+@dataclass(frozen=True)
+class Collect:
+    """Save ONNX's node cases, for `Generated`."""
+
+    save: str
 
 
 @dataclass(frozen=True)
@@ -198,6 +234,8 @@ class Write:
 
     model: Model
     save: str = ""
+    is_wrong: bool = True
+    """False if it fails before it has a result."""
 
 
 @dataclass(frozen=True)
@@ -212,7 +250,7 @@ class Rewrite:
     """Whether to build it here too, to learn how much of a difference is rounding."""
 
 
-Task = Union[Verify, Check, Sweep, Explain, Shrink, Write, Rewrite]
+Task = Union[Verify, Check, Collect, Sweep, Explain, Shrink, Write, Rewrite]
 _TYPES = {
     kind.__name__: kind for kind in (*vars(Model)["__args__"], *vars(Task)["__args__"], Edits)
 }

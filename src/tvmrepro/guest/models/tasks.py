@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -42,6 +43,8 @@ class Checker:
                 self._verify(task)
             elif isinstance(task, request.Check):
                 self._check(self._load(task.model), task.save, task.only_import)
+            elif isinstance(task, request.Collect):
+                self._collect(task)
             elif isinstance(task, request.Sweep):
                 self._sweep(task)
             elif isinstance(task, request.Explain):
@@ -54,6 +57,14 @@ class Checker:
                 self._write(task)
         except Stop as stop:
             self._reply.findings.append(stop.finding)
+        except Exception as error:
+            if not (isinstance(task, request.Check) and task.goes_on):
+                raise
+            from tvmrepro.guest import raised
+
+            self._reply.error = raised.describe(error, sys.argv[0])
+            self._reporter.enter(self._reply.stage)
+            return
         self._reporter.enter("done")
 
     def _verify(self, task: request.Verify) -> None:
@@ -83,6 +94,11 @@ class Checker:
 
     def _check(self, network: Network, save: str, only_import: bool = False) -> Results:
         self._reply.places = network.places
+        if network.is_generated:
+            from tvmrepro.guest.models.cases import generator
+
+            self._reporter.enter("reference")
+            generator.vet(network, self._reply)
         if save:
             with open(save, "wb") as file:
                 pickle.dump(network, file)
@@ -91,6 +107,12 @@ class Checker:
         self._describe(network)
         on_vm.import_module(network, self._reporter)
         raise Stop("right", "It was imported")
+
+    def _collect(self, task: request.Collect) -> None:
+        from tvmrepro.guest.models.cases import node_cases
+
+        node_cases.collect(task.save)
+        self._reply.findings.append(Finding("right", "They were saved"))
 
     def _sweep(self, task: request.Sweep) -> None:
         from tvmrepro.guest.models.sweep import sweep
@@ -140,7 +162,10 @@ class Checker:
         network = self._load(task.model)
         self._reporter.enter("reference")
         network = network.nameless()
-        self._reply.script = reproducer.script(network, self._tolerance)
+        if network.is_generated:
+            self._reply.script = reproducer.short_script(network, self._tolerance, task.is_wrong)
+        else:
+            self._reply.script = reproducer.script(network, self._tolerance)
         self._reply.borrowed = reproducer.borrowed(network)
         network.write(task.save)
         self._reply.findings.append(Finding("right", "It was written"))
@@ -170,11 +195,22 @@ class Checker:
             return self._tensors(model.model).part(model.nodes, int(model.other_size))
         if isinstance(model, request.Edited):
             return workaround.edited(self._load(model.model), model.edits)
+        if isinstance(model, request.AsGenerated):
+            network = self._load(model.model)
+            network.is_generated = True
+            return network
         self._reporter.enter("load")
+        if isinstance(model, (request.Generated, request.Without)):
+            from tvmrepro.guest.models.cases import generator
+
+            if isinstance(model, request.Generated):
+                return generator.generated(model)
+            return generator.without(self._load(model.model), model.trait)
         if isinstance(model, request.Saved):
             with open(model.path, "rb") as file:
                 network = cast(Network, pickle.load(file))
-            network.pipeline = self._options.pipeline
+            if not network.is_generated:  # That has a pipeline of its own.
+                network.pipeline = self._options.pipeline
             return network
         if isinstance(model, request.Captured):
             from tvmrepro.guest.models import capture

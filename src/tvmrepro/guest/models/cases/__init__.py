@@ -1,0 +1,1 @@
+"""Where a hunt's models come from: ONNX's node cases, varied and chained."""
