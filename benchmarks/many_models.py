@@ -104,8 +104,7 @@ def main():
     parser.add_argument("--tvm", default="latest")
     parser.add_argument("--keep", type=Path, help="a folder for ONNX's cases, to write them once")
     flags = parser.parse_args()
-    # A process that outlives its parent is still counted.
-    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    count_orphans()
     case = onnx_case(flags.tvm)
     with tempfile.TemporaryDirectory() as scratch:
         cases = (flags.keep or Path(scratch)).absolute() / "cases"
@@ -121,6 +120,11 @@ def main():
             print(f"{job}: {seconds:.1f} s, {seconds / bare:.2f} times the loop; {dict(verdicts)}")
             quarters = (memory[len(memory) * n // 4 - 1] for n in range(1, 5))
             print("  MB after each quarter:", *(size >> 20 for size in quarters), flush=True)
+
+
+def count_orphans():
+    """A process that outlives its parent then becomes this one's child."""
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def pool(folder, case, working):

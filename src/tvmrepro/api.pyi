@@ -13,6 +13,9 @@ from tvmrepro.doctor import examine as examine
 from tvmrepro.errors import TvmreproError as TvmreproError
 from tvmrepro.errors import UsageError as UsageError
 from tvmrepro.github.client import connect_github as connect_github
+from tvmrepro.hunt.result import Hunt as Hunt
+from tvmrepro.hunt.result import HuntedBug as HuntedBug
+from tvmrepro.hunt.session import hunt as hunt
 from tvmrepro.importing.importer import Imported as Imported
 from tvmrepro.importing.importer import import_report as import_report
 from tvmrepro.matrix import Matrix as Matrix

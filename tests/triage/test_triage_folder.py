@@ -153,7 +153,7 @@ def test_second_call_waits_for_the_first_but_not_beyond_its_time():
         thread.start()
         assert waiting.wait(60)
         out.case("a", "bug")
-        with pytest.raises(StoreError, match="Another triage"), open_output(OUT, 0, silent):
+        with pytest.raises(StoreError, match="Another call"), open_output(OUT, 0, silent):
             pass
     thread.join()
     assert len(entered) == 1

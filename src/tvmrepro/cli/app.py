@@ -24,6 +24,7 @@ COMMANDS = {
     "reduce": "reduce",
     "report": "report",
     "triage": "triage",
+    "hunt": "hunt",
     "import": "importing",
     "port": "port",
     "check": "check",

@@ -48,6 +48,7 @@ class Requester(str, Enum):
     REPORT = "report"
     TRIAGE = "triage"
     TRIAGE_BASELINE = "triage-baseline"
+    HUNT = "hunt"
 
     __str__, __repr__ = str.__str__, str.__repr__
 
@@ -64,6 +65,7 @@ class Requester(str, Enum):
             Requester.FOLLOW_UP,
             Requester.TRIAGE,
             Requester.REPORT,
+            Requester.HUNT,
         )
 
     @property

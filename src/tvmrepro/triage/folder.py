@@ -146,13 +146,29 @@ class OutputFolder:
 
     def case(self, identity: str, stem: str) -> OwnFolder:
         """The folder that this source had, or else a new one."""
-        owner = files.digest(ascii(identity))
+        owner = _owner(identity)
         if owner not in self.cases:
             paths = (self.top.path / name for name in names_like(slug_of(stem)))
             path = next(filter(_claim, paths))
             self.cases[owner] = OwnFolder(path, _CASE_MARK, Manifest(owner=owner))
             self.cases[owner].write({})
         return self.cases[owner]
+
+    def find(self, identity: str) -> OwnFolder | None:
+        return self.cases.get(_owner(identity))
+
+    def remove(self, identity: str) -> None:
+        """Our own files, and then the folder, unless the user has something in it."""
+        if folder := self.find(identity):
+            folder.write({})
+            if [each.name for each in folder.path.iterdir()] == [_CASE_MARK]:
+                del self.cases[_owner(identity)]
+                (folder.path / _CASE_MARK).unlink()
+                folder.path.rmdir()
+
+
+def _owner(identity: str) -> str:
+    return files.digest(ascii(identity))
 
 
 @contextmanager
@@ -168,10 +184,10 @@ def open_output(path: Path, patience: float, notify: Notify) -> Iterator[OutputF
         ) from error
     try:
         with deadline(patience):
-            lock.acquire(waiting=lambda: notify(Notice(f"Waiting for another triage in {path}")))
+            lock.acquire(waiting=lambda: notify(Notice(f"Waiting for another call in {path}")))
     except TimeIsUp:
         raise StoreError(
-            f"Another triage is still at work in {path}.", "wait for it, or give -o another folder"
+            f"Another call is still at work in {path}.", "wait for it, or give -o another folder"
         ) from None
     with lock:
         yield OutputFolder(path)

@@ -23,7 +23,7 @@ from tvmrepro.verdict.model import Verdict
 STATUSES: tuple[Status, ...] = ("regressed", "fails", "undecided", "fixed", "not-seen")
 """Most urgent first."""
 # A wrong result goes unnoticed, and a crash cannot be caught.
-_KINDS = ("wrong-result", "signal", "memory", "timeout", "exception")
+KINDS = ("wrong-result", "signal", "memory", "timeout", "exception")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Triaged:
         """Lower is more urgent: a new bug before a known or fixed one, and one that many report."""
         failure = representative_run(self.results).failure if self.results else None
         live = failure and self.status in ("regressed", "fails")
-        kind = _KINDS.index(failure.kind) if failure and live else 0
+        kind = KINDS.index(failure.kind) if failure and live else 0
         is_fixed = bool(self.main and self.main["likely"])
         is_known = is_fixed or any(not bug.only_possible for bug in self.known)
         return STATUSES.index(self.status), is_known, -len(self.duplicates), kind

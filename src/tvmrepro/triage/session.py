@@ -81,7 +81,7 @@ def triage(
         raise UsageError(
             "There is nothing to triage.", "name files, folders or issues, or --search"
         )
-    _check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
+    check_limits({"time-limit": time_limit, "case-limit": case_limit, "limit": limit})
     RunOptions(timeout=timeout, memory=memory)
     for_models = Extras.from_flags(
         None, None, None, fixed_shapes=fixed_shapes, pipeline=pipeline, arch=arch
@@ -125,7 +125,7 @@ def triage(
         executor.close()
 
 
-def _check_limits(limits: Mapping[str, float | None]) -> None:
+def check_limits(limits: Mapping[str, float | None]) -> None:
     for flag, value in limits.items():
         if value is not None and not 0 < value < math.inf:
             raise UsageError(
