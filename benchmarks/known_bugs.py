@@ -1,8 +1,9 @@
 """The catalogue's evidence, and how well it matches: `record [RECIPE...]` or `match`.
 
-`record` diagnoses the bundled recipes and rewrites recipes/evidence.json. `match` does the same to
-tests/cases, and counts right, false and missed matches. With `--repo`, `record` looks for each
-fixing commit too, without builds. Each takes up to ten minutes.
+`record` diagnoses the bundled recipes and rewrites recipes/evidence.json, and recipes/causes.json
+for those with an ONNX model. With `--repo`, it looks for each fixing commit too, without builds.
+`match` diagnoses tests/cases, and counts right, false and missed matches. Each takes up to ten
+minutes.
 """
 
 from __future__ import annotations
@@ -18,7 +19,15 @@ from pathlib import Path
 import msgspec
 
 from tvmrepro import api
-from tvmrepro.recipe.catalogue import all_recipes, bundled_folder
+from tvmrepro.execute.baseline import establish
+from tvmrepro.execute.case import RunOptions, find_case
+from tvmrepro.guest.models.request import AsGenerated
+from tvmrepro.hunt.causes import Cause
+from tvmrepro.hunt.isolation import isolate
+from tvmrepro.hunt.known import CAUSES, RecordedCause, bundled_causes
+from tvmrepro.hunt.servers import serving
+from tvmrepro.progress import silent
+from tvmrepro.recipe.catalogue import all_recipes, bundled_folder, find_subject
 from tvmrepro.recipe.known_bugs import (
     EVIDENCE,
     RecordedBug,
@@ -26,8 +35,12 @@ from tvmrepro.recipe.known_bugs import (
     lookalikes,
     with_header,
 )
+from tvmrepro.recipe.model_script import bare_recipe
+from tvmrepro.recipe.subject import Subject
 from tvmrepro.records.clues import gather
+from tvmrepro.settings import Context
 from tvmrepro.store.files import write_json
+from tvmrepro.subgraphs.trials import SubgraphTrials
 from tvmrepro.verdict.duplicates import Clues, group, shared_evidence
 
 RELEASES = ("0.25.0", "0.26.0", "0.27.0.post1")
@@ -72,6 +85,26 @@ def record(names: list[str], settings: api.Settings) -> None:
         elif failing and recipe.name in bundled_evidence():
             evidence[recipe.name] = bundled_evidence()[recipe.name]
     write_json(bundled_folder() / EVIDENCE, evidence)
+    causes = {}
+    for recipe in (each for each in all_recipes(api.Settings()) if "from_onnx" in each.source):
+        if recipe.name in evidence and (recipe.name in names or not names):
+            cause = cause_of(recipe.name, evidence[recipe.name].tvm)
+            causes[recipe.name] = RecordedCause(recipe.hash, recipe.header.fixed, cause)
+        elif recipe.name in bundled_causes():
+            causes[recipe.name] = bundled_causes()[recipe.name]
+    write_json(bundled_folder() / CAUSES, causes)
+
+
+def cause_of(name: str, tvm: str) -> Cause:
+    """As a hunt would isolate it, had it drawn the recipe's model."""
+    context, options = Context(api.Settings()), RunOptions()
+    extras = api.Extras(packages=("onnx", "onnxruntime"))
+    case = find_case(find_subject(name, context.settings, extras), tvm, None, context, options)
+    bare = find_case(Subject(bare_recipe(), extras), tvm, None, context, options)
+    with establish(case, options, 1, silent) as baseline, serving(bare.install, bare) as server:
+        (trial,) = server.check([AsGenerated(SubgraphTrials(baseline, silent).whole().model)])
+        assert trial.failure, f"{name}: {trial.judgement.reason}"
+        return isolate(trial, server, None).cause
 
 
 def case_clues(settings: api.Settings) -> dict[str, Clues]:
