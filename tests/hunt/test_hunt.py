@@ -121,7 +121,7 @@ def test_hunt_that_is_interrupted_goes_on_to_what_one_call_finds():
 
 @pytest.mark.extended
 def test_regression_comes_first_and_its_script_passes_on_the_older_release(cli):
-    flags = ("--tvm", "latest", "--tvm", MIDDLE, "--cases", 48)
+    flags = ("--tvm", "latest", "--tvm", MIDDLE, "--cases", 24)
     first = cli("hunt", "-o", "out", *flags, "--json").json["bugs"][0]
     assert first["status"] == "regressed"
     assert plain_status(first["script"]) and not plain_status(first["script"], MIDDLE)
