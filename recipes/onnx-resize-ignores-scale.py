@@ -14,7 +14,11 @@
 # kind = "wrong-result"
 # message = "the scale was not the one given"
 # ///
-"""The frontend turns the scale into a size, and TVM then takes 4 / 3 for the scale of 1.5."""
+"""The frontend turns the scale into a size, and TVM then takes 4 / 3 for the scale of 1.5.
+
+ONNX's text can be read either way. Its node cases, such as test_resize_downsample_scales_cubic, and
+both references use the given scale.
+"""
 
 import numpy as np
 import onnx

@@ -17,6 +17,7 @@ from tvmrepro.hunt.result import result_of
 from tvmrepro.hunt.state import CaseId, Proof, State
 from tvmrepro.progress import silent
 from tvmrepro.recipe.catalogue import all_recipes
+from tvmrepro.report.topics import brief_message
 from tvmrepro.triage.folder import open_output
 
 REDUCTION = ("2", "keepdims", "noop_with_empty_axes")
@@ -244,5 +245,24 @@ def test_each_onnx_recipe_has_a_cause_that_fits_no_other():
     recorded = {name: each.hash for name, each in bundled_causes().items()}
     assert recorded == wanted, "run `python benchmarks/known_bugs.py record RECIPE`"
     for name, each in bundled_causes().items():
-        assert recipes_with([each.cause], "a build") == [name]
-        assert all(not recipes_with([each.cause], release) for release in each.fixed)
+        assert recipes_with(each.cause, "a build") == [name]
+        assert all(not recipes_with(each.cause, release) for release in each.fixed)
+
+
+def test_cause_that_only_resembles_a_recipes_is_not_called_known():
+    lost = bundled_causes()["onnx-range-loses-size"].cause
+    alone = replace(lost, needs=traits("symbolic"), chain=(), lost_at=())
+    assert same_cause(lost, alone) and recipes_with(alone, "a build") == []
+
+
+def test_failure_is_counted_with_the_entry_whose_own_cause_it_is():
+    own, other = error("Pool", "a:1"), error("Conv", "b:2", "symbolic")
+    state = state_with(other, own, error("Pool", "b:2", "symbolic"), own)
+    assert [each.operators for each in state.entries] == [{"Conv": 1, "Pool": 1}, {"Pool": 2}]
+
+
+def test_finding_goes_on_past_an_operator_whose_fields_filled_the_message():
+    operator = f'ir.Op(name="relax.dequantize", text="{"x" * 500}", support_level=10)'
+    said = f"Size mismatch: {operator}: 3 and n"
+    failure = api.Failure("exception", f"ValueError: {said[:500]}", detail=f"{said}\nmore")
+    assert brief_message(failure) == "ValueError: Size mismatch: relax.dequantize: 3 and n"

@@ -55,6 +55,8 @@ ENDINGS = [
     ("error", 18, "(float16[3] x) => (float16[3] y) { y = Selu(x) }"),
     ("unsupported", 18, "(float[3] x) => (float[3] y) { y = Celu(x) }"),
     ("refused", 18, "(float[3] x, int64 a) => (float[3] y) { y = CumSum(x, a) }"),
+    ("refused", 18, "(int32[3] x, int32[1] s) => (int32[3] y) { y = PRelu(x, s) }"),
+    ("error", 18, "(int32[3] x) => (int32[1] y) { y = ReduceL2(x) }"),
     ("wrong", 18, "(int32[4] x) => (int32[1] y) { y = ReduceMean(x) }"),
     # The references disagree; it is random; that opset has no negative axes; four are unspecified.
     (None, 11, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"),

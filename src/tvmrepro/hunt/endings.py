@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
+
 from tvmrepro.guest.models.reply import Trait
 from tvmrepro.hunt.state import Ending
 from tvmrepro.subgraphs.trials import Trial
+from tvmrepro.verdict.messages import same_operator
 from tvmrepro.verdict.model import NEEDS_CARD, Verdict
 from tvmrepro.verdict.refusals import is_clear_error, missing_feature
 
 BUGS: tuple[Ending, ...] = ("wrong", "crash", "error")
 HEALTHY: tuple[Ending, ...] = ("passed", "compiled")
+_LIMITS_TYPE = re.compile(r"([\w.]+) requires .*\bdtype\b")
 _OTHER_FLOATS = {Trait("type", "float16"), Trait("type", "float64")}
 
 
@@ -30,4 +34,9 @@ def ending_of(trial: Trial) -> Ending | None:
     if failure.kind != "exception":
         return "crash"
     meant = missing_feature(failure) or (raised and is_clear_error(raised, None))
+    # Beneath the frontend, a limit is still plain if it is in the name of the model's own operator.
+    limited, at = _LIMITS_TYPE.match(failure.detail), reply.raised_at
+    meant = meant or (
+        limited and at is not None and same_operator(limited[1], reply.nodes[at].type)
+    )
     return "refused" if meant and reply.stage == "import" else "error"

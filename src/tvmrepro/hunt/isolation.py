@@ -62,14 +62,14 @@ def isolate(trial: Trial, server: Server, healthy: Server | None) -> Isolated:
         trial = smaller
     trial, needs = _fewest_traits(trial, trials, server)
     cause = at_first_sight(trial, regressed=healthy is not None)
-    last = trial.reply.nodes[-1].type
+    operator = cause.operator or trial.reply.nodes[-1].type
     trail = _trail(trial, trials)
     lost = {what for _, what in trail}
     of_shape_value = "tensor" in lost and "shape" not in lost
     sources = () if of_shape_value else sources_in(trail)
     lost_at = tuple(sorted({trial.reply.nodes[place].type for place in sources}))
     cause = replace(
-        cause, operator=last, needs=needs, lost_at=lost_at, of_shape_value=of_shape_value
+        cause, operator=operator, needs=needs, lost_at=lost_at, of_shape_value=of_shape_value
     )
     return Isolated(cause, trial, healthy)
 

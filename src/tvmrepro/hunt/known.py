@@ -1,8 +1,7 @@
-"""The bundled recipes that a hunt would count as one cause with what it found."""
+"""The bundled recipes that have a cause which a hunt found."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -27,9 +26,12 @@ def bundled_causes() -> dict[str, RecordedCause]:
     return files.read_cached(bundled_folder() / CAUSES, dict[str, RecordedCause]) or {}
 
 
-def recipes_with(causes: Sequence[Cause], tvm: str) -> list[str]:
+def recipes_with(cause: Cause, tvm: str) -> list[str]:
+    """To call a new bug known would bury it, so it must also come about in the same way."""
     return [
         name
         for name, recorded in bundled_causes().items()
-        if tvm not in recorded.fixed and any(same_cause(recorded.cause, each) for each in causes)
+        if tvm not in recorded.fixed
+        and same_cause(recorded.cause, cause)
+        and (recorded.cause.paths, recorded.cause.lost_at) == (cause.paths, cause.lost_at)
     ]

@@ -15,6 +15,7 @@ from tvmrepro.check.parts import WHOLE
 from tvmrepro.diagnose.diagnosis import diagnose_baseline
 from tvmrepro.errors import TvmreproError
 from tvmrepro.execute.case import Case, RunOptions, resolve_case
+from tvmrepro.execute.devices import CPU
 from tvmrepro.execute.plain import execute_plainly
 from tvmrepro.execute.runner import run_case
 from tvmrepro.guest.models.request import File
@@ -33,7 +34,7 @@ from tvmrepro.records.runs import Run
 from tvmrepro.reduce.models import SmallModel, reduce_trial
 from tvmrepro.repeats import STATUS_POLICY, Tally
 from tvmrepro.report.draft import draft_report
-from tvmrepro.report.topics import briefly
+from tvmrepro.report.topics import brief_message
 from tvmrepro.settings import Context
 from tvmrepro.subgraphs.trials import Trial
 from tvmrepro.triage.folder import OutputFolder, OwnFolder
@@ -41,6 +42,7 @@ from tvmrepro.triage.folder import OutputFolder, OwnFolder
 MODEL, SCRIPT, DRAFT = "model.onnx", "script.py", "draft.md"
 _NAMES = {"wrong-result": "wrong", "exception": "error"}
 _SECONDS_TO_REDUCE = 30
+_MOST_LINES = 40
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Prover:
         if draft.script_status != "confirmed" and not trial.failure.without_card:
             raise TvmreproError("Its script did not fail under plain Python.", "")
         script = "\n".join([*_header(small.reduction.script), draft.script])
+        if case.device == CPU and len(script.splitlines()) > _MOST_LINES:
+            raise TvmreproError(f"Its script has over {_MOST_LINES} lines.", "")
         if trial.reply.difference != small.trial.reply.difference:
             _require_steady(case, script)
         folder.write({MODEL: small.onnx, SCRIPT: script.encode(), DRAFT: draft.text.encode()})
@@ -102,7 +106,7 @@ class Prover:
             case_id,
             cause,
             "regressed" if regressed else "undecided" if passing else "fails",
-            briefly(trial.failure.message),
+            brief_message(trial.failure),
             tuple(bug.name for bug in draft.known if not bug.only_possible),
         )
 

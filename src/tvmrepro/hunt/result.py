@@ -13,7 +13,7 @@ from tvmrepro.guest.models.reply import Trait
 from tvmrepro.hunt.endings import BUGS
 from tvmrepro.hunt.known import recipes_with
 from tvmrepro.hunt.proof import DRAFT, SCRIPT
-from tvmrepro.hunt.state import Ending, Entry, Proof, State
+from tvmrepro.hunt.state import CHAINS, Ending, Entry, Proof, State
 from tvmrepro.records.standing import Status
 from tvmrepro.triage.folder import OutputFolder
 from tvmrepro.triage.result import KINDS, STATUSES
@@ -61,7 +61,7 @@ class HuntedBug:
 
     @property
     def also_at(self) -> list[str]:
-        return [each for each in self.operators if each != self.operator]
+        return [each for each in self.operators if each not in (self.operator, CHAINS)]
 
     def document(self) -> dict[str, object]:
         paths = {
@@ -178,7 +178,7 @@ def _bug(entry: Entry, proof: Proof, out: OutputFolder, tvm: str) -> HuntedBug:
         finding=proof.finding,
         needs=(*before, *map(_in_words, cause.needs)),
         operators=dict(Counter(entry.operators).most_common()),
-        known=tuple(dict.fromkeys((*proof.known, *recipes_with(entry.causes, tvm)))),
+        known=tuple(dict.fromkeys((*proof.known, *recipes_with(cause, tvm)))),
         script=path(SCRIPT),
         draft=path(DRAFT),
     )
@@ -191,11 +191,12 @@ def _in_words(trait: Trait) -> str:
 def _advice(state: State) -> Iterator[str]:
     unproven = [each for each in state.entries if not each.proof]
     if not state.cases:
-        yield "The time ran out before any case had been run: raise --time-limit."
+        yield "No case was run: raise --time-limit, or --cases."
     if waiting := sorted({each.causes[0].operator for each in unproven if each.waiting}):
         yield (
             f"The time ran out before these could be confirmed: {', '.join(waiting)}. "
             "The same command goes on."
         )
     for entry in (each for each in unproven if not each.waiting):
-        yield f"A failure at {entry.causes[0].operator} is left out. {one_line(entry.doubt, 200)}"
+        operators = ", ".join(sorted({each.operator for each in entry.causes}))
+        yield f"A failure at {operators} is left out. {one_line(entry.doubt, 200)}"

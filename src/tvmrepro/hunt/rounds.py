@@ -30,7 +30,7 @@ from tvmrepro.triage.steps import case_error
 _BATCH = 12
 """Cases in one fork."""
 _LEAST_BATCHES, _MOST_BATCHES = 4, 32
-"""In one round. Early ones are short, so that a short hunt has something to show."""
+"""In one round. A call's early ones are short, so that a short call has something to show."""
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,15 @@ class Rounds:
     def run(self, seed: int, cases: int | None) -> None:
         """Until the deadline, or until so many more have been drawn."""
         drawn = self._state.drawn
-        stop = drawn.setdefault(str(seed), 0) + (cases or sys.maxsize)
+        first = drawn.setdefault(str(seed), 0)
+        stop = first + (cases or sys.maxsize)
         self._notify("Reading ONNX's node cases")
         outcome = self._newest.perform(Collect(str(self._node_cases)), patient=True)
         if outcome.returncode:
             reason = self._newest.case.judge(outcome).reason
             raise TvmreproError(f"The hunt could not start: {reason}", "see `tvmrepro doctor`")
         while (start := drawn[str(seed)]) < stop:
-            size = _BATCH * min(max(start // _BATCH // 2, _LEAST_BATCHES), _MOST_BATCHES)
+            size = _BATCH * min(max((start - first) // _BATCH // 2, _LEAST_BATCHES), _MOST_BATCHES)
             self._round([CaseId(seed, n) for n in range(start, min(start + size, stop))])
         self._prove_and_try([])
 

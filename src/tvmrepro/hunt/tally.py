@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmrepro.hunt.causes import Cause, explains, same_cause
-from tvmrepro.hunt.state import CaseId, Ending, Entry, Refusal, State
+from tvmrepro.hunt.state import CHAINS, CaseId, Ending, Entry, Refusal, State
 
 MOST_ATTEMPTS = 6
 """To prove one cause, each with another case."""
@@ -26,13 +26,15 @@ def count_refusal(state: State, sight: Cause, reason: str) -> None:
 
 
 def entry_for(state: State, sight: Cause) -> Entry | None:
-    """One that explains a failure at first sight."""
-    return next((x for x in state.entries if any(explains(c, sight) for c in x.causes)), None)
+    """One that explains a failure at first sight, by its own cause if any does."""
+    fitting = (x for x in state.entries if any(explains(each, sight) for each in x.causes))
+    return max(fitting, key=lambda each: explains(each.causes[0], sight), default=None)
 
 
 def add_cause(state: State, cause: Cause, case: CaseId) -> None:
     """For one that has been isolated. The most urgent of an entry's is the one to prove."""
-    entry = next((each for each in state.entries if _admits(each, cause)), None)
+    fitting = (each for each in state.entries if _admits(each, cause))
+    entry = max(fitting, key=lambda each: explains(each.causes[0], cause), default=None)
     if entry is None:
         state.entries.append(entry := Entry([cause]))
     elif cause.urgency < entry.causes[0].urgency:
@@ -50,7 +52,7 @@ def _admits(entry: Entry, cause: Cause) -> bool:
 
 
 def count_failure(entry: Entry, cause: Cause, case: CaseId) -> None:
-    operator = cause.operator or entry.causes[0].operator
+    operator = cause.operator or CHAINS
     entry.operators[operator] = entry.operators.get(operator, 0) + 1
     unproven = not (entry.proof or entry.waiting) and entry.attempts < MOST_ATTEMPTS
     if unproven and cause.urgency == entry.causes[0].urgency:

@@ -42,9 +42,17 @@ def briefly(message: str) -> str:
     return _WHOLE_OPERATOR.sub(r"\1", message)
 
 
+def brief_message(failure: Failure) -> str:
+    """Those fields can fill all that is kept of a message. Its detail then has the rest."""
+    kind, _, said = failure.message.partition(": ")
+    rest = failure.detail.partition(said)[2].partition("\n")[0] if said else ""
+    was_cut = rest and briefly(said + rest) != said + rest
+    return briefly(f"{kind}: {said}{rest}" if was_cut else failure.message)
+
+
 def own_words(failure: Failure) -> str:
     """The message, without what any failure of its kind would say."""
-    message = normalise(_ERROR_TYPE.sub("", briefly(failure.message))).rstrip(" :")
+    message = normalise(_ERROR_TYPE.sub("", brief_message(failure))).rstrip(" :")
     if failure.kind != "wrong-result":
         return re.sub(r"^Check failed: .*? is false:[ :]*(?=\w)", "", message) or failure.message
     by_the_script = failure.exception is not None and not _BOILERPLATE.match(message)

@@ -58,6 +58,10 @@ def _of_opset(network: OnnxNetwork) -> _Found:
 
 def _of_types(network: OnnxNetwork) -> _Found:
     formals, arrays = edits.formals_of(network), edits.arrays_of(network)
+    for kind in ("float16", "float64") if network.nodes[1:] else ():
+        floats = {n: a.astype("float32") for n, a in arrays.items() if a.dtype == kind}
+        if floats:
+            yield Trait("type", kind), partial(edits.with_arrays, network, floats)
     for constraint in edits.schema_of(network).type_constraints:
         usual = "float32" if "tensor(float)" in constraint.allowed_type_strs else "int64"
         own = (name for name in formals if formals[name].type_str == constraint.type_param_str)
