@@ -76,8 +76,9 @@ from tvmrepro.parallel import parallel_map
 
 work = [f"api.{name}" for name in api.__all__]
 work += ["import rich.console", "import rich.text"]
-for path in sorted(pathlib.Path(api.__file__).parent.rglob("*.py")):
-    if not {"guest", "cli", "cluster"} & set(path.parts[-3:-1]):
+top = pathlib.Path(api.__file__).parent
+for path in sorted(top.rglob("*.py")):
+    if path.relative_to(top).parts[0] not in ("guest", "cli", "cluster"):
         tree = ast.parse(path.read_text())
         functions = (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef))
         nodes = (node for function in functions for node in ast.walk(function))
