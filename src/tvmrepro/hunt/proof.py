@@ -94,7 +94,7 @@ class Prover:
         if run.tvm.release:  # Asking main takes longer than all the rest. `report` does that.
             settings = msgspec.structs.replace(settings, repo=None)
         draft = draft_report(run.id, settings=settings)
-        if draft.script_status != "confirmed" and not trial.failure.without_card:
+        if draft.script_status != "confirmed":
             raise TvmreproError("Its script did not fail under plain Python.", "")
         script = "\n".join([*_header(small.reduction.script), draft.script])
         if case.device == CPU and len(script.splitlines()) > _MOST_LINES:
