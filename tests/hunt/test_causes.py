@@ -88,6 +88,14 @@ ONE = {
         wrong("GridSample", "type:float16", words="type"),
         wrong("RoiAlign", "type:float16", words="type"),
     ),
+    "one operator's error, alone and after others": (
+        error("Reshape", "a:1", "run-time:shape"),
+        error("Reshape", "a:1", chain=("Shape", "Concat")),
+    ),
+    "a regression whose loss is seen only further on": (
+        error("Add", "a:1", regressed=True, **LOST),
+        error("Slice", "b:2", regressed=True, chain=("Range", "Where"), lost_at=("Where",)),
+    ),
     "an empty loop": (wrong("MatMul", "empty"), wrong("ReduceL2", "empty", signature=REDUCTION)),
     "sizes with no name": (wrong("Add", "symbolic", "unnamed"), error("Mul", "a:1", "unnamed")),
 }

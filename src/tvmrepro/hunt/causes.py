@@ -113,8 +113,8 @@ def _one_place(first: Cause, second: Cause) -> bool:
         return False
     one_line = first.site and first.site == second.site and not (first.lost_at or second.lost_at)
     alike = bool(one_line) or first.words == second.words
-    one_call = bool(first.callee) and (first.callee, first.words) == (second.callee, second.words)
-    return one_call or (alike and _one_path(first, second))
+    one_call = (first.callee or first.operator) == (second.callee or second.operator)
+    return (one_call and first.words == second.words) or (alike and _one_path(first, second))
 
 
 def _one_path(first: Cause, second: Cause) -> bool:
@@ -125,7 +125,8 @@ def _one_path(first: Cause, second: Cause) -> bool:
 def _one_loss(first: Cause, second: Cause) -> bool:
     """A lost size makes every later operator fail, each in its own words."""
     untraced = not (second.lost_at or second.of_shape_value or second.is_wrong)
-    passed = _as_losses(second.chain if untraced else ())
+    # One change can make a size unknown, and so a later operator lose a whole shape.
+    passed = _as_losses(second.chain if untraced or second.regressed else ())
     if first.regressed != second.regressed:  # Then only a loss that was seen will do.
         return not set(first.lost_at).isdisjoint(second.lost_at)
     return bool(first.losses & (second.losses | passed))
