@@ -113,6 +113,10 @@ TWO = {
         error("ReduceMax", "a:1", "type:bool", signature=REDUCTION),
         error("ReduceL2", "b:2", "type:int32", signature=REDUCTION),
     ),
+    "a crash, and an error, on numbers": (
+        Cause("Slice", "memory", **NUMBER),
+        error("Min", "a:1", **NUMBER),
+    ),
     "two errors of one signature": (
         error("And", "a:1", "symbolic", signature=("2",)),
         error("Expand", "b:2", "symbolic", signature=("2",)),

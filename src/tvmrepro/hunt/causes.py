@@ -135,7 +135,8 @@ def _one_loss(first: Cause, second: Cause) -> bool:
 def _one_kind_of_value(first: Cause, second: Cause) -> bool:
     """Many converters take only tensors. That one used to take more is news of its own."""
     both = first.of_shape_value and second.of_shape_value
-    return both and not (first.is_wrong or second.is_wrong or first.regressed or second.regressed)
+    errors = first.kind == second.kind == "exception"
+    return both and errors and not (first.regressed or second.regressed)
 
 
 def _one_operator(first: Cause, second: Cause) -> bool:
