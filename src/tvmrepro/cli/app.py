@@ -93,6 +93,9 @@ def main() -> NoReturn:
             "Interrupted.", "run the command again to go on", as_json="--json" in arguments
         )
         status = 128 + stopped_by[0]
+        # If the interrupt met an `exec`, as in the making of a dataclass, CPython notes it as
+        # unhandled and ends by SIGINT whatever the status. The next `exec` clears that note.
+        exec("")
     sys.exit(status)
 
 
